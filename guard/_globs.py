@@ -1,0 +1,154 @@
+"""Globs, matched in linear time.
+
+`*` and `?` match within a path segment, `**` across segments; `[a-z]` and `{a,b}` work as in a
+shell, and `[*]` is a literal star. A glob that grants is read strictly and one that refuses is read
+loosely, so that an odd spelling of a path always errs toward refusal.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+
+import re2
+
+from worldstate_providers.exact import Data
+
+_TOKEN = re.compile(r"\*\*+/?|\*|\?|\[[!^]?[^\]]+\]|\{[^{},]*(?:,[^{},]*)+\}|[^*?\[{]+|.", re.S)
+_DISGUISED = re.compile(r"\\|%2[ef]|%5c", re.I)
+
+
+class GlobError(ValueError):
+    """A glob can't be compiled."""
+
+
+def is_glob(name: str) -> bool:
+    return any(character in name for character in "*?[{")
+
+
+def name_matcher(*globs: str) -> Callable[[str], bool]:
+    """Match a whole name, in its exact case. Names have no segments, so `*` crosses `/`."""
+    return _compile([_translate(glob, ".") for glob in globs])
+
+
+class StrictGlobs:
+    """Globs that grant: every string must match, as written and with its `..` resolved."""
+
+    def __init__(self, globs: Sequence[str]) -> None:
+        self.globs = tuple(globs)
+        globs = [glob.removeprefix("./") for glob in globs]
+        self._match_anything = "**" in globs
+        self._matches = _compile([_translate(glob, "[^/]") for glob in globs])
+        self._matches_above = _compile(
+            [_translate(glob, "[^/]") for glob in globs if glob.startswith("..")]
+        )
+
+    def match(self, strings: Sequence[str]) -> bool:
+        return self._match_anything or (bool(strings) and all(map(self._covers, strings)))
+
+    def _covers(self, text: str) -> bool:
+        # The written form counts too: `rm -r x/../docs/a` resolves to `docs/a`.
+        if not self._matches(text.removeprefix("./")):
+            return False
+        if ".." not in text and "%" not in text:
+            return True
+        for spelling in {text, _undisguise(text)}:
+            if ".." in spelling.split("/"):
+                resolved = _resolve_dots(spelling)
+                climbs_out = resolved.partition("/")[0] == ".."
+                if not (self._matches_above if climbs_out else self._matches)(resolved):
+                    return False
+        return True
+
+
+class LooseGlobs:
+    """Globs that refuse: any string may match, in any case, under any reading of it as a path."""
+
+    def __init__(self, globs: Sequence[str]) -> None:
+        self.globs = tuple(globs)
+        self._match_anything = any(set(glob) == {"*"} for glob in globs)
+        globs = [unicodedata.normalize("NFC", glob).removeprefix("./") for glob in globs]
+        # `secrets/**` covers the folder itself too.
+        globs += [glob.removesuffix("/**") for glob in globs if glob.endswith("/**")]
+        self._matches = _compile([_translate(glob, ".") for glob in globs], ignore_case=True)
+
+    def match(self, strings: Sequence[str]) -> bool:
+        return self._match_anything or any(map(self._touches, strings))
+
+    def _touches(self, text: str) -> bool:
+        text = unicodedata.normalize("NFC", text)
+        readings = {text, text.strip()}
+        for spelling in {text, _undisguise(text)}:
+            resolved = _resolve_dots(spelling)
+            readings |= {spelling, resolved, re.sub("//+", "/", resolved).rstrip("/") or resolved}
+        return any(map(self._matches, readings))
+
+
+def strings_in(value: Data) -> Iterator[str]:
+    """Every string value, at any depth. Keys are names, not values."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (list, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
+def _undisguise(text: str) -> str:
+    """Read separators and dots as Windows or a web server would."""
+    return _DISGUISED.sub(lambda found: "." if found[0].lower() == "%2e" else "/", text)
+
+
+def _resolve_dots(path: str) -> str:
+    """Like `posixpath.normpath`, but keeps a URL's `//`."""
+    root = "/" if path.startswith("/") else ""
+    kept: list[str] = []
+    for segment in path.removeprefix(root).split("/"):
+        if segment == "..":
+            while kept and not kept[-1]:
+                kept.pop()
+            if kept and kept[-1] != "..":
+                kept.pop()
+            elif not root:
+                kept.append(segment)
+        elif segment != "." and (segment or kept):
+            kept.append(segment)
+    return root + "/".join(kept)
+
+
+def _translate(glob: str, any_character: str) -> str:
+    parts = []
+    for found in _TOKEN.finditer(glob):
+        token = found[0]
+        if token.startswith("**"):
+            starts_segment = found.start() == 0 or glob[found.start() - 1] == "/"
+            slash = "/" if token.endswith("/") else ""
+            parts.append("(?:.*/)?" if slash and starts_segment else ".*" + slash)
+        elif token in ("*", "?"):
+            parts.append(any_character + ("*" if token == "*" else ""))
+        elif len(token) > 2 and token[0] == "[":
+            negated = token[1] in "!^" and len(token) > 3
+            members = "".join(
+                character if character == "-" else re2.escape(character)
+                for character in token[2 if negated else 1 : -1]
+            )
+            parts.append(f"[^/{members}]" if negated else f"[{members}]")
+        elif len(token) > 2 and token[0] == "{":
+            choices = (_translate(choice, any_character) for choice in token[1:-1].split(","))
+            parts.append(f"(?:{'|'.join(choices)})")
+        else:
+            parts.append(re2.escape(token))
+    return "".join(parts)
+
+
+def _compile(patterns: Sequence[str], *, ignore_case: bool = False) -> Callable[[str], bool]:
+    if not patterns:
+        return lambda _: False
+    options = re2.Options()
+    options.dot_nl = options.never_capture = True
+    options.case_sensitive = not ignore_case
+    options.log_errors = False
+    try:
+        # Given bytes, the binding skips its slow translation of offsets.
+        fullmatch = re2.compile("|".join(patterns).encode(), options).fullmatch
+    except re2.error as error:
+        raise GlobError(f"not a usable glob: {error.args[0].decode(errors='replace')}") from None
+    return lambda text: fullmatch(text.encode()) is not None

@@ -1,0 +1,17 @@
+"""Constraints on a call's arguments, and the registry of their kinds."""
+
+from guard.constraints.base import Constraint, Violation
+
+__all__ = ["Constraint", "Violation", "constraint_kinds", "register_constraint"]
+
+_KINDS: dict[str, type[Constraint]] = {}
+
+
+def register_constraint(kind: str, constraint: type[Constraint]) -> None:
+    """Let policies loaded from now on use `kind` under `constraints`."""
+    if _KINDS.setdefault(kind, constraint) is not constraint:
+        raise ValueError(f"the constraint kind {kind!r} is already registered")
+
+
+def constraint_kinds() -> dict[str, type[Constraint]]:
+    return dict(_KINDS)
