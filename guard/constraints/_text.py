@@ -1,0 +1,116 @@
+"""What the constraints that parse a text argument share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BeforeValidator, Field, StringConstraints
+
+from guard.constraints.base import Constraint, Violation
+
+_T = TypeVar("_T")
+
+
+def _as_sequence(value: object) -> object:
+    return (value,) if isinstance(value, (str, int)) else value
+
+
+OneOrMany = Annotated[tuple[_T, ...], BeforeValidator(_as_sequence)]
+Text = Annotated[str, StringConstraints(min_length=1)]
+
+
+class UnreadableError(ValueError):
+    """A text can't be parsed, or could mean something else to the program that runs it."""
+
+
+def excerpt(text: str, length: int = 60) -> str:
+    """Quote untrusted text: short, on one line, with nothing that a terminal would act on."""
+    return repr(text[:length]) + ("…" if len(text) > length else "")
+
+
+def listing(allowed: Sequence[object]) -> str:
+    shown = ", ".join(map(str, allowed[:12])) or "none"
+    return shown + (f" and {len(allowed) - 12} more" if len(allowed) > 12 else "")
+
+
+def first_of_each_rule(violations: Iterable[Violation]) -> list[Violation]:
+    """One violation a rule, so that an answer doesn't grow with the call."""
+    first: dict[str, Violation] = {}
+    for violation in violations:
+        first.setdefault(violation.rule, violation)
+    return [first[rule] for rule in sorted(first)]
+
+
+def names_like(arguments: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+    """Some JSON decoders, Go's among them, would take `URL` for `url`."""
+    wanted = {name.casefold() for name in names}
+    return sorted(name for name in arguments if name.casefold() in wanted)
+
+
+class TextConstraint(Constraint):
+    """Finds the arguments to check and hands each one's text to `_check`."""
+
+    conventional_names: ClassVar[tuple[str, ...]]
+    max_length: ClassVar[int]
+
+    argument: Annotated[OneOrMany[Text], Field(min_length=1)] | None = Field(
+        None,
+        description="The argument, or arguments, to check. By default those with a conventional "
+        "name, or else the only string argument.",
+    )
+
+    @property
+    def replayable(self) -> bool:
+        return True
+
+    def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
+        return self._names(arguments)
+
+    def violations(self, arguments: Mapping[str, Any]) -> list[Violation]:
+        return first_of_each_rule(self._all_violations(arguments))
+
+    @abstractmethod
+    def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
+        """The violations of one text. Raises `UnreadableError`."""
+
+    def _names(self, arguments: Mapping[str, Any]) -> list[str]:
+        named = names_like(arguments, self.argument or self.conventional_names)
+        if named or self.argument:
+            return named
+        strings = [name for name, value in arguments.items() if isinstance(value, str)]
+        return strings if len(strings) == 1 else []
+
+    def _texts(self, value: object) -> Sequence[object]:
+        return [value]
+
+    def _all_violations(self, arguments: Mapping[str, Any]) -> Iterator[Violation]:
+        names = self._names(arguments)
+        for name in self.argument or ():
+            if name not in arguments:
+                yield Violation("argument", f"The argument {excerpt(name)} is missing.")
+        if not names and not self.argument:
+            expected = " or ".join(map(repr, self.conventional_names))
+            yield Violation(
+                "argument", f"Expected an argument named {expected}, or just one string argument."
+            )
+        # One allowance for all the texts, so that more of them buy no more work.
+        left = self.max_length
+        for name in names:
+            for text in self._texts(arguments[name]):
+                if not isinstance(text, str):
+                    yield Violation("argument", f"The argument {excerpt(name)} must be a string.")
+                    break
+                left -= len(text)
+                try:
+                    if left < 0:
+                        raise UnreadableError(f"it is longer than {self.max_length} characters")
+                    if not text.strip():
+                        raise UnreadableError("it is empty")
+                    if "\0" in text:
+                        raise UnreadableError("it holds a NUL character")
+                    yield from self._check(text, arguments)
+                except UnreadableError as error:
+                    yield Violation(
+                        "syntax", f"The argument {excerpt(name)} can't be checked: {error}."
+                    )
+                    break

@@ -1,0 +1,121 @@
+"""The `schema` constraint: a JSON Schema for a call's arguments."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from guard.constraints._text import Text, excerpt
+from guard.constraints.base import Constraint, Violation
+from worldstate_providers.exact import Copier
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError, Validator
+
+# fmt: off
+_HOLD_SCHEMAS = {
+    "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "contentSchema",
+    "else", "if", "items", "not", "oneOf", "prefixItems", "propertyNames", "then",
+    "unevaluatedItems", "unevaluatedProperties",
+}
+_HOLD_NAMED_SCHEMAS = {
+    "$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties",
+}
+_KEYWORDS = _HOLD_SCHEMAS | _HOLD_NAMED_SCHEMAS | {
+    "$anchor", "$comment", "$dynamicAnchor", "$dynamicRef", "$id", "$recursiveAnchor",
+    "$recursiveRef", "$ref", "$schema", "$vocabulary", "const", "contentEncoding",
+    "contentMediaType", "default", "dependentRequired", "deprecated", "description", "enum",
+    "example", "examples", "exclusiveMaximum", "exclusiveMinimum", "format", "id", "maxContains",
+    "maximum", "maxItems", "maxLength", "maxProperties", "minContains", "minimum", "minItems",
+    "minLength", "minProperties", "multipleOf", "pattern", "readOnly", "required", "title", "type",
+    "uniqueItems", "writeOnly", "discriminator", "nullable",
+}
+# fmt: on
+
+
+class SchemaConstraint(Constraint):
+    """A JSON Schema that the arguments, as one object, must satisfy."""
+
+    model_config = ConfigDict(extra="allow")
+
+    argument: Text | None = Field(
+        None, description="Check this one argument's value in place of all the arguments."
+    )
+
+    @model_validator(mode="after")
+    def _compile_at_load(self) -> Self:
+        _ = self._validator
+        return self
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        import jsonschema_rs
+
+        schema = Copier().copy(self.model_extra)
+        _refuse_unknown_keywords(schema)
+        try:
+            return jsonschema_rs.validator_for(
+                schema,
+                offline=True,
+                pattern_options=jsonschema_rs.RegexOptions(),
+                validate_formats=True,
+                ignore_unknown_formats=False,
+            )
+        except jsonschema_rs.ValidationError as error:
+            place = "/".join(map(str, error.instance_path))
+            raise ValueError(
+                f"not a usable JSON Schema{place and ' at ' + place}: {error.message[:200]}"
+            ) from None
+        except jsonschema_rs.ReferencingError as error:
+            raise ValueError(f"not a usable JSON Schema: {error}") from None
+
+    @property
+    def replayable(self) -> bool:
+        return True
+
+    def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
+        return [name for name in arguments if self.argument in (None, name)]
+
+    def violations(self, arguments: Mapping[str, Any]) -> list[Violation]:
+        if self.argument is not None and self.argument not in arguments:
+            return [Violation("argument", f"The argument {excerpt(self.argument)} is missing.")]
+        value = dict(arguments) if self.argument is None else arguments[self.argument]
+        if self._validator.is_valid(value):
+            return []
+        first: dict[str, ValidationError] = {}
+        for error in self._validator.iter_errors(value):
+            first.setdefault(error.kind.name, error)
+        found = [self._describe(keyword, first[keyword]) for keyword in sorted(first)]
+        return found or [Violation("syntax", "The arguments don't fit the schema.")]
+
+    def _describe(self, keyword: str, error: "ValidationError") -> Violation:
+        steps = [*filter(None, [self.argument]), *map(str, error.instance_path)]
+        subject = f"The argument {excerpt('.'.join(steps))}" if steps else "The call"
+        message = error.message
+        if len(message) > 160:
+            message = f"{message[:60]}…{message[-100:]}"
+        printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+        return Violation(keyword, f"{subject} doesn't fit the schema: {printable}.")
+
+
+def _refuse_unknown_keywords(schema: object) -> None:
+    """JSON Schema ignores a misspelt keyword, and in a policy that would lift a limit."""
+    if not isinstance(schema, dict):
+        return
+    for keyword in schema:
+        if keyword not in _KEYWORDS and not keyword.startswith("x-"):
+            near = difflib.get_close_matches(keyword, sorted(_KEYWORDS), n=1)
+            hint = f"did you mean {near[0]!r}?" if near else "start a key of your own with x-"
+            raise ValueError(f"{excerpt(keyword)} is not a JSON Schema keyword; {hint}")
+    for subschema in _subschemas(schema):
+        _refuse_unknown_keywords(subschema)
+
+
+def _subschemas(schema: dict[str, Any]) -> Iterator[object]:
+    for keyword, value in schema.items():
+        if keyword in _HOLD_SCHEMAS:
+            yield from value if isinstance(value, list) else [value]
+        elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            yield from value.values()

@@ -1,0 +1,150 @@
+"""The `shell` constraint: which commands a Bash command line may run."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from guard.constraints._shell_grammar import confirm_reading
+from guard.constraints._shell_reader import Script, read_script
+from guard.constraints._shell_words import Word
+from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
+from guard.constraints.base import Violation
+
+_OWN_OUTPUTS = ("/dev/stdout", "/dev/stderr")
+_SOCKETS = ("/dev/tcp/", "/dev/udp/")
+_DESCRIPTOR = re.compile(r"[0-9]+-?|-")
+_SHORT_FLAGS = re.compile(r"-([^-=/\s][^=/\s]*)")
+
+
+def _prefix(command: str) -> str:
+    if not shlex.split(command) or re.search(r"[*;&|<>`$]", command):
+        raise ValueError(
+            f"{excerpt(command)} is not the first words of one command, such as 'git status'; "
+            "further arguments are allowed without a wildcard"
+        )
+    return command
+
+
+def _flag(flag: str) -> str:
+    if not re.fullmatch(r"--?[^-=\s*][^=\s*]*", flag):
+        raise ValueError(f"{excerpt(flag)} is not a flag such as --force or -f, without a value")
+    return flag
+
+
+class ShellConstraint(TextConstraint):
+    """Limits the commands that a Bash command line runs, and lets it redirect to no file."""
+
+    conventional_names = ("command",)
+    max_length = 100_000
+
+    commands: OneOrMany[Annotated[str, AfterValidator(_prefix)]] | None = Field(
+        None, description="Every command run must start with one of these, in whole words."
+    )
+    deny_flags: OneOrMany[Annotated[str, AfterValidator(_flag)]] = Field(
+        (), description="Flags that no command may be given, however they are spelt."
+    )
+
+    @cached_property
+    def _prefixes(self) -> list[list[str]]:
+        return [shlex.split(command) for command in self.commands or ()]
+
+    def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
+        script = read_script(text)
+        confirm_reading(text, script)
+        if not script.commands:
+            raise UnreadableError("it holds no command")
+        for words in script.commands:
+            yield from self._check_command(words)
+            yield from self._check_flags(words[1:])
+        yield from _check_redirections(script)
+
+    def _check_command(self, words: Sequence[Word]) -> Iterator[Violation]:
+        values = [word.value for word in words]
+        if any(values[: len(prefix)] == prefix for prefix in self._prefixes):
+            return
+        shown = excerpt(" ".join(word.written for word in words[:3]))
+        if words[0].is_assignment:
+            yield Violation("commands", f"The command {shown} sets a variable.")
+        elif values[0] is None:
+            yield Violation("commands", f"The name of the command {shown} is not literal.")
+        elif self.commands is not None:
+            yield Violation(
+                "commands", f"The command {shown} is not among: {listing(self.commands)}."
+            )
+
+    def _check_flags(self, words: Sequence[Word]) -> Iterator[Violation]:
+        for flag in self.deny_flags:
+            for word in words:
+                if word.value is not None and _spells(word.value, flag):
+                    yield Violation(
+                        "deny_flags", f"{excerpt(word.written)} gives the denied flag {flag}."
+                    )
+                    return
+                if word.value is None and _may_expand_to(word, flag):
+                    yield Violation(
+                        "deny_flags",
+                        f"{excerpt(word.written)} could expand to the denied flag {flag}; "
+                        "write it out, or start a file pattern with ./ instead.",
+                    )
+                    return
+            # `-rf` is also `-fr` and `-r -f`. Longer ones are words, like `-exec`.
+            if flag[1] != "-" and len(flag) <= 4:
+                given = "".join(_short_flags(word.value or word.starts[0]) for word in words)
+                if set(flag[1:]) <= set(given):
+                    yield Violation("deny_flags", f"The command gives the denied flag {flag}.")
+                    return
+
+
+def _short_flags(word: str) -> str:
+    return found[1] if (found := _SHORT_FLAGS.match(word)) else ""
+
+
+def _spells(word: str, flag: str) -> bool:
+    if len(flag) == 2:
+        return flag[1] in _short_flags(word)
+    name = word.partition("=")[0]
+    # Most programs take any unambiguous start of a long flag; some take either number of dashes.
+    abbreviates = len(name) > 2 and flag.startswith(name)
+    return abbreviates or (name.startswith("-") and name.lstrip("-") == flag.lstrip("-"))
+
+
+def _may_expand_to(word: Word, flag: str) -> bool:
+    return word.splits or any(
+        _spells(start, flag) if "=" in start else _may_grow_into(start, flag)
+        for start in word.starts
+    )
+
+
+def _may_grow_into(start: str, flag: str) -> bool:
+    if flag[1] != "-" and len(flag) <= 4 and _SHORT_FLAGS.fullmatch(start):
+        return True
+    name = flag.lstrip("-")
+    return f"-{name}".startswith(start) or (len(name) > 1 and f"--{name}".startswith(start))
+
+
+def _check_redirections(script: Script) -> Iterator[Violation]:
+    # On Linux, /dev/stdout reopens whatever file the descriptor holds, even one opened to read.
+    reads_a_file = any(operator == "<" for operator, _ in script.redirections)
+    for operator, target in script.redirections:
+        if operator == "<":
+            harmless = not any(
+                start.startswith(socket) or (target.value is None and socket.startswith(start))
+                for start in target.starts
+                for socket in _SOCKETS
+            )
+        elif operator in ("<&", ">&") and _DESCRIPTOR.fullmatch(target.value or ""):
+            harmless = True
+        else:
+            harmless = (
+                target.value == "/dev/null"
+                or target.is_pipe
+                or (target.value in _OWN_OUTPUTS and not reads_a_file)
+            )
+        if not harmless:
+            effect = "could open a connection" if operator == "<" else "could write a file"
+            shown = excerpt(f"{operator} {target.written}")
+            yield Violation("commands", f"The redirection {shown} {effect}.")
