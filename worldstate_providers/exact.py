@@ -48,7 +48,8 @@ def loads(text: str | bytes, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DE
         raise DataError("the text is not UTF-8") from None
     except json.JSONDecodeError as error:
         raise DataError(f"not valid JSON: {error}") from None
-    return Copier(max_bytes, max_depth).copy(parsed)
+    data: Data = Copier(max_bytes, max_depth).copy(parsed)
+    return data
 
 
 def dumps(value: object, *, sort_keys: bool = False) -> str:
@@ -74,11 +75,12 @@ def plain_digits(number: int | Decimal) -> str:
 def read_instant(value: object) -> datetime:
     """Read a point in time. Without an offset it would mean another moment on another machine."""
     if isinstance(value, str):
+        written = value
         try:
-            value = datetime.fromisoformat(value.strip().upper())
+            value = datetime.fromisoformat(written.strip().upper())
         except ValueError:
             raise DataError(
-                f"{value[:40]!r} is not an ISO 8601 time such as 2026-01-31T09:30:00Z"
+                f"{written[:40]!r} is not an ISO 8601 time such as 2026-01-31T09:30:00Z"
             ) from None
     if not isinstance(value, datetime):
         raise DataError("expected an ISO 8601 time such as 2026-01-31T09:30:00Z")

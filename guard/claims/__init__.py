@@ -1,0 +1,1 @@
+"""Claims and rules, indexed so that a decision touches only what its conditions can reach."""

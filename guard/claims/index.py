@@ -1,0 +1,58 @@
+"""Claims by their arguments."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from typing import TypeAlias
+
+from guard.claims.vocabulary import Atom, Vocabulary
+from worldstate_providers import Claim
+
+Keys: TypeAlias = tuple[str | None, ...]
+"""An atom's arguments, with None where any will do."""
+
+
+class ClaimIndex:
+    __slots__ = ("_by_places", "by_atom", "misshapen", "origin")
+
+    def __init__(self, claims: Iterable[Claim], vocabulary: Vocabulary, origin: str) -> None:
+        self.origin = origin
+        """Who supplied the claims: `request`, `world_state` or `route`."""
+        self.by_atom: dict[Atom, list[Claim]] = {}
+        self.misshapen: set[str] = set()
+        """Predicates that a verified claim uses with the wrong number of arguments."""
+        self._by_places: dict[object, dict[tuple[str, ...], list[Atom]]] = {}
+        for claim in claims:
+            predicate, count = vocabulary.predicate(claim.predicate), len(claim.arguments)
+            self.by_atom.setdefault(vocabulary.atom(predicate, claim.arguments), []).append(claim)
+            if vocabulary.arities.get(predicate, count) != count and claim.status == "verified":
+                self.misshapen.add(predicate)
+
+    def without(self, atoms: Container[Atom]) -> "ClaimIndex":
+        rest = ClaimIndex((), Vocabulary(), self.origin)
+        rest.by_atom = {atom: each for atom, each in self.by_atom.items() if atom not in atoms}
+        rest.misshapen = self.misshapen
+        return rest
+
+    def matching(self, predicate: str, keys: Keys) -> Sequence[Atom]:
+        known = tuple([key for key in keys if key is not None])
+        if len(known) == len(keys):
+            return [(predicate, known)] if (predicate, known) in self.by_atom else []
+        places = tuple([at for at, key in enumerate(keys) if key is not None])
+        return self._grouped(predicate, len(keys), places).get(known, ())
+
+    def spread(self, predicate: str, arity: int, places: tuple[int, ...]) -> float:
+        """How many atoms, on average, share their arguments at `places`."""
+        everything = self._grouped(predicate, arity, ()).get((), ())
+        return len(everything) / max(len(self._grouped(predicate, arity, places)), 1)
+
+    def _grouped(
+        self, predicate: str, arity: int, places: tuple[int, ...]
+    ) -> dict[tuple[str, ...], list[Atom]]:
+        # Built on first use. Racing threads build the same thing twice, which does no harm.
+        if (groups := self._by_places.get((predicate, arity, places))) is None:
+            groups = defaultdict(list)
+            for atom in self._grouped(predicate, arity, ()).get((), ()) if places else self.by_atom:
+                if atom[0] == predicate and len(atom[1]) == arity:
+                    groups[tuple([atom[1][at] for at in places])].append(atom)
+            self._by_places[predicate, arity, places] = groups
+        return groups

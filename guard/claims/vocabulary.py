@@ -1,0 +1,66 @@
+"""What a policy says about predicates, and when two claims are about the same thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple, TypeAlias
+
+from guard._spelling import spell, spell_literal
+from worldstate_providers.claims import Scalar
+from worldstate_providers.exact import plain_digits
+
+Atom: TypeAlias = tuple[str, tuple[str, ...]]
+"""A predicate and its arguments, folded so that equal atoms are the same claim."""
+
+
+class Declaration(NamedTuple):
+    max_age: timedelta | None = None
+    sources: frozenset[str] | None = None
+
+
+class Ground(NamedTuple):
+    """An atom with the spelling in which it was met, which is how a service is asked for it."""
+
+    atom: Atom
+    arguments: Sequence[Scalar]
+
+
+@dataclass
+class Vocabulary:
+    """Every key is a folded, canonical predicate."""
+
+    aliases: dict[str, str] = field(default_factory=dict)
+    declarations: dict[str, Declaration] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    arities: dict[str, int] = field(default_factory=dict)
+    exact_places: dict[str, frozenset[int]] = field(default_factory=dict)
+    """Arguments whose case matters, because a rule hands them to a case-sensitive predicate."""
+    case_sensitive: set[str] = field(default_factory=set)
+    routed: set[str] = field(default_factory=set)
+
+    def predicate(self, name: str) -> str:
+        folded = name.strip().casefold()
+        return self.aliases.get(folded, folded)
+
+    def atom(self, predicate: str, arguments: Sequence[Scalar]) -> Atom:
+        if predicate in self.case_sensitive or predicate in self.exact_places:
+            places = range(len(arguments))
+            return predicate, tuple([self.key(predicate, at, arguments[at]) for at in places])
+        return predicate, tuple([as_text(argument).casefold() for argument in arguments])
+
+    def key(self, predicate: str, place: int, argument: Scalar) -> str:
+        text = as_text(argument)
+        return text if self.is_exact(predicate, place) else text.casefold()
+
+    def is_exact(self, predicate: str, place: int) -> bool:
+        return predicate in self.case_sensitive or place in self.exact_places.get(predicate, ())
+
+    def write(self, ground: Ground, positive: bool = True) -> str:
+        name = self.spellings.get(ground.atom[0], ground.atom[0])
+        return spell_literal(name, map(spell, ground.arguments), positive)
+
+
+def as_text(argument: Scalar) -> str:
+    if isinstance(argument, str):
+        return argument
+    return str(argument).lower() if isinstance(argument, bool) else plain_digits(argument)

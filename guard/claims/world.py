@@ -1,0 +1,93 @@
+"""The claims that one decision can see, and which of them count at that moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from guard.claims.index import ClaimIndex
+from guard.claims.rules import RuleSet
+from guard.claims.vocabulary import Atom, Declaration, Vocabulary
+from guard.conditions.values import identity
+from worldstate_providers import Claim
+
+CLOCK_SKEW = timedelta(minutes=5)
+
+
+class Support(NamedTuple):
+    """What the claims about one atom amount to."""
+
+    signs: tuple[str, ...] = ()
+    """`positive` and `negative`, as far as a claim that counts says so."""
+    values: tuple[Any, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class World:
+    vocabulary: Vocabulary
+    rules: RuleSet
+    layers: Sequence[ClaimIndex]
+    now: datetime
+    notes: frozenset[tuple[Atom, str]] = frozenset()
+    """What gathering learned: that an atom's route `answered`, or a reason for doubt."""
+
+    def claims(self, atom: Atom) -> list[tuple[str, Claim]]:
+        """Every claim about an atom, with its origin."""
+        return [
+            (each.origin, claim) for each in self.layers for claim in each.by_atom.get(atom, ())
+        ]
+
+    def support(self, atom: Atom) -> Support:
+        signs: dict[str, None] = {}
+        values: list[Any] = []
+        doubts: dict[str, None] = {}
+        for layer in self.layers:
+            for claim in layer.by_atom.get(atom, ()):
+                if claim.status != "verified":
+                    continue
+                if self.flaw(atom[0], claim):
+                    doubts["stale"] = None
+                elif claim.polarity == "-":
+                    signs["negative"] = None
+                else:
+                    if claim.value is not None:
+                        values.append(claim.value)
+                    # A host that sends `value: false` can hardly mean yes.
+                    if claim.value is not False:
+                        signs["positive"] = None
+        if len(values) > 1:
+            values = list({identity(value): value for value in values}.values())
+        if signs:
+            return Support(tuple(sorted(signs) if len(signs) > 1 else signs), tuple(values))
+        if values:
+            doubts["malformed"] = None
+        elif atom[0] in self.vocabulary.routed and (atom, "answered") not in self.notes:
+            doubts["unavailable" if (atom, "unavailable") in self.notes else "unasked"] = None
+        return Support((), tuple(values), tuple(doubts))
+
+    def flaw(self, predicate: str, claim: Claim) -> str | None:
+        """Why a verified claim doesn't count."""
+        if claim.expires_at is not None and claim.expires_at <= self.now:
+            return "has expired"
+        declared: Declaration | None = self.vocabulary.declarations.get(predicate)
+        if declared is None:
+            return None
+        if declared.sources is not None and (claim.source or "").casefold() not in declared.sources:
+            return "is not from one of the predicate's `sources`"
+        if declared.max_age is None:
+            return None
+        if claim.observed_at is None:
+            return "has no `observed_at`, which `max_age` needs"
+        if claim.observed_at - self.now > CLOCK_SKEW:
+            return "was observed in the future"
+        return (
+            "is older than `max_age`" if self.now - claim.observed_at > declared.max_age else None
+        )
+
+    def is_misshapen(self, predicate: str) -> bool:
+        """Whether a claim that could bear on the predicate has the wrong number of arguments."""
+        for layer in self.layers:
+            if layer.misshapen and layer.misshapen & self.rules.beneath(predicate):
+                return True
+        return False

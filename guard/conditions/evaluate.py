@@ -1,0 +1,270 @@
+"""Computes a node's value from a call and its claims. A value that can't be had is `Unknown`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from guard._errors import LimitError, did_you_mean
+from guard._spelling import brief
+from guard.conditions import nodes, values
+from guard.conditions.functions import FUNCTIONS, METHODS
+from guard.conditions.nodes import Node
+from guard.conditions.values import Gap, Set, Unknown, Unusable, unknown_among
+
+Variables: TypeAlias = Mapping[str, Any]
+
+_COLLECTIONS = (list, dict, Set)
+_CHARACTERS_PER_STEP = 256
+_CONSTANT_TIME = ("len", "get")
+
+
+class Evaluator(ABC):
+    """Evaluates the conditions of one call. A subclass supplies what is known of claims."""
+
+    def __init__(self, call: Mapping[str, Any], max_steps: int) -> None:
+        self._call = call
+        self._steps_left = self._max_steps = max_steps
+        self._defined: dict[tuple[Node, bool, bool, bool], tuple[Any, list[Any]]] = {}
+        self.absence_counts = False
+        """Whether a yes/no claim that nobody asserts may be read as false."""
+        self.negated = False
+        """Whether the node stands under an odd number of `not`s."""
+        self.read: list[Any] = []
+        """The claims read so far. The caller empties it."""
+
+    @abstractmethod
+    def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any: ...
+
+    @abstractmethod
+    def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown: ...
+
+    def spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise LimitError(f"measuring the call takes more than {self._max_steps} steps")
+
+    def value(self, node: Node, variables: Variables) -> Any:
+        self._steps_left -= 1
+        try:
+            return _EVALUATORS[type(node)](self, node, variables)
+        except Unusable as error:
+            return Unknown(Gap(error.code, f"{node}: {error}"))
+
+    def truth(self, node: Node, variables: Variables) -> bool | Unknown:
+        """The value of a node that stands where yes or no is wanted."""
+        try:
+            if type(node) is nodes.Claim:
+                return self.apply(node.arguments, variables, self.claim_truth, node)  # type: ignore[no-any-return]
+            if type(node) is nodes.Defined:
+                return self._define(node, variables, as_truth=True)  # type: ignore[no-any-return]
+            if type(node) is nodes.Choice:
+                return self._choose(node, variables, as_truth=True)  # type: ignore[no-any-return]
+            value = self.value(node, variables)
+            return value if type(value) in (bool, Unknown) else values.truth(value)
+        except Unusable as error:
+            return Unknown(Gap(error.code, f"{node}: {error}"))
+
+    def apply(
+        self,
+        operands: tuple[Node, ...],
+        variables: Variables,
+        function: Callable[[Any, list[Any]], Any],
+        node: Node,
+    ) -> Any:
+        """`function(node, the operands' values)`, unless one of them is unknown."""
+        found = [self.value(operand, variables) for operand in operands]
+        for value in found:
+            if type(value) is Unknown:
+                return unknown_among(found)
+        return function(node, found)
+
+    def rows(
+        self, loops: tuple[nodes.Loop, ...], variables: Variables
+    ) -> Iterator[Variables | Unknown]:
+        """The variables for each pass of a comprehension that its filters let through."""
+        loop = loops[0]
+        collection = self.value(loop.items, variables)
+        if type(collection) is Unknown:
+            yield collection
+            return
+        try:
+            items = values.items_of(collection)
+        except Unusable as error:
+            yield Unknown(Gap(error.code, f"{loop.items}: {error}"))
+            return
+        for item in items:
+            self.spend(1)
+            parts = [item] if len(loop.names) == 1 else item
+            if type(parts) is not list or len(parts) != len(loop.names):
+                yield Unknown(Gap(Unusable.code, f"{loop}: can't unpack {brief(item)}"))
+                continue
+            row = {**variables, **dict(zip(loop.names, parts, strict=True))}
+            passes = not loop.filters or _join(True, (self.truth(f, row) for f in loop.filters))
+            if type(passes) is Unknown:
+                yield passes
+            elif passes:
+                yield from self.rows(loops[1:], row) if loops[1:] else [row]
+
+    def _call_part(self, node: nodes.CallPart, _: Variables) -> Any:
+        if (value := self._call[node.name]) is None:
+            raise Unusable("the request has none")
+        return value
+
+    def _define(self, node: nodes.Defined, _: Variables, *, as_truth: bool = False) -> Any:
+        key = (node, as_truth, self.absence_counts, self.negated)
+        if key not in self._defined:
+            outer, self.read = self.read, []
+            try:
+                value = (self.truth if as_truth else self.value)(node.body, {})
+                self._defined[key] = value, list(dict.fromkeys(self.read))
+            finally:
+                self.read = outer
+        value, read = self._defined[key]
+        self.spend(len(read))
+        self.read += read
+        return value
+
+    def _claim(self, node: nodes.Claim, variables: Variables) -> Any:
+        return self.apply(node.arguments, variables, self.claim_value, node)
+
+    def _access(self, node: nodes.Access, variables: Variables) -> Any:
+        target, key = self.value(node.target, variables), self.value(node.key, variables)
+        if type(target) is dict and type(key) is str:
+            if key in target:
+                return target[key]
+            hint = did_you_mean(key, target) if len(target) < 50 else ""
+            self.spend(50)
+            return Unknown(Gap(Unusable.code, f"{node} is missing{f' ({hint})' if hint else ''}"))
+        if unknown := unknown_among((target, key)):
+            return unknown
+        index = values.as_number(key)
+        if type(target) is list and index is not None and index == int(index):
+            if -len(target) <= index < len(target):
+                return target[int(index)]
+            raise Unusable(f"the list has {len(target)} items")
+        raise Unusable(f"{brief(target)} has no {brief(key)}")
+
+    def _function(self, node: nodes.Function | nodes.Method, variables: Variables) -> Any:
+        return self.apply(node.arguments, variables, self._run_function, node)
+
+    def _run_function(self, node: nodes.Function | nodes.Method, arguments: list[Any]) -> Any:
+        if node.name not in _CONSTANT_TIME:
+            cost = self._weigh(arguments[0]) + self._weigh(arguments[1:])
+            tries_each = arguments[1:] and isinstance(arguments[1], list)
+            self.spend(cost * len(arguments[1]) if tries_each else cost)
+        return (METHODS if type(node) is nodes.Method else FUNCTIONS)[node.name].apply(*arguments)
+
+    def _operation(self, node: nodes.Operation, variables: Variables) -> Any:
+        left, right = self.value(node.left, variables), self.value(node.right, variables)
+        if type(left) is Unknown or type(right) is Unknown:
+            return unknown_among((left, right))
+        symbol = node.operator
+        if type(left) is not int or type(right) is not int:
+            if "in" in symbol and type(left) is str and type(right) is dict:
+                return (left in right) == (symbol == "in")
+            pairs = len(left) if type(left) is Set and type(right) is Set else 1
+            self.spend(self._weigh(left) + pairs * self._weigh(right))
+        if symbol in ("==", "!="):
+            return values.equal(left, right) == (symbol == "==")
+        if symbol[0] in "<>":
+            return values.ordered(symbol, left, right)
+        if "in" in symbol:
+            return values.contains(left, right) == (symbol == "in")
+        return values.calculate(symbol, left, right)
+
+    def _weigh(self, value: Any) -> int:
+        """The steps that an operation on the whole of a value may take."""
+        if type(value) is str:
+            return len(value) // _CHARACTERS_PER_STEP
+        if type(value) not in _COLLECTIONS:
+            return 0
+        # Spent as it goes, because a list that repeats a shared list can be exponentially long.
+        self.spend(len(value))
+        return sum(map(self._weigh, value.values() if type(value) is dict else value))
+
+    def _minus(self, node: nodes.Minus, variables: Variables) -> Any:
+        value = self.value(node.operand, variables)
+        return value if type(value) is Unknown else values.calculate("*", value, -1)
+
+    def _not(self, node: nodes.Not, variables: Variables) -> Any:
+        outer = self.absence_counts, self.negated
+        self.absence_counts, self.negated = False, not self.negated
+        try:
+            truth = self.truth(node.operand, variables)
+        finally:
+            self.absence_counts, self.negated = outer
+        return truth if type(truth) is Unknown else not truth
+
+    def _junction(self, node: nodes.Junction, variables: Variables) -> Any:
+        *first, last = node.operands
+        if node.needs_all or type(last) is not nodes.Display or len(first) > 1:
+            return _join(node.needs_all, (self.truth(each, variables) for each in node.operands))
+        # `args.get("cc") or []` gives a list, as it does in Python.
+        value = self.value(first[0], variables)
+        return self.value(last, variables) if value is None or value == [] else value
+
+    def _quantifier(self, node: nodes.Quantifier, variables: Variables) -> Any:
+        rows = self.rows(node.loops, variables)
+        truths = (
+            row if isinstance(row, Unknown) else self.truth(node.element, row) for row in rows
+        )
+        # Every item is looked at, so that the claims read don't depend on the items' order.
+        return _join(node.needs_all, list(truths))
+
+    def _choose(self, node: nodes.Choice, variables: Variables, *, as_truth: bool = False) -> Any:
+        test = self.truth(node.test, variables)
+        if type(test) is Unknown:
+            return test
+        branch = node.then if test else node.otherwise
+        return (self.truth if as_truth else self.value)(branch, variables)
+
+    def _pair(self, node: nodes.Pair, variables: Variables) -> Any:
+        return self.apply((node.key, node.value), variables, lambda _, pair: pair, node)
+
+    def _display(self, node: nodes.Display, variables: Variables) -> Any:
+        return self._collect(node.kind, [self.value(item, variables) for item in node.items])
+
+    def _comprehension(self, node: nodes.Comprehension, variables: Variables) -> Any:
+        rows = self.rows(node.loops, variables)
+        items = [row if isinstance(row, Unknown) else self.value(node.element, row) for row in rows]
+        return self._collect(node.kind, items)
+
+    def _collect(self, kind: str, items: list[Any]) -> Any:
+        if unknown := unknown_among(items):
+            return unknown
+        if kind == "set":
+            self.spend(self._weigh(items))
+            return Set(items)
+        return {values.text(key): item for key, item in items} if kind == "dict" else items
+
+
+def _join(needs_all: bool, truths: Iterable[bool | Unknown]) -> bool | Unknown:
+    """Kleene's `and` or `or`."""
+    unknowns = []
+    for truth in truths:
+        if type(truth) is Unknown:
+            unknowns.append(truth)
+        elif truth is not needs_all:
+            return truth
+    return unknown_among(unknowns) or needs_all
+
+
+_EVALUATORS: dict[type[Node], Callable[[Evaluator, Any, Variables], Any]] = {
+    nodes.Constant: lambda _, node, __: node.value,
+    nodes.Variable: lambda _, node, variables: variables[node.name],
+    nodes.CallPart: Evaluator._call_part,
+    nodes.Defined: Evaluator._define,
+    nodes.Claim: Evaluator._claim,
+    nodes.Access: Evaluator._access,
+    nodes.Function: Evaluator._function,
+    nodes.Method: Evaluator._function,
+    nodes.Operation: Evaluator._operation,
+    nodes.Minus: Evaluator._minus,
+    nodes.Not: Evaluator._not,
+    nodes.Junction: Evaluator._junction,
+    nodes.Quantifier: Evaluator._quantifier,
+    nodes.Choice: Evaluator._choose,
+    nodes.Pair: Evaluator._pair,
+    nodes.Display: Evaluator._display,
+    nodes.Comprehension: Evaluator._comprehension,
+}

@@ -1,0 +1,269 @@
+"""The syntax tree of a condition, and its canonical spelling.
+
+The spelling enters decision hashes, so it is written here and owes nothing to `ast.unparse`.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any, dataclass_transform
+
+from guard._spelling import spell, spell_literal
+
+_CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)
+_FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_KEYWORDS = re.compile(
+    "False|None|True|and|as|assert|async|await|break|class|continue|def|del|elif|else|except"
+    "|finally|for|from|global|if|import|in|is|lambda|nonlocal|not|or|pass|raise|return|try|while"
+    "|with|yield"
+)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def _node(cls: Any) -> Any:
+    return dataclass(frozen=True, slots=True, eq=False)(cls)
+
+
+class Node:
+    __slots__ = ()
+
+    @property
+    def binding(self) -> int:
+        """How tightly this node's spelling holds together."""
+        return _ATOM
+
+    def within(self, binding: int) -> str:
+        return str(self) if self.binding >= binding else f"({self})"
+
+    def children(self) -> Iterator["Node"]:
+        for part in fields(self):  # type: ignore[arg-type]
+            value = getattr(self, part.name)
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Node):
+                    yield item
+
+
+def descendants(root: Node) -> Iterator[Node]:
+    """Every node at or under `root`, through `define`, once each."""
+    seen, stack = {root}, [root]
+    while stack:
+        yield (node := stack.pop())
+        fresh = [child for child in node.children() if child not in seen]
+        seen.update(fresh)
+        stack += reversed(fresh)
+
+
+def _listed(nodes: tuple[Node, ...]) -> str:
+    return ", ".join(map(str, nodes))
+
+
+@_node
+class Constant(Node):
+    value: Any
+
+    def __str__(self) -> str:
+        return spell(self.value)
+
+
+@_node
+class CallPart(Node):
+    """`args`, `agent`, `tool`, `user` or `now`."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@_node
+class Variable(Node):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@_node
+class Defined(Node):
+    name: str
+    body: Node
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@_node
+class Claim(Node):
+    predicate: str
+    arguments: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return spell_literal(self.predicate, map(str, self.arguments))
+
+
+@_node
+class Access(Node):
+    """`target.key` and `target[key]` are one operation."""
+
+    target: Node
+    key: Node
+
+    def __str__(self) -> str:
+        name = self.key.value if isinstance(self.key, Constant) else None
+        is_field = isinstance(name, str) and _FIELD_NAME.fullmatch(name)
+        suffix = f".{name}" if is_field and not _KEYWORDS.fullmatch(str(name)) else f"[{self.key}]"
+        return self.target.within(_ATOM) + suffix
+
+
+@_node
+class Function(Node):
+    name: str
+    arguments: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}({_listed(self.arguments)})"
+
+
+@_node
+class Method(Node):
+    """The first of the arguments is the value before the dot."""
+
+    name: str
+    arguments: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return f"{self.arguments[0].within(_ATOM)}.{self.name}({_listed(self.arguments[1:])})"
+
+
+@_node
+class Not(Node):
+    operand: Node
+
+    @property
+    def binding(self) -> int:
+        return _NOT
+
+    def __str__(self) -> str:
+        return f"not {self.operand.within(_NOT)}"
+
+
+@_node
+class Junction(Node):
+    """`and` if `needs_all`, else `or`."""
+
+    needs_all: bool
+    operands: tuple[Node, ...]
+
+    @property
+    def binding(self) -> int:
+        return _AND if self.needs_all else _OR
+
+    def __str__(self) -> str:
+        word = " and " if self.needs_all else " or "
+        return word.join(operand.within(self.binding) for operand in self.operands)
+
+
+@_node
+class Choice(Node):
+    test: Node
+    then: Node
+    otherwise: Node
+
+    @property
+    def binding(self) -> int:
+        return _CHOICE
+
+    def __str__(self) -> str:
+        return f"{self.then.within(_OR)} if {self.test.within(_OR)} else {self.otherwise}"
+
+
+@_node
+class Operation(Node):
+    """A comparison, or arithmetic."""
+
+    operator: str
+    left: Node
+    right: Node
+
+    @property
+    def binding(self) -> int:
+        return {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}.get(self.operator, _COMPARISON)
+
+    def __str__(self) -> str:
+        left = self.left.within(max(self.binding, _SUM))
+        return f"{left} {self.operator} {self.right.within(self.binding + 1)}"
+
+
+@_node
+class Minus(Node):
+    operand: Node
+
+    @property
+    def binding(self) -> int:
+        return _SIGN
+
+    def __str__(self) -> str:
+        return f"-{self.operand.within(_SIGN)}"
+
+
+@_node
+class Pair(Node):
+    """One item of a dict."""
+
+    key: Node
+    value: Node
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.value}"
+
+
+@_node
+class Display(Node):
+    """A `list`, `set` or `dict` written out. A tuple is a list."""
+
+    kind: str
+    items: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return ("[{}]" if self.kind == "list" else "{{{}}}").format(_listed(self.items))
+
+
+@_node
+class Loop(Node):
+    """One `for` of a comprehension, with its `if`s."""
+
+    names: tuple[str, ...]
+    items: Node
+    filters: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        filters = "".join(f" if {test.within(_OR)}" for test in self.filters)
+        return f"for {', '.join(self.names)} in {self.items.within(_OR)}{filters}"
+
+
+@_node
+class Comprehension(Node):
+    """A generator is a list."""
+
+    kind: str
+    element: Node
+    loops: tuple[Loop, ...]
+
+    def __str__(self) -> str:
+        inside = " ".join(map(str, (self.element, *self.loops)))
+        return f"[{inside}]" if self.kind == "list" else f"{{{inside}}}"
+
+
+@_node
+class Quantifier(Node):
+    """`all` if `needs_all`, else `any`, over a comprehension."""
+
+    needs_all: bool
+    element: Node
+    loops: tuple[Loop, ...]
+    reads_claims: bool
+    """Whether the element rests on yes/no claims, which the solver must judge one by one."""
+
+    def __str__(self) -> str:
+        inside = " ".join(map(str, (self.element, *self.loops)))
+        return f"{'all' if self.needs_all else 'any'}({inside})"

@@ -1,0 +1,40 @@
+"""Everything that a decision depends on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from guard._limits import Limits
+from guard.claims.world import World
+from guard.policy.model import Condition, Policy
+
+
+class Call(NamedTuple):
+    agent_id: str
+    tool: str
+    """The canonical name."""
+    arguments: dict[str, Any]
+    user: str | None = None
+    conditions: tuple[Condition, ...] = ()
+    """The request's own, which add to the policy's."""
+
+
+class Fault(NamedTuple):
+    """A finding about the request or the gate as a whole."""
+
+    code: str
+    message: str
+    halts: bool = False
+    """Whether the conditions went unmeasured because of it."""
+
+
+@dataclass(slots=True)
+class Case:
+    policy: Policy
+    limits: Limits
+    call: Call | None
+    """None if the request couldn't be read."""
+    world: World
+    faults: tuple[Fault, ...] = ()
+    recorded: Mapping[str, Any] = field(default_factory=dict)
+    """Measurements to take as given, by their key, because they can't be made again."""

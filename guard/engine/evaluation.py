@@ -1,0 +1,84 @@
+"""Measures a case and solves it."""
+
+from dataclasses import dataclass, replace
+
+from guard._errors import GuardError, LimitError
+from guard._programs import Fact, Model, Solves
+from guard.engine.case import Case, Fault
+from guard.engine.measure import Measurer
+from guard.engine.scope import measure_scope
+from guard.engine.sheet import Sheet
+
+
+@dataclass(slots=True)
+class Evaluation:
+    case: Case
+    sheet: Sheet
+    facts: tuple[Fact, ...]
+    model: Model
+    solver: Solves
+
+    @property
+    def decision(self) -> str:
+        return self.model["decision"][0][0]  # type: ignore[no-any-return]
+
+    @property
+    def reason(self) -> str:
+        return self.model["reason"][0][0]  # type: ignore[no-any-return]
+
+
+def measure(case: Case, solver: Solves) -> Sheet:
+    sheet = Sheet()
+    sheet.faults += case.faults
+    if (call := case.call) is not None:
+        measure_scope(sheet, case, call)
+        if not (case.faults and any(fault.halts for fault in case.faults)):
+            measurer = Measurer(case, call, sheet, solver)
+            try:
+                for number, entry in enumerate(sheet.entries):
+                    measurer.enter_conditions(number, entry.conditions)
+                measurer.evidence.enter_own_conflicts(sheet)
+                measurer.enter_conditions("request", call.conditions)
+            except LimitError as error:
+                # Keeping the conditions measured so far would make their order matter.
+                fault = Fault(error.code, str(error), halts=True)
+                return measure(replace(case, faults=(*case.faults, fault)), solver)
+    if sheet.faults:
+        sheet.faults = list(dict.fromkeys(sheet.faults))
+        sheet.facts += [("fault", number, each.code) for number, each in enumerate(sheet.faults)]
+    return sheet
+
+
+def evaluate(case: Case, solver: Solves) -> Evaluation:
+    sheet = measure(case, solver)
+    facts = tuple(sheet.facts)
+    model = solver.solve(facts)
+    if len(model.get("decision", ())) != 1 or len(model.get("reason", ())) != 1:
+        raise GuardError("the rules reached no single decision")
+    return Evaluation(case, sheet, facts, model, solver)
+
+
+def failure(case: Case, message: str) -> Evaluation:
+    """The answer when the gate itself has failed, and so can't ask the solver."""
+    sheet = Sheet()
+    sheet.faults.append(Fault("gate_error", message, halts=True))
+    facts = (("fault", 0, "gate_error"),)
+    case = replace(case, faults=tuple(sheet.faults), recorded={})
+    return Evaluation(case, sheet, facts, _Failed().solve(facts), _Failed())
+
+
+class _Failed:
+    """What the rules give for a lone `gate_error`."""
+
+    def solve(self, facts: tuple[Fact, ...]) -> Model:
+        return {
+            "decision": (("step_up",),),
+            "reason": (("gate_error",),),
+            "finding": (("gate_error", ("fault", 0)),),
+            "ranked": ((0, "gate_error"),),
+        }
+
+    def explain(self, facts: tuple[Fact, ...]) -> Model:
+        finding = ("finding", "gate_error", ("fault", 0))
+        steps = (("decision", "step_up"), "gravest_finding", finding), (finding, "fault", facts[0])
+        return {"because": steps}

@@ -1,0 +1,182 @@
+"""The proof of a decision: the solver's derivation, in the policy author's words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from guard._programs import Term, write_term
+from guard._spelling import brief
+from guard.engine.findings import subject_of
+from guard.engine.legend import Legend
+
+_VERDICTS = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}
+_CLEARED = {"precondition": "holds", "forbid_if": "does not apply", "ask_if": "does not apply"}
+
+
+@dataclass(frozen=True, slots=True)
+class ProofStep:
+    """An input, a measurement, or a named rule applied to earlier steps."""
+
+    id: int
+    kind: Literal["input", "measurement", "rule"]
+    statement: str
+    fact: str
+    """The statement as the solver knows it; `guard compile` prints the legend."""
+    rule: str | None = None
+    uses: tuple[int, ...] = ()
+    at: str | None = None
+    """The policy's file and line."""
+    source: str | None = None
+    """Where an input came from."""
+    values: Mapping[str, str] = field(default_factory=dict)
+    """The values that a measurement compared."""
+
+    def to_dict(self) -> dict[str, Any]:
+        optional = {"rule": self.rule, "at": self.at, "source": self.source}
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "statement": self.statement,
+            "fact": self.fact,
+            "uses": list(self.uses),
+            **{name: value for name, value in optional.items() if value is not None},
+            **({"values": dict(self.values)} if self.values else {}),
+        }
+
+
+def build_proof(legend: Legend) -> list[ProofStep]:
+    """Each step comes after those that it uses, so the outcome is last."""
+    wording, ids = _Wording(legend), dict[Term, int]()
+    steps = []
+    for term in legend.derivation.under(("decision", legend.evaluation.decision)):
+        ids[term] = len(ids) + 1
+        said = wording.of(term)
+        if inferred := legend.derivation.steps.get(term):
+            said["uses"] = tuple(ids[premise] for premise in inferred.premises)
+            if inferred.rule != "measured":
+                said |= {"kind": "rule", "source": None, "values": {}}
+                said |= wording.of_rule(inferred.rule)
+        steps.append(ProofStep(id=ids[term], fact=write_term(term), **said))
+    return steps
+
+
+def _input(statement: str, source: str | None = None, at: str | None = None) -> dict[str, Any]:
+    return {"kind": "input", "statement": statement, "source": source, "at": at}
+
+
+def _measurement(statement: str, at: str | None = None, **more: Any) -> dict[str, Any]:
+    return {"kind": "measurement", "statement": statement, "at": at, **more}
+
+
+class _Wording:
+    """Words each term as it would stand with no rule behind it."""
+
+    def __init__(self, legend: Legend) -> None:
+        self._legend, self._sheet = legend, legend.sheet
+        self._instances = list(legend.sheet.instances)
+        call = legend.case.call
+        self._tool, self._agent = (brief(call.tool), brief(call.agent_id)) if call else ("", "")
+
+    def of(self, term: Term) -> dict[str, Any]:
+        said = self._outcome(term) or self._scope(term) or self._condition(term)
+        return said or self._claim(term)
+
+    def of_rule(self, rule: Term) -> dict[str, Any]:
+        match rule:
+            case ("rule", number):
+                inference = self._instances[number].rule
+                return {"rule": inference.name, "at": inference.at}
+        return {"rule": rule[0] if isinstance(rule, tuple) else rule}
+
+    def _outcome(self, term: Term) -> dict[str, Any] | None:
+        sheet = self._sheet
+        match term:
+            case ("decision", decision):
+                return _input(f"{decision}: {self._legend.evaluation.reason}")
+            case ("finding", code, ("condition", number) as about):
+                at = sheet.conditions[number][1].at
+                return _input(f"{code}: {subject_of(self._legend, about)}", at=at)
+            case ("finding", code, about):
+                return _input(f"{code}: {subject_of(self._legend, about)}")
+            case ("cleared", number):
+                condition = sheet.conditions[number][1]
+                said = f"{condition.kind} {condition.subject} {_CLEARED[condition.kind]}"
+                return _input(said, at=condition.at)
+            case ("fault", number, _):
+                return _input(sheet.faults[number].message, "gate")
+        return None
+
+    def _scope(self, term: Term) -> dict[str, Any] | None:
+        entries, checks = self._sheet.entries, self._sheet.checks
+        match term:
+            case "no_agent":
+                return _measurement(f"no agent's id matches {self._agent}")
+            case "no_verdict":
+                return _measurement(f"no entry of {self._agent} gives a verdict on {self._tool}")
+            case ("verdict", number, verdict):
+                name = entries[number].name
+                entry = "the default" if name is None else f"the entry {brief(name)}"
+                return _input(f"{entry} {_VERDICTS[verdict]} the call", at=entries[number].at)
+            case ("action", number, verdict):
+                return _input(f"action: {verdict}", "policy", entries[number].at)
+            case ("matches", number, word):
+                globs = brief(list(entries[number].globs[word].globs))
+                said = f"{word.partition('_')[0]}: {globs} matches {self._legend.strings(number)}"
+                return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
+            case ("unmatched", number):
+                said = f"no glob of the entry matches {self._legend.strings(number)}"
+                return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
+            case ("kept", number):
+                key, bound, _ = checks[number]
+                said = f"the arguments keep the {bound.kind} constraint"
+                return _measurement(said, bound.at, **self._given(key))
+            case ("broke", number, at):
+                key, bound, violations = checks[number]
+                return _measurement((violations or ())[at].message, bound.at, **self._given(key))
+        return None
+
+    def _condition(self, term: Term) -> dict[str, Any] | None:
+        legend = self._legend
+        match term:
+            case ("truth", node, truth):
+                said = _measurement(f"{legend.node(node)} is {truth}")
+                step = legend.derivation.steps.get(term)
+                if legend.is_recorded(node):
+                    return said | {"source": "recorded"}
+                is_leaf = step is None or step.rule == "measured"
+                return said | {"values": legend.values(node)} if is_leaf else said
+            case ("unknown", node):
+                return _measurement(f"{legend.node(node)} is unknown")
+            case ("gap", node, code):
+                gaps = [gap.message for gap in self._sheet.nodes[node].gaps if gap.code == code]
+                source = "recorded" if legend.is_recorded(node) else None
+                return _measurement(gaps[0], source=source)
+        return None
+
+    def _claim(self, term: Term) -> dict[str, Any]:
+        legend, world = self._legend, self._legend.case.world
+        literal, atom = legend.literal(term[1]), self._sheet.grounds[term[1]].atom
+        match term:
+            case ("holds", number, sign):
+                polarity = "+" if sign == "positive" else "-"
+                sources = {
+                    f"{claim.source} ({origin})" if claim.source else origin
+                    for origin, claim in world.claims(atom)
+                    if claim.status == "verified"
+                    and claim.polarity == polarity
+                    and not world.flaw(atom[0], claim)
+                }
+                literal = legend.literal(number, sign == "positive")
+                return _input(f"{literal} is verified", ", ".join(sorted(sources)))
+            case ("unasserted", _):
+                return _input(f"no verified claim or rule gives {literal}", "claims")
+            case ("lacking", number):
+                reasons = "".join(f"; {reason}" for reason in legend.why_lacking(number))
+                return _input(f"{literal} is not verified either way{reasons}", "claims")
+            case ("two_values", _):
+                values = " and ".join(sorted(map(brief, world.support(atom).values))[:3])
+                return _input(f"{literal} is verified as {values}", "claims")
+        return _input(f"{literal} is in dispute")
+
+    def _given(self, key: str) -> dict[str, Any]:
+        return {"source": "recorded"} if key in self._legend.case.recorded else {}

@@ -1,0 +1,134 @@
+"""Takes the redacted arguments out of a case, leaving the measurements that were made of them.
+
+The case that remains is the one that is shown, hashed, recorded and replayed, so there is no
+later step at which a secret must be remembered and hidden.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from guard._errors import GuardError
+from guard.claims.vocabulary import as_text
+from guard.conditions import nodes
+from guard.engine.case import Fault
+from guard.engine.evaluation import Evaluation, evaluate
+from guard.engine.legend import Legend
+from guard.engine.scope import matching_globs
+
+_SHORTEST_SEARCHED = 4
+_WITHHELD = "the details are withheld, because an argument is redacted"
+
+
+def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
+    case, sheet, call = evaluation.case, evaluation.sheet, evaluation.case.call
+    if call is None or not (names := names & call.arguments.keys()):
+        return evaluation
+    secrets = _Secrets([call.arguments[name] for name in names])
+    recorded: dict[str, Any] = dict(case.recorded)
+
+    for number, entry in enumerate(sheet.entries):
+        if entry.globs and (entry.argument is None or entry.argument in names):
+            recorded[f"{number}/globs"] = matching_globs(entry, call.arguments)
+    for key, bound, violations in sheet.checks:
+        # Every verdict is kept: with an argument gone, a constraint might pick another to read.
+        is_secret = not names.isdisjoint(bound.constraint.reads(call.arguments))
+        recorded[key] = violations and [
+            [rule, _WITHHELD if is_secret else message] for rule, message in violations
+        ]
+
+    tainted = {
+        ground.atom
+        for ground in sheet.grounds
+        if secrets.among([*ground.arguments])
+        or any(
+            secrets.among([claim.value, claim.source])
+            for _, claim in case.world.claims(ground.atom)
+        )
+    }
+    predicates = {predicate for predicate, _ in tainted}
+    for number, (key, condition) in sheet.conditions.items():
+        if _reads_argument(condition.node, names) or any(
+            isinstance(node, nodes.Claim) and predicates & case.world.rules.beneath(node.predicate)
+            for node in nodes.descendants(condition.node)
+        ):
+            recorded[key] = _outcome(evaluation, number)
+
+    def hidden(fault: Fault) -> Fault:
+        return fault._replace(message=_WITHHELD) if secrets.among(fault.message) else fault
+
+    layers = [
+        layer.without(tainted) if layer.origin == "request" else layer
+        for layer in case.world.layers
+    ]
+    arguments = {name: value for name, value in call.arguments.items() if name not in names}
+    cleaned = replace(
+        case,
+        call=call._replace(arguments=arguments),
+        world=replace(case.world, layers=layers),
+        faults=tuple(map(hidden, sheet.faults)),
+        recorded=recorded,
+    )
+    result = evaluate(cleaned, evaluation.solver)
+    if evaluation.reason == "conflict" and result.reason != "conflict":
+        faults = (*cleaned.faults, Fault("conflict", _WITHHELD))
+        result = evaluate(replace(cleaned, faults=faults), evaluation.solver)
+    if result.reason != evaluation.reason:
+        raise GuardError("redacting the arguments changed the decision")
+    return result
+
+
+def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
+    model = evaluation.model
+    truth = next((truth for each, truth in model.get("stands", ()) if each == condition), None)
+    codes = [code for code, about in model.get("finding", ()) if about == ("condition", condition)]
+    lacking = Legend(evaluation).missing.get(condition, {}).values()
+    missing = {f"{'not ' * read.negated}{read.node}": None for reads in lacking for read in reads}
+    if truth:
+        return {"truth": truth == "true", "codes": [], "missing": []}
+    # Only a conflict leaves a condition unknown with no finding of its own.
+    return {"truth": None, "codes": codes or ["conflict"], "missing": list(missing)}
+
+
+def _reads_argument(root: nodes.Node, names: frozenset[str]) -> bool:
+    """Any use of `args` counts, unless it plainly picks another argument."""
+    for node in nodes.descendants(root):
+        uses = [each for each in node.children() if _is_args(each)]
+        match node:
+            case (
+                nodes.Access(target=target, key=nodes.Constant(value=name))
+                | nodes.Method(name="get", arguments=(target, nodes.Constant(value=name), *_))
+            ) if uses == [target] and name not in names:
+                continue
+        if uses:
+            return True
+    return _is_args(root)
+
+
+def _is_args(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.CallPart) and node.name == "args"
+
+
+class _Secrets:
+    def __init__(self, values: list[Any]) -> None:
+        self._texts = set(_texts(values))
+        self._long = [text for text in self._texts if len(text) >= _SHORTEST_SEARCHED]
+
+    def among(self, value: Any) -> bool:
+        texts = set(_texts(value, with_keys=True))
+        if not self._texts.isdisjoint(texts):
+            return True
+        # Past a hundred secrets, searching costs more than withholding a little too much.
+        joined = "\0".join(texts)
+        return len(self._long) > 100 or any(secret in joined for secret in self._long)
+
+
+def _texts(value: Any, *, with_keys: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (key.casefold() for key in value if with_keys)
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item, with_keys=with_keys)
+    elif value is not None:
+        yield as_text(value).casefold()

@@ -1,0 +1,82 @@
+"""Measures a call against its entries' globs and constraints."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from guard._globs import strings_in
+from guard.constraints import Violation
+from guard.engine.case import Call, Case, Fault
+from guard.engine.sheet import Check, Sheet
+from guard.policy.model import BoundConstraint, Entry
+from worldstate_providers.exact import Copier
+
+_MOST_VIOLATIONS = 20
+
+
+def measure_scope(sheet: Sheet, case: Case, call: Call) -> None:
+    facts = sheet.facts
+    entries = case.policy.slice(call.agent_id, call.tool)
+    facts.append(("call",))
+    if entries.agent_known:
+        facts.append(("agent_known",))
+    has_verdict = False
+    for number, entry in enumerate(entries.entries):
+        if entry.name is None and has_verdict:
+            break  # The default is for calls that no entry speaks of.
+        sheet.entries.append(entry)
+        facts.append(("entry", number))
+        if entry.action:
+            facts.append(("action", number, entry.action))
+            has_verdict = True
+        if entry.globs:
+            if entry.fenced:
+                facts.append(("fenced", number))
+            matched = case.recorded.get(f"{number}/globs") if case.recorded else None
+            for globs in matching_globs(entry, call.arguments) if matched is None else matched:
+                facts.append(("matches", number, globs))
+                has_verdict = True
+        for at, bound in enumerate(entry.constraints):
+            _check(sheet, f"{number}/constraints/{at}", bound, case, call)
+
+
+def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
+    return list(strings_in(arguments.get(entry.argument) if entry.argument else arguments))  # type: ignore[arg-type]
+
+
+def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
+    strings = glob_subjects(entry, arguments)
+    return [word for word, globs in entry.globs.items() if globs.match(strings)]
+
+
+def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:
+    violations: Sequence[Violation] | None
+    if key in case.recorded:
+        recorded = case.recorded[key]
+        violations = None if recorded is None else [Violation(*each) for each in recorded]
+    else:
+        try:
+            violations = _violations(bound, call, case)
+        except Exception as error:  # A host's own kind of constraint may raise anything.
+            message = f"the {bound.kind} constraint at {bound.at} raised {type(error).__name__}"
+            sheet.faults.append(Fault("gate_error", message))
+            violations = None
+    number = len(sheet.checks)
+    sheet.checks.append(Check(key, bound, violations))
+    sheet.facts.append(("constraint", number))
+    if violations is not None and not violations:
+        sheet.facts.append(("kept", number))
+    sheet.facts += [("broke", number, at) for at in range(len(violations or ()))]
+
+
+def _violations(bound: BoundConstraint, call: Call, case: Case) -> list[Violation]:
+    arguments = call.arguments
+    if not bound.constraint.replayable:
+        # Code from outside gets a copy, so that it can't change what is hashed.
+        arguments = Copier(case.limits.request_bytes, case.limits.request_depth).copy(arguments)
+    found: list[Violation] = []
+    rules: set[str] = set()
+    for rule, message in dict.fromkeys(bound.constraint.violations(arguments)):
+        if len(found) < _MOST_VIOLATIONS or rule not in rules:
+            found.append(Violation(str(rule), str(message)))
+            rules.add(rule)
+    return found

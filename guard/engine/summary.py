@@ -1,0 +1,133 @@
+"""What a host and its model need from the findings: lists to act on, and guidance."""
+
+from collections.abc import Iterable
+
+from guard._programs import Term
+from guard.conditions import nodes
+from guard.engine.findings import describe, ranked, subject_of
+from guard.engine.legend import Legend
+
+_NEXT_ACTIONS = {
+    "conflict": ["resolve_conflict"],
+    "gate_error": ["retry_later"],
+    "invalid_input": ["inspect_input"],
+    "limit_reached": ["inspect_input"],
+    "evidence_unavailable": ["retry_later", "refresh_world_state"],
+    "precondition_not_verified": ["request_evidence", "refresh_world_state"],
+    "approval_required": ["request_approval"],
+}
+_GUIDANCE = {
+    "conflict": "The evidence is in conflict",
+    "unknown_agent": "The policy does not know the agent",
+    "seal_invalid": "The goal seal is not valid",
+    "forbidden": "The policy forbids this",
+    "unknown_tool": "The policy does not grant the tool",
+    "out_of_scope": "The arguments are outside what the policy grants for",
+    "outside_seal": "The call is outside the sealed goal",
+    "constraint_violated": "The arguments break a constraint",
+    "budget_exceeded": "The call would exceed a budget",
+    "precondition_contradicted": "A required condition is false",
+    "gate_error": "The gate failed; try again later",
+    "cancelled": "The request was cancelled",
+    "invalid_input": "The input can't be used",
+    "limit_reached": "The call is too large to judge",
+    "evidence_unavailable": "Evidence can't be fetched just now",
+    "precondition_not_verified": "Verified evidence is needed",
+    "approval_required": "A person must approve this",
+}
+_OPENINGS = {
+    "allow": "The call is allowed.",
+    "step_up": "The call can't run yet.",
+    "deny": "The call is denied.",
+}
+_VIOLATIONS = (
+    "forbidden",
+    "out_of_scope",
+    "outside_seal",
+    "constraint_violated",
+    "budget_exceeded",
+)
+_MOST_GUIDED = 8
+
+
+def missing(legend: Legend) -> list[str]:
+    """In the order of the conditions."""
+    found: list[str] = []
+    for number, (key, _) in legend.sheet.conditions.items():
+        found += legend.case.recorded.get(key, {}).get("missing", ())
+        for reads in legend.missing.get(number, {}).values():
+            found += map(legend.written, reads)
+    return _distinct(found)
+
+
+def contradicted(legend: Legend) -> list[str]:
+    return _labels(legend, ("precondition_contradicted",))
+
+
+def conflicts(legend: Legend) -> list[str]:
+    return _labels(legend, ("conflict",))
+
+
+def violations(legend: Legend) -> list[str]:
+    return _labels(legend, _VIOLATIONS)
+
+
+def next_actions(legend: Legend) -> list[str]:
+    evaluation = legend.evaluation
+    if evaluation.decision == "deny" or evaluation.reason == "cancelled":
+        return list(_NEXT_ACTIONS.get(evaluation.reason, ["stop"]))
+    return _distinct(action for code, _ in ranked(legend) for action in _NEXT_ACTIONS.get(code, ()))
+
+
+def guidance(legend: Legend) -> str:
+    """Safe to show the agent's model: it has the policy's words, and no claim's value."""
+    decision = legend.evaluation.decision
+    findings = ranked(legend)
+    if decision == "deny":
+        # Evidence or an approval would not help, so the model isn't sent after them.
+        findings = [
+            each for each in findings if each[0] not in _NEXT_ACTIONS or each[0] == "conflict"
+        ]
+    sentences = _distinct(_sentence(legend, *finding) for finding in findings[:_MOST_GUIDED])
+    return " ".join([_OPENINGS[decision], *sentences])
+
+
+def _sentence(legend: Legend, code: str, about: Term) -> str:
+    detail = subject_of(legend, about)
+    match about:
+        case ("condition", number):
+            condition = legend.sheet.conditions[number][1]
+            if condition.message and code not in ("invalid_input", "evidence_unavailable"):
+                return condition.message
+            detail = str(condition.node)
+        case ("claim", atom):
+            detail = legend.sheet.grounds[atom].atom[0]
+        case ("fault", _) if code not in ("invalid_input", "limit_reached"):
+            return f"{_GUIDANCE[code]}."
+        case ("violation", _, _) | ("fault", _):
+            detail = describe(legend, code, about).message
+    return f"{_GUIDANCE[code]}: {detail}."
+
+
+def _labels(legend: Legend, codes: tuple[str, ...]) -> list[str]:
+    return _distinct(_label(legend, about) for code, about in ranked(legend) if code in codes)
+
+
+def _label(legend: Legend, about: Term) -> str:
+    """A literal with its arguments filled in, or else the subject."""
+    match about:
+        case ("claim", atom):
+            return legend.literal(atom)
+        case ("condition", number):
+            condition = legend.sheet.conditions[number][1]
+            node = condition.node
+            is_literal = isinstance(
+                node.operand if isinstance(node, nodes.Not) else node, nodes.Claim
+            )
+            if is_literal and not condition.id:
+                return legend.node(number)
+    return subject_of(legend, about)
+
+
+def _distinct(items: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(items))

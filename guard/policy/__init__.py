@@ -1,0 +1,1 @@
+"""From a policy file to the immutable form that decisions read."""

@@ -1,0 +1,122 @@
+"""Resolves the names in a policy: aliases, predicates and what it `define`s."""
+
+from collections.abc import Callable, Mapping
+
+from guard._errors import TextError, did_you_mean
+from guard.claims.vocabulary import Declaration, Vocabulary
+from guard.conditions import nodes
+from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
+from guard.policy.source import Source
+from guard.policy.spec import PolicySpec
+
+_DEEPEST_DEFINE = 16
+
+
+def resolve_aliases(
+    source: Source, key: str, aliases: Mapping[str, str], fold: Callable[[str], str]
+) -> dict[str, str]:
+    """Each alias with the name at the end of its chain."""
+    direct: dict[str, str] = {}
+    for alias, name in aliases.items():
+        if direct.setdefault(fold(alias), fold(name)) != fold(name):
+            source.report((key, alias), f"the alias {alias!r} has two meanings", key=True)
+    resolved: dict[str, str] = {}
+    for alias in aliases:
+        chain: dict[str, None] = {}
+        name = fold(alias)
+        while direct.get(name, name) != name and name not in resolved and name not in chain:
+            chain[name] = None
+            name = direct[name]
+        if name in chain:
+            source.report((key, alias), f"the alias {alias!r} leads back to itself", key=True)
+        resolved |= dict.fromkeys(chain, resolved.get(name, name))
+    return resolved
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+class Namespace:
+    def __init__(self, source: Source, spec: PolicySpec, fallback_aliases: Mapping[str, str]):
+        self._source, self._spec = source, spec
+        own = {_fold(name) for name in (*spec.claims, *spec.aliases.values())}
+        aliases = {alias: name for alias, name in fallback_aliases.items() if alias not in own}
+        self.vocabulary = Vocabulary(
+            resolve_aliases(source, "aliases", aliases | spec.aliases, _fold)
+        )
+        self.known: set[str] = set()
+        """The predicates that are declared, routed, derived or in the standing claims."""
+        self._defined: dict[str, nodes.Defined] = {}
+        self._defining: list[str] = []
+        for name, claim in spec.claims.items():
+            predicate = self.vocabulary.predicate(name)
+            if predicate in self.vocabulary.declarations:
+                source.report(("claims", name), f"{predicate!r} is declared twice", key=True)
+            if predicate in RESERVED:
+                source.report(("claims", name), f"{name!r} is a reserved name", key=True)
+            sources = None if claim.sources is None else frozenset(map(str.casefold, claim.sources))
+            self.vocabulary.declarations[predicate] = Declaration(claim.max_age, sources)
+            if claim.case_sensitive:
+                self.vocabulary.case_sensitive.add(predicate)
+            self.know(name)
+
+    def know(self, name: str) -> None:
+        self.known.add(self._canonical(name))
+
+    def predicate(self, name: str, arity: int) -> str:
+        """The canonical name of a predicate, which must always have the same arity."""
+        predicate = self._canonical(name)
+        if (first := self.vocabulary.arities.setdefault(predicate, arity)) != arity:
+            plural = "s" * (arity != 1)
+            raise TextError(f"{name!r} has {arity} argument{plural} here and {first} elsewhere")
+        return predicate
+
+    def checked_predicate(self, name: str, arity: int) -> str:
+        if "claims" in self._spec.model_fields_set:
+            self.require_known(name)
+        return self.predicate(name, arity)
+
+    def require_known(self, name: str, why: str = "") -> None:
+        if not self.is_known(name):
+            near = did_you_mean(name, {*self.known, *self._spec.define, *BUILT_IN})
+            hint = near or f"declare it under `claims`{why}, or quote it if it is text"
+            raise TextError(f"unknown name {name!r}", hint)
+
+    def parse(self, text: str) -> nodes.Node:
+        return parse_condition(text, Names(self.defined, self.is_known, self.checked_predicate))
+
+    def is_known(self, name: str) -> bool:
+        return self.vocabulary.predicate(name) in self.known
+
+    def check_defines(self) -> None:
+        for name in self._spec.define:
+            problem = None
+            if not name.isidentifier():
+                problem = f"{name!r} can't be written in a condition; use letters, digits and _"
+            elif name in RESERVED or self.is_known(name):
+                problem = f"{name!r} is already the name of a claim or a built-in"
+            if problem:
+                self._source.report(("define", name), problem, key=True)
+            self.defined(name)
+
+    def defined(self, name: str) -> nodes.Defined | None:
+        if name not in self._spec.define or name in self._defined:
+            return self._defined.get(name)
+        if name in self._defining:
+            cycle = " -> ".join([*self._defining[self._defining.index(name) :], name])
+            raise TextError(f"{name!r} is defined in terms of itself: {cycle}")
+        if len(self._defining) >= _DEEPEST_DEFINE:
+            raise TextError(f"`define` is nested deeper than {_DEEPEST_DEFINE} levels")
+        self._defining.append(name)
+        body: nodes.Node = nodes.Constant(None)
+        with self._source.reading(("define", name)):
+            body = self.parse(self._spec.define[name])
+        self._defining.pop()
+        return self._defined.setdefault(name, nodes.Defined(name, body))
+
+    def _canonical(self, name: str) -> str:
+        predicate = self.vocabulary.predicate(name)
+        if _fold(name) == predicate:
+            self.vocabulary.spellings.setdefault(predicate, name.strip())
+        return predicate

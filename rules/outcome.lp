@@ -1,0 +1,64 @@
+% The outcome: the gravest finding gives the reason, and the reason gives the decision.
+%
+% Reads    fault(Fault, Code)      the request or the gate failed before anything could be judged
+%          finding(Code, Subject), granted, unmet
+% Derives  reason(Code), decision(Decision)
+
+#defined fault/2.
+
+% rank(Place, Code, Decision)
+rank( 1, conflict,                  deny).
+rank( 2, unknown_agent,             deny).
+rank( 3, seal_invalid,              deny).
+rank( 4, forbidden,                 deny).
+rank( 5, unknown_tool,              deny).
+rank( 6, out_of_scope,              deny).
+rank( 7, outside_seal,              deny).
+rank( 8, constraint_violated,       deny).
+rank( 9, budget_exceeded,           deny).
+rank(10, precondition_contradicted, deny).
+rank(11, gate_error,                step_up).
+rank(12, cancelled,                 step_up).
+rank(13, invalid_input,             step_up).
+rank(14, limit_reached,             step_up).
+rank(15, evidence_unavailable,      step_up).
+rank(16, precondition_not_verified, step_up).
+rank(17, approval_required,         step_up).
+
+finding(Code, fault(Fault)) :-
+    fault(Fault, Code).
+
+found(Place, Code) :-
+    finding(Code, _),
+    rank(Place, Code, _).
+
+outranked(Code) :-
+    found(Place, Code),
+    found(Earlier, _),
+    Earlier < Place.
+
+reason(Code) :-
+    found(_, Code),
+    not outranked(Code).
+
+decision(Decision) :-
+    reason(Code),
+    rank(_, Code, Decision).
+
+% Silence is not permission: an allow needs a grant, and every check met.
+% With no finding and no allow there is no decision, which the gate reports as its own error.
+reason(allowed) :-
+    granted,
+    not unmet,
+    not finding(_, _).
+
+decision(allow) :-
+    reason(allowed).
+
+#show decision/1.
+#show reason/1.
+#show finding/2.
+#show stands/2.
+#show missing/3.
+#show wanted/1.
+#show ranked(Place, Code) : found(Place, Code).

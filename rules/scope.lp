@@ -1,0 +1,82 @@
+% Scope: whether the policy's entries grant this agent this tool with these arguments.
+%
+% Reads    call                      the request could be read
+%          agent_known               an agent's `id` matches
+%          entry(Entry)              an entry applies to the call
+%          action(Entry, Verdict)    its `action`: allow, ask or deny
+%          fenced(Entry)             it has `allow` or `ask` globs
+%          matches(Entry, Globs)     Globs is deny, ask, ask_loosely or allow
+%          constraint(Constraint)    one of the entries' constraints
+%          kept(Constraint)          the arguments keep it
+%          broke(Constraint, Rule)   they break one of its rules
+% Derives  verdict(Entry, Verdict), granted, finding(Code, Subject)
+
+#defined call/0. #defined agent_known/0. #defined entry/1. #defined action/2.
+#defined fenced/1. #defined matches/2. #defined constraint/1. #defined kept/1. #defined broke/2.
+
+% A `deny` glob comes first.
+glob_verdict(Entry, deny) :-
+    matches(Entry, deny).
+
+% An `ask` glob admits a call only by a strict match...
+asks(Entry) :-
+    matches(Entry, ask).
+
+% ...but a loose match is enough to hold back a call that would be allowed.
+asks(Entry) :-
+    matches(Entry, ask_loosely),
+    matches(Entry, allow).
+asks(Entry) :-
+    matches(Entry, ask_loosely),
+    action(Entry, allow).
+
+glob_verdict(Entry, ask) :-
+    asks(Entry),
+    not matches(Entry, deny).
+
+% An `allow` glob comes last.
+glob_verdict(Entry, allow) :-
+    matches(Entry, allow),
+    not matches(Entry, deny),
+    not asks(Entry).
+
+% An entry's verdict is its globs', or else its action.
+verdict(Entry, Verdict) :-
+    glob_verdict(Entry, Verdict).
+verdict(Entry, Verdict) :-
+    action(Entry, Verdict),
+    not glob_verdict(Entry, _).
+
+% One entry is enough to grant a call. Whatever speaks against it becomes a finding.
+granted :-
+    verdict(_, Verdict),
+    Verdict != deny.
+
+finding(unknown_agent, agent) :-
+    call,
+    not agent_known.
+
+finding(forbidden, entry(Entry)) :-
+    verdict(Entry, deny).
+
+finding(approval_required, entry(Entry)) :-
+    verdict(Entry, ask).
+
+% Globs that grant also fence the call in, whatever other entries grant.
+finding(out_of_scope, entry(Entry)) :-
+    fenced(Entry),
+    not verdict(Entry, _).
+
+% No entry speaks of the call at all.
+finding(unknown_tool, tool) :-
+    agent_known,
+    not verdict(_, _),
+    not fenced(_).
+
+finding(constraint_violated, violation(Constraint, Rule)) :-
+    broke(Constraint, Rule).
+
+% A constraint that was never checked is not kept.
+unmet :-
+    constraint(Constraint),
+    not kept(Constraint).

@@ -1,0 +1,107 @@
+"""Claims, the rules that derive more of them, and a snapshot of both."""
+
+import typing
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PlainValidator,
+    Tag,
+    ValidationInfo,
+)
+
+from worldstate_providers.exact import Copier, read_instant
+
+Scalar: typing.TypeAlias = str | bool | int | Decimal
+
+
+def _exact(value: object, info: ValidationInfo) -> Any:
+    """A `Copier` given as the context makes all the values of a request share one allowance."""
+    return (info.context or Copier()).copy(value)
+
+
+def _scalars(value: object, info: ValidationInfo) -> tuple[Scalar, ...]:
+    if not isinstance(value, (list, tuple)):
+        raise ValueError("expected a list")
+    items = _exact(value, info)
+    for item in items:
+        if item is None or type(item) in (list, dict):
+            raise ValueError("a claim's arguments are strings, numbers or booleans")
+    return tuple(items)
+
+
+def _label(value: object) -> object:
+    return str(value) if type(value) in (int, Decimal) else value
+
+
+def lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Name = Annotated[str, Field(strict=True, min_length=1, max_length=512)]
+Label = Annotated[Name, BeforeValidator(_label, json_schema_input_type=str | float)]
+Exact = Annotated[Any, PlainValidator(_exact)]
+Instant = Annotated[datetime, BeforeValidator(read_instant)]
+_Arguments = Annotated[
+    tuple[Any, ...], BeforeValidator(_scalars, json_schema_input_type=list[str | float | bool])
+]
+
+
+class Strict(BaseModel):
+    """Immutable, and refuses unknown keys: a misspelt one would otherwise change the meaning."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
+    )
+
+
+class Literal(Strict):
+    """A statement, or its denial."""
+
+    predicate: Name
+    arguments: _Arguments = ()
+    polarity: typing.Literal["+", "-"] = "+"
+
+
+class Claim(Literal):
+    """A literal that somebody asserts. Only a `verified` one counts."""
+
+    status: Annotated[
+        typing.Literal["verified", "observed", "inferred", "hypothesized"],
+        BeforeValidator(lower_case),
+    ]
+    value: Exact = None
+    source: Name | None = None
+    observed_at: Instant | None = None
+    expires_at: Instant | None = None
+
+
+TextOrLiteral = Annotated[
+    Annotated[str, Tag("<text>")] | Annotated[Literal, Tag("<object>")],
+    Discriminator(lambda value: "<object>" if isinstance(value, (Mapping, Literal)) else "<text>"),
+]
+
+
+class Rule(Strict):
+    """Derives one yes/no claim from others."""
+
+    rule_id: Label | None = None
+    """The name shown in proofs."""
+    premises: Annotated[tuple[TextOrLiteral, ...], Field(min_length=1, max_length=64)]
+    """All must hold. In the string form, a Capitalised name is a variable."""
+    conclusion: TextOrLiteral
+
+
+class WorldState(Strict):
+    """Claims and rules, under a version that decisions report."""
+
+    version: Label | None = None
+    claims: tuple[Claim, ...] = ()
+    rules: tuple[Rule, ...] = ()
