@@ -1,0 +1,77 @@
+"""The `guard` command. A module NAME.py here that exposes `command` becomes `guard NAME`."""
+
+import importlib
+import io
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from guard._errors import GuardError, PolicyError, did_you_mean
+from guard.cli._common import echo_problems, safe
+
+__all__ = ["main"]
+
+_COULD_NOT_RUN = 2
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Imports a subcommand only when it is run, so that none pays for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (module.name for module in pkgutil.iter_modules(__path__))
+        return sorted(name for name in names if not name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), "command", None)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        is_unknown = args[0] not in names and not ctx.resilient_parsing
+        if is_unknown and (near := did_you_mean(args[0], names)):
+            ctx.fail(f"no such command {args[0]!r}; {near}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        _write_utf8()
+        try:
+            return super().invoke(ctx)
+        except PolicyError as error:
+            echo_problems(error.problems, "error", err=True)
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader has gone.
+        except (GuardError, OSError) as error:
+            lines = "\n".join(map(safe, _describe(error).split("\n")))
+            click.echo(f"Error: {lines}", err=True)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        ctx.exit(_COULD_NOT_RUN)
+
+
+def _write_utf8() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+@click.group(
+    "guard",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="New here? Run `guard demo`.",
+)
+@click.version_option(package_name="sealguard", message="sealguard %(version)s")
+def main() -> None:
+    """Sealguard decides an AI agent's tool calls: allow, step_up or deny, with a proof."""

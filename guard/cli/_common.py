@@ -1,0 +1,49 @@
+"""What the subcommands share.
+
+Exit statuses: 0 is success, 1 a check that found faults, 2 a command that could not do its job.
+A subcommand just raises `GuardError` or `OSError`; the group words it and exits with 2.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from guard import Guard, Problem
+from guard._render import safe
+
+__all__ = ["echo_problems", "open_gate", "policy_option", "safe", "store_option"]
+
+policy_option = click.option(
+    "--policy",
+    "-p",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="The policy, as YAML or JSON. Without it, the built-in starter applies.",
+)
+store_option = click.option(
+    "--store",
+    metavar="URL",
+    help="Where sessions, history and the audit log are kept: sqlite:///FILE or postgresql://...",
+)
+
+
+def open_gate(policy: Path | None, store: str | None = None, **options: Any) -> Guard:
+    """The gate for `--policy` and `--store`. It is closed when the running command ends."""
+    if store is not None:
+        options["store"] = store
+    gate = Guard(**options) if policy is None else Guard.from_file(policy, **options)
+    if close := getattr(gate, "close", None):
+        click.get_current_context().call_on_close(close)
+    return gate
+
+
+def echo_problems(problems: Iterable[Problem], severity: str, *, err: bool = False) -> None:
+    """Print problems as compilers do, so that editors can jump to them."""
+    label = click.style(f"{severity}:", fg="red" if severity == "error" else "yellow", bold=True)
+    for problem in problems:
+        place = f"{safe(problem.file)}:{problem.line}:{problem.column}"
+        click.echo(f"{place}: {label} {safe(problem.message)}", err=err)
+        if problem.hint:
+            click.echo(f"  hint: {safe(problem.hint)}", err=err)
