@@ -1,5 +1,22 @@
 """Claims about the world, and the providers that supply them."""
 
 from worldstate_providers.claims import Claim, Literal, Rule, WorldState
+from worldstate_providers.file import FileProvider
+from worldstate_providers.function import CallableProvider
+from worldstate_providers.http import HttpProvider
+from worldstate_providers.protocol import Provider, ProviderError, Query
+from worldstate_providers.static import StaticProvider
 
-__all__ = ["Claim", "Literal", "Rule", "WorldState"]
+__all__ = [
+    "CallableProvider",
+    "Claim",
+    "FileProvider",
+    "HttpProvider",
+    "Literal",
+    "Provider",
+    "ProviderError",
+    "Query",
+    "Rule",
+    "StaticProvider",
+    "WorldState",
+]

@@ -1,0 +1,132 @@
+"""Claims from an evidence service."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from types import MappingProxyType
+
+from worldstate_providers import exact
+from worldstate_providers._checks import check_predicates, check_timeout, read_state
+from worldstate_providers.claims import WorldState
+from worldstate_providers.protocol import ProviderError, Query
+
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_HEADER_VALUE = re.compile(r"[\t -~]+")
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_FIXED_HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json",
+    "accept-encoding": "identity",
+}
+_RESERVED_HEADERS = {*_FIXED_HEADERS, "content-length", "transfer-encoding", "connection"}
+_PARSED_ON_THE_LOOP_BYTES = 16 * 1024
+
+
+class HttpProvider:
+    """POSTs each query to `endpoint`. Safe to share between threads, event loops and forks.
+
+    `timeout_seconds` covers the whole exchange, from waiting for a connection to the reply's last
+    byte. `headers_from_env` maps a header to the environment variable that holds its value, read at
+    each fetch. Bad settings raise `ValueError`.
+    """
+
+    def __init__(
+        self,
+        endpoint: str,
+        predicates: Iterable[str] | None = None,
+        *,
+        timeout_seconds: float = 2,
+        max_reply_bytes: int = exact.MAX_BYTES,
+        headers_from_env: Mapping[str, str] = MappingProxyType({}),
+        ca_bundle: str | os.PathLike[str] | None = None,
+        client_certificate: str | os.PathLike[str] | None = None,
+        client_key: str | os.PathLike[str] | None = None,
+    ) -> None:
+        from worldstate_providers._connections import Connections
+        from worldstate_providers._endpoint import read_endpoint, tls_context
+
+        if type(max_reply_bytes) is not int or max_reply_bytes < 1:
+            raise ValueError("max_reply_bytes must be a whole number above 0")
+        self._predicates = check_predicates(predicates)
+        self._variables = _check_headers(headers_from_env)
+        self._max_reply_bytes = max_reply_bytes
+        url = read_endpoint(endpoint)
+        tls = tls_context(url, ca_bundle, client_certificate, client_key)
+        self._connections = Connections(url, tls, check_timeout(timeout_seconds), max_reply_bytes)
+        self._standing: tuple[bytes, WorldState] | None = None
+
+    @property
+    def predicates(self) -> Collection[str] | None:
+        return self._predicates
+
+    def fetch(self, query: Query) -> WorldState:
+        return self._read(self._connections.post(self._body(query), self._headers()))
+
+    async def afetch(self, query: Query) -> WorldState:
+        import asyncio
+
+        reply = await self._connections.apost(self._body(query), self._headers())
+        if len(reply) <= _PARSED_ON_THE_LOOP_BYTES:
+            return self._read(reply)
+        return await asyncio.to_thread(self._read, reply)
+
+    def close(self) -> None:
+        """Release the connections. Fetches under way finish, and a later one connects again."""
+        self._connections.close()
+
+    def _body(self, query: Query) -> bytes:
+        asked = () if self._predicates is None else query.literals
+        literals = [{"predicate": each.predicate, "arguments": each.arguments} for each in asked]
+        body = {"literals": literals, "case_id": query.case_id, "context": dict(query.context)}
+        try:
+            return exact.dumps(body).encode()
+        except (TypeError, ValueError):
+            raise ProviderError("the query's context is not JSON data") from None
+
+    def _headers(self) -> dict[str, str]:
+        headers = {"user-agent": "sealguard", **_FIXED_HEADERS}
+        for header, variable in self._variables.items():
+            value = os.environ.get(variable, "").strip()
+            if not _HEADER_VALUE.fullmatch(value):
+                fault = "holds a character that a header can't" if value else "is not set or empty"
+                raise ProviderError(
+                    f"the environment variable {variable}, for the header {header}, {fault}"
+                )
+            headers[header.lower()] = value
+        return headers
+
+    def _read(self, reply: bytes) -> WorldState:
+        if (last := self._standing) and last[0] == reply:
+            return last[1]
+        origin = f"the reply of {self._connections.origin}"
+        try:
+            data = exact.loads(reply, self._max_reply_bytes)
+        except exact.TooLargeError as error:
+            raise ProviderError(f"{origin} is past a limit: {error}") from None
+        except exact.DataError:
+            # The parser's message may quote the reply.
+            raise ProviderError(
+                f"{origin} is not valid JSON (UTF-8, with unique keys and finite numbers)"
+            ) from None
+        if isinstance(data, dict) and "claims" not in data:
+            raise ProviderError(f"{origin} has no `claims`")
+        state = read_state(data, origin, name_keys=False)
+        if self._predicates is None:
+            self._standing = reply, state
+        return state
+
+
+def _check_headers(variables: Mapping[str, str]) -> dict[str, str]:
+    """Quotes neither side when it is malformed, since it may be a secret put in the wrong place."""
+    for header, variable in variables.items():
+        if not isinstance(header, str) or not _HEADER_NAME.fullmatch(header):
+            raise ValueError("each key of headers_from_env must be the name of a header")
+        if header.lower() in _RESERVED_HEADERS:
+            raise ValueError(f"the header {header} is set by the provider itself")
+        if not isinstance(variable, str) or not _VARIABLE_NAME.fullmatch(variable):
+            raise ValueError(
+                f"the header {header} needs the name of an environment variable, not its value"
+            )
+    if len({header.lower() for header in variables}) < len(variables):
+        raise ValueError("headers_from_env names one header twice")
+    return dict(variables)
