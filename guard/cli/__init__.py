@@ -50,8 +50,8 @@ class _Commands(click.Group):
             lines = "\n".join(map(safe, _describe(error).split("\n")))
             click.echo(f"Error: {lines}", err=True)
         except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
-        ctx.exit(_COULD_NOT_RUN)
+            raise SystemExit(_INTERRUPTED) from None
+        raise SystemExit(_COULD_NOT_RUN)
 
 
 def _write_utf8() -> None:

@@ -6,14 +6,15 @@ A subcommand just raises `GuardError` or `OSError`; the group words it and exits
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
-from guard import Guard, Problem
+from guard import Guard, Limits, Problem
 from guard._render import safe
+from guard.cli._show import styled
 
-__all__ = ["echo_problems", "open_gate", "policy_option", "safe", "store_option"]
+__all__ = ["echo_problems", "open_gate", "policy_option", "read_request", "safe", "store_option"]
 
 policy_option = click.option(
     "--policy",
@@ -39,9 +40,14 @@ def open_gate(policy: Path | None, store: str | None = None, **options: Any) -> 
     return gate
 
 
+def read_request(file: BinaryIO) -> bytes:
+    """A file's one request, or just enough of an oversized one for the gate to refuse it."""
+    return file.read(Limits().request_bytes + 1)
+
+
 def echo_problems(problems: Iterable[Problem], severity: str, *, err: bool = False) -> None:
     """Print problems as compilers do, so that editors can jump to them."""
-    label = click.style(f"{severity}:", fg="red" if severity == "error" else "yellow", bold=True)
+    label = styled(f"{severity}:", fg="red" if severity == "error" else "yellow", bold=True)
     for problem in problems:
         place = f"{safe(problem.file)}:{problem.line}:{problem.column}"
         click.echo(f"{place}: {label} {safe(problem.message)}", err=err)

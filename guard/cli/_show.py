@@ -1,0 +1,31 @@
+"""How decisions look in a terminal. Click drops the colours when the output is not one."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from guard import Decision
+from guard._render import Role, tree_lines
+
+_COLOURS = {"allow": "green", "accept": "green", "step_up": "yellow", "ask": "yellow"}
+
+
+def styled(text: str, **style: Any) -> str:
+    return click.style(text, **style) if text and not os.environ.get("NO_COLOR") else text
+
+
+def in_colour_of(decision: Decision, text: str) -> str:
+    return styled(text, fg=_COLOURS.get(decision.decision, "red"), bold=True)
+
+
+def proof_lines(decision: Decision) -> Iterator[str]:
+    def paint(text: str, role: Role) -> str:
+        if role == "outcome":
+            return in_colour_of(decision, text)
+        if role == "values":
+            return styled(text, fg="cyan")
+        return text if role == "statement" else styled(text, dim=True)
+
+    return tree_lines([step.to_dict() for step in decision.proof], paint)

@@ -1,0 +1,25 @@
+"""`guard compile`: one decision as a program for stock clingo."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from guard.cli._common import open_gate, policy_option, read_request
+from guard.engine.listing import listing
+
+
+@click.command("compile")
+@policy_option
+@click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
+def command(policy: Path | None, request: BinaryIO) -> None:
+    """Print the logic program that decides one request.
+
+    REQUEST.json holds one `decide` or `verify_action` request; - is standard input. Comments say
+    what each number stands for. To solve the program without Sealguard:
+
+    \b
+        guard compile request.json | python -m clingo
+    """
+    decision = open_gate(policy).ask(read_request(request))
+    click.echo(listing(decision._evaluation))

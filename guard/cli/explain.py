@@ -1,0 +1,61 @@
+"""`guard explain`: one decision's proof."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+import msgspec
+
+from guard import Decision
+from guard._render import mermaid_lines
+from guard.cli._common import open_gate, policy_option, read_request, safe
+from guard.cli._show import proof_lines, styled
+from worldstate_providers.exact import dumps
+
+
+def _tree(decision: Decision) -> Iterator[str]:
+    yield from proof_lines(decision)
+    yield ""
+    summary = {
+        "guidance": decision.human_readable_guidance,
+        "missing": ", ".join(decision.missing),
+        "next": ", ".join(decision.next_actions),
+        "policy": decision.policy_version,
+        "hash": decision.decision_hash,
+    }
+    for label, text in summary.items():
+        if text:
+            yield f"{styled(label.ljust(8), dim=True)}  {safe(text)}"
+
+
+def _json(decision: Decision) -> Iterator[str]:
+    return map(safe, msgspec.json.format(dumps(decision.to_dict(full=True))).split("\n"))
+
+
+def _mermaid(decision: Decision) -> Iterator[str]:
+    return mermaid_lines([step.to_dict() for step in decision.proof])
+
+
+_FORMATS = {"tree": _tree, "json": _json, "mermaid": _mermaid}
+
+
+@click.command("explain")
+@policy_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(_FORMATS), case_sensitive=False),
+    default="tree",
+    show_default=True,
+    help="json is the full answer, with the steps under `proof`.",
+)
+@click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
+def command(policy: Path | None, form: str, request: BinaryIO) -> None:
+    """Decide one request, and show its proof.
+
+    REQUEST.json holds one `decide` or `verify_action` request; - is standard input.
+    """
+    decision = open_gate(policy).ask(read_request(request))
+    for line in _FORMATS[form](decision):
+        click.echo(line)
