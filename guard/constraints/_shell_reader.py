@@ -1,8 +1,9 @@
 """Splits a command line into commands and words by Bash's own quoting rules.
 
 tree-sitter-bash is built for editors, and misplaces the ends of some words, lines, quotes and
-substitutions without reporting an error. So words are read here, from a small allow-list of
-spellings, and `_shell_grammar` then has tree-sitter confirm the structure.
+substitutions without reporting an error. It also rejects some ordinary words and takes quadratic
+time on others. So words are read here, from an allow-list of spellings, and tree-sitter is given
+an outline that has none of them.
 """
 
 import re
@@ -13,12 +14,13 @@ from guard.constraints._text import UnreadableError, excerpt
 
 MAX_OPERATORS = 1000
 MAX_DEPTH = 16
-MAX_HEREDOCS = 8
+COMMAND = "x"
+"""Stands for a whole simple command in an outline."""
 
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*")
 _COMMENT = re.compile(r"#[^\n]*")
 _CONTINUATIONS = re.compile(r"(?:\\\n)*")
-_SEPARATOR = re.compile(r"&&|\|\||\|&|[;&|\n]")
+_SEPARATOR = re.compile(r"&&|\|\||\|&|;(?![;&])|[&|\n]")
 _REDIRECTION = re.compile(r"<<<|<<-?|&>>?|[<>]&|>>|>\||<>|[<>](?!\()")
 _SPLIT_OPERATOR = re.compile(r"[<>&|(](?:\\\n)+[-<>&|(]|\$\\\n")
 _BARE = re.compile(r"""[^\x00-\x20\x7f'"`$\\;&|<>()]+""")
@@ -50,19 +52,22 @@ class Script:
 
     commands: list[list[Word]] = field(default_factory=list)
     redirections: list[tuple[str, Word]] = field(default_factory=list)
+    outlines: set[str] = field(default_factory=set)
+    """The operators and reserved words of the line, and of each substitution in it."""
 
 
 @dataclass
 class _Command:
     words: list[Word] = field(default_factory=list)
     last_redirection: str = ""
+    outline: list[str] = field(default_factory=list)
 
 
 def read_script(text: str) -> Script:
     if _SPLIT_OPERATOR.search(text):
         raise UnreadableError("a line continuation splits an operator")
     reader = _Reader(text)
-    reader.read_commands(in_parentheses=False)
+    reader.script.outlines.add(reader.read_commands(in_parentheses=False))
     return reader.script
 
 
@@ -72,13 +77,15 @@ class _Reader:
         self._text = text
         self._at = 0
         self._end = len(text)
-        self._depth = self._operators = self._heredocs = 0
+        self._depth = self._operators = 0
 
-    def read_commands(self, *, in_parentheses: bool) -> None:
+    def read_commands(self, *, in_parentheses: bool) -> str:
+        """Read to the end or to an unmatched `)`, and return the outline of what was read."""
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise UnreadableError(f"it is nested deeper than {MAX_DEPTH} levels")
         command = _Command()
+        outline: list[str] = []
         heredocs: list[tuple[str, Word]] = []
         while self._take(_BLANKS) and self._at < self._end and not self._sees(")"):
             start = self._at
@@ -89,7 +96,7 @@ class _Reader:
                 command.last_redirection = redirection[0]
             elif separator := self._take(_SEPARATOR):
                 self._count_operator()
-                self._finish(command)
+                outline += [*self._finish(command), separator[0]]
                 command = _Command()
                 while heredocs and separator[0] == "\n":
                     self._read_heredoc(*heredocs.pop(0))
@@ -97,17 +104,18 @@ class _Reader:
             elif self._sees("("):
                 if command.words or self._sees("(("):
                     raise self._unsupported()
-                self._read_parenthesised("(")
+                command.outline += ["(", self._read_parenthesised("("), ")"]
             else:
                 self._add_word(command, self._read_word())
             if heredocs and "\n" in self._text[start : self._at]:
                 raise UnreadableError("a word spans lines before a here-document starts")
-        self._finish(command)
+        outline += self._finish(command)
         if heredocs:
             raise UnreadableError("a here-document has no end")
         if in_parentheses != self._sees(")"):
             raise UnreadableError("its parentheses are not balanced")
         self._depth -= 1
+        return " ".join(outline)
 
     def _add_word(self, command: _Command, word: Word) -> None:
         if self._sees("(") and not (word.is_bare and word.value in _GROUPING_WORDS - {"!"}):
@@ -121,20 +129,27 @@ class _Reader:
             raise UnreadableError("a word follows `&>`, and sh would run it as a command")
         if word.is_bare and not command.words and not command.last_redirection:
             if word.value in _GROUPING_WORDS:
+                self._count_operator()
+                command.outline.append(word.value)
                 return
             if word.value in _UNSUPPORTED_WORDS:
                 raise self._unsupported(word.offset)
         command.words.append(word)
 
-    def _finish(self, command: _Command) -> None:
+    def _finish(self, command: _Command) -> list[str]:
         words = command.words
-        if words and words[0].written == "for" and not command.last_redirection:
+        if words and words[0].is_bare and words[0].value == "for" and not command.last_redirection:
             if len(words) < 3 or words[2].written != "in":
                 raise self._unsupported(words[0].offset)
             if not _LOOP_VARIABLE.fullmatch(words[1].written):
                 raise UnreadableError(f"a loop sets the variable {excerpt(words[1].written)}")
-        elif words:
+            return [*command.outline, "for", COMMAND]
+        if words:
             self.script.commands.append(words)
+        redirects_group = command.outline[-1:] in ([")"], ["}"], ["fi"], ["done"])
+        if words or (command.last_redirection and not redirects_group):
+            return [*command.outline, COMMAND]
+        return command.outline
 
     def _read_redirection(self, operator: str, heredocs: list[tuple[str, Word]]) -> None:
         self._count_operator()
@@ -143,9 +158,6 @@ class _Reader:
             raise self._unsupported()
         target = self._read_word()
         if operator in ("<<", "<<-"):
-            self._heredocs += 1
-            if self._heredocs > MAX_HEREDOCS:
-                raise UnreadableError(f"it has more than {MAX_HEREDOCS} here-documents")
             if not _DELIMITER.fullmatch(target.written):
                 raise self._unsupported(target.offset)
             heredocs.append((operator, target))
@@ -186,7 +198,7 @@ class _Reader:
                 word.add_quoted(self._text[self._at + 1])
                 self._at += 2
             elif self._sees(("<(", ">(")):
-                self._read_parenthesised("<(")
+                self.script.outlines.add(self._read_parenthesised("<("))
                 word.add_pipe()
             elif self._sees(("$", "`")):
                 self._read_expansion(word, quoted=False)
@@ -230,13 +242,13 @@ class _Reader:
         elif found := self._take(_PARAMETER):
             word.add_unknown(splits=not quoted or "@" in found[0])
         elif self._sees("$(") and not self._sees("$(("):
-            self._read_parenthesised("$(")
+            self.script.outlines.add(self._read_parenthesised("$("))
             word.add_unknown(splits=not quoted)
         elif self._take(_BACKTICKED):
             self._count_operator()
             after, outer_end = self._at, self._end
             self._at, self._end = start + 1, after - 1
-            self.read_commands(in_parentheses=False)
+            self.script.outlines.add(self.read_commands(in_parentheses=False))
             self._at, self._end = after, outer_end
             word.add_unknown(splits=not quoted)
         elif self._sees(("`", "${", "$(", "$[")) or (not quoted and self._sees(("$'", '$"'))):
@@ -245,11 +257,12 @@ class _Reader:
             word.add_quoted("$")
             self._at += 1
 
-    def _read_parenthesised(self, opening: str) -> None:
+    def _read_parenthesised(self, opening: str) -> str:
         self._count_operator()
         self._at += len(opening)
-        self.read_commands(in_parentheses=True)
+        outline = self.read_commands(in_parentheses=True)
         self._at += 1
+        return outline
 
     def _count_operator(self) -> None:
         self._operators += 1

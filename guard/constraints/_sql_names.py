@@ -103,7 +103,7 @@ _PURE_OUTSIDE_POSTGRES = words("""
     choose if iff ifnull iif isnull nvl nvl2 safe_cast safe_divide try_cast try_convert typeof
     log2 rand square truncate uuid struct array_contains array_size size
 
-    char charindex contains ends_with field find_in_set hex instr lcase len locate match mid
+    char charindex contains ends_with field find_in_set hex insert instr lcase len locate match mid
     patindex printf quote regexp_contains regexp_extract sha1 sha2 soundex space split stuff
     substring_index to_varchar ucase unhex unicode
 

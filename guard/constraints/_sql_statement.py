@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from guard.constraints._sql_names import Name, fold, lower, words
 from guard.constraints._sql_tokens import calls, skip_comments, tokenize
@@ -48,7 +48,7 @@ _KNOWN_NODES = frozenset(_VERBS) | words("""
     BitwiseLeftShift BitwiseRightShift EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ Is Not In Between
     Like ILike Glob SimilarTo Escape Match Any All Overlaps Adjacent ExtendsLeft ExtendsRight
     Distance JSON JSONKeyValue JSONValue JSONPath JSONPathKey JSONPathRoot JSONPathSubscript
-    JSONPathWildcard JSONPathRecursive JSONPathSlice
+    JSONPathWildcard JSONPathRecursive JSONPathSlice ObjectIdentifier
 
     ColumnDef ColumnConstraint Constraint AddConstraint NotNullColumnConstraint
     DefaultColumnConstraint PrimaryKeyColumnConstraint UniqueColumnConstraint CheckColumnConstraint
@@ -89,7 +89,7 @@ def read_statement(text: str, dialect: str) -> Statement:
         raise UnreadableError("it is not a supported statement")
     if isinstance(tree, exp.Values):
         statement.verbs.add("SELECT")
-    _refuse_table_queries(tokens, tree)
+    _refuse_hidden_queries(tokens, tree)
     walk = _Walk(statement, dialect)
     walk.visit_all(tree)
     if not statement.verbs - {"EXPLAIN"}:
@@ -119,8 +119,11 @@ def _parse(text: str, dialect: str) -> tuple[list[Token], exp.Expr | None]:
     return tokens, tree
 
 
-def _refuse_table_queries(tokens: list[Token], tree: exp.Expr) -> None:
-    """`(TABLE payroll)` is a query, which sqlglot can take for a name with an alias."""
+def _refuse_hidden_queries(tokens: list[Token], tree: exp.Expr) -> None:
+    """sqlglot drops some surplus arguments, and can take `(TABLE payroll)` for an aliased name."""
+    selects = sum(token.token_type == TokenType.SELECT for token in tokens)
+    if selects > len(list(tree.find_all(exp.Select))):
+        raise UnreadableError("it has a SELECT in an unexpected place")
     for index, token in enumerate(tokens):
         if token.token_type == TokenType.TABLE:
             names_kind = isinstance(tree, _DDL) and index <= 3
@@ -146,6 +149,8 @@ class _Walk:
             kind = type(node).__name__
             if kind == "NextValueFor" or not (kind in _KNOWN_NODES or isinstance(node, exp.Func)):
                 raise _unsupported(kind)
+            if isinstance(node, exp.PropertyEQ) and isinstance(node.this, exp.Parameter):
+                raise UnreadableError("it assigns to a variable")
             self._note_verbs(node)
             self._note_calls(node)
             self._note_tables(node)

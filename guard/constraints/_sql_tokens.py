@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from itertools import pairwise
 
 from sqlglot.dialects.dialect import Dialect
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from guard.constraints._sql_names import Name, lower, words
 from guard.constraints._text import UnreadableError, excerpt
@@ -24,17 +24,25 @@ _POSTGRES_QUOTED = re.compile(
     re.X | re.S,
 )
 
+# T-SQL needs no semicolon, and sqlglot can take one of these for an alias.
+_TSQL_STATEMENTS = words("""
+    backup begin break checkpoint close commit continue dbcc deallocate declare deny exec execute
+    goto grant kill open print raiserror readtext reconfigure restore return revert revoke rollback
+    save setuser shutdown updatetext use waitfor while writetext
+""")
 # Words that a parenthesis follows without making a call.
 _KEYWORDS = words("""
     all and any apply array as asymmetric between by case check conflict cube default distinct else
     escape except exists explain filter first for from glob group groups having ilike in include
-    intersect interval is join key lateral like limit materialized next not offset on or over
+    insert intersect interval is join key lateral like limit materialized next not offset on or over
     overlaps partition placing range regexp returning rlike rollup row rows select set sets some
     symmetric then to top union unique using value values when where with within zone qualify
     bernoulli system repeatable against
     binary bit char character datetime2 dec decimal float int integer nchar number numeric nvarchar
     string time timestamp timestamptz tinyint bigint varbinary varchar varchar2 varying
 """)
+# sqlglot can take these for calls, but they are syntax.
+_RESERVED = words("all any array row some values")
 
 
 def tokenize(text: str, dialect: str) -> list[Token]:
@@ -50,13 +58,18 @@ def tokenize(text: str, dialect: str) -> list[Token]:
         if skip_comments(text, at, dialect) != token.start:
             raise _ambiguous(text, at)
         at = token.end + 1
-        token.comments = []  # sqlglot takes instructions from comments.
+        # sqlglot takes instructions from comments. This one keeps a call's arguments as written.
+        token.comments = ["sqlglot.anonymous"] if token.token_type == TokenType.R_PAREN else []
         depth += token.token_type in (TokenType.L_PAREN, TokenType.L_BRACKET)
         depth -= token.token_type in (TokenType.R_PAREN, TokenType.R_BRACKET)
         if depth > MAX_DEPTH:
             raise UnreadableError(f"it is nested deeper than {MAX_DEPTH} levels")
-        if dialect == "postgres":
+        if " " in token.text and text[token.end].isalpha():
+            _confirm_phrase(text, token, dialect)
+        elif dialect == "postgres":
             _confirm_postgres_quoting(text, token)
+        elif dialect == "tsql" and lower(text[token.start : at]) in _TSQL_STATEMENTS:
+            raise UnreadableError(f"{excerpt(token.text)} starts another statement")
     if skip_comments(text, at, dialect) != len(text):
         raise _ambiguous(text, at)
     for first, second in pairwise(tokens):
@@ -108,6 +121,18 @@ def _skip_block_comment(text: str, start: int, dialect: str) -> int:
     raise _ambiguous(text, start)
 
 
+def _confirm_phrase(text: str, token: Token, dialect: str) -> None:
+    """`ORDER BY` is one token, even with a comment between its words."""
+    at = token.start
+    for word in lower(token.text).split():
+        at = skip_comments(text, at, dialect)
+        if lower(text[at : at + len(word)]) != word:
+            raise _ambiguous(text, at)
+        at += len(word)
+    if at != token.end + 1:
+        raise _ambiguous(text, token.start)
+
+
 def _confirm_postgres_quoting(text: str, token: Token) -> None:
     quoted = _POSTGRES_QUOTED.match(text, token.start)
     written = text[token.start : token.end + 1]
@@ -143,7 +168,3 @@ def calls(
         is_keyword &= token.start not in unknown or last_word in _RESERVED
         if not is_keyword and token.token_type != TokenType.NUMBER:
             yield tuple(name)
-
-
-# sqlglot takes these for unknown functions, but no function can have their names.
-_RESERVED = words("all any array row some values")

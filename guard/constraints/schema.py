@@ -14,6 +14,8 @@ from worldstate_providers.exact import Copier
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
+MAX_EXPLAINED_VALUES = 5000
+
 # fmt: off
 _HOLD_SCHEMAS = {
     "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "contentSchema",
@@ -84,6 +86,10 @@ class SchemaConstraint(Constraint):
         value = dict(arguments) if self.argument is None else arguments[self.argument]
         if self._validator.is_valid(value):
             return []
+        # The library builds every error before it yields one, at over a kilobyte each.
+        if _count_values(value) > MAX_EXPLAINED_VALUES:
+            message = "The arguments don't fit the schema, and hold too many values to say where."
+            return [Violation("syntax", message)]
         first: dict[str, ValidationError] = {}
         for error in self._validator.iter_errors(value):
             first.setdefault(error.kind.name, error)
@@ -98,6 +104,12 @@ class SchemaConstraint(Constraint):
             message = f"{message[:60]}…{message[-100:]}"
         printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
         return Violation(keyword, f"{subject} doesn't fit the schema: {printable}.")
+
+
+def _count_values(value: object) -> int:
+    if not isinstance(value, (dict, list)):
+        return 1
+    return 1 + sum(map(_count_values, value.values() if isinstance(value, dict) else value))
 
 
 def _refuse_unknown_keywords(schema: object) -> None:

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from guard.constraints._shell_grammar import confirm_reading
+from guard.constraints._shell_grammar import check_outline
 from guard.constraints._shell_reader import Script, read_script
 from guard.constraints._shell_words import Word
 from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
 
 _OWN_OUTPUTS = ("/dev/stdout", "/dev/stderr")
+_SETTERS = ("export", "declare", "typeset", "local", "readonly")
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 _SHORT_FLAGS = re.compile(r"-([^-=/\s][^=/\s]*)")
@@ -54,8 +55,9 @@ class ShellConstraint(TextConstraint):
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
         script = read_script(text)
-        confirm_reading(text, script)
-        if not script.commands:
+        for outline in script.outlines:
+            check_outline(outline)
+        if not script.commands and not script.redirections:
             raise UnreadableError("it holds no command")
         for words in script.commands:
             yield from self._check_command(words)
@@ -67,7 +69,7 @@ class ShellConstraint(TextConstraint):
         if any(values[: len(prefix)] == prefix for prefix in self._prefixes):
             return
         shown = excerpt(" ".join(word.written for word in words[:3]))
-        if words[0].is_assignment:
+        if words[0].is_assignment or values[0] in _SETTERS:
             yield Violation("commands", f"The command {shown} sets a variable.")
         elif values[0] is None:
             yield Violation("commands", f"The name of the command {shown} is not literal.")
