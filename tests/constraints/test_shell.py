@@ -203,7 +203,8 @@ def test_denied_flags_are_seen_in_any_spelling(arguments):
 
 @pytest.mark.parametrize(
     "arguments",
-    words(r"""--stat --oneline --output-indicator-new=+ --format=%f --grep=--output -n5 -e -R -F output
+    words(r"""--stat --oneline --output-indicator-new=+ --format=%f --grep=--output -n5 -e -R
+    -F output
     f -- - ./*.py src/*.{js,ts} {a,b}.txt --{stat,color} ~/a "src/$a" --author="$a" <(ls) $? '*'
     HEAD@{1}..HEAD@{2} {1..3} --diff-filter=A -I/usr/fake"""),
 )
