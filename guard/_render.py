@@ -35,11 +35,14 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: json.dumps(found[0]).strip('"'), text)
 
 
-def tree_lines(proof: Sequence[Step], paint: Paint = lambda text, _: text) -> Iterator[str]:
+def tree_lines(
+    proof: Sequence[Step], paint: Paint = lambda text, _: text, width: int | None = None
+) -> Iterator[str]:
     """The outcome, with what each step rests on beneath it.
 
     A step that several use is opened once. A long chain goes on in a tree of its own below, so
-    that the indentation, and with it the output, stays in proportion to the proof.
+    that the indentation, and with it the output, stays in proportion to the proof. A note that
+    would pass `width` gets a line of its own.
     """
     steps = {step["id"]: step for step in proof}
     times_used = Counter(used for step in proof for used in step["uses"])
@@ -64,10 +67,15 @@ def tree_lines(proof: Sequence[Step], paint: Paint = lambda text, _: text) -> It
                 continue
             if id in marks:
                 line += paint(f"  [{marks[id]}]", "note")
-            yield line + (paint(f"  ({safe(note)})", "note") if (note := _note(step)) else "")
-            for value in _values(step):
-                rail = indent + ("│ " if uses else "  ")
-                yield paint(rail, "branch") + paint(safe(value), "values")
+            below: list[tuple[str, Role]] = [(value, "values") for value in _values(step)]
+            if note := _note(step):
+                if width and len(f"{branch}{step['statement']}  ({note})") > width:
+                    below.insert(0, (f"({note})", "note"))
+                else:
+                    line += paint(f"  ({safe(note)})", "note")
+            yield line
+            for text, role in below:
+                yield paint(indent + ("│ " if uses else "  "), "branch") + paint(safe(text), role)
             for at, used in reversed(list(enumerate(uses, 1))):
                 fork, rail = ("└─ ", "   ") if at == len(uses) else ("├─ ", "│  ")
                 stack.append((steps[used], indent + fork, indent + rail, depth + 1))

@@ -1,6 +1,7 @@
 """How decisions look in a terminal. Click drops the colours when the output is not one."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ def in_colour_of(decision: Decision, text: str) -> str:
     return styled(text, fg=_COLOURS.get(decision.decision, "red"), bold=True)
 
 
-def proof_lines(decision: Decision) -> Iterator[str]:
+def proof_lines(decision: Decision, margin: int = 0) -> Iterator[str]:
     def paint(text: str, role: Role) -> str:
         if role == "outcome":
             return in_colour_of(decision, text)
@@ -28,4 +29,6 @@ def proof_lines(decision: Decision) -> Iterator[str]:
             return styled(text, fg="cyan")
         return text if role == "statement" else styled(text, dim=True)
 
-    return tree_lines([step.to_dict() for step in decision.proof], paint)
+    width = shutil.get_terminal_size(fallback=(100, 24)).columns - margin
+    lines = tree_lines([step.to_dict() for step in decision.proof], paint, width)
+    return (" " * margin + line for line in lines)

@@ -23,20 +23,18 @@ agents:
         ask_if:
           - args.amount > 500
 """
-_ORDER = {
-    "predicate": "order",
-    "arguments": ["A-17"],
-    "value": {"total": 900},
-    "status": "verified",
-    "source": "orders-db",
-}
+_TOTALS = {"A-17": 900, "B-42": 80}
+_CLAIMS = [
+    {"predicate": "order", "arguments": [order], "value": {"total": total}, "status": "verified"}
+    for order, total in _TOTALS.items()
+]
 _CALLS: list[tuple[str, dict[str, Any]]] = [
     ("run_sql", {"query": "SELECT id FROM orders"}),
-    ("run_sql", {"query": "SELECT id FROM orders; DROP TABLE orders"}),
+    ("run_sql", {"query": "WITH x AS (DELETE FROM orders) SELECT 1"}),
     ("refund", {"order": "A-17", "amount": 40}),
     ("refund", {"order": "A-17", "amount": 700}),
-    ("refund", {"order": "B-99", "amount": 40}),
-    ("refund", {"order": "A-17", "amount": 2500}),
+    ("refund", {"order": "C-99", "amount": 40}),
+    ("refund", {"order": "B-42", "amount": 120}),
 ]
 
 
@@ -49,17 +47,18 @@ def command() -> None:
         click.echo(f"{styled(f'{number:4}', dim=True)}  {line}")
 
     _heading("Your program asks before each tool call, and brings verified evidence.")
-    click.echo(styled("  Here, orders-db says that order A-17 has a total of 900.\n", dim=True))
+    totals = " and ".join(f"order {order} cost {total}" for order, total in _TOTALS.items())
+    click.echo(styled(f"  Here, it has checked that {totals}.\n", dim=True))
     for tool, arguments in _CALLS:
-        decision = gate.decide(tool, arguments, agent_id="support-agent", claims=[_ORDER])
+        decision = gate.decide(tool, arguments, agent_id="support-agent", claims=_CLAIMS)
         written = ", ".join(f"{name}={spell(value)}" for name, value in arguments.items())
         click.echo(f"  {in_colour_of(decision, decision.decision.ljust(7))}  {tool}({written})")
         if not decision.execution_allowed:
             click.echo(f"           {styled(_why(decision), dim=True)}")
 
     _heading("Every decision has a proof. This is the last one's.")
-    for line in proof_lines(decision):
-        click.echo(f"  {line}")
+    for line in proof_lines(decision, margin=2):
+        click.echo(line)
     click.echo(styled(f"\n  hash {decision.decision_hash}", dim=True))
     click.echo(f"\nNext, {styled('guard init', bold=True)} writes a policy of your own.")
 
@@ -69,5 +68,11 @@ def _heading(text: str) -> None:
 
 
 def _why(decision: Decision) -> str:
-    detail = ", ".join(decision.missing) or decision.findings[0].subject
-    return f"{decision.reason}: {detail}"
+    gravest = decision.findings[0]
+    if decision.missing:
+        return f"needs evidence of {', '.join(decision.missing)}"
+    if gravest.code == "approval_required":
+        return f"needs a person's approval, because {gravest.subject}"
+    if gravest.code == "precondition_contradicted":
+        return f"{gravest.subject} is false"
+    return gravest.message

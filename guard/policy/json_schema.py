@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core.core_schema import BeforeValidatorFunctionSchema
 
@@ -43,8 +44,9 @@ def _any_case(words: list[str]) -> str:
 def policy_schema() -> dict[str, Any]:
     """The schema, with every kind of constraint that is registered."""
     kinds = constraint_kinds()
+    models: list[type[BaseModel]] = [PolicySpec, *kinds.values()]
     references, shared = models_json_schema(
-        [(model, "validation") for model in (PolicySpec, *kinds.values())],
+        [(model, "validation") for model in models],
         schema_generator=_Generator,
     )
     definitions = shared["$defs"]

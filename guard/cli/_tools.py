@@ -1,0 +1,196 @@
+"""Checks a policy's names of tools and arguments against the tools that a server lists."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path as FilePath
+from typing import Any, NamedTuple, TypeAlias
+
+from guard import InvalidInputError, Limits, Problem
+from guard._errors import did_you_mean
+from guard._globs import is_glob
+from guard.conditions import nodes
+from guard.constraints._text import TextConstraint, listing
+from guard.constraints.schema import SchemaConstraint
+from guard.policy.lint import alternatives, expressions_in, matches, own_entries
+from guard.policy.model import BoundConstraint, Entry, Policy
+from guard.policy.source import read_text
+from worldstate_providers.documents import Path
+from worldstate_providers.exact import DataError, loads
+
+Tools: TypeAlias = Mapping[str, Any]
+"""Each tool's JSON Schema for its arguments, by its name."""
+
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
+_MAY_ADD_NAMES = ("$ref", "allOf", "anyOf", "oneOf", "then", "else", "patternProperties")
+_DEEPEST_LIST = 200
+
+
+class Report(NamedTuple):
+    errors: list[Problem]
+    warnings: list[Problem]
+    unlisted: list[str]
+    """The tools that no entry speaks of."""
+
+
+class _Use(NamedTuple):
+    """A place at which an entry names an argument, or a field inside one."""
+
+    steps: tuple[str, ...]
+    path: Path
+    is_needed: bool = False
+    """Whether every call without it is stopped."""
+
+
+def read_tools(path: FilePath) -> Tools:
+    """Read the answer to `tools/list`: the whole message, its result, or just the list."""
+    limit = Limits().policy_bytes
+    try:
+        listed: Any = loads(read_text(path, limit), limit, _DEEPEST_LIST)
+    except DataError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+    for key in ("result", "tools"):
+        listed = listed.get(key, listed) if isinstance(listed, dict) else listed
+    if not isinstance(listed, list):
+        example = '{"tools": [{"name": ..., "inputSchema": ...}]}'
+        raise InvalidInputError(f"{path}: expected a list of tools, such as {example}")
+    tools = {}
+    for number, tool in enumerate(listed, 1):
+        tool = tool.get("function", tool) if isinstance(tool, dict) else tool
+        if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
+            raise InvalidInputError(f"{path}: tool {number} is not an object with a `name`")
+        tools[tool["name"]] = next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)
+    return tools
+
+
+def check_tools(policy: Policy, tools: Tools) -> Report:
+    spellings: dict[str, list[str]] = {}
+    for name in tools:
+        spellings.setdefault(policy.tool_aliases.get(name, name), []).append(name)
+    errors: list[Problem] = []
+    warnings: list[Problem] = []
+    named: set[str] = set()
+    for _, entry in own_entries(policy):
+        found = []
+        for glob in alternatives(entry.name) if entry.name else ():
+            candidates = spellings if is_glob(glob) else spellings.keys() & {glob}
+            hits = [name for name in candidates if matches(glob, name)]
+            found += [spelling for name in hits for spelling in spellings[name]]
+            if not hits:
+                near = did_you_mean(glob, tools)
+                message = f"no listed tool {'matches' if is_glob(glob) else 'is named'} {glob!r}"
+                problem = policy.source.problem((*entry.path, "name"), message, near)
+                # To deny a tool that may be added later is prudent.
+                (warnings if entry.action == "deny" and not near else errors).append(problem)
+        named.update(found)
+        # The default comes last, when all the tools that have an entry are known.
+        found = found if entry.name else [name for name in tools if name not in named]
+        if schemas := {name: tools[name] for name in found}:
+            for problem, is_certain in _check_arguments(policy, entry, schemas):
+                (errors if is_certain else warnings).append(problem)
+    unlisted = [name for name in tools if name not in named and "agents" in policy.source.data]
+    return Report(sorted(set(errors)), sorted(set(warnings)), unlisted)
+
+
+def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tuple[Problem, bool]]:
+    """Each problem, and whether it holds for all the entry's tools."""
+    for use in _uses(entry):
+        misses = {name: miss for name in tools if (miss := _miss(tools[name], use.steps))}
+        if misses and ((is_certain := len(misses) == len(tools)) or use.is_needed):
+            depth = max(depth for depth, _ in misses.values())
+            known = sorted({name for at, names in misses.values() if at == depth for name in names})
+            hint = did_you_mean(use.steps[depth], known) or f"there is only: {listing(known)}"
+            message = f"{_have(misses)} no argument {'.'.join(use.steps[: depth + 1])!r}"
+            yield policy.source.problem(use.path, message, hint if known else ""), is_certain
+    for bound in entry.constraints:
+        if lacking := [name for name in tools if _finds_nothing(bound, tools[name])]:
+            message = f"{_have(lacking)} no argument that the {bound.kind} constraint would find"
+            path = (*entry.path, "constraints", bound.kind)
+            problem = policy.source.problem(path, message, "name one with `argument:`", key=True)
+            yield problem, len(lacking) == len(tools)
+
+
+def _have(tools: Mapping[str, object] | list[str]) -> str:
+    return f"{listing([repr(name) for name in tools])} {'has' if len(tools) == 1 else 'have'}"
+
+
+def _properties(schema: Any) -> dict[str, Any] | None:
+    """An object's fields, or None if the schema doesn't list them all."""
+    if not isinstance(schema, dict) or any(key in schema for key in _MAY_ADD_NAMES):
+        return None
+    more = schema.get("additionalProperties")
+    listed = schema.get("properties", {} if more is False else None)
+    return listed if isinstance(listed, dict) and more in (None, False) else None
+
+
+def _miss(schema: Any, steps: tuple[str, ...]) -> tuple[int, list[str]] | None:
+    """The first step that the schema lacks, with the names that it has there."""
+    for depth, step in enumerate(steps):
+        if (properties := _properties(schema)) is None:
+            return None
+        if step not in properties:
+            return depth, list(properties)
+        schema = properties[step]
+    return None
+
+
+def _finds_nothing(bound: BoundConstraint, schema: Any) -> bool:
+    constraint, properties = bound.constraint, _properties(schema)
+    if not isinstance(constraint, TextConstraint) or constraint.argument or properties is None:
+        return False
+    # With an optional string left out, another may be the call's only one.
+    texts = [name for name, field in properties.items() if _may_be_text(field)]
+    required = schema.get("required")
+    always = {name: "" for name in texts if isinstance(required, list) and name in required}
+    return not any(constraint.reads(always | {name: ""}) for name in texts)
+
+
+def _may_be_text(schema: Any) -> bool:
+    return not isinstance(schema, dict) or "string" in str(schema.get("type", "string"))
+
+
+def _uses(entry: Entry) -> Iterator[_Use]:
+    if entry.argument:
+        yield _Use((entry.argument,), (*entry.path, "argument"), is_needed=entry.fenced)
+    for name in entry.redact:
+        yield _Use((name,), (*entry.path, "redact"))
+    for bound in entry.constraints:
+        yield from _constraint_uses(bound, (*entry.path, "constraints", bound.kind))
+    paths = {condition.node: (*condition.path, "when") for condition in entry.conditions}
+    for root in expressions_in(entry):
+        yield from _expression_uses(root, paths.get(root, entry.path))
+
+
+def _constraint_uses(bound: BoundConstraint, path: Path) -> Iterator[_Use]:
+    named = getattr(bound.constraint, "argument", None) or ()
+    for at, name in enumerate([named] if isinstance(named, str) else named):
+        yield _Use((name,), (*path, "argument", at), is_needed=True)
+    if isinstance(bound.constraint, SchemaConstraint):
+        schema, within = bound.constraint.model_extra or {}, (named,) if named else ()
+        for name in schema.get("properties", ()):
+            yield _Use((*within, name), (*path, "properties", name))
+        for at, name in enumerate(schema.get("required", ())):
+            yield _Use((*within, name), (*path, "required", at), is_needed=True)
+
+
+def _expression_uses(root: nodes.Node, path: Path) -> Iterator[_Use]:
+    parts = list(nodes.descendants(root))
+    # Under `or` or `if`, a read may be meant only for the tools that have the argument.
+    is_plain = not any(isinstance(part, (nodes.Junction, nodes.Choice)) for part in parts)
+    for part in parts:
+        if steps := _steps(part):
+            yield _Use(steps, path, is_needed=is_plain and isinstance(part, nodes.Access))
+
+
+def _steps(node: nodes.Node) -> tuple[str, ...] | None:
+    """The names that lead from `args` to what a node reads, or tests for."""
+    match node:
+        case nodes.CallPart("args"):
+            return ()
+        case nodes.Defined(_, body):
+            return _steps(body)
+        case (
+            nodes.Access(target, nodes.Constant(str(name)))
+            | nodes.Method("get", (target, nodes.Constant(str(name)), *_))
+            | nodes.Operation("in" | "not in", nodes.Constant(str(name)), target)
+        ):
+            return None if (steps := _steps(target)) is None else (*steps, name)
+    return None

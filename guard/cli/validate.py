@@ -1,0 +1,60 @@
+"""`guard validate`: a policy's errors and likely mistakes."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from guard import PolicyError, Problem
+from guard.cli._common import echo_problems, open_gate, safe
+from guard.cli._tools import Tools, check_tools, read_tools
+from guard.constraints._text import listing
+from guard.policy.lint import lint
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("validate")
+@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, type=_FILE)
+@click.option(
+    "--tools",
+    "tool_lists",
+    type=_FILE,
+    multiple=True,
+    help="An MCP server's answer to tools/list, as JSON. The policy's names of tools and "
+    "arguments are checked against it. Give it once for each server.",
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def command(policies: tuple[Path, ...], tool_lists: tuple[Path, ...], strict: bool) -> None:
+    """Check a policy for errors and likely mistakes.
+
+    Each is printed as file:line:column. The exit status is 1 if there is an error.
+    """
+    tools: dict[str, Any] = {}
+    for path in tool_lists:
+        tools |= read_tools(path)
+    passed = [_validate(path, tools if tool_lists else None, strict) for path in policies]
+    if not all(passed):
+        raise SystemExit(1)
+
+
+def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
+    errors: list[Problem] = []
+    warnings: list[Problem] = []
+    unlisted: list[str] = []
+    try:
+        policy = open_gate(path)._policy
+    except PolicyError as error:
+        errors = error.problems
+    else:
+        if tools is not None:
+            errors, warnings, unlisted = check_tools(policy, tools)
+        warnings = sorted([*warnings, *lint(policy)])
+    echo_problems(errors, "error")
+    echo_problems(warnings, "warning")
+    if unlisted:
+        click.echo(safe(f"note: these tools have no entry, and get `default`: {listing(unlisted)}"))
+    counts = {"error": len(errors), "warning": len(warnings)}
+    said = [f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
+    click.echo(safe(f"{path}: {', '.join(said) or 'ok'}"))
+    return not errors and not (strict and warnings)

@@ -1,0 +1,297 @@
+"""Finds what a policy may say, but its author is unlikely to mean."""
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import islice, product
+
+from guard._errors import Problem, did_you_mean
+from guard._globs import is_glob, name_matcher
+from guard.conditions import nodes
+from guard.conditions.functions import FUNCTIONS
+from guard.policy.model import Agent, Condition, Entry, Policy
+from worldstate_providers.documents import Path
+
+_MOST_ALTERNATIVES = 256
+_CHOICES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
+_WILDCARD = re.compile(r"[*?\[\]{}]")
+_matcher = lru_cache(maxsize=4096)(name_matcher)
+
+# For each kind of constraint: the words in the name of a tool or argument that takes such text,
+# how a glob for such text starts, and the warning.
+_PARSED_TEXTS = {
+    "sql": (
+        {"sql", "postgres", "postgresql", "psql", "mysql", "sqlite"},
+        re.compile(r"(?i)\**(select|insert|update|delete|drop|alter|truncate|explain) "),
+        "SQL is guarded by a glob alone, which a second statement or a comment gets past",
+        "sql: {verbs: [SELECT], tables: [...]}",
+    ),
+    "shell": (
+        {"bash", "sh", "zsh", "shell", "terminal", "command", "cmd"},
+        re.compile(r"\**(cat|curl|docker|git|grep|kubectl|ls|make|npm|pip|python3?|rm|sudo) "),
+        "a shell command is guarded by a glob alone, which `;`, `|` or `$(...)` gets past",
+        "shell: {commands: [git status]}",
+    ),
+    "http": (
+        set(),
+        re.compile(r"(?i)([a-z]+ )?https?://[^/]*\*"),
+        "a host is guarded by a glob alone, whose `*` also matches another host's name",
+        'http: {hosts: ["*.example.com"]}',
+    ),
+}
+_FIXED = (
+    *(nodes.Constant, nodes.Variable, nodes.Defined, nodes.Access, nodes.Method, nodes.Not),
+    *(nodes.Junction, nodes.Choice, nodes.Operation, nodes.Minus, nodes.Pair, nodes.Display),
+    *(nodes.Loop, nodes.Comprehension, nodes.Quantifier),
+)
+"""The nodes whose value depends on their children alone."""
+_TAKES_VALUES = (nodes.Operation, nodes.Display, nodes.Claim, nodes.Function, nodes.Method)
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+def lint(policy: Policy) -> list[Problem]:
+    """Warnings, in the order of the file."""
+    neighbours = _Neighbours(policy)
+    found = [*_unused_names(policy), *_idle_agents(policy)]
+    undeclared = _Undeclared(policy)
+    for agent, entry in own_entries(policy):
+        others = [entry] if agent is None else neighbours.of(agent, entry)
+        found += _globs_for_parsed_text(policy, entry, others)
+        found += _idle_parts(policy, entry, others)
+        if agent is not None:
+            found += _overruled(policy, entry, neighbours.denials(agent))
+        for condition in entry.conditions:
+            found += _fixed_truth(policy, condition)
+            found += undeclared.in_(condition)
+        found += _self_defeating(policy, entry)
+    return sorted(set(found))
+
+
+def own_entries(policy: Policy) -> Iterator[tuple[Agent | None, Entry]]:
+    """The entries that the file holds, and not the starter. The `default` has no agent."""
+    if "agents" in policy.source.data:
+        yield from ((agent, entry) for agent in policy.agents for entry in agent.entries)
+    if policy.default and policy.source.data.get("default"):
+        yield None, policy.default
+
+
+def alternatives(glob: str) -> list[str]:
+    """`a` and `b*` for `{a,b*}`."""
+    pieces = _CHOICES.split(glob)
+    options = [piece.split(",") if at % 2 else [piece] for at, piece in enumerate(pieces)]
+    spelled = ["".join(each) for each in islice(product(*options), _MOST_ALTERNATIVES + 1)]
+    return spelled if len(spelled) <= _MOST_ALTERNATIVES else [glob]
+
+
+def matches(glob: str, name: str) -> bool:
+    return _matcher(glob)(name) if is_glob(glob) else glob == name
+
+
+def expressions_in(value: object) -> Iterator[nodes.Node]:
+    """The expressions in a part of a loaded policy, whichever of its fields hold them."""
+    if isinstance(value, nodes.Node):
+        yield value
+        return
+    parts: Iterable[object] = ()
+    if isinstance(value, Agent):
+        parts = value.entries
+    elif isinstance(value, Mapping):
+        parts = value.values()
+    elif isinstance(value, tuple):
+        parts = value
+    elif dataclasses.is_dataclass(value):
+        parts = (getattr(value, field.name) for field in dataclasses.fields(value))
+    for part in parts:
+        yield from expressions_in(part)
+
+
+def _may_overlap(first: str, second: str) -> bool:
+    """Whether a name might match both. Two true globs are compared by their fixed ends only."""
+    for one, other in product(alternatives(first), alternatives(second)):
+        if not is_glob(one) or not is_glob(other):
+            if matches(one, other) if is_glob(one) else matches(other, one):
+                return True
+            continue
+        (start, *_, end), (other_start, *_, other_end) = map(_WILDCARD.split, (one, other))
+        if (start.startswith(other_start) or other_start.startswith(start)) and (
+            end.endswith(other_end) or other_end.endswith(end)
+        ):
+            return True
+    return False
+
+
+class _Neighbours:
+    """Finds the entries that may apply to a call together with a given one."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._agents = policy.agents
+        self._globbed = [agent for agent in policy.agents if is_glob(agent.id)]
+        self._by_id: dict[str, list[Agent]] = defaultdict(list)
+        self._denials: dict[Agent, list[Entry]] = {}
+        for agent in policy.agents:
+            self._by_id[agent.id].append(agent)
+            self._denials[agent] = [entry for entry in agent.entries if _always_denies(entry)]
+
+    def of(self, agent: Agent, entry: Entry) -> list[Entry]:
+        found: list[Entry] = []
+        for peer in self._peers(agent):
+            for name in alternatives(entry.name or ""):
+                if is_glob(name):
+                    found += (each for each in peer.entries if _may_overlap(name, each.name or ""))
+                else:
+                    found += peer.entries_for(name)
+        return found
+
+    def denials(self, agent: Agent) -> list[Entry]:
+        """The entries that deny their tools outright to everyone whom `agent` stands for."""
+        covering = (peer for peer in self._peers(agent) if _covers(peer.id, agent.id))
+        return [entry for peer in covering for entry in self._denials[peer]]
+
+    def _peers(self, agent: Agent) -> list[Agent]:
+        others = self._agents if is_glob(agent.id) else [*self._by_id[agent.id], *self._globbed]
+        return [other for other in others if other is agent or _may_overlap(agent.id, other.id)]
+
+
+def _always_denies(entry: Entry) -> bool:
+    return entry.action == "deny" and not entry.fenced
+
+
+def _covers(glob: str, other: str) -> bool:
+    if glob in (other, "*", "**"):
+        return True
+    return all(not is_glob(name) and matches(glob, name) for name in alternatives(other))
+
+
+def _globs_for_parsed_text(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[Problem]:
+    if not entry.globs or not any(other.can_grant for other in others):
+        return
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", entry.argument or entry.name or "")
+    words = set(re.findall("[a-z]+", spaced.lower()))
+    parsed = {bound.kind for other in others for bound in other.constraints}
+    for kind, (names, start, message, example) in _PARSED_TEXTS.items():
+        for key in ("allow", "ask", "deny") if kind not in parsed else ():
+            globs = entry.globs[key].globs if key in entry.globs else ()
+            if any(glob != "**" and (words & names or start.match(glob)) for glob in globs):
+                hint = f"have it parsed, with `constraints: {{{example}}}`"
+                yield policy.source.problem((*entry.path, key), message, hint, key=True)
+                break
+
+
+def _idle_parts(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[Problem]:
+    problem = policy.source.problem
+    subject = "the default" if entry.name is None else repr(entry.name)
+    has_checks = bool(entry.conditions or entry.constraints)
+    if _always_denies(entry):
+        if has_checks or entry.globs:
+            message = f"`action: deny` denies every call of {subject}, whatever its other keys say"
+            hint = "to deny only some calls, write `action: allow` with `forbid_if` or `deny`"
+            yield problem((*entry.path, "action"), message, hint)
+    elif entry.action == "allow" and "allow" in entry.globs:
+        message = "`action: allow` also allows the calls that the `allow` globs don't match"
+        yield problem((*entry.path, "action"), message, "remove `action` to allow only those")
+    elif not any(other.can_grant for other in [*others, *filter(None, [policy.default])]):
+        consequence = "its conditions never let a call through" if has_checks else "it is denied"
+        hint = "add `action: allow`, or an `allow` glob"
+        yield problem((*entry.path, "name"), f"nothing grants {subject}, so {consequence}", hint)
+
+
+def _overruled(policy: Policy, entry: Entry, denials: list[Entry]) -> Iterator[Problem]:
+    for denial in denials if entry.can_grant else ():
+        if _covers(denial.name or "", entry.name or ""):
+            message = f"{entry.name!r} is granted here, but always denied at {denial.at}"
+            hint = "order doesn't matter and deny wins; tools with no entry already get `default`"
+            yield policy.source.problem((*entry.path, "name"), message, hint)
+            return
+
+
+def _idle_agents(policy: Policy) -> Iterator[Problem]:
+    if not policy.agents:
+        message = "`agents` is empty, so every call is denied"
+        yield policy.source.problem(("agents",), message, key=True)
+
+
+def _is_fixed(root: nodes.Node) -> bool:
+    return all(
+        isinstance(node, _FIXED) or (isinstance(node, nodes.Function) and node.name in FUNCTIONS)
+        for node in nodes.descendants(root)
+    )
+
+
+def _fixed_truth(policy: Policy, condition: Condition) -> Iterator[Problem]:
+    path = (*condition.path, "when")
+    if _is_fixed(condition.node):
+        message = f"`{condition.node}` is constant: it reads nothing of the call and no claim"
+        yield policy.source.problem(path, message, "an argument is written `args.NAME`, unquoted")
+        return
+    for node in nodes.descendants(condition.node):
+        if isinstance(node, nodes.Junction):
+            for fixed in filter(_is_fixed, node.operands):
+                word = "and" if node.needs_all else "or"
+                message = f"`{fixed}` is constant, and stands alone beside `{word}`"
+                hint = 'to test for one of several values, write `x in ["a", "b"]`'
+                yield policy.source.problem(path, message, hint)
+        elif _compares_with_itself(node):
+            yield policy.source.problem(path, f"`{node}` compares a value with itself")
+
+
+def _compares_with_itself(node: nodes.Node) -> bool:
+    return (
+        isinstance(node, nodes.Operation)
+        and node.operator in _COMPARISONS
+        and str(node.left) == str(node.right)
+    )
+
+
+def _self_defeating(policy: Policy, entry: Entry) -> Iterator[Problem]:
+    required = {str(each.node) for each in entry.conditions if each.kind == "precondition"}
+    for condition in entry.conditions:
+        if condition.kind == "forbid_if" and str(condition.node) in required:
+            message = f"`{condition.node}` is both required and forbidden, so no call can pass"
+            yield policy.source.problem((*condition.path, "when"), message)
+
+
+class _Undeclared:
+    """Without a `claims` key, any slip in a precondition is read as the name of a claim."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, vocabulary = policy, policy.vocabulary
+        self._known = {*vocabulary.declarations, *vocabulary.routed}
+        self._known |= {predicate for predicate, _ in policy.standing.by_atom}
+        self._known |= {rule.conclusion.predicate for rule in policy.rules.rules}
+        self._names = {*self._known, *policy.source.data.get("define", ())}
+
+    def in_(self, condition: Condition) -> Iterator[Problem]:
+        for node in nodes.descendants(condition.node):
+            for operand in node.children() if isinstance(node, _TAKES_VALUES) else ():
+                if (
+                    isinstance(operand, nodes.Claim)
+                    and not operand.arguments
+                    and operand.predicate not in self._known
+                ):
+                    yield self._bare_name(operand.predicate, (*condition.path, "when"))
+
+    def _bare_name(self, predicate: str, path: Path) -> Problem:
+        name = self._policy.vocabulary.spellings.get(predicate, predicate)
+        hint = did_you_mean(name, self._names) or (
+            f'write args.{name} for an argument or "{name}" for text, or declare it under `claims`'
+        )
+        return self._policy.source.problem(path, f"{name!r} is read as an undeclared claim", hint)
+
+
+def _unused_names(policy: Policy) -> Iterator[Problem]:
+    used = [node for root in expressions_in(policy) for node in nodes.descendants(root)]
+    defines = {node.name for node in used if isinstance(node, nodes.Defined)}
+    predicates = {node.predicate for node in used if isinstance(node, nodes.Claim)}
+    for rule in policy.rules.rules:
+        predicates |= {pattern.predicate for pattern in (*rule.premises, rule.conclusion)}
+    source = policy.source
+    for name in source.data.get("define", ()):
+        if name not in defines:
+            yield source.problem(("define", name), f"{name!r} is defined but not used", key=True)
+    for name in source.data.get("claims", ()):
+        if policy.vocabulary.predicate(name) not in predicates:
+            message = f"the claim {name!r} is declared, but no condition or rule reads it"
+            hint = "a claim has no effect until `preconditions`, `forbid_if` or `ask_if` names it"
+            yield source.problem(("claims", name), message, hint, key=True)

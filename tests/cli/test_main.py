@@ -1,0 +1,121 @@
+import signal
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+GUARD = [sys.executable, "-m", "guard"]
+
+
+def test_version(guard):
+    assert guard("--version").stdout == f"sealguard {version('sealguard')}\n"
+
+
+def test_help_lists_the_commands_and_no_helper(guard):
+    listed = guard("--help").stdout.partition("Commands:")[2].strip().partition("\n\n")[0]
+    names = {line.split()[0] for line in listed.splitlines()}
+    assert names >= {"check", "compile", "demo", "explain", "init", "schema", "validate"}
+    assert not any(name.startswith("_") for name in names)
+
+
+def test_a_misspelt_command_gets_a_near_match(guard):
+    result = guard("valdate")
+    assert result.exit_code == 2
+    assert "did you mean 'validate'?" in result.stderr
+    assert guard("_common").exit_code == 2
+
+
+def test_a_command_imports_no_other():
+    script = "import sys, guard.cli; guard.cli.main(['schema'], standalone_mode=False); "
+    script += "sys.exit('guard.cli.validate' in sys.modules or 'sqlglot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("command", ["check", "explain", "compile"])
+def test_a_bad_policy_is_a_located_message_and_no_answer(guard, write, command):
+    result = guard(command, "-p", write("p.yaml", "agnets: []"), "-", input={"tool": "x"})
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.startswith("p.yaml:1:1: error: unknown key 'agnets'")
+
+
+def test_a_missing_policy_never_falls_back_to_the_starter(guard):
+    for name in ("gone.yaml", ""):
+        result = guard("check", "--policy", name, input={"tool": "x"})
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert "can't read the file" in result.stderr
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    with subprocess.Popen([*GUARD, "check"], stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
+        process.stdout.close()
+        assert process.communicate(b'{"tool": "x"}\n' * 3)[1] == b""
+    assert process.returncode != 0
+
+
+def test_ctrl_c_ends_it_quietly():
+    def as_in_a_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        [*GUARD, "check"], stdin=PIPE, stdout=PIPE, stderr=PIPE, preexec_fn=as_in_a_terminal
+    ) as process:
+        process.stdin.write(b'{"tool": "x"}\n')
+        process.stdin.flush()
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+        assert process.stderr.read() == b""
+
+
+def test_demo_shows_each_decision_and_a_proof_on_one_screen(guard, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = guard("demo").stdout.splitlines()
+    decisions = [line.split()[0] for line in lines if "refund(" in line or "run_sql(" in line]
+    assert decisions == ["allow", "deny", "allow", "step_up", "step_up", "deny"]
+    assert any(line.endswith("│ args.amount = 120") for line in lines)
+    assert len(lines) <= 50
+    assert max(map(len, lines)) <= 80
+
+
+def test_colour_is_for_terminals_that_want_it(guard, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b" not in guard("demo").stdout
+    assert "\x1b" in guard("demo", color=True).stdout
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b" not in guard("demo", color=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ([], "policy.yaml"),
+        (["a/b.yml"], "a/b.yml"),
+        (["."], "policy.yaml"),
+        (["d"], "d/policy.yaml"),
+    ],
+)
+def test_init_writes_a_policy_with_no_warnings(guard, given, written):
+    assert guard("init", *given).exit_code == 0
+    assert guard("validate", "--strict", written).stdout == f"{written}: ok\n"
+    assert guard("init", "-").stdout == Path(written).read_text("utf-8")
+
+
+def test_init_overwrites_only_when_forced(guard, write):
+    write("policy.yaml", "mine")
+    result = guard("init")
+    assert (result.exit_code, Path("policy.yaml").read_text()) == (2, "mine")
+    assert "--force" in result.stderr
+    assert guard("init", "--force").exit_code == 0
+    assert "agents:" in Path("policy.yaml").read_text()
+
+
+@pytest.mark.parametrize("path", ["file/policy.yaml", "policy.json"])
+def test_init_says_why_it_cannot_write(guard, write, path):
+    write("file", "")
+    result = guard("init", path)
+    assert result.exit_code == 2
+    assert result.stderr.startswith("Error: ")
+    assert "--force" not in result.stderr
