@@ -53,8 +53,9 @@ class _Goal:
 
 
 class Walk:
-    def __init__(self, world: World, spend: Callable[[int], None]) -> None:
-        self._world, self._spend = world, spend
+    def __init__(self, world: World, spend: Callable[[int], None], *, doubts: bool = True) -> None:
+        """With `doubts`, a claim that is in doubt is followed as though it held."""
+        self._world, self._spend, self._follows_doubts = world, spend, doubts
         self._vocabulary = world.vocabulary
         self._goals: dict[tuple[str, bool, Keys, bool], _Goal] = {}
         self._queue: deque[_Attempt] = deque()
@@ -67,15 +68,25 @@ class Walk:
             self._goal(root.atom[0], positive, root.arguments)
         self._run()
         order = {rule: number for number, rule in enumerate(self._world.rules.rules)}
-        found: list[Instance] = []
-        seen, queue = {root.atom}, deque([root.atom])
+        found: dict[Instance, None] = {}
+        queue: deque[tuple[Atom, bool | None]] = deque([(root.atom, None)])
+        seen = set(queue)
         while queue:
-            instances = self._instances.get(queue.popleft(), ())
+            atom, link_sign = queue.popleft()
+            instances = self._instances.get(atom, ())
             for instance in sorted(instances, key=lambda each: (order[each.rule], each.premises)):
-                found.append(instance)
-                queue += (fresh := [a for a in dict.fromkeys(instance.premises) if a not in seen])
-                seen.update(fresh)
-        return Reach(found, self._routed, self._unaskable)
+                rule = instance.rule
+                # Whether the walk also met a link as a chain depends on the path that it took.
+                if rule.is_transitive and rule.conclusion.positive is link_sign:
+                    continue
+                found[instance] = None
+                for at, premise in enumerate(instance.premises):
+                    is_link = rule.is_transitive and at == 0
+                    visit = premise, rule.conclusion.positive if is_link else None
+                    if visit not in seen:
+                        seen.add(visit)
+                        queue.append(visit)
+        return Reach(list(found), self._routed, self._unaskable)
 
     def everything(self, predicate: str, positive: bool, arity: int) -> dict[Atom, Ground]:
         """Every atom of a predicate that might hold with this sign."""
@@ -118,13 +129,14 @@ class Walk:
             else:
                 atom = self._vocabulary.atom(predicate, arguments)
                 self._routed.setdefault(atom, Ground(atom, arguments))
-                if self._world.support(atom).doubts:
+                if self._follows_doubts and self._world.support(atom).doubts:
                     yield arguments
         for layer in self._world.layers:
             for atom in layer.matching(predicate, keys):
                 support = self._world.support(atom)
                 self._spend(len(layer.by_atom[atom]))
-                if support.doubts or ("positive" if positive else "negative") in support.signs:
+                is_doubted = self._follows_doubts and support.doubts
+                if is_doubted or ("positive" if positive else "negative") in support.signs:
                     claims = layer.by_atom[atom]
                     yield from (each.arguments for each in claims if each.status == "verified")
 

@@ -48,7 +48,7 @@ class _Memo:
         # Comments are most of the text. Line numbers are kept, for clingo's messages.
         self._programs = {name: re.sub(r"%.*", "", text) for name, text in programs.items()}
         self._models: OrderedDict[tuple[Fact, ...], Model] = OrderedDict()
-        self._room = capacity
+        self._room = self._capacity = capacity
         self._lock = threading.Lock()
         self.misses = 0
 
@@ -58,7 +58,7 @@ class _Memo:
         model = _run(self._programs, facts)
         with self._lock:
             self.misses += 1
-            if facts not in self._models:
+            if facts not in self._models and len(facts) + _SMALLEST_CHARGE <= self._capacity:
                 self._models[facts] = model
                 self._room -= len(facts) + _SMALLEST_CHARGE
             while self._room < 0:

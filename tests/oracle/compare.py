@@ -1,0 +1,52 @@
+"""Holds one of the gate's answers against the reference's."""
+
+from tests.oracle import reference
+from tests.oracle.generate import ARITIES
+
+
+def outcome(decision):
+    findings = {(finding.code, finding.subject) for finding in decision.findings}
+    return reference.Outcome(decision.decision, decision.reason, findings)
+
+
+def assert_agrees(policy, request, decision):
+    """Returns whether the two were compared in full."""
+    found, expected = outcome(decision), reference.decide(policy, request, ARITIES)
+    if found != expected and (shortcuts := disputed_shortcuts(policy, request)):
+        # The gate follows a transitive rule link by link, and so never reads most shortcuts.
+        missed = conflicts(expected) - conflicts(found)
+        assert conflicts(found) <= conflicts(expected)
+        assert missed <= shortcuts
+        if not conflicts(expected):
+            assert found == expected
+        return False
+    assert found == expected
+    return True
+
+
+def conflicts(outcome):
+    return {subject for code, subject in outcome.findings if code == "conflict"}
+
+
+def disputed_shortcuts(policy, request):
+    """The conflicts at or under an atom that only a transitive rule gives one of its signs."""
+    knowledge = reference.knowledge_of(policy, request, ARITIES)
+    links = {head for rule, head, _ in knowledge.fired if not is_transitive(rule)}
+    shortcuts = knowledge.holds - knowledge.asserted - links
+    return {
+        reference.literal(conflict)
+        for atom, _ in shortcuts
+        if atom in knowledge.conflicts
+        for conflict in knowledge.conflicts_under(atom)
+    }
+
+
+def is_transitive(rule):
+    literals = [rule.head, *rule.body]
+    if len(literals) != 3 or len({(name, sign) for name, _, sign in literals}) != 1:
+        return False
+    head, *body = ([getattr(term, "id", None) for term in terms] for _, terms, _ in literals)
+    return len(rule.variables) == 3 and any(
+        len(head) == 2 and [first[0], second[1]] == head and first[1] == second[0]
+        for first, second in (body, body[::-1])
+    )

@@ -1,0 +1,151 @@
+"""The decision, written plainly and with no regard for speed. It shares no code with the gate.
+
+It knows the part of the policy language that `generate.py` writes.
+"""
+
+import json
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from tests.oracle.reference_claims import Knowledge
+from tests.oracle.reference_conditions import Judge, Unknown, parse, spell
+
+PRECEDENCE = {
+    "conflict": "deny",
+    "unknown_agent": "deny",
+    "forbidden": "deny",
+    "unknown_tool": "deny",
+    "out_of_scope": "deny",
+    "constraint_violated": "deny",
+    "precondition_contradicted": "deny",
+    "invalid_input": "step_up",
+    "precondition_not_verified": "step_up",
+    "approval_required": "step_up",
+}
+OBJECTIONS = {
+    "preconditions": (False, "precondition_contradicted"),
+    "forbid_if": (True, "forbidden"),
+    "ask_if": (True, "approval_required"),
+}
+
+
+class Outcome(NamedTuple):
+    decision: str
+    reason: str
+    findings: set
+    """Pairs of a code and a subject."""
+
+
+def decide(policy, request, arities):
+    agent, arguments = request["agent_id"], request["arguments"]
+    tool = canonical_tool(policy, request["tool"])
+    agents = [each for each in policy["agents"] if fnmatchcase(agent, each["id"])]
+    entries = [
+        entry
+        for each in agents
+        for entry in each["tools"]
+        if fnmatchcase(tool, canonical_tool(policy, entry["name"]))
+    ]
+    if agents and not any(verdict(entry, arguments) for entry in entries):
+        entries.append(default_entry(policy))
+
+    findings = set()
+    verdicts = {verdict(entry, arguments) for entry in entries} - {None}
+    if not agents:
+        findings.add(("unknown_agent", agent))
+    elif not verdicts:
+        findings.add(("unknown_tool", tool))
+    codes = {"deny": "forbidden", "ask": "approval_required", "outside": "out_of_scope"}
+    findings |= {(codes[each], tool) for each in verdicts - {"allow"}}
+
+    call = {"args": arguments, "agent": agent, "tool": tool, "user": request.get("user")}
+    judge = Judge(policy, call, knowledge_of(policy, request, arities))
+    for entry in entries:
+        findings.update(condition_findings(entry, judge))
+        required = entry.get("constraints", {}).get("schema", {}).get("required", [])
+        if any(name not in arguments for name in required):
+            findings.add(("constraint_violated", "schema.required"))
+
+    own = Knowledge(policy, request["claims"], request["now"], arities)
+    findings |= {("conflict", literal(atom)) for atom in {*judge.conflicts_read, *own.conflicts}}
+
+    for code, decision in PRECEDENCE.items():
+        if any(code == found for found, _ in findings):
+            return Outcome(decision, code, findings)
+    return Outcome("allow", "allowed", findings)
+
+
+def knowledge_of(policy, request, arities):
+    claims = [*policy.get("world_state", {}).get("claims", []), *request["claims"]]
+    return Knowledge(policy, claims, request["now"], arities)
+
+
+def canonical_tool(policy, name):
+    return policy.get("tool_aliases", {}).get(name, name)
+
+
+def default_entry(policy):
+    default = policy.get("default", "deny")
+    return {"deny": {}, "ask": {"action": "ask"}}[default] if isinstance(default, str) else default
+
+
+def condition_findings(entry, judge):
+    for kind, (objectionable, code) in OBJECTIONS.items():
+        for condition in entry.get(kind, []):
+            written = {"when": condition} if isinstance(condition, str) else condition
+            tree = parse(written["when"])
+            subject = written.get("id") or spell(tree, judge.knowledge.names.predicate)
+            truth = judge.truth(tree, {}, absence_counts=kind != "preconditions")
+            if isinstance(truth, Unknown):
+                yield from ((each, subject) for each in truth.codes)
+            elif truth == objectionable:
+                yield code, subject
+
+
+def literal(atom):
+    predicate, *arguments = atom
+    return f"{predicate}({', '.join(map(json.dumps, arguments))})" if arguments else predicate
+
+
+def verdict(entry, arguments):
+    """allow, ask or deny; `outside` if its granting globs leave the call out; else None."""
+    strings = strings_in(arguments.get(entry["argument"]) if "argument" in entry else arguments)
+    allow, ask, deny = (entry.get(word, []) for word in ("allow", "ask", "deny"))
+    if loosely(deny, strings):
+        return "deny"
+    would_allow = strictly(allow, strings) or entry.get("action") == "allow"
+    if strictly(ask, strings) or (would_allow and loosely(ask, strings)):
+        return "ask"
+    if would_allow:
+        return "allow"
+    return entry.get("action", "outside" if allow or ask else None)
+
+
+def strings_in(value):
+    if isinstance(value, (dict, list)):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in strings_in(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def readings(strings):
+    return [reading for text in strings for reading in (text, posixpath.normpath(text))]
+
+
+def strictly(globs, strings):
+    stars = {"**": ".*", "*": "[^/]*"}
+    patterns = [
+        "".join(stars.get(part, re.escape(part)) for part in re.split(r"(\*+)", glob))
+        for glob in globs
+    ]
+    if "**" in globs or not strings:
+        return "**" in globs
+    return all(any(re.fullmatch(each, text) for each in patterns) for text in readings(strings))
+
+
+def loosely(globs, strings):
+    return bool({"*", "**"} & set(globs)) or any(
+        fnmatchcase(text.lower(), glob.lower()) for glob in globs for text in readings(strings)
+    )

@@ -1,0 +1,128 @@
+"""What claims and rules establish, by trying every rule on every value until nothing is new.
+
+An atom is `(predicate, *arguments)` in folded text. A fact is `(atom, is_positive)`.
+"""
+
+import ast
+import json
+from collections import defaultdict
+from datetime import datetime, timedelta
+from itertools import product
+
+
+class Names:
+    def __init__(self, policy):
+        self.aliases = policy.get("aliases", {})
+        self.declared = policy.get("claims", {})
+
+    def predicate(self, name):
+        return self.aliases.get(name.lower(), name.lower())
+
+    def atom(self, name, arguments):
+        predicate = self.predicate(name)
+        texts = [each if isinstance(each, str) else json.dumps(each) for each in arguments]
+        keeps_case = self.declared.get(predicate, {}).get("case_sensitive")
+        return (predicate, *(texts if keeps_case else map(str.casefold, texts)))
+
+
+class Knowledge:
+    def __init__(self, policy, claims, now, arities):
+        self.names, self.now = Names(policy), datetime.fromisoformat(now)
+        self.rules = [Rule(rule, self.names) for rule in policy.get("rules", [])]
+        self.asserted, self.values, self.misshapen = set(), defaultdict(list), set()
+        doubted = set()
+        for claim in claims:
+            if claim["status"] != "verified":
+                continue
+            atom = self.names.atom(claim["predicate"], claim.get("arguments", []))
+            is_positive, value = claim.get("polarity", "+") == "+", claim.get("value")
+            if len(atom) - 1 != arities[atom[0]]:
+                self.misshapen.add(atom[0])
+            if not self._counts(claim, self.names.declared.get(atom[0], {})):
+                doubted.add(atom)
+                continue
+            if is_positive and value is not None:
+                self.values[atom].append(value)
+            if is_positive and value is False:
+                doubted.add(atom)
+            else:
+                self.asserted.add((atom, is_positive))
+        doubted -= {atom for atom, _ in self.asserted}
+        self.holds, self.fired = self._closure(self.asserted)
+        self.may_hold, _ = self._closure(self.asserted | set(product(doubted, (True, False))))
+        self.conflicts = {atom for atom, sign in self.holds if (atom, not sign) in self.holds}
+        self.conflicts |= {
+            atom for atom, values in self.values.items() if len(set(map(json.dumps, values))) > 1
+        }
+
+    def _counts(self, claim, declared):
+        if "expires_at" in claim and datetime.fromisoformat(claim["expires_at"]) <= self.now:
+            return False
+        if "sources" in declared and claim.get("source") not in declared["sources"]:
+            return False
+        if "max_age" in declared:
+            oldest = self.now - timedelta(minutes=int(declared["max_age"].removesuffix("m")))
+            return "observed_at" in claim and datetime.fromisoformat(claim["observed_at"]) >= oldest
+        return True
+
+    def _closure(self, given):
+        values = {value for atom, _ in given for value in atom[1:]}
+        values |= {value for rule in self.rules for value in rule.constants}
+        instances = [(rule, *each) for rule in self.rules for each in rule.instances(values)]
+        facts = set(given)
+        while True:
+            fired = [each for each in instances if facts.issuperset(each[2])]
+            if facts.issuperset(conclusion for _, conclusion, _ in fired):
+                return facts, fired
+            facts.update(conclusion for _, conclusion, _ in fired)
+
+    def conflicts_under(self, atom):
+        """The conflicts over an atom, and over all that it or its denial was derived from."""
+        found = {atom}
+        while True:
+            under = {a for _, (head, _), body in self.fired if head in found for a, _ in body}
+            if under <= found:
+                return found & self.conflicts
+            found |= under
+
+    def is_absent(self, atom):
+        """Nobody asserts it, and no doubtful claim could give it."""
+        sources = {atom[0]}
+        for _ in self.rules:
+            sources |= {
+                name for rule in self.rules if rule.head[0] in sources for name, *_ in rule.body
+            }
+        return (atom, True) not in self.may_hold and not sources & self.misshapen
+
+
+class Rule:
+    """Its literals are `(predicate, terms, is_positive)`; a term is a variable or a constant."""
+
+    def __init__(self, rule, names):
+        self.name, self.names = rule["rule_id"], names
+        self.variables, self.constants = set(), set()
+        self.head = self._literal(rule["conclusion"])
+        self.body = [self._literal(premise) for premise in rule["premises"]]
+
+    def _literal(self, text):
+        tree = ast.parse(text.removeprefix("not "), mode="eval").body
+        name, terms = (tree.func.id, tree.args) if isinstance(tree, ast.Call) else (tree.id, [])
+        for term in terms:
+            if isinstance(term, ast.Constant):
+                self.constants.add(str(term.value).casefold())
+                continue
+            if term.id == "_":
+                term.id = f"_{len(self.variables)}"
+            self.variables.add(term.id)
+        return self.names.predicate(name), terms, not text.startswith("not ")
+
+    def instances(self, values):
+        """Each `(conclusion, premises)` that filling in the variables can give."""
+        for chosen in product(sorted(values), repeat=len(self.variables)):
+            bound = dict(zip(sorted(self.variables), chosen, strict=True))
+            yield self._fact(self.head, bound), [self._fact(each, bound) for each in self.body]
+
+    def _fact(self, literal, bound):
+        name, terms, is_positive = literal
+        arguments = [bound[term.id] if isinstance(term, ast.Name) else term.value for term in terms]
+        return self.names.atom(name, arguments), is_positive

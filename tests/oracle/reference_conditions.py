@@ -1,0 +1,229 @@
+"""A condition's truth in Kleene's logic, and its canonical spelling."""
+
+import ast
+import json
+import operator
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
+INVALID, UNVERIFIED = "invalid_input", "precondition_not_verified"
+CONSTANTS = {"true": True, "false": False, "null": None}
+FUNCTIONS = ("all", "any", "len")
+SYMBOLS = {
+    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    **{ast.In: "in", ast.Add: "+", ast.Mult: "*"},
+}
+OPERATORS = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"+": operator.add, "*": operator.mul},
+}
+
+
+class Unknown(NamedTuple):
+    """The codes of the findings that it gives. One that comes of a conflict has none."""
+
+    codes: frozenset
+
+
+def unknown(*codes):
+    return Unknown(frozenset(codes))
+
+
+def unknown_among(values):
+    found = [value for value in values if isinstance(value, Unknown)]
+    return unknown(*(code for each in found for code in each.codes)) if found else None
+
+
+def kleene(needs_all, truths):
+    if any(truth is (not needs_all) for truth in truths):
+        return not needs_all
+    return unknown_among(truths) or needs_all
+
+
+def parse(text):
+    return ast.parse(f"({text})", mode="eval").body
+
+
+class Judge:
+    def __init__(self, policy, call, knowledge):
+        self.defined = {name: parse(text) for name, text in policy.get("define", {}).items()}
+        self.call, self.knowledge = call, knowledge
+        self.conflicts_read = []
+
+    def truth(self, tree, bound, absence_counts):
+        """No operand is skipped, so a conflict is read wherever it stands."""
+
+        def of(part):
+            return self.truth(part, bound, absence_counts)
+
+        match tree:
+            case ast.Name(id=name) if name in self.defined:
+                return self.truth(self.defined[name], {}, absence_counts)
+            case ast.BoolOp(op=word, values=parts):
+                return kleene(isinstance(word, ast.And), [of(part) for part in parts])
+            case ast.UnaryOp(op=ast.Not(), operand=part):
+                truth = self.truth(part, bound, absence_counts=False)
+                return truth if isinstance(truth, Unknown) else not truth
+            case ast.IfExp():
+                test, then, otherwise = of(tree.test), of(tree.body), of(tree.orelse)
+                return test if isinstance(test, Unknown) else then if test else otherwise
+            case ast.Call(func=ast.Name(id="all" | "any" as word), args=[loop]):
+                return self._quantifier(word == "all", loop, bound, absence_counts)
+        already = len(self.conflicts_read)
+        if self._is_claim(tree, bound):
+            truth = self._claim(self._atom(tree, bound), absence_counts)
+        else:
+            truth = as_truth(self.value(tree, bound))
+        return unknown() if self.conflicts_read[already:] else truth
+
+    def _quantifier(self, needs_all, loop, bound, absence_counts):
+        (each,) = loop.generators
+        already = len(self.conflicts_read)
+        items = self.value(each.iter, bound)
+        if not isinstance(items, (list, Unknown)):
+            items = unknown(INVALID)
+        rows = [items] if isinstance(items, Unknown) else []
+        for item in [] if rows else items:
+            row = {**bound, each.target.id: item}
+            passes = kleene(True, [self.truth(test, row, absence_counts) for test in each.ifs])
+            rows += [] if passes is False else [row if passes is True else passes]
+        rows_are_disputed = bool(self.conflicts_read[already:])
+        truths = [
+            row if isinstance(row, Unknown) else self.truth(loop.elt, row, absence_counts)
+            for row in rows
+        ]
+        # Over comparisons alone, a quantifier is one measurement, which any conflict spoils.
+        is_measurement = not self._has_yes_no_claim(loop.elt, {**bound, each.target.id: None})
+        if rows_are_disputed or (is_measurement and self.conflicts_read[already:]):
+            return unknown()
+        return kleene(needs_all, truths)
+
+    def _has_yes_no_claim(self, tree, bound):
+        if isinstance(tree, (ast.BoolOp, ast.UnaryOp)):
+            parts = tree.values if isinstance(tree, ast.BoolOp) else [tree.operand]
+            return any(self._has_yes_no_claim(part, bound) for part in parts)
+        return self._is_claim(tree, bound)
+
+    def _is_claim(self, tree, bound):
+        name = tree.func if isinstance(tree, ast.Call) else tree
+        taken = (*CONSTANTS, *FUNCTIONS, *self.call, *self.defined, *bound)
+        return isinstance(name, ast.Name) and name.id not in taken
+
+    def _atom(self, tree, bound):
+        name, parts = (tree.func.id, tree.args) if isinstance(tree, ast.Call) else (tree.id, [])
+        arguments = [self.value(part, bound) for part in parts]
+        if found := unknown_among(arguments):
+            return found
+        if any(each is None or isinstance(each, (list, dict)) for each in arguments):
+            return unknown(INVALID)
+        atom = self.knowledge.names.atom(name, arguments)
+        self.conflicts_read += self.knowledge.conflicts_under(atom)
+        return atom
+
+    def _claim(self, atom, absence_counts):
+        if isinstance(atom, Unknown):
+            return atom
+        for sign in (True, False):
+            if (atom, sign) in self.knowledge.holds:
+                return sign
+        return False if absence_counts and self.knowledge.is_absent(atom) else unknown(UNVERIFIED)
+
+    def value(self, tree, bound):
+        if self._is_claim(tree, bound):
+            atom = self._atom(tree, bound)
+            values = self.knowledge.values.get(atom)
+            return values[0] if values else self._claim(atom, absence_counts=False)
+        match tree:
+            case ast.Constant():
+                return tree.value
+            case ast.Name(id=name) if name in self.defined:
+                return self.value(self.defined[name], {})
+            case ast.Name(id="user") if self.call["user"] is None:
+                return unknown(INVALID)
+            case ast.Name(id=name):
+                return {**CONSTANTS, **self.call, **bound}[name]
+            case ast.List(elts=parts):
+                items = [self.value(part, bound) for part in parts]
+                return unknown_among(items) or items
+            case ast.Attribute(value=part, attr=key):
+                target = self.value(part, bound)
+                if isinstance(target, dict) and key in target:
+                    return target[key]
+                return unknown_among([target]) or unknown(INVALID)
+            case ast.Call(func=ast.Name(id="len"), args=[part]):
+                target = self.value(part, bound)
+                if isinstance(target, (str, list, dict)):
+                    return len(target)
+                return unknown_among([target]) or unknown(INVALID)
+            case (
+                ast.Compare(left=left, ops=[sign], comparators=[right])
+                | ast.BinOp(left=left, op=sign, right=right)
+            ):
+                pair = self.value(left, bound), self.value(right, bound)
+                return unknown_among(pair) or operate(SYMBOLS[type(sign)], *pair)
+        raise NotImplementedError(ast.dump(tree))
+
+
+def as_truth(value):
+    if isinstance(value, Unknown):
+        return value
+    return bool(value) if isinstance(value, bool | list | dict | None) else unknown(INVALID)
+
+
+def as_number(value):
+    is_numeral = isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value)
+    return Fraction(str(value)) if is_numeral or type(value) in (int, float, Fraction) else None
+
+
+def operate(symbol, left, right):
+    if symbol == "in":
+        matches = [operate("==", left, member) for member in right]
+        known = [each for each in matches if not isinstance(each, Unknown)]
+        return any(known) if known or not matches else unknown(INVALID)
+    is_equality = symbol in ("==", "!=")
+    are_alike = type(left) is type(right) and isinstance(left, (str, bool))
+    if is_equality and (are_alike or left is None or right is None):
+        return (left == right) == (symbol == "==")
+    if are_alike and symbol[0] in "<>" and isinstance(left, str) and left.isalpha():
+        return OPERATORS[symbol](left, right) if right.isalpha() else unknown(INVALID)
+    left, right = as_number(left), as_number(right)
+    if left is None or right is None:
+        return unknown(INVALID)
+    return (left == right) == (symbol == "==") if is_equality else OPERATORS[symbol](left, right)
+
+
+def spell(tree, predicate, within=0):
+    """`within` is how tightly the spelling must hold together to go without brackets."""
+
+    def of(part, binding=0):
+        return spell(part, predicate, binding)
+
+    binding = 9
+    match tree:
+        case ast.IfExp():
+            binding, text = 0, f"{of(tree.body, 1)} if {of(tree.test, 1)} else {of(tree.orelse)}"
+        case ast.BoolOp(op=word, values=parts):
+            binding, word = (2, " and ") if isinstance(word, ast.And) else (1, " or ")
+            text = word.join(of(part, binding) for part in parts)
+        case ast.UnaryOp(op=ast.Not()):
+            binding, text = 3, f"not {of(tree.operand, 3)}"
+        case ast.Compare(left=left, ops=[sign], comparators=[right]):
+            binding, text = 4, f"{of(left, 5)} {SYMBOLS[type(sign)]} {of(right, 5)}"
+        case ast.BinOp(left=left, op=sign, right=right):
+            binding = 5 if isinstance(sign, ast.Add) else 6
+            text = f"{of(left, binding)} {SYMBOLS[type(sign)]} {of(right, binding + 1)}"
+        case ast.GeneratorExp(elt=element, generators=[loop]):
+            filters = "".join(f" if {of(test, 1)}" for test in loop.ifs)
+            text = f"{of(element)} for {loop.target.id} in {of(loop.iter, 1)}{filters}"
+        case ast.Call():
+            text = f"{of(tree.func)}({', '.join(map(of, tree.args))})"
+        case ast.List():
+            text = f"[{', '.join(map(of, tree.elts))}]"
+        case ast.Attribute():
+            text = f"{of(tree.value, 9)}.{tree.attr}"
+        case ast.Name():
+            text = predicate(tree.id)
+        case ast.Constant():
+            text = json.dumps(tree.value)
+    return text if binding >= within else f"({text})"
