@@ -36,7 +36,11 @@ class Decision:
         self._seconds = seconds
         self.case_id = case_id
         self.decision_id = os.urandom(16).hex()
-        self.world_version = world_version or evaluation.case.policy.world_version
+        self.world_version = world_version
+        self.approval_id: str | None = None
+        """What to give `approve`, if an approval would let the call run and one can be given."""
+        self.audit: dict[str, Any] | None = None
+        """The `seq` and `hash` of this decision's record, if the store keeps an audit log."""
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a Decision is neither true nor false; test `decision.execution_allowed`")
@@ -105,7 +109,7 @@ class Decision:
         """The same for the same call and outcome, whatever the time, order or unrelated edits."""
         evaluation = self._evaluation
         findings = evaluation.model.get("finding", ())
-        pairs = [(code, subject_of(self._legend, about)) for code, about in findings]
+        pairs = [(code, subject_of(self._legend, code, about)) for code, about in findings]
         return decision_hash(evaluation.case.call, evaluation.decision, self.reason, pairs)
 
     @cached_property
@@ -122,8 +126,16 @@ class Decision:
         nodes = (node for _, each in sheet.conditions.values() for node in descendants(each.node))
         reads_clock = any(isinstance(node, CallPart) and node.name == "now" for node in nodes)
         now = case.world.now.astimezone(UTC) if reads_clock else None
-        read = [case.policy.digest, call, self.read_set, rules, self._evaluation.facts, now]
-        return hashlib.sha256(dumps(read, sort_keys=True).encode()).hexdigest()
+        read: list[Any] = [
+            case.policy.digest,
+            call,
+            self.read_set,
+            rules,
+            self._evaluation.facts,
+            now,
+        ]
+        read += [case.session, case.approval, case.recall.answers]
+        return hashlib.sha256(dumps(read, sort_keys=True, normalised=True).encode()).hexdigest()
 
     @cached_property
     def proof(self) -> list[ProofStep]:
@@ -150,10 +162,13 @@ class Decision:
             "world_version": self.world_version,
             "input_digest": self.input_digest,
         }
+        if self.approval_id:
+            answer["approval_id"] = self.approval_id
         if self._full if full is None else full:
             answer["proof"] = [step.to_dict() for step in self.proof]
             answer["read_set"] = self.read_set
             answer["timings"] = {"decide_ms": round(self._seconds * 1000, 3)}
+            answer["audit"] = self.audit
         return answer
 
     @cached_property

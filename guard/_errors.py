@@ -23,6 +23,27 @@ class LimitError(GuardError):
     code = "limit_reached"
 
 
+class RefusedError(GuardError):
+    """An operation doesn't fit what the store holds. `code` says how."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class SealError(GuardError, ValueError):
+    """A seal is forged, expired, revoked or meant for somebody else."""
+
+    code = "seal_invalid"
+
+
+class StoreError(GuardError):
+    """The store can't be opened, read or written."""
+
+
 @dataclass(frozen=True, order=True)
 class Problem:
     """One mistake in a file."""

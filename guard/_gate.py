@@ -1,76 +1,87 @@
 """The gate. Every front end asks it, and nothing else decides."""
 
-import asyncio
-import logging
 import os
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Self, TypedDict, Unpack
 
+from guard import _operations as bodies
+from guard._decider import Decider, Event
 from guard._decision import Decision
-from guard._errors import GuardError, InvalidInputError, LimitError, did_you_mean
 from guard._limits import Limits
-from guard._programs import shipped_programs
-from guard._requests import (
-    DecideRequest,
-    VerifyRequest,
-    case_id_in,
-    empty_case,
-    read_body,
-    read_case,
-)
-from guard.engine.case import Case, Fault
-from guard.engine.evaluation import Evaluation, evaluate, failure
-from guard.engine.redaction import redact
+from guard._operations import Operations, Revalidation
+from guard._protocol import Message, Protocol
+from guard._requests import DecideRequest, VerifyRequest
+from guard._session import Session
+from guard.evidence.steps import Steps, awaited, plain, threaded
 from guard.policy.load import STARTER_NAME, load_policy, starter_text
 from guard.policy.source import read_text
-from guard.solver import Solver
-from worldstate_providers import Claim, WorldState
-from worldstate_providers.exact import Copier, DataError, TooLargeError, dumps, loads
-
-_LOG = logging.getLogger("guard")
-_CANCELLED = Fault("cancelled", "the host cancelled the request")
+from guard.session.results import Receipt
+from worldstate_providers import Claim, Provider, WorldState
+from worldstate_providers.exact import Copier, dumps
 
 
-class _Event(Protocol):
-    def is_set(self) -> bool: ...
+class _Options(TypedDict, total=False):
+    store: str | None
+    providers: Iterable[Provider]
+    limits: Limits | None
+    clock: Callable[[], datetime] | None
 
 
 class Guard:
-    """Decides tool calls under one policy. Safe to share between threads and tasks."""
+    """Decides tool calls under one policy. Safe to share between threads and tasks.
+
+    Each method has a twin for async code, whose name starts with `a`.
+    """
 
     def __init__(
         self,
         policy: str | Mapping[str, Any] | None = None,
         *,
         name: str = "policy.yaml",
+        store: str | None = None,
+        providers: Iterable[Provider] = (),
         limits: Limits | None = None,
+        clock: Callable[[], datetime] | None = None,
     ) -> None:
         """`policy` is a policy's text or data, which messages call `name`. None is the starter.
 
-        Raises `PolicyError` with every mistake in it.
+        `store` is `sqlite:///FILE` or `postgresql://...`. Without one, state is kept in memory and
+        there is no audit log. Raises `PolicyError` with every mistake, or `StoreError`.
         """
-        self._limits = limits or Limits()
+        limits, providers = limits or Limits(), list(providers)
         if policy is None:
             policy, name = starter_text(), STARTER_NAME
         text = (
-            policy
-            if isinstance(policy, str)
-            else dumps(Copier(self._limits.policy_bytes).copy(policy))
+            policy if isinstance(policy, str) else dumps(Copier(limits.policy_bytes).copy(policy))
         )
-        self._policy = load_policy(text, name, self._limits)
-        self._solver = Solver(shipped_programs(), self._limits.memo_facts)
+        provided = {predicate for each in providers for predicate in each.predicates or ()}
+        self._policy, self._limits = load_policy(text, name, limits, provided=provided), limits
+        clock = clock or partial(datetime.now, UTC)
+        self._decider = Decider(self._policy, limits, store, providers, clock)
+        self._operations = Operations(self._decider)
+        self._protocol = Protocol(self._decider, self._operations)
+        self._solver = self._decider.solver
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], *, limits: Limits | None = None) -> Self:
+    def from_file(cls, path: str | os.PathLike[str], **options: Unpack[_Options]) -> Self:
         """Load a YAML or JSON policy."""
-        text = read_text(Path(path), (limits or Limits()).policy_bytes)
-        return cls(text, name=os.fspath(path), limits=limits)
+        text = read_text(Path(path), (options.get("limits") or Limits()).policy_bytes)
+        return cls(text, name=os.fspath(path), **options)
 
-    def decide(
+    def close(self) -> None:
+        """Let go of the store and of the connections to evidence routes."""
+        self._decider.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _decide(
         self,
         tool: str,
         arguments: Mapping[str, Any] | None = None,
@@ -78,160 +89,149 @@ class Guard:
         args_text: str | None = None,
         agent_id: str | None = None,
         user: str | None = None,
+        session: str | None = None,
         claims: Iterable[Claim | Mapping[str, Any]] = (),
         now: datetime | str | None = None,
         case_id: str | int | None = None,
         call_id: str | None = None,
         dry_run: bool = False,
         auto_repair: bool = True,
-        cancelled: _Event | bool = False,
+        cancelled: Event | bool = False,
         response_mode: Literal["compact", "full"] = "compact",
-    ) -> Decision:
+    ) -> Steps[Decision]:
         """Decide one call. Bad input and the gate's own failures step up; they don't raise."""
+        event = cancelled if hasattr(cancelled, "is_set") else None
         body = {
             "tool": tool,
             "arguments": arguments,
-            "claims": claims,
+            "args_text": args_text,
             "agent_id": agent_id,
             "user": user,
+            "session": session,
+            "claims": claims,
             "now": now,
             "case_id": case_id,
+            "call_id": call_id,
             "dry_run": dry_run,
             "auto_repair": auto_repair,
+            "cancelled": event is None and bool(cancelled),
             "response_mode": response_mode,
         }
-        if args_text is not None or call_id is not None:
-            body |= {"args_text": args_text, "call_id": call_id}
-        if hasattr(cancelled, "is_set"):
-            return self._answer(DecideRequest, body, cancelled)
-        return self._answer(DecideRequest, body | {"cancelled": cancelled} if cancelled else body)
+        return self._decider.answer(DecideRequest, body, event)
 
-    def verify_action(
+    def _verify_action(
         self,
         action: Mapping[str, Any],
         world_state: WorldState | Mapping[str, Any] | None = None,
         *,
         agent_id: str | None = None,
         user: str | None = None,
+        session: str | None = None,
         now: datetime | str | None = None,
         case_id: str | int | None = None,
+        dry_run: bool = False,
         auto_repair: bool = True,
         response_mode: Literal["compact", "full"] = "compact",
-    ) -> Decision:
+    ) -> Steps[Decision]:
         """Like `decide`, for an action that brings conditions of its own to add to the policy's."""
         body = {
             "action": action,
             "world_state": world_state,
             "agent_id": agent_id,
             "user": user,
+            "session": session,
             "now": now,
             "case_id": case_id,
+            "dry_run": dry_run,
             "auto_repair": auto_repair,
             "response_mode": response_mode,
         }
-        return self._answer(VerifyRequest, body)
+        return self._decider.answer(VerifyRequest, body)
 
-    def ask(self, request: Mapping[str, Any] | str | bytes) -> Decision:
+    def _ask(self, request: Message) -> Steps[Decision]:
         """Answer a `decide` or `verify_action` request, given as data or as JSON."""
-        try:
-            operation, body = self._open(request)
-        except GuardError as error:
-            return self._refuse(error, request)
-        if operation not in _DECIDING:
-            hint = (
-                did_you_mean(operation, _DECIDING) or f"the operations are {', '.join(_DECIDING)}"
-            )
-            return self._refuse(InvalidInputError(f"unknown op {operation[:40]!r} ({hint})"), body)
-        return self._answer(_DECIDING[operation], body)
+        return self._protocol.ask(request)
 
-    def handle(self, request: Mapping[str, Any] | str | bytes) -> dict[str, Any]:
-        """Answer one request of the JSON Lines protocol. Never raises."""
-        decision = self.ask(request)
-        try:
-            return decision.to_dict()
-        except Exception as error:
-            failed = _failure(empty_case(self._policy, self._limits), error)
-            return Decision(failed, case_id=decision.case_id).to_dict()
+    def _handle(self, request: Message) -> Steps[dict[str, Any]]:
+        """Answer any request of the JSON Lines protocol, given as data or as JSON. Never raises."""
+        return self._protocol.handle(request)
 
-    async def adecide(self, *args: Any, **kwargs: Any) -> Decision:
-        """`decide`, without blocking the event loop."""
-        return await asyncio.to_thread(self.decide, *args, **kwargs)
-
-    async def averify_action(self, *args: Any, **kwargs: Any) -> Decision:
-        """`verify_action`, without blocking the event loop."""
-        return await asyncio.to_thread(self.verify_action, *args, **kwargs)
-
-    async def ahandle(self, request: Mapping[str, Any] | str | bytes) -> dict[str, Any]:
-        """`handle`, without blocking the event loop."""
-        return await asyncio.to_thread(self.handle, request)
-
-    def _open(self, request: object) -> tuple[str, dict[str, Any]]:
-        if isinstance(request, (str, bytes)):
-            try:
-                request = loads(request, self._limits.request_bytes, self._limits.request_depth)
-            except DataError as error:
-                is_too_large = isinstance(error, TooLargeError)
-                raise (LimitError if is_too_large else InvalidInputError)(str(error)) from None
-        if not isinstance(request, Mapping):
-            raise InvalidInputError("a request is a JSON object")
-        body = dict(request)
-        if not isinstance(operation := body.pop("op", "decide"), str):
-            raise InvalidInputError("op: expected text")
-        return operation, body
-
-    def _answer(
+    def _revalidate(
         self,
-        model: type[DecideRequest | VerifyRequest],
-        body: Mapping[str, Any],
-        event: _Event | None = None,
-    ) -> Decision:
-        started, verifies = time.perf_counter(), model is VerifyRequest
-        try:
-            request = read_body(model, body, self._limits)
-            case = read_case(request, self._policy, self._limits)
-        except Exception as error:
-            return self._refuse(error, body, verifies=verifies)
-        if request.cancelled or (event is not None and event.is_set()):
-            case.faults = (_CANCELLED,)
-        state = request.world_state if isinstance(request, VerifyRequest) else None
-        return Decision(
-            self._evaluate(case),
-            case_id=request.case_id,
-            world_version=state.version if state else None,
-            verifies=verifies,
-            full=request.response_mode == "full",
-            seconds=time.perf_counter() - started,
-        )
+        decision_id: str,
+        *,
+        claims: Iterable[Claim | Mapping[str, Any]] | None = None,
+        now: datetime | str | None = None,
+    ) -> Steps[Revalidation]:
+        """Decide an allowed call again, just before it runs. If it no longer passes, release it."""
+        body = {"decision_id": decision_id, "claims": claims, "now": now}
+        return self._operations.revalidate(self._protocol.read(bodies.Revalidate, body))
 
-    def _evaluate(self, case: Case) -> Evaluation:
-        call = case.call
-        secret = self._policy.slice(call.agent_id, call.tool).redact if call else None
-        try:
-            evaluation = evaluate(case, self._solver)
-            return redact(evaluation, secret) if secret else evaluation
-        except Exception as error:
-            if call and secret:
-                kept = {name: value for name, value in call.arguments.items() if name not in secret}
-                case = replace(case, call=call._replace(arguments=kept))
-            return _failure(case, error)
+    decide, adecide = plain(_decide), awaited(_decide)
+    verify_action, averify_action = plain(_verify_action), awaited(_verify_action)
+    ask, aask = plain(_ask), awaited(_ask)
+    handle, ahandle = plain(_handle), awaited(_handle)
+    revalidate, arevalidate = plain(_revalidate), awaited(_revalidate)
 
-    def _refuse(self, error: Exception, body: object, *, verifies: bool = False) -> Decision:
-        """The answer to a request that can't be read."""
-        case = empty_case(self._policy, self._limits)
-        if isinstance(error, (InvalidInputError, LimitError)):
-            evaluation = self._evaluate(replace(case, faults=(Fault(error.code, str(error)),)))
-        else:
-            evaluation = _failure(case, error)
-        return Decision(evaluation, case_id=case_id_in(body), verifies=verifies)
+    def record_result(
+        self,
+        decision_id: str,
+        status: Literal["succeeded", "failed", "unknown"],
+        result: Any = None,
+        *,
+        external_execution_id: str | None = None,
+    ) -> Receipt:
+        """Say what came of an allowed call. `failed` means no effect, and releases its spend."""
+        body = {
+            "decision_id": decision_id,
+            "status": status,
+            "result": result,
+            "external_execution_id": external_execution_id,
+        }
+        return self._operations.record_result(self._protocol.read(bodies.RecordResult, body))
 
+    def session(
+        self,
+        *,
+        agent_id: str | None = None,
+        user: str | None = None,
+        goal: str | None = None,
+        seal: str | None = None,
+        session: str | None = None,
+    ) -> Session:
+        """Open a session with the user's goal, or a seal, before the agent reads anything else."""
+        body = {"session": session, "agent_id": agent_id, "user": user, "goal": goal, "seal": seal}
+        opened = self._operations.open_session(self._protocol.read(bodies.OpenSession, body))
+        return Session(self, opened["session"])
 
-_DECIDING: dict[str, type[DecideRequest | VerifyRequest]] = {
-    "decide": DecideRequest,
-    "verify_action": VerifyRequest,
-}
+    def approve(
+        self,
+        approval_id: str,
+        approver: str,
+        roles: Iterable[str] = (),
+        *,
+        granted: bool = True,
+        scope: Literal["once", "session"] = "once",
+    ) -> dict[str, Any]:
+        """Answer an approval for a person whom the host has authenticated. Then ask again."""
+        body = {
+            "approval_id": approval_id,
+            "approver": approver,
+            "roles": roles,
+            "granted": granted,
+            "scope": scope,
+        }
+        return self._operations.approve(self._protocol.read(bodies.Approve, body))
 
+    def approvals(self, status: str | None = "pending") -> list[dict[str, Any]]:
+        """The approvals with this status, or all of them, oldest first."""
+        body = self._protocol.read(bodies.ListApprovals, {"status": status})
+        return list(self._operations.list_approvals(body)["approvals"])
 
-def _failure(case: Case, error: Exception) -> Evaluation:
-    _LOG.error("the gate failed", exc_info=error)
-    # Only the gate's own messages are known to hold nothing from the call.
-    return failure(case, str(error) if isinstance(error, GuardError) else type(error).__name__)
+    def revoke_seal(self, seal: str) -> None:
+        """Revoke a seal, given whole or by its id, and with it all its descendants."""
+        self._operations.revoke_seal(self._protocol.read(bodies.RevokeSeal, {"seal": seal}))
+
+    arecord_result, asession = threaded(record_result), threaded(session)
+    aapprove, aapprovals = threaded(approve), threaded(approvals)
+    arevoke_seal = threaded(revoke_seal)

@@ -115,7 +115,7 @@ def _resolve_dots(path: str) -> str:
 
 
 def _translate(glob: str, any_character: str) -> str:
-    parts = []
+    parts, open_braces = [], 0
     for found in _TOKEN.finditer(glob):
         token = found[0]
         if token.startswith("**"):
@@ -126,15 +126,19 @@ def _translate(glob: str, any_character: str) -> str:
             parts.append(any_character + ("*" if token == "*" else ""))
         elif len(token) > 2 and token[0] == "[":
             negated = token[1] in "!^" and len(token) > 3
+            listed = token[2 if negated else 1 : -1]
             members = "".join(
-                character if character == "-" else re2.escape(character)
-                for character in token[2 if negated else 1 : -1]
+                character if character == "-" and at else re2.escape(character)
+                for at, character in enumerate(listed)
             )
             parts.append(f"[^/{members}]" if negated else f"[{members}]")
         elif len(token) > 2 and token[0] == "{":
+            if open_braces:
+                raise GlobError("not a usable glob: braces don't nest; write [{] for a plain one")
             choices = (_translate(choice, any_character) for choice in token[1:-1].split(","))
             parts.append(f"(?:{'|'.join(choices)})")
         else:
+            open_braces = max(open_braces + token.count("{") - token.count("}"), 0)
             parts.append(re2.escape(token))
     return "".join(parts)
 

@@ -18,6 +18,12 @@ class Limits:
     """Operations on values, over all of a call's conditions."""
     walking_steps: int = 100_000
     """Matches tried while walking the rules back from the claims that a call reads."""
+    evidence_rounds: int = 8
+    """Times that one decision goes back to its routes, for claims that name further claims."""
+    evidence_literals: int = 1000
+    """Literals asked for by one decision."""
+    history_calls: int = 10_000
+    """Earlier calls that one `done` or `started` may list."""
     solver_facts: int = 100_000
     memo_facts: int = 200_000
     """Facts remembered over all the shapes in the solver's memo. 0 turns the memo off."""

@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, StrictBool, ValidationError
@@ -14,7 +14,7 @@ from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, RuleSet, make_rule, read_pattern
 from guard.claims.world import World
 from guard.engine.case import Call, Case
-from guard.policy.load import literal_node
+from guard.policy.entries import literal_node
 from guard.policy.model import Condition, ConditionKind, Policy
 from worldstate_providers import Claim, Rule, WorldState
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, TextOrLiteral
@@ -34,11 +34,17 @@ class _Request(Strict):
     """The host's own label. It is echoed, and changes nothing."""
     agent_id: Label | None = None
     user: Label | None = None
+    session: Label | None = None
     now: Instant | None = None
     """The time to decide at. By default, the gate's clock."""
     response_mode: typing.Literal["compact", "full"] = "compact"
     auto_repair: StrictBool = True
     """Whether evidence routes may be asked for what is missing."""
+    call_id: Label | None = None
+    """The same call, asked again under the same id before its result, spends once."""
+    dry_run: StrictBool = False
+    """Answer, but reserve nothing, use no approval and ask for none."""
+    cancelled: StrictBool = False
 
 
 class DecideRequest(_Request):
@@ -47,9 +53,9 @@ class DecideRequest(_Request):
     args_text: Exact = None
     """Short for `arguments: {text: ...}`."""
     claims: tuple[Claim, ...] | None = None
-    call_id: Label | None = None
-    dry_run: StrictBool = False
-    cancelled: StrictBool = False
+
+    def own_claims(self) -> tuple[Claim, ...]:
+        return self.claims or ()
 
 
 class ActionPolicy(Strict):
@@ -66,12 +72,15 @@ class Action(Strict):
 class VerifyRequest(_Request):
     action: Action
     world_state: WorldState | None = None
-    cancelled: StrictBool = False
+
+    def own_claims(self) -> tuple[Claim, ...]:
+        return self.world_state.claims if self.world_state else ()
 
 
-def read_body(model: type[BodyT], body: object, limits: Limits) -> BodyT:
-    # The body's own braces are its first level.
-    allowance = Copier(limits.request_bytes, limits.request_depth - 1)
+Request: typing.TypeAlias = DecideRequest | VerifyRequest
+
+
+def read_body(model: type[BodyT], body: object, allowance: Copier) -> BodyT:
     try:
         return model.model_validate(body, context=allowance)
     except ValidationError as error:
@@ -92,28 +101,28 @@ def empty_case(policy: Policy, limits: Limits) -> Case:
     return Case(policy, limits, None, World(policy.vocabulary, policy.rules, (), datetime.now(UTC)))
 
 
-def read_case(request: DecideRequest | VerifyRequest, policy: Policy, limits: Limits) -> Case:
-    rules, conditions = policy.rules, ()
+def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -> Case:
+    rules: tuple[Rule, ...] = ()
+    conditions: tuple[Condition, ...] = ()
     if isinstance(request, DecideRequest):
-        tool, arguments, claims = request.tool, request.arguments, request.claims
+        tool, arguments = request.tool, request.arguments
         if request.args_text is not None:
             if arguments is not None or type(request.args_text) is not str:
                 raise InvalidInputError("args_text is text, and takes the place of arguments")
             arguments = {"text": request.args_text}
     else:
-        action, state = request.action, request.world_state or WorldState()
-        tool, arguments, claims = action.tool, action.arguments, state.claims
-        rules, conditions = with_rules(policy, state.rules), own_conditions(policy, action)  # type: ignore[assignment]
+        tool, arguments = request.action.tool, request.action.arguments
+        rules = request.world_state.rules if request.world_state else ()
+        conditions = own_conditions(policy, request.action)
     if arguments is not None and type(arguments) is not dict:
         raise InvalidInputError("arguments: expected a mapping of names to values")
     agent_id, tool = request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool)
     layers = [policy.standing] if policy.standing.by_atom else []
-    if claims:
+    if claims := request.own_claims():
         layers.append(ClaimIndex(claims, policy.vocabulary, "request"))
-    world = World(policy.vocabulary, rules, layers, request.now or datetime.now(UTC))
-    return Case(
-        policy, limits, Call(agent_id, tool, arguments or {}, request.user, conditions), world
-    )
+    world = World(policy.vocabulary, with_rules(policy, rules), layers, now, {}, rules)
+    call = Call(agent_id, tool, arguments or {}, request.user, conditions)
+    return Case(policy, limits, call, world, own_rules=rules)
 
 
 def own_conditions(policy: Policy, action: Action) -> tuple[Condition, ...]:

@@ -1,5 +1,6 @@
 """Pydantic's errors, reworded in the vocabulary of whoever wrote the data."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from guard._errors import did_you_mean
 
+_BRANCH = re.compile(r"<\w+>")
 _EXPECTED = {
     "string_type": "text",
     "bool_type": "true or false",
@@ -37,7 +39,11 @@ def complaints(error: ValidationError, model: type[BaseModel]) -> Iterator[Compl
     """Messages quote keys and fixed words, but no other value: it might be a secret."""
     for found in error.errors(include_url=False):
         # Steps in angle brackets name a branch of a union, not a place in the data.
-        path = tuple(step for step in found["loc"] if not str(step).startswith("<"))
+        path = tuple(step for step in found["loc"][:-1] if not _BRANCH.fullmatch(str(step)))
+        if found["loc"] and (
+            found["type"] == "extra_forbidden" or not _BRANCH.fullmatch(str(found["loc"][-1]))
+        ):
+            path += found["loc"][-1:]
         kind, context, given = found["type"], found.get("ctx", {}), found["input"]
         message, hint = found["msg"][:1].lower() + found["msg"][1:], ""
         if kind == "extra_forbidden":

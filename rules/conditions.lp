@@ -2,11 +2,14 @@
 %
 % A condition is a tree of Nodes and is named by its root. A node with no truth/2 is unknown.
 %
-% Reads    condition(Node, Kind)           Kind is precondition, forbid_if or ask_if
+% Reads    condition(Node, Kind)           Kind is precondition, forbid_if, ask_if, or, for
+%                                          "this amount fits that pot", budget or soft_budget
+%          seal_condition(Node)            a seal set it
 %          measured(Node, Truth)           a comparison came out true or false
 %          gap(Node, Code)                 it couldn't be made, for this reason
 %          lacks(Node, Atom)               it couldn't be made without this claim
 %          reads(Node, Atom)               it read this claim
+%          recalls(Node, Lookup)           it read this from the store; only proofs use that
 %          claim(Node, Atom)               the node is a yes/no claim
 %          absence_counts(Node)            it stands in forbid_if or ask_if, under no `not`
 %          negation(Node, Operand)
@@ -15,11 +18,11 @@
 %          parts(Node, Count)
 %          choice(Node, Test, Then, Else)
 % Derives  truth(Node, Truth), stands(Condition, Truth), missing(Condition, Node, Atom),
-%          unmet, finding(Code, condition(Condition))
+%          asks_approval(Subject), unmet, finding(Code, condition(Condition))
 
 #defined condition/2. #defined measured/2. #defined gap/2. #defined lacks/2. #defined reads/2.
 #defined claim/2. #defined absence_counts/1. #defined negation/2. #defined junction/2.
-#defined part/3. #defined parts/2. #defined choice/4.
+#defined part/3. #defined parts/2. #defined choice/4. #defined seal_condition/1.
 
 opposite(true, false; false, true).
 says(positive, true; negative, false).
@@ -105,11 +108,13 @@ hangs_on(Node, Test) :- choice(Node, Test, _, _).
 hangs_on(Node, Branch) :- chosen(Node, Branch).
 
 % Only the unknown nodes that keep the whole condition unknown matter.
+% For a node that read a conflict, that conflict is the whole reason.
 open(Condition, Condition) :-
     condition(Condition, _),
     not truth(Condition, _).
 open(Condition, Operand) :-
     open(Condition, Node),
+    not spoiled(Node),
     hangs_on(Node, Operand),
     not truth(Operand, _).
 
@@ -120,14 +125,15 @@ lacks(Node, Atom) :-
 missing(Condition, Node, Atom) :-
     open(Condition, Node),
     lacks(Node, Atom),
-    not disputed(Atom).
+    not spoiled(Node).
 
 sought(Atom) :-
     missing(_, _, Atom).
 
 finding(Code, condition(Condition)) :-
     open(Condition, Node),
-    gap(Node, Code).
+    gap(Node, Code),
+    not spoiled(Node).
 
 finding(evidence_unavailable, condition(Condition)) :-
     missing(Condition, _, Atom),
@@ -145,12 +151,26 @@ stands(Condition, Truth) :-
 
 objects(precondition, false, precondition_contradicted).
 objects(forbid_if, true, forbidden).
-objects(ask_if, true, approval_required).
+objects(budget, false, budget_exceeded).
 
-finding(Code, condition(Condition)) :-
+objection(Condition, Code) :-
     condition(Condition, Kind),
     stands(Condition, Truth),
     objects(Kind, Truth, Code).
+
+finding(Code, condition(Condition)) :-
+    objection(Condition, Code),
+    not seal_condition(Condition).
+finding(outside_seal, condition(Condition)) :-
+    objection(Condition, _),
+    seal_condition(Condition).
+
+asks_approval(condition(Condition)) :-
+    condition(Condition, ask_if),
+    stands(Condition, true).
+asks_approval(condition(Condition)) :-
+    condition(Condition, soft_budget),
+    stands(Condition, false).
 
 % An unknown condition never lets a call through, whether or not a finding explains it.
 unmet :-

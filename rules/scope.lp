@@ -2,17 +2,19 @@
 %
 % Reads    call                      the request could be read
 %          agent_known               an agent's `id` matches
-%          entry(Entry)              an entry applies to the call
+%          entry(Entry)              an entry of the policy applies; a seal's has no such fact
 %          action(Entry, Verdict)    its `action`: allow, ask or deny
 %          fenced(Entry)             it has `allow` or `ask` globs
 %          matches(Entry, Globs)     Globs is deny, ask, ask_loosely or allow
 %          constraint(Constraint)    one of the entries' constraints
 %          kept(Constraint)          the arguments keep it
 %          broke(Constraint, Rule)   they break one of its rules
-% Derives  verdict(Entry, Verdict), granted, finding(Code, Subject)
+%          seal_constraint(Constraint)
+% Derives  verdict(Entry, Verdict), granted, asks_approval(Subject), unmet, finding(Code, Subject)
 
 #defined call/0. #defined agent_known/0. #defined entry/1. #defined action/2.
 #defined fenced/1. #defined matches/2. #defined constraint/1. #defined kept/1. #defined broke/2.
+#defined seal_constraint/1.
 
 % A `deny` glob comes first.
 glob_verdict(Entry, deny) :-
@@ -49,7 +51,8 @@ verdict(Entry, Verdict) :-
 
 % One entry is enough to grant a call. Whatever speaks against it becomes a finding.
 granted :-
-    verdict(_, Verdict),
+    entry(Entry),
+    verdict(Entry, Verdict),
     Verdict != deny.
 
 finding(unknown_agent, agent) :-
@@ -57,24 +60,32 @@ finding(unknown_agent, agent) :-
     not agent_known.
 
 finding(forbidden, entry(Entry)) :-
+    entry(Entry),
     verdict(Entry, deny).
 
-finding(approval_required, entry(Entry)) :-
+asks_approval(entry(Entry)) :-
     verdict(Entry, ask).
 
 % Globs that grant also fence the call in, whatever other entries grant.
 finding(out_of_scope, entry(Entry)) :-
+    entry(Entry),
     fenced(Entry),
     not verdict(Entry, _).
+
+spoken_of :- entry(Entry), verdict(Entry, _).
+spoken_of :- entry(Entry), fenced(Entry).
 
 % No entry speaks of the call at all.
 finding(unknown_tool, tool) :-
     agent_known,
-    not verdict(_, _),
-    not fenced(_).
+    not spoken_of.
 
 finding(constraint_violated, violation(Constraint, Rule)) :-
-    broke(Constraint, Rule).
+    broke(Constraint, Rule),
+    not seal_constraint(Constraint).
+finding(outside_seal, violation(Constraint, Rule)) :-
+    broke(Constraint, Rule),
+    seal_constraint(Constraint).
 
 % A constraint that was never checked is not kept.
 unmet :-

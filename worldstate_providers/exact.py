@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timezone
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypeAlias
 
@@ -20,6 +20,10 @@ _INT_BOUND = 10**MAX_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _SORTED_ENCODER = msgspec.json.Encoder(decimal_format="number", order="sorted")
+_DECODER = msgspec.json.Decoder(float_hook=Decimal)
+_NORMALISER = msgspec.json.Decoder(
+    float_hook=lambda digits: msgspec.Raw(plain_digits(Decimal(digits)))
+)
 
 
 class DataError(ValueError):
@@ -32,7 +36,7 @@ class TooLargeError(DataError):
 
 def loads(text: str | bytes, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DEPTH) -> Data:
     """Parse JSON, keeping each number's digits as written."""
-    if len(text) > max_bytes:
+    if is_larger(text, max_bytes):
         raise TooLargeError(f"the data is larger than {max_bytes} bytes")
     try:
         parsed = json.loads(
@@ -52,9 +56,22 @@ def loads(text: str | bytes, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DE
     return data
 
 
-def dumps(value: object, *, sort_keys: bool = False) -> str:
-    """Write compact JSON, with decimals as exact numbers."""
-    return (_SORTED_ENCODER if sort_keys else _ENCODER).encode(value).decode()
+def is_larger(text: str | bytes, max_bytes: int) -> bool:
+    """Text is measured in UTF-8, so that it meets a limit where its bytes would."""
+    if isinstance(text, str) and max_bytes // 4 < len(text) <= max_bytes:
+        text = text.encode(errors="surrogatepass")
+    return len(text) > max_bytes
+
+
+def dumps(value: object, *, sort_keys: bool = False, normalised: bool = False) -> str:
+    """Write compact JSON, with exact numbers; if `normalised`, each in its one spelling."""
+    encode = (_SORTED_ENCODER if sort_keys else _ENCODER).encode
+    return encode(_NORMALISER.decode(encode(value)) if normalised else value).decode()
+
+
+def reload(text: str | bytes) -> Any:
+    """Parse JSON that `dumps` wrote, and that so needs no checking."""
+    return _DECODER.decode(text)
 
 
 def read_decimal(digits: str) -> Decimal:
@@ -84,9 +101,10 @@ def read_instant(value: object) -> datetime:
             ) from None
     if not isinstance(value, datetime):
         raise DataError("expected an ISO 8601 time such as 2026-01-31T09:30:00Z")
-    if value.utcoffset() is None:
+    if (offset := value.utcoffset()) is None:
         raise DataError(f"{value.isoformat()} has no time zone; add Z or an offset such as +02:00")
-    return value
+    # In a named zone, Python adds and subtracts wall-clock time, which is off across a DST change.
+    return value.replace(tzinfo=timezone(offset))
 
 
 class Copier:
@@ -100,6 +118,10 @@ class Copier:
     def __init__(self, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DEPTH) -> None:
         self._left = self._max_bytes = max_bytes
         self._max_depth = max_depth
+
+    @property
+    def used(self) -> int:
+        return self._max_bytes - self._left
 
     def copy(self, value: object, depth: int = 1) -> Any:
         self._left -= len(value) + 1 if type(value) is str else 1

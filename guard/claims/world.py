@@ -1,7 +1,7 @@
 """The claims that one decision can see, and which of them count at that moment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Atom, Declaration, Vocabulary
 from guard.conditions.values import identity
-from worldstate_providers import Claim
+from worldstate_providers import Claim, Rule
 
 CLOCK_SKEW = timedelta(minutes=5)
 
@@ -29,8 +29,10 @@ class World:
     rules: RuleSet
     layers: Sequence[ClaimIndex]
     now: datetime
-    notes: frozenset[tuple[Atom, str]] = frozenset()
-    """What gathering learned: that an atom's route `answered`, or a reason for doubt."""
+    notes: dict[tuple[Atom, str], str] = field(default_factory=dict)
+    """That an atom's route `answered`, or a reason for doubt; each with any detail for people."""
+    added_rules: tuple[Rule, ...] = ()
+    """Those of the rules that came from a request or a provider, as they were given."""
 
     def claims(self, atom: Atom) -> list[tuple[str, Claim]]:
         """Every claim about an atom, with its origin."""
@@ -63,7 +65,8 @@ class World:
         if values:
             doubts["malformed"] = None
         elif atom[0] in self.vocabulary.routed and (atom, "answered") not in self.notes:
-            doubts["unavailable" if (atom, "unavailable") in self.notes else "unasked"] = None
+            failures = (each for each in ("unavailable", "strayed") if (atom, each) in self.notes)
+            doubts[next(failures, "unasked")] = None
         return Support((), tuple(values), tuple(doubts))
 
     def flaw(self, predicate: str, claim: Claim) -> str | None:

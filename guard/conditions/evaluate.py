@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 from guard._errors import LimitError, did_you_mean
@@ -15,11 +16,13 @@ Variables: TypeAlias = Mapping[str, Any]
 
 _COLLECTIONS = (list, dict, Set)
 _CHARACTERS_PER_STEP = 256
+_STEPS_PER_MESSAGE = 10
+_STEPS_PER_CALL = {"like": 5, "matches": 5, "domain": 20, "links": 20}
 _CONSTANT_TIME = ("len", "get")
 
 
 class Evaluator(ABC):
-    """Evaluates the conditions of one call. A subclass supplies what is known of claims."""
+    """Evaluates the conditions of one call. A subclass supplies claims and memory."""
 
     def __init__(self, call: Mapping[str, Any], max_steps: int) -> None:
         self._call = call
@@ -38,6 +41,10 @@ class Evaluator(ABC):
     @abstractmethod
     def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown: ...
 
+    @abstractmethod
+    def remembered(self, node: Node, operands: list[Any]) -> Any:
+        """The value of a node that reads history, a budget or the session."""
+
     def spend(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
@@ -45,10 +52,17 @@ class Evaluator(ABC):
 
     def value(self, node: Node, variables: Variables) -> Any:
         self._steps_left -= 1
+        if self._steps_left < 0:
+            self.spend(0)
         try:
             return _EVALUATORS[type(node)](self, node, variables)
         except Unusable as error:
-            return Unknown(Gap(error.code, f"{node}: {error}"))
+            return self._unknown(node, error)
+
+    def _unknown(self, node: Node, error: Unusable) -> Unknown:
+        message = f"{node}: {error}"
+        self.spend(_STEPS_PER_MESSAGE + len(message) // 8)
+        return Unknown(Gap(error.code, message))
 
     def truth(self, node: Node, variables: Variables) -> bool | Unknown:
         """The value of a node that stands where yes or no is wanted."""
@@ -62,7 +76,7 @@ class Evaluator(ABC):
             value = self.value(node, variables)
             return value if type(value) in (bool, Unknown) else values.truth(value)
         except Unusable as error:
-            return Unknown(Gap(error.code, f"{node}: {error}"))
+            return self._unknown(node, error)
 
     def apply(
         self,
@@ -90,13 +104,13 @@ class Evaluator(ABC):
         try:
             items = values.items_of(collection)
         except Unusable as error:
-            yield Unknown(Gap(error.code, f"{loop.items}: {error}"))
+            yield self._unknown(loop.items, error)
             return
         for item in items:
             self.spend(1)
             parts = [item] if len(loop.names) == 1 else item
             if type(parts) is not list or len(parts) != len(loop.names):
-                yield Unknown(Gap(Unusable.code, f"{loop}: can't unpack {brief(item)}"))
+                yield self._unknown(loop, Unusable(f"can't unpack {brief(item)}"))
                 continue
             row = {**variables, **dict(zip(loop.names, parts, strict=True))}
             passes = not loop.filters or _join(True, (self.truth(f, row) for f in loop.filters))
@@ -127,16 +141,25 @@ class Evaluator(ABC):
     def _claim(self, node: nodes.Claim, variables: Variables) -> Any:
         return self.apply(node.arguments, variables, self.claim_value, node)
 
+    def _remembered(self, node: Node, variables: Variables) -> Any:
+        return self.apply(tuple(node.children()), variables, self._weigh_and_remember, node)
+
+    def _weigh_and_remember(self, node: Node, operands: list[Any]) -> Any:
+        self.spend(self._weigh(operands))
+        return self.remembered(node, operands)
+
     def _access(self, node: nodes.Access, variables: Variables) -> Any:
         target, key = self.value(node.target, variables), self.value(node.key, variables)
         if type(target) is dict and type(key) is str:
             if key in target:
                 return target[key]
-            hint = did_you_mean(key, target) if len(target) < 50 else ""
-            self.spend(50)
+            is_small = len(target) < 50 and sum(map(len, target)) < 1000 and len(key) < 50
+            hint = did_you_mean(key, target) if is_small else ""
+            self.spend(50 + (len(target) * len(key) if is_small else 0))
             return Unknown(Gap(Unusable.code, f"{node} is missing{f' ({hint})' if hint else ''}"))
         if unknown := unknown_among((target, key)):
             return unknown
+        self.spend(self._weigh(key))
         index = values.as_number(key)
         if type(target) is list and index is not None and index == int(index):
             if -len(target) <= index < len(target):
@@ -150,9 +173,23 @@ class Evaluator(ABC):
     def _run_function(self, node: nodes.Function | nodes.Method, arguments: list[Any]) -> Any:
         if node.name not in _CONSTANT_TIME:
             cost = self._weigh(arguments[0]) + self._weigh(arguments[1:])
+            cost += _STEPS_PER_CALL.get(node.name, 0)
+            if node.name == "links" and type(arguments[0]) is str:
+                cost += len(arguments[0]) // 8
             tries_each = arguments[1:] and isinstance(arguments[1], list)
             self.spend(cost * len(arguments[1]) if tries_each else cost)
-        return (METHODS if type(node) is nodes.Method else FUNCTIONS)[node.name].apply(*arguments)
+        result = (METHODS if type(node) is nodes.Method else FUNCTIONS)[node.name].apply(*arguments)
+        return result if node.name in _CONSTANT_TIME else self._made(result)
+
+    def _made(self, value: Any) -> Any:
+        """Charges for the memory that a new value takes, and for the digits of a long number."""
+        if type(value) is str:
+            self.spend(len(value) // 16)
+        elif type(value) is list:
+            self.spend(len(value))
+        elif type(value) is Fraction:
+            self.spend(10 + (value.numerator.bit_length() + value.denominator.bit_length()) // 32)
+        return value
 
     def _operation(self, node: nodes.Operation, variables: Variables) -> Any:
         left, right = self.value(node.left, variables), self.value(node.right, variables)
@@ -170,7 +207,7 @@ class Evaluator(ABC):
             return values.ordered(symbol, left, right)
         if "in" in symbol:
             return values.contains(left, right) == (symbol == "in")
-        return values.calculate(symbol, left, right)
+        return self._made(values.calculate(symbol, left, right))
 
     def _weigh(self, value: Any) -> int:
         """The steps that an operation on the whole of a value may take."""
@@ -255,6 +292,10 @@ _EVALUATORS: dict[type[Node], Callable[[Evaluator, Any, Variables], Any]] = {
     nodes.CallPart: Evaluator._call_part,
     nodes.Defined: Evaluator._define,
     nodes.Claim: Evaluator._claim,
+    nodes.History: Evaluator._remembered,
+    nodes.SessionField: Evaluator._remembered,
+    nodes.Provenance: Evaluator._remembered,
+    nodes.Spend: Evaluator._remembered,
     nodes.Access: Evaluator._access,
     nodes.Function: Evaluator._function,
     nodes.Method: Evaluator._function,

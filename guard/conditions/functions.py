@@ -63,17 +63,23 @@ def _one_or_many(value: Any) -> list[str]:
 
 
 def _length(value: Any) -> int:
-    return len(value if type(value) is str else items_of(value))
+    return len(value if type(value) in (str, dict) else items_of(value))
+
+
+def _amounts(values: Any) -> list[Any]:
+    if type(values) is dict:
+        raise Unusable(f"{brief(values)} is an object, not a list; take its .values()")
+    return items_of(values)
 
 
 def _sum(values: Any) -> Any:
-    items = items_of(values)
+    items = _amounts(values)
     start = timedelta() if items and type(items[0]) is timedelta else 0
     return reduce(partial(calculate, "+"), items, start)
 
 
 def _extreme(symbol: str, *values: Any) -> Any:
-    items = items_of(values[0]) if len(values) == 1 else values
+    items = _amounts(values[0]) if len(values) == 1 else values
     if not items:
         raise Unusable("an empty list has no least or greatest item")
     best = reduce(lambda best, item: item if ordered(symbol, item, best) else best, items)

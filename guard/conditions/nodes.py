@@ -43,14 +43,22 @@ class Node:
                     yield item
 
 
-def descendants(root: Node) -> Iterator[Node]:
-    """Every node at or under `root`, through `define`, once each."""
-    seen, stack = {root}, [root]
+def descendants(root: Node, seen: set[Node] | None = None) -> Iterator[Node]:
+    """Every node at or under `root`, through `define`, once each. Calls may share `seen`."""
+    seen, stack = set() if seen is None else seen, [root]
     while stack:
         yield (node := stack.pop())
         fresh = [child for child in node.children() if child not in seen]
         seen.update(fresh)
         stack += reversed(fresh)
+
+
+def _is_field(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and bool(_FIELD_NAME.fullmatch(name))
+        and not _KEYWORDS.fullmatch(name)
+    )
 
 
 def _listed(nodes: tuple[Node, ...]) -> str:
@@ -110,8 +118,7 @@ class Access(Node):
 
     def __str__(self) -> str:
         name = self.key.value if isinstance(self.key, Constant) else None
-        is_field = isinstance(name, str) and _FIELD_NAME.fullmatch(name)
-        suffix = f".{name}" if is_field and not _KEYWORDS.fullmatch(str(name)) else f"[{self.key}]"
+        suffix = f".{name}" if _is_field(name) else f"[{self.key}]"
         return self.target.within(_ATOM) + suffix
 
 
@@ -262,8 +269,69 @@ class Quantifier(Node):
     element: Node
     loops: tuple[Loop, ...]
     reads_claims: bool
-    """Whether the element rests on yes/no claims, which the solver must judge one by one."""
+    """Whether the element rests on claims or provenance, which the solver judges one by one."""
 
     def __str__(self) -> str:
         inside = " ".join(map(str, (self.element, *self.loops)))
         return f"{'all' if self.needs_all else 'any'}({inside})"
+
+
+@_node
+class History(Node):
+    """`done.tool(name=key)` if `succeeded`, else `started.tool(name=key)`."""
+
+    succeeded: bool
+    in_session: bool
+    tool: str
+    names: tuple[str, ...]
+    """Sorted."""
+    keys: tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return self.spelled_with(list(map(str, self.keys)))
+
+    def spelled_with(self, keys: list[str]) -> str:
+        start = CallPart("session." * self.in_session + ("done" if self.succeeded else "started"))
+        pairs = (
+            f"{name}={key}" if _is_field(name) else f"**{{{spell(name)}: {key}}}"
+            for name, key in zip(self.names, keys, strict=True)
+        )
+        return f"{Access(start, Constant(self.tool))}({', '.join(pairs)})"
+
+
+@_node
+class SessionField(Node):
+    name: str
+
+    def __str__(self) -> str:
+        return f"session.{self.name}"
+
+
+@_node
+class Provenance(Node):
+    """`from_goal(x)`, `trusted(x)` or `session.saw(x)`, which the solver judges."""
+
+    test: str
+    operand: Node
+
+    def __str__(self) -> str:
+        return f"{'session.' * (self.test == 'saw')}{self.test}({self.operand})"
+
+
+@_node
+class Spend(Node):
+    """Whether the call's amounts fit a budget's pot, or a seal's. The loader makes these."""
+
+    budget: str
+    amounts: tuple[Node, ...]
+    per: tuple[Node, ...]
+    limit: Any
+    seal: str | None = None
+
+    def __str__(self) -> str:
+        amount = " + ".join(each.within(_SUM) for each in self.amounts)
+        return f"{amount} fits the {'seal' if self.seal else 'policy'}'s budget {self.budget}"
+
+
+REMEMBERING = (History, SessionField, Provenance, Spend)
+"""The nodes that read the store."""

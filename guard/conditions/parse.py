@@ -14,6 +14,7 @@ from guard._errors import TextError, did_you_mean
 from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS, METHODS, Signature, compile_pattern
 from guard.conditions.nodes import Node
+from guard.conditions.session_syntax import SESSION_NAMES, read_session_syntax
 from guard.conditions.values import Unusable
 from worldstate_providers.exact import Copier, DataError, read_decimal
 
@@ -22,8 +23,7 @@ MAX_LENGTH = 1_000_000
 
 CALL_PARTS = ("args", "agent", "tool", "user", "now")
 _CONSTANTS = {"true": True, "false": False, "null": None}
-_SESSION_NAMES = ("done", "started", "session", "from_goal", "trusted")
-RESERVED = frozenset({*CALL_PARTS, *_CONSTANTS, *_SESSION_NAMES})
+RESERVED = frozenset({*CALL_PARTS, *_CONSTANTS, *SESSION_NAMES})
 BUILT_IN = frozenset({*RESERVED, *FUNCTIONS, "all", "any"})
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -32,6 +32,9 @@ _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.In: "in", ast.NotIn: "not in", ast.Is: "==", ast.IsNot: "!="},
 }
 _PARSING = threading.Lock()
+_STRING_OR_COMMENT = re.compile(
+    r"""(?:('''|\"\"\"|['"])(?:\\.|(?!\1)[^\\])*+\1(?P<joined>\s*[rRuU]?['"])?)|#""", re.S
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Names:
     """A declared predicate shadows the function of the same name."""
     predicate: Callable[[str, int], str]
     """Checks a predicate's name and arity, and gives its canonical name."""
+    tool: Callable[[str], str] = str
+    """Checks the name of a tool whose history is read, and gives its canonical name."""
+    label: Callable[[str], None] = lambda _: None
+    """Checks that some tool gives this label."""
+    depths: dict[Node, int] | None = None
+    """Shared between conditions, so that a large `define` is measured once."""
 
 
 def parse_condition(text: str, names: Names) -> Node:
@@ -70,6 +79,14 @@ def _python_tree(text: str) -> ast.expr:
         raise TextError(f"can't read {_quoted(text)}") from None
     if not isinstance(tree, ast.List) or len(tree.elts) != 1:
         raise TextError(f"expected one condition, not {_quoted(text)}", "join several with `and`")
+    for found in _STRING_OR_COMMENT.finditer(text):
+        # YAML folds lines into one, so a comment would swallow the rest of the condition.
+        if found[0] == "#":
+            hint = "put it on a line above the condition"
+            raise TextError("a condition can't hold a # comment", hint, found.start())
+        if found["joined"]:
+            hint = "is a comma missing? Join text with +"
+            raise TextError("two strings stand side by side", hint, found.start())
     return tree.elts[0]
 
 
@@ -78,6 +95,8 @@ def _quoted(text: str) -> str:
 
 
 def _syntax_hint(text: str) -> str:
+    if text.count('"') % 2 or text.count("'") % 2 or text.endswith(("==", "!=")):
+        return "the text stops short; YAML cuts it at ' #', so put the whole condition in quotes"
     if sum(map(text.count, "([{")) != sum(map(text.count, ")]}")):
         return "a bracket is unmatched; in a YAML list written [a, b], quote text that has a comma"
     for name in re.findall(r"\.(\w+)", text):
@@ -103,8 +122,11 @@ class _Parser:
         except DataError as error:
             raise TextError(str(error)) from None
         self._lines = f"[{self._text}".encode().splitlines()
-        node = self._node(tree)
-        if nesting(node, {}) > MAX_NESTING:
+        try:
+            node = self._node(tree)
+        except RecursionError:
+            raise TextError("the condition is nested too deeply, through `define`") from None
+        if nesting(node, {} if self._names.depths is None else self._names.depths) > MAX_NESTING:
             raise TextError(f"the condition is nested deeper than {MAX_NESTING} levels")
         return node
 
@@ -126,6 +148,8 @@ class _Parser:
         return tuple(map(self._node, trees))
 
     def _translate(self, tree: ast.expr) -> Node:
+        if node := read_session_syntax(tree, self._node, self._names.tool, self._names.label):
+            return node
         match tree:
             case ast.Constant(value=float()):
                 return nodes.Constant(read_decimal(self._source(tree).replace("_", "")))
@@ -199,14 +223,24 @@ class _Parser:
         return nodes.Function(name, arguments)
 
     def _claim(self, name: str, arguments: tuple[Node, ...]) -> Node:
-        if name in _SESSION_NAMES:
-            raise TextError(f"{name!r} needs sessions, which this version does not have")
         if name in RESERVED:
             raise TextError(f"{name!r} is a value and takes no arguments")
         return nodes.Claim(self._names.predicate(name, len(arguments)), arguments)
 
     def _comparison(self, tree: ast.Compare) -> Node:
         links = []
+        # A chain's middle is written out twice, so chains within chains would double and redouble.
+        for inner in (each for middle in tree.comparators[:-1] for each in ast.walk(middle)):
+            if isinstance(inner, ast.Compare) and len(inner.ops) > 1:
+                raise TextError("a chain of comparisons holds another", "join them with `and`")
+        last = tree.comparators[-1]
+        is_text = isinstance(last, ast.Constant) and isinstance(last.value, str)
+        in_brackets = (last.end_lineno, last.end_col_offset) != (
+            tree.end_lineno,
+            tree.end_col_offset,
+        )
+        if is_text and in_brackets and isinstance(tree.ops[-1], (ast.In, ast.NotIn)):
+            raise TextError('("a") is text, not a list', 'write ["a"]')
         operands = self._all([tree.left, *tree.comparators])
         for operator, (left, right) in zip(tree.ops, pairwise(operands), strict=True):
             is_word = isinstance(right, nodes.Constant) and type(right.value) in (bool, type(None))
@@ -268,7 +302,9 @@ def _reads_claims(root: Node) -> bool:
     seen, stack = {root}, [root]
     while stack:
         node = stack.pop()
-        if isinstance(node, nodes.Claim) or getattr(node, "reads_claims", False):
+        if isinstance(node, (nodes.Claim, nodes.Provenance)) or getattr(
+            node, "reads_claims", False
+        ):
             return True
         if isinstance(node, (nodes.Not, nodes.Junction, nodes.Choice, nodes.Defined)):
             stack += set(node.children()) - seen

@@ -19,6 +19,7 @@ Number: TypeAlias = int | Decimal | Fraction
 
 _NUMBERS = (int, Decimal, Fraction)
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_DATE = re.compile(r"\s*[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _EXACT = Context(
     prec=MAX_DIGITS, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Inexact, InvalidOperation, Overflow]
 )
@@ -192,7 +193,10 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
         return Set(item for item in left if not contains(item, right))
     joins = symbol == "+" and type(left) is str and type(right) is str
     if joins and (as_number(left) is None or as_number(right) is None):
-        return left + right
+        # Joined, "0." and "9000" would pass for a sum that is less than 1.
+        if _JSON_NUMBER.fullmatch(joined := left + right):
+            raise Unusable(f"{brief(left)} and {brief(right)} are not both numbers")
+        return joined
     return _calculate_numbers(symbol, number(left), number(right))
 
 
@@ -259,6 +263,10 @@ def _comparable(left: Any, right: Any) -> tuple[Any, Any]:
             local = left if left.tzinfo is None else right
             raise Unusable(f"{brief(local)} has no time zone")
         return left, right
+    if type(left) is str and type(right) is str and (_DATE.match(left) or _DATE.match(right)):
+        # As text, "12/31/2030" would come before "2026-01-01", and offsets would count for nothing.
+        left, right = instant(left), instant(right)
+        return _comparable(left, right)
     first, second = as_number(left), as_number(right)
     if first is not None and second is not None:
         return first, second

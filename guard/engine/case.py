@@ -1,12 +1,14 @@
 """Everything that a decision depends on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from guard._limits import Limits
 from guard.claims.world import World
+from guard.engine.recall import Recall
 from guard.policy.model import Condition, Policy
+from worldstate_providers import Rule
 
 
 class Call(NamedTuple):
@@ -28,6 +30,12 @@ class Fault(NamedTuple):
     """Whether the conditions went unmeasured because of it."""
 
 
+class SessionView(NamedTuple):
+    id: str
+    seals: Sequence[Mapping[str, Any]] = ()
+    """From the root down: each one's `id`, `tools` and `budgets`, and its `flaw` or null."""
+
+
 @dataclass(slots=True)
 class Case:
     policy: Policy
@@ -38,3 +46,9 @@ class Case:
     faults: tuple[Fault, ...] = ()
     recorded: Mapping[str, Any] = field(default_factory=dict)
     """Measurements to take as given, by their key, because they can't be made again."""
+    session: SessionView | None = None
+    approval: Mapping[str, Any] | None = None
+    """A granted one: its `id`, `approvers`, what was `shown`, and whether it is `repeated`."""
+    recall: Recall = field(default_factory=Recall)
+    own_rules: tuple[Rule, ...] = ()
+    """The rules that the request brought."""

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 from guard._errors import GuardError, LimitError
 from guard._programs import Fact, Model, Solves
+from guard.engine.approval import measure_approval
 from guard.engine.case import Case, Fault
 from guard.engine.measure import Measurer
+from guard.engine.recall import Recall
 from guard.engine.scope import measure_scope
+from guard.engine.seals import measure_seals, seal_ceilings
 from guard.engine.sheet import Sheet
 
 
@@ -26,23 +29,34 @@ class Evaluation:
     def reason(self) -> str:
         return self.model["reason"][0][0]  # type: ignore[no-any-return]
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether this is the answer given without the solver."""
+        return isinstance(self.solver, _Failed)
+
 
 def measure(case: Case, solver: Solves) -> Sheet:
     sheet = Sheet()
     sheet.faults += case.faults
     if (call := case.call) is not None:
         measure_scope(sheet, case, call)
+        if case.session:
+            measure_seals(sheet, case, call)
         if not (case.faults and any(fault.halts for fault in case.faults)):
             measurer = Measurer(case, call, sheet, solver)
             try:
                 for number, entry in enumerate(sheet.entries):
-                    measurer.enter_conditions(number, entry.conditions)
+                    measurer.enter_conditions(number, entry.conditions, sealed=entry.is_sealed)
+                if spends := case.policy.slice(call.agent_id, call.tool).spends:
+                    measurer.enter_conditions("budgets", (*spends, *seal_ceilings(case, spends)))
                 measurer.evidence.enter_own_conflicts(sheet)
                 measurer.enter_conditions("request", call.conditions)
             except LimitError as error:
                 # Keeping the conditions measured so far would make their order matter.
                 fault = Fault(error.code, str(error), halts=True)
                 return measure(replace(case, faults=(*case.faults, fault)), solver)
+        if case.approval:
+            measure_approval(sheet, case.approval)
     if sheet.faults:
         sheet.faults = list(dict.fromkeys(sheet.faults))
         sheet.facts += [("fault", number, each.code) for number, each in enumerate(sheet.faults)]
@@ -63,7 +77,7 @@ def failure(case: Case, message: str) -> Evaluation:
     sheet = Sheet()
     sheet.faults.append(Fault("gate_error", message, halts=True))
     facts = (("fault", 0, "gate_error"),)
-    case = replace(case, faults=tuple(sheet.faults), recorded={})
+    case = replace(case, faults=tuple(sheet.faults), recorded={}, recall=Recall())
     return Evaluation(case, sheet, facts, _Failed().solve(facts), _Failed())
 
 

@@ -65,7 +65,7 @@ class Evidence:
                 ):
                     two_signed.add(atom[0])
             for predicate in two_signed:
-                walk, arity = Walk(alone, self._spend), world.rules.arity(predicate)
+                walk, arity = Walk(alone, self._spend, doubts=False), world.rules.arity(predicate)
                 denied = walk.everything(predicate, False, arity)
                 affirmed = walk.everything(predicate, True, arity) if denied else {}
                 yield from (ground for atom, ground in denied.items() if atom in affirmed)

@@ -6,14 +6,24 @@ from typing import Any
 
 from guard._programs import Term
 from guard._spelling import brief
+from guard.conditions import nodes
 from guard.engine.legend import Legend
 from guard.engine.sheet import Read
 
 _MOST_LISTED = 5
-_KNOWN = {
-    "precondition_contradicted": ("false", "the precondition {} is false"),
-    "forbidden": ("true", "the call is forbidden if {}, which is so"),
-    "approval_required": ("true", "the call needs approval if {}, which is so"),
+_OBJECTIONS = (
+    "precondition_contradicted",
+    "forbidden",
+    "approval_required",
+    "budget_exceeded",
+    "outside_seal",
+)
+_OBJECTS = {
+    "precondition": ("false", "the precondition {} is false"),
+    "forbid_if": ("true", "the call is forbidden if {}, which is so"),
+    "ask_if": ("true", "the call needs approval if {}, which is so"),
+    "budget": ("false", "the call would exceed the budget {}"),
+    "soft_budget": ("false", "the call needs approval, because it would exceed the budget {}"),
 }
 _ABOUT_TOOL = {
     "forbidden": "{tool} is denied",
@@ -46,8 +56,10 @@ def ranked(legend: Legend) -> list[tuple[str, Term]]:
     return sorted(model.get("finding", ()), key=lambda finding: places[finding[0]])
 
 
-def subject_of(legend: Legend, about: Term) -> str:
+def subject_of(legend: Legend, code: str, about: Term) -> str:
     sheet, call = legend.sheet, legend.case.call
+    if code == "seal_invalid":
+        return "seal"
     match about:
         case ("condition", number):
             return sheet.conditions[number][1].subject
@@ -58,18 +70,18 @@ def subject_of(legend: Legend, about: Term) -> str:
             return f"{check.bound.kind}.{(check.violations or ())[at].rule}"
         case "agent" if call:
             return call.agent_id
-        case "tool" | ("entry", _) if call:
+        case "tool" | ("entry" | "seal", _) if call:
             return call.tool
     return "request"
 
 
 def describe(legend: Legend, code: str, about: Term) -> Finding:
-    sheet, subject = legend.sheet, subject_of(legend, about)
+    sheet, subject = legend.sheet, subject_of(legend, code, about)
     match about:
         case ("condition", number):
             condition = sheet.conditions[number][1]
             message, values = _about_condition(legend, code, number)
-            if condition.message and code in (*_KNOWN, "precondition_not_verified"):
+            if condition.message and code in (*_OBJECTIONS, "precondition_not_verified"):
                 message = condition.message
             return Finding(code, subject, message, condition.at, values)
         case ("claim", atom):
@@ -85,6 +97,10 @@ def describe(legend: Legend, code: str, about: Term) -> Finding:
             )
         case ("fault", number):
             return Finding(code, subject, sheet.faults[number].message)
+        case ("seal", number):
+            return Finding(code, subject, legend.seal(number, code))
+        case "no_seal":
+            return Finding(code, subject, "the agent must work in a session under a seal")
         case "agent":
             return Finding(code, subject, f"the policy has no agent that matches {brief(subject)}")
     return Finding(code, subject, f"no entry grants {brief(subject)} to this agent")
@@ -109,8 +125,11 @@ def _about_entry(legend: Legend, code: str, number: int) -> str:
 
 def _about_condition(legend: Legend, code: str, number: int) -> tuple[str, dict[str, str]]:
     text = legend.node(number)
-    if code in _KNOWN:
-        truth, template = _KNOWN[code]
+    if code in _OBJECTIONS:
+        condition = legend.sheet.conditions[number][1]
+        truth, template = _OBJECTS[condition.kind]
+        if isinstance(condition.node, nodes.Spend):
+            text = condition.subject + " of a seal" * bool(condition.node.seal)
         values: dict[str, str] = {}
         for term in legend.derivation.under(("truth", number, truth)):
             if term[0] == "truth" and len(values) < 2 * _MOST_LISTED:
@@ -138,7 +157,8 @@ def _leaf_values(legend: Legend, term: Term, root: int) -> dict[str, str]:
     if legend.sheet.nodes[node].claim:
         return {legend.node(node): truth} if legend.node(node) not in legend.node(root) else {}
     step = legend.derivation.steps.get(term)
-    return legend.values(node) if step is None or step.rule == "measured" else {}
+    is_leaf = step is None or step.rule in ("measured", "one_untraced")
+    return legend.values(node) if is_leaf else {}
 
 
 def _lack(legend: Legend, atom: int, reads: list[Read]) -> str:

@@ -20,6 +20,7 @@ _MOST_VALUES = 8
 _DOUBTS = {
     "unasked": "its evidence route was not asked",
     "unavailable": "its evidence route failed",
+    "strayed": "its evidence route answered for other literals",
     "unaskable": "a rule needs a routed claim whose arguments nothing fills in",
     "malformed": "a claim that bears on it has the wrong number of arguments",
 }
@@ -87,9 +88,26 @@ class Legend:
                 reasons.append(f"a claim {flaw}")
             elif claim.value is False:
                 reasons.append('a claim has the value false; a denial has the polarity "-"')
-        doubts = [doubt for doubt in world.support(key).doubts if doubt.startswith("un")]
+        doubts = [
+            doubt for doubt in world.support(key).doubts if doubt not in ("stale", "malformed")
+        ]
         doubts += [doubt for other, doubt in self.sheet.doubts if other == key]
-        return sorted({*reasons, *(_DOUBTS[doubt] for doubt in doubts)})
+        for doubt in doubts:
+            detail = world.notes.get((key, doubt))
+            reasons.append(f"{_DOUBTS[doubt]}: {detail}" if detail else _DOUBTS[doubt])
+        return sorted(set(reasons))
+
+    def seal(self, number: int, code: str | None = None) -> str:
+        """A seal, and what a finding with this code holds against it."""
+        session, call = self.case.session, self.case.call
+        assert session is not None
+        assert call is not None
+        said = {
+            "seal_invalid": self.sheet.seal_flaws[number],
+            "outside_seal": f"does not admit this call to {brief(call.tool)}",
+            None: "is signed by a trusted key, in date and not revoked",
+        }
+        return f"the seal {session.seals[number]['id']} {said[code]}"
 
     def strings(self, entry: int) -> str:
         """What an entry's globs were matched against."""
@@ -108,7 +126,12 @@ class Legend:
 
     def _compared(self, note: Note) -> dict[str, str]:
         assert self.case.call is not None
-        measurer = Measurer(self.case, self.case.call, Sheet(), self.evaluation.solver)
+        if isinstance(note.node, nodes.Spend):
+            _, amount, spent = self.sheet.spending[note.node]
+            return {"amount": brief(amount), "spent": brief(spent), "limit": brief(note.node.limit)}
+        measurer = Measurer(
+            self.case, self.case.call, Sheet(), self.evaluation.solver, self.sheet.atoms
+        )
         measurer.absence_counts, measurer.negated = note.absence_counts, note.negated
         found: dict[str, str] = {}
         try:
@@ -137,16 +160,26 @@ def _operands(
     elif isinstance(node, (nodes.Not, nodes.Junction, nodes.Choice)):
         for child in node.children():
             yield from _operands(measurer, child, variables)
-    elif isinstance(node, (nodes.Operation, nodes.Function, nodes.Method)):
+    elif isinstance(node, (nodes.Operation, nodes.Function, nodes.Method, nodes.Provenance)):
         for child in node.children():
             yield from _terms(child, variables)
+    elif isinstance(node, nodes.History):
+        for key in node.keys:
+            yield from _terms(key, variables)
     else:
         yield from _terms(node, variables)
 
 
 def _terms(node: Node, variables: Variables) -> Iterator[tuple[Node, Variables]]:
     """A value, and those that arithmetic made it from."""
-    varying = (nodes.CallPart, nodes.Variable, nodes.Claim, nodes.Defined)
+    varying = (
+        nodes.CallPart,
+        nodes.Variable,
+        nodes.Claim,
+        nodes.Defined,
+        nodes.History,
+        nodes.SessionField,
+    )
     if str(node) != "args" and any(isinstance(each, varying) for each in nodes.descendants(node)):
         yield node, variables
         if isinstance(node, _OPENED):

@@ -1,7 +1,8 @@
 """Turns conditions into facts: their logic as a tree, and each comparison as one measurement."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from guard._errors import LimitError
@@ -14,6 +15,7 @@ from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Unknown, Unusable
 from guard.engine.case import Call, Case
 from guard.engine.evidence import Evidence
+from guard.engine.memory import Memory, Recalled
 from guard.engine.sheet import Note, Read, Sheet
 from guard.policy.model import Condition
 
@@ -23,7 +25,15 @@ _WITHHELD = "it reads a redacted argument"
 
 
 class Measurer(Evaluator):
-    def __init__(self, case: Case, call: Call, sheet: Sheet, solver: Solves) -> None:
+    def __init__(
+        self,
+        case: Case,
+        call: Call,
+        sheet: Sheet,
+        solver: Solves,
+        only: Container[Atom] | None = None,
+    ) -> None:
+        """Claims outside `only` are unknown: an explanation reads no more than its decision."""
         parts = {
             "args": call.arguments,
             "agent": call.agent_id,
@@ -33,22 +43,45 @@ class Measurer(Evaluator):
         }
         super().__init__(parts, case.limits.measuring_steps)
         self._case, self._sheet, self._solver = case, sheet, solver
-        self.evidence = Evidence(case)
+        self.evidence, self._only = Evidence(case), only
         self._bodies: dict[tuple[Node, bool, bool], int] = {}
         self._probed: dict[tuple[Atom, bool], bool | None] = {}
 
-    def enter_conditions(self, owner: int | str, conditions: Iterable[Condition]) -> None:
+    def enter_conditions(
+        self, owner: int | str, conditions: Iterable[Condition], *, sealed: bool = False
+    ) -> None:
         sheet, recorded = self._sheet, self._case.recorded
         for at, condition in enumerate(conditions):
             key = f"{owner}/conditions/{at}"
-            self.absence_counts = condition.kind != "precondition"
+            self.absence_counts = condition.kind in ("forbid_if", "ask_if")
             if key in recorded:
                 number = self._enter_recorded(condition.node, recorded[key])
             else:
                 number = self._enter(condition.node, {})
             sheet.conditions[number] = key, condition
             sheet.facts.append(("condition", number, condition.kind))
+            if sealed:
+                sheet.facts.append(("seal_condition", number))
         self._check_size()
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory(self._case, self.spend, lambda recalled: self.read.append(recalled))
+
+    def remembered(self, node: Node, operands: list[Any]) -> Any:
+        if isinstance(node, nodes.History):
+            return self._memory.history(node, operands)
+        if isinstance(node, nodes.SessionField):
+            return self._memory.session_field(node)
+        if isinstance(node, nodes.Spend):
+            return self._memory.fits(self._sheet, node, operands)
+        assert isinstance(node, nodes.Provenance)
+        probe = Sheet()
+        probe.facts += (
+            [("session_seal", 0)] if self._case.session and self._case.session.seals else []
+        )
+        self._memory.enter_provenance(probe, 0, node, operands[0])
+        return self._ask(probe)
 
     def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
         read = self._read(node, arguments)
@@ -65,6 +98,8 @@ class Measurer(Evaluator):
             if type(argument) is str and len(argument) > 1024:
                 self.spend(len(argument) // 256)
         atom = self._case.world.vocabulary.atom(node.predicate, arguments)
+        if self._only is not None and atom not in self._only:
+            raise Unusable("the decision did not read this claim")
         read = Read(Ground(atom, tuple(arguments)), node, self.negated)
         self.read.append(read)
         return read
@@ -74,14 +109,17 @@ class Measurer(Evaluator):
         key = (read.ground.atom, absence_counts)
         if key not in self._probed:
             probe = Sheet()
-            probe.facts += [("condition", 0, "precondition")]
             probe.facts += [("claim", 0, self.evidence.enter(probe, read.ground))]
             probe.facts += [("absence_counts", 0)] if absence_counts else []
-            self.spend(len(probe.facts))
-            stands = self._solver.solve(tuple(probe.facts)).get("stands")
-            self._probed[key] = stands[0][1] == "true" if stands else None
+            self._probed[key] = self._ask(probe)
         truth = self._probed[key]
         return Unknown(Gap("lacks", claim=read)) if truth is None else truth
+
+    def _ask(self, probe: Sheet) -> bool | None:
+        """The truth of node 0."""
+        self.spend(len(probe.facts))
+        stands = self._solver.solve((("condition", 0, "precondition"), *probe.facts)).get("stands")
+        return stands[0][1] == "true" if stands else None
 
     def _note(self, node: Node, variables: Variables) -> tuple[int, Note]:
         note = Note(node, variables, self.absence_counts, self.negated)
@@ -109,6 +147,8 @@ class Measurer(Evaluator):
             if key not in self._bodies:
                 self._bodies[key] = self._enter(node.body, {})
             self._enter_junction(number, True, [self._bodies[key]])
+        elif type(node) is nodes.Provenance:
+            self._enter_provenance(number, note, node)
         elif type(node) is nodes.Quantifier and node.reads_claims:
             self._enter_quantifier(number, node, variables)
         else:
@@ -129,6 +169,17 @@ class Measurer(Evaluator):
             self._sheet.facts.append(("absence_counts", number))
         if self.read:
             self._enter_reads(number)
+
+    def _enter_provenance(self, number: int, note: Note, node: nodes.Provenance) -> None:
+        value = self.value(node.operand, note.variables)
+        try:
+            if type(value) is not Unknown:
+                self._memory.enter_provenance(self._sheet, number, node, value)
+                self._enter_reads(number)
+                return
+        except Unusable as error:
+            value = Unknown(Gap(error.code, f"{node}: {error}"))
+        self._enter_result(number, note, value)
 
     def _enter_quantifier(self, number: int, node: nodes.Quantifier, variables: Variables) -> None:
         rows = list(self.rows(node.loops, variables))
@@ -165,8 +216,15 @@ class Measurer(Evaluator):
         )
 
     def _enter_reads(self, number: int) -> None:
-        atoms = [self.evidence.enter(self._sheet, read.ground) for read in self.read]
-        self._sheet.facts += [("reads", number, atom) for atom in dict.fromkeys(atoms)]
+        sheet = self._sheet
+        sheet.facts += dict.fromkeys(
+            [
+                ("recalls", number, sheet.recalled.setdefault(each.statement, len(sheet.recalled)))
+                if type(each) is Recalled
+                else ("reads", number, self.evidence.enter(sheet, each.ground))
+                for each in self.read
+            ]
+        )
         self.read.clear()
 
     def _enter_recorded(self, node: Node, recorded: Mapping[str, Any]) -> int:

@@ -8,9 +8,11 @@ from guard._programs import Term, write_term
 from guard._spelling import brief
 from guard.engine.findings import subject_of
 from guard.engine.legend import Legend
+from guard.engine.sheet import Traced
 
 _VERDICTS = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}
 _CLEARED = {"precondition": "holds", "forbid_if": "does not apply", "ask_if": "does not apply"}
+_NEEDS_APPROVAL = (("ask_if", "true"), ("soft_budget", "false"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,18 +70,35 @@ def _measurement(statement: str, at: str | None = None, **more: Any) -> dict[str
     return {"kind": "measurement", "statement": statement, "at": at, **more}
 
 
+def _call(call: Mapping[str, Any]) -> str:
+    return f"the call {call['call']} to {brief(call['tool'])}"
+
+
+def _origin(traced: Traced, test: str) -> str:
+    value = brief(traced.value)
+    if traced.in_goal:
+        return f"{value} stands in the goal"
+    if test == "from_goal":
+        return f"{value} is not in the goal"
+    if not traced.origin:
+        return f"{value} is neither in the goal nor in a trusted field of a result"
+    echoed = ", but the agent had passed it to a tool first" * traced.origin["passed_first"]
+    return f"{value} was returned at {traced.origin['path']} by {_call(traced.origin)}{echoed}"
+
+
 class _Wording:
     """Words each term as it would stand with no rule behind it."""
 
     def __init__(self, legend: Legend) -> None:
         self._legend, self._sheet = legend, legend.sheet
-        self._instances = list(legend.sheet.instances)
+        self._instances, self._recalled = list(legend.sheet.instances), list(legend.sheet.recalled)
+        self._stands = {each[0]: each[1] for each in legend.evaluation.model.get("stands", ())}
         call = legend.case.call
         self._tool, self._agent = (brief(call.tool), brief(call.agent_id)) if call else ("", "")
 
     def of(self, term: Term) -> dict[str, Any]:
         said = self._outcome(term) or self._scope(term) or self._condition(term)
-        return said or self._claim(term)
+        return said or self._session(term) or self._claim(term)
 
     def of_rule(self, rule: Term) -> dict[str, Any]:
         match rule:
@@ -95,13 +114,16 @@ class _Wording:
                 return _input(f"{decision}: {self._legend.evaluation.reason}")
             case ("finding", code, ("condition", number) as about):
                 at = sheet.conditions[number][1].at
-                return _input(f"{code}: {subject_of(self._legend, about)}", at=at)
+                return _input(f"{code}: {subject_of(self._legend, code, about)}", at=at)
             case ("finding", code, about):
-                return _input(f"{code}: {subject_of(self._legend, about)}")
+                return _input(f"{code}: {subject_of(self._legend, code, about)}")
             case ("cleared", number):
                 condition = sheet.conditions[number][1]
-                said = f"{condition.kind} {condition.subject} {_CLEARED[condition.kind]}"
-                return _input(said, at=condition.at)
+                outcome = _CLEARED.get(condition.kind, "has room")
+                if (condition.kind, self._stands[number]) in _NEEDS_APPROVAL:
+                    outcome = "is answered by the approval"
+                kind = condition.kind.removeprefix("soft_")
+                return _input(f"{kind} {condition.subject} {outcome}", at=condition.at)
             case ("fault", number, _):
                 return _input(sheet.faults[number].message, "gate")
         return None
@@ -115,7 +137,8 @@ class _Wording:
                 return _measurement(f"no entry of {self._agent} gives a verdict on {self._tool}")
             case ("verdict", number, verdict):
                 name = entries[number].name
-                entry = "the default" if name is None else f"the entry {brief(name)}"
+                owner = "seal's " * entries[number].is_sealed
+                entry = "the default" if name is None else f"the {owner}entry {brief(name)}"
                 return _input(f"{entry} {_VERDICTS[verdict]} the call", at=entries[number].at)
             case ("action", number, verdict):
                 return _input(f"action: {verdict}", "policy", entries[number].at)
@@ -151,6 +174,30 @@ class _Wording:
                 gaps = [gap.message for gap in self._sheet.nodes[node].gaps if gap.code == code]
                 source = "recorded" if legend.is_recorded(node) else None
                 return _measurement(gaps[0], source=source)
+        return None
+
+    def _session(self, term: Term) -> dict[str, Any] | None:
+        legend, sheet = self._legend, self._sheet
+        match term:
+            case "no_seal":
+                return _input("the request has no session under a seal", "request")
+            case ("seal_sound", number):
+                return _input(legend.seal(number), "seal")
+            case ("seal_flawed", number):
+                return _input(legend.seal(number, "seal_invalid"), "seal")
+            case ("seal_refuses", number):
+                return _measurement(legend.seal(number, "outside_seal"))
+            case ("recalled", number):
+                return _input(self._recalled[number], "store")
+            case ("passes" | "untraced", number, test):
+                return _input(_origin(sheet.traced[number], test), "session")
+            case ("marked", node, _):
+                label, mark = sheet.marks[node]
+                return _input(f"{_call(mark or {})} marked the session {brief(label)}", "session")
+            case "approved":
+                approval = legend.case.approval or {}
+                names = " and ".join(brief(each["name"]) for each in approval["approvers"])
+                return _input(f"{names} granted the approval {approval['id']}", "store")
         return None
 
     def _claim(self, term: Term) -> dict[str, Any]:

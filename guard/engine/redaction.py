@@ -24,7 +24,7 @@ def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
     case, sheet, call = evaluation.case, evaluation.sheet, evaluation.case.call
     if call is None or not (names := names & call.arguments.keys()):
         return evaluation
-    secrets = _Secrets([call.arguments[name] for name in names])
+    secrets = Secrets([call.arguments[name] for name in names])
     recorded: dict[str, Any] = dict(case.recorded)
 
     for number, entry in enumerate(sheet.entries):
@@ -47,11 +47,16 @@ def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
         )
     }
     predicates = {predicate for predicate, _ in tainted}
+    recalls_secret = secrets.among(case.recall.answers)
+
+    def is_tainted(node: nodes.Node) -> bool:
+        if isinstance(node, nodes.Claim):
+            return not predicates.isdisjoint(case.world.rules.beneath(node.predicate))
+        return recalls_secret and isinstance(node, nodes.REMEMBERING)
+
     for number, (key, condition) in sheet.conditions.items():
-        if _reads_argument(condition.node, names) or any(
-            isinstance(node, nodes.Claim) and predicates & case.world.rules.beneath(node.predicate)
-            for node in nodes.descendants(condition.node)
-        ):
+        root = condition.node
+        if _reads_argument(root, names) or any(map(is_tainted, nodes.descendants(root))):
             recorded[key] = _outcome(evaluation, number)
 
     def hidden(fault: Fault) -> Fault:
@@ -68,6 +73,7 @@ def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
         world=replace(case.world, layers=layers),
         faults=tuple(map(hidden, sheet.faults)),
         recorded=recorded,
+        recall=case.recall.again(),
     )
     result = evaluate(cleaned, evaluation.solver)
     if evaluation.reason == "conflict" and result.reason != "conflict":
@@ -76,6 +82,16 @@ def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
     if result.reason != evaluation.reason:
         raise GuardError("redacting the arguments changed the decision")
     return result
+
+
+def reads_hidden(evaluation: Evaluation, names: frozenset[str]) -> bool:
+    """Whether the answer could be another if the call had these arguments too."""
+    sheet = evaluation.sheet
+    return (
+        bool(sheet.checks)
+        or any(entry.globs and entry.argument in (None, *names) for entry in sheet.entries)
+        or any(_reads_argument(each.node, names) for _, each in sheet.conditions.values())
+    )
 
 
 def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
@@ -109,7 +125,7 @@ def _is_args(node: nodes.Node) -> bool:
     return isinstance(node, nodes.CallPart) and node.name == "args"
 
 
-class _Secrets:
+class Secrets:
     def __init__(self, values: list[Any]) -> None:
         self._texts = set(_texts(values))
         self._long = [text for text in self._texts if len(text) >= _SHORTEST_SEARCHED]

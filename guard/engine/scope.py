@@ -19,24 +19,34 @@ def measure_scope(sheet: Sheet, case: Case, call: Call) -> None:
     facts.append(("call",))
     if entries.agent_known:
         facts.append(("agent_known",))
+    if entries.needs_seal:
+        facts.append(("seal_required",))
     has_verdict = False
     for number, entry in enumerate(entries.entries):
         if entry.name is None and has_verdict:
             break  # The default is for calls that no entry speaks of.
-        sheet.entries.append(entry)
         facts.append(("entry", number))
-        if entry.action:
-            facts.append(("action", number, entry.action))
-            has_verdict = True
-        if entry.globs:
-            if entry.fenced:
-                facts.append(("fenced", number))
-            matched = case.recorded.get(f"{number}/globs") if case.recorded else None
-            for globs in matching_globs(entry, call.arguments) if matched is None else matched:
-                facts.append(("matches", number, globs))
-                has_verdict = True
-        for at, bound in enumerate(entry.constraints):
-            _check(sheet, f"{number}/constraints/{at}", bound, case, call)
+        has_verdict |= enter_entry(sheet, entry, case, call)
+
+
+def enter_entry(sheet: Sheet, entry: Entry, case: Case, call: Call) -> bool:
+    """Returns whether the entry has an action or a glob that matches."""
+    number, facts = len(sheet.entries), sheet.facts
+    sheet.entries.append(entry)
+    matched = None
+    if entry.action:
+        facts.append(("action", number, entry.action))
+    if entry.globs:
+        if entry.fenced:
+            facts.append(("fenced", number))
+        matched = case.recorded.get(f"{number}/globs") if case.recorded else None
+        if matched is None:
+            matched = matching_globs(entry, call.arguments)
+        facts += [("matches", number, globs) for globs in matched]
+    for at, bound in enumerate(entry.constraints):
+        facts += [("seal_constraint", len(sheet.checks))] if entry.is_sealed else []
+        _check(sheet, f"{number}/constraints/{at}", bound, case, call)
+    return bool(entry.action or matched)
 
 
 def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:

@@ -1,8 +1,9 @@
 """The facts for the solver, and the legend that says what their numbers stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from guard._programs import Fact
 from guard.claims.vocabulary import Atom, Ground
@@ -43,21 +44,24 @@ class Check(NamedTuple):
     violations: Sequence[Violation] | None
 
 
+class Spending(NamedTuple):
+    pot: dict[str, Any]
+    amount: int | Decimal
+    spent: int | Decimal
+    """Before this call."""
+
+
+@dataclass(slots=True)
+class Traced:
+    """A value whose provenance a condition asks about."""
+
+    value: Any
+    in_goal: bool
+    origin: Mapping[str, Any] | None = None
+
+
 class Sheet:
     """A thing's number is its place in its list."""
-
-    __slots__ = (
-        "atoms",
-        "checks",
-        "conditions",
-        "doubts",
-        "entries",
-        "facts",
-        "faults",
-        "grounds",
-        "instances",
-        "nodes",
-    )
 
     def __init__(self) -> None:
         self.facts: list[Fact] = []
@@ -72,3 +76,9 @@ class Sheet:
         self.instances: dict[Instance, int] = {}
         self.doubts: list[tuple[Atom, str]] = []
         """Reasons for doubt that the atoms' own claims don't show."""
+        self.seal_flaws: list[str | None] = []
+        self.recalled: dict[str, int] = {}
+        self.spending: dict[Node, Spending] = {}
+        self.traced: list[Traced] = []
+        self.marks: dict[int, tuple[str, Mapping[str, Any] | None]] = {}
+        """For each `session.saw` node, the label and the call that gave it."""

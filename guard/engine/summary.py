@@ -93,16 +93,19 @@ def guidance(legend: Legend) -> str:
 
 
 def _sentence(legend: Legend, code: str, about: Term) -> str:
-    detail = subject_of(legend, about)
+    detail = subject_of(legend, code, about)
     match about:
         case ("condition", number):
             condition = legend.sheet.conditions[number][1]
             if condition.message and code not in ("invalid_input", "evidence_unavailable"):
                 return condition.message
-            detail = str(condition.node)
+            detail = detail if isinstance(condition.node, nodes.Spend) else str(condition.node)
         case ("claim", atom):
             detail = legend.sheet.grounds[atom].atom[0]
-        case ("fault", _) if code not in ("invalid_input", "limit_reached"):
+        case ("fault", _) | ("seal", _) | "no_seal" if code not in (
+            "invalid_input",
+            "limit_reached",
+        ):
             return f"{_GUIDANCE[code]}."
         case ("violation", _, _) | ("fault", _):
             detail = describe(legend, code, about).message
@@ -110,10 +113,10 @@ def _sentence(legend: Legend, code: str, about: Term) -> str:
 
 
 def _labels(legend: Legend, codes: tuple[str, ...]) -> list[str]:
-    return _distinct(_label(legend, about) for code, about in ranked(legend) if code in codes)
+    return _distinct(_label(legend, code, about) for code, about in ranked(legend) if code in codes)
 
 
-def _label(legend: Legend, about: Term) -> str:
+def _label(legend: Legend, code: str, about: Term) -> str:
     """A literal with its arguments filled in, or else the subject."""
     match about:
         case ("claim", atom):
@@ -126,7 +129,7 @@ def _label(legend: Legend, about: Term) -> str:
             )
             if is_literal and not condition.id:
                 return legend.node(number)
-    return subject_of(legend, about)
+    return subject_of(legend, code, about)
 
 
 def _distinct(items: Iterable[str]) -> list[str]:

@@ -2,22 +2,24 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from guard._globs import LooseGlobs, StrictGlobs, is_glob, name_matcher
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Vocabulary
-from guard.conditions.nodes import Node
+from guard.conditions.nodes import REMEMBERING, Node, Spend, descendants
 from guard.constraints import Constraint
+from guard.policy.budgets import Budget
 from guard.policy.source import Source
+from guard.policy.spec import PolicySpec
 from worldstate_providers.documents import Path
 from worldstate_providers.exact import dumps
 
-ConditionKind = Literal["precondition", "forbid_if", "ask_if"]
+ConditionKind = Literal["precondition", "forbid_if", "ask_if", "budget", "soft_budget"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,7 +54,15 @@ class Entry:
     argument: str | None
     conditions: tuple[Condition, ...]
     constraints: tuple[BoundConstraint, ...]
-    redact: frozenset[str]
+    redact: frozenset[str] = frozenset()
+    approvers: frozenset[str] = frozenset()
+    """Roles, folded."""
+    may_vary: frozenset[str] = frozenset()
+    spend: Mapping[str, Node] = field(default_factory=dict)
+    labels: frozenset[str] = frozenset()
+    trusted: tuple[str, ...] = ()
+    is_sealed: bool = False
+    """Whether it is a seal's, and so can narrow but not grant."""
 
     @property
     def fenced(self) -> bool:
@@ -68,13 +78,18 @@ class Slice(NamedTuple):
     entries: tuple[Entry, ...]
     """Ends with the policy's `default` if no other entry can grant the call."""
     redact: frozenset[str]
+    needs_seal: bool
+    spends: tuple[Condition, ...]
+    """One for each budget: that the entries' amounts fit it."""
+    is_stateful: bool
+    """Whether the decision reads the store, or later decisions will read of it there."""
 
 
 class Agent:
     """An agent's entries, indexed by tool."""
 
-    def __init__(self, id: str, entries: Sequence[Entry]) -> None:
-        self.id, self.entries = id, tuple(entries)
+    def __init__(self, id: str, entries: Sequence[Entry], *, needs_seal: bool = False) -> None:
+        self.id, self.entries, self.needs_seal = id, tuple(entries), needs_seal
         self.matches = name_matcher(id) if is_glob(id) else id.__eq__
         self._by_name: dict[str, list[int]] = defaultdict(list)
         self._by_glob: list[tuple[int, Callable[[str], bool]]] = []
@@ -101,6 +116,24 @@ class Policy:
     tool_aliases: Mapping[str, str]
     agents: tuple[Agent, ...]
     default: Entry | None
+    budgets: Mapping[str, Budget]
+    spec: PolicySpec
+    starter: str | None
+    """The starter's text, if its entries apply."""
+    provided: tuple[str, ...]
+    """The predicates that the host's own providers answer for."""
+    remembered: frozenset[str]
+    """The tools whose history some condition reads."""
+    read_seal: Callable[[str], Agent | None]
+
+    def seal_scope(self, seal: Mapping[str, Any]) -> Agent | None:
+        """A seal's entries, or None if it lists no tools. Raises `PolicyError`."""
+        return self.read_seal(dumps({"tools": seal["tools"], "budgets": seal["budgets"]}))
+
+    @cached_property
+    def reads_results(self) -> bool:
+        """Whether history must bring the calls' results along, which may be large."""
+        return bool(self.spec.seal_keys) or "result" in dumps(self.source.data)
 
     @cached_property
     def digest(self) -> str:
@@ -122,4 +155,26 @@ class Policy:
         if agents and self.default and not any(entry.can_grant for entry in entries):
             entries.append(self.default)
         redact = frozenset(name for entry in entries for name in entry.redact)
-        return Slice(bool(agents), tuple(entries), redact)
+        spends = tuple(self._spends(entries))
+        nodes = (node for e in entries for each in e.conditions for node in descendants(each.node))
+        # A seal may read the history of any tool.
+        is_remembered = tool in self.remembered or bool(self.spec.seal_keys)
+        is_stateful = (
+            is_remembered or bool(spends) or any(isinstance(n, REMEMBERING) for n in nodes)
+        )
+        needs_seal = any(agent.needs_seal for agent in agents)
+        return Slice(bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful)
+
+    def _spends(self, entries: Sequence[Entry]) -> Iterator[Condition]:
+        """Different amounts for one budget add up. The same one, stated twice, counts once."""
+        amounts: dict[str, dict[str, Node]] = defaultdict(dict)
+        for entry in entries:
+            for name, amount in entry.spend.items():
+                amounts[name][str(amount)] = amount
+        for name, by_text in sorted(amounts.items()):
+            budget, path = self.budgets[name], ("budgets", name)
+            node = Spend(
+                name, tuple(map(by_text.__getitem__, sorted(by_text))), budget.per, budget.limit
+            )
+            kind: ConditionKind = "soft_budget" if budget.asks else "budget"
+            yield Condition(kind, node, self.source.at(path), name, path=path)

@@ -1,13 +1,18 @@
 """Resolves the names in a policy: aliases, predicates and what it `define`s."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 
 from guard._errors import TextError, did_you_mean
+from guard._globs import GlobError, is_glob, name_matcher
 from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.conditions import nodes
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
+from worldstate_providers.documents import Path
 
 _DEEPEST_DEFINE = 16
 
@@ -47,8 +52,15 @@ class Namespace:
         )
         self.known: set[str] = set()
         """The predicates that are declared, routed, derived or in the standing claims."""
+        self.tool_aliases: Mapping[str, str] = {}
+        self.tools: set[str] = set()
+        """The names and globs of the policy's entries."""
+        self.labels: set[str] = set()
+        self.is_replay = False
+        self.remembered: set[str] = set()
         self._defined: dict[str, nodes.Defined] = {}
         self._defining: list[str] = []
+        self._depths: dict[nodes.Node, int] = {}
         for name, claim in spec.claims.items():
             predicate = self.vocabulary.predicate(name)
             if predicate in self.vocabulary.declarations:
@@ -79,12 +91,53 @@ class Namespace:
 
     def require_known(self, name: str, why: str = "") -> None:
         if not self.is_known(name):
-            near = did_you_mean(name, {*self.known, *self._spec.define, *BUILT_IN})
+            # An unquoted `admin` is not a misspelt `min`.
+            built_in = (each for each in BUILT_IN if each[0] == name[:1].lower())
+            near = did_you_mean(name, {*self.known, *self._spec.define, *built_in})
             hint = near or f"declare it under `claims`{why}, or quote it if it is text"
             raise TextError(f"unknown name {name!r}", hint)
 
     def parse(self, text: str) -> nodes.Node:
-        return parse_condition(text, Names(self.defined, self.is_known, self.checked_predicate))
+        names = Names(
+            self.defined,
+            self.is_known,
+            self.checked_predicate,
+            self._tool,
+            self._label,
+            self._depths,
+        )
+        return parse_condition(text, names)
+
+    def for_seal(self, source: Source) -> "Namespace":
+        """A copy in which a seal's conditions are read, leaving the policy's own names alone."""
+        names, known = copy(self), self.vocabulary
+        names._source, names.remembered, names._depths = source, set(), {**self._depths}
+        names.vocabulary = replace(known, arities={**known.arities}, spellings={**known.spellings})
+        return names
+
+    def has_budget(self, name: str, path: Path) -> bool:
+        if name not in self._spec.budgets:
+            hint = (
+                did_you_mean(name, self._spec.budgets) or "declare it under the policy's `budgets`"
+            )
+            self._source.report(path, f"unknown budget {name!r}", hint, key=True)
+        return name in self._spec.budgets
+
+    def _tool(self, name: str) -> str:
+        tool, globs = self.tool_aliases.get(name, name), filter(is_glob, self.tools)
+        with suppress(GlobError):  # The entry itself reports a bad glob.
+            if tool not in self.tools and not name_matcher(*globs)(tool):
+                hint = (
+                    did_you_mean(tool, self.tools) or "history holds only calls that were allowed"
+                )
+                raise TextError(f"no entry is for the tool {name!r}", hint)
+        self.remembered.add(tool)
+        return tool
+
+    def _label(self, label: str) -> None:
+        if label.casefold() not in self.labels:
+            hint = did_you_mean(label, self.labels) or "give it to a tool under `returns.labels`"
+            raise TextError(f"no tool returns the label {label!r}", hint)
 
     def is_known(self, name: str) -> bool:
         return self.vocabulary.predicate(name) in self.known

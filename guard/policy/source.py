@@ -15,6 +15,7 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _REPAIR_ROUNDS = 6
 _MOST_PROBLEMS = 200
+_LISTS_OF_MAPPINGS = ("agents", "tools", "preconditions", "forbid_if", "ask_if")
 
 
 def read_text(path: FilePath, max_bytes: int) -> str:
@@ -37,6 +38,7 @@ class Source:
 
     def __init__(self, text: str, file: str, max_bytes: int) -> None:
         self.file = file
+        self.name = FilePath(file).name
         self.problems: list[Problem] = []
         try:
             self._document = read_document(text, max_bytes)
@@ -48,7 +50,7 @@ class Source:
 
     def at(self, path: Path) -> str:
         """The file's name without its folder, so that answers are the same wherever it lies."""
-        return f"{FilePath(self.file).name}:{self._document.place(path).line}"
+        return f"{self.name}:{self._document.place(path).line}"
 
     def problem(self, path: Path, message: str, hint: str = "", *, key: bool = False) -> Problem:
         return self._problem(self._document.place(path, key=key), message, hint)
@@ -102,13 +104,17 @@ class Source:
 
 
 def _drop(data: Any, found: Complaint) -> None:
-    holder, key = None, None
+    holder, key, items = None, None, None
     for step in found.path:
         if isinstance(data, dict) and step in data:
             holder, key, data = data, step, data[step]
         elif isinstance(data, list) and isinstance(step, int):
+            # Blanking one item keeps the rest of the list, and their places, for checking.
+            items = (data, step) if key in _LISTS_OF_MAPPINGS else None
             data = data[step]
-    if found.kind == "missing" and isinstance(data, dict):
+    if items and items[0][items[1]] is data and not (found.kind == "missing" or data == {}):
+        items[0][items[1]] = {}
+    elif found.kind == "missing" and isinstance(data, dict):
         data[found.path[-1]] = "true" if found.path[-1] == "when" else "_"
     elif holder is not None:
         del holder[key]

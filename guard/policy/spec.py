@@ -4,10 +4,20 @@ import re
 import typing
 from collections.abc import Mapping
 from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    StrictBool,
+    Tag,
+    model_validator,
+)
 
+from guard.conditions.values import Unusable, as_number
 from worldstate_providers.claims import (
     Label,
     Literal,
@@ -18,7 +28,7 @@ from worldstate_providers.claims import (
     WorldState,
     lower_case,
 )
-from worldstate_providers.exact import dumps
+from worldstate_providers.exact import MAX_BYTES, Copier, dumps
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -27,7 +37,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _duration(value: object) -> timedelta:
+def read_duration(value: object) -> timedelta:
     spelling = value.lower().replace(" ", "") if isinstance(value, str) else ""
     if not re.fullmatch(r"(?:[0-9]{1,6}(?:\.[0-9]{1,6})?[smhdw]){1,5}", spelling):
         raise ValueError("expected a duration with its unit, such as 90s, 15m, 24h or 7d")
@@ -35,12 +45,47 @@ def _duration(value: object) -> timedelta:
     return sum((timedelta(**{_UNITS[unit]: float(size)}) for size, unit in parts), timedelta())
 
 
+def _window(value: object) -> timedelta | str:
+    if (word := lower_case(value)) in ("day", "week", "month"):
+        return str(word)
+    try:
+        if window := read_duration(value):
+            return window
+    except ValueError:
+        pass
+    raise ValueError("expected a duration such as 24h, or day, week or month")
+
+
+def _amount(value: object) -> int | Decimal:
+    try:
+        amount = as_number(Copier().copy(value))
+    except Unusable as error:
+        raise ValueError(str(error)) from None
+    if not isinstance(amount, (int, Decimal)) or amount < 0:
+        raise ValueError("expected a number, zero or more")
+    return amount
+
+
+def _context_part(name: str) -> str:
+    if name not in ("agent_id", "user", "tool", "arguments") and not name.startswith("arguments."):
+        raise ValueError("expected agent_id, user, tool, arguments or arguments.NAME")
+    return name
+
+
 def _as_text(value: object) -> object:
     """YAML reads `true`, `500` or `["a", "b"]` before the condition language can."""
     return value if isinstance(value, (str, Mapping)) or value is None else dumps(value)
 
 
+def _defined_text(value: object) -> object:
+    """YAML reads a table such as `{gold: 500}` first, too."""
+    is_table = isinstance(value, Mapping) and "predicate" not in value
+    return dumps(value) if is_table else _as_text(value)
+
+
 def _long_form(value: object) -> object:
+    if isinstance(value, Mapping) and len(value) == 1 and re.search(r"[ (\[]", *value):
+        raise ValueError("YAML splits text at ': ', so put the whole condition in quotes")
     return value if isinstance(value, Mapping) and "predicate" not in value else {"when": value}
 
 
@@ -59,9 +104,55 @@ def _nothing_is_empty(value: object) -> object:
 Texts = Annotated[
     tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
 ]
-Duration = Annotated[timedelta, BeforeValidator(_duration, json_schema_input_type=str)]
+Duration = Annotated[timedelta, BeforeValidator(read_duration, json_schema_input_type=str)]
 Verdict = Annotated[typing.Literal["allow", "ask", "deny"], BeforeValidator(lower_case)]
-Expression = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=Any)]
+Expression = Annotated[str, BeforeValidator(_defined_text, json_schema_input_type=Any)]
+
+Amount = Annotated[Any, BeforeValidator(_amount, json_schema_input_type=float | str)]
+_OneOrMany = BeforeValidator(_listed, json_schema_input_type=str | list[str])
+
+
+class SourceSpec(Strict):
+    """A file or a service that supplies claims."""
+
+    type: Annotated[typing.Literal["http", "file"], BeforeValidator(lower_case)]
+    path: Annotated[str, Field(strict=True)] | None = None
+    """For `file`: a YAML or JSON file, from the policy's folder."""
+    endpoint: Annotated[str, Field(strict=True)] | None = None
+    """For `http`: the URL to POST to."""
+    timeout_seconds: Annotated[float, Field(gt=0, le=600)] = 2
+    """The deadline for the whole exchange."""
+    max_reply_bytes: Annotated[int, Field(strict=True, gt=0)] = MAX_BYTES
+    headers_from_env: dict[Name, Name] = Field(default_factory=dict)
+    """Headers to send, each with the environment variable that holds its value."""
+    ca_bundle: Name | None = None
+    """A PEM file of the only authorities to trust."""
+    client_certificate: Name | None = None
+    client_key: Name | None = None
+    max_age: Duration | None = None
+    """How long an answer may be reused. For a route, by default the predicate's `max_age`."""
+
+    @model_validator(mode="after")
+    def _says_where(self) -> typing.Self:
+        needed, other = ("path", "endpoint") if self.type == "file" else ("endpoint", "path")
+        if not getattr(self, needed) or getattr(self, other):
+            raise ValueError(f"`type: {self.type}` takes `{needed}`, and not `{other}`")
+        return self
+
+
+class RouteSpec(SourceSpec):
+    context: (
+        Annotated[tuple[Annotated[Name, AfterValidator(_context_part)], ...], _OneOrMany] | None
+    ) = None
+    """What the route is told: agent_id, user, tool, arguments, arguments.NAME. By default, all."""
+
+
+WorldSpec = Annotated[
+    Annotated[WorldState, Tag("<inline>")] | Annotated[SourceSpec, Tag("<source>")],
+    Discriminator(
+        lambda value: "<source>" if isinstance(value, Mapping) and "type" in value else "<inline>"
+    ),
+]
 
 
 class ConditionSpec(Strict):
@@ -77,7 +168,9 @@ _AnyForm = BeforeValidator(_long_form, json_schema_input_type=str | bool | Liter
 Conditions = tuple[Annotated[ConditionSpec, _AnyForm], ...]
 
 
-class DefaultSpec(Strict):
+class ScopeSpec(Strict):
+    """What an entry of a policy and an entry of a seal have in common."""
+
     action: Verdict | None = None
     """The verdict when no glob matches."""
     allow: Texts | None = None
@@ -96,6 +189,24 @@ class DefaultSpec(Strict):
     """The call needs approval if one is true."""
     constraints: dict[str, Any] = Field(default_factory=dict)
     """Checks on the arguments, by kind."""
+
+
+class ReturnsSpec(Strict):
+    labels: Texts = ()
+    """Mark the session from the moment the call is allowed."""
+    trusted: Texts = ()
+    """JSONPaths to the fields of the result that no outsider can write."""
+
+
+class DefaultSpec(ScopeSpec):
+    approvers: Texts = ()
+    """An approval needs one of these roles, held by someone other than the call's user."""
+    approval_may_vary: Texts = ()
+    """Arguments that may change under an approval for the whole session."""
+    spend: dict[Name, Expression] = Field(default_factory=dict)
+    """The amount that an allowed call takes from each budget."""
+    returns: ReturnsSpec = Field(default_factory=ReturnsSpec)
+    """What the tool's result means for the session."""
     redact: Texts = ()
     """Arguments to keep out of hashes, proofs, messages and records."""
 
@@ -108,6 +219,8 @@ class ToolSpec(DefaultSpec):
 class AgentSpec(Strict):
     id: Label
     """A glob for the agent's id."""
+    require_seal: StrictBool = False
+    """Whether the agent may act only in a session that was opened with a seal."""
     tools: tuple[ToolSpec, ...] = ()
 
 
@@ -118,6 +231,27 @@ class ClaimSpec(Strict):
     """The only sources whose claims count."""
     case_sensitive: StrictBool = False
     """Whether the case of the arguments matters."""
+
+
+class BudgetSpec(Strict):
+    limit: Amount
+    per: Annotated[tuple[Expression, ...], _OneOrMany] = ()
+    """Expressions that pick the pot. With none, there is one pot for everybody."""
+    window: Annotated[Any, BeforeValidator(_window, json_schema_input_type=str)] = None
+    """A rolling duration such as 24h, or the calendar's day, week or month. Default: for ever."""
+    timezone: Name | None = None
+    """The calendar's time zone, such as Europe/Berlin. By default, UTC."""
+    over: Annotated[typing.Literal["deny", "ask"], BeforeValidator(lower_case)] = "deny"
+    """Whether a call that doesn't fit is denied, or may be approved."""
+
+
+class SessionsSpec(Strict):
+    idle_timeout: Duration = timedelta(hours=24)
+    """A session that goes unused for this long is closed."""
+    approval_timeout: Duration = timedelta(hours=1)
+    """How long an approval may wait to be answered, and then to be used."""
+    max_pending_approvals: Annotated[int, Field(strict=True, ge=0)] = 20
+    """In one session."""
 
 
 class PolicySpec(Strict):
@@ -143,11 +277,18 @@ class PolicySpec(Strict):
         ],
     ] = Field(default_factory=dict)
     """Declares predicates. With this key present, every predicate must be known."""
-    world_state: WorldState = Field(default_factory=WorldState)
-    """Standing claims and rules."""
+    world_state: WorldSpec = Field(default_factory=WorldState)
+    """Standing claims and rules, or the file or service that supplies them."""
+    evidence_routes: dict[Name, RouteSpec] = Field(default_factory=dict)
+    """By predicate, where to ask for a claim that a decision lacks."""
     rules: tuple[Rule, ...] = ()
     """Derive yes/no claims from yes/no claims."""
     define: dict[Name, Expression] = Field(default_factory=dict)
     """Names for conditions and values."""
+    budgets: dict[Name, BudgetSpec] = Field(default_factory=dict)
+    """Limits on sums and counts, which entries `spend` from."""
+    seal_keys: Texts = ()
+    """The public keys whose seals are trusted, as `guard seal keygen` prints them."""
+    sessions: SessionsSpec = Field(default_factory=SessionsSpec)
     agents: tuple[AgentSpec, ...] = ()
     """Who may call what. Without this key, the starter's entries apply."""

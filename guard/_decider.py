@@ -1,0 +1,288 @@
+"""One decision from end to end: read, gather, measure and solve, record, answer."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Protocol
+
+from guard._decision import Decision
+from guard._errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
+from guard._journal import Journal
+from guard._limits import Limits
+from guard._programs import shipped_programs
+from guard._recent import Allowed, Recent
+from guard._requests import (
+    DEFAULT_AGENT,
+    Request,
+    VerifyRequest,
+    case_id_in,
+    empty_case,
+    read_body,
+    read_case,
+)
+from guard.engine.case import Case, Fault
+from guard.engine.evaluation import Evaluation, evaluate, failure
+from guard.engine.redaction import reads_hidden, redact
+from guard.evidence.gathering import AnswerCache, Gathering, wanted
+from guard.evidence.sources import Sources
+from guard.evidence.standing import Standing, StandingWorlds
+from guard.evidence.steps import Steps
+from guard.policy.model import Policy
+from guard.session.history import StoredCall
+from guard.session.ledger import Ledger
+from guard.session.results import allowed_call, release
+from guard.session.sessions import Sessions
+from guard.solver import Solver
+from guard.store import Store, Transaction
+from worldstate_providers import Provider
+from worldstate_providers.exact import Copier
+
+_LOG = logging.getLogger("guard")
+_CANCELLED = Fault("cancelled", "the host cancelled the request")
+_UNSEEN = Fault("invalid_input", "only the process that decided the call knows what was redacted")
+_NO_STANDING = Standing()
+
+
+class Event(Protocol):
+    def is_set(self) -> bool: ...
+
+
+@dataclass(slots=True)
+class Asking:
+    """One request on its way to an answer."""
+
+    request: Request
+    started: float
+    size: int = 0
+    event: Event | None = None
+    revalidates: str | None = None
+    """The id of the allowed call that is being decided again."""
+    unseen: frozenset[str] = frozenset()
+    """Redacted arguments that a revalidation has to do without."""
+    standing: Standing = _NO_STANDING
+    gathering: Gathering | None = None
+
+
+class Decider:
+    def __init__(
+        self,
+        policy: Policy,
+        limits: Limits,
+        store: str | None,
+        providers: Iterable[Provider],
+        clock: Callable[[], datetime],
+    ) -> None:
+        self.policy, self.limits, self.clock = policy, limits, clock
+        self.solver = Solver(shipped_programs(), limits.memo_facts)
+        self._sources = Sources(policy, providers)
+        self._standing, self._answers = StandingWorlds(self._sources.standing), AnswerCache()
+        self.store = Store(store)
+        self.journal = Journal(policy, self.solver.programs, is_kept=self.store.is_durable)
+        self.recent = Recent()
+
+    def close(self) -> None:
+        self._sources.close()
+        self.store.close()
+
+    def answer(
+        self, model: type[Request], body: Mapping[str, Any], event: Event | None = None
+    ) -> Steps[Decision]:
+        started = time.perf_counter()
+        # The body's own braces are its first level.
+        allowance = Copier(self.limits.request_bytes, self.limits.request_depth - 1)
+        try:
+            request = read_body(model, body, allowance)
+        except Exception as error:
+            return self.refuse(error, body, verifies=model is VerifyRequest)
+        return (yield from self.decide(Asking(request, started, allowance.used, event)))
+
+    def decide(self, asking: Asking) -> Steps[Decision]:
+        request, case = asking.request, None
+        try:
+            case = read_case(request, self.policy, self.limits, request.now or self.clock())
+            afresh = asking.revalidates is not None
+            if self._sources.standing:
+                asking.standing = yield from self._standing.add_to(case, afresh=afresh)
+            while not isinstance(outcome := self._attempt(asking, case), Decision):
+                if asking.gathering is None:
+                    asking.gathering = Gathering(self._sources, self._answers, afresh=afresh)
+                try:
+                    yield from asking.gathering.round(outcome, request.case_id)
+                except LimitError as error:
+                    case.faults += (Fault(error.code, str(error), halts=True),)
+        except Exception as error:
+            if asking.revalidates and isinstance(error, GuardError):
+                raise
+            body = {"case_id": request.case_id, "response_mode": request.response_mode}
+            return self.refuse(error, body, verifies=isinstance(request, VerifyRequest))
+        return outcome
+
+    def refuse(self, error: Exception, body: object, *, verifies: bool = False) -> Decision:
+        """The answer to a request that can't be read, or that the gate failed on."""
+        case = empty_case(self.policy, self.limits)
+        full = isinstance(body, Mapping) and body.get("response_mode") == "full"
+        options: dict[str, Any] = {"case_id": case_id_in(body), "verifies": verifies, "full": full}
+        try:
+            if isinstance(error, (InvalidInputError, LimitError, RefusedError)):
+                code = error.code if isinstance(error, LimitError) else InvalidInputError.code
+                evaluation = evaluate(replace(case, faults=(Fault(code, str(error)),)), self.solver)
+            else:
+                evaluation = _failure(case, error)
+            decision = Decision(evaluation, **options)
+            if self.journal.is_kept and not isinstance(error, StoreError):
+                record = self.journal.decision_record(decision, evaluation)
+                with self.store.transaction() as transaction:
+                    decision.audit = self.journal.add_decision(transaction, record)
+        except Exception as second_error:
+            return Decision(_failure(case, second_error), **options)
+        return decision
+
+    def stored_call(self, transaction: Transaction, decision_id: str) -> StoredCall:
+        """An allowed call, written down now if that was put off."""
+        try:
+            return allowed_call(transaction, decision_id)
+        except RefusedError:
+            if self.store.is_durable or not (recent := self.recent.get(decision_id)):
+                raise
+        ledger = Ledger(transaction, recent.full.case, None, self.clock())
+        ledger.reserve(recent.full, recent.shown, decision_id)
+        return allowed_call(transaction, decision_id)
+
+    def _attempt(self, asking: Asking, case: Case) -> Decision | Evaluation:
+        """The decision, or an evaluation that wants evidence: no route is asked under the lock."""
+        request, call = asking.request, case.call
+        assert call is not None
+        needs_store = request.session or request.call_id or asking.revalidates
+        if needs_store or self.policy.slice(call.agent_id, call.tool).is_stateful:
+            return self._attempt_in_store(asking, case)
+        full = self._evaluate(asking, case)
+        if request.auto_repair and "wanted" in full.model and wanted(full):
+            return full
+        if full.reason == "approval_required":
+            return self._attempt_in_store(asking, case)
+
+        decision, shown = self._decision(asking, full)
+        counts = decision.execution_allowed and not request.dry_run
+        if self.journal.is_kept:
+            record = self.journal.decision_record(decision, shown)
+            with self.store.transaction() as transaction:
+                if counts:
+                    ledger = Ledger(transaction, case, None, self.clock())
+                    ledger.reserve(full, shown, decision.decision_id)
+                link = self.journal.add_decision(transaction, record, dry_run=request.dry_run)
+            decision.audit = link
+        if counts and (shown is not full or not self.journal.is_kept):
+            self.recent.add(decision.decision_id, Allowed(request, full, shown, asking.size))
+        return decision
+
+    def _attempt_in_store(self, asking: Asking, case: Case) -> Decision | Evaluation:
+        request = asking.request
+        with self.store.transaction() as transaction:
+            ledger, case = self._open_ledger(transaction, asking, case)
+            try:
+                full = self._evaluate(asking, case)
+                if request.auto_repair and wanted(full):
+                    return full
+                if full.reason == "approval_required":
+                    full = ledger.with_approval(full)
+            finally:
+                case.recall.close()
+            decision, shown = self._decision(asking, full)
+            earlier = ledger.earlier and ledger.earlier.id
+            if request.dry_run:
+                pass
+            elif decision.execution_allowed:
+                decision.decision_id = earlier or decision.decision_id
+                ledger.reserve(full, shown, decision.decision_id)
+            elif asking.revalidates and ledger.earlier:
+                release(transaction, ledger.earlier, "released")
+            elif decision.reason == "approval_required":
+                asked = ledger.ask_approval(full, shown, decision.findings, decision.decision_id)
+                decision.approval_id = asked
+            link = self.journal.add_decision(
+                transaction,
+                self.journal.decision_record(decision, shown),
+                dry_run=request.dry_run,
+                approval_id=decision.approval_id,
+                **{"revalidates" if asking.revalidates else "repeats": earlier},
+            )
+        decision.audit = link
+        if decision.execution_allowed and not request.dry_run and shown is not full:
+            self.recent.add(decision.decision_id, Allowed(request, full, shown, asking.size))
+        return decision
+
+    def _open_ledger(
+        self, transaction: Transaction, asking: Asking, case: Case
+    ) -> tuple[Ledger, Case]:
+        request, call, now, session = asking.request, case.call, self.clock(), None
+        assert call is not None
+        case = replace(case)
+        if request.session:
+            sessions = Sessions(transaction, self.policy, now)
+            session = sessions.use(request.session)
+            agent_id, user = session.caller(request.agent_id, request.user)
+            case.call = call._replace(agent_id=agent_id or DEFAULT_AGENT, user=user)
+            case.session = sessions.view(session, request.now or now)
+        ledger = Ledger(transaction, case, session, now)
+        if asking.revalidates:
+            ledger.earlier = allowed_call(transaction, asking.revalidates)
+            if ledger.earlier.status != "started":
+                raise RefusedError(
+                    "already_settled", f"the call is already {ledger.earlier.status}"
+                )
+            if ledger.earlier.session != (session and session.uid):
+                raise RefusedError("unknown_session", "the call's session has ended")
+        elif request.call_id:
+            ledger.claim_call_id(request.call_id, keep=not request.dry_run)
+        case.recall = ledger.recall()
+        return ledger, case
+
+    def _evaluate(self, asking: Asking, case: Case) -> Evaluation:
+        request = asking.request
+        if asking.gathering or request.session or case.recall.source or self._sources.standing:
+            # Time has passed, waiting for a route or for the lock, and a claim may have expired.
+            case.world.now = request.now or self.clock()
+        if request.cancelled or (asking.event and asking.event.is_set()):
+            case = replace(case, faults=(*case.faults, _CANCELLED))
+        evaluation = evaluate(case, self.solver)
+        faults = []
+        if asking.standing.failure and evaluation.sheet.atoms:
+            message = f"the standing world can't be fetched: {asking.standing.failure}"
+            faults.append(Fault("evidence_unavailable", message))
+        if asking.unseen and reads_hidden(evaluation, asking.unseen):
+            faults.append(_UNSEEN)
+        return (
+            evaluate(replace(case, faults=(*case.faults, *faults)), self.solver)
+            if faults
+            else evaluation
+        )
+
+    def _decision(self, asking: Asking, full: Evaluation) -> tuple[Decision, Evaluation]:
+        request, call = asking.request, full.case.call
+        assert call is not None
+        secret = self.policy.slice(call.agent_id, call.tool).redact
+        shown = redact(full, secret) if secret else full
+        state = request.world_state if isinstance(request, VerifyRequest) else None
+        version = (state and state.version) or asking.standing.version or self.policy.world_version
+        if version is None and asking.gathering:
+            version = ", ".join(sorted(asking.gathering.versions)) or None
+        decision = Decision(
+            shown,
+            case_id=request.case_id,
+            world_version=version,
+            verifies=isinstance(request, VerifyRequest),
+            full=request.response_mode == "full",
+            seconds=time.perf_counter() - asking.started,
+        )
+        return decision, shown
+
+
+def _failure(case: Case, error: Exception) -> Evaluation:
+    # Only the gate's own messages are known to hold nothing from the call.
+    is_own = isinstance(error, GuardError)
+    _LOG.error(
+        "the gate failed: %s", error if is_own else type(error), exc_info=not is_own and error
+    )
+    return failure(case, str(error) if is_own else f"the gate raised {type(error).__name__}")

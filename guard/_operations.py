@@ -1,0 +1,226 @@
+"""The operations around a decision: sessions, results, revalidation, approvals and revocation."""
+
+import re
+import time
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any, NoReturn
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from guard._decider import Asking, Decider
+from guard._decision import Decision
+from guard._errors import InvalidInputError, RefusedError
+from guard._requests import Request, VerifyRequest
+from guard.engine.reads import claim_states
+from guard.engine.redaction import Secrets
+from guard.evidence.steps import Steps
+from guard.policy.spec import Texts
+from guard.session.approvals import Approvals, public
+from guard.session.history import StoredCall
+from guard.session.results import Receipt, allowed_call, release, settle
+from guard.session.seals import read_seal
+from guard.session.sessions import Sessions
+from worldstate_providers import Claim
+from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, lower_case
+from worldstate_providers.exact import Copier, reload
+
+_Text = Annotated[
+    str, Field(strict=True), BeforeValidator(lambda text, info: info.context.copy(text))
+]
+
+
+class _Body(Strict):
+    case_id: Label | None = None
+    """The host's own label, which changes nothing."""
+    now: Instant | None = None
+    """The time to revalidate at. The other operations go by the gate's clock."""
+
+
+class OpenSession(_Body):
+    session: Label | None = None
+    agent_id: Label | None = None
+    user: Label | None = None
+    goal: _Text | None = None
+    seal: _Text | None = None
+
+
+class CloseSession(_Body):
+    session: Label
+
+
+class AddToGoal(CloseSession):
+    text: _Text
+
+
+class RecordResult(_Body):
+    decision_id: Name
+    status: Annotated[typing.Literal["succeeded", "failed", "unknown"], BeforeValidator(lower_case)]
+    result: Exact = None
+    external_execution_id: Label | None = None
+
+
+class Revalidate(_Body):
+    decision_id: Name
+    claims: tuple[Claim, ...] | None = None
+    """Take the place of the claims that the request brought."""
+
+
+class Approve(_Body):
+    approval_id: Name
+    approver: Label
+    roles: Texts = ()
+    granted: StrictBool = True
+    scope: typing.Literal["once", "session"] = "once"
+
+
+class ListApprovals(_Body):
+    approval_id: Name | None = None
+    status: (
+        typing.Literal["pending", "granted", "rejected", "expired", "used", "standing"] | None
+    ) = None
+
+
+class RevokeSeal(_Body):
+    seal: _Text
+    """The seal, or its id."""
+
+
+@dataclass(frozen=True)
+class Revalidation:
+    """Whether an allowed call is still allowed. If not, its reservation has been released."""
+
+    valid: bool
+    changed: list[str]
+    """The claims, of those read both times, that now say something else."""
+    decision: Decision | None
+    """Today's decision, unless the call had been released or its session had ended."""
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a Revalidation is neither true nor false; test `revalidation.valid`")
+
+    def to_dict(self) -> dict[str, Any]:
+        today = None if self.decision is None else self.decision.reason
+        return {"valid": self.valid, "changed": self.changed, "reason": today}
+
+
+class Operations:
+    def __init__(self, decider: Decider) -> None:
+        self._decider, self._store, self._journal = decider, decider.store, decider.journal
+
+    def open_session(self, body: OpenSession) -> dict[str, Any]:
+        if body.goal is not None and body.seal is not None:
+            raise InvalidInputError("give a goal or a seal, not both")
+        with self._store.transaction() as transaction:
+            sessions = Sessions(transaction, self._decider.policy, self._decider.clock())
+            opened = sessions.open(
+                body.session, body.agent_id, body.user, body.goal or "", body.seal
+            )
+            # The goal is logged by the decisions that read it, which know what to redact.
+            self._journal.add_event(
+                transaction,
+                "session_opened",
+                session=opened.id,
+                agent_id=opened.agent_id,
+                user=opened.user,
+                seals=[seal.id for seal in opened.seals()],
+            )
+        return {"session": opened.id}
+
+    def add_to_goal(self, body: AddToGoal) -> dict[str, Any]:
+        with self._store.transaction() as transaction:
+            sessions = Sessions(transaction, self._decider.policy, self._decider.clock())
+            sessions.add_to_goal(body.session, body.text, self._decider.limits.request_bytes)
+            self._journal.add_event(transaction, "goal_extended", session=body.session)
+        return {"session": body.session}
+
+    def close_session(self, body: CloseSession) -> dict[str, Any]:
+        with self._store.transaction() as transaction:
+            Sessions(transaction, self._decider.policy, self._decider.clock()).close(body.session)
+            self._journal.add_event(transaction, "session_closed", session=body.session)
+        return {"session": body.session}
+
+    def revoke_seal(self, body: RevokeSeal) -> dict[str, Any]:
+        is_id = re.fullmatch("[0-9a-f]{32}", given := body.seal.strip().lower())
+        seal_id = given if is_id else read_seal(body.seal).id
+        with self._store.transaction() as transaction:
+            Sessions(transaction, self._decider.policy, self._decider.clock()).revoke(seal_id)
+            self._journal.add_event(transaction, "seal_revoked", seal=seal_id)
+        return {"seal": seal_id, "revoked": True}
+
+    def record_result(self, body: RecordResult) -> Receipt:
+        secrets = None
+        if (recent := self._decider.recent.get(body.decision_id)) and recent.full.case.call:
+            arguments, visible = recent.full.case.call.arguments, recent.shown.case.call
+            hidden = arguments.keys() - (visible.arguments if visible else {}).keys()
+            secrets = Secrets([arguments[name] for name in hidden])
+        with self._store.transaction() as transaction:
+            call = self._decider.stored_call(transaction, body.decision_id)
+            reported = body.status, body.result, body.external_execution_id
+            receipt, is_new = settle(transaction, call, *reported, self._decider.clock(), secrets)
+            if is_new:
+                self._journal.add_event(transaction, "receipt", **receipt.to_dict())
+        return receipt
+
+    def approve(self, body: Approve) -> dict[str, Any]:
+        with self._store.transaction() as transaction:
+            approvals = Approvals(transaction, self._decider.clock())
+            answer = body.approver, body.roles, body.granted, body.scope
+            approval = approvals.answer(body.approval_id, *answer)
+            fields = body.model_dump(exclude={"case_id", "now"})
+            outcome = {"status": approval["status"], "decision_id": approval["decision_id"]}
+            self._journal.add_event(transaction, "approval", **fields, **outcome)
+        return {"approval_id": approval["id"], **public(approval)}
+
+    def list_approvals(self, body: ListApprovals) -> dict[str, Any]:
+        with self._store.transaction() as transaction:
+            approvals = Approvals(transaction, self._decider.clock())
+            one = body.approval_id
+            found = [approvals.get(one)] if one else approvals.listed(body.status)
+        return {"approvals": list(map(public, found))}
+
+    def revalidate(self, body: Revalidate) -> Steps[Revalidation]:
+        with self._store.transaction() as transaction:
+            call = self._decider.stored_call(transaction, body.decision_id)
+            row = transaction.first("SELECT request FROM calls WHERE seq = ?", call.seq)
+        if call.status == "released":
+            return Revalidation(False, [], None)
+        stored = reload(row[0])
+        try:
+            decision = yield from self._decider.decide(self._asking_again(call, stored, body))
+        except RefusedError as error:
+            if error.code != "unknown_session":
+                raise
+            with self._store.transaction() as transaction:
+                if (call := allowed_call(transaction, call.id)).status == "started":
+                    release(transaction, call, "released")
+                    self._journal.add_event(transaction, "released", decision_id=call.id)
+            return Revalidation(False, [], None)
+        before, today = stored["read"], claim_states(decision._evaluation)
+        changed = [each[0] for atom, each in today.items() if before.get(atom, each)[1] != each[1]]
+        return Revalidation(decision.execution_allowed, changed, decision)
+
+    def _asking_again(self, call: StoredCall, stored: dict[str, Any], body: Revalidate) -> Asking:
+        recent, unseen = self._decider.recent.get(call.id), frozenset[str]()
+        arguments, claims = call.body["args"], stored["claims"]
+        if recent and recent.full.case.call:
+            arguments, claims = recent.full.case.call.arguments, recent.request.own_claims()
+        elif not stored["is_whole"] and body.claims is None:
+            raise InvalidInputError(
+                "a claim held a redacted value and was not stored; send `claims`"
+            )
+        else:
+            unseen = frozenset(call.body["hidden"])
+        data = {
+            "action": {"tool": call.body["tool"], "arguments": arguments, **stored["conditions"]},
+            "world_state": {
+                "claims": claims if body.claims is None else body.claims,
+                "rules": stored["rules"],
+            },
+            "agent_id": call.body["agent"],
+            "user": call.body["user"],
+            "session": call.body["session"],
+            "now": body.now,
+        }
+        request: Request = VerifyRequest.model_validate(data, context=Copier(2**40, 200))
+        return Asking(request, time.perf_counter(), revalidates=call.id, unseen=unseen)

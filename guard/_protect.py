@@ -1,0 +1,178 @@
+"""Wraps a function in the gate: bind defaults, decide, revalidate, run, record."""
+
+import asyncio
+import functools
+import inspect
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import msgspec
+from pydantic import BaseModel
+
+from guard._decision import Decision
+from guard._errors import GuardError, InvalidInputError, LimitError
+from guard._operations import Revalidation
+from worldstate_providers import Claim
+
+if TYPE_CHECKING:
+    from guard._gate import Guard
+
+_ClaimList: TypeAlias = Iterable[Claim | Mapping[str, Any]]
+Claims: TypeAlias = _ClaimList | Callable[[dict[str, Any]], _ClaimList]
+ApprovalCallback: TypeAlias = Callable[[Decision], Any]
+
+
+class CallStoppedError(GuardError):
+    """A protected function was not run. The message is the guidance, which a model may be shown."""
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(decision.human_readable_guidance)
+        self.decision, self.code = decision, decision.reason
+
+
+class PermissionDeniedError(CallStoppedError):
+    """The call was denied, or stepped up for something that no approval can answer."""
+
+
+class NeedsApprovalError(CallStoppedError):
+    """The call may run once `decision.approval_id` has been granted."""
+
+
+@dataclass(frozen=True)
+class Protection:
+    gate: "Guard"
+    session: str
+    tool: str | None
+    claims: Claims
+    no_effect: tuple[type[BaseException], ...]
+    on_approval: ApprovalCallback | None
+
+    def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                "a generator can't be protected: it would run after its result was recorded"
+            )
+        is_async = inspect.iscoroutinefunction(function)
+        if not is_async and inspect.iscoroutinefunction(self.on_approval):
+            raise TypeError("a plain function needs a plain `on_approval`")
+        signature, tool = inspect.signature(function), self.tool or function.__name__
+
+        def request(args: Any, kwargs: Any) -> dict[str, Any]:
+            arguments = _arguments(signature, args, kwargs)
+            claims = self.claims(arguments) if callable(self.claims) else self.claims
+            return {"tool": tool, "arguments": arguments, "claims": claims, "session": self.session}
+
+        @functools.wraps(function)
+        def protected(*args: Any, **kwargs: Any) -> Any:
+            decision = self.gate.decide(**request(args, kwargs))
+            if decision.approval_id and self.on_approval:
+                self._approve(decision.approval_id, self.on_approval(decision))
+                decision = self.gate.decide(**request(args, kwargs))
+            _require_valid(self.gate.revalidate(_require_allow(decision)), decision)
+            try:
+                result = function(*args, **kwargs)
+            except BaseException as error:
+                self._record(decision, self._status(error))
+                raise
+            # An awaitable's work is still to come, and the gate won't hear how it ends.
+            self._record(
+                decision, "unknown" if inspect.isawaitable(result) else "succeeded", result
+            )
+            return result
+
+        @functools.wraps(function)
+        async def protected_async(*args: Any, **kwargs: Any) -> Any:
+            decision = await self.gate.adecide(**request(args, kwargs))
+            if decision.approval_id and self.on_approval:
+                answer = self.on_approval(decision)
+                answer = await answer if inspect.isawaitable(answer) else answer
+                await asyncio.to_thread(self._approve, decision.approval_id, answer)
+                decision = await self.gate.adecide(**request(args, kwargs))
+            _require_valid(await self.gate.arevalidate(_require_allow(decision)), decision)
+            try:
+                result = await function(*args, **kwargs)
+            except BaseException as error:
+                await asyncio.to_thread(self._record, decision, self._status(error))
+                raise
+            await asyncio.to_thread(self._record, decision, "succeeded", result)
+            return result
+
+        return protected_async if is_async else protected
+
+    def _approve(self, approval_id: str, answer: object) -> None:
+        if isinstance(answer, Mapping):
+            self.gate.approve(approval_id, **answer)
+        elif answer is True:
+            # The callback may have answered already, or the approval may need a role.
+            self.gate.handle(
+                {"op": "approve", "approval_id": approval_id, "approver": "on_approval"}
+            )
+
+    def _status(self, error: BaseException) -> Literal["failed", "unknown"]:
+        return "failed" if isinstance(error, self.no_effect) else "unknown"
+
+    def _record(
+        self,
+        decision: Decision,
+        status: Literal["succeeded", "failed", "unknown"],
+        result: Any = None,
+    ) -> None:
+        """The tool has run, so its caller gets its outcome even if that can't be recorded."""
+        try:
+            try:
+                self.gate.record_result(decision.decision_id, status, _as_data(result))
+            except (InvalidInputError, LimitError):
+                self.gate.record_result(decision.decision_id, status)
+        except GuardError as error:
+            logging.getLogger("guard").error("a result was not recorded: %s", error)
+
+
+def _require_allow(decision: Decision) -> str:
+    if decision.execution_allowed:
+        return decision.decision_id
+    needs_approval = decision.reason == "approval_required"
+    raise (NeedsApprovalError if needs_approval else PermissionDeniedError)(decision)
+
+
+def _require_valid(revalidation: Revalidation, decision: Decision) -> None:
+    if not revalidation.valid:
+        if revalidation.decision is not None:
+            _require_allow(revalidation.decision)
+        raise GuardError(
+            f"the allow {decision.decision_id} was withdrawn before the call could run"
+        )
+
+
+def _arguments(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    arguments: dict[str, Any] = {}
+    for at, (name, value) in enumerate(bound.arguments.items()):
+        if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+            # A keyword may repeat the name of a positional-only parameter, and would hide it.
+            if repeated := arguments.keys() & value.keys():
+                raise TypeError(f"the argument {min(repeated)!r} is given twice")
+            arguments |= value
+        elif at or name not in ("self", "cls"):
+            arguments[name] = value
+    return {name: _as_data(value) for name, value in arguments.items()}
+
+
+def _as_data(value: Any) -> Any:
+    """Dataclasses, models, dates and the like as JSON data. The gate refuses what is left over."""
+    try:
+        return msgspec.to_builtins(value, builtin_types=(Decimal, bytes), enc_hook=_other_as_data)
+    except (TypeError, ValueError, RecursionError):
+        return value
+
+
+def _other_as_data(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError

@@ -1,0 +1,131 @@
+"""Measures what a condition reads from the store: history, budgets, provenance and labels."""
+
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from guard._spelling import brief
+from guard.conditions import nodes
+from guard.conditions.tokens import Text, canonical, leaves
+from guard.conditions.values import Set, Unusable, calculate, number, text
+from guard.engine.case import Case, SessionView
+from guard.engine.sheet import Sheet, Spending, Traced
+
+_JSON_SCALARS = (str, int, bool, Decimal, type(None))
+
+
+class Recalled(NamedTuple):
+    """Something read from the store, in words, for the proof."""
+
+    statement: str
+
+
+class Memory:
+    def __init__(self, case: Case, spend: Callable[[int], None], read: Callable[[Any], None]):
+        self._case, self._spend, self._read = case, spend, read
+        self._goal: list[Text] | None = None
+        self._traced: dict[tuple[Sheet, type, Any], int] = {}
+
+    def history(self, node: nodes.History, keys: list[Any]) -> list[dict[str, Any]]:
+        case = self._case
+        options = {
+            "succeeded": node.succeeded,
+            "session": node.in_session and bool(self._session()),
+            "results": case.policy.reads_results,
+        }
+        wanted = dict(zip(node.names, map(_as_data, keys), strict=True))
+        calls = case.recall("history", node.tool, wanted, options)
+        self._spend(50 + len(calls))
+        listed = "; ".join(f"{each['id']} at {each['time']}" for each in calls[-3:])
+        asked = node.spelled_with([brief(key) for key in keys])
+        count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
+        self._read(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
+        times = [datetime.fromisoformat(each["time"]) for each in calls]
+        return [
+            {**each, "time": time, "age": case.world.now - time}
+            for each, time in zip(calls, times, strict=True)
+        ]
+
+    def session_field(self, node: nodes.SessionField) -> str:
+        session = self._session()
+        return session.id if node.name == "id" else "\n".join(self._case.recall("goal"))
+
+    def fits(self, sheet: Sheet, node: nodes.Spend, values: list[Any]) -> bool:
+        """`values` are the amounts, and then what the budget is grouped by."""
+        amount: Any = 0
+        for each in values[: len(node.amounts)]:
+            if number(each) < 0:
+                raise Unusable(f"the amount {brief(each)} is negative")
+            amount = calculate("+", amount, number(each))
+        if type(amount) not in (int, Decimal):
+            raise Unusable(f"the amount {brief(amount)} has no decimal form")
+        group = [_as_data(each) for each in values[len(node.amounts) :]]
+        pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
+        budget = self._case.policy.budgets[node.budget]
+        since = None if node.seal else budget.since(self._case.world.now)
+        spent = self._case.recall("spent", pot, since and since.isoformat())
+        sheet.spending[node] = Spending(pot, amount, spent)
+        whose = (
+            f" under the seal {node.seal}" if node.seal else f" for {brief(group)}" * bool(group)
+        )
+        when = f" since {brief(since.replace(microsecond=0))}" if since else ""
+        self._read(Recalled(f"{brief(spent)} of {node.budget} is spent{whose}{when}"))
+        return bool(calculate("+", spent, amount) <= node.limit)
+
+    def enter_provenance(self, sheet: Sheet, at: int, node: nodes.Provenance, value: Any) -> None:
+        """Says where each value has been seen. Whether that earns trust is for the solver."""
+        self._session()
+        if node.test == "saw":
+            mark = self._case.recall("label", text(value).casefold())
+            sheet.marks[at] = value, mark
+            sheet.facts.append(("asks_label", at))
+            if mark:
+                sheet.facts.append(("marked", at, 0 if mark["shared"] else "session"))
+            return
+        numbers = {self._trace(sheet, leaf, node.test): None for leaf in self._leaves(value)}
+        sheet.facts.append(("vouches", at, node.test))
+        sheet.facts += [("traces", at, each) for each in numbers]
+
+    def _leaves(self, value: Any) -> list[Any]:
+        found = []
+        for leaf in leaves(value):
+            self._spend(20)
+            found.append(_as_data(leaf))
+        return found
+
+    def _trace(self, sheet: Sheet, value: Any, test: str) -> int:
+        if (at := self._traced.get((sheet, type(value), value))) is None:
+            at = self._traced[sheet, type(value), value] = len(sheet.traced)
+            sheet.traced.append(Traced(value, self._in_goal(value)))
+            sheet.facts += [("in_goal", at)] if sheet.traced[at].in_goal else []
+        traced = sheet.traced[at]
+        if test == "trusted" and not traced.in_goal and not traced.origin:
+            self._spend(100)
+            traced.origin = self._case.recall("returned", canonical(value))
+            if traced.origin:
+                sheet.facts.append(("returned", at))
+                sheet.facts += [("passed_first", at)] if traced.origin["passed_first"] else []
+        return at
+
+    def _in_goal(self, value: Any) -> bool:
+        messages = self._case.recall("goal")
+        if self._goal is None:
+            self._goal = list(map(Text, messages))
+        self._spend(sum(1 + len(message) // 256 for message in messages))
+        return any(message.has(value) for message in self._goal)
+
+    def _session(self) -> SessionView:
+        if self._case.session is None:
+            raise Unusable("the request has no session")
+        return self._case.session
+
+
+def _as_data(value: Any) -> Any:
+    if type(value) in (list, Set):
+        return list(map(_as_data, value))
+    if type(value) is dict:
+        return {key: _as_data(item) for key, item in value.items()}
+    if type(value) not in _JSON_SCALARS:
+        raise Unusable(f"{brief(value)} is not JSON data")
+    return value

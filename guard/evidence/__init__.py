@@ -1,0 +1,1 @@
+"""Fetches the claims that a decision lacks, from routes and providers."""

@@ -1,0 +1,165 @@
+"""Reads the entries of a policy or of a seal."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from guard._errors import TextError, did_you_mean
+from guard._globs import GlobError, LooseGlobs, StrictGlobs, name_matcher
+from guard.claims.rules import Pattern, read_pattern
+from guard.conditions import nodes
+from guard.constraints import Constraint, Violation, constraint_kinds
+from guard.policy.model import Agent, BoundConstraint, Condition, ConditionKind, Entry
+from guard.policy.names import Namespace
+from guard.policy.source import Source
+from guard.policy.spec import ConditionSpec, DefaultSpec, PolicySpec, ScopeSpec
+from worldstate_providers.documents import Path
+
+_CONDITION_KEYS: dict[str, ConditionKind] = {
+    "preconditions": "precondition",
+    "forbid_if": "forbid_if",
+    "ask_if": "ask_if",
+}
+
+
+class _Recorded(Constraint):
+    """Stands in for a host's own kind of constraint, whose verdicts a replay takes as recorded."""
+
+    def violations(self, arguments: Mapping[str, Any]) -> Iterable[Violation]:
+        raise LookupError("no verdict was recorded")
+
+
+class EntryReader:
+    def __init__(self, source: Source, names: Namespace) -> None:
+        self._source, self._names = source, names
+        self._checked: set[nodes.Node] = set()
+
+    def agents(self, spec: PolicySpec, tool_aliases: dict[str, str]) -> Iterator[Agent]:
+        for at, agent in enumerate(spec.agents):
+            entries = []
+            for index, tool in enumerate(agent.tools):
+                path = ("agents", at, "tools", index)
+                entry = self.entry(tool_aliases.get(tool.name, tool.name), tool, path)
+                if self.is_name(tool.name, (*path, "name")):
+                    entries.append(entry)
+            if self.is_name(agent.id, ("agents", at, "id")):
+                yield Agent(agent.id, entries, needs_seal=agent.require_seal)
+
+    def entry(self, name: str | None, spec: DefaultSpec, path: Path) -> Entry:
+        return replace(
+            self.scope(name, spec, path),
+            redact=frozenset(spec.redact),
+            approvers=frozenset(role.strip().casefold() for role in spec.approvers),
+            may_vary=frozenset(spec.approval_may_vary),
+            spend=dict(self._amounts(spec, (*path, "spend"))),
+            labels=frozenset(map(str.casefold, spec.returns.labels)),
+            trusted=tuple(self._trusted(spec, (*path, "returns", "trusted"))),
+        )
+
+    def _amounts(self, spec: DefaultSpec, path: Path) -> Iterator[tuple[str, nodes.Node]]:
+        for budget, amount in spec.spend.items():
+            if self._names.has_budget(budget, (*path, budget)):
+                with self._source.reading((*path, budget)):
+                    yield budget, self._names.parse(amount)
+
+    def _trusted(self, spec: DefaultSpec, path: Path) -> Iterator[str]:
+        for at, query in enumerate(spec.returns.trusted):
+            import jsonpath_rfc9535
+
+            try:
+                jsonpath_rfc9535.compile(query)
+            except jsonpath_rfc9535.JSONPathError as error:
+                hint = "write $.email, $.orders[*].id, or $ for the whole result"
+                self._source.report((*path, at), f"not a JSONPath: {error}", hint)
+            yield query
+
+    def scope(self, name: str | None, spec: ScopeSpec, path: Path) -> Entry:
+        conditions = [
+            condition
+            for key, kind in _CONDITION_KEYS.items()
+            for at, each in enumerate(getattr(spec, key))
+            if (condition := self._condition(kind, each, (*path, key, at)))
+        ]
+        return Entry(
+            name=name,
+            at=self._source.at(path),
+            path=path,
+            action=spec.action,
+            globs=self._globs(spec, path),
+            argument=spec.argument,
+            conditions=tuple(conditions),
+            constraints=tuple(self._constraints(spec, (*path, "constraints"))),
+        )
+
+    def is_name(self, glob: str, path: Path) -> bool:
+        try:
+            if "[" in glob or glob.count("{") > 1:
+                name_matcher(glob)
+        except GlobError as error:
+            self._source.report(path, str(error))
+            return False
+        return True
+
+    def _globs(self, spec: ScopeSpec, path: Path) -> dict[str, StrictGlobs | LooseGlobs]:
+        globs: dict[str, StrictGlobs | LooseGlobs] = {}
+        readings: list[tuple[str, str, type[StrictGlobs | LooseGlobs]]] = [
+            ("deny", "deny", LooseGlobs),
+            ("ask", "ask", StrictGlobs),
+            ("ask_loosely", "ask", LooseGlobs),
+            ("allow", "allow", StrictGlobs),
+        ]
+        for word, key, reading in readings:
+            try:
+                if (patterns := getattr(spec, key)) is not None:
+                    globs[word] = reading(patterns)
+                elif key in spec.model_fields_set:
+                    self._source.report((*path, key), f"`{key}` has no glob", key=True)
+            except GlobError as error:
+                self._source.report((*path, key), str(error))
+        return globs
+
+    def _constraints(self, spec: ScopeSpec, path: Path) -> Iterator[BoundConstraint]:
+        kinds = constraint_kinds()
+        for kind, settings in spec.constraints.items():
+            where = (*path, kind)
+            if kind not in kinds and self._names.is_replay:
+                yield BoundConstraint(kind, _Recorded(), self._source.at(where))
+            elif kind not in kinds:
+                hint = did_you_mean(kind, kinds) or f"the kinds are {', '.join(kinds)}"
+                self._source.report(where, f"unknown kind of constraint {kind!r}", hint, key=True)
+            elif (constraint := self._source.validate(kinds[kind], settings, where)) is not None:
+                yield BoundConstraint(kind, constraint, self._source.at(where))
+
+    def _condition(self, kind: ConditionKind, spec: ConditionSpec, path: Path) -> Condition | None:
+        names = self._names
+        with self._source.reading((*path, "when")):
+            if isinstance(spec.when, str):
+                node = names.parse(spec.when)
+            else:
+                node = literal_node(read_pattern(spec.when, names.checked_predicate))
+            _refuse_bare_list(node)
+            if kind != "precondition":
+                for claim in nodes.descendants(node, self._checked):
+                    if isinstance(claim, nodes.Claim):
+                        names.require_known(claim.predicate, f" (a typo in `{kind}` never fires)")
+            return Condition(kind, node, self._source.at(path), spec.id, spec.message, path)
+        return None
+
+
+def _refuse_bare_list(node: nodes.Node) -> None:
+    """A list is true when it has items, even if every one of them is false."""
+    while isinstance(node, nodes.Defined):
+        node = node.body
+    is_unfiltered = isinstance(node, nodes.Comprehension) and not any(
+        loop.filters for loop in node.loops
+    )
+    if is_unfiltered or isinstance(node, nodes.Display):
+        raise TextError("a list is not a condition", "write all(...) or any(...) around it")
+
+
+def literal_node(literal: Pattern) -> nodes.Node:
+    """A plain literal as a condition."""
+    for _, variable in literal.variables():
+        raise TextError(f"{variable.name!r} can't be a literal's argument", "quote a constant")
+    claim = nodes.Claim(literal.predicate, tuple(map(nodes.Constant, literal.terms)))
+    return claim if literal.positive else nodes.Not(claim)

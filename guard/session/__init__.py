@@ -1,0 +1,1 @@
+"""What the gate remembers between calls: sessions, seals, history, budgets and approvals."""

@@ -1,0 +1,159 @@
+"""Approvals: asked for by a decision, answered by people, and used by the same call again."""
+
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from guard._errors import RefusedError
+from guard._spelling import brief
+from guard.session.keys import loosely
+from guard.store import Transaction, microseconds
+from worldstate_providers.exact import dumps, reload
+
+Approval = dict[str, Any]
+
+_KEPT_AFTER_EXPIRY = timedelta(days=1)
+_PUBLIC = (
+    *("id", "status", "scope", "agent_id", "user", "session", "tool", "arguments", "redacted"),
+    *("findings", "roles", "approvers", "decision_id", "created_at", "expires_at"),
+)
+
+
+class Approvals:
+    """An approval is pending, then rejected or granted, and then used or standing."""
+
+    def __init__(self, transaction: Transaction, now: datetime) -> None:
+        self._transaction, self._now = transaction, now
+
+    def ask(
+        self, binding: str, queue: str, details: Approval, lifetime: timedelta, most_pending: int
+    ) -> str | None:
+        """The id of the pending approval for this call and its findings, if there is room."""
+        now = microseconds(self._now)
+        expired = microseconds(self._now - _KEPT_AFTER_EXPIRY)
+        self._transaction.run("DELETE FROM approvals WHERE expires < ?", expired)
+        for each in self._where("binding = ? AND status = 'pending' AND expires > ?", binding, now):
+            is_same = all(each[name] == details[name] for name in ("shown", "roles"))
+            if is_same and _in_time(each, datetime.fromisoformat(details["asked_at"])):
+                return str(each["id"])
+        query = (
+            "SELECT COUNT(*) FROM approvals WHERE queue = ? AND status = 'pending' AND expires > ?"
+        )
+        if self._transaction.first(query, queue, now)[0] >= most_pending:
+            return None
+        approval: Approval = {
+            **details,
+            "id": secrets.token_hex(16),
+            "status": "pending",
+            "scope": None,
+            "approvers": [],
+            "created_at": self._now.isoformat(),
+            "expires_at": (self._now + lifetime).isoformat(),
+        }
+        row = approval["id"], binding, queue, "pending", microseconds(self._now + lifetime)
+        self._transaction.run(
+            "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?)", *row, dumps(approval)
+        )
+        return str(approval["id"])
+
+    def answer(
+        self, id: str, approver: str, roles: Collection[str], granted: bool, scope: str
+    ) -> Approval:
+        approval = self.get(id)
+        if approval["status"] != "pending":
+            raise RefusedError("approval_closed", f"the approval is {approval['status']}")
+        held = sorted({role.strip().casefold() for role in roles})
+        is_user = approval["user"] is not None and loosely(approver) == loosely(approval["user"])
+        if approval["roles"] and granted and is_user:
+            raise RefusedError("approver_refused", "the call's own user can't approve it")
+        # Users may withdraw their own requests.
+        if (
+            approval["roles"]
+            and not is_user
+            and not any({*held} & {*each} for each in approval["roles"])
+        ):
+            needed = " and ".join(" or ".join(each) for each in approval["roles"])
+            raise RefusedError("approver_refused", f"the approval needs the role {needed}")
+        if scope == "session" and approval["session"] is None:
+            raise RefusedError("invalid_input", "the call has no session for the approval to cover")
+        approval["approvers"].append({"name": approver, "roles": held})
+        # Of several approvers, the most cautious sets the scope.
+        approval["scope"] = "once" if "once" in (scope, approval["scope"]) else scope
+        covered = {role for each in approval["approvers"] for role in each["roles"]}
+        if not granted:
+            approval["status"] = "rejected"
+        elif all(covered & {*each} for each in approval["roles"]):
+            approval["status"] = "granted"
+        self._save(approval)
+        return approval
+
+    def get(self, id: str) -> Approval:
+        is_id = id.isascii() and id.isalnum()
+        for approval in self._where("id = ?", id) if is_id else ():
+            return approval
+        raise RefusedError("unknown_approval", f"there is no approval {brief(id)}")
+
+    def listed(self, status: str | None) -> list[Approval]:
+        found = self._where("1 = 1")
+        chosen = (each for each in found if status in (None, each["status"]))
+        return sorted(chosen, key=lambda each: each["created_at"])
+
+    def covering(
+        self,
+        binding: str,
+        queue: str,
+        call: Mapping[str, Any],
+        may_vary: Collection[str],
+        at: datetime,
+    ) -> Iterator[tuple[Approval, bool]]:
+        """The approvals that might answer a call, each with whether the use is a repeat."""
+        fixed = _without(call["digests"], may_vary)
+        for each in self._where("queue = ? AND status IN ('granted', 'standing')", queue):
+            is_same_call = all(each[name] == call[name] for name in ("agent_id", "user", "tool"))
+            is_fresh = each["status"] == "granted" and _in_time(each, at)
+            if is_fresh and each["binding"] == binding:
+                yield each, False
+            elif (
+                each["scope"] == "session"
+                and is_same_call
+                and _without(each["digests"], may_vary) == fixed
+            ):
+                yield each, True
+
+    def use(self, approval: Approval) -> None:
+        self._save({**approval, "status": "standing" if approval["scope"] == "session" else "used"})
+
+    def _save(self, approval: Approval) -> None:
+        lasts = approval["scope"] == "session" and approval["status"] in ("granted", "standing")
+        expires = None if lasts else microseconds(datetime.fromisoformat(approval["expires_at"]))
+        statement = "UPDATE approvals SET status = ?, expires = ?, body = ? WHERE id = ?"
+        self._transaction.run(
+            statement, approval["status"], expires, dumps(approval), approval["id"]
+        )
+
+    def _where(self, condition: str, *values: Any) -> Iterator[Approval]:
+        query = f"SELECT binding, expires, body FROM approvals WHERE {condition}"
+        for binding, expires, body in self._transaction.all(query, *values):
+            approval = {**reload(body), "binding": binding}
+            is_late = expires is not None and expires <= microseconds(self._now)
+            if is_late and approval["status"] in ("pending", "granted"):
+                approval["status"] = "expired"
+            yield approval
+
+
+def public(approval: Approval) -> Approval:
+    """Without the digests that bind it."""
+    return {name: approval[name] for name in _PUBLIC}
+
+
+def _in_time(approval: Approval, at: datetime) -> bool:
+    """A request may bring a clock of its own, and the approval expires by that too."""
+    created, expires, asked = (
+        datetime.fromisoformat(approval[name]) for name in ("created_at", "expires_at", "asked_at")
+    )
+    return at - asked < expires - created
+
+
+def _without(digests: Mapping[str, str], names: Collection[str]) -> Sequence[tuple[str, str]]:
+    return sorted(item for item in digests.items() if item[0] not in names)

@@ -1,0 +1,140 @@
+"""The calls that were allowed, indexed by the arguments that policies look them up by."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from guard._errors import LimitError
+from guard.conditions.values import identity
+from guard.session.keys import loosely
+from guard.store import Transaction
+from worldstate_providers.exact import dumps, reload
+
+_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class StoredCall:
+    seq: int
+    id: str
+    session: str | None
+    """The session's `uid`."""
+    status: str
+    """started, succeeded, failed, unknown, or released by a revalidation."""
+    body: dict[str, Any]
+    """What history shows of it, and `hidden`: two digests for each redacted argument."""
+
+
+class History:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+
+    def get(self, decision_id: str) -> StoredCall | None:
+        query = "SELECT seq, id, session, status, body FROM calls WHERE id = ?"
+        row = self._transaction.first(query, decision_id)
+        return StoredCall(row[0], row[1], row[2], row[3], reload(row[4])) if row else None
+
+    def latest(self) -> int:
+        return int(self._transaction.first("SELECT MAX(seq) FROM calls")[0] or 0)
+
+    def hide(self, value: Any) -> list[str]:
+        """Enough of a redacted value to match it exactly or loosely, and no more."""
+        return [self._transaction.digest(value), self._transaction.digest(loosely(value))]
+
+    def add(
+        self,
+        decision_id: str,
+        session: str | None,
+        body: dict[str, Any],
+        request: Any,
+        passed: str | None,
+    ) -> StoredCall:
+        call = StoredCall(self.latest() + 1, decision_id, session, "started", body)
+        tool = dumps(body["tool"])
+        row = call.seq, call.id, tool, session, call.status, dumps(body), dumps(request), passed
+        self._transaction.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)", *row)
+        self._transaction.run_for_each("INSERT INTO history VALUES (?, ?)", self._rows(call))
+        return call
+
+    def set_status(self, call: StoredCall, status: str) -> None:
+        self._transaction.run("UPDATE calls SET status = ? WHERE seq = ?", status, call.seq)
+        if status in ("failed", "released"):
+            # No lookup lists it any more, so a thousand failed retries slow nothing down.
+            statement = "DELETE FROM history WHERE digest = ? AND seq = ?"
+            self._transaction.run_for_each(statement, self._rows(call))
+
+    def matching(
+        self,
+        tool: str,
+        keys: Mapping[str, Any],
+        *,
+        session: str | None,
+        succeeded: bool,
+        results: bool,
+        less_call: int,
+        most: int,
+    ) -> list[dict[str, Any]]:
+        index = [session is not None, *sorted(keys)]
+        self._build_index(tool, index)
+        digest = self._digest(tool, index, session, {"args": keys, "hidden": {}})
+        rows = self._transaction.all(
+            f"SELECT id, body, {'result' if results else 'NULL'} FROM history"
+            " JOIN calls USING (seq) WHERE digest = ? AND seq <> ?"
+            + " AND status = 'succeeded'" * succeeded
+            + " ORDER BY seq LIMIT ?",
+            *(digest, less_call, most + 1),
+        )
+        if len(rows) > most:
+            raise LimitError(
+                f"more than {most} earlier calls to {tool} match; add a key or a budget"
+            )
+        found = []
+        for decision_id, text, result in rows:
+            body = reload(text)
+            if not succeeded or all(self._is_exactly(body, *key) for key in keys.items()):
+                # A call with no user has no such field: it must not pass for "somebody else".
+                fields = ("args", "agent", "session", "time", *(["user"] if body["user"] else []))
+                item = {"id": decision_id, **{name: body[name] for name in fields}}
+                found.append({**item, "result": result and reload(result)} if results else item)
+        return found
+
+    def _is_exactly(self, body: Mapping[str, Any], name: str, value: Any) -> bool:
+        if name in body["hidden"]:
+            return bool(body["hidden"][name][0] == self._transaction.digest(value))
+        return identity(body["args"].get(name)) == identity(value)
+
+    def _build_index(self, tool: str, index: Sequence[Any]) -> None:
+        """The first lookup by some keys indexes the earlier calls, so a new policy sees them."""
+        known = dumps(tool), dumps(index)
+        if self._transaction.first(
+            "SELECT 1 FROM history_indexes WHERE tool = ? AND names = ?", *known
+        ):
+            return
+        self._transaction.run("INSERT INTO history_indexes VALUES (?, ?)", *known)
+        query = (
+            "SELECT seq, session, body FROM calls WHERE tool = ? AND seq > ?"
+            " AND status NOT IN ('failed', 'released') ORDER BY seq LIMIT ?"
+        )
+        last = 0
+        while page := self._transaction.all(query, known[0], last, _PAGE):
+            rows = [(self._digest(tool, index, uid, reload(body)), seq) for seq, uid, body in page]
+            self._transaction.run_for_each("INSERT INTO history VALUES (?, ?)", rows)
+            last = page[-1][0]
+
+    def _rows(self, call: StoredCall) -> Iterator[tuple[str, int]]:
+        tool, query = call.body["tool"], "SELECT names FROM history_indexes WHERE tool = ?"
+        for (index,) in self._transaction.all(query, dumps(tool)):
+            yield self._digest(tool, reload(index), call.session, call.body), call.seq
+
+    def _digest(
+        self, tool: str, index: Sequence[Any], session: str | None, body: Mapping[str, Any]
+    ) -> str:
+        """An index is whether it is by session, and then the names of its arguments."""
+        digest, (by_session, *names) = self._transaction.digest, index
+        values = [
+            body["hidden"][name][1]
+            if name in body["hidden"]
+            else digest(loosely(body["args"].get(name)))
+            for name in names
+        ]
+        return digest(tool, index, session if by_session else None, values)

@@ -1,0 +1,192 @@
+"""Goal seals: a user's goal and its scope, signed as a JWT so that they can cross processes."""
+
+import math
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from guard._errors import InvalidInputError, SealError
+from guard._keys import SigningKey, public_key
+from guard._validation import complaints
+from guard.policy.seals import SealScopeSpec
+from guard.policy.spec import read_duration
+from worldstate_providers.claims import Label, Name, Strict
+from worldstate_providers.exact import Copier, DataError, dumps, loads
+
+MAX_CHAIN = 8
+MAX_SEAL_BYTES = 1024 * 1024
+
+_TYPE = "goal-seal+jwt"
+_LAST_SECOND = 253_402_300_799
+
+
+def _lifetime(value: object) -> timedelta:
+    if type(value) is int and 0 < value < 10**9:
+        return timedelta(seconds=value)
+    return read_duration(value)
+
+
+class SealSpec(SealScopeSpec):
+    """What to put in a seal."""
+
+    goal: Annotated[str, Field(strict=True)] | None = None
+    agent_id: Label | None = None
+    user: Label | None = None
+    expires_in: Annotated[timedelta, BeforeValidator(_lifetime)] = timedelta(hours=1)
+
+
+class _Payload(Strict):
+    v: Literal[1]
+    jti: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+    iat: int
+    exp: Annotated[int, Field(strict=True, ge=0, le=_LAST_SECOND)]
+    goal: str
+    agent_id: Name | None = None
+    user: Name | None = None
+    tools: list[Any] | None = None
+    budgets: dict[str, Any] = Field(default_factory=dict)
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class Seal:
+    """What a seal says. Reading it proves nothing: the gate checks it at every decision."""
+
+    id: str
+    key: str
+    """The public key that it claims to be signed with."""
+    goal: str
+    agent_id: str | None
+    user: str | None
+    expires_at: datetime
+    tools: list[Any] | None
+    budgets: dict[str, Any]
+    parent: "Seal | None"
+    is_signed: bool
+    """Whether the signature is that key's."""
+
+    def chain(self) -> list["Seal"]:
+        """From the root down to this one."""
+        return [*self.parent.chain(), self] if self.parent else [self]
+
+
+def issue_seal(
+    key: SigningKey,
+    *,
+    goal: str | None = None,
+    agent_id: str | None = None,
+    user: str | None = None,
+    expires_in: timedelta | str | int = "1h",
+    tools: Iterable[str | Mapping[str, Any]] | None = None,
+    budgets: Mapping[str, Any] | None = None,
+    parent: str | None = None,
+    now: datetime | None = None,
+) -> str:
+    """Sign a goal and its scope. A child's goal, agent and user default to its parent's."""
+    from joserfc import jws
+    from joserfc.jwk import OKPKey
+
+    if isinstance(expires_in, timedelta):
+        expires_in = math.ceil(expires_in.total_seconds())
+    listed = tools if tools is None or isinstance(tools, str) else list(tools)
+    given = {"goal": goal, "agent_id": agent_id, "user": user, "expires_in": expires_in}
+    try:
+        scope = Copier().copy({"tools": listed, "budgets": budgets or {}})
+        spec = SealSpec.model_validate(Copier().copy(given) | scope)
+    except DataError as error:
+        raise InvalidInputError(str(error)) from None
+    except ValidationError as error:
+        raise InvalidInputError("; ".join(map(str, complaints(error, SealSpec)))) from None
+
+    above = read_seal(parent) if parent is not None else None
+    if above is None and spec.goal is None:
+        raise InvalidInputError("a seal needs a goal")
+    if above and above.user and spec.user not in (None, above.user):
+        raise InvalidInputError("a child seal can't be for another user than its parent")
+    moment = (now or datetime.now(UTC)).timestamp()
+    expires = math.ceil(moment + spec.expires_in.total_seconds())
+    payload = {
+        "v": 1,
+        "jti": secrets.token_hex(16),
+        "iat": math.floor(moment),
+        "exp": min(expires, int(above.expires_at.timestamp())) if above else expires,
+        "goal": above.goal if above and spec.goal is None else spec.goal,
+        "agent_id": spec.agent_id or (above and above.agent_id),
+        "user": spec.user or (above and above.user),
+        "tools": scope["tools"],
+        "budgets": spec.budgets,
+        "parent": parent and parent.strip(),
+    }
+    header = {"alg": "EdDSA", "typ": _TYPE, "kid": key.public_key}
+    content = dumps({name: value for name, value in payload.items() if value is not None})
+    token = jws.serialize_compact(
+        header, content, OKPKey.import_key(key.pem()), registry=_registry()
+    )
+    read_seal(token)
+    return token
+
+
+def read_seal(token: str) -> Seal:
+    """Raises `SealError` if it isn't a seal at all."""
+    if len(token) > MAX_SEAL_BYTES:
+        raise SealError(f"a seal is at most {MAX_SEAL_BYTES} bytes, with its ancestors")
+    return _read(token.strip().removeprefix("\ufeff"), MAX_CHAIN)
+
+
+@lru_cache(maxsize=256)
+def _read(token: str, generations_left: int) -> Seal:
+    from joserfc import jws
+    from joserfc.errors import JoseError
+    from joserfc.jwk import OKPKey
+
+    if not generations_left:
+        raise SealError(f"a chain has at most {MAX_CHAIN} seals")
+    try:
+        signed = jws.extract_compact(token.encode(), registry=_registry())
+        header, payload = signed.headers(), _Payload.model_validate(loads(signed.payload))
+        scope = SealScopeSpec.model_validate({"tools": payload.tools, "budgets": payload.budgets})
+        if header.get("typ") != _TYPE:
+            raise ValueError("a token made for another purpose")
+        signer = OKPKey.import_key(public_key(header["kid"]))
+        is_signed = jws.validate_compact(signed, signer, registry=_registry())
+    except (JoseError, ValueError, KeyError, TypeError, AttributeError):
+        raise SealError("not a goal seal") from None
+    return Seal(
+        id=payload.jti,
+        key=header["kid"],
+        goal=payload.goal,
+        agent_id=payload.agent_id,
+        user=payload.user,
+        expires_at=datetime.fromtimestamp(payload.exp, UTC),
+        tools=payload.tools,
+        budgets=scope.budgets,
+        parent=None if payload.parent is None else _read(payload.parent, generations_left - 1),
+        is_signed=is_signed,
+    )
+
+
+def flaw_of(seal: Seal, trusted_keys: Sequence[str], now: datetime, *, revoked: bool) -> str | None:
+    if not seal.is_signed or seal.key not in trusted_keys:
+        return "is not signed by one of the policy's `seal_keys`"
+    if revoked:
+        return "has been revoked"
+    return "has expired" if seal.expires_at <= now else None
+
+
+@lru_cache(maxsize=1)
+def _registry() -> Any:
+    from joserfc import jws
+
+    # The stock algorithm warns that RFC 9864 renames it, but many libraries know no other name.
+    algorithm = copy(jws.JWSRegistry.algorithms["EdDSA"])
+    algorithm.security_warning = None
+    registry = jws.JWSRegistry(algorithms=["EdDSA"])
+    registry.algorithms = {"EdDSA": algorithm}
+    registry.max_payload_length = MAX_SEAL_BYTES
+    return registry

@@ -1,0 +1,48 @@
+"""The tables, in the SQL that SQLite and PostgreSQL share.
+
+Each migration brings a store one version further, and is never edited once released. Times are
+microseconds since 1970. Text from users is kept inside JSON or as a salted digest, because
+PostgreSQL's text can't hold NUL.
+"""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        # The hash chain, and where in it each policy and each set of rule programs stands.
+        "CREATE TABLE audit (seq BIGINT PRIMARY KEY, decision_id TEXT, hash TEXT NOT NULL,"
+        " body TEXT NOT NULL)",
+        "CREATE INDEX audit_by_decision ON audit (decision_id)",
+        "CREATE TABLE artifacts (digest TEXT PRIMARY KEY, seq BIGINT NOT NULL)",
+        # Allowed calls.
+        "CREATE TABLE calls (seq BIGINT PRIMARY KEY, id TEXT NOT NULL UNIQUE, tool TEXT NOT NULL,"
+        " session TEXT, status TEXT NOT NULL, body TEXT NOT NULL, request TEXT NOT NULL,"
+        " passed TEXT, result TEXT, receipt TEXT)",
+        "CREATE INDEX calls_by_tool ON calls (tool, seq)",
+        "CREATE INDEX calls_by_session ON calls (session, seq) WHERE session IS NOT NULL",
+        "CREATE TABLE call_ids (digest TEXT PRIMARY KEY, binding TEXT NOT NULL, decision_id TEXT)",
+        # History: the sets of arguments that each tool is looked up by, and the calls under each.
+        "CREATE TABLE history_indexes (tool TEXT NOT NULL, names TEXT NOT NULL,"
+        " PRIMARY KEY (tool, names))",
+        "CREATE TABLE history (digest TEXT NOT NULL, seq BIGINT NOT NULL,"
+        " PRIMARY KEY (digest, seq))",
+        # Budgets: a pot's total is the sum of its spends from `since` on.
+        "CREATE TABLE pots (pot TEXT PRIMARY KEY, since BIGINT NOT NULL, total TEXT NOT NULL)",
+        "CREATE TABLE spends (seq BIGINT NOT NULL, pot TEXT NOT NULL, moment BIGINT NOT NULL,"
+        " amount TEXT NOT NULL, PRIMARY KEY (seq, pot))",
+        "CREATE INDEX spends_by_time ON spends (pot, moment)",
+        # Sessions. Their facts hang on `uid`, which no later session with the same id shares.
+        "CREATE TABLE sessions (digest TEXT PRIMARY KEY, uid TEXT NOT NULL UNIQUE,"
+        " expires BIGINT NOT NULL, body TEXT NOT NULL, goal TEXT NOT NULL)",
+        "CREATE INDEX sessions_by_expiry ON sessions (expires)",
+        "CREATE TABLE labels (holder TEXT NOT NULL, label TEXT NOT NULL, seq BIGINT NOT NULL,"
+        " expires BIGINT, PRIMARY KEY (holder, label, seq))",
+        "CREATE INDEX labels_by_expiry ON labels (expires) WHERE expires IS NOT NULL",
+        "CREATE TABLE returned (session TEXT NOT NULL, digest TEXT NOT NULL,"
+        " last_call BIGINT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (session, digest))",
+        "CREATE TABLE revoked_seals (id TEXT PRIMARY KEY)",
+        "CREATE TABLE approvals (id TEXT PRIMARY KEY, binding TEXT NOT NULL, queue TEXT NOT NULL,"
+        " status TEXT NOT NULL, expires BIGINT, body TEXT NOT NULL)",
+        "CREATE INDEX approvals_by_binding ON approvals (binding, status)",
+        "CREATE INDEX approvals_by_queue ON approvals (queue, status)",
+        "CREATE INDEX approvals_by_expiry ON approvals (expires)",
+    ),
+)
