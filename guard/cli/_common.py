@@ -10,11 +10,12 @@ from typing import Any, BinaryIO
 
 import click
 
-from guard import Guard, Limits, Problem
+from guard import Decision, Guard, Limits, Problem
 from guard._render import safe
 from guard.cli._show import styled
+from worldstate_providers.exact import DataError, loads
 
-__all__ = ["echo_problems", "open_gate", "policy_option", "read_request", "safe", "store_option"]
+__all__ = ["dry_run", "echo_problems", "open_gate", "policy_option", "safe", "store_option"]
 
 policy_option = click.option(
     "--policy",
@@ -32,17 +33,19 @@ store_option = click.option(
 
 def open_gate(policy: Path | None, store: str | None = None, **options: Any) -> Guard:
     """The gate for `--policy` and `--store`. It is closed when the running command ends."""
-    if store is not None:
-        options["store"] = store
+    options["store"] = store
     gate = Guard(**options) if policy is None else Guard.from_file(policy, **options)
-    if close := getattr(gate, "close", None):
-        click.get_current_context().call_on_close(close)
-    return gate
+    return click.get_current_context().with_resource(gate)
 
 
-def read_request(file: BinaryIO) -> bytes:
-    """A file's one request, or just enough of an oversized one for the gate to refuse it."""
-    return file.read(Limits().request_bytes + 1)
+def dry_run(gate: Guard, file: BinaryIO) -> Decision:
+    """Decide a file's one request, spending nothing and using up no approval."""
+    text = file.read(Limits().request_bytes + 1)
+    try:
+        request = loads(text)
+    except DataError:
+        request = None  # The gate says what is wrong with it.
+    return gate.ask({**request, "dry_run": True} if isinstance(request, dict) else text)
 
 
 def echo_problems(problems: Iterable[Problem], severity: str, *, err: bool = False) -> None:

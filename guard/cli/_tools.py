@@ -10,7 +10,7 @@ from guard._globs import is_glob
 from guard.conditions import nodes
 from guard.constraints._text import TextConstraint, listing
 from guard.constraints.schema import SchemaConstraint
-from guard.policy.lint import alternatives, expressions_in, matches, own_entries
+from guard.policy.lint import alternatives, matches, own_entries
 from guard.policy.model import BoundConstraint, Entry, Policy
 from guard.policy.source import read_text
 from worldstate_providers.documents import Path
@@ -65,6 +65,7 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
     spellings: dict[str, list[str]] = {}
     for name in tools:
         spellings.setdefault(policy.tool_aliases.get(name, name), []).append(name)
+    by_canonical_name = {name: tools[spelled[0]] for name, spelled in spellings.items()}
     errors: list[Problem] = []
     warnings: list[Problem] = []
     named: set[str] = set()
@@ -80,6 +81,7 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
                 problem = policy.source.problem((*entry.path, "name"), message, near)
                 # To deny a tool that may be added later is prudent.
                 (warnings if entry.action == "deny" and not near else errors).append(problem)
+        errors += _check_history(policy, entry, by_canonical_name)
         named.update(found)
         # The default comes last, when all the tools that have an entry are known.
         found = found if entry.name else [name for name in tools if name not in named]
@@ -92,7 +94,7 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
 
 def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tuple[Problem, bool]]:
     """Each problem, and whether it holds for all the entry's tools."""
-    for use in _uses(entry):
+    for use in _uses(policy, entry):
         misses = {name: miss for name in tools if (miss := _miss(tools[name], use.steps))}
         if misses and ((is_certain := len(misses) == len(tools)) or use.is_needed):
             depth = max(depth for depth, _ in misses.values())
@@ -106,6 +108,19 @@ def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tup
             path = (*entry.path, "constraints", bound.kind)
             problem = policy.source.problem(path, message, "name one with `argument:`", key=True)
             yield problem, len(lacking) == len(tools)
+
+
+def _check_history(policy: Policy, entry: Entry, tools: Tools) -> Iterator[Problem]:
+    """A misspelt key matches no earlier call, so a limit built on it is never reached."""
+    for condition in entry.conditions:
+        for part in nodes.descendants(condition.node):
+            if not isinstance(part, nodes.History):
+                continue
+            for name in part.names:
+                if miss := _miss(tools.get(part.tool), (name,)):
+                    message = f"{part.tool!r} has no argument {name!r}"
+                    hint = did_you_mean(name, miss[1])
+                    yield policy.source.problem((*condition.path, "when"), message, hint)
 
 
 def _have(tools: Mapping[str, object] | list[str]) -> str:
@@ -147,16 +162,19 @@ def _may_be_text(schema: Any) -> bool:
     return not isinstance(schema, dict) or "string" in str(schema.get("type", "string"))
 
 
-def _uses(entry: Entry) -> Iterator[_Use]:
+def _uses(policy: Policy, entry: Entry) -> Iterator[_Use]:
     if entry.argument:
         yield _Use((entry.argument,), (*entry.path, "argument"), is_needed=entry.fenced)
-    for name in entry.redact:
-        yield _Use((name,), (*entry.path, "redact"))
+    for key, names in (("redact", entry.redact), ("approval_may_vary", entry.may_vary)):
+        yield from (_Use((name,), (*entry.path, key)) for name in names)
     for bound in entry.constraints:
         yield from _constraint_uses(bound, (*entry.path, "constraints", bound.kind))
-    paths = {condition.node: (*condition.path, "when") for condition in entry.conditions}
-    for root in expressions_in(entry):
-        yield from _expression_uses(root, paths.get(root, entry.path))
+    for condition in entry.conditions:
+        yield from _expression_uses(condition.node, (*condition.path, "when"))
+    for budget, amount in entry.spend.items():
+        yield from _expression_uses(amount, (*entry.path, "spend", budget))
+        for at, pot in enumerate(policy.budgets[budget].per):
+            yield from _expression_uses(pot, ("budgets", budget, "per", at))
 
 
 def _constraint_uses(bound: BoundConstraint, path: Path) -> Iterator[_Use]:

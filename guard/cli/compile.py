@@ -5,14 +5,15 @@ from typing import BinaryIO
 
 import click
 
-from guard.cli._common import open_gate, policy_option, read_request
+from guard.cli._common import dry_run, open_gate, policy_option, store_option
 from guard.engine.listing import listing
 
 
 @click.command("compile")
 @policy_option
+@store_option
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
-def command(policy: Path | None, request: BinaryIO) -> None:
+def command(policy: Path | None, store: str | None, request: BinaryIO) -> None:
     """Print the logic program that decides one request.
 
     REQUEST.json holds one `decide` or `verify_action` request; - is standard input. Comments say
@@ -21,5 +22,5 @@ def command(policy: Path | None, request: BinaryIO) -> None:
     \b
         guard compile request.json | python -m clingo
     """
-    decision = open_gate(policy).ask(read_request(request))
+    decision = dry_run(open_gate(policy, store), request)
     click.echo(listing(decision._evaluation))

@@ -9,7 +9,7 @@ import msgspec
 
 from guard import Decision
 from guard._render import mermaid_lines
-from guard.cli._common import open_gate, policy_option, read_request, safe
+from guard.cli._common import dry_run, open_gate, policy_option, safe, store_option
 from guard.cli._show import proof_lines, styled
 from worldstate_providers.exact import dumps
 
@@ -42,6 +42,7 @@ _FORMATS = {"tree": _tree, "json": _json, "mermaid": _mermaid}
 
 @click.command("explain")
 @policy_option
+@store_option
 @click.option(
     "--format",
     "form",
@@ -51,11 +52,12 @@ _FORMATS = {"tree": _tree, "json": _json, "mermaid": _mermaid}
     help="json is the full answer, with the steps under `proof`.",
 )
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
-def command(policy: Path | None, form: str, request: BinaryIO) -> None:
+def command(policy: Path | None, store: str | None, form: str, request: BinaryIO) -> None:
     """Decide one request, and show its proof.
 
-    REQUEST.json holds one `decide` or `verify_action` request; - is standard input.
+    REQUEST.json holds one `decide` or `verify_action` request; - is standard input. It is
+    decided as a dry run, so with --store it reads sessions and history, and spends nothing.
     """
-    decision = open_gate(policy).ask(read_request(request))
+    decision = dry_run(open_gate(policy, store), request)
     for line in _FORMATS[form](decision):
         click.echo(line)

@@ -53,6 +53,12 @@ def _legend(legend: Legend) -> Iterator[str]:
         yield f"Atom {number}: {legend.literal(number)}"
     for instance, number in sheet.instances.items():
         yield f"Instance {number}: of the rule {instance.rule.name}{_place(instance.rule.at)}"
+    for statement, number in sheet.recalled.items():
+        yield f"Lookup {number}: {statement}"
+    for number, traced in enumerate(sheet.traced):
+        yield f"Value {number}: {brief(traced.value)}"
+    for number, flaw in enumerate(sheet.seal_flaws):
+        yield f"Seal {number}: {legend.seal(number, 'seal_invalid' if flaw else None)}"
     for number, fault in enumerate(sheet.faults):
         yield f"Fault {number}: {fault.message}"
 

@@ -65,6 +65,7 @@ def lint(policy: Policy) -> list[Problem]:
         for condition in entry.conditions:
             found += _fixed_truth(policy, condition)
             found += undeclared.in_(condition)
+            found += _anyones_history(policy, condition)
         found += _self_defeating(policy, entry)
     return sorted(set(found))
 
@@ -89,7 +90,7 @@ def matches(glob: str, name: str) -> bool:
     return _matcher(glob)(name) if is_glob(glob) else glob == name
 
 
-def expressions_in(value: object) -> Iterator[nodes.Node]:
+def _expressions_in(value: object) -> Iterator[nodes.Node]:
     """The expressions in a part of a loaded policy, whichever of its fields hold them."""
     if isinstance(value, nodes.Node):
         yield value
@@ -104,7 +105,7 @@ def expressions_in(value: object) -> Iterator[nodes.Node]:
     elif dataclasses.is_dataclass(value):
         parts = (getattr(value, field.name) for field in dataclasses.fields(value))
     for part in parts:
-        yield from expressions_in(part)
+        yield from _expressions_in(part)
 
 
 def _may_overlap(first: str, second: str) -> bool:
@@ -252,6 +253,20 @@ def _self_defeating(policy: Policy, entry: Entry) -> Iterator[Problem]:
             yield policy.source.problem((*condition.path, "when"), message)
 
 
+def _anyones_history(policy: Policy, condition: Condition) -> Iterator[Problem]:
+    parts = list(nodes.descendants(condition.node)) if condition.kind == "precondition" else []
+    is_tied = any(
+        isinstance(part, nodes.SessionField)
+        or (isinstance(part, nodes.CallPart) and part.name in ("user", "args"))
+        for part in parts
+    )
+    for part in () if is_tied else parts:
+        if isinstance(part, nodes.History) and part.succeeded and not part.in_session:
+            message = f"`{part}` counts any user's call, in any session"
+            hint = "match an argument of this call, compare `user`, or use `session.done`"
+            yield policy.source.problem((*condition.path, "when"), message, hint)
+
+
 class _Undeclared:
     """Without a `claims` key, any slip in a precondition is read as the name of a claim."""
 
@@ -281,7 +296,7 @@ class _Undeclared:
 
 
 def _unused_names(policy: Policy) -> Iterator[Problem]:
-    used = [node for root in expressions_in(policy) for node in nodes.descendants(root)]
+    used = [node for root in _expressions_in(policy) for node in nodes.descendants(root)]
     defines = {node.name for node in used if isinstance(node, nodes.Defined)}
     predicates = {node.predicate for node in used if isinstance(node, nodes.Claim)}
     for rule in policy.rules.rules:
@@ -290,8 +305,15 @@ def _unused_names(policy: Policy) -> Iterator[Problem]:
     for name in source.data.get("define", ()):
         if name not in defines:
             yield source.problem(("define", name), f"{name!r} is defined but not used", key=True)
-    for name in source.data.get("claims", ()):
-        if policy.vocabulary.predicate(name) not in predicates:
-            message = f"the claim {name!r} is declared, but no condition or rule reads it"
-            hint = "a claim has no effect until `preconditions`, `forbid_if` or `ask_if` names it"
-            yield source.problem(("claims", name), message, hint, key=True)
+    for key, verb in (("claims", "declared"), ("evidence_routes", "routed")):
+        for name in source.data.get(key, ()):
+            if policy.vocabulary.predicate(name) not in predicates:
+                message = f"the claim {name!r} is {verb}, but no condition or rule reads it"
+                hint = "it has no effect until `preconditions`, `forbid_if` or `ask_if` names it"
+                yield source.problem((key, name), message, hint, key=True)
+    spent = {budget for _, entry in own_entries(policy) for budget in entry.spend}
+    for name in source.data.get("budgets", ()):
+        if name not in spent:
+            hint = f"add `spend: {{{name}: args.amount}}`, or `{{{name}: 1}}` to count calls"
+            message = f"no entry spends from the budget {name!r}, so it limits nothing"
+            yield source.problem(("budgets", name), message, hint, key=True)

@@ -87,3 +87,22 @@ def test_answers_come_at_once_as_utf8_lines_whatever_the_locale():
             assert line.removesuffix("\n").isprintable()
             assert json.loads(line)["case_id"] == label
     assert process.returncode == 0
+
+
+def test_a_store_outlives_the_process_and_explaining_spends_nothing(guard, write):
+    policy = "{budgets: {calls: {limit: 1}}, default: {action: allow, spend: {calls: 1}}}"
+    options = ("-p", write("p.yaml", policy), "--store", "sqlite:///state.db", "-")
+    call = {"tool": "x", "dry_run": False}
+    assert guard("explain", *options, input=call).stdout.startswith("allow")
+    assert "answered allow" in guard("compile", *options, input=call).stdout
+    assert reasons(guard("check", *options, input=call)) == ["allowed"]
+    assert reasons(guard("check", *options, input=call)) == ["budget_exceeded"]
+    assert guard("explain", *options, input=call).stdout.startswith("deny: budget_exceeded")
+
+
+@pytest.mark.parametrize("store", ["", "state.db", "sqlite:///p.yaml", "sqlite:///p.yaml/state.db"])
+def test_an_unusable_store_is_a_message_and_no_answer(guard, write, store):
+    write("p.yaml", "not a database, and long enough to be told from an empty one")
+    result = guard("check", "--store", store, input=READ)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.startswith("Error: ")

@@ -33,6 +33,19 @@ def test_the_facts_decide_and_not_a_comment(guard, shop, refund):
     assert solve(program.replace("\nagent_known.\n", "\n")) == ["decision(deny)"]
 
 
+def test_a_call_in_a_session(guard, write):
+    conditions = ["from_goal(args.to)", "not started.send(to=args.to)"]
+    entry = {"name": "send", "action": "allow", "preconditions": conditions}
+    policy = write("p.json", {"agents": [{"id": "*", "tools": [entry]}]})
+    options = ("-p", policy, "--store", "sqlite:///state.db", "-")
+    guard("check", *options, input={"op": "open_session", "session": "s", "goal": "Write to ann"})
+    call = {"tool": "send", "session": "s", "arguments": {"to": "ann"}}
+    program = guard("compile", *options, input=call).stdout
+    assert solve(program) == ["decision(allow)"]
+    assert '% Value 0: "ann"' in program
+    assert "% Lookup 0: " in program
+
+
 def test_an_unreadable_request(guard):
     program = guard("compile", "-", input="{").stdout
     assert solve(program) == ["decision(step_up)"]

@@ -36,6 +36,9 @@ MISTAKES = [
     (when("amount < 5"), "write args.amount for an argument"),
     (when("args.currency in [USD]"), "'USD' is read as an undeclared claim"),
     (policy("name: t, action: allow, preconditions: [args.a], forbid_if: [args.a]"), "both"),
+    (when("done.t()"), "`done.t()` counts any user's call"),
+    (when("p", top="budgets: {calls: {limit: 5}}"), "no entry spends from the budget 'calls'"),
+    (when("p", top="evidence_routes: {q: {type: http, endpoint: 'https://a.example'}}"), "routed"),
     ("agents: []", "`agents` is empty"),
 ]
 SOUND = [
@@ -54,6 +57,14 @@ SOUND = [
     when("args.a < most", top="claims: {most: {}}"),
     "claims: {user_authenticated: {max_age: 5m}}",
     "version: 1",
+    when("done.t(id=args.id)"),
+    when("session.done.t()"),
+    when("any(c.user == user for c in done.t())"),
+    when('trusted("a")'),
+    policy(
+        "name: t, action: allow, spend: {b: cost}",
+        top="budgets: {b: {limit: 5, per: pot}}\ndefine: {cost: args.a, pot: args.b}",
+    ),
 ]
 
 
@@ -131,6 +142,8 @@ def test_tool_lists_in_their_usual_shapes(against, tools):
         ("name: refund, ask_if: ['args.get(\"amont\", 0) > 5']", "amount"),
         ("name: refund, ask_if: ['\"amont\" in args']", "amount"),
         ("name: refund, ask_if: ['args.to.contry == \"x\"']", "country"),
+        ("name: refund, forbid_if: ['started.refund(amont=1)']", "amount"),
+        ("name: refund, approval_may_vary: [amont]", "amount"),
         ("name: refund, redact: [cardnumber]", "card_number"),
         ("name: refund, argument: cardnumber, deny: '4*'", "card_number"),
         ("name: report, constraints: {sql: {argument: statment}}", "statement"),
@@ -147,6 +160,13 @@ def test_arguments_are_followed_through_define_and_aliases(against):
     top = "define: {big: args.amont > 5}\ntool_aliases: {refund: pay_back}"
     result = against(policy("name: pay_back, action: allow, ask_if: [big]", top=top))
     assert "'refund' has no argument 'amont'" in result.stdout
+
+
+def test_arguments_in_budgets(against):
+    top = "budgets: {b: {limit: 5, per: [args.cardnumber]}}"
+    output = against(policy("name: refund, action: allow, spend: {b: args.amont}", top=top)).stdout
+    assert "p.yaml:4:50: error: 'refund' has no argument 'amont'" in output
+    assert "p.yaml:5:31: error: 'refund' has no argument 'cardnumber'" in output
 
 
 def test_a_constraint_that_would_find_no_argument(against):
