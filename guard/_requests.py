@@ -102,6 +102,8 @@ def empty_case(policy: Policy, limits: Limits) -> Case:
 
 
 def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -> Case:
+    if not MINYEAR < now.year < MAXYEAR:
+        raise InvalidInputError("now: the year is out of range")
     rules: tuple[Rule, ...] = ()
     conditions: tuple[Condition, ...] = ()
     if isinstance(request, DecideRequest):

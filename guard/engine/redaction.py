@@ -37,10 +37,20 @@ def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
             [rule, _WITHHELD if is_secret else message] for rule, message in violations
         ]
 
+    # A claim may be about a part of a secret, which no search for the whole would find.
+    exposed = {
+        predicate
+        for _, condition in sheet.conditions.values()
+        if _reads_argument(condition.node, names)
+        for node in nodes.descendants(condition.node)
+        if isinstance(node, nodes.Claim) and _may_hold_secret(node, names)
+        for predicate in case.world.rules.beneath(node.predicate)
+    }
     tainted = {
         ground.atom
         for ground in sheet.grounds
-        if secrets.among([*ground.arguments])
+        if ground.atom[0] in exposed
+        or secrets.among([*ground.arguments])
         or any(
             secrets.among([claim.value, claim.source])
             for _, claim in case.world.claims(ground.atom)
@@ -119,6 +129,11 @@ def _reads_argument(root: nodes.Node, names: frozenset[str]) -> bool:
         if uses:
             return True
     return _is_args(root)
+
+
+def _may_hold_secret(claim: nodes.Claim, names: frozenset[str]) -> bool:
+    in_loop = any(isinstance(node, nodes.Variable) for node in nodes.descendants(claim))
+    return in_loop or _reads_argument(claim, names)
 
 
 def _is_args(node: nodes.Node) -> bool:
