@@ -1,0 +1,63 @@
+"""Declarations, rules and `define`."""
+
+import pytest
+
+from tests.policy.support import denied, truth, verified
+
+LACKING = "precondition_not_verified"
+
+
+@pytest.mark.parametrize(
+    ("declared", "claim", "expected"),
+    [
+        ({}, verified("P", "ANN"), True),
+        ({"case_sensitive": True}, verified("p", "ANN"), LACKING),
+        ({"sources": "idp"}, verified("p", "ann", source="idp"), True),
+        ({"sources": ["idp"]}, verified("p", "ann"), LACKING),
+        ({"max_age": "1h30m"}, verified("p", "ann", observed_at="2026-03-01T10:30:00Z"), True),
+        ({"max_age": "1h30m"}, verified("p", "ann", observed_at="2026-03-01T10:29:59Z"), LACKING),
+        ({"max_age": "15m"}, verified("p", "ann"), LACKING),
+        (None, verified("p", "ann", status="observed"), LACKING),
+    ],
+)
+def test_declarations(declared, claim, expected):
+    assert truth("p(user)", claims=[claim], declared={"p": declared}) == expected
+
+
+@pytest.mark.parametrize(
+    ("premise", "conclusion", "claim", "expected"),
+    [
+        ("p(A, _)", "q(A)", verified("p", "ann", 1), True),
+        ("p(A, A)", "q(A)", verified("p", "ann", "bob"), LACKING),
+        ('p(A, "Gold", -1.50)', "q(A)", verified("p", "ann", "gold", -1.5), True),
+        ("not p(A)", "q(A)", denied("p", "ann"), True),
+        ("not p(A)", "q(A)", denied("p", "bob"), LACKING),
+        ("p(A)", "not q(A)", verified("p", "ann"), False),
+        ({"predicate": "p", "arguments": ["A"]}, 'q("ann")', verified("p", "b"), LACKING),
+        ({"predicate": "p", "arguments": ["A"]}, 'q("ann")', verified("p", "A"), True),
+    ],
+)
+def test_rules(premise, conclusion, claim, expected):
+    rules = [{"premises": [premise], "conclusion": conclusion}]
+    assert truth("q(user)", claims=[claim], rules=rules) == expected
+
+
+@pytest.mark.parametrize(
+    ("define", "condition"),
+    [
+        ({"a": "b + 1", "b": 0.1}, "a == 1.1"),
+        ({"a": ["x", "y"]}, '"y" in a'),
+        ({"a": {"ann": 500}}, "a[user] == 500"),
+        ({"a": True}, "a"),
+        ({"a": "'text'"}, 'a == "text"'),
+        ({"days": 3}, "days == 3"),
+        ({"x": 1, "a": "x"}, "all(a == 1 and x == 2 for x in [2])"),
+    ],
+)
+def test_define(define, condition):
+    assert truth(condition, define=define) is True
+
+
+def test_a_declared_claim_shadows_a_function():
+    claims = [verified("domain", "a", value="b")]
+    assert truth('domain("a") == "b"', claims=claims, declared={"domain": {}}) is True
