@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from worldstate_providers.exact import MAX_DEPTH, DataError, read_decimal
+from worldstate_providers.exact import MAX_DEPTH, DataError, is_larger, read_decimal
 
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
 
@@ -70,7 +70,7 @@ class Document:
 
 def read_document(text: str, max_bytes: int = MAX_DOCUMENT_BYTES) -> Document:
     """Read one document. Its size is counted with every alias written out."""
-    if len(text) > max_bytes:
+    if is_larger(text, max_bytes):
         raise DocumentError(f"the file is larger than {max_bytes} bytes", Place(1, 1))
     text = text.removeprefix("\ufeff")
     if re.match(r'\s*[\[{]\s*["{]', text):
@@ -80,6 +80,8 @@ def read_document(text: str, max_bytes: int = MAX_DOCUMENT_BYTES) -> Document:
     except yaml.MarkedYAMLError as error:
         message = " ".join(filter(None, [error.problem, error.context]))
         hint = "indent with spaces, and quote text that has ': ' or starts with * { [ or a quote"
+        if "flow" in message:
+            hint = "inside [ ] or { }, quote text that has a comma, a bracket or ': '"
         raise DocumentError(f"not valid YAML: {message}", _at(error.problem_mark), hint) from None
     except (yaml.YAMLError, UnicodeError):
         unprintable = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -126,8 +128,10 @@ class _Builder:
             node = self._anchors[str(event.anchor)]
             self._charge(node.size, depth + node.height, place)
             return node
-        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            raise DocumentError(f"the tag {event.tag!r} is not supported", place)
+        # A bare `!` is a tag too, which would make `! locked` read as `locked`.
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            hint = "to negate a condition, write `not`"
+            raise DocumentError(f"the tag {event.tag!r} is not supported", place, hint)
         if isinstance(event, yaml.ScalarEvent):
             self._charge(len(event.value) + 1, depth, place)
             node = _scalar(event, place, is_key)
