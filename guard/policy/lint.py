@@ -57,7 +57,9 @@ def lint(policy: Policy) -> list[Problem]:
     found = [*_unused_names(policy), *_idle_agents(policy)]
     undeclared = _Undeclared(policy)
     for agent, entry in own_entries(policy):
-        others = [entry] if agent is None else neighbours.of(agent, entry)
+        # The search is costly among globs, and an entry that grants by its action needs none.
+        stands_alone = entry.can_grant and not entry.globs
+        others = [entry] if agent is None or stands_alone else neighbours.of(agent, entry)
         found += _globs_for_parsed_text(policy, entry, others)
         found += _idle_parts(policy, entry, others)
         if agent is not None:
@@ -78,12 +80,13 @@ def own_entries(policy: Policy) -> Iterator[tuple[Agent | None, Entry]]:
         yield None, policy.default
 
 
-def alternatives(glob: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def alternatives(glob: str) -> tuple[str, ...]:
     """`a` and `b*` for `{a,b*}`."""
     pieces = _CHOICES.split(glob)
     options = [piece.split(",") if at % 2 else [piece] for at, piece in enumerate(pieces)]
     spelled = ["".join(each) for each in islice(product(*options), _MOST_ALTERNATIVES + 1)]
-    return spelled if len(spelled) <= _MOST_ALTERNATIVES else [glob]
+    return tuple(spelled) if len(spelled) <= _MOST_ALTERNATIVES else (glob,)
 
 
 def matches(glob: str, name: str) -> bool:
