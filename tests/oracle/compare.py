@@ -2,6 +2,7 @@
 
 from tests.oracle import reference
 from tests.oracle.generate import ARITIES
+from tests.oracle.proof_checker import Checker
 
 
 def outcome(decision):
@@ -17,11 +18,18 @@ def assert_agrees(policy, request, decision):
         missed = conflicts(expected) - conflicts(found)
         assert conflicts(found) <= conflicts(expected)
         assert missed <= shortcuts
-        if not conflicts(expected):
-            assert found == expected
+        assert missed or conflicts(found) or found == expected
         return False
     assert found == expected
     return True
+
+
+def assert_proved(policy, request, decision):
+    proof = decision.proof
+    checker = Checker(decision, reference.knowledge_of(policy, request, ARITIES))
+    assert list(checker.faulty_steps(proof)) == []
+    assert proof[-1].fact == f"decision({decision.decision})"
+    assert {used for step in proof for used in step.uses} == {step.id for step in proof[:-1]}
 
 
 def conflicts(outcome):

@@ -58,6 +58,11 @@ def scenarios(draw):
     return Writer(draw(st.randoms(use_true_random=False))).scenario()
 
 
+@st.composite
+def worlds(draw):
+    return Writer(draw(st.randoms(use_true_random=False))).world()
+
+
 class Writer:
     def __init__(self, random):
         self.random = random
@@ -87,6 +92,32 @@ class Writer:
     def scenario(self):
         return Scenario(self.policy(), self.several(self.request, 3), self)
 
+    def world(self):
+        """Many rules and claims, and one literal read, so that derivations run deep."""
+        self.topics = self.pick(["manages", "above"], ["manages", "above", "vip", "flagged"])
+        policy = self.policy()
+        policy["rules"] = self.rules(self.pick(2, 3, 4))
+        policy["world_state"]["claims"] = claims = self.several(self.claim, 4, 6, 9)
+        if self.one_in(2):
+            claims.append(self.pick(*claims) | {"polarity": "-"})
+        heads = " ".join(rule["conclusion"].lower() for rule in policy["rules"])
+        name = self.pick("above", *(name for name in self.topics if name in heads))
+        literal = self.literal(name, ["user", "args.who"][: ARITIES[name]])
+        entry = {"name": "*", "action": "allow", self.pick("preconditions", "forbid_if"): [literal]}
+        policy["agents"] = [{"id": "*", "tools": [entry]}]
+        requests = [
+            {
+                "agent_id": "clerk",
+                "tool": "pay",
+                "user": self.pick("ann", "bob", "17"),
+                "arguments": {"who": self.pick(*PEOPLE)},
+                "claims": self.several(self.claim, 0, 0, 2),
+                "now": NOW,
+            }
+            for _ in range(3)
+        ]
+        return Scenario(policy, requests, self)
+
     # ---- Policies ----
 
     def policy(self):
@@ -105,7 +136,7 @@ class Writer:
             "tool_aliases": {"make_payment": "pay"},
             "claims": declared,
             "world_state": {"claims": self.several(self.claim, 0, 2, 4, 7)},
-            "rules": self.rules(),
+            "rules": self.rules(self.pick(0, 1, 2, 3)),
             "define": define,
             "agents": agents,
         }
@@ -131,9 +162,9 @@ class Writer:
             entry.setdefault(kind, []).append(named if self.one_in(6) else text)
         return entry
 
-    def rules(self):
+    def rules(self, count):
         pairs = []
-        for _ in range(self.pick(0, 1, 2, 3)):
+        for _ in range(count):
             pairs += self.pick(*KNOWN_RULES) if self.one_in(2) else [self.rule()]
         return [
             {"rule_id": f"rule-{number}", "premises": premises, "conclusion": conclusion}

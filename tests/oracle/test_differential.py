@@ -1,37 +1,52 @@
-"""The gate, with its memo and without, against the reference evaluator."""
+"""The gate, with its memo and without, against the reference evaluator and the proof checker."""
 
 from collections import Counter
+from random import Random
 
 from hypothesis import given
 
 from guard import Guard, Limits
-from tests.oracle.compare import assert_agrees
-from tests.oracle.generate import examples, scenarios
+from tests.oracle.compare import assert_agrees, assert_proved
+from tests.oracle.generate import Writer, examples, scenarios, worlds
 from tests.oracle.reference import PRECEDENCE
 
 
-def test_the_gate_agrees_with_the_reference():
-    reasons, rules, in_full = Counter(), Counter(), Counter()
+def compare(scenario):
+    """Counts the reasons and the proof rules that it met."""
+    policy, requests, _ = scenario
+    remembering, forgetful = Guard(policy), Guard(policy, limits=Limits(memo_facts=0))
+    for request in requests:
+        remembering.ask(request)
+    met = Counter()
+    for request in requests:
+        remembered, fresh = remembering.ask(request), forgetful.ask(request)
+        assert (remembered.reason, remembered.decision_hash) == (fresh.reason, fresh.decision_hash)
+        is_exact = assert_agrees(policy, request, remembered)
+        assert_proved(policy, request, remembered)
+        met.update(["calls", "exact" if is_exact else "inexact", remembered.reason])
+        met.update({(step.rule or "").partition("-")[0] for step in remembered.proof})
+    return met
 
-    @examples(130)
-    @given(scenarios())
-    def agrees(scenario):
-        policy = scenario.policy
-        remembering, forgetful = Guard(policy), Guard(policy, limits=Limits(memo_facts=0))
-        for request in scenario.requests:
-            decision = remembering.ask(request)
-            in_full[assert_agrees(policy, request, decision)] += 1
-            reasons[decision.reason] += 1
-            rules.update({(step.rule or "").partition("-")[0] for step in decision.proof})
-        # Asked again, each is answered from a memo that by now holds the other calls too.
-        for request in scenario.requests:
-            again, fresh = remembering.ask(request), forgetful.ask(request)
-            assert (again.reason, again.decision_hash) == (fresh.reason, fresh.decision_hash)
-            assert_agrees(policy, request, again)
 
-    agrees()
-    # Agreement means little unless the cases reach every outcome and every part of the logic.
-    assert set(reasons) == {"allowed", *PRECEDENCE}
-    assert reasons["allowed"] >= reasons.total() / 20
-    assert in_full[True] >= in_full.total() * 0.98
-    assert set(rules) >= {"rule", "absence", "choice", "one_settles", "all_agree", "contradiction"}
+@examples(40)
+@given(scenarios())
+def test_decisions_agree_with_the_reference_and_their_proofs_follow(scenario):
+    compare(scenario)
+
+
+@examples(20)
+@given(worlds())
+def test_so_do_those_that_rest_on_many_rules(scenario):
+    compare(scenario)
+
+
+def test_the_generated_cases_reach_every_outcome():
+    # Plain seeds, because the cases that Hypothesis picks vary with its version and with our code.
+    cases = [Writer(Random(seed)).scenario() for seed in range(60, 90)]
+    cases += [Writer(Random(seed)).world() for seed in range(15)]
+    met = sum(map(compare, cases), Counter())
+    assert met.keys() >= {*PRECEDENCE, "first_glob", "fence", "deny_by_default", "constraint"}
+    assert met.keys() >= {"absence", "choice", "one_settles", "all_agree", "negation"}
+    assert met.keys() >= {"rule", "waiting", "contradiction", "verified"}
+    assert met["allowed"] >= met["calls"] * 0.1
+    assert met["exact"] >= met["calls"] * 0.98

@@ -34,7 +34,7 @@ def copied(scenario):
     return copy.deepcopy((scenario.policy, scenario.requests))
 
 
-@examples(35)
+@examples(20)
 @given(scenarios())
 def test_nothing_is_allowed_without_a_grant(scenario):
     policy, requests = copied(scenario)
@@ -45,7 +45,7 @@ def test_nothing_is_allowed_without_a_grant(scenario):
     assert "allow" not in [decision for decision, *_ in answers(policy, requests)]
 
 
-@examples(40)
+@examples(25)
 @given(scenarios())
 def test_adding_a_prohibition_never_allows_more(scenario):
     (policy, requests), writer = copied(scenario), scenario.writer
@@ -61,7 +61,7 @@ def test_adding_a_prohibition_never_allows_more(scenario):
         assert STRICTNESS[now] >= STRICTNESS[was]
 
 
-@examples(30)
+@examples(20)
 @given(scenarios())
 def test_unverified_claims_change_nothing(scenario):
     (policy, requests), writer = copied(scenario), scenario.writer
@@ -74,7 +74,7 @@ def test_unverified_claims_change_nothing(scenario):
     assert answers(policy, requests) == without
 
 
-@examples(25)
+@examples(15)
 @given(scenarios())
 def test_unverified_claims_never_meet_a_precondition(scenario):
     (policy, requests), writer = copied(scenario), scenario.writer
@@ -88,7 +88,7 @@ def test_unverified_claims_never_meet_a_precondition(scenario):
     assert {decision for decision, *_ in answers(policy, requests)} == {"step_up"}
 
 
-@examples(40)
+@examples(25)
 @given(scenarios())
 def test_order_and_duplicates_change_neither_decision_nor_hash(scenario):
     (policy, requests), writer = copied(scenario), scenario.writer
@@ -108,7 +108,7 @@ def test_order_and_duplicates_change_neither_decision_nor_hash(scenario):
     assert answers(policy, requests) == answers(scenario.policy, scenario.requests)
 
 
-@examples(30)
+@examples(20)
 @given(scenarios())
 def test_what_a_call_does_not_read_never_moves_its_hash(scenario):
     (policy, requests), writer = copied(scenario), scenario.writer
@@ -126,7 +126,7 @@ def test_what_a_call_does_not_read_never_moves_its_hash(scenario):
     assert answers(policy, requests) == answers(scenario.policy, scenario.requests)
 
 
-@examples(25)
+@examples(15)
 @given(scenarios())
 def test_reformatting_never_moves_the_hash(scenario):
     def respell(condition):

@@ -1,29 +1,12 @@
-"""Every step of a proof follows from earlier ones."""
+"""The proof checker must itself refuse a step that doesn't follow."""
 
 from dataclasses import replace
 
-from hypothesis import given
-
 from guard import Guard
-from tests.oracle.generate import ARITIES, NOW, examples, scenarios
+from tests.oracle.compare import assert_proved
+from tests.oracle.generate import ARITIES, NOW
 from tests.oracle.proof_checker import Checker
 from tests.oracle.reference import knowledge_of
-
-
-def assert_sound(policy, request, decision):
-    proof = decision.proof
-    checker = Checker(decision, knowledge_of(policy, request, ARITIES))
-    assert list(checker.faulty_steps(proof)) == []
-    assert proof[-1].fact == f"decision({decision.decision})"
-    assert {used for step in proof for used in step.uses} == {step.id for step in proof[:-1]}
-
-
-@examples(60)
-@given(scenarios())
-def test_every_step_follows_from_earlier_ones(scenario):
-    gate = Guard(scenario.policy)
-    for request in scenario.requests:
-        assert_sound(scenario.policy, request, gate.ask(request))
 
 
 def test_the_checker_notices_a_dropped_premise_or_a_flipped_truth():
@@ -47,7 +30,7 @@ def test_the_checker_notices_a_dropped_premise_or_a_flipped_truth():
     request = {"tool": "pay", "arguments": {"amount": 2}, "claims": claims, "now": NOW}
     decision = Guard(policy).ask(request)
     assert decision.reason == "allowed"
-    assert_sound(policy, request, decision)
+    assert_proved(policy, request, decision)
 
     checker, proof = Checker(decision, knowledge_of(policy, request, ARITIES)), decision.proof
     flips = {"true": "false", "false": "true", "positive": "negative"}
