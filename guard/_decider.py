@@ -12,7 +12,7 @@ from guard._errors import GuardError, InvalidInputError, LimitError, RefusedErro
 from guard._journal import Journal
 from guard._limits import Limits
 from guard._programs import shipped_programs
-from guard._recent import Allowed, Recent
+from guard._recent import Recent
 from guard._requests import (
     DEFAULT_AGENT,
     Request,
@@ -34,7 +34,6 @@ from guard.session.history import StoredCall
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
 from guard.session.sessions import Sessions
-from guard.solver import Solver
 from guard.store import Store, Transaction
 from worldstate_providers import Provider
 from worldstate_providers.exact import Copier
@@ -74,6 +73,9 @@ class Decider:
         providers: Iterable[Provider],
         clock: Callable[[], datetime],
     ) -> None:
+        # The command line imports the gate, and `guard audit verify` must run without clingo.
+        from guard.solver import Solver
+
         self.policy, self.limits, self.clock = policy, limits, clock
         self.solver = Solver(shipped_programs(), limits.memo_facts)
         self._sources = Sources(policy, providers)
@@ -144,10 +146,10 @@ class Decider:
         try:
             return allowed_call(transaction, decision_id)
         except RefusedError:
-            if self.store.is_durable or not (recent := self.recent.get(decision_id)):
+            if self.store.is_durable or not (case := self.recent.get(decision_id)):
                 raise
-        ledger = Ledger(transaction, recent.full.case, None, self.clock())
-        ledger.reserve(recent.full, recent.shown, decision_id)
+        full = evaluate(case, self.solver)
+        Ledger(transaction, case, None, self.clock()).reserve(full, redact(full), decision_id)
         return allowed_call(transaction, decision_id)
 
     def _attempt(self, asking: Asking, case: Case) -> Decision | Evaluation:
@@ -174,7 +176,7 @@ class Decider:
                 link = self.journal.add_decision(transaction, record, dry_run=request.dry_run)
             decision.audit = link
         if counts and (shown is not full or not self.journal.is_kept):
-            self.recent.add(decision.decision_id, Allowed(request, full, shown, asking.size))
+            self.recent.add(decision.decision_id, full.case, asking.size)
         return decision
 
     def _attempt_in_store(self, asking: Asking, case: Case) -> Decision | Evaluation:
@@ -210,7 +212,7 @@ class Decider:
             )
         decision.audit = link
         if decision.execution_allowed and not request.dry_run and shown is not full:
-            self.recent.add(decision.decision_id, Allowed(request, full, shown, asking.size))
+            self.recent.add(decision.decision_id, full.case, asking.size)
         return decision
 
     def _open_ledger(
@@ -260,10 +262,7 @@ class Decider:
         )
 
     def _decision(self, asking: Asking, full: Evaluation) -> tuple[Decision, Evaluation]:
-        request, call = asking.request, full.case.call
-        assert call is not None
-        secret = self.policy.slice(call.agent_id, call.tool).redact
-        shown = redact(full, secret) if secret else full
+        request, shown = asking.request, redact(full)
         state = request.world_state if isinstance(request, VerifyRequest) else None
         version = (state and state.version) or asking.standing.version or self.policy.world_version
         if version is None and asking.gathering:
@@ -272,7 +271,7 @@ class Decider:
             shown,
             case_id=request.case_id,
             world_version=version,
-            verifies=isinstance(request, VerifyRequest),
+            verifies=isinstance(request, VerifyRequest) and not asking.revalidates,
             full=request.response_mode == "full",
             seconds=time.perf_counter() - asking.started,
         )

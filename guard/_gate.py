@@ -17,10 +17,9 @@ from guard._requests import DecideRequest, VerifyRequest
 from guard._session import Session
 from guard.evidence.steps import Steps, awaited, plain, threaded
 from guard.policy.load import STARTER_NAME, load_policy, starter_text
-from guard.policy.source import read_text
+from guard.policy.source import read_text, text_of
 from guard.session.results import Receipt
 from worldstate_providers import Claim, Provider, WorldState
-from worldstate_providers.exact import Copier, dumps
 
 
 class _Options(TypedDict, total=False):
@@ -54,9 +53,7 @@ class Guard:
         limits, providers = limits or Limits(), list(providers)
         if policy is None:
             policy, name = starter_text(), STARTER_NAME
-        text = (
-            policy if isinstance(policy, str) else dumps(Copier(limits.policy_bytes).copy(policy))
-        )
+        text = policy if isinstance(policy, str) else text_of(policy, name, limits.policy_bytes)
         provided = {predicate for each in providers for predicate in each.predicates or ()}
         self._policy, self._limits = load_policy(text, name, limits, provided=provided), limits
         clock = clock or partial(datetime.now, UTC)

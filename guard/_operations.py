@@ -13,7 +13,7 @@ from guard._decision import Decision
 from guard._errors import InvalidInputError, RefusedError
 from guard._requests import Request, VerifyRequest
 from guard.engine.reads import claim_states
-from guard.engine.redaction import Secrets
+from guard.engine.redaction import Secrets, hidden_arguments
 from guard.evidence.steps import Steps
 from guard.policy.spec import Texts
 from guard.session.approvals import Approvals, public
@@ -149,11 +149,8 @@ class Operations:
         return {"seal": seal_id, "revoked": True}
 
     def record_result(self, body: RecordResult) -> Receipt:
-        secrets = None
-        if (recent := self._decider.recent.get(body.decision_id)) and recent.full.case.call:
-            arguments, visible = recent.full.case.call.arguments, recent.shown.case.call
-            hidden = arguments.keys() - (visible.arguments if visible else {}).keys()
-            secrets = Secrets([arguments[name] for name in hidden])
+        recent = self._decider.recent.get(body.decision_id)
+        secrets = Secrets(list(hidden_arguments(recent).values())) if recent else None
         with self._store.transaction() as transaction:
             call = self._decider.stored_call(transaction, body.decision_id)
             reported = body.status, body.result, body.external_execution_id
@@ -203,8 +200,8 @@ class Operations:
     def _asking_again(self, call: StoredCall, stored: dict[str, Any], body: Revalidate) -> Asking:
         recent, unseen = self._decider.recent.get(call.id), frozenset[str]()
         arguments, claims = call.body["args"], stored["claims"]
-        if recent and recent.full.case.call:
-            arguments, claims = recent.full.case.call.arguments, recent.request.own_claims()
+        if recent and recent.call:
+            arguments, claims = recent.call.arguments, recent.world.own_claims()
         elif not stored["is_whole"] and body.claims is None:
             raise InvalidInputError(
                 "a claim held a redacted value and was not stored; send `claims`"

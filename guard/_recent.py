@@ -2,20 +2,11 @@
 
 import threading
 from collections import OrderedDict
-from typing import NamedTuple
 
-from guard._requests import Request
-from guard.engine.evaluation import Evaluation
+from guard.engine.case import Case
 
 _MOST_BYTES = 32 * 1024 * 1024
 _OVERHEAD_BYTES = 8 * 1024
-
-
-class Allowed(NamedTuple):
-    request: Request
-    full: Evaluation
-    shown: Evaluation
-    size: int
 
 
 class Recent:
@@ -27,15 +18,17 @@ class Recent:
     """
 
     def __init__(self) -> None:
-        self._calls: OrderedDict[str, Allowed] = OrderedDict()
+        self._cases: OrderedDict[str, tuple[Case, int]] = OrderedDict()
         self._room = _MOST_BYTES
         self._lock = threading.Lock()
-        self.get = self._calls.get
 
-    def add(self, decision_id: str, allowed: Allowed) -> None:
+    def get(self, decision_id: str) -> Case | None:
+        return self._cases.get(decision_id, (None, 0))[0]
+
+    def add(self, decision_id: str, case: Case, size: int) -> None:
         with self._lock:
-            if decision_id not in self._calls:
-                self._calls[decision_id] = allowed
-                self._room -= allowed.size + _OVERHEAD_BYTES
+            if decision_id not in self._cases:
+                self._cases[decision_id] = case, size
+                self._room -= size + _OVERHEAD_BYTES
             while self._room < 0:
-                self._room += self._calls.popitem(last=False)[1].size + _OVERHEAD_BYTES
+                self._room += self._cases.popitem(last=False)[1][1] + _OVERHEAD_BYTES

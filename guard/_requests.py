@@ -54,9 +54,6 @@ class DecideRequest(_Request):
     """Short for `arguments: {text: ...}`."""
     claims: tuple[Claim, ...] | None = None
 
-    def own_claims(self) -> tuple[Claim, ...]:
-        return self.claims or ()
-
 
 class ActionPolicy(Strict):
     forbid_if: tuple[TextOrLiteral, ...] = ()
@@ -72,9 +69,6 @@ class Action(Strict):
 class VerifyRequest(_Request):
     action: Action
     world_state: WorldState | None = None
-
-    def own_claims(self) -> tuple[Claim, ...]:
-        return self.world_state.claims if self.world_state else ()
 
 
 Request: typing.TypeAlias = DecideRequest | VerifyRequest
@@ -107,20 +101,21 @@ def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -
     rules: tuple[Rule, ...] = ()
     conditions: tuple[Condition, ...] = ()
     if isinstance(request, DecideRequest):
-        tool, arguments = request.tool, request.arguments
+        tool, arguments, claims = request.tool, request.arguments, request.claims
         if request.args_text is not None:
             if arguments is not None or type(request.args_text) is not str:
                 raise InvalidInputError("args_text is text, and takes the place of arguments")
             arguments = {"text": request.args_text}
     else:
         tool, arguments = request.action.tool, request.action.arguments
-        rules = request.world_state.rules if request.world_state else ()
+        state = request.world_state or WorldState()
+        claims, rules = state.claims, state.rules
         conditions = own_conditions(policy, request.action)
     if arguments is not None and type(arguments) is not dict:
         raise InvalidInputError("arguments: expected a mapping of names to values")
     agent_id, tool = request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool)
     layers = [policy.standing] if policy.standing.by_atom else []
-    if claims := request.own_claims():
+    if claims:
         layers.append(ClaimIndex(claims, policy.vocabulary, "request"))
     world = World(policy.vocabulary, with_rules(policy, rules), layers, now, {}, rules)
     call = Call(agent_id, tool, arguments or {}, request.user, conditions)

@@ -24,13 +24,13 @@ Scalar: typing.TypeAlias = str | bool | int | Decimal
 
 def _exact(value: object, info: ValidationInfo) -> Any:
     """A `Copier` given as the context makes all the values of a request share one allowance."""
-    return (info.context or Copier()).copy(value)
+    return None if value is None else (info.context or Copier()).copy(value)
 
 
 def _scalars(value: object, info: ValidationInfo) -> tuple[Scalar, ...]:
     if not isinstance(value, (list, tuple)):
         raise ValueError("expected a list")
-    items = _exact(value, info)
+    items = (info.context or Copier()).copy(value)
     for item in items:
         if item is None or type(item) in (list, dict):
             raise ValueError("a claim's arguments are strings, numbers or booleans")

@@ -82,6 +82,10 @@ def read_document(text: str, max_bytes: int = MAX_DOCUMENT_BYTES) -> Document:
         hint = "indent with spaces, and quote text that has ': ' or starts with * { [ or a quote"
         if "flow" in message:
             hint = "inside [ ] or { }, quote text that has a comma, a bracket or ': '"
+        if "\xa0" in text:
+            hint = "the file has a no-break space, which YAML doesn't take for a space"
+        if re.search("^```", text, re.M):
+            hint = "remove the Markdown fence, ```"
         raise DocumentError(f"not valid YAML: {message}", _at(error.problem_mark), hint) from None
     except (yaml.YAMLError, UnicodeError):
         unprintable = yaml.reader.Reader.NON_PRINTABLE.search(text)

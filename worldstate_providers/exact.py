@@ -149,7 +149,8 @@ class Copier:
             if not isinstance(key, str):
                 raise DataError(f"an object's keys must be strings, not {type(key).__name__}")
             copied[self.copy(key)] = self.copy(item, depth)
-        return copied
+        # The order of keys means nothing in JSON, so nothing may come to depend on it.
+        return dict(sorted(copied.items())) if len(copied) > 1 else copied
 
     def _copy_scalar(self, value: object) -> Any:
         # The base types' own methods are called, because enums and the like override them.

@@ -46,7 +46,7 @@ class Vocabulary:
         if predicate in self.case_sensitive or predicate in self.exact_places:
             places = range(len(arguments))
             return predicate, tuple([self.key(predicate, at, arguments[at]) for at in places])
-        return predicate, tuple([as_text(argument).casefold() for argument in arguments])
+        return predicate, tuple(map(str.casefold, map(as_text, arguments)))
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
         text = as_text(argument)

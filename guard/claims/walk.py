@@ -88,12 +88,11 @@ class Walk:
                         queue.append(visit)
         return Reach(list(found), self._routed, self._unaskable)
 
-    def everything(self, predicate: str, positive: bool, arity: int) -> dict[Atom, Ground]:
+    def everything(self, predicate: str, positive: bool, arity: int) -> set[Atom]:
         """Every atom of a predicate that might hold with this sign."""
         goal = self._goal(predicate, positive, [None] * arity)
         self._run()
-        atoms = ((self._vocabulary.atom(predicate, each), each) for each in goal.answers.values())
-        return {atom: Ground(atom, arguments) for atom, arguments in atoms}
+        return {self._vocabulary.atom(predicate, each) for each in goal.answers.values()}
 
     def _run(self) -> None:
         while self._queue:

@@ -40,6 +40,11 @@ class World:
             (each.origin, claim) for each in self.layers for claim in each.by_atom.get(atom, ())
         ]
 
+    def own_claims(self) -> list[Claim]:
+        """Those that the request brought."""
+        own = (layer for layer in self.layers if layer.origin == "request")
+        return [claim for layer in own for each in layer.by_atom.values() for claim in each]
+
     def support(self, atom: Atom) -> Support:
         signs: dict[str, None] = {}
         values: list[Any] = []

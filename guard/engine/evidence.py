@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from guard._errors import LimitError
+from guard._spelling import spell
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
@@ -59,7 +60,7 @@ class Evidence:
                 if len(claims) > 1:
                     support = alone.support(atom)
                     if len(support.signs) > 1 or len(support.values) > 1:
-                        yield Ground(atom, claims[0].arguments)
+                        yield Ground(atom, min((each.arguments for each in claims), key=spell))
                 if atom[0] in world.rules.derived and any(
                     world.rules.concluding(atom[0], claim.polarity == "-") for claim in claims
                 ):
@@ -67,8 +68,8 @@ class Evidence:
             for predicate in two_signed:
                 walk, arity = Walk(alone, self._spend, doubts=False), world.rules.arity(predicate)
                 denied = walk.everything(predicate, False, arity)
-                affirmed = walk.everything(predicate, True, arity) if denied else {}
-                yield from (ground for atom, ground in denied.items() if atom in affirmed)
+                affirmed = walk.everything(predicate, True, arity) if denied else set()
+                yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
 
     def _enter_instances(self, sheet: Sheet, root: Ground) -> bool:
         if (reach := self._reaches.get(root.atom)) is None:

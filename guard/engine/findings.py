@@ -8,10 +8,10 @@ from guard._programs import Term
 from guard._spelling import brief
 from guard.conditions import nodes
 from guard.engine.legend import Legend
-from guard.engine.sheet import Read
+from guard.engine.sheet import Read, Sheet
 
 _MOST_LISTED = 5
-_OBJECTIONS = (
+OBJECTIONS = (
     "precondition_contradicted",
     "forbidden",
     "approval_required",
@@ -75,13 +75,24 @@ def subject_of(legend: Legend, code: str, about: Term) -> str:
     return "request"
 
 
+def place_of(sheet: Sheet, about: Term) -> str | None:
+    match about:
+        case ("condition", int(number)):
+            return sheet.conditions[number][1].at
+        case ("violation", int(number), _):
+            return sheet.checks[number].bound.at
+        case ("entry", int(number)):
+            return sheet.entries[number].at
+    return None
+
+
 def describe(legend: Legend, code: str, about: Term) -> Finding:
     sheet, subject = legend.sheet, subject_of(legend, code, about)
     match about:
         case ("condition", number):
             condition = sheet.conditions[number][1]
             message, values = _about_condition(legend, code, number)
-            if condition.message and code in (*_OBJECTIONS, "precondition_not_verified"):
+            if condition.message and code in OBJECTIONS:
                 message = condition.message
             return Finding(code, subject, message, condition.at, values)
         case ("claim", atom):
@@ -125,7 +136,7 @@ def _about_entry(legend: Legend, code: str, number: int) -> str:
 
 def _about_condition(legend: Legend, code: str, number: int) -> tuple[str, dict[str, str]]:
     text = legend.node(number)
-    if code in _OBJECTIONS:
+    if code in OBJECTIONS:
         condition = legend.sheet.conditions[number][1]
         truth, template = _OBJECTS[condition.kind]
         if isinstance(condition.node, nodes.Spend):

@@ -35,7 +35,12 @@ class Legend:
 
     @cached_property
     def derivation(self) -> Derivation:
-        return Derivation(self.evaluation.solver.explain(self.evaluation.facts))
+        derivation = Derivation(self.evaluation.solver.explain(self.evaluation.facts))
+        if self.evaluation.decision != "allow":
+            places = {code: place for place, code in self.evaluation.model.get("ranked", ())}
+            findings = derivation.steps["decision", self.evaluation.decision].premises
+            findings.sort(key=lambda finding: places.get(finding[1], 0))
+        return derivation
 
     def literal(self, atom: int, positive: bool = True) -> str:
         return self.case.world.vocabulary.write(self.sheet.grounds[atom], positive)

@@ -84,7 +84,7 @@ class Measurer(Evaluator):
         return self._ask(probe)
 
     def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
-        read = self._read(node, arguments)
+        read = self._read(node, arguments)._replace(negated=False)  # A value has no denial.
         values = self.evidence.support(read.ground.atom).values
         return values[0] if len(values) == 1 else self._probe(read, absence_counts=False)
 
@@ -188,6 +188,7 @@ class Measurer(Evaluator):
         for row in rows:
             if isinstance(row, Unknown):
                 part, note = self._note(node.loops[0].items, variables)
+                self.read += [gap.claim for gap in row.gaps if gap.claim]
                 self._enter_result(part, note, row)
             else:
                 part = self._enter(node.element, row)

@@ -5,14 +5,15 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from guard._spelling import brief
+from guard._spelling import brief, spell
 from guard.conditions import nodes
-from guard.conditions.tokens import Text, canonical, leaves
+from guard.conditions.tokens import Text, canonical, goal_text, leaves
 from guard.conditions.values import Set, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
 from guard.engine.sheet import Sheet, Spending, Traced
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
+_SEARCHED_PER_STEP = 1024
 
 
 class Recalled(NamedTuple):
@@ -24,8 +25,8 @@ class Recalled(NamedTuple):
 class Memory:
     def __init__(self, case: Case, spend: Callable[[int], None], read: Callable[[Any], None]):
         self._case, self._spend, self._read = case, spend, read
-        self._goal: list[Text] | None = None
-        self._traced: dict[tuple[Sheet, type, Any], int] = {}
+        self._goal: Text | None = None
+        self._traced: dict[tuple[Sheet, str], int] = {}
 
     def history(self, node: nodes.History, keys: list[Any]) -> list[dict[str, Any]]:
         case = self._case
@@ -95,8 +96,8 @@ class Memory:
         return found
 
     def _trace(self, sheet: Sheet, value: Any, test: str) -> int:
-        if (at := self._traced.get((sheet, type(value), value))) is None:
-            at = self._traced[sheet, type(value), value] = len(sheet.traced)
+        if (at := self._traced.get((sheet, spell(value)))) is None:
+            at = self._traced[sheet, spell(value)] = len(sheet.traced)
             sheet.traced.append(Traced(value, self._in_goal(value)))
             sheet.facts += [("in_goal", at)] if sheet.traced[at].in_goal else []
         traced = sheet.traced[at]
@@ -104,6 +105,7 @@ class Memory:
             self._spend(100)
             traced.origin = self._case.recall("returned", canonical(value))
             if traced.origin:
+                self._spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
                 sheet.facts.append(("returned", at))
                 sheet.facts += [("passed_first", at)] if traced.origin["passed_first"] else []
         return at
@@ -111,9 +113,9 @@ class Memory:
     def _in_goal(self, value: Any) -> bool:
         messages = self._case.recall("goal")
         if self._goal is None:
-            self._goal = list(map(Text, messages))
+            self._goal = goal_text(tuple(messages))
         self._spend(sum(1 + len(message) // 256 for message in messages))
-        return any(message.has(value) for message in self._goal)
+        return self._goal.has(value)
 
     def _session(self) -> SessionView:
         if self._case.session is None:

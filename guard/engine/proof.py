@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from guard._programs import Term, write_term
 from guard._spelling import brief
-from guard.engine.findings import subject_of
+from guard.engine.findings import place_of, subject_of
 from guard.engine.legend import Legend
 from guard.engine.sheet import Traced
 
@@ -111,12 +111,11 @@ class _Wording:
         sheet = self._sheet
         match term:
             case ("decision", decision):
-                return _input(f"{decision}: {self._legend.evaluation.reason}")
-            case ("finding", code, ("condition", number) as about):
-                at = sheet.conditions[number][1].at
-                return _input(f"{code}: {subject_of(self._legend, code, about)}", at=at)
+                reason = self._legend.evaluation.reason
+                return _input(decision if decision == "allow" else f"{decision}: {reason}")
             case ("finding", code, about):
-                return _input(f"{code}: {subject_of(self._legend, code, about)}")
+                subject = subject_of(self._legend, code, about)
+                return _input(f"{code}: {subject}", at=place_of(sheet, about))
             case ("cleared", number):
                 condition = sheet.conditions[number][1]
                 outcome = _CLEARED.get(condition.kind, "has room")
@@ -134,7 +133,9 @@ class _Wording:
             case "no_agent":
                 return _measurement(f"no agent's id matches {self._agent}")
             case "no_verdict":
-                return _measurement(f"no entry of {self._agent} gives a verdict on {self._tool}")
+                return _measurement(
+                    f"no entry of the agent {self._agent} gives a verdict on {self._tool}"
+                )
             case ("verdict", number, verdict):
                 name = entries[number].name
                 owner = "seal's " * entries[number].is_sealed
@@ -207,7 +208,7 @@ class _Wording:
             case ("holds", number, sign):
                 polarity = "+" if sign == "positive" else "-"
                 sources = {
-                    f"{claim.source} ({origin})" if claim.source else origin
+                    f"{claim.source} via {origin}" if claim.source else origin
                     for origin, claim in world.claims(atom)
                     if claim.status == "verified"
                     and claim.polarity == polarity
@@ -219,7 +220,7 @@ class _Wording:
                 return _input(f"no verified claim or rule gives {literal}", "claims")
             case ("lacking", number):
                 reasons = "".join(f"; {reason}" for reason in legend.why_lacking(number))
-                return _input(f"{literal} is not verified either way{reasons}", "claims")
+                return _input(f"{literal} is not verified{reasons}", "claims")
             case ("two_values", _):
                 values = " and ".join(sorted(map(brief, world.support(atom).values))[:3])
                 return _input(f"{literal} is verified as {values}", "claims")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from guard.conditions.values import Unusable
-from worldstate_providers.exact import dumps
+from worldstate_providers.exact import dumps, reload
 
 
 class Recall:
@@ -33,7 +33,9 @@ class Recall:
             elif self.source is None:
                 raise Unusable("this was not looked up when the call was decided")
             else:
-                self.answers[key] = self.source(*query)
+                # In the form that the log will give it back in, so that a replay sees the same.
+                answer = dumps(self.source(*query), sort_keys=True, normalised=True)
+                self.answers[key] = reload(answer)
         return self.answers[key]
 
     def again(self) -> "Recall":

@@ -11,7 +11,7 @@ from typing import Any
 from guard._errors import GuardError
 from guard.claims.vocabulary import as_text
 from guard.conditions import nodes
-from guard.engine.case import Fault
+from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.legend import Legend
 from guard.engine.scope import matching_globs
@@ -20,11 +20,18 @@ _SHORTEST_SEARCHED = 4
 _WITHHELD = "the details are withheld, because an argument is redacted"
 
 
-def redact(evaluation: Evaluation, names: frozenset[str]) -> Evaluation:
+def hidden_arguments(case: Case) -> dict[str, Any]:
+    call = case.call
+    if call is None or not (names := case.policy.slice(call.agent_id, call.tool).redact):
+        return {}
+    return {name: value for name, value in call.arguments.items() if name in names}
+
+
+def redact(evaluation: Evaluation) -> Evaluation:
     case, sheet, call = evaluation.case, evaluation.sheet, evaluation.case.call
-    if call is None or not (names := names & call.arguments.keys()):
+    if call is None or not (withheld := hidden_arguments(case)):
         return evaluation
-    secrets = Secrets([call.arguments[name] for name in names])
+    names, secrets = frozenset(withheld), Secrets(list(withheld.values()))
     recorded: dict[str, Any] = dict(case.recorded)
 
     for number, entry in enumerate(sheet.entries):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from guard._programs import Term
 from guard.conditions import nodes
-from guard.engine.findings import describe, ranked, subject_of
+from guard.engine.findings import OBJECTIONS, describe, ranked, subject_of
 from guard.engine.legend import Legend
 
 _NEXT_ACTIONS = {
@@ -88,28 +88,35 @@ def guidance(legend: Legend) -> str:
         findings = [
             each for each in findings if each[0] not in _NEXT_ACTIONS or each[0] == "conflict"
         ]
-    sentences = _distinct(_sentence(legend, *finding) for finding in findings[:_MOST_GUIDED])
+    details: dict[str, list[str]] = {}
+    for code, about in findings[:_MOST_GUIDED]:
+        lead, detail = _advice(legend, code, about)
+        details.setdefault(lead, []).extend(filter(None, [detail.removesuffix(".")]))
+    sentences = (
+        f"{lead}: {'; '.join(_distinct(each))}." if each else lead for lead, each in details.items()
+    )
     return " ".join([_OPENINGS[decision], *sentences])
 
 
-def _sentence(legend: Legend, code: str, about: Term) -> str:
-    detail = subject_of(legend, code, about)
+def _advice(legend: Legend, code: str, about: Term) -> tuple[str, str]:
+    """A whole sentence, or the start of one and what this finding adds to it."""
+    lead = _GUIDANCE[code]
     match about:
         case ("condition", number):
             condition = legend.sheet.conditions[number][1]
-            if condition.message and code not in ("invalid_input", "evidence_unavailable"):
-                return condition.message
-            detail = detail if isinstance(condition.node, nodes.Spend) else str(condition.node)
+            if condition.message and code in OBJECTIONS:
+                return condition.message, ""
+            is_budget = isinstance(condition.node, nodes.Spend)
+            return lead, condition.subject if is_budget else str(condition.node)
         case ("claim", atom):
-            detail = legend.sheet.grounds[atom].atom[0]
-        case ("fault", _) | ("seal", _) | "no_seal" if code not in (
-            "invalid_input",
-            "limit_reached",
-        ):
-            return f"{_GUIDANCE[code]}."
-        case ("violation", _, _) | ("fault", _):
-            detail = describe(legend, code, about).message
-    return f"{_GUIDANCE[code]}: {detail}."
+            return lead, legend.sheet.grounds[atom].atom[0]
+        case ("violation", _, _):
+            return lead, describe(legend, code, about).message
+        case ("fault", _) if code in ("invalid_input", "limit_reached"):
+            return lead, describe(legend, code, about).message
+        case ("fault" | "seal", _) | "no_seal":
+            return f"{lead}.", ""
+    return lead, subject_of(legend, code, about)
 
 
 def _labels(legend: Legend, codes: tuple[str, ...]) -> list[str]:

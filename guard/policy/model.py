@@ -152,9 +152,11 @@ class Policy:
     def _slice(self, agent_id: str, tool: str) -> Slice:
         agents = [agent for agent in self.agents if agent.matches(agent_id)]
         entries = [entry for agent in agents for entry in agent.entries_for(tool)]
+        # A call under a mistaken agent id holds the same secrets, and is logged like any other.
+        alike = entries or [entry for agent in self.agents for entry in agent.entries_for(tool)]
         if agents and self.default and not any(entry.can_grant for entry in entries):
             entries.append(self.default)
-        redact = frozenset(name for entry in entries for name in entry.redact)
+        redact = frozenset(name for entry in (*entries, *alike) for name in entry.redact)
         spends = tuple(self._spends(entries))
         nodes = (node for e in entries for each in e.conditions for node in descendants(each.node))
         # A seal may read the history of any tool.

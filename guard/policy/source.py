@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from guard._errors import PolicyError, Problem, TextError
 from guard._validation import Complaint, complaints
 from worldstate_providers.documents import DocumentError, Path, Place, read_document
+from worldstate_providers.exact import Copier, DataError, dumps
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -31,6 +32,14 @@ def read_text(path: FilePath, max_bytes: int) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         problem = Problem(str(path), line, 1, "the file is not UTF-8", "save it as UTF-8")
     raise PolicyError([problem])
+
+
+def text_of(data: object, name: str, max_bytes: int) -> str:
+    """A file's text for data that the host built in Python."""
+    try:
+        return dumps(Copier(max_bytes).copy(data))
+    except DataError as error:
+        raise PolicyError([Problem(name, 1, 1, str(error))]) from None
 
 
 class Source:

@@ -132,10 +132,7 @@ class Ledger:
             "trusted": sorted({path for entry in full.sheet.entries for path in entry.trusted}),
             "approval": full.case.approval,
         }
-        own = (layer for layer in world.layers if layer.origin == "request")
-        claims = [
-            claim_data(claim) for layer in own for each in layer.by_atom.values() for claim in each
-        ]
+        claims = list(map(claim_data, world.own_claims()))
         secrets = Secrets(list(hidden.values()))
         kept = [claim for claim in claims if not hidden or not secrets.among(claim)]
         request = {

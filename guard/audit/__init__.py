@@ -1,0 +1,1 @@
+"""Reads the audit log: lists, verifies, replays and exports it."""

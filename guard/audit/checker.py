@@ -1,0 +1,297 @@
+"""Checks a recorded proof without the solver or its rule programs.
+
+1. Measure the recorded inputs against the recorded policy again, which gives the facts.
+2. Confirm that each step is one of the facts, or follows from the earlier steps that it uses.
+3. For an allow, confirm that nothing in the facts stands against it.
+4. Confirm that the steps' words, and the recorded answer, say what was proved.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from guard._programs import Term
+from guard._record import case_from
+from guard.audit.checker_facts import SIGNS, Facts, Leaves
+from guard.engine.evaluation import Evaluation, failure, measure
+from guard.engine.findings import subject_of
+from guard.engine.hashing import decision_hash
+from guard.engine.legend import Legend
+from guard.engine.proof import build_proof
+from guard.engine.sheet import Sheet
+from guard.policy.model import Policy
+
+_DENIALS = (
+    *("conflict", "unknown_agent", "seal_invalid", "forbidden", "unknown_tool", "out_of_scope"),
+    *("outside_seal", "constraint_violated", "budget_exceeded", "precondition_contradicted"),
+)
+_GRAVEST_FIRST = (
+    *(*_DENIALS, "gate_error", "cancelled", "invalid_input", "limit_reached"),
+    *("evidence_unavailable", "precondition_not_verified", "approval_required"),
+)
+_OBJECTIONS = {
+    ("precondition", "false"): "precondition_contradicted",
+    ("forbid_if", "true"): "forbidden",
+    ("budget", "false"): "budget_exceeded",
+    ("ask_if", "true"): "approval_required",
+    ("soft_budget", "false"): "approval_required",
+}
+_OPPOSITE = {"true": "false", "false": "true"}
+
+
+def check_proof(record: Mapping[str, Any], policy: Policy) -> list[str]:
+    """What is wrong with a decision's record. Nothing, if its proof is sound."""
+    try:
+        return list(_faults(record, policy))
+    except (LookupError, TypeError, ValueError, SyntaxError, AttributeError) as error:
+        return [f"the proof can't be read ({type(error).__name__})"]
+
+
+def _faults(record: Mapping[str, Any], policy: Policy) -> Iterator[str]:
+    case, steps, answer = case_from(record["case"], policy), record["proof"], record["answer"]
+    failed = record["case"]["gate_failed"] and failure(case, case.faults[0].message)
+    sheet = failed.sheet if failed else measure(case, Leaves())
+    checker = _Checker(Facts(failed.facts if failed else sheet.facts), sheet)
+
+    terms: dict[int, Term] = {}
+    because: list[tuple[Term, Term, Term]] = []
+    for step in steps:
+        term = _read_term(ast.parse(step["fact"], mode="eval").body)
+        uses = [terms.get(number) for number in step["uses"]]
+        rule = None if None in uses else checker.rule_for(term, step.get("rule"), set(uses))
+        if not rule:
+            yield f"step {step['id']} does not follow: {step['statement']}"
+            return
+        terms[step["id"]] = term
+        because += [(term, rule, premise) for premise in uses]
+
+    _, decision = terms[steps[-1]["id"]]
+    findings = [term[1:] for term in terms.values() if term[0] == "finding"]
+    reason = min((code for code, _ in findings), key=_GRAVEST_FIRST.index, default="allowed")
+    if decision == "allow":
+        yield from (
+            f"the allow passes over {each}" for each in checker.obstacles({*terms.values()})
+        )
+
+    stands = tuple(term[1:] for term in terms.values() if term[0] == "truth")
+    model = {"decision": ((decision,),), "reason": ((reason,),), "stands": stands}
+    legend = Legend(Evaluation(case, sheet, (), model, Leaves({"because": tuple(because)})))
+    worded = [step.to_dict() for step in build_proof(legend)]
+    if worded != steps:
+        wrong = next((each for each in steps if each not in worded), steps[-1])
+        yield f"step {wrong['id']} does not say what it proves: {wrong['statement']}"
+    pairs = {(code, subject_of(legend, code, about)) for code, about in findings}
+    proved = decision, reason, pairs, decision_hash(case.call, decision, reason, pairs)
+    listed = {(finding["code"], finding["subject"]) for finding in answer["findings"]}
+    if proved != (answer["decision"], answer["reason"], listed, answer["decision_hash"]):
+        yield "the answer is not the one that the proof proves"
+
+
+def _read_term(tree: ast.expr) -> Term:
+    if isinstance(tree, ast.Call):
+        return _read_term(tree.func), *map(_read_term, tree.args)
+    return tree.id if isinstance(tree, ast.Name) else ast.literal_eval(tree)
+
+
+class _Checker:
+    def __init__(self, facts: Facts, sheet: Sheet) -> None:
+        self._facts, self._sheet = facts, sheet
+        self._instances: dict[Term, list[tuple[int, str]]] = {}
+        for instance, number in sheet.instances.items():
+            ((atom, sign),) = facts.rows("instance", number)
+            self._instances.setdefault(("holds", atom, sign), []).append(
+                (number, instance.rule.name)
+            )
+
+    def rule_for(self, term: Term, named: str | None, uses: set[Term]) -> Term:
+        """The rule by which a step follows, as the solver would call it, or None."""
+        if term[0] == "holds" and uses:
+            for number, name in self._instances.get(term, ()):
+                if name == named and uses == {("holds", *p) for p in self._facts.premises(number)}:
+                    return "rule", number
+            return None
+        follows = self._is_given(term) if not uses else self._follows(term, uses)
+        return (named or "measured") if follows else None
+
+    def obstacles(self, proved: set[Term]) -> Iterator[str]:
+        facts, sheet = self._facts, self._sheet
+        verdicts = {entry: facts.verdict(entry) for entry in range(len(sheet.entries))}
+        if not any(verdicts[entry] in ("allow", "ask") for (entry,) in facts.rows("entry")):
+            yield "the lack of any entry that grants the call"
+        for entry, verdict in verdicts.items():
+            is_fenced = facts.has("fenced", entry) or not facts.has("entry", entry)
+            if verdict == "deny" or (verdict is None and is_fenced):
+                yield f"the entry at {sheet.entries[entry].at}"
+        for (constraint,) in facts.rows("constraint"):
+            if not facts.has("kept", constraint):
+                yield f"the constraint at {sheet.checks[constraint].bound.at}"
+        for node, (_, condition) in sheet.conditions.items():
+            if ("cleared", node) not in proved:
+                yield f"the condition {condition.subject}"
+        yield from (f"a fault: {code}" for _, code in facts.rows("fault"))
+        read = {atom for _, atom in (*facts.rows("reads"), *facts.rows("claim"))}
+        if read & facts.disputed or any(facts.has("own", atom) for atom in facts.conflicts):
+            yield "a conflict"
+        if facts.has("seal_required") and not facts.rows("session_seal"):
+            yield "the lack of a seal"
+        for seal in range(len(sheet.seal_flaws)):
+            is_outside = facts.has("seal_narrows", seal) and not facts.rows("seal_entry", seal)
+            if is_outside or not facts.has("seal_sound", seal):
+                yield "a seal"
+        asked = [("entry", entry) for entry, verdict in verdicts.items() if verdict == "ask"]
+        asked += [
+            ("condition", node)
+            for node, kind in facts.rows("condition")
+            for truth in _OPPOSITE
+            if ("truth", node, truth) in proved and (kind, truth) in _OBJECTIONS
+        ]
+        if asked and not self._approval_answers(asked):
+            yield "the need for an approval"
+
+    def _approval_answers(self, asked: Sequence[Term]) -> bool:
+        facts = self._facts
+        overruns = any(facts.has(*each, "soft_budget") for each in asked)
+        return (
+            (
+                facts.has("approval", "first_use")
+                or (facts.has("approval", "repeated") and not overruns)
+            )
+            and all(facts.has(f"shown_{kind}", number) for kind, number in asked)
+            and all(facts.has("role_held", entry) for (entry,) in facts.rows("needs_role"))
+        )
+
+    def _is_given(self, term: Term) -> bool:
+        facts = self._facts
+        match term:
+            case ("fault" | "action" | "matches" | "kept" | "broke" | "gap", *_):
+                return facts.has(*term)
+            case ("two_values" | "seal_sound" | "marked", *_):
+                return facts.has(*term)
+            case ("holds", atom, sign):
+                return facts.has("asserted", atom, sign)
+            case ("unasserted", atom):
+                return (atom, "positive") not in facts.possible
+            case ("lacking", atom):
+                return any((atom, sign) not in facts.holding for sign in SIGNS)
+            case ("truth", _, _) | ("decision", "allow"):
+                return self._follows(term, set())
+            case ("unmatched", entry):
+                return facts.has("fenced", entry) and facts.verdict(entry) is None
+            case ("passes" | "untraced", value, test):
+                return facts.passes(value, test) is (term[0] == "passes")
+            case ("recalled", number):
+                return bool(0 <= number < len(self._sheet.recalled))
+            case ("seal_flawed", seal):
+                return bool(self._sheet.seal_flaws[seal])
+            case ("seal_refuses", seal):
+                verdicts = {facts.verdict(entry) for (entry,) in facts.rows("seal_entry", seal)}
+                admits = bool(verdicts) and verdicts <= {"allow", "ask"}
+                return facts.has("seal_narrows", seal) and not admits
+            case "no_agent":
+                return facts.has("call") and not facts.has("agent_known")
+            case "no_verdict":
+                entries = (entry for (entry,) in facts.rows("entry"))
+                return not any(facts.verdict(each) or facts.has("fenced", each) for each in entries)
+            case "no_seal":
+                return facts.has("seal_required") and not facts.rows("session_seal")
+        return bool(term == "approved" and facts.rows("approval"))
+
+    def _follows(self, term: Term, uses: set[Term]) -> bool:
+        facts = self._facts
+        match term:
+            case ("decision", "allow"):
+                return all(each[0] != "finding" for each in uses)  # `obstacles` does the rest.
+            case ("decision", decision):
+                is_denied = any(code in _DENIALS for _, code, _ in uses)
+                return bool(decision == ("deny" if is_denied else "step_up"))
+            case ("finding", code, about):
+                return uses == {self._ground_for(code, about)}
+            case ("verdict", entry, verdict):
+                return bool(verdict == facts.verdict(entry)) and {e for _, e, _ in uses} == {entry}
+            case ("cleared", node):
+                ((kind,),), ((name, proved, truth),) = facts.rows("condition", node), uses
+                objection = _OBJECTIONS.get((kind, truth), "approval_required")
+                return (name, proved, objection) == ("truth", node, "approval_required")
+            case ("truth", node, truth):
+                return not facts.reads(node) & facts.disputed and self._settles(node, truth, uses)
+            case ("unknown", node):
+                return uses <= self._reasons_to_be_unknown(node)
+            case ("lacking", _):
+                return self._is_given(term) and all(each[0] == "lacking" for each in uses)
+            case ("disputed", atom):
+                return atom in facts.disputed
+        return False
+
+    def _ground_for(self, code: str, about: Term) -> Term:
+        """The one step from which a finding follows."""
+        facts = self._facts
+        match code, about:
+            case _, ("fault", number):
+                return "fault", number, code
+            case _, ("condition", node):
+                ((kind,),) = facts.rows("condition", node)
+                truth = "true" if kind.endswith("_if") else "false"
+                objection = _OBJECTIONS[kind, truth]
+                if facts.has("seal_condition", node) and kind != "ask_if":
+                    objection = "outside_seal"
+                can_be_unknown = code == "conflict" or code in _GRAVEST_FIRST[-5:-1]
+                return (
+                    ("truth", node, truth)
+                    if code == objection
+                    else can_be_unknown and ("unknown", node)
+                )
+            case "constraint_violated" | "outside_seal", ("violation", constraint, rule):
+                return "broke", constraint, rule
+            case "forbidden" | "approval_required", ("entry", entry):
+                return "verdict", entry, "deny" if code == "forbidden" else "ask"
+            case "out_of_scope", ("entry", entry):
+                return "unmatched", entry
+            case "conflict", ("claim", atom) if atom in facts.conflicts:
+                return "disputed", atom
+            case "seal_invalid" | "outside_seal", ("seal", seal):
+                return "seal_flawed" if code == "seal_invalid" else "seal_refuses", seal
+        return {
+            ("unknown_agent", "agent"): "no_agent",
+            ("unknown_tool", "tool"): "no_verdict",
+            ("seal_invalid", "no_seal"): "no_seal",
+        }.get((code, about))
+
+    def _settles(self, node: int, truth: str, uses: set[Term]) -> bool:
+        facts = self._facts
+        for (atom,) in facts.rows("claim", node):
+            is_absent = facts.has("absence_counts", node) and ("unasserted", atom) in uses
+            signs = [sign for sign, says in SIGNS.items() if says == truth]
+            return (is_absent and truth == "false") or ("holds", atom, *signs) in uses
+        for (operand,) in facts.rows("negation", node):
+            return ("truth", operand, _OPPOSITE[truth]) in uses
+        for (neutral,) in facts.rows("junction", node):
+            agree = (("truth", part, truth) in uses for _, part in facts.rows("part", node))
+            return all(agree) if truth == neutral else any(agree)
+        for test, *branches in facts.rows("choice", node):
+            ways = zip(("true", "false"), branches, strict=True)
+            return any(
+                {("truth", test, way), ("truth", branch, truth)} <= uses for way, branch in ways
+            )
+        for (test,) in facts.rows("vouches", node):
+            values = [value for (value,) in facts.rows("traces", node)]
+            if truth == "true":
+                return all(("passes", value, test) in uses for value in values)
+            return any(("untraced", value, test) in uses for value in values)
+        if facts.has("asks_label", node):
+            return truth == ("true" if facts.rows("marked", node) else "false")
+        return facts.has("measured", node, truth)
+
+    def _reasons_to_be_unknown(self, node: int) -> set[Term]:
+        facts = self._facts
+        parts = [part for _, part in facts.rows("part", node)]
+        parts += [
+            each
+            for name in ("negation", "choice")
+            for row in facts.rows(name, node)
+            for each in row
+        ]
+        return {
+            *(("unknown", part) for part in parts),
+            *((word, atom) for atom in facts.reads(node) for word in ("lacking", "disputed")),
+            *(("gap", node, code) for (code,) in facts.rows("gap", node)),
+        }

@@ -1,0 +1,122 @@
+"""The measured facts of one call, and the few things about them that a proof can't show by steps.
+
+A step can show that a claim holds. That one is absent, or free of conflict, is a statement about
+every possible step, so the checker works out the closure of the claims for itself.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from guard._programs import Fact, Model, Term
+
+SIGNS = {"positive": "true", "negative": "false"}
+
+
+class Facts:
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        self._all = set(facts)
+        self._by_start: dict[Fact, list[Fact]] = defaultdict(list)
+        for fact in self._all:
+            self._by_start[fact[:1]].append(fact[1:])
+            self._by_start[fact[:2]] += [fact[2:]] if fact[1:] else []
+
+    def has(self, *fact: Term) -> bool:
+        return fact in self._all
+
+    def rows(self, *start: Term) -> list[Fact]:
+        """What follows in each fact that starts with this name, or this name and number."""
+        return self._by_start.get(start, [])
+
+    def verdict(self, entry: int) -> str | None:
+        globs = {word for (word,) in self.rows("matches", entry)}
+        action = next((word for (word,) in self.rows("action", entry)), None)
+        unless_held_back = "allow" if "allow" in globs else action
+        if "deny" in globs:
+            return "deny"
+        if "ask" in globs or ("ask_loosely" in globs and unless_held_back == "allow"):
+            return "ask"
+        return unless_held_back
+
+    def premises(self, instance: int) -> set[Fact]:
+        return {(atom, sign) for _, atom, sign in self.rows("premise", instance)}
+
+    @cached_property
+    def holding(self) -> set[Fact]:
+        """Each atom that holds, with its sign."""
+        return self._closure(self.rows("asserted"))
+
+    @cached_property
+    def possible(self) -> set[Fact]:
+        doubted = [(atom, sign) for atom, _ in self.rows("doubt") for sign in SIGNS]
+        return self._closure([*self.rows("asserted"), *doubted])
+
+    @cached_property
+    def conflicts(self) -> set[int]:
+        denied = {atom for atom, sign in self.holding if sign == "negative"}
+        affirmed = {atom for atom, sign in self.holding if sign == "positive"}
+        return (denied & affirmed) | {atom for (atom,) in self.rows("two_values")}
+
+    @cached_property
+    def disputed(self) -> set[int]:
+        """The conflicts, and all that was derived from them."""
+        derived_from = defaultdict(set)
+        for instance, conclusion, _ in self.rows("instance"):
+            if (premises := self.premises(instance)) <= self.holding:
+                for atom, _ in premises:
+                    derived_from[atom].add(conclusion)
+        found, stack = set(self.conflicts), list(self.conflicts)
+        while stack:
+            stack += (fresh := derived_from[stack.pop()] - found)
+            found |= fresh
+        return found
+
+    def reads(self, node: int) -> set[int]:
+        return {atom for (atom,) in (*self.rows("reads", node), *self.rows("claim", node))}
+
+    def passes(self, value: int, test: str) -> bool:
+        is_returned = self.has("returned", value) and not self.has("passed_first", value)
+        return self.has("in_goal", value) or (test == "trusted" and is_returned)
+
+    def _closure(self, start: Iterable[Fact]) -> set[Fact]:
+        unmet = {instance: self.premises(instance) for instance, *_ in self.rows("instance")}
+        waiting = defaultdict(list)
+        for instance, premises in unmet.items():
+            for premise in premises:
+                waiting[premise].append(instance)
+        found, stack = set(), list(start)
+        while stack:
+            if (literal := stack.pop()) not in found:
+                found.add(literal)
+                for instance in waiting[literal]:
+                    unmet[instance].remove(literal)
+                    stack += [] if unmet[instance] else self.rows("instance", instance)
+        return found
+
+
+class Leaves:
+    """Stands in for the solver when measuring needs the truth of one claim or provenance test."""
+
+    def __init__(self, explanation: Model | None = None) -> None:
+        self._explanation = explanation or {}
+
+    def solve(self, facts: tuple[Fact, ...]) -> Model:
+        truth = _truth_of_first_node(Facts(facts))
+        return {} if truth is None else {"stands": ((0, "true" if truth else "false"),)}
+
+    def explain(self, facts: tuple[Fact, ...]) -> Model:
+        return self._explanation
+
+
+def _truth_of_first_node(facts: Facts) -> bool | None:
+    for (test,) in facts.rows("vouches", 0):
+        return all(facts.passes(value, test) for (value,) in facts.rows("traces", 0))
+    if facts.has("asks_label", 0):
+        return bool(facts.rows("marked", 0))
+    ((atom,),) = facts.rows("claim", 0)
+    if atom in facts.disputed:
+        return None
+    if (atom, "positive") in facts.holding:
+        return True
+    is_absent = facts.has("absence_counts", 0) and (atom, "positive") not in facts.possible
+    return False if is_absent or (atom, "negative") in facts.holding else None
