@@ -1,6 +1,7 @@
 """Writes decisions and events to the audit log, if the store keeps one."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,12 +22,17 @@ class Journal:
         if not self.is_kept:
             return None
         policy, programs = self._artifacts
+        case, proved = case_data(shown), decision
+        if len(case["recorded"]) > len(shown.case.recorded):
+            # A reader of the log must take a host's constraint on trust, and the proof says so.
+            as_logged = replace(shown.case, recorded=case["recorded"])
+            proved = Decision(replace(shown, case=as_logged))
         return {
             "decision_id": decision.decision_id,
             "case_id": decision.case_id,
             "policy": policy.digest,
             "programs": programs.digest,
-            "case": case_data(shown),
+            "case": case,
             "answer": {
                 "decision": shown.decision,
                 "reason": decision.reason,
@@ -37,7 +43,7 @@ class Journal:
                 "policy_version": decision.policy_version,
                 "world_version": decision.world_version,
             },
-            "proof": [step.to_dict() for step in decision.proof],
+            "proof": [step.to_dict() for step in proved.proof],
         }
 
     def add_decision(

@@ -131,12 +131,24 @@ class Store:
     def _connect(self) -> None:
         self._connection = self._database.connect()
         try:
-            self._connection.execute(self._database.begin)
-            with self._committing() as transaction:
-                self._salt = bytes.fromhex(self._migrate(transaction)["salt"])
+            if not (settings := self._current_settings()):
+                self._connection.execute(self._database.begin)
+                with self._committing() as transaction:
+                    settings = self._migrate(transaction)
+            self._salt = bytes.fromhex(settings["salt"])
         except BaseException:
             self._disconnect()
             raise
+
+    def _current_settings(self) -> dict[str, str] | None:
+        """Opening an up-to-date store takes no lock, and no right but to read."""
+        with suppress(*self._database.errors):
+            settings = dict(
+                self._connection.execute("SELECT name, value FROM sealguard").fetchall()
+            )
+            if settings.get("schema_version") == str(len(MIGRATIONS)):
+                return settings
+        return None
 
     def _migrate(self, transaction: Transaction) -> dict[str, str]:
         transaction.run("CREATE TABLE IF NOT EXISTS sealguard (name TEXT PRIMARY KEY, value TEXT)")

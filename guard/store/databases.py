@@ -41,14 +41,15 @@ def database_at(url: str | None, *, create: bool) -> Database:
     if not create and not path.exists():
         raise StoreError(f"there is no store at {path}")
     synchronous = parts["sync"] or "full"
-    return Database(lambda: _sqlite(path, synchronous), (sqlite3.Error, OSError), "BEGIN IMMEDIATE")
+    errors = sqlite3.Error, OSError
+    return Database(lambda: _sqlite(path, synchronous, create), errors, "BEGIN IMMEDIATE")
 
 
 def _memory() -> sqlite3.Connection:
     return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 
 
-def _sqlite(path: Path, synchronous: str) -> sqlite3.Connection:
+def _sqlite(path: Path, synchronous: str, create: bool) -> sqlite3.Connection:
     # Closing any descriptor of a file drops the process's locks on it, so only a new one is opened.
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +58,8 @@ def _sqlite(path: Path, synchronous: str) -> sqlite3.Connection:
         path, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
     )
     # SQLite doesn't wait for the lock that turns WAL on, and a new file's users race for it.
-    for attempts_left in reversed(range(100)):
+    # A reader leaves the mode alone: the file it was pointed at may be somebody else's database.
+    for attempts_left in reversed(range(100 if create else 0)):
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             break
