@@ -1,0 +1,121 @@
+"""Decides a recorded case again, from the log alone, and compares the outcome with the record."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from guard._decision import Decision
+from guard._limits import Limits
+from guard._programs import Programs, shipped_programs
+from guard._record import case_from
+from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
+from guard.audit.records import Entry, Fault, Record
+from guard.engine.evaluation import Evaluation, evaluate, failure
+from guard.solver import Solver
+from guard.store import chain
+
+_STEP_DATA = ("fact", "kind", "rule", "uses", "values", "source", "at")
+_MOST_SHOWN = 160
+
+
+class Replayer:
+    def __init__(self, artifacts: Artifacts) -> None:
+        self._artifacts = artifacts
+        self._installed = chain.digest_of(vars(shipped_programs()))
+        self._solver = lru_cache(LOADED_AT_ONCE)(self._new_solver)
+        self.reproduced = 0
+        self.with_other_programs = 0
+        self.reworded = 0
+        self.with_redactions = 0
+        self.with_host_constraints = 0
+        self.gate_failures = 0
+
+    def replay(self, entry: Entry) -> Fault | None:
+        record = entry.record
+        try:
+            evaluation = self._evaluate(record)
+            again = Decision(evaluation)
+            difference = next(_differences(record, again), None) or _unearned(evaluation)
+            rewording = None if difference else next(_rewordings(record, again), None)
+        except Exception as error:  # A forged case can fail in any way at all.
+            return entry.fault("can't be replayed", first_line(error))
+        is_installed = record["programs"] == self._installed
+        self.with_other_programs += not is_installed
+        if difference := difference or (rewording if is_installed else None):
+            return entry.fault("differs", difference)
+        self.reproduced += 1
+        self.reworded += bool(rewording)
+        self.gate_failures += evaluation.has_failed
+        from_host = _host_measurements(evaluation)
+        self.with_host_constraints += bool(from_host)
+        self.with_redactions += bool(evaluation.case.recorded.keys() - from_host)
+        return None
+
+    def _evaluate(self, record: Record) -> Evaluation:
+        case = case_from(record["case"], self._artifacts.policy(record["policy"]))
+        if record["case"]["gate_failed"]:
+            return failure(case, case.faults[0].message)
+        return evaluate(case, self._solver(record["programs"]))
+
+    def _new_solver(self, digest: str) -> Solver:
+        programs = Programs(**self._artifacts.content("programs", digest))
+        return Solver(programs, Limits().memo_facts)
+
+
+def _host_measurements(evaluation: Evaluation) -> set[str]:
+    """The constraints that need the host's code or files, or that raised."""
+    checks = evaluation.sheet.checks
+    return {key for key, bound, found in checks if found is None or not bound.constraint.replayable}
+
+
+def _unearned(evaluation: Evaluation) -> str | None:
+    """Without this, a forger could pass any condition by calling its measurement recorded."""
+    case, from_host = evaluation.case, _host_measurements(evaluation)
+    if lacking := from_host - case.recorded.keys():
+        return f"the record lacks the measurement {min(lacking)}"
+    redacted = case.policy.slice(case.call.agent_id, case.call.tool).redact if case.call else ()
+    if (given := case.recorded.keys() - from_host) and not redacted:
+        return f"the measurement {min(given)} is given, but the policy redacts nothing of this tool"
+    return None
+
+
+def _differences(record: Record, again: Decision) -> Iterator[str]:
+    answer, proof = record["answer"], record["proof"]
+    yield from _compare("the decision", answer["decision"], again.decision)
+    yield from _compare("the reason", answer["reason"], again.reason)
+    yield from _compare("the decision hash", answer["decision_hash"], again.decision_hash)
+    yield from _compare("the policy version", answer["policy_version"], again.policy_version)
+    found = sorted({(each.code, each.subject) for each in again.findings})
+    logged = sorted({(each["code"], each["subject"]) for each in answer["findings"]})
+    yield from _compare("the findings", logged, found)
+    yield from _compare("the missing evidence", answer["missing"], again.missing)
+    for step, new in zip(proof, again.proof, strict=False):
+        yield from _compare_step(step, new.to_dict(), ("id", *_STEP_DATA))
+    yield from _compare("the number of proof steps", len(proof), len(again.proof))
+
+
+def _rewordings(record: Record, again: Decision) -> Iterator[str]:
+    """What a release may change without changing what was decided, or why."""
+    answer = record["answer"]
+    for step, new in zip(record["proof"], again.proof, strict=True):
+        yield from _compare_step(step, new.to_dict(), ("statement",))
+    findings = [each.to_dict() for each in again.findings]
+    yield from _compare("the wording of the findings", answer["findings"], findings)
+    yield from _compare("the input digest", answer["input_digest"], again.input_digest)
+
+
+def _compare_step(
+    step: Mapping[str, Any], new: Mapping[str, Any], names: tuple[str, ...]
+) -> Iterator[str]:
+    for name in names:
+        yield from _compare(f"`{name}` of proof step {step['id']}", step.get(name), new.get(name))
+
+
+def _compare(what: str, logged: Any, replayed: Any) -> Iterator[str]:
+    if logged != replayed:
+        yield f"{what}: the record has {_shown(logged)}, and replay gives {_shown(replayed)}"
+
+
+def _shown(value: Any) -> str:
+    text = chain.canonical(value)
+    return text if len(text) <= _MOST_SHOWN else f"{text[:_MOST_SHOWN]}…"

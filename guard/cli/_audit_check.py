@@ -1,0 +1,202 @@
+"""`guard audit verify`, `replay` and `checkpoint`."""
+
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from guard._errors import InvalidInputError, StoreError, TextError
+from guard._keys import SigningKey, check_public_key
+from guard._render import safe
+from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
+from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
+from guard.audit.integrity import ChainCheck
+from guard.audit.records import Entry, Fault
+from guard.cli._audit_run import Faults, counted, log_options, open_log, open_store, with_progress
+from worldstate_providers.exact import dumps
+
+_LONGEST_WAIT_SECONDS = 366 * 24 * 3600
+
+
+def _public_keys(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    keys = [key.strip() for key in given]
+    try:
+        for key in keys:
+            check_public_key(key)
+    except TextError as error:
+        raise click.BadParameter(f"{error.message}; {error.hint}") from None
+    return keys
+
+
+@click.command("verify")
+@log_options
+@click.option(
+    "--key",
+    "keys",
+    metavar="PUBLIC",
+    multiple=True,
+    callback=_public_keys,
+    help="The ed25519:... key that must have signed the checkpoints. Repeat it for older keys.",
+)
+@click.option(
+    "--checkpoint",
+    "kept",
+    metavar="FILE",
+    type=click.File("rb"),
+    multiple=True,
+    help="Checkpoints that you kept, which the log must still agree with.",
+)
+@click.option("--strict", is_flag=True, help="Fail if records come after the last checkpoint.")
+@click.option("--proofs", is_flag=True, help="Check each step of each proof, without the solver.")
+def verify_command(
+    store: str | None,
+    file: BinaryIO | None,
+    keys: list[str],
+    kept: tuple[BinaryIO, ...],
+    strict: bool,
+    proofs: bool,
+) -> None:
+    """Check the hash chain and the checkpoints."""
+    if (kept or strict) and not keys:
+        raise click.UsageError("--checkpoint and --strict need --key")
+    log, faults = open_log(store, file), Faults(err=False)
+    held = (checkpoint for each in kept for checkpoint in read_kept(each, each.name))
+    check, checkpoints = ChainCheck(faults), CheckpointCheck(faults, keys, held)
+
+    def entries() -> Iterator[Entry]:
+        for entry in check.over(with_progress(log.read(), log)):
+            checkpoints.add(entry)
+            yield entry
+
+    sound = 0
+    with kept_artifacts() as artifacts:
+        for entry in _decisions(entries(), artifacts):
+            sound += proofs and _check_proof(entry, artifacts, faults)
+    checkpoints.finish(strict=strict)
+    _finish(check, faults)
+    if proofs:
+        click.echo(f"OK: {counted(sound, 'proof')} checked.")
+    if latest := checkpoints.latest:
+        click.echo(f"OK: signed up to seq {latest.seq}, at {safe(latest.time)}.")
+        if checkpoints.unsigned:
+            _note(f"no checkpoint covers the last {counted(checkpoints.unsigned, 'record')}")
+        if not kept:
+            _note("without --checkpoint, records cut from the end can't be noticed")
+    else:
+        _note("without --key, a log that was rewritten or cut short would pass too")
+
+
+def _check_proof(entry: Entry, artifacts: Artifacts, faults: Faults) -> bool:
+    from guard.audit.checker import check_proof
+
+    try:
+        flaws = check_proof(entry.record, artifacts.policy(entry.record["policy"]))
+    except Exception as error:  # A forged record can fail in any way at all.
+        flaws = [f"it can't be checked: {first_line(error)}"]
+    for flaw in flaws:
+        faults(entry.fault("unsound proof", flaw))
+    return not flaws
+
+
+@click.command("replay")
+@log_options
+def replay_command(store: str | None, file: BinaryIO | None) -> None:
+    """Decide every recorded call again, from the log alone, and compare.
+
+    It measures and solves with the recorded policy and rule programs, and reaches no service.
+    """
+    from guard.audit.replay import Replayer
+
+    log, faults = open_log(store, file), Faults(err=False)
+    check = ChainCheck(faults)
+    with kept_artifacts() as artifacts:
+        replayer = Replayer(artifacts)
+        for entry in _decisions(check.over(with_progress(log.read(), log)), artifacts):
+            if fault := replayer.replay(entry):
+                faults(fault)
+    notes = {
+        "used recorded measurements in place of redacted arguments": replayer.with_redactions,
+        "used the recorded verdict of a host's constraint": replayer.with_host_constraints,
+        "recorded a failure of the gate, which can't be made again": replayer.gate_failures,
+        "used rule programs that differ from the installed ones": replayer.with_other_programs,
+        "differed only in wording, as it may under other programs": replayer.reworded,
+    }
+    for said, number in notes.items():
+        if number:
+            _note(f"{counted(number, 'decision')} {said}")
+    _finish(check, faults)
+    click.echo(f"OK: {counted(replayer.reproduced, 'decision')} reproduced.")
+
+
+def _decisions(entries: Iterable[Entry], artifacts: Artifacts) -> Iterator[Entry]:
+    """Those that can be examined. The chain check has reported any other."""
+    for entry in entries:
+        if entry.is_intact:
+            artifacts.add(entry)
+            if entry.kind == "decision" and artifacts.cover(entry):
+                yield entry
+
+
+def _finish(check: ChainCheck, faults: Faults) -> None:
+    if not check.count:
+        # Passing would let a failed export, or a log that was wiped, look like a sound one.
+        faults(Fault("the log", "empty", "it holds no record, so nothing was checked"))
+    faults.exit_if_any()
+    click.echo(
+        f"OK: {counted(check.count, 'record')} in an unbroken chain, ending in {check.hash}."
+    )
+
+
+def _note(text: str) -> None:
+    click.echo(f"note: {text}.")
+
+
+@click.command("checkpoint")
+@click.option("--store", metavar="URL", required=True, help="sqlite:///FILE or postgresql://...")
+@click.option(
+    "--key",
+    metavar="FILE",
+    type=click.Path(path_type=Path, readable=False),
+    required=True,
+    help="The private key, from `guard seal keygen`.",
+)
+@click.option(
+    "--every",
+    metavar="SECONDS",
+    type=float,
+    help="Keep running, and sign this often while the log grows.",
+)
+def checkpoint_command(store: str, key: Path, every: float | None) -> None:
+    """Sign the end of the log, and print the checkpoint for an auditor to keep.
+
+    The checkpoint is also added to the log. A chain that broke since the last one is not signed.
+    """
+    if every is not None and not 0 < every <= _LONGEST_WAIT_SECONDS:
+        raise click.BadParameter(
+            "give more than 0 seconds, and at most a year", None, None, "--every"
+        )
+    faults = Faults(err=True)
+    signer = Signer(open_store(store), SigningKey.load(key), faults)
+    if every is None:
+        if not _sign(signer, faults):
+            raise InvalidInputError("the log is empty, so there is nothing to sign")
+        return
+    while True:
+        try:
+            _sign(signer, faults)
+        except StoreError as error:
+            click.echo(f"warning: {safe(str(error))}; trying again", err=True)
+        time.sleep(every)
+
+
+def _sign(signer: Signer, faults: Faults) -> bool:
+    for _ in with_progress(signer.catch_up()):
+        pass
+    faults.exit_if_any()
+    checkpoint = signer.sign()
+    faults.exit_if_any()
+    if checkpoint:
+        click.echo(dumps(checkpoint.to_dict()))
+    return checkpoint is not None
