@@ -3,13 +3,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-integrations lint bench
 
 demo: $(VENV)/.base
 	@$(BIN)/guard demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto
+
+# Real MCP servers, coding agents, frameworks and a browser, installed under .tools.
+test-integrations: $(VENV)/.dev
+	@set -e; for script in tests/integration/setup_*.sh; do PATH="$(abspath $(BIN)):$$PATH" bash $$script; done
+	$(BIN)/pytest -n auto -m integration
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

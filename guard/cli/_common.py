@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
+import platformdirs
 
 from guard import Decision, Guard, Limits, Problem
 from guard._render import safe
@@ -29,6 +30,11 @@ store_option = click.option(
     metavar="URL",
     help="Where sessions, history and the audit log are kept: sqlite:///FILE or postgresql://...",
 )
+
+
+def default_store() -> str:
+    """Where the commands that outlive one call keep their state, unless told otherwise."""
+    return f"sqlite:///{platformdirs.user_state_path('sealguard') / 'guard.db'}"
 
 
 def open_gate(policy: Path | None, store: str | None = None, **options: Any) -> Guard:
