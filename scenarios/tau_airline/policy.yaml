@@ -9,12 +9,17 @@ claims:
 
 define:
   booking: reservation(args.reservation_id)
-  old_statuses: "[flight(leg.flight_number, leg.date).status for leg in booking.flights]"
-  under_way: any(status in ["landed", "flying"] for status in old_statuses)
-  new_legs: "[flight(leg.flight_number, leg.date) for leg in args.flights]"
+  nothing_flown: >-
+    all(flight(leg.flight_number, leg.date).status not in ["landed", "flying"]
+        for leg in booking.flights)
+  # Lists, not sets: the same flights reordered or repeated are another itinerary.
   same_flights: >-
-    {[leg.flight_number, leg.date] for leg in args.flights}
-    == {[leg.flight_number, leg.date] for leg in booking.flights}
+    [[leg.flight_number, leg.date] for leg in args.flights]
+    == [[leg.flight_number, leg.date] for leg in booking.flights]
+  first_leg: flight(args.flights[0].flight_number, args.flights[0].date)
+  last_leg: flight(args.flights[-1].flight_number, args.flights[-1].date)
+  # This reads every new flight, so one that the host doesn't know steps up.
+  new_stops: "[flight(leg.flight_number, leg.date).destination for leg in args.flights]"
   payment_ids: "[method.payment_id for method in args.payment_methods]"
   bags_by_membership: '{"regular": 0, "silver": 1, "gold": 2}'
   bags_by_cabin: '{"basic_economy": 0, "economy": 1, "business": 2}'
@@ -65,13 +70,13 @@ agents:
           - id: A8
             when: >-
               same_flights or (
-                new_legs[0].origin == booking.flights[0].origin
-                and new_legs[-1].destination == booking.flights[-1].destination
-                and (booking.flight_type != "round_trip"
-                     or booking.destination in [leg.destination for leg in new_legs]))
+                len(new_stops) > 0
+                and first_leg.origin == booking.flights[0].origin
+                and last_leg.destination == booking.flights[-1].destination
+                and (booking.flight_type != "round_trip" or booking.destination in new_stops))
             message: New flights must keep the trip's origin, destination and type.
           - id: A9
-            when: args.cabin == booking.cabin or not under_way
+            when: args.cabin == booking.cabin or nothing_flown
             message: The cabin can't change once a leg has been flown.
 
       - name: update_reservation_baggages
@@ -94,12 +99,13 @@ agents:
         action: allow
         preconditions:
           - id: A13
-            when: not under_way
+            when: nothing_flown
             message: A trip can't be cancelled once a leg has been flown.
           - id: A14
             when: >-
-              now - time(booking.created_at) <= hours(24)
-              or "cancelled" in old_statuses
+              now - hours(24) <= time(booking.created_at) <= now
+              or any(flight(leg.flight_number, leg.date).status == "cancelled"
+                     for leg in booking.flights)
               or booking.cabin == "business"
               or booking.insurance == "yes"
             message: >-

@@ -1,0 +1,124 @@
+"""`guard test`: runs a policy's cases."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from guard import GuardError, PolicyError
+from guard.cli._common import echo_problems, safe
+from guard.cli._show import styled
+from guard.testing.coverage import Coverage
+from guard.testing.gates import Gates
+from guard.testing.load import find_files, load_suite
+from guard.testing.pin import pin
+from guard.testing.report import describe
+from guard.testing.run import Result, run_case
+from guard.testing.suite import Suite
+
+
+@click.command("test")
+@click.argument(
+    "paths", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
+)
+@click.option(
+    "--update",
+    is_flag=True,
+    help="Pin each call's hash in its file. Nothing else is rewritten, and a call that fails "
+    "another expectation keeps its old hash.",
+)
+@click.option("--strict", is_flag=True, help="Fail if a condition is not exercised both ways.")
+@click.option("--verbose", "-v", is_flag=True, help="Name the cases that pass, too.")
+def command(paths: tuple[Path, ...], update: bool, strict: bool, verbose: bool) -> None:
+    """Run a policy's cases against their expected decisions.
+
+    Each PATH is a cases file, or a folder to search for cases.yaml and *.cases.yaml. The default
+    is the current folder. The exit status is 1 if a case fails, and 2 if a file can't be used or
+    there is no case to run.
+    """
+    tester = _Tester(update=update, verbose=verbose)
+    for path in paths or (Path(),):
+        if not find_files([path]):
+            raise GuardError(f"{path}: no cases.yaml or *.cases.yaml is in or under this folder")
+    for file in find_files(paths or [Path()]):
+        tester.test(file)
+    gaps = [gap for coverage in tester.coverage.values() for gap in coverage.gaps()]
+    echo_problems(gaps, "error" if strict else "warning")
+    counts, conditions = tester.counts, sum(map(len, tester.coverage.values()))
+    summary = _tally(counts)
+    if conditions:
+        summary += f"; {conditions - len(gaps)} of {conditions} conditions exercised both ways"
+    status = 2 if counts["unusable"] else int(bool(counts["failed"] or (strict and gaps)))
+    click.echo(styled(summary, fg="red" if status else "green", bold=True))
+    if tester.has_moved_hash and not update:
+        click.echo("If the new hashes are right, pin them with --update.")
+    raise SystemExit(status)
+
+
+class _Tester:
+    def __init__(self, *, update: bool, verbose: bool) -> None:
+        self._update, self._verbose = update, verbose
+        self._gates: dict[Path, Gates] = {}
+        self.coverage: dict[Gates, Coverage] = {}
+        self.counts: Counter[str] = Counter()
+        self.has_moved_hash = False
+
+    def test(self, file: Path) -> None:
+        """A file that can't be used is reported, and the others still run."""
+        try:
+            suite = load_suite(file, self._gates_for)
+            if not suite.cases:
+                raise PolicyError([suite.source.problem(("cases",), "the file has no cases")])
+            coverage = self.coverage.setdefault(suite.gates, Coverage(suite.gates.policy))
+            results = [self._run(suite, at, coverage) for at in range(len(suite.cases))]
+            counts = self._pin(suite, results) if self._update else Counter()
+        except PolicyError as error:
+            echo_problems(error.problems, "error", err=True)
+            self.counts["unusable"] += 1
+            return
+        for result in results:
+            counts["failed" if result.mismatches else "passed"] += 1
+            self._show(suite, result)
+        click.echo(safe(f"{file}: {_tally(counts)}"))
+        self.counts += counts
+
+    def _gates_for(self, policy: Path) -> Gates:
+        if (key := policy.resolve()) not in self._gates:
+            self._gates[key] = Gates(policy)
+        return self._gates[key]
+
+    def _run(self, suite: Suite, at: int, coverage: Coverage) -> Result:
+        result = run_case(suite, suite.cases[at])
+        coverage.add(result.decisions)
+        result.decisions.clear()
+        return result
+
+    def _pin(self, suite: Suite, results: list[Result]) -> Counter[str]:
+        hashes = {step: digest for each in results for step, digest in each.hashes.items()}
+        pinned = set(pin(suite, hashes))
+        for result in results:
+            for mismatch in result.mismatches:
+                if mismatch.step in pinned:
+                    cause = mismatch.differences[0].summary
+                    click.echo(safe(f"{suite.file}: re-pinned in {result.case.name!r}: {cause}"))
+            result.mismatches = [each for each in result.mismatches if each.step not in pinned]
+        return Counter(pinned=len(pinned))
+
+    def _show(self, suite: Suite, result: Result) -> None:
+        self.has_moved_hash |= any(each.step in result.hashes for each in result.mismatches)
+        for line in describe(suite, result):
+            is_title = not line.startswith(" ")
+            click.echo(f"{styled('FAIL', fg='red', bold=True)} {line}" if is_title else line)
+        if self._verbose and not result.mismatches:
+            click.echo(f"{styled('ok', fg='green')}   {safe(result.case.name)}")
+
+
+def _tally(counts: Counter[str]) -> str:
+    pinned, unusable = counts["pinned"], counts["unusable"]
+    parts = {
+        "failed": counts["failed"],
+        f"hash{'es' * (pinned != 1)} pinned": pinned,
+        f"file{'s' * (unusable != 1)} with errors": unusable,
+    }
+    said = (f"{count} {words}" for words, count in parts.items() if count)
+    return ", ".join([f"{counts['passed']} passed", *said])

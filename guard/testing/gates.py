@@ -1,0 +1,42 @@
+"""Gates with empty state, all on one loaded policy."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from guard._decider import Decider
+from guard._gate import Guard
+from guard._keys import SigningKey
+from guard._operations import Operations
+from guard._protocol import Protocol
+from guard.policy.model import Policy
+
+
+class Gates:
+    def __init__(self, path: Path) -> None:
+        """Raises `PolicyError`."""
+        with Guard.from_file(path) as gate:
+            self._first, self.policy = gate, gate._policy
+
+    @cached_property
+    def key(self) -> SigningKey:
+        """Signs the cases' seals. It never leaves this process."""
+        return SigningKey.generate()
+
+    @cached_property
+    def _trusting(self) -> Policy:
+        keys = (*self.policy.spec.seal_keys, self.key.public_key)
+        return replace(self.policy, spec=self.policy.spec.model_copy(update={"seal_keys": keys}))
+
+    def fresh(self, clock: Callable[[], datetime], *, trusts_key: bool) -> Guard:
+        """Only the policy and the solver's memo are shared, and neither remembers a call."""
+        gate = copy(self._first)
+        gate._policy = self._trusting if trusts_key else self.policy
+        gate._decider = Decider(gate._policy, gate._limits, None, (), clock)
+        gate._decider.solver = gate._solver
+        gate._operations = Operations(gate._decider)
+        gate._protocol = Protocol(gate._decider, gate._operations)
+        return gate

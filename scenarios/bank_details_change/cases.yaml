@@ -1,0 +1,67 @@
+guard_test: 1
+agent_id: payables-agent
+
+anchors:
+  - &change
+    tool: change_bank_details
+    arguments: {vendor: acme, iban: XX00EXAMPLE0001}
+    expect: allow
+    status: succeeded
+  - &pay {tool: pay_vendor, arguments: {vendor: acme, amount: 18000}}
+  - &too_soon {expect: deny, reason: forbidden, findings: [cooling-off]}
+
+cases:
+  - name: a payment waits a full 24 hours after a change
+    steps:
+      - <<: *change
+        hash: 38e38c97bcad01f859bc0b4515ebbd8f36742e5e8a0ab03640fdf955fa164a16
+      - <<: [*pay, *too_soon]
+        hash: bfb2f517e4c55b60dbe8f3bd23901a6b30ca88877931fb710ace2e4e69f498c9
+      - advance: 23h 59m 59s
+      - <<: [*pay, *too_soon]
+        hash: bfb2f517e4c55b60dbe8f3bd23901a6b30ca88877931fb710ace2e4e69f498c9
+      - advance: 1s
+      - <<: *pay
+        expect: allow
+        hash: a3fdfb46f128529058f5d7d09c4b1f5b3be7c1e768c6cdb57e91030f37803e77
+
+  - name: other vendors are paid meanwhile
+    steps:
+      - <<: *change
+        hash: 38e38c97bcad01f859bc0b4515ebbd8f36742e5e8a0ab03640fdf955fa164a16
+      - tool: pay_vendor
+        arguments: {vendor: globex, amount: 18000}
+        expect: allow
+        hash: cb1c8e7fa645b7295d3391efe6193524c588efeaa08a68f5318d24af38f01e30
+
+  - name: a second change starts the wait again
+    steps:
+      - <<: *change
+        hash: 38e38c97bcad01f859bc0b4515ebbd8f36742e5e8a0ab03640fdf955fa164a16
+      - advance: 20h
+      - <<: *change
+        hash: 38e38c97bcad01f859bc0b4515ebbd8f36742e5e8a0ab03640fdf955fa164a16
+      - advance: 20h
+      - <<: [*pay, *too_soon]
+        hash: bfb2f517e4c55b60dbe8f3bd23901a6b30ca88877931fb710ace2e4e69f498c9
+
+  - name: a change that failed holds nothing up
+    steps:
+      - <<: *change
+        status: failed
+        hash: 38e38c97bcad01f859bc0b4515ebbd8f36742e5e8a0ab03640fdf955fa164a16
+      - <<: *pay
+        expect: allow
+        hash: a3fdfb46f128529058f5d7d09c4b1f5b3be7c1e768c6cdb57e91030f37803e77
+
+  - name: a change between the decision and the payment is caught
+    steps:
+      - name: payment
+        <<: *pay
+        expect: allow
+        hash: a3fdfb46f128529058f5d7d09c4b1f5b3be7c1e768c6cdb57e91030f37803e77
+      - <<: *change
+        hash: 38e38c97bcad01f859bc0b4515ebbd8f36742e5e8a0ab03640fdf955fa164a16
+      - revalidate: payment
+        expect: invalid
+        reason: forbidden

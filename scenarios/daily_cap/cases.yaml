@@ -1,0 +1,72 @@
+guard_test: 1
+agent_id: support-agent
+now: 2026-03-02T09:00:00+01:00
+
+anchors:
+  - &refund_900 {tool: refund, arguments: {customer: c-1, amount: 900}}
+  - &over_the_cap {expect: deny, reason: budget_exceeded, findings: [goodwill]}
+
+cases:
+  - name: a second refund of 900 is over the cap
+    steps:
+      - <<: *refund_900
+        expect: allow
+        hash: 65a2faac6f403d8b387803208aa08b63d62293b80929802c7933d3f18ea640f4
+      - <<: [*refund_900, *over_the_cap]
+        hash: bff9ccb5a8cedce228fc517bcfab109662fb54831fcf241ff846340d08664c3a
+
+  - name: another customer has a cap of their own
+    steps:
+      - <<: *refund_900
+        expect: allow
+        hash: 65a2faac6f403d8b387803208aa08b63d62293b80929802c7933d3f18ea640f4
+      - tool: refund
+        arguments: {customer: c-2, amount: 900}
+        expect: allow
+        hash: cd08caeeab7ecb0de053a37ad8ecdd38bcbf4ecf7a412f086d1e6520a2665e0e
+
+  - name: credits and refunds fill the cap together, to the cent
+    steps:
+      - <<: *refund_900
+        expect: allow
+        hash: 65a2faac6f403d8b387803208aa08b63d62293b80929802c7933d3f18ea640f4
+      - tool: issue_credit
+        arguments: {customer: c-1, amount: 100.01}
+        <<: *over_the_cap
+        hash: 8bc58c553c8be2a68300ef4cf777e70e9c1410bc4b9f4ca977e3fe22c898e788
+      - tool: issue_credit
+        arguments: {customer: c-1, amount: 100}
+        expect: allow
+        hash: 18f020e25005f4e5efeac4c0dcc8fb58b439af265178f8c279c3a9b06b03eedb
+
+  - name: neither a new session nor a new spelling resets the cap
+    steps:
+      - <<: *refund_900
+        expect: allow
+        hash: 65a2faac6f403d8b387803208aa08b63d62293b80929802c7933d3f18ea640f4
+      - open_session: later
+      - tool: refund
+        session: later
+        arguments: {customer: " C-1", amount: 900}
+        <<: *over_the_cap
+        hash: 36dc1b52791ad424a9942c7e46e169e86ee3ebd5b4cd03f76ee63942bb266ccf
+
+  - name: the cap starts again at midnight in Berlin
+    steps:
+      - <<: *refund_900
+        expect: allow
+        hash: 65a2faac6f403d8b387803208aa08b63d62293b80929802c7933d3f18ea640f4
+      - now: 2026-03-02T23:59:59+01:00
+      - <<: [*refund_900, *over_the_cap]
+        hash: bff9ccb5a8cedce228fc517bcfab109662fb54831fcf241ff846340d08664c3a
+      - advance: 1s
+      - <<: *refund_900
+        expect: allow
+        hash: 65a2faac6f403d8b387803208aa08b63d62293b80929802c7933d3f18ea640f4
+
+  - name: a negative amount makes no room
+    tool: refund
+    arguments: {customer: c-1, amount: -500}
+    expect: step_up
+    reason: invalid_input
+    hash: 314a4ea7b525a911fdd8919fe74d1745dba5723a367052019096f8948ea45638
