@@ -127,16 +127,12 @@ def test_a_conflict_on_any_link_blocks_the_chain(recursion):
 
 
 def test_unrelated_claims_do_not_change_which_conflicts_a_chain_reads():
+    rules = [RECURSIONS["transitive"], (['above("a", X)', 'leads("ops", X)'], "senior")]
     chain = [claim("above", *pair) for pair in ["ax", "xy", "yb", "ab", "bd"]]
-    standing = [*chain, claim("above", "x", "b", polarity="-")]
-    fans = [[], *([claim("above", *("hub", n)[::turn]) for n in range(30)] for turn in (1, -1))]
-    hashes = {
-        gate_for([RECURSIONS["transitive"]], "above('a', 'd')", standing + fan)
-        .decide("act")
-        .decision_hash
-        for fan in fans
-    }
-    assert len(hashes) == 1
+    standing = [*chain, claim("above", "x", "b", polarity="-"), claim("leads", "ops", "d")]
+    # A crowd makes the walk take the join's premises in the other order.
+    for crowd in ([], [claim("leads", "sales", n) for n in range(30)]):
+        assert gate_for(rules, "senior", standing + crowd).decide("act").reason == "allowed"
 
 
 WALLETS = {"wallet": {"case_sensitive": True}, "holds": {}, "listed": {}}

@@ -1,14 +1,17 @@
 """The gate, with its memo and without, against the reference evaluator and the proof checker."""
 
 from collections import Counter
+from itertools import product
 from random import Random
 
 from hypothesis import given
 
 from guard import Guard, Limits
 from tests.oracle.compare import assert_agrees, assert_proved
-from tests.oracle.generate import Writer, examples, scenarios, worlds
+from tests.oracle.generate import NOW, PATHS, Writer, examples, scenarios, worlds
 from tests.oracle.reference import PRECEDENCE
+
+VERDICT_KEYS = ("action", "allow", "ask", "deny")
 
 
 def compare(scenario):
@@ -38,6 +41,22 @@ def test_decisions_agree_with_the_reference_and_their_proofs_follow(scenario):
 @given(worlds())
 def test_so_do_those_that_rest_on_many_rules(scenario):
     compare(scenario)
+
+
+def test_every_mix_of_an_action_and_globs_agrees():
+    globs = [None, ["docs/*"], ["docs/private/**"]]
+    mixes = product([None, "allow", "ask", "deny"], [*globs, ["**"]], globs, globs)
+    tools = [
+        {"name": f"tool-{number}"}
+        | {key: each for key, each in zip(VERDICT_KEYS, mix, strict=True) if each}
+        for number, mix in enumerate(mixes)
+    ]
+    policy = {"default": "ask", "agents": [{"id": "clerk", "tools": tools}]}
+    gate = Guard(policy)
+    for tool, path in product(tools, [*dict.fromkeys(PATHS), 17]):
+        call = {"agent_id": "clerk", "tool": tool["name"], "arguments": {"path": path}}
+        request = call | {"claims": [], "now": NOW, "dry_run": True}
+        assert assert_agrees(policy, request, gate.ask(request))
 
 
 def test_the_generated_cases_reach_every_outcome():
