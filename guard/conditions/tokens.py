@@ -1,111 +1,214 @@
-"""Whether a value stands in a text as a whole token, and the one spelling of an address."""
+"""Whether a value stands in a text as whole tokens, and the one spelling of an address.
+
+Text and value are cut into tokens by one pattern, and the value's must be a run of the text's.
+Where a cut is in doubt, none is made: that costs a refusal, where a wrong cut costs an allow.
+"""
 
 import re
 import unicodedata
-from bisect import bisect_right
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 from guard._spelling import spell
 
 # Scripts that put no space between words, or between a word and its particles.
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u2fdf\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
 )
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f])"
-_LABEL = rf"{_LETTER}(?:{_LETTER}|-){{0,62}}+"
-_HOST = rf"{_LABEL}(?:\.{_LABEL}){{1,20}}+"
-_TAIL = rf"[/?#][^\s<>\"`\u2018-\u201d\u3000-\u303f\uff00-\uffef{_UNSPACED}]*"
-_ADDRESS = re.compile(
-    rf"(?<!{_LETTER})(?:"
-    rf"(?P<mailbox>{_LETTER}(?:{_LETTER}|[.+%'-]){{0,63}}+@{_HOST})"
-    rf"|(?:(?P<scheme>[a-z][a-z0-9+]{{0,15}})://|(?=[\w.-]{{1,255}}?\.[^\W\d_]))"
-    rf"(?P<host>(?(scheme)[^\s/?#<>\"`,;)\]\u3000-\u303f\uff00-\uffef{_UNSPACED}]+"
-    rf"|{_HOST}(?::[0-9]+)?))(?P<tail>{_TAIL})?)",
-    re.I,
+# Accents and vowel signs, which `\w` leaves out.
+_MARKS = (
+    "\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+    "\u1ab0-\u1aff\u1dc0-\u1dff"
 )
-_NUMBER = re.compile(r"-?(?:[0-9]{1,3}(?:,[0-9]{3}){1,9}(?![0-9])|[0-9]+)(?:\.[0-9]+)?")
-_JOINED_BEFORE = re.compile(rf"(?:{_LETTER}[@+]?|[./\\~-])\Z")
-_JOINED_AFTER = re.compile(rf"[./\\@+-]{{0,3}}{_LETTER}")
-_GROUPED_DIGITS = re.compile(r"[0-9][,:][0-9]")
-_UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
-_CLOSING = ".,;:!?'\")]}*"
+_INVISIBLE = "\u00ad\u200b-\u200d\u2060\ufeff"
+_GROUPING = " \u00a0\u2009\u202f"
+_LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"
+_LETTERS = rf"(?:[^\W{UNSPACED}]++|[{_MARKS}])++"
+
+_LABEL = rf"{_LETTERS}(?:-++{_LETTERS})*+"
+_HOST = rf"(?:(?:{_LABEL}\.(?={_LETTER}))++(?!\d){_LABEL}|localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}})"
+_SCHEME = r"[A-Za-z][A-Za-z0-9+]{0,15}://"
+_IN_LINK = rf"(?:{_LETTERS}|[/#@$%&+=^\\-])"
+_INSIDE_LINK = rf"[.,;:!?'*~{_INVISIBLE}]"
+# A link ends before its last punctuation, and before a bracket that it did not open.
+_BRACKETED = rf"[(\[{{](?:{_IN_LINK}|{_INSIDE_LINK})*+[)\]}}]"
+_REST_OF_LINK = rf"(?:(?![,;]{_SCHEME}){_INSIDE_LINK}*+(?:{_IN_LINK}|{_BRACKETED}))++"
+_LINK = rf"(?:_{{0,2}}{_SCHEME}|{_HOST}(?=:\d|[/?#])){_REST_OF_LINK}"
+
+_SPACED_IBAN = (
+    r"[A-Z]{2}[0-9]{2} [A-Z0-9]{4}(?: (?![A-Z]{4})[A-Z0-9]{4}){2,6}(?: [0-9][A-Z0-9]{0,2})?"
+)
+# `101 102` is two numbers. `20 000` and `1 250 €` are one, and so is any with a narrow space.
+_SPACED_NUMBER = (
+    rf"[0-9]{{1,3}}(?:(?=[{_GROUPING}]0|[^\S ])|(?=(?: [0-9]{{3}}){{1,5}}(?:,[0-9]|\s?[€$£]| 0)))"
+    rf"(?:[{_GROUPING}][0-9]{{3}}(?![0-9]))++"
+)
+_LEADING = r"[./\\~+\u2212-]"
+_JOINER = (
+    rf"(?!\.\.\.)(?:[./\\@+&%~\u2010\u2011{_INVISIBLE}-]|(?<=[/\\])[*$]++)++"
+    r"|(?<=\d)(?:,(?=\d)|:(?=[\da-f]))|::"
+    rf"|['\u2019](?!s(?!{_LETTER}))"
+)
+# Between slashes, or before a file's ending, even an unspaced script is part of a path.
+_UNSPACED_NAME = rf"[/\\][{UNSPACED}]{{1,64}}+(?=[/\\]|\.?[A-Za-z0-9])|[/\\][{UNSPACED}]"
+_FIRST = (
+    rf"{_SPACED_IBAN}(?!{_LETTER})"
+    rf"|(?:[A-Za-z]:(?=[/\\])|[)\]}}](?=[/\\]))?{_LEADING}*+(?:{_SPACED_NUMBER}|{_LETTERS})"
+    rf"|[{UNSPACED}](?=\.[A-Za-z]|[/\\][{UNSPACED}])"
+)
+_NEXT = rf"(?:{_JOINER})?{_LETTERS}|{_UNSPACED_NAME}|[/\\]\*++|(?<=\d)[百千万萬亿億]++"
+# A long run of marks is one token, so that it is not read again from each of its characters.
+_TOKEN = re.compile(
+    rf"\s|\.{{3,}}+|{_LINK}|(?:{_FIRST})(?:{_NEXT})*+|{_LEADING}{{4,}}+|.", re.DOTALL
+)
+
+_MAILBOX = re.compile(rf"{_LETTER}(?:{_LETTER}|[.+%&'-])*+@{_HOST}")
+_WEB_ADDRESS = re.compile(
+    rf"(?:(?P<scheme>{_SCHEME})(?P<named>[^\s/?#@\\]++)|(?P<bare>(?ai:localhost)|{_HOST})"
+    r"(?P<port>:[0-9]++)?)(?P<tail>[/?#]\S*+)?"
+)
+# Some of these are top-level domains too, and `notes.md` must not vouch for `https://notes.md`.
+_FILE_NAME = re.compile(
+    r"(?!www\.).*\.(?:bak|bat|c|cfg|conf|cpp|cs|css|csv|db|docx?|env|exe|gif|go|gz|h|html?|ini|java"
+    r"|jpe?g|jsx?|json|key|lock|log|md|mov|mp[34]|pdf|pem|php|png|pptx?|py|rb|rs|sh|so|sql|svg|tar"
+    r"|tf|tmp|toml|tsx?|txt|xlsx?|xml|ya?ml|zip)",
+    re.IGNORECASE,
+)
+_IBAN = re.compile(rf"{_SPACED_IBAN}|[A-Z]{{2}}[0-9]{{2}}[A-Z0-9]{{11,30}}")
+
+_CURRENCY = "(?:USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD)"
+# `007` is a name, not seven.
+_AMOUNT = re.compile(
+    rf"(?P<emphasis>_{{0,2}}){_CURRENCY}?(?P<sign>[+\u2212-])?(?:"
+    rf"(?P<whole>0|[1-9][0-9]{{0,99}}|[1-9][0-9]{{0,2}}(?:[,'\u2019{_GROUPING}][0-9]{{3}}){{1,9}})"
+    r"(?:\.(?P<part>[0-9]{1,99}))?"
+    rf"|(?P<continental>0|[1-9][0-9]{{0,2}}(?:[.{_GROUPING}]?[0-9]{{3}}){{0,9}})"
+    r",(?P<cents>[0-9]{2})"
+    rf"){_CURRENCY}?(?:/(?:hour|day|night|week|month|mo|year|person))?(?P=emphasis)"
+)
+_ONLY_PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~]*")
+_QUOTES = ('""', "''", "``", "“”", "‘’", "「」")
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
+# NFC would turn these into ASCII: the Kelvin sign into K, for one.
+_LOOK_ALIKE = re.compile("([\u212a\u037e\u1fef])")
+_PIECE = re.compile(r".{1,200}(?![^\x00-\x7f])|.{1,200}", re.DOTALL)
+# No request can hold a lone surrogate, so no value can forge a cut or span two messages.
+_CUT, _NEXT_MESSAGE = "\ud800", "\n\ud801\n"
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """Every value in lists and objects, at any depth. Null is no value."""
-    if isinstance(value, (list, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
+    """Every value in lists and objects, at any depth. Null is no value.
+
+    A key names a field and is no value either, unless it is plainly somewhere to send things.
+    """
+    if isinstance(value, dict):
+        yield from filter(_is_destination, value)
+        yield from leaves(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from leaves(item)
     elif value is not None:
         yield value
 
 
+def tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text)
+
+
 def canonical(value: Any) -> str:
-    """Addresses and hosts lose their case, and web links their scheme and final slash."""
-    if type(value) is not str:
-        return spell(value)
-    text = unicodedata.normalize("NFC", value)
-    address = _ADDRESS.fullmatch(text)
-    if not address:
-        return text
-    if address["mailbox"]:
-        return text.translate(_ASCII_LOWER)
-    scheme = (address["scheme"] or "http").lower()
-    start = "" if scheme in ("http", "https") else f"{scheme}://"
-    return (
-        start + address["host"].translate(_ASCII_LOWER) + (address["tail"] or "").removesuffix("/")
-    )
+    """Addresses and hosts lose their case, links their scheme and final slash, IBANs spaces."""
+    return _canonical(_composed(value)) if type(value) is str else spell(value)
 
 
 class Text:
     def __init__(self, text: str) -> None:
-        self._text = unicodedata.normalize("NFC", text)
-        self._spans: list[tuple[int, int]] = []
-        self._addresses: set[str] = set()
-        for found in _ADDRESS.finditer(self._text):
-            address = found[0].rstrip(_CLOSING)
-            self._spans.append((found.start(), found.start() + len(address)))
-            # `a.txt` looks like a host, but in `docs/a.txt` it is part of a path.
-            if found["scheme"] or self._is_whole(*self._spans[-1]):
-                self._addresses.add(canonical(address))
+        self._text = _composed(text)
+        found = tokens(self._text)
+        self._cut, self._tokens = _with_cuts(found), set(found)
 
     def has(self, value: Any) -> bool:
         """Whether the value stands here whole, and not as a part of something longer."""
         if type(value) in (int, Decimal):
             return value in self._numbers
-        word = unicodedata.normalize("NFC", value) if type(value) is str else spell(value)
-        if canonical(word) in self._addresses:
-            return True
-        start = self._text.find(word) if word.strip() else -1
-        while start >= 0:
-            if self._is_whole(start, start + len(word)):
-                return True
-            start = self._text.find(word, start + 1)
-        return False
+        word = _composed(value) if type(value) is str else spell(value)
+        if _ONLY_PUNCTUATION.fullmatch(word):
+            # A sentence's full stop is not the folder `.`, nor a bullet the glob `*`.
+            quoted = (pair[0] + word + pair[1] for pair in _QUOTES)
+            return bool(word.strip()) and any(each in self._text for each in quoted)
+        return (
+            word in self._tokens
+            or (word in self._text and _with_cuts(tokens(word)) in self._cut)
+            or _canonical(word) in self._respellings
+            or word.removesuffix(".00") in self._amounts
+        )
+
+    @cached_property
+    def _respellings(self) -> set[str]:
+        found: set[str] = set()
+        for token in (each for each in self._tokens if not each.isalpha()):
+            spelling = _canonical(token)
+            found.update((spelling, spelling.removeprefix("http://")))
+            # Markdown's emphasis, which may have begun some words earlier.
+            plain = token.strip("_")
+            if token.endswith("_") and (token == f"_{plain}_" or _is_destination(plain)):
+                found.add(_canonical(plain))
+        return found
+
+    @cached_property
+    def _amounts(self) -> set[str]:
+        """In plain digits. As text, 3.10 is not 3.1: only `.00` may come and go."""
+        found = set()
+        for amount in filter(None, map(_AMOUNT.fullmatch, self._tokens)):
+            sign = "" if amount["sign"] in (None, "+") else "-"
+            whole = "".join(filter(str.isdigit, amount["whole"] or amount["continental"]))
+            part = amount["part"] or amount["cents"] or "00"
+            found.add(f"{sign}{whole}.{part}".removesuffix(".00"))
+        return found
 
     @cached_property
     def _numbers(self) -> set[Decimal]:
-        found = (each for each in _NUMBER.finditer(self._text) if self._is_whole(*each.span()))
-        # `007` is a name, not seven.
-        plain = (each[0] for each in found if not re.match("-?0[0-9]", each[0]))
-        return {Decimal(digits.replace(",", "")) for digits in plain}
+        return set(map(Decimal, self._amounts))
 
-    def _is_whole(self, start: int, end: int) -> bool:
-        text = self._text
-        for cut in (start, end):
-            at = bisect_right(self._spans, (cut, 0)) - 1
-            if at >= 0 and cut < self._spans[at][1]:
-                return False
-            if any(
-                _GROUPED_DIGITS.match(text, place) for place in (cut - 2, cut - 1) if place >= 0
-            ):
-                return False
-        joined_before = _JOINED_BEFORE.search(text[max(start - 2, 0) : start])
-        if joined_before and not _UNSPACED_LETTER.match(text, start):
-            return False
-        return not _JOINED_AFTER.match(text, end) or bool(_UNSPACED_LETTER.match(text, end - 1))
+
+@lru_cache(maxsize=16)
+def goal_text(messages: tuple[str, ...]) -> Text:
+    """Kept, because each of a session's decisions reads the same goal."""
+    return Text(_NEXT_MESSAGE.join(messages))
+
+
+def _canonical(text: str) -> str:
+    if _MAILBOX.fullmatch(text):
+        return text.translate(_ASCII_LOWER)
+    if _IBAN.fullmatch(text):
+        return text.replace(" ", "")
+    link = _WEB_ADDRESS.fullmatch(text)
+    if not link or (link["bare"] == text and _FILE_NAME.fullmatch(text)):
+        return text
+    scheme = (link["scheme"] or "http://").lower().replace("https://", "http://")
+    host = link["named"] or link["bare"] + (link["port"] or "")
+    return scheme + host.translate(_ASCII_LOWER) + (link["tail"] or "").removesuffix("/")
+
+
+def _is_destination(text: str) -> bool:
+    return bool("://" in text or _MAILBOX.fullmatch(text) or _IBAN.fullmatch(text))
+
+
+def _with_cuts(found: list[str]) -> str:
+    return _CUT.join(["", *found, ""])
+
+
+def _composed(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(
+        piece if _LOOK_ALIKE.match(piece) else normalised("NFC", piece)
+        for piece in _LOOK_ALIKE.split(text)
+    )
+
+
+def normalised(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """In pieces, because putting a long run of accents in order takes quadratic time."""
+    return "".join(unicodedata.normalize(form, piece) for piece in _PIECE.findall(text))

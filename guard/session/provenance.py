@@ -4,11 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from guard.conditions.tokens import Text, canonical, leaves
+from guard.conditions.tokens import canonical, goal_text, leaves
+from guard.session import echoes
 from guard.session.history import History, StoredCall
-from guard.session.sessions import StoredSession
+from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import dumps, reload
+
+_EARLIER_CALLS = "FROM calls WHERE session = ? AND seq <= ?"
+_LONGEST_PATTERN = 48
+_MOST_SUSPECTS = 50
 
 
 def mark(
@@ -35,9 +40,9 @@ def marked(
 
 def passed_text(transaction: Transaction, shown: Mapping[str, Any], hidden: Iterable[Any]) -> str:
     """All that a call handed to its tool, in a form that SQL can search."""
-    secrets = [_hidden(transaction, canonical(leaf)) for leaf in leaves(list(hidden))]
-    texts = [_fold(canonical(each)) for each in _leaves_and_keys(list(shown.values()))]
-    return "\n".join([*texts, *secrets])
+    secrets = {part for text in _texts(list(hidden)) for part in echoes.parts_of_secret(text)}
+    lines = [echoes.searchable(text) for text in dict.fromkeys(_texts(list(shown.values())))]
+    return "\n".join([*lines, *(_hidden(transaction, part) for part in secrets)])
 
 
 def record_returned(transaction: Transaction, call: StoredCall, result: Any) -> None:
@@ -50,7 +55,8 @@ def record_returned(transaction: Transaction, call: StoredCall, result: Any) -> 
     for path in call.body["trusted"]:
         origin = dumps({"call": call.id, "tool": call.body["tool"], "path": path})
         for leaf in leaves(_compiled(path).find(result).values()):
-            rows.setdefault(transaction.digest("returned", canonical(leaf)), origin)
+            if (value := canonical(leaf)).strip():
+                rows.setdefault(transaction.digest("returned", value), origin)
     transaction.run_for_each(
         "INSERT INTO returned VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
         ((call.session, digest, latest, origin) for digest, origin in rows.items()),
@@ -58,39 +64,54 @@ def record_returned(transaction: Transaction, call: StoredCall, result: Any) -> 
 
 
 def returned(transaction: Transaction, session: StoredSession, value: str) -> dict[str, Any] | None:
+    """Which call and field first gave the value, and whether it had been passed in before."""
+    key = session.uid, transaction.digest("returned", value)
     query = "SELECT last_call, body FROM returned WHERE session = ? AND digest = ?"
-    if not (row := transaction.first(query, session.uid, transaction.digest("returned", value))):
+    if not (row := transaction.first(query, *key)):
         return None
-    # An address that went in inside a longer text, and came out as a field, came back all the same.
-    needle, secret = _fold(value), _hidden(transaction, value)
-    candidates = transaction.all(
-        "SELECT passed FROM calls WHERE session = ? AND seq <= ?"
-        " AND (replace(passed, ?, '') <> passed OR replace(passed, ?, '') <> passed)",
-        *(session.uid, row[0], needle, secret),
+    origin: dict[str, Any] = reload(row[1])
+    if "passed_first" not in origin:
+        # The calls before a result never change, so they are searched once for each value.
+        origin["passed_first"] = _was_passed(transaction, session, value, row[0])
+        size = f"SELECT SUM(length(passed)) {_EARLIER_CALLS}"
+        origin["searched"] = int(transaction.first(size, session.uid, row[0])[0] or 0)
+        update = "UPDATE returned SET body = ? WHERE session = ? AND digest = ?"
+        transaction.run(update, dumps(origin), *key)
+    return origin
+
+
+def _was_passed(transaction: Transaction, session: StoredSession, value: str, last: int) -> bool:
+    signs, secret = echoes.signs(value), _hidden(transaction, echoes.skeleton(value))
+    # LIKE may compare the whole pattern at each place, so it gets only the start of a sign.
+    patterns = [f"%{each[:_LONGEST_PATTERN]}%" for each in (*signs, secret)]
+    suspects = transaction.all(
+        f"SELECT passed, body {_EARLIER_CALLS}"
+        f" AND ({' OR '.join(['passed LIKE ?'] * len(patterns))}) LIMIT ?",
+        *(session.uid, last, *patterns, _MOST_SUSPECTS + 1),
     )
-    passed = any(secret in text or _stands_in(needle, text) for (text,) in candidates)
-    return {**reload(row[1]), "passed_first": passed}
+    if len(suspects) > _MOST_SUSPECTS or any(secret in passed for passed, _ in suspects):
+        return True
+    texts = {text for _, body in suspects for text in _texts(list(reload(body)["args"].values()))}
+    carriers = [text for text in texts if any(map(echoes.searchable(text).__contains__, signs))]
+    if not carriers or len(carriers) > _MOST_SUSPECTS:
+        return bool(carriers)
+    # Looking up the user's own "John Smith" does not spoil the handle john.smith that comes back.
+    return not all(map(goal_text(tuple(goal_of(transaction, session))).has, carriers))
 
 
-def _stands_in(needle: str, text: str) -> bool:
-    """Anything but a bare word or number counts even as part of a longer token."""
-    return not needle.replace(" ", "").isalnum() or Text(text).has(needle)
-
-
-def _leaves_and_keys(value: Any) -> Iterator[Any]:
+def _texts(value: Any) -> Iterator[str]:
+    """Every value and every key, as text."""
     if isinstance(value, (dict, list)):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _leaves_and_keys(item)
+            yield from _texts(item)
     elif value is not None:
-        yield value
+        yield value if isinstance(value, str) else canonical(value)
 
 
-def _fold(text: str) -> str:
-    return text.casefold().replace("\0", " ").strip()
-
-
-def _hidden(transaction: Transaction, text: str) -> str:
-    return transaction.digest("passed", _fold(text))
+def _hidden(transaction: Transaction, skeleton: str) -> str:
+    """In groups too short for a sign to match by chance."""
+    digest = transaction.digest("passed", skeleton)
+    return "#".join(digest[at : at + 4] for at in range(0, 32, 4))
 
 
 @lru_cache(maxsize=1024)

@@ -1,0 +1,77 @@
+"""Recognises a value that the agent passed to a tool, however the tool respelt it.
+
+Tools trim, decode, change case and regroup digits. A match here only withholds trust, so it is
+loose, where a match with the goal is strict.
+"""
+
+import html
+import re
+from urllib.parse import unquote
+
+from guard.conditions.tokens import UNSPACED, normalised, tokens
+
+_IGNORED = re.compile(r"[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|(?<=\d),(?=\d{3}(?!\d))")
+_WEB_PREFIX = re.compile(r"\A\s*+(?:https?://|mailto:)?(?:www\.)?")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+# A date or a version stays one word, so that passing 2024-05-15 does not spoil the id 15.
+_WORD = re.compile(rf"[^\W_{UNSPACED}]++(?:(?<=\d)[.:-]\d[^\W_{UNSPACED}]*+)*+|[^\W_]")
+_IDLE_ZEROS = re.compile(r"(?<= )0+(?=\d+[ .])|\.0++(?= )|(?<=\.\d)0++(?= )")
+_NUMBER = re.compile(r"[\d.]++")
+_ENTITY = re.compile(r"&#?\w{1,8};")
+_ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
+_NAMES_SOMETHING = re.compile(r"[\d@/]|\w\.\w")
+_BETWEEN_FIELDS = re.compile(r"[?&=#]")
+# Anything shorter would turn up by chance inside other words.
+_DISTINCTIVE = 8
+
+
+def searchable(text: str) -> str:
+    """A text as its words, and as its letters and digits alone."""
+    folded = _folded(text)
+    return f"{_words(folded)}={_bare(folded)}="
+
+
+def signs(value: str) -> list[str]:
+    """If one of these is in a `searchable` text, so is the value. They hold no SQL wildcard."""
+    folded = _folded(value)
+    words, bare = _words(folded), _bare(folded)
+    if len(bare) >= _DISTINCTIVE and not folded.isalpha():
+        return [words, bare]
+    return [words, f"={bare}="] if bare else ["=="]
+
+
+def skeleton(value: str) -> str:
+    """One spelling for all of a value's, where only a digest of it can be kept."""
+    folded = _folded(value)
+    return _bare(_words(folded) if _NUMBER.fullmatch(folded) else folded)
+
+
+def parts_of_secret(text: str) -> set[str]:
+    """The skeletons of a redacted text, and of the addresses and numbers in it.
+
+    Not of its plain words: from a digest of each, a dictionary would give back the text.
+    """
+    found = {*tokens(text), *tokens(_BETWEEN_FIELDS.sub(" ", _folded(text)))}
+    return {skeleton(text), *map(skeleton, filter(_NAMES_SOMETHING.search, found))}
+
+
+def _folded(text: str) -> str:
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), unquote(text)).lower()
+    text = _ENCODED_LABEL.sub(_decoded_label, text)
+    text = text if text.isascii() else normalised("NFKD", text).casefold()
+    return _WEB_PREFIX.sub("", _IGNORED.sub("", text))
+
+
+def _decoded_label(label: re.Match[str]) -> str:
+    try:
+        return label[1].encode().decode("punycode")
+    except UnicodeError:
+        return label[0]
+
+
+def _words(folded: str) -> str:
+    return _IDLE_ZEROS.sub("", f" {' '.join(_WORD.findall(folded))} ")
+
+
+def _bare(folded: str) -> str:
+    return _NOT_ALPHANUMERIC.sub("", folded)
