@@ -154,6 +154,8 @@ def with_rules(policy: Policy, rules: tuple[Rule, ...]) -> RuleSet:
 
     try:
         joined = RuleSet([*policy.rules.rules, *map(read, rules)])
+        for rule in joined.rules if vocabulary.case_sensitive else ():
+            joined.check_spellings(rule, vocabulary)
     except TextError as error:
         raise InvalidInputError(f"world_state.rules: {_with_hint(error)}") from None
     if joined.exact_places(vocabulary) != vocabulary.exact_places:

@@ -172,3 +172,19 @@ class RuleSet:
                 if fresh := {at for at, variable in head.variables() if variable in exact} - known:
                     places[head.predicate], changed = known | fresh, True
         return places
+
+    def check_spellings(self, rule: Inference, vocabulary: Vocabulary) -> None:
+        """A case-sensitive premise needs one spelling to check, whichever premise is matched first."""
+        uses = [
+            (variable, vocabulary.is_exact(premise.predicate, at))
+            for premise in rule.premises
+            for at, variable in premise.variables()
+        ]
+        for variable in sorted({variable for variable, is_exact in uses if is_exact}):
+            # A condition gives the spelling, unless another rule can ask with the place left open.
+            is_given = variable in rule.conclusion.terms and not any(
+                rule.conclusion.predicate in premises for premises in self._premises.values()
+            )
+            if uses.count((variable, False)) > 1 and not is_given:
+                message = f"the case of {variable.name} matters, but two premises may differ in it"
+                raise TextError(message, "declare their predicates `case_sensitive` too")

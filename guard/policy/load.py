@@ -62,8 +62,12 @@ def load_policy(
         with source.reading(("world_state", "claims", at, "predicate")):
             names.know(claim.predicate)
             names.predicate(claim.predicate, len(claim.arguments))
-    rules = RuleSet(_read_rules(source, spec, inline, names))
+    placed = dict(_read_rules(source, spec, inline, names))
+    rules = RuleSet(placed.values())
     names.vocabulary.exact_places = rules.exact_places(names.vocabulary)
+    for path, rule in placed.items():
+        with source.reading(path):
+            rules.check_spellings(rule, names.vocabulary)
 
     targets = spec.tool_aliases.values()
     aliases = {alias: tool for alias, tool in scope.tool_aliases.items() if alias not in targets}
@@ -129,7 +133,7 @@ def _read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) 
 
 def _read_rules(
     source: Source, spec: PolicySpec, inline: WorldState, names: Namespace
-) -> Iterator[Inference]:
+) -> Iterator[tuple[Path, Inference]]:
     def pattern(
         literal: str | Literal, path: Path, predicate: Callable[[str, int], str]
     ) -> Pattern | None:
@@ -152,4 +156,4 @@ def _read_rules(
         ]
         if head and all(premises):
             with source.reading(path):
-                yield make_rule(rule.rule_id, filter(None, premises), head, source.at(path))
+                yield path, make_rule(rule.rule_id, filter(None, premises), head, source.at(path))

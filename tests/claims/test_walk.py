@@ -5,7 +5,7 @@ from itertools import pairwise, permutations
 
 import pytest
 
-from guard import Claim, Guard, Limits
+from guard import Claim, Guard, Limits, PolicyError
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet, make_rule, read_pattern
 from guard.claims.vocabulary import Ground, Vocabulary
@@ -164,13 +164,7 @@ def test_a_join_checks_the_spelling_that_the_other_premise_gives(premises, held,
     assert gate.decide("act", user="ANN").execution_allowed == is_allowed
 
 
-@pytest.mark.xfail(
-    strict=True, reason="of two premises that ignore case, the one matched first gives the spelling"
-)
-def test_the_order_of_a_join_does_not_pick_the_spelling():
-    standing = [claim("wallet", "0xAB"), claim("holds", "ann", "0xAB"), claim("listed", "0xab")]
-    reasons = {
-        gate_for([(premises, "funded")], "funded", standing, WALLETS).decide("act").reason
-        for premises in permutations(["holds(_, W)", "listed(W)", "wallet(W)"])
-    }
-    assert len(reasons) == 1
+@pytest.mark.parametrize("premises", list(permutations(["holds(_, W)", "listed(W)", "wallet(W)"])))
+def test_a_rule_whose_order_would_pick_the_spelling_is_refused(premises):
+    with pytest.raises(PolicyError, match="the case of W matters"):
+        gate_for([(premises, "funded")], "funded", [], WALLETS)
