@@ -1,6 +1,7 @@
 """Sessions in the store, and the seals that they run under."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -76,7 +77,7 @@ class Sessions:
                 "id": seal.id,
                 "tools": seal.tools,
                 "budgets": seal.budgets,
-                "flaw": flaw_of(seal, keys, latest, revoked=self._is_revoked(seal)),
+                "flaw": flaw_of(seal, keys, latest, revoked=is_revoked(self._transaction, seal)),
             }
             for seal in session.seals()
         ]
@@ -100,16 +101,8 @@ class Sessions:
         )
 
     def _check(self, seal: Any) -> None:
-        if seal["flaw"]:
-            raise SealError(f"the seal {seal['id']} {seal['flaw']}")
-        try:
-            self._policy.seal_scope(seal)
-        except PolicyError as error:
-            problems = "; ".join(f"{each.message} {each.hint}".strip() for each in error.problems)
-            raise SealError(f"the seal {seal['id']} does not fit the policy: {problems}") from None
-
-    def _is_revoked(self, seal: Seal) -> bool:
-        return bool(self._transaction.first("SELECT 1 FROM revoked_seals WHERE id = ?", seal.id))
+        if flaw := seal["flaw"] or misfit_of(seal, self._policy):
+            raise SealError(f"the seal {seal['id']} {flaw}")
 
     def _find(self, id: str) -> StoredSession | None:
         query = "SELECT uid, expires, body FROM sessions WHERE digest = ?"
@@ -149,6 +142,20 @@ def goal_of(transaction: Transaction, session: StoredSession) -> list[str]:
     """The user's messages. Under seals there is one: the root's goal."""
     row = transaction.first("SELECT goal FROM sessions WHERE uid = ?", session.uid)
     return list(reload(row[0]))
+
+
+def is_revoked(transaction: Transaction, seal: Seal) -> bool:
+    return bool(transaction.first("SELECT 1 FROM revoked_seals WHERE id = ?", seal.id))
+
+
+def misfit_of(scope: Mapping[str, Any], policy: Policy) -> str | None:
+    """Why a seal's `tools` and `budgets` can't be read in the policy's words, if they can't."""
+    try:
+        policy.seal_scope(scope)
+    except PolicyError as error:
+        problems = (each.message + f" ({each.hint})" * bool(each.hint) for each in error.problems)
+        return f"does not fit the policy: {'; '.join(problems)}"
+    return None
 
 
 def _bound(what: str, asked: str | None, sealed: list[str]) -> str | None:

@@ -1,0 +1,145 @@
+"""`guard approvals`: see the calls that wait for a person, and answer them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from guard import Guard, RefusedError
+from guard._spelling import brief, spell
+from guard.cli._common import open_gate
+from guard.session.approvals import Approval
+from guard.store import Store
+from worldstate_providers.exact import dumps
+
+_STATUSES = ("pending", "granted", "rejected", "expired", "used", "standing", "all")
+# Letters and marks that count as printable, and yet show nothing.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    r"\U000e0100-\U000e01ef]"
+)
+
+_store = click.option("--store", required=True, metavar="URL", help="The store the gates use.")
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+_approver = click.option("--approver", required=True, metavar="NAME", help="Who is answering.")
+_roles = click.option(
+    "--role", "roles", multiple=True, metavar="ROLE", help="A role they hold. May be repeated."
+)
+
+
+@click.group("approvals")
+def command() -> None:
+    """See the calls that wait for a person, and answer them.
+
+    Names and roles are taken at their word: whoever can write to the store can approve.
+    """
+
+
+@command.command("list")
+@_store
+@click.option(
+    "--status",
+    type=click.Choice(_STATUSES, case_sensitive=False),
+    default="pending",
+    show_default=True,
+)
+@_as_json
+def list_(store: str, status: str, as_json: bool) -> None:
+    """List approvals, oldest first. Long arguments are cut short: `show` has them whole."""
+    found = _gate(store).approvals(None if status == "all" else status)
+    for each in found:
+        who = spell(each["agent_id"]) + (f" for {spell(each['user'])}" if each["user"] else "")
+        call = f"{spell(each['tool'])} {brief(each['arguments'])}"
+        _echo(dumps(each) if as_json else f"{each['id']}  {each['status']}  {who}: {call}")
+    if not found:
+        click.echo("no approvals" if status == "all" else f"no {status} approvals", err=True)
+
+
+@command.command()
+@click.argument("approval_id", metavar="ID")
+@_store
+@_as_json
+def show(approval_id: str, store: str, as_json: bool) -> None:
+    """Show exactly what would run, and why it needs approval."""
+    answer = _gate(store).handle({"op": "list_approvals", "approval_id": approval_id})
+    if "error" in answer:
+        raise RefusedError(**answer["error"])
+    [approval] = answer["approvals"]
+    for line in [dumps(approval)] if as_json else _lines(approval):
+        _echo(line)
+
+
+@command.command()
+@click.argument("approval_id", metavar="ID")
+@_store
+@_approver
+@_roles
+@click.option(
+    "--scope",
+    type=click.Choice(["once", "session"], case_sensitive=False),
+    default="once",
+    show_default=True,
+    help="With `session`, the same call may run again until its session ends.",
+)
+def approve(
+    approval_id: str, store: str, approver: str, roles: tuple[str, ...], scope: Any
+) -> None:
+    """Approve a call. It is allowed when the host asks again."""
+    _report(_gate(store).approve(approval_id, approver, roles, scope=scope))
+
+
+@command.command()
+@click.argument("approval_id", metavar="ID")
+@_store
+@_approver
+@_roles
+def reject(approval_id: str, store: str, approver: str, roles: tuple[str, ...]) -> None:
+    """Reject a call."""
+    _report(_gate(store).approve(approval_id, approver, roles, granted=False))
+
+
+def _gate(store: str) -> Guard:
+    """An approval holds all that answering it needs, so the gate's policy doesn't matter."""
+    Store(store, create=False).close()
+    return open_gate(None, store)
+
+
+def _report(approval: Approval) -> None:
+    held = {role for each in approval["approvers"] for role in each["roles"]}
+    lacking = [each for each in approval["roles"] if held.isdisjoint(each)]
+    waits = f"; it still needs {_needed(lacking)}" if approval["status"] == "pending" else ""
+    _echo(f"{approval['id']} is {approval['status']}{waits}")
+
+
+def _lines(approval: Approval) -> Iterator[str]:
+    scope = f" ({approval['scope']})" if approval["status"] == "granted" else ""
+    yield f"approval {approval['id']}: {approval['status']}{scope}"
+    for name in ("agent_id", "user", "session", "tool"):
+        yield f"  {name.removesuffix('_id'):<9} {spell(approval[name])}"
+    for name, value in approval["arguments"].items():
+        yield f"  argument  {spell(name)}: {spell(value)}"
+    for name in approval["redacted"]:
+        yield f"  argument  {spell(name)} is redacted"
+    for finding in approval["findings"]:
+        place = f" ({finding['at']})" if finding.get("at") else ""
+        yield f"  because   {finding['message']}{place}"
+    yield f"  needs     {_needed(approval['roles']) or 'no role'}"
+    for each in approval["approvers"]:
+        yield f"  answered  {spell(each['name'])} as {spell(each['roles'])}"
+    yield f"  asked     {approval['created_at']}"
+    yield f"  expires   {approval['expires_at']}"
+
+
+def _needed(roles: list[list[str]]) -> str:
+    return ", and ".join(" or ".join(each) for each in roles)
+
+
+def _echo(line: str) -> None:
+    """An approver must see every character, so all that show nothing become JSON's escapes."""
+    shown = (
+        each if each.isprintable() and not _BLANK.match(each) else json.dumps(each)[1:-1]
+        for each in line
+    )
+    click.echo("".join(shown))
