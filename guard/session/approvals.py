@@ -77,7 +77,8 @@ class Approvals:
             raise RefusedError("approver_refused", f"the approval needs the role {needed}")
         if scope == "session" and approval["session"] is None:
             raise RefusedError("invalid_input", "the call has no session for the approval to cover")
-        approval["approvers"].append({"name": approver, "roles": held})
+        # The user's own roles never count, in case a later policy asks for one of them.
+        approval["approvers"].append({"name": approver, "roles": [] if is_user else held})
         # Of several approvers, the most cautious sets the scope.
         approval["scope"] = "once" if "once" in (scope, approval["scope"]) else scope
         covered = {role for each in approval["approvers"] for role in each["roles"]}
@@ -111,7 +112,9 @@ class Approvals:
         fixed = _without(call["digests"], may_vary)
         for each in self._where("queue = ? AND status IN ('granted', 'standing')", queue):
             is_same_call = all(each[name] == call[name] for name in ("agent_id", "user", "tool"))
-            is_fresh = each["status"] == "granted" and _in_time(each, at)
+            # One for the whole session outlives `expires_at`, but only as a repeat.
+            is_due = self._now < datetime.fromisoformat(each["expires_at"]) and _in_time(each, at)
+            is_fresh = each["status"] == "granted" and is_due
             if is_fresh and each["binding"] == binding:
                 yield each, False
             elif (

@@ -56,6 +56,10 @@ class History:
         self._transaction.run_for_each("INSERT INTO history VALUES (?, ?)", self._rows(call))
         return call
 
+    def set_approval(self, call: StoredCall, approval: Mapping[str, Any] | None) -> None:
+        body = dumps({**call.body, "approval": approval})
+        self._transaction.run("UPDATE calls SET body = ? WHERE seq = ?", body, call.seq)
+
     def set_status(self, call: StoredCall, status: str) -> None:
         self._transaction.run("UPDATE calls SET status = ? WHERE seq = ?", status, call.seq)
         if status in ("failed", "released"):

@@ -105,6 +105,8 @@ class Ledger:
         if call := self.earlier:
             # Today's evidence may give another amount.
             self._pots.release(call.seq)
+            if self._approval:
+                self._history.set_approval(call, full.case.approval)
         else:
             call = self._add_call(full, shown, decision_id)
         for pot, amount, _ in full.sheet.spending.values():

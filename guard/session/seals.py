@@ -94,7 +94,8 @@ def issue_seal(
 
     if isinstance(expires_in, timedelta):
         expires_in = math.ceil(expires_in.total_seconds())
-    listed = tools if tools is None or isinstance(tools, str) else list(tools)
+    # Listing a mapping would keep its keys and drop its conditions, so it is left to be refused.
+    listed = tools if tools is None or isinstance(tools, (str, Mapping)) else list(tools)
     given = {"goal": goal, "agent_id": agent_id, "user": user, "expires_in": expires_in}
     try:
         scope = Copier().copy({"tools": listed, "budgets": budgets or {}})
@@ -121,7 +122,7 @@ def issue_seal(
         "user": spec.user or (above and above.user),
         "tools": scope["tools"],
         "budgets": spec.budgets,
-        "parent": parent and parent.strip(),
+        "parent": parent and _bare(parent),
     }
     header = {"alg": "EdDSA", "typ": _TYPE, "kid": key.public_key}
     content = dumps({name: value for name, value in payload.items() if value is not None})
@@ -136,7 +137,11 @@ def read_seal(token: str) -> Seal:
     """Raises `SealError` if it isn't a seal at all."""
     if len(token) > MAX_SEAL_BYTES:
         raise SealError(f"a seal is at most {MAX_SEAL_BYTES} bytes, with its ancestors")
-    return _read(token.strip().removeprefix("\ufeff"), MAX_CHAIN)
+    return _read(_bare(token), MAX_CHAIN)
+
+
+def _bare(token: str) -> str:
+    return token.removeprefix("\ufeff").strip()
 
 
 @lru_cache(maxsize=256)
