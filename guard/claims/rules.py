@@ -174,7 +174,7 @@ class RuleSet:
         return places
 
     def check_spellings(self, rule: Inference, vocabulary: Vocabulary) -> None:
-        """A case-sensitive premise needs one spelling to check, whichever premise is matched first."""
+        """A case-sensitive premise needs one spelling to check, whichever premise comes first."""
         uses = [
             (variable, vocabulary.is_exact(premise.predicate, at))
             for premise in rule.premises

@@ -233,12 +233,11 @@ class Evaluator(ABC):
         return truth if type(truth) is Unknown else not truth
 
     def _junction(self, node: nodes.Junction, variables: Variables) -> Any:
-        *first, last = node.operands
-        if node.needs_all or type(last) is not nodes.Display or len(first) > 1:
-            return _join(node.needs_all, (self.truth(each, variables) for each in node.operands))
-        # `args.get("cc") or []` gives a list, as it does in Python.
-        value = self.value(first[0], variables)
-        return self.value(last, variables) if value is None or value == [] else value
+        if node.has_fallback:
+            return self.value(node.operands[0], variables) or self.value(
+                node.operands[1], variables
+            )
+        return _join(node.needs_all, (self.truth(each, variables) for each in node.operands))
 
     def _quantifier(self, node: nodes.Quantifier, variables: Variables) -> Any:
         rows = self.rows(node.loops, variables)

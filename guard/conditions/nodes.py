@@ -162,6 +162,15 @@ class Junction(Node):
     operands: tuple[Node, ...]
 
     @property
+    def has_fallback(self) -> bool:
+        """Whether it is like `args.get("cc") or []`, which gives a value, as it does in Python."""
+        first, *_, last = self.operands
+        is_value = isinstance(last, Constant) and type(last.value) not in (bool, type(None))
+        is_lookup = isinstance(first, (Access, Method, Variable, Defined))
+        is_pair = len(self.operands) == 2 and not self.needs_all
+        return is_pair and is_lookup and (is_value or isinstance(last, Display))
+
+    @property
     def binding(self) -> int:
         return _AND if self.needs_all else _OR
 

@@ -230,14 +230,21 @@ def _fixed_truth(policy: Policy, condition: Condition) -> Iterator[Problem]:
         yield policy.source.problem(path, message, "an argument is written `args.NAME`, unquoted")
         return
     for node in nodes.descendants(condition.node):
-        if isinstance(node, nodes.Junction):
-            for fixed in filter(_is_fixed, node.operands):
+        if isinstance(node, nodes.Junction) and not node.has_fallback:
+            for fixed in filter(_is_fixed_in_loops, node.operands):
                 word = "and" if node.needs_all else "or"
                 message = f"`{fixed}` is constant, and stands alone beside `{word}`"
                 hint = 'to test for one of several values, write `x in ["a", "b"]`'
                 yield policy.source.problem(path, message, hint)
         elif _compares_with_itself(node):
             yield policy.source.problem(path, f"`{node}` compares a value with itself")
+
+
+def _is_fixed_in_loops(node: nodes.Node) -> bool:
+    """An operand may read the variable of a loop that stands outside it."""
+    return _is_fixed(node) and not any(
+        isinstance(each, nodes.Variable) for each in nodes.descendants(node)
+    )
 
 
 def _compares_with_itself(node: nodes.Node) -> bool:

@@ -76,3 +76,12 @@ def test_absence(kind, fires, condition, claims, expected):
 
 def test_a_claim_whose_value_is_false_does_not_say_yes():
     assert truth("p", claims=[verified("p", value=False)]) is not True
+
+
+@pytest.mark.parametrize(
+    ("note", "reason"), [(None, "allowed"), ("", "allowed"), ("x", "forbidden")]
+)
+def test_or_falls_back_to_a_constant(note, reason):
+    entry = {"name": "t", "action": "allow", "forbid_if": ['(args.get("note") or "-") != "-"']}
+    gate = Guard({"agents": [{"id": "*", "tools": [entry]}]})
+    assert gate.decide("t", {"note": note}).reason == reason
