@@ -150,7 +150,8 @@ class _Reader:
             if key in _EXPECTATIONS and value not in (None, {})
         }
         # A mistyped request steps up, and would pass a case that expects only that.
-        if "invalid_input" not in (expected.get("reason"), expected.get("error")):
+        is_meant = "invalid_input" in (expected.get("reason"), expected.get("error"))
+        if not is_meant or name == "issue_seal":
             self._check_request(operation.request, request, path)
         if name == "revalidate" and not expected.keys() & {"expect", "error"}:
             self._source.report(path, "the key 'expect' is missing", "write valid or invalid")

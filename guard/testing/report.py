@@ -21,10 +21,12 @@ def _lines(suite: Suite, result: Result) -> Iterator[str]:
         if step.path != case.path:
             doing = step.name or step.request.get("tool") or step.operation or "the clock"
             title += f", step {case.steps.index(step) + 1} ({doing})"
-        yield f"{suite.file}:{suite.line((*step.path, mismatch.differences[0].key))}: {title}"
+        # An expectation that was merged in stands above the step, at its anchor.
+        line = max(suite.line(step.path), suite.line((*step.path, mismatch.differences[0].key)))
+        yield f"{suite.file}:{line}: {title}"
         for key, summary, details in mismatch.differences:
             yield f"  {'decision' if key == 'expect' and decision is not None else key}: {summary}"
-            yield from (f"    {line}" for line in details)
+            yield from (f"    {detail}" for detail in details)
         findings = [] if decision is None else decision.findings
         for finding in findings[:_MOST_FINDINGS]:
             at = f" at {finding.at}" if finding.at else ""

@@ -26,6 +26,7 @@ CALL = "tool: ping, expect: allow"
         ("{approve: a, approver: m}", 13, "no earlier call", "give the call a `name`"),
         ("{open_session: s, seal: x}", 27, "no earlier seal", "issue_seal"),
         ("{steps: [{open_session: s}]}", 3, "the case expects nothing", ""),
+        ("{issue_seal: s, tools: 0, error: invalid_input}", 26, "expected a list", ""),
         ("{steps: []}", 3, "the case expects nothing", ""),
         (f"{{step: [{{{CALL}}}]}}", 4, "unknown key 'step'", "did you mean 'steps'?"),
         ("ping", 3, "expected a mapping", ""),

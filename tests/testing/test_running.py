@@ -53,6 +53,11 @@ def test_each_expectation_can_fail(run, cases, said):
     assert said in result.output
 
 
+def test_a_merged_expectation_fails_at_the_step_and_not_at_its_anchor(run):
+    result = run("- &ping {tool: ping, expect: allow}\n- {<<: *ping, tool: other}")
+    assert "FAIL cases.yaml:7: case 2" in result.output
+
+
 def test_a_case_ends_at_its_first_wrong_step(run):
     result = run(steps(PING[2:], *["{tool: ping, expect: deny}"] * 2))
     assert result.output.count("FAIL") == 1
