@@ -13,6 +13,7 @@ from guard.policy.model import Agent, BoundConstraint, Condition, ConditionKind,
 from guard.policy.names import Namespace
 from guard.policy.source import Source
 from guard.policy.spec import ConditionSpec, DefaultSpec, PolicySpec, ScopeSpec
+from guard.policy.spiffe_ids import check_bindings
 from worldstate_providers.documents import Path
 
 _CONDITION_KEYS: dict[str, ConditionKind] = {
@@ -35,6 +36,7 @@ class EntryReader:
         self._checked: set[nodes.Node] = set()
 
     def agents(self, spec: PolicySpec, tool_aliases: dict[str, str]) -> Iterator[Agent]:
+        check_bindings(spec.agents, self._source)
         for at, agent in enumerate(spec.agents):
             entries = []
             for index, tool in enumerate(agent.tools):

@@ -219,6 +219,8 @@ class ToolSpec(DefaultSpec):
 class AgentSpec(Strict):
     id: Label
     """A glob for the agent's id."""
+    spiffe_id: Annotated[str, Field(strict=True)] | None = None
+    """The only SPIFFE ID whose SVID is accepted for this agent."""
     require_seal: StrictBool = False
     """Whether the agent may act only in a session that was opened with a seal."""
     tools: tuple[ToolSpec, ...] = ()

@@ -1,0 +1,1 @@
+"""Thin translations from other programs and protocols onto the one gate."""
