@@ -221,21 +221,20 @@ class Decider:
         request, call, now, session = asking.request, case.call, self.clock(), None
         assert call is not None
         case = replace(case)
+        earlier = allowed_call(transaction, asking.revalidates) if asking.revalidates else None
+        if earlier and earlier.status != "started":
+            raise RefusedError("already_settled", f"the call is already {earlier.status}")
         if request.session:
             sessions = Sessions(transaction, self.policy, now)
             session = sessions.use(request.session)
+            if earlier and earlier.session != session.uid:
+                raise RefusedError("unknown_session", "the call's session has ended")
             agent_id, user = session.caller(request.agent_id, request.user)
             case.call = call._replace(agent_id=agent_id or DEFAULT_AGENT, user=user)
             case.session = sessions.view(session, request.now or now)
         ledger = Ledger(transaction, case, session, now)
-        if asking.revalidates:
-            ledger.earlier = allowed_call(transaction, asking.revalidates)
-            if ledger.earlier.status != "started":
-                raise RefusedError(
-                    "already_settled", f"the call is already {ledger.earlier.status}"
-                )
-            if ledger.earlier.session != (session and session.uid):
-                raise RefusedError("unknown_session", "the call's session has ended")
+        if earlier:
+            ledger.earlier = earlier
         elif request.call_id:
             ledger.claim_call_id(request.call_id, keep=not request.dry_run)
         case.recall = ledger.recall()

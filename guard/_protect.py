@@ -25,6 +25,9 @@ _ClaimList: TypeAlias = Iterable[Claim | Mapping[str, Any]]
 Claims: TypeAlias = _ClaimList | Callable[[dict[str, Any]], _ClaimList]
 ApprovalCallback: TypeAlias = Callable[[Decision], Any]
 
+# No method's object is one of these: `book(cls="first")` has an argument, and the policy sees it.
+_PLAIN_DATA = (str, bytes, int, float, bool, Decimal, list, tuple, set, dict, type(None))
+
 
 class CallStoppedError(GuardError):
     """A protected function was not run. The message is the guidance, which a model may be shown."""
@@ -70,8 +73,9 @@ class Protection:
         def protected(*args: Any, **kwargs: Any) -> Any:
             decision = self.gate.decide(**request(args, kwargs))
             if decision.approval_id and self.on_approval:
-                self._approve(decision.approval_id, self.on_approval(decision))
-                decision = self.gate.decide(**request(args, kwargs))
+                answer = self.on_approval(decision)
+                if self._survives(decision.approval_id, answer):
+                    decision = self.gate.decide(**request(args, kwargs))
             _require_valid(self.gate.revalidate(_require_allow(decision)), decision)
             try:
                 result = function(*args, **kwargs)
@@ -90,8 +94,8 @@ class Protection:
             if decision.approval_id and self.on_approval:
                 answer = self.on_approval(decision)
                 answer = await answer if inspect.isawaitable(answer) else answer
-                await asyncio.to_thread(self._approve, decision.approval_id, answer)
-                decision = await self.gate.adecide(**request(args, kwargs))
+                if await asyncio.to_thread(self._survives, decision.approval_id, answer):
+                    decision = await self.gate.adecide(**request(args, kwargs))
             _require_valid(await self.gate.arevalidate(_require_allow(decision)), decision)
             try:
                 result = await function(*args, **kwargs)
@@ -103,7 +107,8 @@ class Protection:
 
         return protected_async if is_async else protected
 
-    def _approve(self, approval_id: str, answer: object) -> None:
+    def _survives(self, approval_id: str, answer: object) -> bool:
+        """Give the answer. After a rejection, asking again would only queue the call anew."""
         if isinstance(answer, Mapping):
             self.gate.approve(approval_id, **answer)
         elif answer is True:
@@ -111,6 +116,8 @@ class Protection:
             self.gate.handle(
                 {"op": "approve", "approval_id": approval_id, "approver": "on_approval"}
             )
+        found = self.gate.handle({"op": "list_approvals", "approval_id": approval_id})
+        return all(each["status"] != "rejected" for each in found.get("approvals", ()))
 
     def _status(self, error: BaseException) -> Literal["failed", "unknown"]:
         return "failed" if isinstance(error, self.no_effect) else "unknown"
@@ -157,7 +164,7 @@ def _arguments(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str
             if repeated := arguments.keys() & value.keys():
                 raise TypeError(f"the argument {min(repeated)!r} is given twice")
             arguments |= value
-        elif at or name not in ("self", "cls"):
+        elif at or name not in ("self", "cls") or type(value) in _PLAIN_DATA:
             arguments[name] = value
     return {name: _as_data(value) for name, value in arguments.items()}
 

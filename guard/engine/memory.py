@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 from guard._spelling import brief, spell
 from guard.conditions import nodes
 from guard.conditions.tokens import Text, canonical, goal_text, leaves
-from guard.conditions.values import Set, Unusable, calculate, number, text
+from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
 from guard.engine.sheet import Sheet, Spending, Traced
+from worldstate_providers.exact import plain_digits
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
 _SEARCHED_PER_STEP = 1024
+# One amount with a thousand decimals would leave a total to which nothing more could be added.
+_MOST_DECIMALS = 100
 
 
 class Recalled(NamedTuple):
@@ -44,7 +47,7 @@ class Memory:
         self._read(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
         times = [datetime.fromisoformat(each["time"]) for each in calls]
         return [
-            {**each, "time": time, "age": case.world.now - time}
+            {**each, "args": _arguments(each), "time": time, "age": case.world.now - time}
             for each, time in zip(calls, times, strict=True)
         ]
 
@@ -61,6 +64,8 @@ class Memory:
             amount = calculate("+", amount, number(each))
         if type(amount) not in (int, Decimal):
             raise Unusable(f"the amount {brief(amount)} has no decimal form")
+        if type(amount) is Decimal and len(plain_digits(amount).partition(".")[2]) > _MOST_DECIMALS:
+            raise Unusable(f"an amount has at most {_MOST_DECIMALS} decimals")
         group = [_as_data(each) for each in values[len(node.amounts) :]]
         pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
         budget = self._case.policy.budgets[node.budget]
@@ -121,6 +126,14 @@ class Memory:
         if self._case.session is None:
             raise Unusable("the request has no session")
         return self._case.session
+
+
+def _arguments(call: dict[str, Any]) -> Any:
+    """A redacted argument is unknown. Left out, it would pass for one that was never given."""
+    if "redacted" not in call:
+        return call["args"]
+    unknown = Unknown(Gap(Unusable.code, "an earlier call's argument is redacted"))
+    return call["args"] | dict.fromkeys(call["redacted"], unknown)
 
 
 def _as_data(value: Any) -> Any:

@@ -99,6 +99,7 @@ class History:
                 # A call with no user has no such field: it must not pass for "somebody else".
                 fields = ("args", "agent", "session", "time", *(["user"] if body["user"] else []))
                 item = {"id": decision_id, **{name: body[name] for name in fields}}
+                item |= {"redacted": sorted(body["hidden"])} if body["hidden"] else {}
                 found.append({**item, "result": result and reload(result)} if results else item)
         return found
 
