@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, StrictBool
 from guard._decider import Asking, Decider
 from guard._decision import Decision
 from guard._errors import InvalidInputError, RefusedError
-from guard._requests import Request, VerifyRequest
+from guard._requests import DEFAULT_AGENT, Request, VerifyRequest
 from guard.engine.reads import claim_states
 from guard.engine.redaction import Secrets, hidden_arguments
 from guard.evidence.steps import Steps
@@ -21,6 +21,7 @@ from guard.session.history import StoredCall
 from guard.session.results import Receipt, allowed_call, release, settle
 from guard.session.seals import read_seal
 from guard.session.sessions import Sessions
+from guard.store import Transaction
 from worldstate_providers import Claim
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, lower_case
 from worldstate_providers.exact import Copier, reload
@@ -54,7 +55,11 @@ class AddToGoal(CloseSession):
 
 
 class RecordResult(_Body):
-    decision_id: Name
+    decision_id: Name | None = None
+    call_id: Label | None = None
+    """In place of `decision_id`, with the `session` and `agent_id` of its request."""
+    session: Label | None = None
+    agent_id: Label | None = None
     status: Annotated[typing.Literal["succeeded", "failed", "unknown"], BeforeValidator(lower_case)]
     result: Exact = None
     external_execution_id: Label | None = None
@@ -149,15 +154,33 @@ class Operations:
         return {"seal": seal_id, "revoked": True}
 
     def record_result(self, body: RecordResult) -> Receipt:
-        recent = self._decider.recent.get(body.decision_id)
-        secrets = Secrets(list(hidden_arguments(recent).values())) if recent else None
+        if (body.decision_id is None) == (body.call_id is None):
+            raise InvalidInputError("give a decision_id or a call_id, and not both")
         with self._store.transaction() as transaction:
-            call = self._decider.stored_call(transaction, body.decision_id)
+            decision_id = body.decision_id or self._allowed_as(transaction, body)
+            recent = self._decider.recent.get(decision_id)
+            secrets = Secrets(list(hidden_arguments(recent).values())) if recent else None
+            call = self._decider.stored_call(transaction, decision_id)
             reported = body.status, body.result, body.external_execution_id
             receipt, is_new = settle(transaction, call, *reported, self._decider.clock(), secrets)
             if is_new:
                 self._journal.add_event(transaction, "receipt", **receipt.to_dict())
         return receipt
+
+    def _allowed_as(self, transaction: Transaction, body: RecordResult) -> str:
+        """The id of the latest allow under a `call_id`."""
+        agent_id, uid = body.agent_id, None
+        if body.session:
+            sessions = Sessions(transaction, self._decider.policy, self._decider.clock())
+            session = sessions.use(body.session)
+            agent_id, uid = session.caller(agent_id, None)[0], session.uid
+        key = transaction.digest(agent_id or DEFAULT_AGENT, uid, body.call_id)
+        row = transaction.first("SELECT decision_id FROM call_ids WHERE digest = ?", key)
+        if row is None:
+            raise RefusedError("unknown_call", "no call was decided under this call_id")
+        if row[0] is None:
+            raise RefusedError("unknown_decision", "the call under this call_id was not allowed")
+        return str(row[0])
 
     def approve(self, body: Approve) -> dict[str, Any]:
         with self._store.transaction() as transaction:
