@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from guard._errors import InvalidInputError, LimitError, PolicyError, RefusedError, SealError
@@ -15,6 +15,8 @@ from guard.store import Transaction, microseconds
 from worldstate_providers.exact import dumps, reload
 
 _SWEPT_AT_ONCE = 20
+# A gate whose clock is behind still accepts an expired seal, and must still see its labels.
+_CLOCKS_DIFFER_BY = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class Sessions:
         query = "SELECT uid FROM sessions WHERE expires <= ? LIMIT ?"
         for (uid,) in self._transaction.all(query, now, _SWEPT_AT_ONCE):
             self._remove(uid)
-        self._transaction.run("DELETE FROM labels WHERE expires <= ?", now)
+        long_ago = microseconds(self._now - _CLOCKS_DIFFER_BY)
+        self._transaction.run("DELETE FROM labels WHERE expires <= ?", long_ago)
 
     def _remove(self, uid: str) -> None:
         """Its calls and spends stay: ending a session resets no limit."""

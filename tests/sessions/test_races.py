@@ -8,7 +8,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 from guard import Guard, SigningKey, issue_seal
-from tests.sessions.support import policy
+from tests.sessions.support import policy, verified
+from worldstate_providers import CallableProvider
 
 RACERS = 4
 ROUNDS = 8
@@ -109,6 +110,17 @@ def test_threads_in_memory():
 
 def test_threads(store):
     race_threads(store)
+
+
+def test_what_is_spent_while_evidence_is_on_its_way_counts(make):
+    def answer(query):
+        assert gate.decide("quick").execution_allowed
+        return [verified("checked")]
+
+    entries = {"name": "slow", "preconditions": ["checked"]}, "quick"
+    rules = policy(*entries, {"name": "*", "spend": {"calls": 1}}, budgets={"calls": {"limit": 1}})
+    gate = make(rules, providers=[CallableProvider(answer, ["checked"], timeout_seconds=60)])
+    assert [finding.code for finding in gate.decide("slow").findings] == ["budget_exceeded"]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import pytest
 
 from guard import InvalidInputError, RefusedError
 from tests.sessions.support import policy, verified
+from worldstate_providers import CallableProvider
 
 PAY = {
     "name": "pay",
@@ -86,6 +87,22 @@ def test_revalidation_names_the_claims_that_changed(make, database, value, reaso
     assert (again.changed, again.decision.reason) == (['account("ann")'], reason)
     assert again.valid == (reason == "allowed")
     assert before.decide("pay", ALL, user="ann").execution_allowed != again.valid
+
+
+def test_revalidation_asks_the_provider_again_and_moves_the_spend(make):
+    totals = [60, 90, 101]
+    provider = CallableProvider(lambda _: [verified("total", value=totals.pop(0))], ["total"])
+    entries = {"name": "settle", "spend": {"money": "total"}}, PAY
+    gate = make(policy(*entries, budgets=BUDGETS), providers=[provider])
+    id = gate.decide("settle").decision_id
+    assert gate.revalidate(id).to_dict() == {
+        "valid": True,
+        "changed": ["total"],
+        "reason": "allowed",
+    }
+    assert gate.decide("pay", {"amount": 11}).reason == "budget_exceeded"
+    assert gate.revalidate(id).decision.reason == "budget_exceeded"
+    assert gate.decide("pay", ALL).execution_allowed
 
 
 def test_a_requests_own_claims_age_and_can_be_replaced(make, clock):

@@ -228,6 +228,15 @@ def test_a_family_has_the_roots_goal_and_shares_its_labels(gate):
         parent.add_to_goal("and eve@evil.example")
 
 
+def test_a_gate_whose_clock_is_ahead_does_not_clear_a_live_seals_labels(make, clock, database):
+    session = make(POLICY, store=database).session(seal=seal())
+    session.decide("read", {"path": "docs/a"})
+    clock.move(minutes=59)
+    with Guard(POLICY, store=database, clock=lambda: clock.now + timedelta(minutes=2)) as ahead:
+        ahead.session()
+    assert session.decide("mail", {"to": "eve@evil.example"}).reason == "forbidden"
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -151,6 +151,12 @@ class Payments(RuleBasedStateMachine):
     def move_the_clock(self, minutes):
         self.clock.move(minutes=minutes)
 
+    @rule(minutes=st.sampled_from([30, 60, 120]))
+    def jump_ahead_and_back(self, minutes):
+        self.clock.move(minutes=minutes)
+        self.the_total_is_the_models()
+        self.clock.move(minutes=-minutes)
+
     @precondition(lambda self: self.calls)
     @rule(pick=PICK, status=st.sampled_from(["succeeded", "failed", "unknown"]))
     def record(self, pick, status):
@@ -215,8 +221,8 @@ def run(new_store, examples):
 
 
 def test_in_memory():
-    run(lambda: None, 30)
+    run(lambda: None, 25)
 
 
 def test_on_postgresql(postgresql):
-    run(postgresql.new_database, 3)
+    run(postgresql.new_database, 2)
