@@ -5,6 +5,8 @@ import pytest
 
 from guard import Guard
 from tests.audit.logs import CARD, rechain
+from tests.providers.servers import verified
+from worldstate_providers import CallableProvider
 
 OFFLINE = """
 import sys
@@ -162,3 +164,38 @@ def test_it_is_the_recorded_programs_that_run(audit, records, added, said):
     result = audit("replay", "-", input=rechain(records))
     assert result.exit_code == 1
     assert result.stdout.count(said) == 4
+
+
+DERIVED = """
+claims: {flagged: {}, listed: {}, holds: {}}
+world_state: {claims: [STANDING]}
+rules:
+  - {rule_id: one, premises: ["flagged(A)"], conclusion: "risky(A)"}
+  - {rule_id: two, premises: ["holds(A, B)", "listed(B)"], conclusion: "risky(A)"}
+agents:
+  - id: "*"
+    tools: [{name: pay, action: allow, forbid_if: [risky(user)], redact: [card]}]
+"""
+EXPIRED = "{predicate: flagged, arguments: [ann], status: verified, expires_at: 2020-01-01T00:00Z}"
+
+
+@pytest.mark.parametrize(
+    ("standing", "routed", "answer", "sent"),
+    [
+        ("", ["flagged"], [], []),
+        ("", ["flagged"], [verified("flagged", "ann", polarity="-")], []),
+        ("", ["flagged"], [], [verified("flagged", "ann", polarity="-", source=CARD)]),
+        (EXPIRED, [], [], [verified("flagged", "ann", polarity="-")]),
+        ("", ["listed"], [], [verified("holds", "ann", CARD)]),
+    ],
+)
+def test_evidence_that_kept_a_rule_from_firing_is_logged(
+    audit, tmp_path, standing, routed, answer, sent
+):
+    store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
+    providers = [CallableProvider(lambda query: answer, routed)] if routed else []
+    with Guard(DERIVED.replace("STANDING", standing), store=store, providers=providers) as gate:
+        assert gate.decide("pay", {"card": CARD}, user="ann", claims=sent).reason == "allowed"
+    assert "OK: 1 decision reproduced." in audit("replay", "--store", store).stdout
+    assert "OK: 1 proof checked." in audit("verify", "--proofs", "--store", store).stdout
+    assert CARD not in audit("export", "--store", store).stdout
