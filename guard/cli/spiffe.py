@@ -1,0 +1,69 @@
+"""`guard spiffe`: agents' SPIFFE IDs, and SVIDs from a Workload API."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from guard._globs import is_glob
+from guard.cli._common import open_gate, policy_option, safe
+from guard.integrations.spiffe import Issuer
+from guard.integrations.spiffe_workload import WorkloadApi
+
+_socket_option = click.option(
+    "--socket",
+    metavar="unix:///PATH",
+    envvar="SPIFFE_ENDPOINT_SOCKET",
+    show_envvar=True,
+    required=True,
+    help="The Workload API.",
+)
+
+
+@click.group("spiffe")
+def command() -> None:
+    """Show agents' SPIFFE IDs, and fetch SVIDs."""
+
+
+@command.command("ids")
+@policy_option
+@click.option("--trust-domain", metavar="NAME", required=True, help="Such as shop.example.")
+@click.argument("agents", metavar="[AGENT]...", nargs=-1)
+def ids(policy: Path | None, trust_domain: str, agents: tuple[str, ...]) -> None:
+    """Print the ID to register for each AGENT, or for each that the policy names."""
+    gate = open_gate(policy)
+    issuer = Issuer(gate, trust_domain)
+    named = (agent.id for agent in gate._policy.agents if not is_glob(agent.id))
+    if not (wanted := dict.fromkeys(agents or named)):
+        raise click.UsageError("the policy has only globs for agents; name an AGENT")
+    for agent_id in wanted:
+        click.echo(f"{issuer.id_for(agent_id)}  {safe(agent_id)}")
+
+
+@command.command("token")
+@_socket_option
+@click.option("--audience", default="sealguard", show_default=True, help="The server's audience.")
+def token(socket: str, audience: str) -> None:
+    """Print a JWT-SVID for this workload, to send as a bearer token."""
+    click.echo(safe(WorkloadApi(socket).jwt_svid(audience)))
+
+
+@command.command("fetch")
+@_socket_option
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def fetch(socket: str, folder: Path) -> None:
+    """Write this workload's X.509-SVID to FOLDER, as svid.pem, svid.key and bundle.pem."""
+    identity = WorkloadApi(socket).x509_identity()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in (
+        ("svid.key", identity.private_key),
+        ("svid.pem", identity.certificates),
+        ("bundle.pem", identity.bundle),
+    ):
+        # Only its owner can read a temporary file, and no reader sees half of a renamed one.
+        descriptor, written = tempfile.mkstemp(dir=folder)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        Path(written).replace(folder / name)
+    click.echo(identity.spiffe_id)

@@ -1,0 +1,1 @@
+"""The HTTP sidecar. `operations` says who may do what, and `auth` says who is asking."""

@@ -1,0 +1,155 @@
+"""The OpenID AuthZEN Authorization API 1.0, as a translation onto `decide`."""
+
+import asyncio
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from starlette.requests import Request
+
+from guard._errors import InvalidInputError, LimitError, RefusedError
+from guard._requests import read_body
+from guard.server.operations import require
+from guard.server.settings import Principal
+from guard.server.sidecar import Sidecar
+from guard.server.wire import read_object, status_of
+from worldstate_providers.claims import Name
+from worldstate_providers.exact import Copier
+
+EVALUATION = "/access/v1/evaluation"
+EVALUATIONS = "/access/v1/evaluations"
+DISCOVERY = "/.well-known/authzen-configuration"
+MOST_EVALUATIONS = 100
+
+_Object = Annotated[dict[str, Any], Field(strict=True)]
+_STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_permit": True}
+_PARTS = ("subject", "action", "resource", "context")
+_SHOWN = (
+    *("decision", "reason", "decision_id", "decision_hash", "approval_id", "next_actions"),
+    "human_readable_guidance",
+)
+
+
+class Entity(BaseModel):
+    """As everywhere in AuthZEN, unknown keys are ignored."""
+
+    type: Name
+    id: Annotated[str, Field(strict=True)]
+    properties: _Object | None = None
+
+    def as_argument(self) -> dict[str, Any]:
+        return {"type": self.type, "id": self.id, "properties": self.properties or {}}
+
+
+class AccessAction(BaseModel):
+    name: Name
+    properties: _Object | None = None
+
+
+class AccessContext(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    agent: Name | None = None
+    user: Name | None = None
+    session: Name | None = None
+    dry_run: StrictBool = False
+
+
+class AccessRequest(BaseModel):
+    subject: Entity
+    action: AccessAction
+    resource: Entity
+    context: AccessContext | None = None
+
+
+class BatchOptions(BaseModel):
+    evaluations_semantic: Literal["execute_all", "deny_on_first_deny", "permit_on_first_permit"] = (
+        "execute_all"
+    )
+
+
+class BatchRequest(BaseModel):
+    """The top-level parts are defaults, which an evaluation's own replace whole."""
+
+    subject: Entity | None = None
+    action: AccessAction | None = None
+    resource: Entity | None = None
+    context: AccessContext | None = None
+    evaluations: list[_Object] | None = None
+    options: BatchOptions | None = None
+
+
+def decide_body(body: dict[str, Any]) -> dict[str, Any]:
+    """The `decide` request that an AuthZEN evaluation stands for."""
+    asked = read_body(AccessRequest, body, Copier())
+    subject, action, resource = asked.subject, asked.action, asked.resource
+    context = asked.context or AccessContext()
+    if (action.name, resource.type) == ("tools/call", "tool"):
+        tool, arguments = resource.id, resource.properties or {}
+    else:
+        tool = action.name
+        arguments = {
+            "subject": subject.as_argument(),
+            "action": {"name": action.name, "properties": action.properties or {}},
+            "resource": resource.as_argument(),
+            "context": context.model_extra or {},
+        }
+    is_agent = subject.type == "agent"
+    return {
+        "tool": tool,
+        "arguments": arguments,
+        "agent_id": subject.id if is_agent else context.agent,
+        "user": context.user if is_agent else subject.id,
+        "session": context.session,
+        "dry_run": context.dry_run,
+    }
+
+
+class AuthZen:
+    def __init__(self, sidecar: Sidecar) -> None:
+        self._sidecar = sidecar
+
+    async def evaluation(self, request: Request) -> dict[str, Any]:
+        return await self._evaluate(*await self._open(request))
+
+    async def evaluations(self, request: Request) -> dict[str, Any]:
+        """In order, because an allow spends what the next evaluation may need."""
+        principal, body = await self._open(request)
+        batch = await asyncio.to_thread(read_body, BatchRequest, body, Copier())
+        if not batch.evaluations:
+            return await self._evaluate(principal, body)
+        if len(batch.evaluations) > MOST_EVALUATIONS:
+            raise LimitError(f"a batch holds at most {MOST_EVALUATIONS} evaluations")
+        stops_at = _STOPS_AT[(batch.options or BatchOptions()).evaluations_semantic]
+        defaults, answers = {part: body[part] for part in _PARTS if part in body}, []
+        for each in batch.evaluations:
+            try:
+                answers.append(await self._evaluate(principal, {**defaults, **each}))
+            except InvalidInputError as error:
+                problem = {"status": status_of(error.code), "message": str(error)}
+                answers.append({"decision": False, "context": {"error": problem}})
+            if answers[-1]["decision"] is stops_at:
+                break
+        return {"evaluations": answers}
+
+    async def discovery(self, request: Request) -> dict[str, Any]:
+        base = (self._sidecar.settings.public_url or str(request.base_url)).rstrip("/")
+        return {
+            "policy_decision_point": base,
+            "access_evaluation_endpoint": base + EVALUATION,
+            "access_evaluations_endpoint": base + EVALUATIONS,
+        }
+
+    async def _open(self, request: Request) -> tuple[Principal, dict[str, Any]]:
+        principal = await self._sidecar.authenticator.principal(request)
+        # An evaluation names its own subject, which an agent may not do.
+        require(principal, ("host",), "an evaluation")
+        media_type = request.headers.get("content-type", "").partition(";")[0]
+        if media_type.strip().lower() != "application/json":
+            raise RefusedError("unsupported_media_type", "send `Content-Type: application/json`")
+        return principal, await read_object(request, self._sidecar.settings)
+
+    async def _evaluate(self, principal: Principal, body: dict[str, Any]) -> dict[str, Any]:
+        decide = self._sidecar.operations["decide"]
+        answer = await self._sidecar.run(decide, principal, decide_body(body))
+        context = {key: answer[key] for key in _SHOWN if key in answer}
+        return {"decision": answer["execution_allowed"], "context": context}
