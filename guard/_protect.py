@@ -74,17 +74,20 @@ class Protection:
             decision = self.gate.decide(**request(args, kwargs))
             if decision.approval_id and self.on_approval:
                 answer = self.on_approval(decision)
-                if self._survives(decision.approval_id, answer):
+                if survives_answer(self.gate, decision.approval_id, answer):
                     decision = self.gate.decide(**request(args, kwargs))
-            _require_valid(self.gate.revalidate(_require_allow(decision)), decision)
+            require_valid(self.gate.revalidate(require_allow(decision)), decision)
             try:
                 result = function(*args, **kwargs)
             except BaseException as error:
-                self._record(decision, self._status(error))
+                record_outcome(self.gate, decision, self._status(error))
                 raise
             # An awaitable's work is still to come, and the gate won't hear how it ends.
-            self._record(
-                decision, "unknown" if inspect.isawaitable(result) else "succeeded", result
+            record_outcome(
+                self.gate,
+                decision,
+                "unknown" if inspect.isawaitable(result) else "succeeded",
+                result,
             )
             return result
 
@@ -94,61 +97,63 @@ class Protection:
             if decision.approval_id and self.on_approval:
                 answer = self.on_approval(decision)
                 answer = await answer if inspect.isawaitable(answer) else answer
-                if await asyncio.to_thread(self._survives, decision.approval_id, answer):
+                if await asyncio.to_thread(
+                    survives_answer, self.gate, decision.approval_id, answer
+                ):
                     decision = await self.gate.adecide(**request(args, kwargs))
-            _require_valid(await self.gate.arevalidate(_require_allow(decision)), decision)
+            require_valid(await self.gate.arevalidate(require_allow(decision)), decision)
             try:
                 result = await function(*args, **kwargs)
             except BaseException as error:
-                await asyncio.to_thread(self._record, decision, self._status(error))
+                await asyncio.to_thread(record_outcome, self.gate, decision, self._status(error))
                 raise
-            await asyncio.to_thread(self._record, decision, "succeeded", result)
+            await asyncio.to_thread(record_outcome, self.gate, decision, "succeeded", result)
             return result
 
         return protected_async if is_async else protected
 
-    def _survives(self, approval_id: str, answer: object) -> bool:
-        """Give the answer. After a rejection, asking again would only queue the call anew."""
-        if isinstance(answer, Mapping):
-            self.gate.approve(approval_id, **answer)
-        elif answer is True:
-            # The callback may have answered already, or the approval may need a role.
-            self.gate.handle(
-                {"op": "approve", "approval_id": approval_id, "approver": "on_approval"}
-            )
-        found = self.gate.handle({"op": "list_approvals", "approval_id": approval_id})
-        return all(each["status"] != "rejected" for each in found.get("approvals", ()))
-
     def _status(self, error: BaseException) -> Literal["failed", "unknown"]:
         return "failed" if isinstance(error, self.no_effect) else "unknown"
 
-    def _record(
-        self,
-        decision: Decision,
-        status: Literal["succeeded", "failed", "unknown"],
-        result: Any = None,
-    ) -> None:
-        """The tool has run, so its caller gets its outcome even if that can't be recorded."""
+
+def survives_answer(gate: "Guard", approval_id: str, answer: object) -> bool:
+    """Give the answer. After a rejection, asking again would only queue the call anew."""
+    if isinstance(answer, Mapping):
+        gate.approve(approval_id, **answer)
+    elif answer is True:
+        # The callback may have answered already, or the approval may need a role.
+        gate.handle({"op": "approve", "approval_id": approval_id, "approver": "on_approval"})
+    found = gate.handle({"op": "list_approvals", "approval_id": approval_id})
+    return all(each["status"] != "rejected" for each in found.get("approvals", ()))
+
+
+def record_outcome(
+    gate: "Guard",
+    decision: Decision,
+    status: Literal["succeeded", "failed", "unknown"],
+    result: Any = None,
+) -> None:
+    """The tool has run, so its caller gets its outcome even if that can't be recorded."""
+    try:
         try:
-            try:
-                self.gate.record_result(decision.decision_id, status, _as_data(result))
-            except (InvalidInputError, LimitError):
-                self.gate.record_result(decision.decision_id, status)
-        except GuardError as error:
-            logging.getLogger("guard").error("a result was not recorded: %s", error)
+            gate.record_result(decision.decision_id, status, as_data(result))
+        except (InvalidInputError, LimitError):
+            gate.record_result(decision.decision_id, status)
+    except GuardError as error:
+        logging.getLogger("guard").error("a result was not recorded: %s", error)
 
 
-def _require_allow(decision: Decision) -> str:
+def require_allow(decision: Decision) -> str:
     if decision.execution_allowed:
         return decision.decision_id
     needs_approval = decision.reason == "approval_required"
     raise (NeedsApprovalError if needs_approval else PermissionDeniedError)(decision)
 
 
-def _require_valid(revalidation: Revalidation, decision: Decision) -> None:
+def require_valid(revalidation: Revalidation, decision: Decision) -> None:
     if not revalidation.valid:
         if revalidation.decision is not None:
-            _require_allow(revalidation.decision)
+            require_allow(revalidation.decision)
         raise GuardError(
             f"the allow {decision.decision_id} was withdrawn before the call could run"
         )
@@ -166,10 +171,10 @@ def _arguments(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str
             arguments |= value
         elif at or name not in ("self", "cls") or type(value) in _PLAIN_DATA:
             arguments[name] = value
-    return {name: _as_data(value) for name, value in arguments.items()}
+    return {name: as_data(value) for name, value in arguments.items()}
 
 
-def _as_data(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     """Dataclasses, models, dates and the like as JSON data. The gate refuses what is left over."""
     try:
         return msgspec.to_builtins(value, builtin_types=(Decimal, bytes), enc_hook=_other_as_data)
