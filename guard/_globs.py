@@ -7,7 +7,7 @@ loosely, so that an odd spelling of a path always errs toward refusal.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import re2
 
@@ -15,6 +15,9 @@ from worldstate_providers.exact import Data
 
 _TOKEN = re.compile(r"\*\*+/?|\*|\?|\[[!^]?[^\]]+\]|\{[^{},]*(?:,[^{},]*)+\}|[^*?\[{]+|.", re.S)
 _DISGUISED = re.compile(r"\\|%2[ef]|%5c", re.I)
+_LIKE_A_PATH = re.compile(r"\*|\S*[/.]")
+_ELSEWHERE = re.compile(r"\s*(?:[/~\\]|\w+:[/\\])")
+_DROPPED_FROM_URLS = re.compile(r"[\t\r\n]|[?#].*", re.S)
 
 
 class GlobError(ValueError):
@@ -35,23 +38,26 @@ class StrictGlobs:
 
     def __init__(self, globs: Sequence[str]) -> None:
         self.globs = tuple(globs)
-        globs = [glob.removeprefix("./") for glob in globs]
         self._match_anything = "**" in globs
-        self._matches = _compile([_translate(glob, "[^/]") for glob in globs])
-        self._matches_above = _compile(
-            [_translate(glob, "[^/]") for glob in globs if glob.startswith("..")]
-        )
+        self._matches = _strictly(globs)
+        self._matches_path = _strictly(filter(_LIKE_A_PATH.match, globs))
+        self._matches_elsewhere = _strictly(glob for glob in globs if not glob.startswith("./"))
+        self._matches_above = _strictly(glob for glob in globs if glob.startswith(("..", "./..")))
 
     def match(self, strings: Sequence[str]) -> bool:
         return self._match_anything or (bool(strings) and all(map(self._covers, strings)))
 
     def _covers(self, text: str) -> bool:
         # The written form counts too: `rm -r x/../docs/a` resolves to `docs/a`.
-        if not self._matches(text.removeprefix("./")):
+        # `./docs/a` is `docs/a`, but `./git` is not `git`, and `.//etc` is not `/etc`.
+        is_local = text.startswith("./")
+        if not (self._matches_path(text[2:].lstrip("/")) if is_local else self._matches(text)):
             return False
-        if ".." not in text and "%" not in text:
+        if _ELSEWHERE.match(text) and not self._matches_elsewhere(text):
+            return False  # `./**` is this folder, not everything.
+        if ".." not in text and "%" not in text and text.isprintable():
             return True
-        for spelling in {text, _undisguise(text)}:
+        for spelling in {text, _undisguise(text), _undisguise(_DROPPED_FROM_URLS.sub("", text))}:
             if ".." in spelling.split("/"):
                 resolved = _resolve_dots(spelling)
                 climbs_out = resolved.partition("/")[0] == ".."
@@ -76,8 +82,8 @@ class LooseGlobs:
 
     def _touches(self, text: str) -> bool:
         text = unicodedata.normalize("NFC", text)
-        readings = {text, text.strip()}
-        for spelling in {text, _undisguise(text)}:
+        readings: set[str] = set()
+        for spelling in {text, text.strip(), _undisguise(text), _undisguise(text.strip())}:
             resolved = _resolve_dots(spelling)
             readings |= {spelling, resolved, re.sub("//+", "/", resolved).rstrip("/") or resolved}
         return any(map(self._matches, readings))
@@ -90,6 +96,10 @@ def strings_in(value: Data) -> Iterator[str]:
     elif isinstance(value, (list, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings_in(item)
+
+
+def _strictly(globs: Iterable[str]) -> Callable[[str], bool]:
+    return _compile([_translate(glob.removeprefix("./"), "[^/]") for glob in globs])
 
 
 def _undisguise(text: str) -> str:

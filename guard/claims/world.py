@@ -63,6 +63,8 @@ class World:
                     # A host that sends `value: false` can hardly mean yes.
                     if claim.value is not False:
                         signs["positive"] = None
+        if "positive" in signs and values and all(value is False for value in values):
+            values.append(True)  # A plain claim says yes, so the two conflict.
         if len(values) > 1:
             values = list({identity(value): value for value in values}.values())
         if signs:

@@ -202,6 +202,8 @@ class Evaluator(ABC):
             pairs = len(left) if type(left) is Set and type(right) is Set else 1
             self.spend(self._weigh(left) + pairs * self._weigh(right))
         if symbol in ("==", "!="):
+            if left is None or right is None:
+                _refuse_denial(*((node.right, right) if left is None else (node.left, left)))
             return values.equal(left, right) == (symbol == "==")
         if symbol[0] in "<>":
             return values.ordered(symbol, left, right)
@@ -272,6 +274,14 @@ class Evaluator(ABC):
             self.spend(self._weigh(items))
             return Set(items)
         return {values.text(key): item for key, item in items} if kind == "dict" else items
+
+
+def _refuse_denial(node: Node, value: Any) -> None:
+    """A denied claim reads as false, so `order(x) != null` would pass with no such order."""
+    while type(node) is nodes.Defined:
+        node = node.body
+    if value is False and type(node) is nodes.Claim:
+        raise Unusable("the claim is false, and a claim is never null; test it by itself")
 
 
 def _join(needs_all: bool, truths: Iterable[bool | Unknown]) -> bool | Unknown:

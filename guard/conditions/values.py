@@ -20,6 +20,7 @@ Number: TypeAlias = int | Decimal | Fraction
 _NUMBERS = (int, Decimal, Fraction)
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _DATE = re.compile(r"\s*[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_FORMATTED_AMOUNT = re.compile(r"\s*-?(?:[$€£¥]\s*[0-9][0-9,.]*|[0-9][0-9.]*,[0-9,.]+)\s*")
 _EXACT = Context(
     prec=MAX_DIGITS, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Inexact, InvalidOperation, Overflow]
 )
@@ -161,7 +162,7 @@ def contains(item: Any, collection: Any) -> bool:
     members = items_of(collection)
     if type(item) is str and item in (members.members if type(members) is Set else members):
         return True
-    mismatch, compared = None, False
+    mismatch, compared, may_hide = None, False, False
     for member in members:
         try:
             if equal(item, member):
@@ -169,8 +170,9 @@ def contains(item: Any, collection: Any) -> bool:
             compared = compared or member is not None
         except Unusable as error:
             mismatch = error
-    # In a list of mixed types, only the members of the item's own type have a say.
-    if mismatch and (not compared or isinstance(mismatch, TooLong)):
+            may_hide = may_hide or isinstance(error, TooLong) or isinstance(member, (list, dict))
+    # Among plain values of mixed types, only those of the item's own type have a say.
+    if mismatch and (may_hide or not compared):
         raise mismatch
     return False
 
@@ -270,6 +272,10 @@ def _comparable(left: Any, right: Any) -> tuple[Any, Any]:
     first, second = as_number(left), as_number(right)
     if first is not None and second is not None:
         return first, second
+    # As text, "10,000" would come before "5,000".
+    for each in (left, right):
+        if type(each) is str and _FORMATTED_AMOUNT.fullmatch(each):
+            raise Unusable(f"{brief(each)} is not a number")
     if first is second and type(left) is type(right) and type(left) in (str, timedelta):
         return left, right
     raise Unusable(f"can't compare {brief(left)} with {brief(right)}")

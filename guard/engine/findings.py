@@ -154,7 +154,7 @@ def _about_condition(legend: Legend, code: str, number: int) -> tuple[str, dict[
             {},
         )
     gaps = (
-        gap.message
+        gap.message.removeprefix(f"{text}: ")
         for term in legend.derivation.under(("unknown", number))
         if term[0] == "gap" and term[2] == code
         for gap in legend.sheet.nodes[term[1]].gaps

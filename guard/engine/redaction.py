@@ -14,7 +14,7 @@ from guard.conditions import nodes
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.legend import Legend
-from guard.engine.scope import matching_globs
+from guard.engine.scope import matching_globs, read_by_globs
 
 _SHORTEST_SEARCHED = 4
 _WITHHELD = "the details are withheld, because an argument is redacted"
@@ -35,7 +35,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     recorded: dict[str, Any] = dict(case.recorded)
 
     for number, entry in enumerate(sheet.entries):
-        if entry.globs and (entry.argument is None or entry.argument in names):
+        if entry.globs and read_by_globs(entry, names):
             recorded[f"{number}/globs"] = matching_globs(entry, call.arguments)
     for key, bound, violations in sheet.checks:
         # Every verdict is kept: with an argument gone, a constraint might pick another to read.
@@ -106,7 +106,7 @@ def reads_hidden(evaluation: Evaluation, names: frozenset[str]) -> bool:
     sheet = evaluation.sheet
     return (
         bool(sheet.checks)
-        or any(entry.globs and entry.argument in (None, *names) for entry in sheet.entries)
+        or any(entry.globs and read_by_globs(entry, names) for entry in sheet.entries)
         or any(_reads_argument(each.node, names) for _, each in sheet.conditions.values())
     )
 

@@ -1,9 +1,9 @@
 """Measures a call against its entries' globs and constraints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from guard._globs import strings_in
+from guard._globs import StrictGlobs, strings_in
 from guard.constraints import Violation
 from guard.engine.case import Call, Case, Fault
 from guard.engine.sheet import Check, Sheet
@@ -49,13 +49,26 @@ def enter_entry(sheet: Sheet, entry: Entry, case: Case, call: Call) -> bool:
     return bool(entry.action or matched)
 
 
+def read_by_globs(entry: Entry, names: Iterable[str]) -> list[str]:
+    """Some JSON decoders, Go's among them, would take `Path` for `path`."""
+    wanted = entry.argument and entry.argument.casefold()
+    return [name for name in names if not wanted or name.casefold() == wanted]
+
+
 def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
-    return list(strings_in(arguments.get(entry.argument) if entry.argument else arguments))  # type: ignore[arg-type]
+    return list(strings_in([arguments[name] for name in read_by_globs(entry, arguments)]))
 
 
 def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
     strings = glob_subjects(entry, arguments)
-    return [word for word, globs in entry.globs.items() if globs.match(strings)]
+    # Another spelling of the argument can refuse a call, but can't stand in for it.
+    is_absent = entry.argument and next(strings_in(arguments.get(entry.argument)), None) is None
+    granting = [] if is_absent else strings
+    return [
+        word
+        for word, globs in entry.globs.items()
+        if globs.match(granting if isinstance(globs, StrictGlobs) else strings)
+    ]
 
 
 def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:

@@ -85,3 +85,33 @@ def test_or_falls_back_to_a_constant(note, reason):
     entry = {"name": "t", "action": "allow", "forbid_if": ['(args.get("note") or "-") != "-"']}
     gate = Guard({"agents": [{"id": "*", "tools": [entry]}]})
     assert gate.decide("t", {"note": note}).reason == reason
+
+
+@pytest.mark.parametrize("condition", ["p(1) != null", "null != p(1)", "named != null"])
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [(denied("p", 1), "invalid_input"), (verified("p", 1, value={}), "allowed")],
+)
+def test_a_denied_claim_does_not_pass_for_one_that_exists(condition, claim, expected):
+    entry = {"action": "allow", "preconditions": [condition]}
+    gate = Guard({**policy(entry), "define": {"named": "p(1)"}})
+    assert gate.decide("t", claims=[claim]).reason == expected
+
+
+def test_a_plain_claim_conflicts_with_one_whose_value_is_false():
+    gate = Guard(policy({"action": "allow", "preconditions": ["p"]}))
+    decision = gate.decide("t", claims=[verified("p"), verified("p", value=False)])
+    assert decision.reason == "conflict"
+    assert decision.proof
+
+
+@pytest.mark.parametrize("hidden", [["eve"], {"email": "eve"}])
+def test_wrapping_an_item_does_not_slip_it_past_a_prohibition(hidden):
+    gate = Guard(policy({"action": "allow", "forbid_if": ['"eve" in args.to']}))
+    assert gate.decide("t", arguments={"to": ["ann", hidden]}).reason == "invalid_input"
+
+
+@pytest.mark.parametrize(("amount", "limit"), [("10,000.00", "5,000.00"), ("$1000", "$500")])
+def test_formatted_amounts_are_not_ordered_as_text(amount, limit):
+    gate = Guard(policy({"action": "allow", "preconditions": ["args.amount <= args.limit"]}))
+    assert gate.decide("t", arguments={"amount": amount, "limit": limit}).reason == "invalid_input"

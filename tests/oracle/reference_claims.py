@@ -47,6 +47,9 @@ class Knowledge:
                 doubted.add(atom)
             else:
                 self.asserted.add((atom, is_positive))
+        for atom, values in self.values.items():
+            if (atom, True) in self.asserted and all(value is False for value in values):
+                values.append(True)
         doubted -= {atom for atom, _ in self.asserted}
         self.holds, self.fired = self._closure(self.asserted)
         self.may_hold, _ = self._closure(self.asserted | set(product(doubted, (True, False))))
