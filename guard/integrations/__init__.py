@@ -1,1 +1,1 @@
-"""Thin translations from other programs and protocols onto the one gate."""
+"""Front ends that put the gate where agents run. Each only translates; the gate decides."""

@@ -1,0 +1,146 @@
+"""What a transport talks to: one client's requests, each in a task of its own."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from guard._errors import GuardError
+from guard.integrations.mcp.frames import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    Emit,
+    Frame,
+    ProtocolError,
+)
+
+ResultT = TypeVar("ResultT")
+
+LOG = logging.getLogger("guard.mcp")
+_MOST_IN_FLIGHT = 1000
+_MOST_CANCELLED = 10_000
+_SECONDS_TO_SETTLE = 5
+
+
+class WithdrawnError(Exception):
+    """The client no longer wants an answer."""
+
+
+@dataclass
+class Flight:
+    """A request that has no answer yet.
+
+    It is cancelled by an event and never as a task, so that a decision in the making is always
+    seen to its end, and its reservation accounted for.
+    """
+
+    request: Frame
+    emit: Emit
+    cancelled: asyncio.Event = field(default_factory=asyncio.Event)
+    notice: Frame | None = None
+    """The client's `notifications/cancelled`."""
+
+    async def unless_cancelled(self, work: Awaitable[ResultT]) -> ResultT:
+        task, stop = asyncio.ensure_future(work), asyncio.create_task(self.cancelled.wait())
+        try:
+            done, _ = await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+            stop.cancel()
+        if task not in done:
+            await asyncio.gather(task, return_exceptions=True)
+            raise WithdrawnError
+        return task.result()
+
+
+class Endpoint(ABC):
+    def __init__(self) -> None:
+        self.ended = asyncio.Event()
+        """Set once nothing more can be answered."""
+        self._flights: dict[str, Flight] = {}
+        self._tasks: dict[asyncio.Task[None], Flight] = {}
+        self._cancelled: dict[str, None] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._tasks)
+
+    def start(self, request: Frame, emit: Emit) -> asyncio.Task[None]:
+        """`emit` gets the messages about the request, and last its response, unless cancelled."""
+        # Some servers read "1" as 1. A cancelled request may still be answered, so it keeps its id.
+        key = str(request.id)
+        if key in self._flights or key in self._cancelled:
+            raise ProtocolError(INVALID_REQUEST, f"the id {key[:40]!r} is already in use")
+        if len(self._flights) >= _MOST_IN_FLIGHT:
+            problem = f"at most {_MOST_IN_FLIGHT} requests may wait at once"
+            raise ProtocolError(INTERNAL_ERROR, problem, request.id)
+        if self.ended.is_set():
+            raise ProtocolError(INTERNAL_ERROR, "the connection has ended", request.id)
+        flight = self._flights[key] = Flight(request, emit)
+        task = asyncio.create_task(self._fly(key, flight))
+        self._tasks[task] = flight
+        task.add_done_callback(self._tasks.pop)
+        return task
+
+    async def take(self, frame: Frame) -> None:
+        """A notification, or the client's response to a request."""
+        is_cancel = frame.method == "notifications/cancelled"
+        if not (is_cancel and self.cancel(frame.params.get("requestId"), frame)):
+            await self._take(frame)
+
+    def cancel(self, id: object, notice: Frame | None = None) -> bool:
+        if flight := self._flights.get(str(id)):
+            flight.notice = notice
+            flight.cancelled.set()
+        return flight is not None
+
+    async def drain(self, seconds: float) -> None:
+        """Wait for the answers that are due. A subscription has none."""
+        due = [
+            task
+            for task, flight in self._tasks.items()
+            if flight.request.method != "subscriptions/listen"
+        ]
+        if due:
+            await asyncio.wait(due, timeout=seconds)
+
+    async def close(self) -> None:
+        self.ended.set()
+        for flight in self._flights.values():
+            flight.cancelled.set()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_SECONDS_TO_SETTLE)
+        await self._close()
+
+    async def _fly(self, key: str, flight: Flight) -> None:
+        answer, id = None, flight.request.id
+        try:
+            answer = await self._answer(flight)
+        except WithdrawnError:
+            self._cancelled[key] = None
+            if len(self._cancelled) > _MOST_CANCELLED:
+                del self._cancelled[next(iter(self._cancelled))]
+        except ProtocolError as error:
+            answer = error.response(id)
+        except Exception as error:
+            LOG.error("a request failed: %s", error, exc_info=not isinstance(error, GuardError))
+            answer = ProtocolError(INTERNAL_ERROR, "the gate failed; see its log").response(id)
+        finally:
+            del self._flights[key]
+        if answer and not flight.cancelled.is_set():
+            await flight.emit(answer)
+
+    @abstractmethod
+    async def _answer(self, flight: Flight) -> Frame: ...
+
+    @abstractmethod
+    async def _take(self, frame: Frame) -> None: ...
+
+    @abstractmethod
+    async def _close(self) -> None: ...
+
+
+Opener: TypeAlias = Callable[[Emit], Awaitable[Endpoint]]
+"""Makes a new client's endpoint, given where to send the messages that no request asked for."""

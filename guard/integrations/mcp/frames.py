@@ -1,0 +1,222 @@
+"""JSON-RPC messages: read so that no server can take them for something else, and made."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from guard._errors import GuardError
+
+MODERN_VERSION = "2026-07-28"
+LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND = -32700, -32600, -32601
+INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603
+HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION = -32020, -32021, -32022
+
+MAX_CLIENT_BYTES = 16 * 1024 * 1024
+MAX_SERVER_BYTES = 64 * 1024 * 1024
+
+_ENVELOPE_KEYS = ("jsonrpc", "id", "method", "params", "result", "error")
+_CALL_KEYS = ("name", "arguments", "_meta", "task", "requestState", "inputResponses")
+
+Id: TypeAlias = str | int
+Json: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One message. Unless it is changed, it travels on in the bytes that it came in."""
+
+    data: Json
+    raw: bytes | None = None
+    mirrored: Mapping[str, str] | None = None
+    """The arguments that HTTP headers repeat. None if the message has not met HTTP."""
+    status: int | None = None
+    """The HTTP status that a response came with, or should leave with."""
+
+    @property
+    def id(self) -> Any:
+        return self.data.get("id")
+
+    @property
+    def method(self) -> str | None:
+        method = self.data.get("method")
+        return method if isinstance(method, str) else None
+
+    @property
+    def is_request(self) -> bool:
+        return self.method is not None and "id" in self.data
+
+    @property
+    def params(self) -> Json:
+        return object_in(self.data, "params")
+
+    @property
+    def result(self) -> Json:
+        return object_in(self.data, "result")
+
+    @property
+    def meta(self) -> Json:
+        return object_in(self.params, "_meta")
+
+    @property
+    def is_modern(self) -> bool:
+        return VERSION_KEY in self.meta
+
+    def changed(self, **members: Any) -> "Frame":
+        return replace(self, data={**self.data, **members}, raw=None)
+
+    def line(self) -> bytes:
+        """Without line ends: a reader that split at one could find another message inside."""
+        if self.raw is None:
+            return _written(self.data).encode()
+        return self.raw.replace(b"\r", b" ").replace(b"\n", b" ")
+
+
+Emit: TypeAlias = Callable[[Frame], Awaitable[None]]
+
+
+class ProtocolError(GuardError):
+    """A message is answered with a JSON-RPC error, and goes no further."""
+
+    def __init__(self, code: int, message: str, id: Id | None = None, data: Any = None) -> None:
+        super().__init__(message)
+        self._error = {"code": code, "message": message, **({"data": data} if data else {})}
+        self._id = id
+
+    def response(self, id: Id | None = None) -> Frame:
+        return Frame({"jsonrpc": "2.0", "id": self._id if id is None else id, "error": self._error})
+
+
+def object_in(data: Any, key: str) -> Json:
+    value = data.get(key) if isinstance(data, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def request(id: Id, method: str, params: Json) -> Frame:
+    return Frame({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+
+
+def notification(method: str, params: Json) -> Frame:
+    return Frame({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def response(to: Frame, result: Json) -> Frame:
+    kind = {"resultType": "complete"} if to.is_modern else {}
+    return Frame({"jsonrpc": "2.0", "id": to.id, "result": {**kind, **result}})
+
+
+def tool_error(to: Frame, text: str) -> Frame:
+    return response(to, {"content": [{"type": "text", "text": text}], "isError": True})
+
+
+def read_from_server(raw: bytes) -> Frame | None:
+    """None if it is no message. Servers aren't held to the strictness that clients are."""
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        if isinstance(data := json.loads(raw.decode(), parse_float=Decimal), dict):
+            return Frame(data, raw.strip()) if "jsonrpc" in data else None
+    return None
+
+
+def read_from_client(raw: bytes) -> Frame:
+    """Raises `ProtocolError` for whatever two JSON-RPC readers might disagree on."""
+    if len(raw) > MAX_CLIENT_BYTES:
+        raise ProtocolError(INVALID_REQUEST, f"a message is at most {MAX_CLIENT_BYTES} bytes")
+    repeated: list[str] = []
+
+    def unique(pairs: list[tuple[str, Any]]) -> Json:
+        found: Json = {}
+        for key, value in pairs:
+            if key in found:
+                repeated.append(key)
+            found[key] = value
+        return found
+
+    try:
+        text = raw.decode("utf-8-sig")
+        data = json.loads(
+            text, object_pairs_hook=unique, parse_float=Decimal, parse_constant=_no_constant
+        )
+    except (ValueError, ArithmeticError, RecursionError):
+        raise ProtocolError(PARSE_ERROR, "the message is not valid JSON in UTF-8") from None
+    if not isinstance(data, dict):
+        raise ProtocolError(INVALID_REQUEST, "a message is one JSON object; batches are refused")
+    frame = Frame(data, text.encode().strip())
+    id = frame.id if frame.is_request and type(frame.id) in (str, int) else None
+    twice = repeated and f"the key {repeated[0][:40]!r} appears twice in one object"
+    if flaw := twice or _envelope_flaw(frame):
+        raise ProtocolError(INVALID_REQUEST, flaw, id)
+    if frame.method == "tools/call" and (flaw := _call_flaw(frame.params)):
+        raise ProtocolError(INVALID_PARAMS, flaw, id)
+    return frame
+
+
+def miscased(keys: Iterable[str], known: Iterable[str]) -> str | None:
+    """Some decoders, Go's among them, match keys without regard to case."""
+    exact = set(known)
+    spellings = {_folded(key): key for key in exact}
+    for key in keys:
+        if key not in exact and (meant := spellings.get(_folded(key))):
+            return f"the key {key[:40]!r} differs only in case from {meant[:40]!r}"
+    return None
+
+
+def _envelope_flaw(frame: Frame) -> str | None:
+    data, method = frame.data, frame.method
+    if flaw := miscased(data, _ENVELOPE_KEYS):
+        return flaw
+    if data.get("jsonrpc") != "2.0":
+        return 'jsonrpc must be "2.0"'
+    if sum(key in data for key in ("method", "result", "error")) != 1:
+        return "a message has one of method, result and error"
+    if "method" not in data:
+        return None
+    if method is None or not method.isprintable():
+        return "the method must be printable text"
+    if "id" in data and type(frame.id) not in (str, int):
+        return "an id is a string or an integer"
+    if _folded(method.strip()) == "tools/call" and (method != "tools/call" or "id" not in data):
+        return "a call needs an id, and the method spelt tools/call"
+    return None
+
+
+def _call_flaw(params: Json) -> str | None:
+    if flaw := miscased(params, _CALL_KEYS):
+        return flaw
+    if not isinstance(params.get("name"), str):
+        return "a call needs the tool's name"
+    if not isinstance(params.get("arguments"), dict | None):
+        return "a call's arguments are an object"
+    waiting = [params.get("arguments")]
+    while waiting:
+        if isinstance(value := waiting.pop(), list):
+            waiting += value
+        elif isinstance(value, dict):
+            if flaw := miscased(value, {_folded(key): key for key in value}.values()):
+                return flaw
+            waiting += value.values()
+    return None
+
+
+def _folded(text: str) -> str:
+    # By way of upper case, as Java compares, a dotless i is an i too.
+    return text.upper().casefold()
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+def _written(value: Any) -> str:
+    """The standard encoder can't write a `Decimal`, nor msgspec the half emoji of a cut text."""
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{json.dumps(k)}:{_written(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_written, value))}]"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value)

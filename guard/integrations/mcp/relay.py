@@ -1,0 +1,240 @@
+"""The proxy, for one client: calls go through the gate, and all else goes by."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import Self
+
+from guard._decision import Decision
+from guard._errors import RefusedError
+from guard._gate import Guard
+from guard._session import Session
+from guard.integrations.mcp import asking, frames
+from guard.integrations.mcp.endpoint import LOG, Endpoint, Flight, WithdrawnError
+from guard.integrations.mcp.frames import Emit, Frame, Json, ProtocolError, object_in
+from guard.integrations.mcp.mirroring import mirrored_arguments
+from guard.integrations.mcp.outcomes import Outcomes
+from guard.integrations.mcp.rounds import Progress, Rounds
+from guard.integrations.mcp.upstream import NotSentError, Upstream
+from guard.integrations.mcp.visibility import usable_tools
+from guard.session.approvals import Approval
+
+REFUSED = 403
+"""The JSON-RPC error for a refused call whose client expects a task, and so can read no result."""
+
+_QUESTION = "gate"
+_RESUMING = ("requestState", "inputResponses")
+_MOST_ROUNDS = 16
+_SECONDS_TO_CANCEL = 2
+_NOT_CONFIRMED = "The call was not run: the user did not confirm it."
+
+
+class Relay(Endpoint):
+    def __init__(self, gate: Guard, session: Session, upstream: Upstream, *, elicits: bool) -> None:
+        super().__init__()
+        self._gate, self._session, self._upstream, self._elicits = gate, session, upstream, elicits
+        self._outcomes, self._rounds, self._questions = Outcomes(gate), Rounds(), asking.Questions()
+        self._legacy_capabilities: Json = {}
+        self._schemas: dict[str, Json] = {}
+
+    async def open(self, push: Emit) -> Self:
+        try:
+            await self._upstream.open(self._watching(push), self.ended.set)
+        except BaseException:
+            await self._session.aclose()
+            raise
+        return self
+
+    async def _answer(self, flight: Flight) -> Frame:
+        request = flight.request
+        if request.method == "tools/call":
+            return await self._call(flight)
+        answer = await self._forward(flight, request)
+        match request.method:
+            case "initialize" if answer.result:
+                self._legacy_capabilities = object_in(request.params, "capabilities")
+            case "tools/list" if isinstance(answer.result.get("tools"), list):
+                return await self._usable_part(request, answer)
+            case "tasks/get":
+                await self._outcomes.task_seen(answer.result)
+            case "tasks/result":
+                await self._outcomes.task_ended(request.params.get("taskId"), answer.result)
+        return answer
+
+    async def _take(self, frame: Frame) -> None:
+        if not self._questions.take(frame):
+            await self._upstream.send(frame)
+
+    async def _close(self) -> None:
+        try:
+            for decision_id in self._rounds.abandoned():
+                await self._outcomes.record(decision_id, "unknown")
+            with suppress(RefusedError):  # It has expired.
+                await self._session.aclose()
+        finally:
+            await self._upstream.close()
+
+    async def _forward(self, flight: Flight, request: Frame) -> Frame:
+        exchange = self._upstream.exchange(request, self._watching(flight.emit))
+        try:
+            return await flight.unless_cancelled(exchange)
+        except WithdrawnError:
+            own = frames.notification("notifications/cancelled", {"requestId": request.id})
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._upstream.send(flight.notice or own), _SECONDS_TO_CANCEL
+                )
+            raise
+
+    def _watching(self, emit: Emit) -> Emit:
+        async def watch(frame: Frame) -> None:
+            if frame.method == "notifications/tasks":
+                await self._outcomes.task_seen(frame.params)
+            elif frame.method == "notifications/tools/list_changed":
+                self._schemas.clear()
+            await emit(frame)
+
+        return watch
+
+    async def _usable_part(self, request: Frame, answer: Frame) -> Frame:
+        tools = [
+            tool
+            for tool in answer.result["tools"]
+            if isinstance(tool, dict) and isinstance(tool.get("name"), str)
+        ]
+        self._schemas |= {tool["name"]: object_in(tool, "inputSchema") for tool in tools}
+        names = [tool["name"] for tool in tools]
+        usable = await asyncio.to_thread(usable_tools, self._gate, self._session.id, names)
+        result = {**answer.result, "tools": [tool for tool in tools if tool["name"] in usable]}
+        if request.is_modern:
+            # The list is now this caller's, so no shared cache may hand it to another.
+            result = {"resultType": "complete", "ttlMs": 0, **result, "cacheScope": "private"}
+        return answer.changed(result=result)
+
+    async def _call(self, flight: Flight) -> Frame:
+        call = self._checked(flight.request)
+        progress = self._progress(call)
+        if approval_id := progress.approval_id:
+            answer = object_in(object_in(call.params, "inputResponses"), _QUESTION)
+            if not await self._is_confirmed(approval_id, answer):
+                return _refusal(call, _NOT_CONFIRMED)
+        decision = await self._decide(flight, progress)
+
+        # A call is asked about once, and not after the server has begun on it.
+        may_ask = not progress.approval_id and not progress.decision_id
+        if may_ask and (approval := await self._for_the_user(call, decision)):
+            question = asking.question(approval, decision.human_readable_guidance)
+            if call.is_modern:
+                return self._ask_back(call, replace(progress, approval_id=approval["id"]), question)
+            answer = await self._questions.ask(flight, question, self._patience)
+            if not await self._is_confirmed(approval["id"], answer):
+                return _refusal(call, _NOT_CONFIRMED)
+            decision = await self._decide(flight, progress)
+
+        if decision.execution_allowed:
+            return await self._run(flight, call, progress, decision.decision_id)
+        if progress.decision_id:
+            await self._outcomes.record(progress.decision_id, "unknown")
+        waits = f"; see `guard approvals show {decision.approval_id}`" * bool(decision.approval_id)
+        LOG.info("%r was not run: %s%s", call.params["name"][:100], decision.reason, waits)
+        return _refusal(call, decision.human_readable_guidance)
+
+    def _checked(self, call: Frame) -> Frame:
+        """Holds a call against what the server has listed of its tool."""
+        schema = self._schemas.get(call.params["name"])
+        declared = object_in(schema, "properties")
+        if flaw := frames.miscased(object_in(call.params, "arguments"), declared):
+            raise ProtocolError(frames.INVALID_PARAMS, flaw)
+        return replace(call, mirrored=mirrored_arguments(call, schema) if call.is_modern else None)
+
+    def _progress(self, call: Frame) -> Progress:
+        answers = {key: call.params[key] for key in ["inputResponses"] if key in call.params}
+        if call.params.get("requestState") is None:
+            return Progress(secrets.token_hex(16), answers)
+        progress = self._rounds.resume(call)
+        if progress.approval_id:
+            return progress  # The answers are to the gate's question, and not for the server.
+        return replace(progress, resumes=progress.resumes | answers)
+
+    async def _decide(self, flight: Flight, progress: Progress) -> Decision:
+        """Each round is decided anew. Under one `call_id`, they spend once between them."""
+        params = flight.request.params
+        return await self._session.adecide(
+            params["name"],
+            params.get("arguments"),
+            call_id=progress.call_id,
+            cancelled=flight.cancelled,
+        )
+
+    async def _run(
+        self, flight: Flight, call: Frame, progress: Progress, decision_id: str
+    ) -> Frame:
+        params = {key: value for key, value in call.params.items() if key not in _RESUMING}
+        if (params := params | progress.resumes) != call.params:
+            call = call.changed(params=params)
+        may_have_left = False
+        try:
+            if flight.cancelled.is_set():
+                raise WithdrawnError
+            may_have_left = True
+            answer = await self._forward(flight, call)
+        except Exception as error:
+            has_left = may_have_left and not isinstance(error, NotSentError)
+            is_harmless = not has_left and not progress.rounds
+            await self._outcomes.record(decision_id, "failed" if is_harmless else "unknown")
+            raise
+        if answer.result.get("resultType") != "input_required":
+            # Before the client hears of it, so that its next call is decided knowing this result.
+            await self._outcomes.answered(decision_id, answer)
+            return answer
+        if progress.rounds >= _MOST_ROUNDS:
+            await self._outcomes.record(decision_id, "unknown")
+            problem = f"the server asked for input more than {_MOST_ROUNDS} times"
+            raise ProtocolError(frames.INTERNAL_ERROR, problem)
+        own = {key: answer.result[key] for key in ["requestState"] if key in answer.result}
+        progress = Progress(progress.call_id, own, None, decision_id, progress.rounds + 1)
+        state = self._rounds.suspend(call, progress, self._patience)
+        return answer.changed(result={**answer.result, "requestState": state})
+
+    async def _for_the_user(self, call: Frame, decision: Decision) -> Approval | None:
+        """The approval that the call waits for, if the user can be asked and may give it."""
+        declared = object_in(call.meta, frames.CAPABILITIES_KEY)
+        capabilities = declared if call.is_modern else self._legacy_capabilities
+        if not (decision.approval_id and self._elicits and asking.shows_forms(capabilities)):
+            return None
+        approval = await self._approval(decision.approval_id)
+        return approval if approval and not approval["roles"] else None
+
+    async def _approval(self, approval_id: str) -> Approval | None:
+        found = await self._gate.ahandle({"op": "list_approvals", "approval_id": approval_id})
+        return next(iter(found.get("approvals", ())), None)
+
+    def _ask_back(self, call: Frame, progress: Progress, question: Json) -> Frame:
+        asked = {"method": "elicitation/create", "params": {"mode": "form", **question}}
+        result = {
+            "resultType": "input_required",
+            "inputRequests": {_QUESTION: asked},
+            "requestState": self._rounds.suspend(call, progress, self._patience),
+        }
+        return frames.response(call, result)
+
+    async def _is_confirmed(self, approval_id: str, answer: Json) -> bool:
+        """The user answers with no role. A yes only leads to another decision."""
+        verdict = asking.verdict(answer)
+        if verdict is not None and (approval := await self._approval(approval_id)):
+            with suppress(RefusedError):  # It has expired, or was answered in the queue.
+                user = approval["user"] or "mcp-user"
+                await self._gate.aapprove(approval_id, user, granted=verdict)
+        return verdict is True
+
+    @property
+    def _patience(self) -> timedelta:
+        return self._gate._policy.spec.sessions.approval_timeout
+
+
+def _refusal(call: Frame, text: str) -> Frame:
+    if "task" in call.params and not call.is_modern:
+        return ProtocolError(REFUSED, text).response(call.id)
+    return frames.tool_error(call, text)
