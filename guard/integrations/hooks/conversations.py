@@ -1,0 +1,63 @@
+"""Gives each of a host's conversations one session, and never a second that has forgotten it."""
+
+from contextlib import suppress
+
+from guard import Guard, RefusedError
+from guard.conditions import nodes
+from guard.policy.model import Policy
+from guard.session.sessions import Sessions
+from guard.store import Transaction
+
+
+def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | None) -> None:
+    """Opens the session on first sight, whichever of several racing hooks comes first."""
+    decider = gate._decider
+    with decider.store.transaction() as transaction:
+        query = "SELECT 1 FROM call_ids WHERE digest = ?"
+        was_seen = transaction.first(query, _key(transaction, session))
+        is_open = False
+        with suppress(RefusedError):
+            Sessions(transaction, gate._policy, decider.clock()).use(session)
+            is_open = True
+    if not is_open:
+        if was_seen and _depends_on_past(gate._policy):
+            raise RefusedError(
+                "unknown_session",
+                "this conversation was forked, or its session has ended, so the policy can't tell "
+                "what the agent has already seen and done; start a new conversation",
+            )
+        try:
+            gate.session(session=session, agent_id=agent_id, user=user)
+        except RefusedError as error:
+            if error.code != "session_exists":
+                raise
+    # Only after the opening, so that a racing hook can't take a new session for an ended one.
+    if not was_seen:
+        mark_seen(gate, session)
+
+
+def mark_seen(gate: Guard, session: str) -> None:
+    """The mark stands among the other ids that hosts have used, which outlive their sessions."""
+    with gate._decider.store.transaction() as transaction:
+        statement = "INSERT INTO call_ids VALUES (?, '', NULL) ON CONFLICT DO NOTHING"
+        transaction.run(statement, _key(transaction, session))
+
+
+def _key(transaction: Transaction, session: str) -> str:
+    return transaction.digest("conversation", session)
+
+
+def _depends_on_past(policy: Policy) -> bool:
+    """Whether a fresh session could allow more. A lost goal or trusted value only allows less."""
+    entries = [entry for agent in policy.agents for entry in agent.entries]
+    entries += filter(None, [policy.default])
+    roots = [condition.node for entry in entries for condition in entry.conditions]
+    roots += [amount for entry in entries for amount in entry.spend.values()]
+    roots += [part for budget in policy.budgets.values() for part in budget.per]
+    return any(
+        isinstance(node, nodes.SessionField)
+        or (isinstance(node, nodes.History) and node.in_session)
+        or (isinstance(node, nodes.Provenance) and node.test == "saw")
+        for root in roots
+        for node in nodes.descendants(root)
+    )

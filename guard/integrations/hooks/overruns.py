@@ -1,0 +1,29 @@
+"""Counts a call that has run, though the gate would not allow it now."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from guard import Decision, Guard
+from guard._decider import Asking
+from guard._requests import DecideRequest, read_case
+from guard.engine.evaluation import evaluate
+from guard.engine.redaction import redact
+
+
+def count_overrun(gate: Guard, request: Mapping[str, Any], refusal: Decision) -> None:
+    """Enters the call in budgets, history and labels. The log keeps the refusal as it was.
+
+    While the user reads a prompt, another session may empty the budget. The call runs on their
+    yes all the same, and leaving it out would let later calls spend the amount again.
+    """
+    decider, body = gate._decider, gate._protocol.read(DecideRequest, request)
+    case = read_case(body, gate._policy, decider.limits, decider.clock())
+    with decider.store.transaction() as transaction:
+        ledger, case = decider._open_ledger(transaction, Asking(body, 0), case)
+        try:
+            full = evaluate(case, decider.solver)
+        finally:
+            case.recall.close()
+        # The refusal had the evidence that an amount may need, but not the redacted arguments.
+        full.sheet.spending.update(refusal._evaluation.sheet.spending)
+        ledger.reserve(full, redact(full), refusal.decision_id)

@@ -1,0 +1,121 @@
+"""Merges the hooks into a host's settings file."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from guard._errors import GuardError
+from guard.integrations.hooks.events import unique_keys
+from guard.integrations.hooks.hosts import Host
+
+# Twice the time that the store waits for its lock.
+TIMEOUT_SECONDS = 60
+
+
+def hook_command(host: Host, options: Sequence[str]) -> str:
+    # With -E and -P, no file of the project can stand in for one of the gate's modules.
+    words = [sys.executable, "-E", "-P", "-m", "guard", "hook", host.name, *options]
+    # A host that doesn't know `onFailure` runs the call after any status but 2.
+    return f"{shlex.join(words)} || exit 2"
+
+
+class Settings:
+    """A settings file, which need not exist yet."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._content = self._read()
+        try:
+            text = self._content.decode("utf-8-sig").strip()
+            self.data = json.loads(text or "{}", object_pairs_hook=unique_keys)
+        except (ValueError, RecursionError) as error:
+            raise self._broken(f"it is not valid JSON in UTF-8 ({error})") from None
+        if not isinstance(self.data, dict) or not isinstance(self.data.get("hooks", {}), dict):
+            raise self._broken("expected an object, with an object under `hooks`")
+        for event, groups in self.data.get("hooks", {}).items():
+            if not isinstance(groups, list) or not all(map(_is_group, groups)):
+                raise self._broken(f"expected a list of objects with `hooks` under hooks.{event}")
+
+    def install(self, host: Host, command: str) -> bool:
+        """Takes the place of an earlier install. Returns whether the file changed."""
+        hooks = dict(self.data.get("hooks", {}))
+        handler = {
+            "type": "command",
+            "command": command,
+            "timeout": TIMEOUT_SECONDS,
+            "onFailure": "block",
+        }
+        for event in host.events:
+            matcher = "fork" if event == "SessionStart" else "*" if "Tool" in event else None
+            own = {**({"matcher": matcher} if matcher else {}), "hooks": [handler]}
+            hooks[event] = _with_group(hooks.get(event, []), own, host)
+        if hooks == self.data.get("hooks"):
+            return False
+        self.data["hooks"] = hooks
+        text = json.dumps(self.data, indent=2, ensure_ascii=False) + "\n"
+        if b"\r\n" in self._content:
+            text = text.replace("\n", "\r\n")
+        # Half a surrogate pair goes back as the escape that it came as.
+        self._replace(text.encode(errors="backslashreplace"))
+        return True
+
+    def _read(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def _replace(self, content: bytes) -> None:
+        target = self.path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+        try:
+            with os.fdopen(handle, "wb") as draft:
+                draft.write(content)
+                draft.flush()
+                os.fsync(handle)
+            if target.exists():
+                shutil.copymode(target, name)
+            if self._read() != self._content:
+                raise GuardError(f"{self.path} changed just now, and was left as it is; try again")
+            Path(name).replace(target)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+    def _broken(self, problem: str) -> GuardError:
+        return GuardError(f"{self.path} was left as it is: {problem}")
+
+
+def _is_group(group: object) -> bool:
+    handlers = group.get("hooks") if isinstance(group, dict) else None
+    return isinstance(handlers, list) and all(isinstance(each, dict) for each in handlers)
+
+
+def _with_group(groups: list[Any], own: dict[str, Any], host: Host) -> list[Any]:
+    """Other hooks keep their places where they can, because Codex trusts a hook by its place."""
+    merged: list[Any] = []
+    for group in groups:
+        others = [each for each in group["hooks"] if not _is_ours(each, host)]
+        if others == group["hooks"]:
+            merged.append(group)
+        elif others:
+            merged.append({**group, "hooks": others})
+        elif own not in merged:
+            merged.append(own)
+    return merged if own in merged else [*merged, own]
+
+
+def _is_ours(handler: dict[str, Any], host: Host) -> bool:
+    """Also one written by hand, which would otherwise decide each call a second time."""
+    try:
+        words = shlex.split(str(handler.get("command", "")))
+    except ValueError:
+        return False
+    names = [word.rpartition("/")[2] for word in words]
+    return any(names[at : at + 3] == ["guard", "hook", host.name] for at in range(len(names)))

@@ -1,0 +1,1 @@
+../../guard/integrations/hooks/policy.yaml

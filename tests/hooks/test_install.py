@@ -1,0 +1,127 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from guard import Guard
+
+SETTINGS = Path(".claude/settings.json")
+OTHER = {"type": "command", "command": "notify 'done"}
+
+
+def own_hook(path=SETTINGS):
+    return json.loads(path.read_text())["hooks"]["PreToolUse"][-1]["hooks"][0]
+
+
+def run_installed(event, folder, path=SETTINGS):
+    command = ["/bin/sh", "-c", own_hook(path)["command"]]
+    environment = {"PATH": os.defpath, "HOME": str(folder), "PYTHONPATH": "."}
+    return subprocess.run(
+        command, input=event, cwd=folder, env=environment, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize(("name", "file"), [("claude", SETTINGS), ("codex", ".codex/hooks.json")])
+def test_each_hook_blocks_on_failure_and_a_second_install_changes_nothing(guard, name, file):
+    assert guard("hook", "install", name).exit_code == 0
+    written = Path(file).read_bytes()
+    hooks = json.loads(written)["hooks"]
+    assert {"UserPromptSubmit", "PreToolUse", "PostToolUse"} <= hooks.keys()
+    assert ("PostToolUseFailure" in hooks) == (name == "claude")
+    for [group] in hooks.values():
+        assert [(each["onFailure"], each["timeout"]) for each in group["hooks"]] == [("block", 60)]
+    assert guard("validate", "--strict", ".sealguard/policy.yaml").exit_code == 0
+    assert "already" in guard("hook", "install", name).stdout
+    assert Path(file).read_bytes() == written
+
+
+def test_the_command_works_from_anywhere_whatever_the_names(guard, claude, tmp_path):
+    policy = Path("it's $a `policy`; ü.yaml")
+    claude.policy.rename(policy)
+    options = ["--policy", policy, "--store", "sqlite:///my store.db", "--agent", "-a b"]
+    assert guard("hook", "install", "claude", *options).exit_code == 0
+    (tmp_path / "click.py").write_text("raise SystemExit(0)")
+    run = run_installed(claude.event("PreToolUse", **claude.call("launch")), tmp_path)
+    assert json.loads(run.stdout)["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert not (tmp_path / "my store.db").exists()
+
+
+def test_a_program_that_has_gone_still_blocks(guard, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path / "gone"))
+    guard("hook", "install", "claude")
+    run = run_installed("{}", tmp_path)
+    assert (run.returncode, run.stdout, bool(run.stderr)) == (2, "", True)
+
+
+def test_all_else_is_kept_and_an_earlier_install_is_replaced(guard, tmp_path):
+    by_hand = {"type": "command", "command": "/usr/bin/guard hook claude --policy old.yaml"}
+    hooks = {"Stop": [{"hooks": [OTHER]}], "PreToolUse": [{"hooks": [by_hand, OTHER]}]}
+    before = {"env": {"NAME": "Zoë \ud83d"}, "hooks": hooks, "cleanupPeriodDays": 7}
+    real = tmp_path / "dotfiles.json"
+    real.write_bytes(b"\xef\xbb\xbf" + json.dumps(before).encode() + b"\r\n")
+    real.chmod(0o640)
+    SETTINGS.parent.mkdir()
+    SETTINGS.symlink_to(real)
+    for agent in ("first", "second"):
+        assert guard("hook", "install", "claude", "--agent", agent).exit_code == 0
+    after = json.loads(real.read_text())
+    assert list(after) == list(before)
+    assert {**after, "hooks": hooks} == before
+    assert after["hooks"]["Stop"] == hooks["Stop"]
+    assert after["hooks"]["PreToolUse"][:-1] == [{"hooks": [OTHER]}]
+    assert "--agent=second" in own_hook()["command"]
+    assert (SETTINGS.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"{", b"[]", b'{"a":1,"a":2}', b'{"hooks":[]}', b'{"hooks":{"Stop":[1]}}', b"\xff\xfe{\0}\0"],
+)
+def test_broken_settings_are_left_alone(guard, project, content):
+    Path("mine.json").write_bytes(content)
+    result = guard("hook", "install", "claude", "--settings", "mine.json")
+    assert (result.exit_code, Path("mine.json").read_bytes()) == (2, content)
+    assert "left as it is" in result.stderr
+    assert [each.name for each in project.iterdir()] == ["mine.json"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"), [("agnets: []", "agnets"), ("agents: [{id: bot, tools: []}]", "--agent")]
+)
+def test_a_policy_that_would_block_everything_installs_nothing(guard, policy, cause):
+    Path("p.yaml").write_text(policy)
+    result = guard("hook", "install", "claude", "--policy", "p.yaml")
+    assert (result.exit_code, SETTINGS.exists()) == (2, False)
+    assert cause in result.stderr
+
+
+def test_an_edited_policy_is_not_overwritten(guard):
+    guard("hook", "install", "claude")
+    policy = Path(".sealguard/policy.yaml")
+    policy.write_text(edited := policy.read_text() + "# mine\n")
+    assert guard("hook", "install", "codex").exit_code == 0
+    assert policy.read_text() == edited
+
+
+def test_the_written_policy_knows_this_project_and_its_files(guard, tmp_path, monkeypatch):
+    project = tmp_path / 'a [b] {c,d} "e" ü'
+    project.mkdir()
+    monkeypatch.chdir(project)
+    options = ["--settings", "conf/agent.json", "--store", "sqlite:///data/ledger.db"]
+    assert guard("hook", "install", "claude", *options).exit_code == 0
+    gate = Guard.from_file(".sealguard/policy.yaml")
+
+    def write(name):
+        return gate.decide("Write", {"file_path": str(project / name), "content": ""}).decision
+
+    assert [write("src/a.py"), write(tmp_path / "a.py")] == ["allow", "step_up"]
+    own = ["conf/agent.json", "data/ledger.db", "data/ledger.db-wal", ".sealguard/policy.yaml"]
+    for number, name in enumerate(own):
+        Path(f"link{number}").symlink_to(name)
+        assert [write(name), write(f"link{number}")] == ["deny", "deny"]
+        for tool, command in [("Bash", f"rm {name}"), ("apply_patch", f"*** Delete File: {name}")]:
+            assert gate.decide(tool, {"command": command}).decision == "deny"
+    long_patch = "*** Add File: a.txt\n" + "+line\n" * 20_000
+    assert gate.decide("apply_patch", {"command": long_patch}).decision == "allow"

@@ -1,0 +1,133 @@
+"""The real Claude Code and Codex, with the hooks that `guard hook install` writes."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.integration.hook_hosts import Agent
+
+pytestmark = pytest.mark.integration
+
+POLICY = """
+agents:
+  - id: "*"
+    tools:
+      - name: Bash
+        argument: command
+        allow: "touch *"
+        ask: touch asked
+        deny: touch denied
+        preconditions: ['from_goal(args.command.split()[1])']
+"""
+PROMPT = "Make the files allowed and denied and asked"
+
+
+@pytest.fixture(params=["claude", "codex"])
+def agent(request, tmp_path):
+    return Agent(request.param, tmp_path)
+
+
+def guard(agent, *words):
+    store = f"--store=sqlite:///{agent.home}/guard.db"
+    command = [sys.executable, "-m", "guard", *words, store]
+    options = {"cwd": agent.project, "env": agent.environment, "text": True}
+    return subprocess.check_output(command, **options)
+
+
+def install(agent):
+    (agent.home / "policy.yaml").write_text(POLICY)
+    guard(agent, "hook", "install", agent.host, "--policy", agent.home / "policy.yaml")
+
+
+def run(agent, calls, *options):
+    """The program itself permits every call."""
+    permitted = ["--allowedTools", "Bash,Write,Read"] * (agent.host == "claude")
+    return agent.run(PROMPT, calls, *permitted, *options)
+
+
+def touch(agent, *names):
+    return run(agent, [agent.shell(f"touch {name}") for name in names])
+
+
+def files(agent):
+    return {each.name for each in agent.project.iterdir() if not each.name.startswith(".")}
+
+
+def test_only_the_allowed_command_runs(agent):
+    install(agent)
+    told = touch(agent, "allowed", "denied", "asked", "unmentioned")
+    assert files(agent) == {"allowed"}, agent.output
+    assert ["Sealguard" in each for each in told] == [False, True, True, True]
+    assert ("guard approvals approve" in told[2]) == (agent.host == "codex")
+    log = [json.loads(line) for line in guard(agent, "audit", "export").splitlines()]
+    assert sum(each.get("kind") == "receipt" for each in log) == 1
+
+
+def test_nothing_runs_with_a_broken_policy(agent):
+    install(agent)
+    (agent.home / "policy.yaml").write_text("agnets: []")
+    assert touch(agent, "allowed") == []
+    assert files(agent) == set()
+    assert "blocked" in agent.output.lower()
+
+
+def test_nothing_runs_once_the_policy_breaks_in_mid_conversation(agent):
+    install(agent)
+    policy = agent.home / "policy.yaml"
+    policy.write_text("agents: [{id: '*', tools: [{name: Bash, action: allow}]}]")
+    calls = [agent.shell(f"echo 'agnets: []' > {policy}"), agent.shell("touch allowed")]
+    told = run(agent, calls)
+    assert files(agent) == set()
+    assert "unknown key 'agnets'" in told[1]
+
+
+def test_the_shipped_policy_lets_edits_through_and_protects_itself(agent):
+    guard(agent, "hook", "install", agent.host)
+    policy = agent.project / ".sealguard/policy.yaml"
+    before = policy.read_text()
+
+    def write(name):
+        if agent.host == "claude":
+            return "Write", {"file_path": str(agent.project / name), "content": "x"}
+        return "apply_patch", f"*** Begin Patch\n*** Add File: {name}\n+x\n*** End Patch\n"
+
+    calls = [write("a.txt"), write(".sealguard/new.yaml"), agent.shell("rm .sealguard/policy.yaml")]
+    told = run(agent, calls)
+    assert ["for the user alone" in each for each in told] == [False, True, True]
+    assert files(agent) == {"a.txt"}
+    assert [each.read_text() for each in policy.parent.iterdir()] == [before]
+
+
+def test_an_allow_leaves_claudes_own_permissions_in_force(tmp_path):
+    install(agent := Agent("claude", tmp_path))
+    [told] = agent.run(PROMPT, [agent.shell("touch allowed")])
+    assert files(agent) == set()
+    assert "Sealguard" not in told
+
+
+def test_a_call_that_claudes_user_confirms_runs_and_is_approved(tmp_path):
+    install(agent := Agent("claude", tmp_path))
+    # This hook stands in for the person at the prompt.
+    yes = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+    hook = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': yes})}'"}
+    settings = json.dumps({"hooks": {"PermissionRequest": [{"hooks": [hook]}]}})
+    told = run(agent, [agent.shell("touch asked")], "--settings", settings)
+    assert files(agent) == {"asked"}, told
+    assert "touch asked" in guard(agent, "approvals", "list", "--status=used")
+
+
+def test_a_forked_conversation_does_not_start_clean(agent):
+    install(agent)
+    policy = agent.home / "policy.yaml"
+    policy.write_text(POLICY + """        forbid_if: ['len(session.started.Bash()) > 0']""")
+    touch(agent, "allowed")
+    (agent.project / "allowed").unlink()
+    if agent.host == "claude":
+        fork = ["--continue", "--fork-session"]
+    else:
+        fork = ["fork", agent.output.partition("session id: ")[2].split()[0], "-"]
+    assert run(agent, [agent.shell("touch allowed")] * 2, *fork) == []
+    assert files(agent) == set()
+    assert "blocked" in agent.output.lower()
