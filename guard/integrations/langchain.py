@@ -1,0 +1,110 @@
+"""The gate as LangChain middleware. An approval is a LangGraph interrupt."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, create_model
+
+from guard._session import Session
+from guard.integrations._frameworks import (
+    Gatekeeper,
+    NotRunError,
+    ToolCall,
+    ToolClaims,
+    failing_closed,
+    needs_extra,
+    validated,
+)
+
+with needs_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+    from langchain_core.messages import ToolMessage
+    from langchain_core.tools import BaseTool
+    from langgraph.types import Command, interrupt
+
+__all__ = ["GuardMiddleware"]
+
+_Reply: TypeAlias = "ToolMessage | Command[Any]"
+
+
+class GuardMiddleware(AgentMiddleware):
+    """Decides every tool call. List it last: what comes after it could change or repeat a call."""
+
+    def __init__(self, session: Session, *, claims: ToolClaims = ()) -> None:
+        super().__init__()
+        self._keeper = Gatekeeper(session, claims)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Reply]
+    ) -> _Reply:
+        try:
+            call = _call(request)
+            try:
+                decision = self._keeper.admit(call)
+            except NotRunError as stopped:
+                if not stopped.approval:
+                    raise
+                self._keeper.resume(stopped.approval, interrupt(stopped.approval))
+                decision = self._keeper.admit(call)
+        except NotRunError as stopped:
+            return _refusal(request, stopped)
+        if not _is_error(reply := handler(request)):
+            self._keeper.succeeded(decision, _result(reply))
+        return reply
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Reply]]
+    ) -> _Reply:
+        try:
+            call = _call(request)
+            try:
+                decision = await self._keeper.aadmit(call)
+            except NotRunError as stopped:
+                if not stopped.approval:
+                    raise
+                await self._keeper.aresume(stopped.approval, interrupt(stopped.approval))
+                decision = await self._keeper.aadmit(call)
+        except NotRunError as stopped:
+            return _refusal(request, stopped)
+        if not _is_error(reply := await handler(request)):
+            await self._keeper.asucceeded(decision, _result(reply))
+        return reply
+
+
+def _call(request: ToolCallRequest) -> ToolCall:
+    name, arguments = request.tool_call["name"], request.tool_call["args"]
+    if request.tool is None:
+        raise NotRunError("There is no such tool.")
+    with failing_closed():
+        return ToolCall(name, _arguments(request.tool, arguments), request.tool_call["id"])
+
+
+def _arguments(tool: BaseTool, given: dict[str, Any]) -> dict[str, Any]:
+    schema = tool.args_schema
+    if isinstance(schema, dict):
+        return given
+    if schema is None:
+        return {name: it["default"] for name, it in tool.args.items() if "default" in it} | given
+    if not issubclass(schema, BaseModel):
+        raise TypeError(f"the tool {tool.name!r} needs a Pydantic 2 schema")
+    # LangGraph injects some arguments later. `tool_call_schema` lacks them, but also validators.
+    shown: Any = tool.tool_call_schema
+    injected: dict[str, Any] = dict.fromkeys(
+        schema.model_fields.keys() - shown.model_fields.keys(), (Any, None)
+    )
+    if injected:
+        schema = create_model(schema.__name__, __base__=schema, **injected)
+    return {name: it for name, it in validated(schema, given).items() if name not in injected}
+
+
+def _refusal(request: ToolCallRequest, stopped: NotRunError) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(str(stopped), name=call["name"], tool_call_id=call["id"], status="error")
+
+
+def _is_error(reply: _Reply) -> bool:
+    return isinstance(reply, ToolMessage) and reply.status == "error"
+
+
+def _result(reply: _Reply) -> Any:
+    return (str(reply.text) or reply.content) if isinstance(reply, ToolMessage) else None
