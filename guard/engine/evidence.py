@@ -7,10 +7,11 @@ from guard._spelling import spell
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
+from guard.conditions.respelling import loosely
 from guard.engine.case import Case
 from guard.engine.sheet import Sheet
 
-_ROOT_DOUBTS = ("malformed", "unaskable")
+_ROOT_DOUBTS = ("malformed", "unaskable", "respelt")
 
 
 class Evidence:
@@ -31,14 +32,17 @@ class Evidence:
         world, atom = self._world, root.atom
         number = self._number(sheet, root)
         is_derived, is_misshapen = atom[0] in world.rules.derived, world.is_misshapen(atom[0])
-        if not (is_derived or is_misshapen or world.notes):
+        is_unasserted = not self._supports[atom].signs
+        if not (is_derived or is_misshapen or is_unasserted or world.notes):
             return number
         entered = self._entered.setdefault(sheet, set())
         if atom in entered:
             return number
         entered.add(atom)
         is_unaskable = is_derived and self._enter_instances(sheet, root)
-        for doubt, found in zip(_ROOT_DOUBTS, (is_misshapen, is_unaskable), strict=True):
+        is_respelt = is_unasserted and self._is_respelt(root)
+        doubts = is_misshapen, is_unaskable, is_respelt
+        for doubt, found in zip(_ROOT_DOUBTS, doubts, strict=True):
             if found or (atom, doubt) in world.notes:
                 sheet.facts.append(("doubt", number, doubt))
                 sheet.doubts.append((atom, doubt))
@@ -47,6 +51,23 @@ class Evidence:
     def enter_own_conflicts(self, sheet: Sheet) -> None:
         for ground in sorted(self._contested_by_request(), key=lambda each: each.atom):
             sheet.facts.append(("own", self.enter(sheet, ground)))
+
+    def _is_respelt(self, root: Ground) -> bool:
+        """Whether it is claimed in a plainer spelling, as `"eve "` may be in `blocked("eve")`."""
+        world, predicate = self._world, root.atom[0]
+        plain = [
+            key.strip() if world.vocabulary.is_exact(predicate, at) else loosely(key)
+            for at, key in enumerate(root.atom[1])
+        ]
+        if (atom := world.vocabulary.atom(predicate, plain)) == root.atom:
+            return False
+        if predicate in world.rules.derived:
+            walk = Walk(world, self._spend, doubts=False)
+            if walk.reach(Ground(atom, plain)).instances:
+                return True
+        return any(
+            claim.status == "verified" and claim.polarity == "+" for _, claim in world.claims(atom)
+        )
 
     def _contested_by_request(self) -> Iterator[Ground]:
         """The atoms over which the request's claims alone could conflict."""

@@ -21,6 +21,7 @@ _DOUBTS = {
     "unasked": "its evidence route was not asked",
     "unavailable": "its evidence route failed",
     "strayed": "its evidence route answered for other literals",
+    "respelt": "it is claimed only in another spelling of its arguments",
     "unaskable": "a rule needs a routed claim whose arguments nothing fills in",
     "malformed": "a claim that bears on it has the wrong number of arguments",
 }

@@ -27,7 +27,7 @@ def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
     ]
 
 
-_NOTES = ("answered", "unavailable", "strayed", "malformed", "unaskable")
+_NOTES = ("answered", "unavailable", "strayed", "malformed", "unaskable", "respelt")
 
 
 def _claims(world: World, atom: Any) -> list[dict[str, Any]]:

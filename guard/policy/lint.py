@@ -67,6 +67,7 @@ def lint(policy: Policy) -> list[Problem]:
         for condition in entry.conditions:
             found += _fixed_truth(policy, condition)
             found += undeclared.in_(condition)
+            found += undeclared.beneath(condition)
             found += _anyones_history(policy, condition)
         found += _self_defeating(policy, entry)
     return sorted(set(found))
@@ -296,6 +297,19 @@ class _Undeclared:
                     and operand.predicate not in self._known
                 ):
                     yield self._bare_name(operand.predicate, (*condition.path, "when"))
+
+    def beneath(self, condition: Condition) -> Iterator[Problem]:
+        """A misspelt premise never holds, so the prohibition above it never fires."""
+        if condition.kind == "precondition":
+            return
+        claims = (
+            each for each in nodes.descendants(condition.node) if isinstance(each, nodes.Claim)
+        )
+        premises = {name for each in claims for name in self._policy.rules.beneath(each.predicate)}
+        for name in sorted(premises - self._known):
+            message = f"`{condition.kind}` rests on the undeclared premise {name!r}"
+            hint = "declare your predicates under `claims`, so that a typo is an error"
+            yield self._policy.source.problem((*condition.path, "when"), message, hint)
 
     def _bare_name(self, predicate: str, path: Path) -> Problem:
         name = self._policy.vocabulary.spellings.get(predicate, predicate)

@@ -7,7 +7,7 @@ from typing import Any
 
 from guard._errors import RefusedError
 from guard._spelling import brief
-from guard.session.keys import loosely
+from guard.conditions.respelling import loosely
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import dumps, reload
 

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
-from guard.session.keys import loosely
+from guard.conditions.respelling import loosely
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 

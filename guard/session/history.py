@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from guard._errors import LimitError
+from guard.conditions.respelling import loosely
 from guard.conditions.values import identity
-from guard.session.keys import loosely
 from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from guard._errors import RefusedError
 from guard._spelling import brief
+from guard.conditions.respelling import loosely
 from guard.engine.redaction import Secrets
 from guard.session.budgets import Pots
 from guard.session.history import History, StoredCall
-from guard.session.keys import loosely
 from guard.session.provenance import record_returned
 from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload

@@ -1,4 +1,4 @@
-"""When two spellings count as one, so that respelling a key restarts no limit."""
+"""When two spellings count as one, so that respelling gets round no limit or prohibition."""
 
 import re
 import unicodedata

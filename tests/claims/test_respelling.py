@@ -1,0 +1,45 @@
+"""A prohibition's claim is not absent merely because the call spells its argument oddly."""
+
+import pytest
+
+from guard import Guard
+from guard._record import policy_from
+from guard.audit.checker import check_proof
+from guard.policy.lint import lint
+from worldstate_providers.exact import reload
+
+POLICY = """
+rules: [{premises: ["sanctioned(A)"], conclusion: "blocked(A)"}]
+agents: [{id: "*", tools: [{name: pay, action: allow, forbid_if: [blocked(args.to)]}]}]
+"""
+
+
+def claims(predicate):
+    names = ["eve", 17, "zo\u00eb"]
+    return [{"predicate": predicate, "arguments": [name], "status": "verified"} for name in names]
+
+
+@pytest.mark.parametrize("predicate", ["blocked", "sanctioned"])
+@pytest.mark.parametrize("to", ["eve ", "\teve", "e\u200bve", "ｅｖｅ", "17.0", "017", "zoe\u0308"])
+def test_another_spelling_of_a_blocked_name_steps_up(predicate, to):
+    decision = Guard(POLICY).decide("pay", {"to": to}, claims=claims(predicate))
+    assert decision.reason == "precondition_not_verified"
+    assert "another spelling" in decision.findings[0].message
+
+
+@pytest.mark.parametrize("to", ["bob ", "007", "18.0"])
+def test_an_odd_spelling_of_anyone_else_is_absent(to):
+    assert Guard(POLICY).decide("pay", {"to": to}, claims=claims("sanctioned")).execution_allowed
+
+
+def test_the_doubt_is_in_the_record():
+    gate = Guard(POLICY, store="sqlite:///:memory:")
+    gate.decide("pay", {"to": "eve "}, claims=claims("sanctioned"))
+    records = [reload(body) for (body,) in gate._decider.store.read("SELECT body FROM audit")]
+    policy = next(each["content"] for each in records if each["kind"] == "policy")
+    assert check_proof(records[-1], policy_from(policy)) == []
+
+
+def test_an_undeclared_premise_under_a_prohibition_gets_a_warning():
+    (warning,) = lint(Guard(POLICY)._policy)
+    assert warning.message == "`forbid_if` rests on the undeclared premise 'sanctioned'"
