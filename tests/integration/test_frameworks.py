@@ -79,7 +79,7 @@ def test_example(framework, python, tmp_path):
     script = "\n".join([model, start, example, "assert not shop.CONNECTIONS"])
     printed = python(ENVIRONMENTS[framework], "-c", script)
     assert re.findall(r"(?m)^(?:Approve|Refunding) .*", printed) == [
-        "Approve refund {'order': '17', 'amount': 80}?",
+        "Approve refund {'amount': 80, 'order': '17'}?",
         "Refunding 80 on order 17",
     ]
 
