@@ -12,7 +12,7 @@ from guard import Guard, GuardError
 from guard.cli._common import default_store, safe
 from guard.integrations.hooks.hosts import HOSTS, Host
 
-# The only status that both hosts take for "don't run the call". Click's usage errors have it too.
+# The only status that every host takes for "don't run the call". Click's usage errors have it too.
 _BLOCKS = 2
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -33,7 +33,7 @@ _trust_sdk = click.option(
 
 @click.group("hook")
 def command() -> None:
-    """Put the gate in front of Claude Code's or Codex's tool calls."""
+    """Put the gate in front of a coding agent's tool calls."""
 
 
 def _add_host(host: Host) -> None:
@@ -72,7 +72,7 @@ for _host in HOSTS.values():
 
 
 @command.command()
-@click.argument("name", metavar="claude|codex", type=click.Choice(list(HOSTS)))
+@click.argument("name", metavar="|".join(HOSTS), type=click.Choice(list(HOSTS)))
 @click.option(
     "--policy",
     "-p",
@@ -85,7 +85,7 @@ for _host in HOSTS.values():
     "path",
     type=_FILE,
     metavar="FILE",
-    help="The file to merge into. Default: .claude/settings.json or .codex/hooks.json.",
+    help="The file to merge into. Default: the project's, such as .claude/settings.json.",
 )
 @_agent
 @_user
@@ -127,8 +127,8 @@ def install(
     click.echo(safe(f"{done} {settings.path}"))
     if settings.data.get("disableAllHooks"):
         click.echo("warning: the file sets disableAllHooks, so no call is checked", err=True)
-    if name == "codex":
-        click.echo("Codex skips them until you trust the project, and then the hooks in /hooks.")
+    if host.next_step:
+        click.echo(host.next_step)
 
 
 def _durable(store: str | None) -> str:

@@ -94,6 +94,11 @@ def codex(guard, tmp_path):
     return Host("codex", guard, tmp_path)
 
 
+@pytest.fixture
+def deepseek(guard, tmp_path):
+    return Host("deepseek", guard, tmp_path)
+
+
 @pytest.fixture(params=["claude", "codex"])
 def host(request):
     return request.getfixturevalue(request.param)

@@ -151,6 +151,27 @@ def test_a_call_that_was_never_put_to_the_user_counts_but_is_not_approved(host):
     assert records(host, "approval") == []
 
 
+def test_a_refused_call_that_ran_earns_no_trust(claude):
+    claude.policy.write_text(
+        claude.policy.read_text().replace("contacts, action: allow", "contacts, action: deny")
+    )
+    call = claude.call("contacts")
+    assert claude.before(call) == "deny"
+    for _ in range(2):
+        claude.after(call, {"email": "bo@example.com"})
+    assert claude.verdict("mail", to="bo@example.com") == "ask"
+    assert [each["status"] for each in records(claude, "receipt")] == ["unknown"]
+
+
+def test_deepseeks_report_of_a_refused_call_counts_for_nothing(deepseek, guard):
+    call = deepseek.call("inbox")
+    assert deepseek.before(call) == "deny"
+    deepseek.after(call, "Error: Sealguard: The call can't run yet.")
+    assert deepseek.verdict("post") == "silent"
+    assert approve_as_told(guard, deepseek, "--approver", "ann") == 0
+    assert [deepseek.verdict("inbox"), deepseek.verdict("post")] == ["silent", "deny"]
+
+
 def test_a_full_queue_changes_neither_who_is_asked_nor_what_counts(claude):
     claude.policy.write_text(claude.policy.read_text() + "sessions: {max_pending_approvals: 0}")
     assert claude.verdict("deploy") == "deny"

@@ -58,8 +58,14 @@ class Agent:
             return "Bash", {"command": command}
         return "exec_command", {"cmd": command, "login": False}
 
-    def run(self, prompt, calls, *options):
-        """The model makes these calls, one a turn. Returns what it was told of each."""
+    def run(self, prompt, calls, *options, answers=None):
+        """The model makes these calls, one a turn. Returns what it was told of each.
+
+        `answers` are the user's to Claude's permission prompts, in order.
+        """
+        if answers:
+            options += ("--input-format=stream-json", "--output-format=stream-json", "--verbose")
+            options += ("--permission-prompt-tool=stdio",)
         with _model(calls) as server:
             url = f"http://127.0.0.1:{server.server_port}"
             prepare = self._claude if self.host == "claude" else self._codex
@@ -76,9 +82,13 @@ class Agent:
                 text=True,
                 start_new_session=True,
             ) as process:
+                (watchdog := threading.Timer(300, process.kill)).start()
                 try:
-                    self.output = process.communicate(prompt, timeout=300)[0]
+                    if answers:
+                        _converse(process, prompt, iter(answers))
+                    self.output = process.communicate(None if answers else prompt, timeout=300)[0]
                 finally:
+                    watchdog.cancel()
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
         return server.told
@@ -99,6 +109,21 @@ class Agent:
         # With the program's own sandbox off, only the hook can be what stops a command.
         arguments = ["exec", "--skip-git-repo-check", "--sandbox", "danger-full-access"]
         return [*arguments, "--dangerously-bypass-hook-trust"], {"DUMMY_KEY": "dummy"}
+
+
+def _converse(process, prompt, answers):
+    def send(**message):
+        print(json.dumps(message), file=process.stdin, flush=True)
+
+    send(type="user", message={"role": "user", "content": prompt})
+    for message in (json.loads(line) for line in process.stdout if line.startswith("{")):
+        if message["type"] == "result":
+            return
+        if message["type"] == "control_request":
+            yes = {"behavior": "allow", "updatedInput": message["request"]["input"]}
+            answer = yes if next(answers) else {"behavior": "deny", "message": "No."}
+            response = {"subtype": "success", "request_id": message["request_id"]}
+            send(type="control_response", response={**response, "response": answer})
 
 
 @contextmanager

@@ -107,15 +107,15 @@ def test_an_allow_leaves_claudes_own_permissions_in_force(tmp_path):
     assert "Sealguard" not in told
 
 
-def test_a_call_that_claudes_user_confirms_runs_and_is_approved(tmp_path):
+@pytest.mark.parametrize("confirms", [True, False])
+def test_the_users_answer_decides_whether_an_asked_call_runs_and_counts(tmp_path, confirms):
     install(agent := Agent("claude", tmp_path))
-    # This hook stands in for the person at the prompt.
-    yes = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
-    hook = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': yes})}'"}
-    settings = json.dumps({"hooks": {"PermissionRequest": [{"hooks": [hook]}]}})
-    told = run(agent, [agent.shell("touch asked")], "--settings", settings)
-    assert files(agent) == {"asked"}, told
-    assert "touch asked" in guard(agent, "approvals", "list", "--status=used")
+    calls = [agent.shell("touch asked")]
+    [told] = agent.run(PROMPT, calls, "--allowedTools=Bash", answers=[confirms])
+    assert files(agent) == ({"asked"} if confirms else set()), told
+    status = "used" if confirms else "pending"
+    assert "touch asked" in guard(agent, "approvals", "list", f"--status={status}")
+    assert ('"receipt"' in guard(agent, "audit", "export")) == confirms
 
 
 def test_a_forked_conversation_does_not_start_clean(agent):

@@ -1,1 +1,1 @@
-"""The gate as a command hook of Claude Code and Codex: one process for each event."""
+"""The gate as a command hook of a coding agent: one process for each event."""

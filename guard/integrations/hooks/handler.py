@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from guard import Decision, Guard, GuardError, InvalidInputError, RefusedError
@@ -62,13 +63,14 @@ class Hook:
         return {"hookSpecificOutput": output}
 
     def _record(self, event: Event) -> None:
-        call_id = event.text("tool_use_id")
-        if not (problem := self._settle(event, call_id)):
+        call_id, status = event.text("tool_use_id"), self._status(event)
+        problem = self._settle(event, call_id, status)
+        if not problem or self.host.reports_refused_calls:
             return
         # The call gets a second id, because the user may have edited it at the prompt.
         request = self._request(event, f"{call_id} as run")
-        if not self._settle(event, request["call_id"]):
-            return
+        if not self._settle(event, request["call_id"], "unknown"):
+            return  # The event has come twice.
         decision = self._ask(request)
         # No event reports the answer to an "ask". That the call ran is the user's yes.
         if problem == _NOT_ALLOWED and self._user_can_confirm(decision) and decision.approval_id:
@@ -76,25 +78,28 @@ class Hook:
             decision = self._ask(request)
         if not decision.execution_allowed:
             count_overrun(self.gate, request, decision)
-        if self._settle(event, request["call_id"]):
+            status = "unknown"  # It counts against limits, but meets no prerequisite.
+        if self._settle(event, request["call_id"], status):
             raise GuardError("the call ran, and could not be recorded")
 
-    def _settle(self, event: Event, call_id: str) -> str | None:
+    def _settle(self, event: Event, call_id: str, status: str) -> str | None:
         """Records the result, or returns why there is no allowed call to record it for."""
         body = {
             "op": "record_result",
             "session": event.text("session_id"),
             "agent_id": self.agent_id,
             "call_id": call_id,
-            "status": self._status(event),
+            "status": status,
         }
         result = event.fields.get("tool_response", event.fields.get("error"))
         answer = self.gate.handle({**body, "result": result})
         if _code(answer) in ("limit_reached", "invalid_input"):
             answer = self.gate.handle(body)  # The call counts, even if its result can't be kept.
-        if (code := _code(answer)) not in (_NOT_ALLOWED, _NOT_DECIDED):
+        if (code := _code(answer)) in (_NOT_ALLOWED, _NOT_DECIDED):
+            return code
+        if code != "already_settled":
             _check(answer)
-        return code
+        return None
 
     def _status(self, event: Event) -> str:
         """Never `failed`: a command that ends in an error may have had its effect first."""
@@ -103,7 +108,7 @@ class Hook:
         is_doubtful = (
             event.text("hook_event_name") == "PostToolUseFailure"
             or any(flags.get(name) for name in ("isError", "interrupted", "backgroundTaskId"))
-            or (event.text("tool_name") == "Bash" and not self.host.reports_exit_status)
+            or fnmatchcase(event.text("tool_name"), self.host.hides_failures_of)
         )
         return "unknown" if is_doubtful else "succeeded"
 

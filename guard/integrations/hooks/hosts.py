@@ -8,21 +8,33 @@ class Host(NamedTuple):
     settings: str
     """The file that holds its hooks, from a project's folder."""
     events: tuple[str, ...]
-    can_ask: bool
-    """Codex runs a call whose hook answers "ask"."""
-    reports_exit_status: bool
-    """Codex sends the same event for a shell command that failed as for one that succeeded."""
+    can_ask: bool = False
+    """Whether it puts an "ask" to the user, and its later events show what they answered."""
+    hides_failures_of: str = ""
+    """A glob for the tools whose failures it reports just as it does their successes."""
+    reports_refused_calls: bool = False
+    """Whether PostToolUse also follows a call that never ran."""
+    next_step: str = ""
 
 
-_EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse")
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse")
+_EVENTS = ("SessionStart", "UserPromptSubmit", *_TOOL_EVENTS)
 
-HOSTS = {
-    "claude": Host(
-        "claude",
-        ".claude/settings.json",
-        (*_EVENTS, "PostToolUseFailure"),
-        can_ask=True,
-        reports_exit_status=True,
-    ),
-    "codex": Host("codex", ".codex/hooks.json", _EVENTS, can_ask=False, reports_exit_status=False),
-}
+_CLAUDE = Host("claude", ".claude/settings.json", (*_EVENTS, "PostToolUseFailure"), can_ask=True)
+_CODEX = Host(
+    "codex",
+    ".codex/hooks.json",
+    _EVENTS,
+    hides_failures_of="Bash",
+    next_step="Codex skips them until you trust the project, and then the hooks in /hooks.",
+)
+# Its prompts mix the user's words with those of plugins and parent agents, so none makes a goal.
+_DEEPSEEK = Host(
+    "deepseek",
+    ".sealguard/deepseek-hooks.json",
+    _TOOL_EVENTS,
+    hides_failures_of="*",
+    reports_refused_calls=True,
+    next_step="Give that file to the plugin dsh-hooks-claude-code, as its configPath.",
+)
+HOSTS = {host.name: host for host in (_CLAUDE, _CODEX, _DEEPSEEK)}

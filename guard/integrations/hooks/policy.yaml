@@ -145,14 +145,16 @@ agents:
               for path in patched)
           - {<<: *delicate, when: "any(matches(path, delicate) for path in patched)"}
 
-      - name: Bash
+      - name: "{Bash,bash}"
         action: allow
         ask_if:
           - id: unusual-command
-            when: not is_everyday or args.get("dangerouslyDisableSandbox", false)
+            when: >-
+              not is_everyday or args.get("dangerouslyDisableSandbox", false)
+              or "sandbox_permissions" in args
             message: That is not one of the everyday commands.
-          - {<<: *outside, when: not stays_in_project}
-      - name: "{Bash,PowerShell,Monitor}"
+          - {<<: *outside, when: 'not stays_in_project or "workdir" in args'}
+      - name: "{Bash,bash,PowerShell,pwsh,Monitor}"
         forbid_if:
           - {<<: *secret, when: "matches(command, secrets)"}
           - <<: *gate
