@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Protocol
@@ -22,6 +23,7 @@ from guard._requests import (
     read_body,
     read_case,
 )
+from guard._traffic import Traffic, unknown_predicates
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate, failure
 from guard.engine.redaction import reads_hidden, redact
@@ -37,6 +39,8 @@ from guard.session.sessions import Sessions
 from guard.store import Store, Transaction
 from worldstate_providers import Provider
 from worldstate_providers.exact import Copier
+
+NO_POLICY = "# Stands in until the policy_provider has answered.\nversion: none\nagents: []\n"
 
 _LOG = logging.getLogger("guard")
 _CANCELLED = Fault("cancelled", "the host cancelled the request")
@@ -76,16 +80,34 @@ class Decider:
         # The command line imports the gate, and `guard audit verify` must run without clingo.
         from guard.solver import Solver
 
-        self.policy, self.limits, self.clock = policy, limits, clock
+        self.limits, self.clock, self._providers = limits, clock, tuple(providers)
         self.solver = Solver(shipped_programs(), limits.memo_facts)
-        self._sources = Sources(policy, providers)
-        self._standing, self._answers = StandingWorlds(self._sources.standing), AnswerCache()
+        sources = Sources(policy, self._providers)
         self.store = Store(store)
+        self.recent, self.traffic = Recent(), Traffic(keeps_latest=not self.store.is_durable)
+        self.keeps_every_call = self.store.is_durable
+        """Whether an allowed call is stored even if this policy will never look it up."""
+        self._take(policy, sources)
+
+    def under(self, policy: Policy) -> "Decider":
+        """One for another policy, with the same state. Raises `PolicyError`."""
+        other = copy(self)
+        other._take(policy, Sources(policy, self._providers))
+        other.keeps_every_call = True
+        return other
+
+    def _take(self, policy: Policy, sources: Sources) -> None:
+        self.policy, self._sources = policy, sources
+        self._standing, self._answers = StandingWorlds(sources.standing), AnswerCache()
         self.journal = Journal(policy, self.solver.programs, is_kept=self.store.is_durable)
-        self.recent = Recent()
+        self.awaits_policy = policy.text == NO_POLICY or bool(policy.spec.policy_provider)
+
+    def retire(self) -> None:
+        """Let go of what is this policy's own. Decisions under way still finish."""
+        self._sources.close()
 
     def close(self) -> None:
-        self._sources.close()
+        self.retire()
         self.store.close()
 
     def answer(
@@ -101,8 +123,10 @@ class Decider:
         return (yield from self.decide(Asking(request, started, allowance.used, event)))
 
     def decide(self, asking: Asking) -> Steps[Decision]:
-        request, case = asking.request, None
+        request, case, misses = asking.request, None, self.solver.misses
         try:
+            if self.awaits_policy:
+                raise GuardError("the policy_provider has not yet supplied a good policy")
             case = read_case(request, self.policy, self.limits, request.now or self.clock())
             afresh = asking.revalidates is not None
             if self._sources.standing:
@@ -119,10 +143,14 @@ class Decider:
                 raise
             body = {"case_id": request.case_id, "response_mode": request.response_mode}
             return self.refuse(error, body, verifies=isinstance(request, VerifyRequest))
+        if not asking.revalidates:
+            seconds = time.perf_counter() - asking.started
+            self.traffic.count(outcome, seconds, asking.size, self.solver.misses == misses)
         return outcome
 
     def refuse(self, error: Exception, body: object, *, verifies: bool = False) -> Decision:
         """The answer to a request that can't be read, or that the gate failed on."""
+        started, misses = time.perf_counter(), self.solver.misses
         case = empty_case(self.policy, self.limits)
         full = isinstance(body, Mapping) and body.get("response_mode") == "full"
         options: dict[str, Any] = {"case_id": case_id_in(body), "verifies": verifies, "full": full}
@@ -138,7 +166,9 @@ class Decider:
                 with self.store.transaction() as transaction:
                     decision.audit = self.journal.add_decision(transaction, record)
         except Exception as second_error:
-            return Decision(_failure(case, second_error), **options)
+            decision = Decision(_failure(case, second_error), **options)
+        is_memo_hit = self.solver.misses == misses and not decision._evaluation.has_failed
+        self.traffic.count(decision, time.perf_counter() - started, 0, is_memo_hit)
         return decision
 
     def stored_call(self, transaction: Transaction, decision_id: str) -> StoredCall:
@@ -167,15 +197,15 @@ class Decider:
 
         decision, shown = self._decision(asking, full)
         counts = decision.execution_allowed and not request.dry_run
-        if self.journal.is_kept:
-            record = self.journal.decision_record(decision, shown)
+        if self.keeps_every_call and (counts or self.journal.is_kept):
+            record = self._record(decision, shown)
             with self.store.transaction() as transaction:
                 if counts:
                     ledger = Ledger(transaction, case, None, self.clock())
                     ledger.reserve(full, shown, decision.decision_id)
                 link = self.journal.add_decision(transaction, record, dry_run=request.dry_run)
             decision.audit = link
-        if counts and (shown is not full or not self.journal.is_kept):
+        if counts and (shown is not full or not self.keeps_every_call):
             self.recent.add(decision.decision_id, full.case, asking.size)
         return decision
 
@@ -205,7 +235,7 @@ class Decider:
                 decision.approval_id = asked
             link = self.journal.add_decision(
                 transaction,
-                self.journal.decision_record(decision, shown),
+                self._record(decision, shown),
                 dry_run=request.dry_run,
                 approval_id=decision.approval_id,
                 **{"revalidates" if asking.revalidates else "repeats": earlier},
@@ -214,6 +244,12 @@ class Decider:
         if decision.execution_allowed and not request.dry_run and shown is not full:
             self.recent.add(decision.decision_id, full.case, asking.size)
         return decision
+
+    def _record(self, decision: Decision, shown: Evaluation) -> dict[str, Any] | None:
+        record = self.journal.decision_record(decision, shown)
+        if record and (unknown := unknown_predicates(shown.case)):
+            record["unknown_predicates"] = unknown
+        return record
 
     def _open_ledger(
         self, transaction: Transaction, asking: Asking, case: Case

@@ -1,14 +1,15 @@
 """The gate. Every front end asks it, and nothing else decides."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, Unpack
 
 from guard import _operations as bodies
-from guard._decider import Decider, Event
+from guard._decider import NO_POLICY, Decider, Event
 from guard._decision import Decision
 from guard._limits import Limits
 from guard._operations import Operations, Revalidation
@@ -17,9 +18,22 @@ from guard._requests import DecideRequest, VerifyRequest
 from guard._session import Session
 from guard.evidence.steps import Steps, awaited, plain, threaded
 from guard.policy.load import STARTER_NAME, load_policy, starter_text
-from guard.policy.source import read_text, text_of
+from guard.policy.model import Policy
+from guard.policy.source import Source, read_text, text_of
 from guard.session.results import Receipt
 from worldstate_providers import Claim, Provider, WorldState
+
+if TYPE_CHECKING:
+    from guard.governance import Governance
+    from guard.solver import Solver
+
+
+class _Snapshot(NamedTuple):
+    """All that depends on the policy. A request takes one at its start, and sees no other."""
+
+    decider: Decider
+    operations: Operations
+    protocol: Protocol
 
 
 class _Options(TypedDict, total=False):
@@ -30,7 +44,7 @@ class _Options(TypedDict, total=False):
 
 
 class Guard:
-    """Decides tool calls under one policy. Safe to share between threads and tasks.
+    """Decides tool calls, each under one policy. Safe to share between threads and tasks.
 
     Each method has a twin for async code, whose name starts with `a`.
     """
@@ -55,21 +69,68 @@ class Guard:
             policy, name = starter_text(), STARTER_NAME
         text = policy if isinstance(policy, str) else text_of(policy, name, limits.policy_bytes)
         provided = {predicate for each in providers for predicate in each.predicates or ()}
-        self._policy, self._limits = load_policy(text, name, limits, provided=provided), limits
-        clock = clock or partial(datetime.now, UTC)
-        self._decider = Decider(self._policy, limits, store, providers, clock)
-        self._operations = Operations(self._decider)
-        self._protocol = Protocol(self._decider, self._operations)
-        self._solver = self._decider.solver
+        is_supplied = _names_provider(text, name, limits)
+        first = load_policy(NO_POLICY if is_supplied else text, name, limits, provided=provided)
+        self._start(Decider(first, limits, store, providers, clock or partial(datetime.now, UTC)))
+        if is_supplied:
+            self._governance().live.follow_provider(text)
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **options: Unpack[_Options]) -> Self:
-        """Load a YAML or JSON policy."""
+    def from_file(
+        cls, path: str | os.PathLike[str], *, watch: bool = False, **options: Unpack[_Options]
+    ) -> Self:
+        """Load a YAML or JSON policy. With `watch`, each good edit of it is put in force."""
         text = read_text(Path(path), (options.get("limits") or Limits()).policy_bytes)
-        return cls(text, name=os.fspath(path), **options)
+        gate = cls(text, name=os.fspath(path), **options)
+        gate._file = Path(path).absolute()
+        if watch:
+            gate._governance().live.watch_file()
+        return gate
+
+    def _start(self, decider: Decider) -> None:
+        self._limits, self._starting = decider.limits, threading.Lock()
+        self._file: Path | None = None
+        self._governed: Governance | None = None
+        self._put_in_force(decider)
+
+    def _put_in_force(self, decider: Decider) -> None:
+        operations = Operations(decider)
+        self._snapshot = _Snapshot(decider, operations, Protocol(decider, operations, self._govern))
+
+    def _governance(self) -> "Governance":
+        from guard.governance import Governance
+
+        with self._starting:
+            self._governed = self._governed or Governance(self)
+            return self._governed
+
+    def _govern(self, operation: str, body: dict[str, Any]) -> dict[str, Any]:
+        return self._governance().handle(operation, body)
+
+    @property
+    def _decider(self) -> Decider:
+        return self._snapshot.decider
+
+    @property
+    def _operations(self) -> Operations:
+        return self._snapshot.operations
+
+    @property
+    def _protocol(self) -> Protocol:
+        return self._snapshot.protocol
+
+    @property
+    def _policy(self) -> Policy:
+        return self._snapshot.decider.policy
+
+    @property
+    def _solver(self) -> "Solver":
+        return self._snapshot.decider.solver
 
     def close(self) -> None:
-        """Let go of the store and of the connections to evidence routes."""
+        """Stop watching, and let go of the store and of the connections to evidence routes."""
+        if self._governed:
+            self._governed.close()
         self._decider.close()
 
     def __enter__(self) -> Self:
@@ -114,7 +175,7 @@ class Guard:
             "cancelled": event is None and bool(cancelled),
             "response_mode": response_mode,
         }
-        return self._decider.answer(DecideRequest, body, event)
+        return self._snapshot.decider.answer(DecideRequest, body, event)
 
     def _verify_action(
         self,
@@ -232,3 +293,10 @@ class Guard:
     arecord_result, asession = threaded(record_result), threaded(session)
     aapprove, aapprovals = threaded(approve), threaded(approvals)
     arevoke_seal = threaded(revoke_seal)
+
+
+def _names_provider(text: str, name: str, limits: Limits) -> bool:
+    if "policy_provider" not in text:
+        return False
+    data = Source(text, name, limits.policy_bytes).data
+    return isinstance(data, dict) and data.get("policy_provider") is not None

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 from guard import _operations as bodies
 from guard._decider import Decider
 from guard._decision import Decision
-from guard._errors import GuardError, InvalidInputError, LimitError, did_you_mean
+from guard._errors import GuardError, InvalidInputError, LimitError, PolicyError, did_you_mean
 from guard._operations import Operations
 from guard._requests import BodyT, DecideRequest, Request, VerifyRequest, read_body
 from guard.evidence.steps import Steps
@@ -30,12 +31,20 @@ _PLAIN: dict[str, tuple[type[BaseModel], Callable[[Operations, Any], Any]]] = {
     "list_approvals": (bodies.ListApprovals, Operations.list_approvals),
     "revoke_seal": (bodies.RevokeSeal, Operations.revoke_seal),
 }
-_OPERATIONS = (*_DECIDING, *_PLAIN, "revalidate")
+GOVERNING = (
+    *("config_status", "config_history", "config_text", "config_diff"),
+    *("config_reload", "config_rollback", "alias_candidates", "approve_alias"),
+    *("validate_draft", "shadow_draft", "approve_draft"),
+    *("start_shadow", "shadow_status", "stop_shadow", "metrics", "metrics_prometheus"),
+)
+_OPERATIONS = (*_DECIDING, *_PLAIN, "revalidate", *GOVERNING)
+
+Govern = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 
 class Protocol:
-    def __init__(self, decider: Decider, operations: Operations) -> None:
-        self._decider, self._operations = decider, operations
+    def __init__(self, decider: Decider, operations: Operations, govern: Govern) -> None:
+        self._decider, self._operations, self._govern = decider, operations, govern
 
     def read(self, model: type[BodyT], body: object) -> BodyT:
         limits = self._decider.limits
@@ -61,11 +70,16 @@ class Protocol:
                 verifies = operation == "verify_action"
                 return self._decider.refuse(error, body, verifies=verifies).to_dict()
         try:
+            if operation in GOVERNING:
+                return self._govern(operation, body)
             if operation == "revalidate":
                 request = self.read(bodies.Revalidate, body)
                 return (yield from self._operations.revalidate(request)).to_dict()
             model, run = _PLAIN[operation]
             return dict(run(self._operations, self.read(model, body)))
+        except PolicyError as error:
+            problems = list(map(asdict, error.problems))
+            return {"error": {"code": error.code, "message": str(error), "problems": problems}}
         except GuardError as error:
             return {"error": {"code": error.code, "message": str(error)}}
         except Exception as error:

@@ -21,9 +21,14 @@ class Recent:
         self._cases: OrderedDict[str, tuple[Case, int]] = OrderedDict()
         self._room = _MOST_BYTES
         self._lock = threading.Lock()
+        self.has_forgotten = False
 
     def get(self, decision_id: str) -> Case | None:
         return self._cases.get(decision_id, (None, 0))[0]
+
+    def all(self) -> list[tuple[str, Case]]:
+        with self._lock:
+            return [(decision_id, case) for decision_id, (case, _) in self._cases.items()]
 
     def add(self, decision_id: str, case: Case, size: int) -> None:
         with self._lock:
@@ -31,4 +36,5 @@ class Recent:
                 self._cases[decision_id] = case, size
                 self._room -= size + _OVERHEAD_BYTES
             while self._room < 0:
+                self.has_forgotten = True
                 self._room += self._cases.popitem(last=False)[1][1] + _OVERHEAD_BYTES

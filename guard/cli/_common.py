@@ -30,6 +30,12 @@ store_option = click.option(
     metavar="URL",
     help="Where sessions, history and the audit log are kept: sqlite:///FILE or postgresql://...",
 )
+watch_option = click.option(
+    "--watch-config",
+    "watch",
+    is_flag=True,
+    help="Put each good edit of the policy in force, within two seconds.",
+)
 
 
 def default_store() -> str:
@@ -37,11 +43,21 @@ def default_store() -> str:
     return f"sqlite:///{platformdirs.user_state_path('sealguard') / 'guard.db'}"
 
 
-def open_gate(policy: Path | None, store: str | None = None, **options: Any) -> Guard:
-    """The gate for `--policy` and `--store`. It is closed when the running command ends."""
+def open_gate(
+    policy: Path | None, store: str | None = None, *, watch: bool | None = None, **options: Any
+) -> Guard:
+    """The gate for `--policy` and `--store`. It is closed when the running command ends.
+
+    A command that enforces the policy gives `watch`, and its load goes into the history.
+    """
+    if watch and policy is None:
+        raise click.UsageError("--watch-config needs --policy")
     options["store"] = store
-    gate = Guard(**options) if policy is None else Guard.from_file(policy, **options)
-    return click.get_current_context().with_resource(gate)
+    gate = Guard.from_file(policy, watch=bool(watch), **options) if policy else Guard(**options)
+    click.get_current_context().with_resource(gate)
+    if watch is not None and policy and store:
+        gate._governance().live.note_load()
+    return gate
 
 
 def dry_run(gate: Guard, file: BinaryIO) -> Decision:

@@ -9,21 +9,22 @@ from typing import BinaryIO
 import click
 
 from guard import Limits
-from guard.cli._common import open_gate, policy_option, safe, store_option
+from guard.cli._common import open_gate, policy_option, safe, store_option, watch_option
 from worldstate_providers.exact import dumps
 
 
 @click.command("check")
 @policy_option
 @store_option
+@watch_option
 @click.argument("requests", metavar="[FILE]", type=click.File("rb"), default="-")
-def command(policy: Path | None, store: str | None, requests: BinaryIO) -> None:
+def command(policy: Path | None, store: str | None, watch: bool, requests: BinaryIO) -> None:
     """Answer requests, one JSON line for each.
 
     Reads FILE, or standard input. A line that can't be read gets a step_up, and the stream goes
     on. The exit status says nothing of the decisions: read `execution_allowed` in each answer.
     """
-    gate = open_gate(policy, store)
+    gate = open_gate(policy, store, watch=watch)
     if requests.isatty():
         click.echo('Type one request a line, such as {"tool": "refund"}. Ctrl-D ends.', err=True)
     for line in _lines(requests, Limits().request_bytes):

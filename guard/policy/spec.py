@@ -256,11 +256,37 @@ class SessionsSpec(Strict):
     """In one session."""
 
 
+class PolicyProviderSpec(Strict):
+    type: Annotated[typing.Literal["http", "redis"], BeforeValidator(lower_case)]
+    endpoint: Annotated[str, Field(strict=True, min_length=1)]
+    """The URL to GET, or the Redis server as redis://HOST:PORT/DB or rediss://..."""
+    key: Name = "sealguard:policy"
+    """For `redis`: the key whose value is the policy's text."""
+    timeout_seconds: Annotated[float, Field(gt=0, le=600)] = 2
+    poll_seconds: Annotated[float, Field(ge=0.05, le=86400)] = 1
+    """The pause between one fetch and the next."""
+    headers_from_env: dict[Name, Name] = Field(default_factory=dict)
+    """For `http`: headers to send, each with the environment variable that holds its value."""
+    password_from_env: Name | None = None
+    """For `redis`: the environment variable that holds the password."""
+    ca_bundle: Name | None = None
+    """A PEM file of the only authorities to trust."""
+
+    @model_validator(mode="after")
+    def _fits_type(self) -> typing.Self:
+        others = ("key", "password_from_env") if self.type == "http" else ("headers_from_env",)
+        if wrong := self.model_fields_set.intersection(others):
+            raise ValueError(f"`type: {self.type}` takes no `{min(wrong)}`")
+        return self
+
+
 class PolicySpec(Strict):
     """A Sealguard policy."""
 
     version: Label | None = None
     """Any label. Each decision reports it."""
+    policy_provider: PolicyProviderSpec | None = None
+    """A service that supplies the rest of the policy, and is polled for changes."""
     default: Annotated[
         DefaultSpec | None,
         BeforeValidator(

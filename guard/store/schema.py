@@ -44,5 +44,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX approvals_by_binding ON approvals (binding, status)",
         "CREATE INDEX approvals_by_queue ON approvals (queue, status)",
         "CREATE INDEX approvals_by_expiry ON approvals (expires)",
+        # What became of each policy file, and the texts that it has held.
+        "CREATE TABLE policy_events (seq BIGINT PRIMARY KEY, policy TEXT NOT NULL,"
+        " body TEXT NOT NULL)",
+        "CREATE INDEX policy_events_by_policy ON policy_events (policy, seq)",
+        "CREATE TABLE policy_texts (revision TEXT PRIMARY KEY, body TEXT NOT NULL)",
     ),
 )

@@ -10,12 +10,13 @@ from pathlib import Path
 from guard._decider import Decider
 from guard._gate import Guard
 from guard._keys import SigningKey
-from guard._operations import Operations
-from guard._protocol import Protocol
 from guard.policy.model import Policy
+from worldstate_providers import Provider
 
 
 class Gates:
+    providers: tuple[Provider, ...] = ()
+
     def __init__(self, path: Path) -> None:
         """Raises `PolicyError`."""
         with Guard.from_file(path) as gate:
@@ -34,9 +35,8 @@ class Gates:
     def fresh(self, clock: Callable[[], datetime], *, trusts_key: bool) -> Guard:
         """Only the policy and the solver's memo are shared, and neither remembers a call."""
         gate = copy(self._first)
-        gate._policy = self._trusting if trusts_key else self.policy
-        gate._decider = Decider(gate._policy, gate._limits, None, (), clock)
-        gate._decider.solver = gate._solver
-        gate._operations = Operations(gate._decider)
-        gate._protocol = Protocol(gate._decider, gate._operations)
+        policy = self._trusting if trusts_key else self.policy
+        decider = Decider(policy, gate._limits, None, self.providers, clock)
+        decider.solver = gate._solver
+        gate._start(decider)
         return gate

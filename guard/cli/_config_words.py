@@ -1,0 +1,111 @@
+"""The answers of `guard config`, in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from guard import Problem
+from guard._spelling import brief
+from guard.cli._common import echo_problems, safe
+
+Answer = Mapping[str, Any]
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        click.echo(safe(line))
+
+
+def _named(policy: Answer) -> str:
+    return f"{policy['version']} (revision {policy['revision']})"
+
+
+def show_status(answer: Answer) -> None:
+    error = answer["last_error"]
+    _say(f"policy: {answer['path']}")
+    if answer["provider"]:
+        _say(f"provider: {answer['provider']}")
+    label = "last good version" if error else "version"
+    _say(f"{label}: {_named(answer) if answer['loaded'] else 'none'}")
+    _say(f"last event: {_event(answer['last_event']) if answer['last_event'] else 'none'}")
+    if error:
+        echo_problems((Problem(**each) for each in error["problems"]), "error")
+        _say(*([] if error["problems"] else [f"error: {error['message']}"]))
+
+
+def _event(event: Answer) -> str:
+    said = event.get("error", "").partition("\n")[0] or event.get("note")
+    parts = [
+        event["at"][:19].replace("T", " "),
+        f"{event['event']:14}",
+        f"{event['revision'] or '-':16}",
+        event.get("version"),
+        event.get("by") and f"by {event['by']}",
+        said,
+    ]
+    return "  ".join(filter(None, parts))
+
+
+def show_history(answer: Answer) -> None:
+    _say(*map(_event, answer["history"]) if answer["history"] else ["The history is empty."])
+
+
+def show_text(answer: Answer) -> None:
+    """Byte for byte into a file or a pipe."""
+    if click.get_text_stream("stdout").isatty():
+        _say(*answer["text"].splitlines())
+    else:
+        click.echo(answer["text"].encode(), nl=False)
+
+
+def show_applied(answer: Answer) -> None:
+    _say(f"The policy is now {_named(answer)}.")
+
+
+def show_candidates(answer: Answer) -> None:
+    for each in answer["candidates"]:
+        count = f"{each['count']} decision{'s' * (each['count'] != 1)}"
+        _say(f"{each['alias']}={each['target']}  ({each['kind']}, {count})")
+    if not answer["candidates"]:
+        _say("No near misses.")
+
+
+def _show_changes(answer: Answer) -> None:
+    for change in answer["changes"]:
+        values = [brief(change[side]) for side in ("before", "after") if change[side] is not None]
+        _say(
+            f"{change['id']}  {change['risk']:6}  {change['kind']} {change['where']}",
+            f"{'':22}{' -> '.join(values)}",
+            f"{'':22}{change['why']}",
+        )
+    if not answer["changes"]:
+        _say("No change in what the policy says.")
+
+
+def show_diff(answer: Answer) -> None:
+    _say(f"From {_named(answer['old'])} to {_named(answer['new'])}:")
+    _show_changes(answer)
+    _say("", *answer["diff"].splitlines())
+
+
+def show_validation(answer: Answer) -> None:
+    for severity in ("error", "warning"):
+        echo_problems((Problem(**each) for each in answer[f"{severity}s"]), severity)
+    if answer["valid"]:
+        _show_changes(answer)
+        _say(f"base: {answer['base']}")
+
+
+def show_shadow(answer: Answer) -> None:
+    for item in (*answer["flips"], *answer["unjudged"]):
+        where = item.get("decision_id") or f"{item['at']} {item['case']}"
+        kind = item.get("direction", "unjudged").replace("_", " ")
+        _say(f"{kind}: {item['tool']} {brief(item['arguments'])}  [{where}]")
+        if "lacks" in item:
+            _say(*(f"  lacks {each['kind']}: {each['detail']}" for each in item["lacks"]))
+        else:
+            outcomes = (item[side] for side in ("before", "after"))
+            _say("  " + " -> ".join(f"{each['decision']} ({each['reason']})" for each in outcomes))
+    counts = [f"{n} {kind.replace('_', ' ')}" for kind, n in answer["counts"].items() if n]
+    _say(f"Calls: {', '.join(counts) or 'none are recorded, and no cases were found'}.")

@@ -1,0 +1,237 @@
+"""`guard config`: a policy file's status and history, and the careful ways to change it."""
+
+import functools
+import getpass
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from guard import Guard, Limits, Problem
+from guard._decider import NO_POLICY
+from guard._errors import GuardError, PolicyError
+from guard.cli import _config_words as words
+from guard.cli._common import default_store, safe, store_option
+from guard.governance import Governance
+from guard.policy.source import read_text
+from worldstate_providers.documents import read_document
+from worldstate_providers.exact import DataError, dumps
+
+Answer = dict[str, Any]
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_draft_argument = click.argument("draft", type=_FILE)
+_limit_option = click.option(
+    "--limit", default=1000, show_default=True, help="How many of the latest decisions to read."
+)
+_note_option = click.option("--note", help="Why, for the history.")
+_by_option = click.option(
+    "--by", "approver", metavar="NAME", help="Who answers for it. By default, your login name."
+)
+
+
+@click.group("config")
+def command() -> None:
+    """Review, change and roll back a policy.
+
+    These commands work on the file. A gate that runs with --watch-config follows it.
+    """
+
+
+def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], click.Command]:
+    """The function gets the policy's `Governance`, and returns an answer to be shown."""
+
+    def decorate(function: Callable[..., Answer]) -> click.Command:
+        @click.option(
+            "--policy",
+            "-p",
+            type=_FILE,
+            default="policy.yaml",
+            show_default=True,
+            help="The policy.",
+        )
+        @store_option
+        @click.option("--json", "as_json", is_flag=True, help="Print the operation's answer.")
+        @functools.wraps(function)
+        def run(policy: Path, store: str | None, as_json: bool, **options: Any) -> None:
+            # The file may be broken or gone, which is just when a rollback is wanted.
+            with Guard(NO_POLICY, name=str(policy), store=store or default_store()) as gate:
+                gate._file = policy.absolute()
+                governance = gate._governance()
+                governance.live.inspect_file()
+                answer = function(governance, **options)
+            if as_json:
+                click.echo(safe(dumps(answer)))
+            else:
+                show(answer)
+            if answer.get("last_error") or answer.get("valid") is False or answer.get("flips"):
+                raise SystemExit(1)
+
+        return command.command(name)(run)
+
+    return decorate
+
+
+@_subcommand("status", words.show_status)
+def status(governance: Governance) -> Answer:
+    """Say whether the policy loads, and what a gate last did with it. Exits with 1 if it fails."""
+    answer = governance.config_status()
+    return {**answer, "last_event": next(governance.live.history.events(), None)}
+
+
+@_subcommand("history", words.show_history)
+@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+def history(governance: Governance, limit: int) -> Answer:
+    """List loads, refusals and changes, newest first."""
+    return governance.handle("config_history", {"limit": limit})
+
+
+@_subcommand("show", words.show_text)
+@click.argument("version", required=False)
+def show(governance: Governance, version: str | None) -> Answer:
+    """Print the text of a version or revision."""
+    return governance.handle("config_text", {"version": version})
+
+
+@_subcommand("diff", words.show_diff)
+@click.argument("old", required=False)
+@click.argument("new", required=False)
+def diff(governance: Governance, old: str | None, new: str | None) -> Answer:
+    """Compare two versions. NEW defaults to the file, and OLD to the version before it."""
+    if new is None:
+        _require_sound(governance)
+    return governance.handle("config_diff", {"old": old, "new": new})
+
+
+@_subcommand("rollback", words.show_applied)
+@click.argument("version", required=False)
+@_by_option
+@_note_option
+def rollback(governance: Governance, approver: str | None, **body: Any) -> Answer:
+    """Put back a version or revision: by default, the last good one before this."""
+    return governance.handle("config_rollback", {**body, "approver": _person(approver)})
+
+
+@_subcommand("aliases", words.show_candidates)
+@_limit_option
+def aliases(governance: Governance, limit: int) -> Answer:
+    """Suggest aliases from near misses in recorded decisions. None is applied."""
+    _require_sound(governance)
+    return governance.handle("alias_candidates", {"limit": limit})
+
+
+@_subcommand("approve-alias", words.show_applied)
+@click.argument("pairs", metavar="A=B...", nargs=-1, required=True)
+@click.option("--new-version", required=True, metavar="V", help="The changed policy's label.")
+@click.option(
+    "--kind",
+    type=click.Choice(["predicate", "tool"]),
+    help="Needed only if B is both.",
+)
+@_by_option
+@_note_option
+def approve_alias(
+    governance: Governance, pairs: tuple[str, ...], approver: str | None, **body: Any
+) -> Answer:
+    """Make A a synonym of the predicate or tool B."""
+    _require_sound(governance)
+    body |= {"aliases": _pairs(pairs, "A=B"), "approver": _person(approver)}
+    return governance.handle("approve_alias", body)
+
+
+@_subcommand("validate-draft", words.show_validation)
+@_draft_argument
+def validate_draft(governance: Governance, draft: Path) -> Answer:
+    """List a draft's mistakes, or else its changes and their risks. Exits with 1 on a mistake."""
+    _require_sound(governance)
+    answer = governance.handle("validate_draft", {"draft": _read(draft)})
+    for problem in (*answer["errors"], *answer["warnings"]):
+        problem["file"] = str(draft)
+    return answer
+
+
+@_subcommand("shadow-draft", words.show_shadow)
+@_draft_argument
+@click.option(
+    "--cases",
+    type=_FILE,
+    multiple=True,
+    help="A cases file to run. By default, those beside the policy.",
+)
+@_limit_option
+def shadow_draft(
+    governance: Governance, draft: Path, cases: tuple[Path, ...], limit: int
+) -> Answer:
+    """Run a draft over recorded decisions and cases. Exits with 1 if any would flip."""
+    scenarios = [{"name": str(file), "text": _read(file)} for file in cases] or None
+    body = {"draft": _valid_text(governance, draft), "limit": limit, "scenarios": scenarios}
+    return governance.handle("shadow_draft", body)
+
+
+@_subcommand("approve-draft", words.show_applied)
+@_draft_argument
+@click.option("--base", required=True, metavar="REVISION", help="As validate-draft printed it.")
+@click.option(
+    "--accept", metavar="ID[,ID...]", multiple=True, help="Take these changes as they are."
+)
+@click.option("--edit", metavar="ID=VALUE", multiple=True, help="Give a change this YAML value.")
+@_by_option
+@_note_option
+def approve_draft(
+    governance: Governance,
+    draft: Path,
+    accept: tuple[str, ...],
+    edit: tuple[str, ...],
+    approver: str | None,
+    **body: Any,
+) -> Answer:
+    """Make a draft the policy. Each of its changes must be accepted or edited."""
+    try:
+        edited = {id: read_document(value).data for id, value in _pairs(edit, "ID=VALUE").items()}
+    except DataError as error:
+        raise click.BadParameter(str(error), param_hint="--edit") from None
+    body |= {
+        "draft": _valid_text(governance, draft),
+        "accepted": [id for each in accept for id in each.replace(",", " ").split()],
+        "edited": edited,
+        "approver": _person(approver),
+    }
+    return governance.handle("approve_draft", body)
+
+
+def _read(file: Path) -> str:
+    return read_text(file, Limits().policy_bytes)
+
+
+def _valid_text(governance: Governance, draft: Path) -> str:
+    """So that a mistake is reported under the draft's own name."""
+    _require_sound(governance)
+    text = _read(draft)
+    if errors := governance.handle("validate_draft", {"draft": text})["errors"]:
+        raise PolicyError(Problem(**each | {"file": str(draft)}) for each in errors)
+    return text
+
+
+def _require_sound(governance: Governance) -> None:
+    if error := governance.live.last_error:
+        problems = [Problem(**each) for each in error["problems"]]
+        raise PolicyError(problems) if problems else GuardError(error["message"])
+
+
+def _pairs(given: tuple[str, ...], form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for each in given:
+        name, _, value = map(str.strip, each.partition("="))
+        if not (name and value):
+            raise click.BadParameter(f"expected {form}, not {each!r}")
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given two values")
+    return pairs
+
+
+def _person(given: str | None) -> str | None:
+    try:
+        return given or getpass.getuser()
+    except (KeyError, OSError):
+        return None

@@ -1,0 +1,114 @@
+"""The changes between two policies, each small enough to be accepted alone."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from guard.governance.risks import RISKS, risk_of
+from guard.policy.model import Policy
+from guard.store.chain import canonical, digest_of
+from worldstate_providers.documents import Path
+
+_BY_KEY = ("aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets", "sessions")
+_CONDITIONS = ("preconditions", "forbid_if", "ask_if")
+
+
+class Change(NamedTuple):
+    id: str
+    """The same for the same change, whatever else is changed or moved."""
+    kind: str
+    where: str
+    before: Any
+    after: Any
+    risk: str
+    why: str
+    line: int
+    """In the new text, or for a removal in the old."""
+    path: Path
+
+
+@dataclass
+class _Part:
+    """A piece of a policy. Its own pieces go by what they are, because order means nothing."""
+
+    topic: str
+    value: Any
+    path: Path
+    parts: dict[tuple[str, int], "_Part"] | None = None
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, name: str, topic: str, value: Any, *steps: str | int) -> "_Part":
+        self._counts[name] += 1
+        self.parts = self.parts or {}
+        part = self.parts[name, self._counts[name]] = _Part(topic, value, (*self.path, *steps))
+        return part
+
+
+def changes_between(old: Policy, new: Policy) -> list[Change]:
+    """Riskiest first."""
+    found = []
+    for names, before, after in _differences((), _parts_of(old), _parts_of(new)):
+        part, policy = (after, new) if after else (before, old)
+        assert part is not None
+        kind = "changed" if before and after else "added" if after else "removed"
+        values = [each and each.value for each in (before, after)]
+        where = " > ".join(name if count == 1 else f"{name} #{count}" for name, count in names)
+        risk, why = risk_of(part.topic, kind, values[0], values[1])
+        line = policy.source.problem(part.path, "", key=True).line
+        id = digest_of([names, kind, values])[:12]
+        found.append(Change(id, kind, where, values[0], values[1], risk, why, line, part.path))
+    return sorted(found, key=lambda each: (RISKS.index(each.risk), each.line, each.where))
+
+
+def _differences(
+    names: tuple[tuple[str, int], ...], old: _Part | None, new: _Part | None
+) -> Iterator[tuple[tuple[tuple[str, int], ...], _Part | None, _Part | None]]:
+    if old and new and old.parts is not None and new.parts is not None:
+        for name in old.parts | new.parts:
+            yield from _differences((*names, name), old.parts.get(name), new.parts.get(name))
+    elif not (old and new) or canonical(old.value) != canonical(new.value):
+        yield names, old, new
+
+
+def _parts_of(policy: Policy) -> _Part:
+    root = _Part("policy", None, (), {})
+    if policy.starter:
+        root.add("the starter's entries", "starter", "in force")
+    for key, value in policy.source.data.items():
+        if key in _BY_KEY:
+            for name, each in value.items():
+                root.add(f"{key} > {name}", key, each, key, name)
+        elif key == "rules":
+            for at, rule in enumerate(value):
+                root.add(f"rules > {rule.get('rule_id') or canonical(rule)}", key, rule, key, at)
+        elif key == "agents":
+            for at, agent in enumerate(value):
+                _add_agent(root.add(f"agent {agent['id']}", "agent", agent, key, at), agent)
+        else:
+            root.add(key, key, value, key)
+    return root
+
+
+def _add_agent(part: _Part, agent: Mapping[str, Any]) -> None:
+    part.parts = {}
+    for key in agent.keys() - {"id", "tools"}:
+        part.add(key, key, agent[key], key)
+    for at, tool in enumerate(agent.get("tools", ())):
+        entry = part.add(f"tool {tool['name']}", "entry", tool, "tools", at)
+        entry.parts = {}
+        for key, value in tool.items():
+            if key in _CONDITIONS:
+                for index, each in enumerate(value):
+                    entry.add(f"{key} > {_name_of(each)}", "condition", each, key, index)
+            elif key in ("constraints", "spend"):
+                for name, each in value.items():
+                    entry.add(f"{key} > {name}", key, each, key, name)
+            elif key != "name":
+                entry.add(key, key, value, key)
+
+
+def _name_of(condition: Any) -> str:
+    if isinstance(condition, dict):
+        condition = condition.get("id") or condition.get("when", condition)
+    return condition if isinstance(condition, str) else canonical(condition)

@@ -1,0 +1,108 @@
+"""A draft beside the policy in force: what it changes, and the text that a review makes of it."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from guard._errors import PolicyError, RefusedError
+from guard.governance.changes import Change, changes_between
+from guard.governance.editing import set_value
+from guard.governance.files import revision_of, with_line_ends
+from guard.governance.live import LivePolicy
+from guard.governance.risks import RISKS
+from guard.policy.lint import lint
+from guard.policy.model import Policy
+from guard.policy.spec import SourceSpec
+
+_MOST_LINES_DIFFED = 20_000
+
+
+def load_draft(live: LivePolicy, text: str) -> Policy:
+    """Checks all that can be checked without opening a file or a connection."""
+    draft = live.load(text)
+    source, spec = draft.source, draft.spec
+    if spec.policy_provider:
+        hint = "a draft is a whole policy; name a provider by editing the file"
+        source.report(("policy_provider",), "a draft can't name a provider", hint, key=True)
+    routes = [(("evidence_routes", name), each) for name, each in spec.evidence_routes.items()]
+    for path, each in (*routes, (("world_state",), spec.world_state)):
+        if isinstance(each, SourceSpec) and each.endpoint:
+            from worldstate_providers._endpoint import read_endpoint
+
+            try:
+                read_endpoint(each.endpoint)
+            except ValueError as error:
+                source.report((*path, "endpoint"), str(error))
+    source.finish()
+    return draft
+
+
+def validate(live: LivePolicy, text: str) -> dict[str, Any]:
+    active = live.policy
+    identity = {"base": revision_of(active.text), "revision": revision_of(text)}
+    try:
+        draft = load_draft(live, text)
+    except PolicyError as error:
+        errors = list(map(asdict, error.problems))
+        nothing: dict[str, Any] = {"changes": [], "risk": None, "diff": "", "analysis": None}
+        return {
+            "valid": False,
+            **identity,
+            "version": None,
+            "errors": errors,
+            "warnings": [],
+        } | nothing
+    warnings = lint(draft)
+    if draft.version == active.version and draft.digest != active.digest:
+        hint = "give it a new one, so that decisions and rollbacks can tell the two apart"
+        warnings.append(draft.source.problem(("version",), "the version is unchanged", hint))
+    return {
+        "valid": True,
+        **identity,
+        "version": draft.version,
+        "errors": [],
+        "warnings": list(map(asdict, warnings)),
+        **compare(active, draft),
+    }
+
+
+def compare(old: Policy, new: Policy) -> dict[str, Any]:
+    """All that is said of a change of policy from the two texts alone."""
+    changes = changes_between(old, new)
+    return {
+        "changes": [each._asdict() | {"path": list(each.path)} for each in changes],
+        "risk": min((each.risk for each in changes), key=RISKS.index, default=None),
+        "diff": text_diff(old.text, new.text, old.version, new.version),
+        # The place for a static verdict on whether `new` allows anything that `old` doesn't.
+        "analysis": None,
+    }
+
+
+def text_diff(old: str, new: str, old_name: str, new_name: str) -> str:
+    before, after = (with_line_ends(text).removesuffix("\n").split("\n") for text in (old, new))
+    if max(len(before), len(after)) > _MOST_LINES_DIFFED:
+        return f"(texts of over {_MOST_LINES_DIFFED} lines are not compared line by line)\n"
+    lines = difflib.unified_diff(before, after, old_name, new_name, lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def reviewed_text(
+    draft: Policy, changes: list[Change], accepted: Collection[str], edited: Mapping[str, Any]
+) -> str:
+    """The draft with the reviewer's own values, once every change has been answered for."""
+    by_id = {change.id: change for change in changes}
+    if strange := sorted({*accepted, *edited} - by_id.keys()):
+        message = f"the draft makes no change {', '.join(strange[:10])}; validate it again"
+        raise RefusedError("unknown_change", message)
+    if waiting := [each for each in changes if each.id not in accepted and each.id not in edited]:
+        listed = ", ".join(f"{each.id} ({each.where})" for each in waiting[:10])
+        more = f" and {len(waiting) - 10} more" * (len(waiting) > 10)
+        raise RefusedError("unreviewed_changes", f"neither accepted nor edited: {listed}{more}")
+    text = draft.text
+    for id, value in edited.items():
+        if by_id[id].kind == "removed" or not by_id[id].path:
+            message = f"{id} has no value in the draft to edit; accept it, or change the draft"
+            raise RefusedError("not_editable", message)
+        text = set_value(text, by_id[id].path, value)
+    return text

@@ -1,0 +1,92 @@
+"""What became of one policy: its loads, refusals and deliberate changes, and each one's text."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from guard._decider import Decider
+from guard._errors import RefusedError, did_you_mean
+from guard.governance.files import revision_of
+from guard.policy.model import Policy
+from guard.store import chain
+from worldstate_providers.exact import dumps, reload
+
+Event = dict[str, Any]
+
+_PAGE = 200
+_NO_BOUND = 2**62
+_SHORTEST_PREFIX = 6
+
+
+class History:
+    """A store may serve several policies, so each has a history under its own `name`."""
+
+    def __init__(self, decider: Decider, name: str) -> None:
+        self._store, self._clock, self._journal = decider.store, decider.clock, decider.journal
+        self._key = chain.digest_of(ascii(name))
+
+    def add_policy(self, kind: str, policy: Policy, *, audited: bool = True, **more: Any) -> None:
+        fields = {"version": policy.version, "digest": policy.digest, **more}
+        self.add(kind, policy.text, fields, audited=audited)
+
+    def add(
+        self, kind: str, text: str | None, fields: dict[str, Any], *, audited: bool = True
+    ) -> None:
+        revision = None if text is None else revision_of(text)
+        event = {"event": kind, "at": self._clock().isoformat(), "revision": revision, **fields}
+        with self._store.transaction() as transaction:
+            query = "SELECT body FROM policy_events WHERE policy = ? ORDER BY seq DESC LIMIT 1"
+            if (last := transaction.first(query, self._key)) and _repeats(event, reload(last[0])):
+                return
+            (seq,) = transaction.first("SELECT COALESCE(MAX(seq), 0) + 1 FROM policy_events")
+            row = seq, self._key, dumps({"seq": seq, **event})
+            transaction.run("INSERT INTO policy_events VALUES (?, ?, ?)", *row)
+            if text is not None:
+                statement = "INSERT INTO policy_texts VALUES (?, ?) ON CONFLICT DO NOTHING"
+                transaction.run(statement, revision, dumps(text))
+            if audited:
+                self._journal.add_event(transaction, "config", **event)
+
+    def events(self, before: int | None = None) -> Iterator[Event]:
+        """Newest first."""
+        query = "SELECT body FROM policy_events WHERE policy = ? AND seq < ? ORDER BY seq DESC"
+        while rows := self._store.read(f"{query} LIMIT {_PAGE}", self._key, before or _NO_BOUND):
+            yield from (page := [reload(body) for (body,) in rows])
+            before = page[-1]["seq"]
+
+    def good(self) -> Iterator[Event]:
+        """The events that put a policy in force, newest first."""
+        return (event for event in self.events() if event["event"] != "refused")
+
+    def text(self, event: Event) -> str:
+        query = "SELECT body FROM policy_texts WHERE revision = ?"
+        return str(reload(self._store.read(query, event["revision"])[0][0]))
+
+    def before(self, revision: str | None) -> Event:
+        """The last good policy other than this one."""
+        if event := next((each for each in self.good() if each["revision"] != revision), None):
+            return event
+        raise RefusedError("unknown_version", "the history holds no earlier policy")
+
+    def find(self, name: str, *, or_refused: bool = False) -> Event:
+        """By its version, or by the start of its revision."""
+        events = list(self.events() if or_refused else self.good())
+        found = [each for each in events if each.get("version") == name]
+        if not found and len(name) >= _SHORTEST_PREFIX:
+            found = [each for each in events if (each["revision"] or "").startswith(name.lower())]
+        if not found:
+            near = did_you_mean(name, {each.get("version", "") for each in events})
+            hint = near or "`guard config history` lists the versions"
+            raise RefusedError("unknown_version", f"the history has no version {name!r} ({hint})")
+        if len({each.get("digest") for each in found}) > 1:
+            revisions = ", ".join(islice(dict.fromkeys(each["revision"] for each in found), 10))
+            message = f"several policies have been {name!r}; give one of the revisions {revisions}"
+            raise RefusedError("ambiguous_version", message)
+        return found[0]
+
+
+def _repeats(event: Event, last: Event) -> bool:
+    """Each process that shares the store sees the same edit."""
+    if event["event"] not in ("loaded", "refused"):
+        return False
+    return all(event.get(name) == last.get(name) for name in ("revision", "error"))

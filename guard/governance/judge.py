@@ -1,0 +1,246 @@
+"""Decides a recorded call under another policy, and says when the record isn't enough for that."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from guard._errors import GuardError
+from guard._programs import Solves
+from guard._record import case_from
+from guard.claims.index import ClaimIndex
+from guard.conditions import nodes
+from guard.conditions.values import Unusable
+from guard.engine.case import Case
+from guard.engine.evaluation import Evaluation, evaluate
+from guard.engine.recall import Recall
+from guard.engine.redaction import reads_hidden
+from guard.engine.sheet import Sheet
+from guard.evidence.gathering import wanted
+from guard.governance.inert import settings_of, without_outside_checks
+from guard.governance.recorded import Recorded
+from guard.policy.model import Policy
+from guard.policy.spec import SourceSpec
+from guard.store.chain import canonical
+from worldstate_providers.exact import reload
+
+_STATE = {
+    "history": "earlier calls",
+    "spent": "a budget's total",
+    "goal": "the session's goal",
+    "returned": "trusted results",
+    "label": "the session's labels",
+}
+_MEANINGS = ("aliases", "claims", "world_state", "evidence_routes", "rules", "define")
+_DENIED_BY_NAME = ("unknown_agent", "unknown_tool")
+_DENIED_BY_CALL = ("forbidden", "out_of_scope", "precondition_contradicted")
+
+
+class Lack(NamedTuple):
+    kind: str
+    """evidence, state, redacted_argument, constraint or request."""
+    detail: str
+
+
+class Verdict(NamedTuple):
+    evaluation: Evaluation | None
+    lacks: list[Lack]
+    """With any, the evaluation is only what would come of knowing none of them."""
+
+
+class Judge:
+    """Reads nothing but the record: no store, route or file."""
+
+    def __init__(self, policy: Policy, solver: Solves) -> None:
+        self.policy, self._solver = without_outside_checks(policy), solver
+        self._since = lru_cache(8)(lambda old: _Differences(old, self.policy))
+
+    def judge(self, record: Recorded) -> Verdict:
+        missed: list[str] = []
+
+        def look_up(kind: str, *_: Any) -> Any:
+            missed.append(kind)
+            raise Unusable("this was not recorded")
+
+        since, data = self._since(record.policy), record.case
+        try:
+            case = self._case(record, since)
+            case.recall = Recall(look_up, data["recalled"])
+            evaluation = evaluate(case, self._solver)
+        except GuardError as error:
+            return Verdict(None, [Lack("request", f"it doesn't fit the policy: {error}")])
+        case.recall.close()
+        kinds = {reload(key)[0] for key in case.recall.answers} & since.state | {*missed}
+        of_call = [*_call_lacks(record, evaluation, since)]
+        lacks = [
+            *of_call,
+            *_evidence_lacks(record, evaluation, since),
+            *(Lack("state", _STATE[kind]) for kind in sorted(kinds)),
+        ]
+        if lacks and _is_denied_anyway(evaluation, of_call):
+            lacks = []
+        return Verdict(evaluation, list(dict.fromkeys(lacks)))
+
+    def _case(self, record: Recorded, since: "_Differences") -> Case:
+        data, policy = record.case, self.policy
+        tool = policy.tool_aliases.get(data["call"]["tool"], data["call"]["tool"])
+        faults = [each for each in data["faults"] if each["code"] == "cancelled"]
+        case = case_from({**data, "call": {**data["call"], "tool": tool}, "faults": faults}, policy)
+        if record.all_claims is not None:
+            others = (layer for layer in case.world.layers if layer.origin != "request")
+            sent = ClaimIndex(record.all_claims, policy.vocabulary, "request")
+            case.world.layers = [*others, sent]
+        case.recorded = {}
+        # A seal's entries are numbered after the policy's, where a default may or may not stand.
+        if data["recorded"] and not (case.session and case.session.seals):
+            agent_id = data["call"]["agent_id"]
+            made = _measurements(record.policy, agent_id, data["call"]["tool"])
+            known = {what: data["recorded"][key] for key, what in made if key in data["recorded"]}
+            case.recorded = {
+                key: known[what]
+                for key, what in _measurements(policy, agent_id, tool)
+                if what in known and (since.means_the_same or "/conditions/" not in key)
+            }
+        return case
+
+
+class _Differences:
+    """What the policy of a record and the policy on trial don't have in common."""
+
+    def __init__(self, old: Policy, new: Policy) -> None:
+        self._old, self._new = old, new
+        self.state = {kind for kind in _STATE if _writers(old, kind) != _writers(new, kind)}
+        self.tools = {
+            tool
+            for alias, tool in old.tool_aliases.items()
+            if new.tool_aliases.get(alias, alias) != new.tool_aliases.get(tool, tool)
+        }
+        self.means_the_same = not self.state and all(map(self.is_same, _MEANINGS))
+        worlds = old.spec.world_state, new.spec.world_state
+        self.has_world_source = any(isinstance(each, SourceSpec) for each in worlds)
+        self.is_derivation_same = all(map(self.is_same, ("rules", "claims", "world_state")))
+        self.is_sourced_alike = lru_cache(None)(self._is_sourced_alike)
+
+    def is_same(self, key: str) -> bool:
+        return bool(getattr(self._old.spec, key) == getattr(self._new.spec, key))
+
+    def _is_sourced_alike(self, predicate: str) -> bool:
+        """Whether the same claims would have been found for it."""
+        if self.has_world_source and not self.is_same("world_state"):
+            return False
+        return _footing(self._old, predicate) == _footing(self._new, predicate)
+
+
+def _footing(policy: Policy, predicate: str) -> tuple[Any, ...]:
+    words = policy.vocabulary
+    return (
+        words.predicate(predicate),
+        {alias for alias, name in words.aliases.items() if name == predicate},
+        predicate in words.case_sensitive,
+        words.exact_places.get(predicate),
+        predicate in words.routed,
+        [r for n, r in policy.spec.evidence_routes.items() if words.predicate(n) == predicate],
+    )
+
+
+def _writers(policy: Policy, kind: str) -> set[str]:
+    """The entries that write this kind of state. With others, other things would be on record."""
+    placed = [(agent.id, entry) for agent in policy.agents for entry in agent.entries]
+    placed += [("", policy.default)] if policy.default else []
+    found = set()
+    for agent, entry in placed:
+        spends = [f"{name} {amount}" for name, amount in entry.spend.items()]
+        writes = {"spent": spends, "label": entry.labels, "returned": entry.trusted}.get(kind, ())
+        found |= {canonical([agent, entry.name, each]) for each in writes}
+    return found
+
+
+def _measurements(policy: Policy, agent_id: str, tool: str) -> Iterator[tuple[str, str]]:
+    """The key under which each is recorded, and what it measures."""
+    for number, entry in enumerate(policy.slice(agent_id, tool).entries):
+        if globs := _globs_of(policy, entry.path):
+            yield f"{number}/globs", repr([globs, entry.argument])
+        for at, each in enumerate(entry.conditions):
+            yield f"{number}/conditions/{at}", f"{each.kind} {each.node}"
+        for at, bound in enumerate(entry.constraints):
+            yield f"{number}/constraints/{at}", f"{bound.kind} {settings_of(bound.constraint)}"
+
+
+def _globs_of(policy: Policy, path: Any) -> list[Any] | None:
+    spec: Any = policy.spec
+    if policy.starter:
+        return None
+    entry = spec.default if path == ("default",) else spec.agents[path[1]].tools[path[3]]
+    return [entry.allow, entry.ask, entry.deny]
+
+
+def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -> Iterator[Lack]:
+    call, case, sheet = record.case["call"], evaluation.case, evaluation.sheet
+    if call["tool"] in since.tools:
+        yield Lack("request", f"the name under which {call['tool']} was called")
+    for fault in record.case["faults"]:
+        if fault["code"] != "cancelled":
+            yield Lack("request", f"it was cut short by {fault['code']}")
+    if case.session and case.session.seals and not since.is_same("seal_keys"):
+        yield Lack("request", "the keys that signed the session's seals")
+    fresh = _measured_afresh(sheet, case.recorded)
+    for _, bound, _ in fresh.checks:
+        if not bound.constraint.replayable:
+            yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
+    hidden = record.policy.slice(call["agent_id"], call["tool"]).redact
+    if hidden and reads_hidden(replace(evaluation, sheet=fresh), hidden):
+        yield Lack("redacted_argument", ", ".join(sorted(hidden)))
+
+
+def _measured_afresh(sheet: Sheet, recorded: Mapping[str, Any]) -> Sheet:
+    fresh = Sheet()
+    fresh.entries = [e for at, e in enumerate(sheet.entries) if f"{at}/globs" not in recorded]
+    fresh.checks = [each for each in sheet.checks if each.key not in recorded]
+    fresh.conditions = {at: c for at, c in sheet.conditions.items() if c[0] not in recorded}
+    return fresh
+
+
+def _evidence_lacks(
+    record: Recorded, evaluation: Evaluation, since: _Differences
+) -> Iterator[Lack]:
+    world, old = evaluation.case.world, record.policy
+    words = world.vocabulary
+    read = {words.atom(each["predicate"], each["arguments"]) for each in record.case["read_set"]}
+    unasked = {ground.atom for ground in wanted(evaluation)}
+    knows_request = record.all_claims is not None and not since.has_world_source
+    if world.rules.two_signed and not (since.is_derivation_same or knows_request):
+        yield Lack("evidence", "the claims over which the rules could conflict")
+    for ground in evaluation.sheet.grounds:
+        predicate = ground.atom[0]
+        beneath = {predicate, *world.rules.beneath(predicate), *old.rules.beneath(predicate)}
+        if knows_request and beneath.isdisjoint(words.routed | old.vocabulary.routed):
+            continue
+        # A record holds the premises that the old rules matched, and no others.
+        is_derived = predicate in world.rules.derived or predicate in old.rules.derived
+        if (
+            ground.atom not in read
+            or ground.atom in unasked
+            or (is_derived and not since.is_derivation_same)
+            or not all(map(since.is_sourced_alike, beneath))
+        ):
+            yield Lack("evidence", words.write(ground))
+
+
+def _is_denied_anyway(evaluation: Evaluation, of_call: list[Lack]) -> bool:
+    """Whether the call alone earns a denial, which no evidence or state could lift."""
+    if any(lack.kind == "request" for lack in of_call):
+        return False
+    knows_arguments = all(lack.kind != "redacted_argument" for lack in of_call)
+    for code, about in evaluation.model.get("finding", ()):
+        if code in _DENIED_BY_NAME:
+            return True
+        if knows_arguments and code in _DENIED_BY_CALL:
+            is_condition = about[0] == "condition"
+            read = (
+                nodes.descendants(evaluation.sheet.conditions[about[1]][1].node)
+                if is_condition
+                else ()
+            )
+            if not any(isinstance(each, (nodes.Claim, *nodes.REMEMBERING)) for each in read):
+                return True
+    return False

@@ -1,0 +1,174 @@
+"""The governance operations: one method each, named as on the wire."""
+
+from itertools import islice
+from typing import Any
+
+from guard._errors import RefusedError
+from guard._gate import Guard
+from guard.governance import aliases, bodies, drafts, metrics
+from guard.governance.changes import changes_between
+from guard.governance.files import revision_of
+from guard.governance.live import LivePolicy
+from guard.governance.recorded import recorded_decisions
+from guard.governance.report import Report
+from guard.governance.shadow import LiveShadow, shadow_records
+from guard.policy.model import Policy
+
+Answer = dict[str, Any]
+
+
+class Governance:
+    def __init__(self, gate: Guard) -> None:
+        self._gate, self.live = gate, LivePolicy(gate)
+        self._shadow: LiveShadow | None = None
+
+    def handle(self, operation: str, body: dict[str, Any]) -> Answer:
+        request = self._gate._protocol.read(bodies.BODIES[operation], body)
+        answer: Answer = getattr(self, operation)(request)
+        return answer
+
+    def close(self) -> None:
+        if self._shadow:
+            self._shadow.stop()
+        self.live.close()
+
+    def config_status(self, _: object = None) -> Answer:
+        live, decider = self.live, self._gate._decider
+        supplier, is_loaded = live.supplier, not decider.awaits_policy
+        return {
+            "loaded": is_loaded,
+            **(_identity(decider.policy) if is_loaded else {"version": None, "revision": None}),
+            "loaded_at": live.loaded_at.isoformat() if is_loaded else None,
+            "source": "provider" if supplier else "file" if live.file else "host",
+            "path": live.file and str(live.file),
+            "provider": supplier and supplier.service.origin,
+            "watching": live.is_watching,
+            "writable": supplier is None,
+            "last_error": live.last_error,
+            "shadowing": self._shadow is not None,
+        }
+
+    def config_history(self, body: bodies.ConfigHistory) -> Answer:
+        self.live.note_load()
+        return {"history": list(islice(self.live.history.events(body.before), body.limit))}
+
+    def config_text(self, body: bodies.ConfigText) -> Answer:
+        if body.version is None:
+            policy = self._in_force()
+            return {**_identity(policy), "text": policy.text}
+        self.live.note_load()
+        event = self.live.history.find(body.version, or_refused=True)
+        text = self.live.history.text(event)
+        return {"version": event.get("version"), "revision": event["revision"], "text": text}
+
+    def config_diff(self, body: bodies.ConfigDiff) -> Answer:
+        live, history = self.live, self.live.history
+        live.note_load()
+        new = live.load(history.text(history.find(body.new))) if body.new else self._in_force()
+        event = history.find(body.old) if body.old else history.before(revision_of(new.text))
+        old = live.load(history.text(event))
+        return {"old": _identity(old), "new": _identity(new), **drafts.compare(old, new)}
+
+    def config_reload(self, _: object) -> Answer:
+        self.live.reload()
+        return self.config_status()
+
+    def config_rollback(self, body: bodies.ConfigRollback) -> Answer:
+        live, history = self.live, self.live.history
+        with live.lock:
+            self._check_base(body)
+            live.note_load()
+            # With a broken file, the step back is to the policy that is still in force.
+            leaving = None if live.last_error else revision_of(live.policy.text)
+            event = history.find(body.version) if body.version else history.before(leaving)
+            return self._apply(history.text(event), "rolled_back", body, over_refused=True)
+
+    def alias_candidates(self, body: bodies.AliasCandidates) -> Answer:
+        records = islice(recorded_decisions(self._gate._decider), body.limit)
+        return {"candidates": aliases.candidates(records, self._in_force())}
+
+    def approve_alias(self, body: bodies.ApproveAlias) -> Answer:
+        with self.live.lock:
+            self._check_base(body)
+            text = aliases.with_aliases(self._in_force(), body.aliases, body.kind, body.new_version)
+            return self._apply(text, "alias_approved", body, aliases=body.aliases)
+
+    def validate_draft(self, body: bodies.Draft) -> Answer:
+        return drafts.validate(self.live, body.draft)
+
+    def shadow_draft(self, body: bodies.ShadowDraft) -> Answer:
+        from guard.governance.scenarios import InertGates, cases_beside, shadow_cases
+
+        decider, file, report = self._gate._decider, self.live.file, Report()
+        active, draft = decider.policy, drafts.load_draft(self.live, body.draft)
+        shadow_records(islice(recorded_decisions(decider), body.limit), draft, decider, report)
+        files = [(each.name, each.text) for each in body.scenarios or ()]
+        if body.scenarios is None and file:
+            files = list(cases_beside(file))
+        before, after = (InertGates(self._gate, each, active) for each in (active, draft))
+        for name, text in files:
+            shadow_cases(name, text, before, after, report)
+        return {
+            "base": revision_of(active.text),
+            **_identity(draft),
+            "scenarios": [name for name, _ in files],
+            **report.to_dict(),
+        }
+
+    def approve_draft(self, body: bodies.ApproveDraft) -> Answer:
+        with self.live.lock:
+            self._check_base(body)
+            draft = drafts.load_draft(self.live, body.draft)
+            changes = changes_between(self.live.policy, draft)
+            text = drafts.reviewed_text(draft, changes, set(body.accepted), body.edited)
+            review = {
+                "accepted": sorted({*body.accepted} - {*body.edited}),
+                "edited": [*body.edited],
+            }
+            return self._apply(text, "draft_approved", body, **review)
+
+    def start_shadow(self, body: bodies.Draft) -> Answer:
+        draft = drafts.load_draft(self.live, body.draft)
+        with self.live.lock:
+            self.stop_shadow()
+            self._shadow = LiveShadow(draft, self._gate._decider)
+        return self.shadow_status()
+
+    def shadow_status(self, _: object = None) -> Answer:
+        shadow = self._shadow
+        return {"running": shadow is not None, **(shadow.to_dict() if shadow else {})}
+
+    def stop_shadow(self, _: object = None) -> Answer:
+        with self.live.lock:
+            shadow, self._shadow = self._shadow, None
+            if shadow:
+                shadow.stop()
+        return {"running": False, **(shadow.to_dict() if shadow else {})}
+
+    def metrics(self, _: object = None) -> Answer:
+        return metrics.measure(self._gate._decider, self.live)
+
+    def metrics_prometheus(self, _: object = None) -> Answer:
+        return {"content_type": metrics.CONTENT_TYPE, "text": metrics.as_prometheus(self.metrics())}
+
+    def _in_force(self) -> Policy:
+        decider = self._gate._decider
+        if decider.awaits_policy:
+            raise RefusedError("no_policy", "no good policy has been loaded yet")
+        return decider.policy
+
+    def _check_base(self, body: bodies.Changing) -> None:
+        self.live.require_writable()
+        if body.base not in (None, revision := revision_of(self.live.policy.text)):
+            message = f"the policy in force is now revision {revision}; review the change again"
+            raise RefusedError("base_moved", message)
+
+    def _apply(self, text: str, event: str, body: bodies.Changing, **more: Any) -> Answer:
+        previous = _identity(self.live.policy)
+        self.live.apply(text, event, by=body.approver, note=body.note, **more)
+        is_saved = self.live.file is not None
+        return {**_identity(self.live.policy), "previous": previous, "saved": is_saved}
+
+
+def _identity(policy: Policy) -> Answer:
+    return {"version": policy.version, "revision": revision_of(policy.text)}

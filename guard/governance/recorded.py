@@ -1,0 +1,69 @@
+"""Past decisions, from the audit log or, where there is none, from the gate's memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from guard._decider import Decider
+from guard._decision import Decision
+from guard._record import case_data, policy_from
+from guard._traffic import unknown_predicates
+from guard.policy.model import Policy
+from worldstate_providers import Claim
+from worldstate_providers.exact import dumps, reload
+
+_PAGE = 200
+_POLICIES_AT_ONCE = 8
+
+
+class Recorded(NamedTuple):
+    """It holds no redacted argument."""
+
+    decision_id: str
+    policy: Policy
+    case: Mapping[str, Any]
+    decision: str
+    reason: str
+    unknown_predicates: Sequence[Sequence[Any]]
+    all_claims: Sequence[Claim] | None = None
+    """If it is known that the request brought just these, and no provider any others."""
+
+
+def from_decision(decision: Decision) -> Recorded:
+    evaluation = decision._evaluation
+    case, outcome = evaluation.case, (evaluation.decision, evaluation.reason)
+    data = reload(dumps(case_data(evaluation)))
+    return Recorded(decision.decision_id, case.policy, data, *outcome, unknown_predicates(case))
+
+
+def recorded_decisions(decider: Decider) -> Iterator[Recorded]:
+    """Newest first, less revalidations and requests that couldn't be read."""
+    found = _logged(decider) if decider.store.is_durable else _remembered(decider)
+    return (each for each in found if each.case["call"])
+
+
+def _remembered(decider: Decider) -> Iterator[Recorded]:
+    return map(from_decision, decider.traffic.latest())
+
+
+def _logged(decider: Decider) -> Iterator[Recorded]:
+    store, before = decider.store, 2**62
+
+    @lru_cache(_POLICIES_AT_ONCE)
+    def policy(digest: str) -> Policy:
+        query = "SELECT body FROM audit JOIN artifacts USING (seq) WHERE digest = ?"
+        return policy_from(reload(store.read(query, digest)[0][0])["content"])
+
+    query = "SELECT seq, body FROM audit WHERE seq < ? ORDER BY seq DESC"
+    while rows := store.read(f"{query} LIMIT {_PAGE}", before):
+        before = rows[-1][0]
+        for record in (reload(body) for _, body in rows):
+            if record["kind"] == "decision" and "revalidates" not in record:
+                yield Recorded(
+                    record["decision_id"],
+                    policy(record["policy"]),
+                    record["case"],
+                    record["answer"]["decision"],
+                    record["answer"]["reason"],
+                    record.get("unknown_predicates", ()),
+                )

@@ -1,0 +1,125 @@
+"""How closely a change needs reading, judged by its form alone.
+
+high: it can let through a call that was stopped. medium: it can loosen something short of that.
+low: it can only stop calls, or decides nothing.
+"""
+
+from decimal import Decimal
+from typing import Any
+
+RISKS = ("high", "medium", "low")
+
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_LIMITING = {
+    "condition": "condition",
+    "constraints": "constraint",
+    "spend": "charge to a budget",
+}
+_EITHER_WAY = {
+    "aliases": "claims under one name count, or stop counting, as another",
+    "tool_aliases": "calls under one name are judged by another tool's entries",
+    "evidence_routes": "it decides who is believed, and who is told of calls",
+    "world_state": "standing claims are believed in every decision",
+    "rules": "rules make claims hold that nobody sent",
+    "define": "every condition that uses the name changes with it",
+    "starter": "every entry of the policy is exchanged",
+    "seal_keys": "it decides whose seals are trusted",
+    "returns": "it decides which results are trusted, and which mark a session",
+    "argument": "the globs look at other arguments",
+    "approval_may_vary": "one approval covers other calls",
+}
+_NARROWING_KEYS = {"name", "preconditions", "forbid_if", "ask_if", "constraints", "spend", "redact"}
+_UNKNOWN = "high", "it may let more calls through"
+
+
+def risk_of(topic: str, kind: str, before: Any, after: Any) -> tuple[str, str]:
+    """The risk, and why."""
+    if topic == "version":
+        return "low", "a label decides nothing"
+    if topic in _EITHER_WAY:
+        return "high", _EITHER_WAY[topic]
+    if topic in _LIMITING:
+        if kind == "added":
+            return "low", f"one more {_LIMITING[topic]} can only stop calls"
+        if topic == "condition" and kind == "changed" and _when(before) == _when(after):
+            return "low", "only the wording changes"
+        return "high", f"a {_LIMITING[topic]} that stopped calls is {kind}"
+    if topic in ("entry", "agent"):
+        return _whole(topic, kind, after or before)
+    if topic in ("allow", "ask", "deny", "redact", "approvers"):
+        return _listed(topic, _as_set(before), _as_set(after))
+    if topic in ("action", "default"):
+        return _verdict(topic, before, after)
+    if topic == "budgets":
+        return _budget(before, after)
+    if topic == "claims":
+        if kind == "added" and not after:
+            return "low", "it only declares a name"
+        return "high", "it decides which claims count, those that forbid a call among them"
+    if topic == "require_seal" and after is True:
+        return "low", "the agent needs a seal"
+    if topic == "sessions":
+        return "medium", "sessions or approvals may last longer"
+    return _UNKNOWN
+
+
+def _when(condition: Any) -> Any:
+    return condition.get("when", condition) if isinstance(condition, dict) else condition
+
+
+def _as_set(texts: Any) -> set[str]:
+    return {texts} if isinstance(texts, str) else set(texts or ())
+
+
+def _whole(topic: str, kind: str, value: dict[str, Any]) -> tuple[str, str]:
+    if topic == "agent":
+        if kind == "added":
+            return "high", "a new agent gets its entries, and the default"
+        return "high", "its limits go with it, though another `id` may still match the agent"
+    action, keys = str(value.get("action")).lower(), value.keys() - {"action"}
+    if kind == "removed":
+        if action == "allow" and keys == {"name"}:
+            return "low", "a grant is taken away"
+        return "high", "its limits go with it, though another entry or the default may grant"
+    if action == "allow" or "allow" in keys:
+        return "high", "it grants calls"
+    if action == "ask" or "ask" in keys:
+        return "medium", "it grants calls that are approved"
+    return ("low", "it grants nothing") if keys <= {*_NARROWING_KEYS, "deny"} else _UNKNOWN
+
+
+def _listed(topic: str, before: set[str], after: set[str]) -> tuple[str, str]:
+    if before == after:
+        return "low", "only the spelling changes"
+    if topic == "redact":
+        is_shown = before - after
+        return ("high", "a secret is no longer hidden") if is_shown else ("low", "more is hidden")
+    if topic == "approvers":
+        is_narrower = after and (not before or after <= before)
+        return ("low", "fewer may approve") if is_narrower else ("medium", "others may approve")
+    if topic == "deny" and before <= after:
+        return "low", "more is denied"
+    if topic == "allow" and after and after <= before:
+        return "low", "less is allowed"
+    if topic == "ask" and before and before <= after:
+        return "medium", "more calls can be approved"
+    return "high", f"the `{topic}` globs may let more calls through"
+
+
+def _verdict(topic: str, before: Any, after: Any) -> tuple[str, str]:
+    old, new = (_STRICTNESS.get(str(each).lower()) for each in (before, after))
+    if new == 2 or (old is not None and new is not None and new >= old):
+        return "low", f"the {topic} is no looser"
+    if new == 1 and not isinstance(before, dict):
+        return "medium", "calls that were denied can be approved"
+    return "high", f"the {topic} may let more calls through"
+
+
+def _budget(before: Any, after: Any) -> tuple[str, str]:
+    if before is None:
+        return "low", "a new budget can only stop calls"
+    if after and {**before, "limit": 0} == {**after, "limit": 0}:
+        if Decimal(str(after["limit"])) <= Decimal(str(before["limit"])):
+            return "low", "the limit is no higher"
+        return "high", "the limit is raised"
+    return "high", "what was spent may no longer count"

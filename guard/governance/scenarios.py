@@ -1,0 +1,99 @@
+"""Runs cases files under the policy in force and under a draft, and compares the two."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from guard._errors import PolicyError
+from guard._gate import Guard
+from guard.engine.evaluation import Evaluation
+from guard.governance.inert import (
+    NOT_ASKED,
+    Unmeasured,
+    without_outside_checks,
+    without_outside_sources,
+)
+from guard.governance.judge import Lack
+from guard.governance.report import Report
+from guard.policy.model import Policy
+from guard.policy.source import Source, read_text
+from guard.testing.gates import Gates
+from guard.testing.load import _check_version, _Reader
+from guard.testing.names import is_cases_file
+from guard.testing.run import run_case
+from guard.testing.spec import FileSpec
+from guard.testing.suite import Case, Suite
+from worldstate_providers.documents import MAX_DOCUMENT_BYTES
+
+_STOPPED = Lack("state", "the case can't get this far under both policies")
+
+
+class InertGates(Gates):
+    def __init__(self, gate: Guard, policy: Policy, active: Policy) -> None:
+        self._first = gate
+        self.policy, self.providers = without_outside_sources(
+            without_outside_checks(policy), active
+        )
+
+
+def cases_beside(policy: Path) -> Iterator[tuple[str, str]]:
+    """The name and text of each cases file in the policy's folder that is written for it."""
+    for file in sorted(each for each in policy.parent.iterdir() if is_cases_file(each.name)):
+        text = read_text(file, MAX_DOCUMENT_BYTES)
+        data = Source(text, file.name, MAX_DOCUMENT_BYTES).data
+        named = data.get("policy", "policy.yaml") if isinstance(data, dict) else None
+        if isinstance(named, str) and Path(named) == Path(policy.name):
+            yield file.name, text
+
+
+def shadow_cases(name: str, text: str, active: Gates, draft: Gates, report: Report) -> None:
+    """Raises `PolicyError` for a file with mistakes."""
+    old, new = _suite(name, text, active), _suite(name, text, draft)
+    for before, after in zip(old.cases, new.cases, strict=True):
+        olds, news = _decisions(old, before), _decisions(new, after)
+        lacks: list[Lack] = []
+        for at, step in enumerate(each for each in before.steps if each.decides):
+            was, now = (each[at] if at < len(each) else None for each in (olds, news))
+            # The steps that follow build on one that couldn't be judged.
+            lacks += [lack for each in (now, was) for lack in _lacks(each) if lack not in lacks]
+            about = {"source": "scenario", "case": before.name, "at": old.source.at(step.path)}
+            outcome = (was.decision, was.reason) if was else ("unknown", "unknown")
+            report.add(about | _call_of(now or was), outcome, now, lacks)
+
+
+def _suite(name: str, text: str, gates: Gates) -> Suite:
+    source = Source(text, name, MAX_DOCUMENT_BYTES)
+    _check_version(source)
+    if (top := source.validate(FileSpec, source.data)) is None:
+        raise PolicyError(source.problems)
+    cases = tuple(_Reader(source, gates).cases(top))
+    source.finish()
+    return Suite(Path(name), text, source, gates, cases)
+
+
+def _decisions(suite: Suite, case: Case) -> list[Evaluation]:
+    """A run ends at an answer that it doesn't expect, and here any answer is of interest."""
+    steps = (replace(each, expected={}, hash=None) if each.decides else each for each in case.steps)
+    result = run_case(suite, replace(case, steps=tuple(steps)))
+    return [decision._evaluation for decision in result.decisions]
+
+
+def _lacks(evaluation: Evaluation | None) -> Iterator[Lack]:
+    if evaluation is None:
+        yield _STOPPED
+        return
+    case, sheet = evaluation.case, evaluation.sheet
+    for ground in sheet.grounds:
+        if case.world.notes.get((ground.atom, "unavailable")) == NOT_ASKED:
+            yield Lack("evidence", case.world.vocabulary.write(ground))
+    if any(NOT_ASKED in fault.message for fault in sheet.faults):
+        yield Lack("evidence", "the standing world")
+    for _, bound, _ in sheet.checks:
+        if isinstance(bound.constraint, Unmeasured):
+            yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
+
+
+def _call_of(evaluation: Evaluation | None) -> dict[str, Any]:
+    call = None if evaluation is None else evaluation.case.call
+    return {name: getattr(call, name, None) for name in ("agent_id", "user", "tool", "arguments")}

@@ -1,0 +1,103 @@
+"""Runs a draft over recorded decisions, or beside the gate as they are made."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from guard._decider import Decider
+from guard._decision import Decision
+from guard.governance.files import revision_of
+from guard.governance.judge import Judge, Lack
+from guard.governance.polling import Poller
+from guard.governance.recorded import Recorded, from_decision
+from guard.governance.report import Report
+from guard.policy.model import Policy
+
+_MOST_WAITING = 1000
+_POLL_SECONDS = 0.1
+
+
+def shadow_records(
+    records: Iterable[Recorded], draft: Policy, decider: Decider, report: Report
+) -> None:
+    on_trial, in_force = Judge(draft, decider.solver), Judge(decider.policy, decider.solver)
+    for record in records:
+        before, lacks = (record.decision, record.reason), list[Lack]()
+        # What an older policy decided is not what the draft would change.
+        if record.policy.digest != decider.policy.digest:
+            today, lacks = in_force.judge(record)
+            before = (today.decision, today.reason) if today and not lacks else before
+        _add(report, record, before, on_trial, lacks)
+
+
+def _add(
+    report: Report, record: Recorded, before: tuple[str, str], judge: Judge, lacks: list[Lack]
+) -> None:
+    after, own_lacks = judge.judge(record)
+    call, policy = record.case["call"], judge.policy
+    tool = policy.tool_aliases.get(call["tool"], call["tool"])
+    hidden = policy.slice(call["agent_id"], tool).redact
+    about = {
+        "source": "recorded",
+        "decision_id": record.decision_id,
+        "decided_at": record.case["now"],
+        **{name: call[name] for name in ("agent_id", "user", "tool")},
+        "arguments": {k: value for k, value in call["arguments"].items() if k not in hidden},
+    }
+    report.add(about, before, after, list(dict.fromkeys([*own_lacks, *lacks])))
+
+
+class LiveShadow:
+    """All that a decision pays for it is one append: the judging is done in another thread."""
+
+    def __init__(self, draft: Policy, decider: Decider) -> None:
+        self._judge, self._report = Judge(draft, decider.solver), Report()
+        self._traffic, self._started_at = decider.traffic, decider.clock()
+        self._waiting: deque[Decision] = deque()
+        self._dropped = 0
+        self._lock = threading.Lock()
+        self._poller = Poller(self._catch_up, _POLL_SECONDS)
+        self._traffic.observer = self._observe
+
+    def stop(self) -> None:
+        self._traffic.observer = None
+        self._poller.stop()
+
+    def to_dict(self) -> dict[str, Any]:
+        self._catch_up()
+        draft = self._judge.policy
+        with self._lock:
+            return {
+                "version": draft.version,
+                "revision": revision_of(draft.text),
+                "started_at": self._started_at.isoformat(),
+                "dropped": self._dropped,
+                **self._report.to_dict(),
+            }
+
+    def _observe(self, decision: Decision) -> None:
+        if len(self._waiting) < _MOST_WAITING:
+            self._waiting.append(decision)
+        else:
+            self._dropped += 1
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            for _ in range(len(self._waiting)):
+                try:
+                    self._compare(self._waiting.popleft())
+                except Exception:
+                    self._dropped += 1
+                    logging.getLogger("guard").exception("the live shadow failed on a decision")
+
+    def _compare(self, decision: Decision) -> None:
+        case = decision._evaluation.case
+        if case.call is None:
+            return
+        record = from_decision(decision)
+        is_redacted = case.policy.slice(case.call.agent_id, case.call.tool).redact
+        if not is_redacted and all(layer.origin != "provider" for layer in case.world.layers):
+            record = record._replace(all_claims=case.world.own_claims())
+        _add(self._report, record, (record.decision, record.reason), self._judge, [])
