@@ -34,7 +34,7 @@ class Approvals:
         expired = microseconds(self._now - _KEPT_AFTER_EXPIRY)
         self._transaction.run("DELETE FROM approvals WHERE expires < ?", expired)
         for each in self._where("binding = ? AND status = 'pending' AND expires > ?", binding, now):
-            is_same = all(each[name] == details[name] for name in ("shown", "roles"))
+            is_same = all(each[name] == details[name] for name in ("shown", "figures", "roles"))
             if is_same and _in_time(each, datetime.fromisoformat(details["asked_at"])):
                 return str(each["id"])
         query = (

@@ -16,7 +16,9 @@ from guard.engine.redaction import Secrets
 from guard.session import provenance
 from guard.session.approvals import Approval, Approvals
 from guard.session.budgets import Pots
+from guard.session.figures import figures
 from guard.session.history import History, StoredCall
+from guard.session.results import part_digests
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction
 
@@ -68,9 +70,13 @@ class Ledger:
             self._binding(), self._queue(), self._identity(), may_vary, case.world.now
         )
         for approval, repeated in on_file:
-            offer = {name: approval[name] for name in ("id", "approvers", "shown")}
+            offer = {name: approval[name] for name in ("id", "approvers", "shown", "figures")}
             offers.append((approval, {**offer, "repeated": repeated}))
         for on_record, offer in offers:
+            varying = may_vary if offer["repeated"] else frozenset()
+            today = figures(self._transaction, evaluation, varying)
+            if not today.items() <= offer["figures"].items():
+                continue
             approved = evaluate(replace(case, approval=offer), evaluation.solver)
             if approved.decision == "allow":
                 self._approval = on_record
@@ -89,6 +95,7 @@ class Ledger:
             "redacted": sorted(self._call.arguments.keys() - visible.keys()),
             "findings": [finding.to_dict() for finding in findings],
             "shown": sorted({shown_as(sheet, about) for _, about in full.model["finding"]}),
+            "figures": figures(self._transaction, full),
             "roles": sorted(
                 map(sorted, {each.approvers for each in sheet.entries if each.approvers})
             ),
@@ -127,6 +134,7 @@ class Ledger:
             "tool": call.tool,
             "args": visible,
             "hidden": {name: self._history.hide(value) for name, value in hidden.items()},
+            "hidden_parts": part_digests(self._transaction, list(hidden.values())),
             "agent": call.agent_id,
             "user": call.user,
             "session": self._session and self._session.id,

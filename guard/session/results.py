@@ -1,13 +1,15 @@
 """Settles an allowed call with what came of it."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 from guard._errors import RefusedError
-from guard._spelling import brief
+from guard._spelling import brief, spell
 from guard.conditions.respelling import loosely
+from guard.conditions.tokens import leaves
 from guard.engine.redaction import Secrets
 from guard.session.budgets import Pots
 from guard.session.history import History, StoredCall
@@ -16,6 +18,11 @@ from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload
 
 _REDACTED = "[redacted]"
+_WORD = re.compile(r"[^\W_]+")
+_GROUPED_DIGITS = re.compile(r"[0-9]++(?:[ -][0-9]++)*+")
+_UNSPACED = re.compile(r"[^\s\"'<>()\[\]{},;=]+")
+# Anything shorter, such as a card's month, would turn up by chance.
+_SHORTEST_PART = 4
 
 
 @dataclass(frozen=True)
@@ -73,16 +80,42 @@ def settle(
     if status == "succeeded" and call.session:
         record_returned(transaction, call, result)
     if hidden := {loose for _, loose in call.body["hidden"].values()}:
+        parts = set(call.body["hidden_parts"])
         result = _scrubbed(
             result,
             lambda leaf: (
-                transaction.digest(loosely(leaf)) in hidden or bool(secrets and secrets.among(leaf))
+                transaction.digest(loosely(leaf)) in hidden
+                or bool(secrets and secrets.among(leaf))
+                or not parts.isdisjoint(_digests(transaction, _pieces(leaf)))
             ),
         )
     receipt = Receipt(call.id, status, execution_id, now.isoformat(), digest)
     statement = "UPDATE calls SET result = ?, receipt = ? WHERE seq = ?"
     transaction.run(statement, dumps(result), dumps(receipt), call.seq)
     return receipt, True
+
+
+def part_digests(transaction: Transaction, hidden: list[Any]) -> list[str]:
+    """Lets a process that never saw the redacted arguments find their values in a result."""
+    texts = (_text(leaf) for leaf in leaves(hidden) if not isinstance(leaf, bool))
+    return sorted(set(_digests(transaction, texts)))
+
+
+def _digests(transaction: Transaction, texts: Iterable[str]) -> Iterator[str]:
+    for text in texts:
+        if len(bare := "".join(_WORD.findall(text.casefold()))) >= _SHORTEST_PART:
+            yield transaction.digest("part", bare)
+
+
+def _pieces(leaf: Any) -> set[str]:
+    if leaf is None:
+        return set()
+    text = _text(leaf)
+    return {text}.union(*(each.findall(text) for each in (_WORD, _GROUPED_DIGITS, _UNSPACED)))
+
+
+def _text(leaf: Any) -> str:
+    return leaf if isinstance(leaf, str) else spell(leaf)
 
 
 def _scrubbed(value: Any, is_secret: Callable[[Any], bool]) -> Any:

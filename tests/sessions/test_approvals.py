@@ -224,3 +224,41 @@ def test_a_call_keeps_an_approval_that_it_got_when_asked_again(gate):
     grant(gate, gate.decide("pay", small, call_id="c", claims=claims))
     assert gate.decide("pay", small, call_id="c", claims=claims).decision_id == first.decision_id
     assert gate.revalidate(first.decision_id, claims=claims).valid
+
+
+def total(amount, order="A", **more):
+    return [verified("order", order, value={"total": amount, **more})]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"ask_if": ["order(args.order).total > 500"]},
+        {"ask_if": ["order(args.order).total > 500"], "redact": ["order"]},
+        {"ask_if": ["sum(order(each).total for each in [args.order]) > 500"]},
+        {"spend": {"money": "order(args.order).total"}},
+    ],
+)
+def test_an_approval_does_not_stretch_to_a_figure_that_nobody_saw(make, database, entry):
+    keys = {"claims": {"order": {}}, "budgets": {"money": {"limit": 500, "over": "ask"}}}
+    gate, call = make(policy({"name": "pay", **entry}, **keys), store=database), {"order": "A"}
+    asked = gate.decide("pay", call, claims=total(501))
+    assert gate.decide("pay", call, claims=total(10**6)).approval_id != asked.approval_id
+    gate.approve(asked.approval_id, "max")
+    assert gate.decide("pay", call, claims=total(10**6)).reason == "approval_required"
+    allowed = gate.decide("pay", call, claims=total(501, note="unread"))
+    assert gate.revalidate(allowed.decision_id).valid
+    assert not gate.revalidate(allowed.decision_id, claims=total(10**6)).valid
+
+
+def test_a_figure_may_follow_the_clock_or_an_argument_that_may_vary(make, clock):
+    asks = ["order(args.order).total > 500", "now - time(opened) > days(1)"]
+    entry = {"name": "pay", "ask_if": asks, "approval_may_vary": ["order"]}
+    gate = make(policy(entry, claims={"order": {}, "opened": {}}))
+    session, opened = gate.session(), verified("opened", value="2020-01-01T00:00:00Z")
+    asked = session.decide("pay", {"order": "A"}, claims=[opened, *total(501)])
+    gate.approve(asked.approval_id, "max", scope="session")
+    clock.move(minutes=5)
+    for order, amount in (("A", 501), ("B", 900)):
+        claims = [opened, *total(amount, order)]
+        assert session.decide("pay", {"order": order}, claims=claims).execution_allowed

@@ -174,3 +174,22 @@ def test_another_process_needs_the_claims_that_held_a_secret(make, database):
     )
     with pytest.raises(InvalidInputError, match="send `claims`"):
         make(rules, store=database).revalidate(allowed.decision_id)
+
+
+@pytest.mark.parametrize(
+    ("card", "echo"),
+    [
+        ("4111222233334444", "charged 4111222233334444."),
+        ("4111222233334444", "card 4111 2222 3333 4444 ok"),
+        ({"number": "4111222233334444", "month": 12}, 4111222233334444),
+        ("sk_live-4111", "bad key=sk_live-4111, sorry"),
+    ],
+)
+def test_another_process_keeps_an_echoed_secret_out_of_history(make, database, card, echo):
+    kept = {"echo": "[redacted]", "note": "12 items"}
+    reader = {"name": "check", "preconditions": [f"done.pay()[0].result == {kept}"]}
+    rules = policy({"name": "pay", "redact": ["card"]}, reader)
+    allowed = make(rules, store=database).decide("pay", {"card": card})
+    other = make(rules, store=database)
+    other.record_result(allowed.decision_id, "succeeded", {**kept, "echo": echo})
+    assert other.decide("check").reason == "allowed"

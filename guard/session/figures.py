@@ -1,0 +1,48 @@
+"""The values from evidence that an approver is shown, which may change though the call does not."""
+
+from collections.abc import Iterator
+
+from guard.conditions import nodes
+from guard.engine.approval import shown_as
+from guard.engine.evaluation import Evaluation
+from guard.engine.findings import describe
+from guard.engine.legend import Legend
+from guard.engine.redaction import reads_argument
+from guard.store import Transaction
+
+
+def figures(
+    transaction: Transaction, evaluation: Evaluation, varying: frozenset[str] = frozenset()
+) -> dict[str, str]:
+    """As salted digests. Conditions that read one of the `varying` arguments are left out."""
+    sheet, legend, found = evaluation.sheet, Legend(evaluation), {}
+    for code, about in evaluation.model["finding"]:
+        if about[0] != "condition":
+            continue
+        root = sheet.conditions[about[1]][1].node
+        names = set(_from_evidence(root))
+        if not names or (varying and reads_argument(root, varying)):
+            continue
+        for name, value in describe(legend, code, about).values.items():
+            if name in names:
+                found[transaction.digest(shown_as(sheet, about), name)] = transaction.digest(value)
+    return found
+
+
+def _from_evidence(root: nodes.Node) -> Iterator[str]:
+    """Not what reads the clock or history: that moves on while a person makes up their mind."""
+    if isinstance(root, nodes.Spend):
+        yield from ["amount"] * any(map(_reads_claim, root.amounts))
+        return
+    for node in filter(_reads_claim, nodes.descendants(root)):
+        if not any(map(_moves_on, nodes.descendants(node))):
+            yield str(node)
+
+
+def _reads_claim(node: nodes.Node) -> bool:
+    return any(isinstance(each, nodes.Claim) for each in nodes.descendants(node))
+
+
+def _moves_on(node: nodes.Node) -> bool:
+    is_now = isinstance(node, nodes.CallPart) and node.name == "now"
+    return is_now or isinstance(node, nodes.History)
