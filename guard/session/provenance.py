@@ -1,6 +1,7 @@
 """What a session has seen: its labels, the values that tools returned, and those passed to them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,12 @@ from worldstate_providers.exact import dumps, reload
 _EARLIER_CALLS = "FROM calls WHERE session = ? AND seq <= ?"
 _LONGEST_PATTERN = 48
 _MOST_SUSPECTS = 50
+
+
+class _Float(float):
+    """JSONPath's filters take a `Decimal` for no number at all, so that `!(@.risk > 0.5)` holds."""
+
+    exact: Decimal
 
 
 def mark(
@@ -41,7 +48,7 @@ def marked(
 def passed_text(transaction: Transaction, shown: Mapping[str, Any], hidden: Iterable[Any]) -> str:
     """All that a call handed to its tool, in a form that SQL can search."""
     secrets = {part for text in _texts(list(hidden)) for part in echoes.parts_of_secret(text)}
-    lines = [echoes.searchable(text) for text in dict.fromkeys(_texts(list(shown.values())))]
+    lines = [echoes.searchable(text) for text in dict.fromkeys(_passed(shown))]
     return "\n".join([*lines, *(_hidden(transaction, part) for part in secrets)])
 
 
@@ -54,8 +61,9 @@ def record_returned(transaction: Transaction, call: StoredCall, result: Any) -> 
     latest, rows = History(transaction).latest(), dict[str, str]()
     for path in call.body["trusted"]:
         origin = dumps({"call": call.id, "tool": call.body["tool"], "path": path})
-        for leaf in leaves(_compiled(path).find(result).values()):
-            if (value := canonical(leaf)).strip():
+        data = _with_floats(result) if "?" in path else result
+        for leaf in leaves(_compiled(path).find(data).values()):
+            if (value := canonical(leaf.exact if type(leaf) is _Float else leaf)).strip():
                 rows.setdefault(transaction.digest("returned", value), origin)
     transaction.run_for_each(
         "INSERT INTO returned VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -91,12 +99,17 @@ def _was_passed(transaction: Transaction, session: StoredSession, value: str, la
     )
     if len(suspects) > _MOST_SUSPECTS or any(secret in passed for passed, _ in suspects):
         return True
-    texts = {text for _, body in suspects for text in _texts(list(reload(body)["args"].values()))}
+    texts = {text for _, body in suspects for text in _passed(reload(body)["args"])}
     carriers = [text for text in texts if any(map(echoes.searchable(text).__contains__, signs))]
     if not carriers or len(carriers) > _MOST_SUSPECTS:
         return bool(carriers)
     # Looking up the user's own "John Smith" does not spoil the handle john.smith that comes back.
     return not all(map(goal_text(tuple(goal_of(transaction, session))).has, carriers))
+
+
+def _passed(arguments: Mapping[str, Any]) -> Iterator[str]:
+    """An argument's name is the tool's own word, unless it is plainly an address."""
+    return _texts([*leaves(dict.fromkeys(arguments)), *arguments.values()])
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -106,6 +119,18 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
     elif value is not None:
         yield value if isinstance(value, str) else canonical(value)
+
+
+def _with_floats(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_floats(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_floats, value))
+    if not isinstance(value, Decimal):
+        return value
+    number = _Float(value)
+    number.exact = value
+    return number
 
 
 def _hidden(transaction: Transaction, skeleton: str) -> str:
