@@ -95,6 +95,8 @@ class Session:
         None if it has answered the approval itself or can't.
         """
         harmless = (no_effect,) if isinstance(no_effect, type) else tuple(no_effect)
+        if not all(isinstance(each, type) and issubclass(each, BaseException) for each in harmless):
+            raise TypeError("`no_effect` takes exception types")
         fixed = claims if callable(claims) else tuple(claims)
         protection = Protection(self._gate, self.id, tool, fixed, harmless, on_approval)
         return protection.wrap if function is None else protection.wrap(function)

@@ -95,10 +95,11 @@ def issue_seal(
     if isinstance(expires_in, timedelta):
         expires_in = math.ceil(expires_in.total_seconds())
     # Listing a mapping would keep its keys and drop its conditions, so it is left to be refused.
-    listed = tools if tools is None or isinstance(tools, (str, Mapping)) else list(tools)
+    is_listable = isinstance(tools, Iterable) and not isinstance(tools, (str, Mapping))
+    listed = list(tools or ()) if is_listable else tools
     given = {"goal": goal, "agent_id": agent_id, "user": user, "expires_in": expires_in}
     try:
-        scope = Copier().copy({"tools": listed, "budgets": budgets or {}})
+        scope = Copier().copy({"tools": listed, "budgets": {} if budgets is None else budgets})
         spec = SealSpec.model_validate(Copier().copy(given) | scope)
     except DataError as error:
         raise InvalidInputError(str(error)) from None
@@ -135,6 +136,8 @@ def issue_seal(
 
 def read_seal(token: str) -> Seal:
     """Raises `SealError` if it isn't a seal at all."""
+    if not isinstance(token, str):
+        raise SealError("not a goal seal")
     if len(token) > MAX_SEAL_BYTES:
         raise SealError(f"a seal is at most {MAX_SEAL_BYTES} bytes, with its ancestors")
     return _read(_bare(token), MAX_CHAIN)

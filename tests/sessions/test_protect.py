@@ -251,3 +251,5 @@ def test_what_cannot_be_protected_is_refused_at_once(session):
         session.protect(lines)
     with pytest.raises(TypeError, match="plain `on_approval`"):
         session.protect(lambda: None, on_approval=approve)
+    with pytest.raises(TypeError, match="exception types"):
+        session.protect(no_effect=["ValueError"])

@@ -245,6 +245,8 @@ def test_a_gate_whose_clock_is_ahead_does_not_clear_a_live_seals_labels(make, cl
         ({"expires_in": timedelta(hours=-1)}, "expires_in"),
         ({"budgets": {"money": -1}}, "zero or more"),
         ({"tools": "pay"}, "expected a list"),
+        ({"tools": 0}, "expected a list"),
+        ({"budgets": 0}, "budgets"),
         ({"tools": {"pay": {"preconditions": ["args.amount < 5"]}}}, "expected a list"),
         ({"tools": [{"name": "pay", "precondition": []}]}, "did you mean 'preconditions'"),
         ({"tools": [{"name": "pay", "returns": {"trusted": "$"}}]}, "unknown key 'returns'"),
@@ -254,6 +256,11 @@ def test_a_gate_whose_clock_is_ahead_does_not_clear_a_live_seals_labels(make, cl
 def test_a_mistaken_seal_is_not_issued(options, message):
     with pytest.raises(InvalidInputError, match=message):
         seal(**options)
+
+
+def test_a_parent_must_be_text():
+    with pytest.raises(SealError, match="not a goal seal"):
+        seal(parent=read_seal(GOOD))
 
 
 def test_a_parent_read_from_a_file_may_have_its_marks():
