@@ -4,23 +4,19 @@ The case that remains is the one that is shown, hashed, recorded and replayed, s
 later step at which a secret must be remembered and hidden.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from guard._errors import GuardError
 from guard.claims.vocabulary import as_text
 from guard.conditions import nodes
-from guard.constraints import Constraint, Violation
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.legend import Legend
-from guard.engine.reads import grounds_read
 from guard.engine.scope import matching_globs, read_by_globs
-from guard.engine.sheet import Sheet
 
 _SHORTEST_SEARCHED = 4
-_INDIRECT = (nodes.Claim, *nodes.REMEMBERING)
 _WITHHELD = "the details are withheld, because an argument is redacted"
 
 
@@ -57,10 +53,9 @@ def redact(evaluation: Evaluation) -> Evaluation:
         if isinstance(node, nodes.Claim) and _may_hold_secret(node, names)
         for predicate in case.world.rules.beneath(node.predicate)
     }
-    read = grounds_read(evaluation)
     tainted = {
         ground.atom
-        for ground in read
+        for ground in sheet.grounds
         if ground.atom[0] in exposed
         or secrets.among([*ground.arguments])
         or any(
@@ -81,16 +76,6 @@ def redact(evaluation: Evaluation) -> Evaluation:
         if reads_argument(root, names) or any(map(is_tainted, nodes.descendants(root))):
             recorded[key] = _outcome(evaluation, number)
 
-    # A second search could take another path, and meet a claim that nothing here has looked at.
-    in_view = {
-        predicate
-        for key, condition in sheet.conditions.values()
-        if sheet.reaches and key not in recorded
-        for node in nodes.descendants(condition.node)
-        if isinstance(node, nodes.Claim) and node.predicate in case.world.rules.derived
-        for predicate in case.world.rules.beneath(node.predicate)
-    }
-
     def hidden(fault: Fault) -> Fault:
         return fault._replace(message=_WITHHELD) if secrets.among(fault.message) else fault
 
@@ -106,7 +91,6 @@ def redact(evaluation: Evaluation) -> Evaluation:
         faults=tuple(map(hidden, sheet.faults)),
         recorded=recorded,
         recall=case.recall.again(),
-        looked_up=[ground for ground in read if ground.atom[0] in in_view],
     )
     result = evaluate(cleaned, evaluation.solver)
     if evaluation.reason == "conflict" and result.reason != "conflict":
@@ -125,54 +109,6 @@ def reads_hidden(evaluation: Evaluation, names: frozenset[str]) -> bool:
         or any(entry.globs and read_by_globs(entry, names) for entry in sheet.entries)
         or any(reads_argument(each.node, names) for _, each in sheet.conditions.values())
     )
-
-
-def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
-    """Without this, a forger could pass any check by calling its measurement recorded."""
-    from_host = host_measurements(sheet)
-    if lacking := from_host - case.recorded.keys():
-        return f"the record lacks the measurement {min(lacking)}"
-    if not (given := case.recorded.keys() - from_host):
-        return None
-    call = case.call
-    if call is None or not (names := case.policy.slice(call.agent_id, call.tool).redact):
-        return f"the measurement {min(given)} is given, but the policy redacts nothing of this tool"
-    if shown := names & call.arguments.keys():
-        return f"the record shows the redacted argument {min(shown)}"
-    for number, entry in enumerate(sheet.entries):
-        if read_by_globs(entry, names):
-            given.discard(f"{number}/globs")
-    for key, condition in sheet.conditions.values():
-        # A claim, or an answer of the store, may have held the secret's value.
-        parts = nodes.descendants(condition.node)
-        if _reads_argument(condition.node, names) or any(isinstance(p, _INDIRECT) for p in parts):
-            given.discard(key)
-    for key, bound, violations in sheet.checks:
-        if key in given and _may_have_found(bound.constraint, call.arguments, names, violations):
-            given.discard(key)
-    if given:
-        return f"the measurement {min(given)} is given, but can't rest on a redacted argument"
-    return None
-
-
-def host_measurements(sheet: Sheet) -> set[str]:
-    """The constraints that need the host's code or files, or that raised."""
-    checks = sheet.checks
-    return {key for key, bound, found in checks if found is None or not bound.constraint.replayable}
-
-
-def _may_have_found(
-    constraint: Constraint,
-    shown: dict[str, Any],
-    names: frozenset[str],
-    violations: Sequence[Violation] | None,
-) -> bool:
-    """A constraint that would read the same with any of the secrets is measured again."""
-    reads = set(constraint.reads(shown))
-    if any(set(constraint.reads({**shown, name: ""})) != reads for name in names):
-        return True
-    broken = {violation.rule for violation in constraint.violations(shown)}
-    return broken == {violation.rule for violation in violations or ()}
 
 
 def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
