@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from guard import GuardError, Limits
-from guard.cli._common import default_store, policy_option, safe
+from guard.cli._common import default_store, policy_option, safe, watch_option
 from guard.policy.spiffe_ids import check_trust_domain
 from guard.server.settings import Settings, SpiffeSettings, known_tokens
 
@@ -18,6 +18,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 @click.command("serve")
 @policy_option
+@watch_option
 @click.option(
     "--store",
     metavar="URL",
@@ -70,6 +71,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 )
 def command(
     policy: Path | None,
+    watch: bool,
     store: str | None,
     token: str | None,
     tokens: Path | None,
@@ -91,6 +93,8 @@ def command(
     from guard.server.running import Listener, serve
 
     listener, spiffe = Listener(**listening), None
+    if watch and policy is None:
+        raise click.UsageError("--watch-config needs --policy")
     if (listener.key or listener.client_ca) and not listener.certificate:
         raise click.UsageError("--tls-key and --tls-client-ca need --tls-cert")
     if trust_domain or spiffe_bundle or spiffe_socket:
@@ -108,6 +112,7 @@ def command(
         spiffe,
         Limits(request_bytes=max_body),
         public_url,
+        watch=watch,
     )
 
     def announce(url: str) -> None:

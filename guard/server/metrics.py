@@ -1,20 +1,26 @@
-"""Prometheus metrics. No label's value comes from a caller, so the number of series is bounded."""
+"""Prometheus metrics of the HTTP layer. Decisions are counted by the gate itself.
+
+No label's value comes from a caller, so the number of series is bounded.
+"""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+from guard._gate import Guard
+from guard.governance.metrics import CONTENT_TYPE
+
+__all__ = ["CONTENT_TYPE", "Metrics"]
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
-_THREE_WAY = {"accept": "allow", "ask": "step_up", "reject": "deny", "conflict": "deny"}
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, gate: Guard) -> None:
+        self._governance = gate._governance()
         self._registry = CollectorRegistry()
         self._requests = Counter(
             "sealguard_http_requests",
@@ -29,14 +35,9 @@ class Metrics:
             registry=self._registry,
             buckets=_BUCKETS,
         )
-        self._decisions = Counter(
-            "sealguard_http_decisions",
-            "Decisions given over HTTP.",
-            ("decision", "reason"),
-            registry=self._registry,
-        )
         # With several workers, each counts into a file of this folder, and any of them adds up.
-        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+            self._governance.join_workers(Path(folder))
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
 
@@ -44,9 +45,12 @@ class Metrics:
         self._requests.labels(operation, str(status)).inc()
         self._seconds.labels(operation).observe(seconds)
 
-    def count_decision(self, answer: Mapping[str, Any]) -> None:
-        decision = _THREE_WAY.get(answer["decision"], answer["decision"])
-        self._decisions.labels(decision, answer["reason"]).inc()
+    def share_decisions(self) -> None:
+        """Let the other workers see what this one has decided. A full disk costs no answer."""
+        if workers := self._governance.workers:
+            with suppress(OSError):
+                workers.publish()
 
     def text(self) -> bytes:
-        return generate_latest(self._registry)
+        of_gate: str = self._governance.metrics_prometheus()["text"]
+        return generate_latest(self._registry) + of_gate.encode()

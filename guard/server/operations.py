@@ -10,6 +10,7 @@ from guard import _protocol
 from guard._errors import RefusedError
 from guard._operations import Revalidate
 from guard._spelling import brief
+from guard.governance.bodies import BODIES
 from guard.server.settings import Principal, Role
 
 # An operation of the protocol that is not listed here is served to admins alone.
@@ -24,10 +25,17 @@ _ROLES: dict[str, tuple[Role, ...]] = {
     "revoke_seal": ("host",),
     "approve": ("approver",),
     "list_approvals": ("host", "approver", "auditor"),
+    **dict.fromkeys(("config_status", "metrics", "metrics_prometheus"), ("host", "auditor")),
+    **dict.fromkeys(("config_history", "config_text", "config_diff"), ("auditor",)),
+    **dict.fromkeys(("validate_draft", "shadow_draft", "shadow_status"), ("auditor",)),
+    "alias_candidates": ("auditor",),
 }
 # The keys of a body that say who is acting, each with the part of the principal that fills it.
 _FROM_CREDENTIAL: dict[str, dict[str, str]] = {
     "approve": {"approver": "name", "roles": "business_roles"},
+    **{
+        name: {"approver": "name"} for name in ("approve_draft", "approve_alias", "config_rollback")
+    },
 }
 
 AGENT_SENDS = ("tool", "arguments", "args_text", "case_id", "dry_run")
@@ -75,6 +83,7 @@ def operations() -> dict[str, Operation]:
         **_protocol._DECIDING,
         **{name: entry[0] for name, entry in _protocol._PLAIN.items()},
         "revalidate": Revalidate,
+        **BODIES,
     }
     return {
         name: Operation(

@@ -68,7 +68,11 @@ def serve(settings: Settings, listener: Listener, announce: Callable[[str], None
 def _open_gate(settings: Settings) -> Guard:
     if settings.policy is None:
         return Guard(store=settings.store, limits=settings.limits)
-    return Guard.from_file(settings.policy, store=settings.store, limits=settings.limits)
+    gate = Guard.from_file(
+        settings.policy, watch=settings.watch, store=settings.store, limits=settings.limits
+    )
+    gate._governance().live.note_load()
+    return gate
 
 
 def _worker_app(settings: Settings) -> Starlette:

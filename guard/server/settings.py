@@ -12,11 +12,13 @@ from pydantic import BeforeValidator, Field
 from guard._errors import InvalidInputError
 from guard._limits import Limits
 from guard.policy.source import Source, read_text
-from guard.policy.spec import Texts
+from guard.policy.spec import Texts, _listed
 from worldstate_providers.claims import Label, Strict, lower_case
 
 Role = Literal["host", "agent", "approver", "auditor", "admin"]
 
+_NamedRole = Annotated[Literal["host", "approver", "auditor", "admin"], BeforeValidator(lower_case)]
+_Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$"), BeforeValidator(lower_case)]
 _BEARER = re.compile(r"[!-~]{1,1024}")
 _SHORTEST_TOKEN = 16
 
@@ -52,22 +54,15 @@ class Settings:
     spiffe: SpiffeSettings | None = None
     limits: Limits = field(default_factory=Limits)
     public_url: str | None = None
+    watch: bool = False
     body_seconds: float = 30
 
 
 class _TokenSpec(Strict):
     name: Label
     token: Annotated[str, Field(strict=True)] | None = None
-    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), BeforeValidator(lower_case)] | None = (
-        None
-    )
-    roles: Annotated[
-        tuple[
-            Annotated[Literal["host", "approver", "auditor", "admin"], BeforeValidator(lower_case)],
-            ...,
-        ],
-        Field(min_length=1),
-    ]
+    sha256: _Digest | None = None
+    roles: Annotated[tuple[_NamedRole, ...], Field(min_length=1), BeforeValidator(_listed)]
     business_roles: Texts = ()
 
 

@@ -19,7 +19,7 @@ from guard.server.wire import read_object
 class Sidecar:
     def __init__(self, gate: Guard, settings: Settings) -> None:
         self.gate, self.settings = gate, settings
-        self.operations, self.metrics = operations(), Metrics()
+        self.operations, self.metrics = operations(), Metrics(gate)
         self.authenticator = Authenticator(gate, settings)
 
     async def answer(self, operation: Operation, request: Request) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Sidecar:
         body = operation.body_for(principal, body)
         answer = await self.gate.ahandle({**body, "op": operation.name})
         if operation.decides:
-            self.metrics.count_decision(answer)
+            self.metrics.share_decisions()
         elif operation.name == "open_session" and "error" not in answer:
             answer["token"] = await asyncio.to_thread(token_for, self.gate, answer["session"])
         return answer
@@ -77,5 +77,5 @@ class Sidecar:
     def _refuse(self, operation: Operation, error: GuardError) -> dict[str, Any]:
         verifies = operation.name == "verify_action"
         answer = self.gate._decider.refuse(error, None, verifies=verifies).to_dict()
-        self.metrics.count_decision(answer)
+        self.metrics.share_decisions()
         return answer
