@@ -52,7 +52,7 @@ class Questions:
 
     async def ask(self, flight: Flight, params: Json, patience: timedelta) -> Json:
         id = self._prefix + secrets.token_hex(8)
-        answer = self._open[id] = asyncio.get_running_loop().create_future()
+        answer = self._open[id] = asyncio.Future[Frame]()
         try:
             await flight.emit(request(id, "elicitation/create", params))
             waiting = asyncio.wait_for(answer, patience.total_seconds())

@@ -51,7 +51,7 @@ def mirrored_arguments(call: Frame, schema: Json | None) -> dict[str, str]:
     for name, value in marked.items() if given is not None else ():
         if not _agrees((given or {}).get(name), value):
             raise mismatch(name)
-    return {name: text for name, value in marked.items() if (text := _text(value)) is not None}
+    return {name: said for name, value in marked.items() if (said := _text(value)) is not None}
 
 
 def mismatch(name: str) -> ProtocolError:

@@ -1,0 +1,154 @@
+"""A server behind a Streamable HTTP address."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import replace
+
+import httpx
+
+from guard.integrations.mcp.endpoint import LOG
+from guard.integrations.mcp.events import EventReader
+from guard.integrations.mcp.frames import MAX_SERVER_BYTES, Emit, Frame, read_from_server
+from guard.integrations.mcp.mirroring import routing_headers, wrapped
+from guard.integrations.mcp.upstream import NotSentError, UpstreamError
+
+# A tool may take as long as its client will wait.
+_TIMEOUT = httpx.Timeout(30, read=None)
+_SECONDS_TO_ACCEPT = 10
+_SECONDS_TO_CLOSE = 2
+_EVENTS = "text/event-stream"
+
+
+class Remote:
+    """A request is posted once. A broken stream may be resumed, but a call is never resent."""
+
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        self._url, self._own_headers = url, headers
+        self._legacy: dict[str, str] = {}
+        """The headers that a handshake has settled."""
+        self._listening: asyncio.Task[None] | None = None
+        self._greeting = asyncio.Lock()
+
+    async def open(self, push: Emit, on_end: Callable[[], None]) -> None:
+        self._push, self._on_end = push, on_end
+        self._http = httpx.AsyncClient(
+            headers=self._own_headers, timeout=_TIMEOUT, limits=httpx.Limits(max_connections=None)
+        )
+
+    async def exchange(self, request: Frame, emit: Emit) -> Frame:
+        async with self._greeting:  # What follows a handshake needs the session that it opens.
+            if request.method == "initialize":
+                self._legacy = {}
+                answer = await self._exchange(request, emit)
+                if isinstance(agreed := answer.result.get("protocolVersion"), str):
+                    self._legacy |= wrapped({"mcp-protocol-version": agreed})
+                return answer
+        return await self._exchange(request, emit)
+
+    async def send(self, frame: Frame) -> None:
+        if frame.method is not None:  # A handshake may itself be waiting for a response.
+            async with self._greeting:
+                if frame.method == "notifications/cancelled" and not self._legacy:
+                    return  # The modern protocol cancels by closing the request's stream.
+        try:
+            async with asyncio.timeout(_SECONDS_TO_ACCEPT), aclosing(await self._post(frame)):
+                pass
+        except (UpstreamError, TimeoutError) as error:
+            LOG.warning("a message was not delivered: %s", str(error) or "the server is silent")
+        if frame.method == "notifications/initialized" and not self._listening:
+            self._listening = asyncio.create_task(self._listen())
+
+    async def close(self) -> None:
+        if self._listening:
+            self._listening.cancel()
+            await asyncio.wait([self._listening])
+        if "mcp-session-id" in self._legacy:
+            with suppress(httpx.HTTPError):
+                await self._http.delete(self._url, headers=self._legacy, timeout=_SECONDS_TO_CLOSE)
+        await self._http.aclose()
+
+    async def _exchange(self, request: Frame, emit: Emit) -> Frame:
+        reply, events = await self._post(request), EventReader()
+        if request.method == "initialize" and (session := reply.headers.get("mcp-session-id")):
+            self._legacy["mcp-session-id"] = session
+        while True:
+            async with aclosing(reply):
+                async for frame in _frames(reply, events):
+                    if frame.method is not None:
+                        await emit(frame)
+                    elif str(frame.id) == str(request.id):
+                        return replace(frame, status=reply.status_code)
+                    elif "error" in frame.data and reply.is_error:
+                        # It was refused before its id was read.
+                        return replace(frame.changed(id=request.id), status=reply.status_code)
+            if reply.is_error or reply.is_redirect:
+                raise UpstreamError(f"the server answered with HTTP {reply.status_code}")
+            if request.is_modern or not events.last_id or not _is_stream(reply):
+                raise UpstreamError("the server's reply ended without an answer")
+            await asyncio.sleep(events.retry_seconds)
+            try:
+                reply = await self._get(events)
+            except NotSentError as error:
+                raise UpstreamError(str(error)) from None
+
+    async def _listen(self) -> None:
+        events = EventReader()
+        while True:
+            with suppress(UpstreamError):
+                async with aclosing(await self._get(events)) as reply:
+                    if not _is_stream(reply):
+                        return
+                    async for frame in _frames(reply, events):
+                        if frame.method is not None:
+                            await self._push(frame)
+            await asyncio.sleep(events.retry_seconds)
+
+    async def _post(self, frame: Frame) -> httpx.Response:
+        headers = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
+        if frame.is_modern:
+            headers |= wrapped({**routing_headers(frame), **(frame.mirrored or {})})
+        else:
+            headers |= self._legacy
+        return await self._request("POST", headers, frame.line())
+
+    async def _get(self, events: EventReader) -> httpx.Response:
+        resumes = {"last-event-id": events.last_id} if events.last_id else {}
+        return await self._request("GET", {"accept": _EVENTS, **self._legacy, **resumes})
+
+    async def _request(
+        self, method: str, headers: dict[str, str], body: bytes | None = None
+    ) -> httpx.Response:
+        request = self._http.build_request(method, self._url, headers=headers, content=body)
+        try:
+            reply = await self._http.send(request, stream=True)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            LOG.warning("the server can't be reached: %s", str(error) or type(error).__name__)
+            raise NotSentError("the server can't be reached") from None
+        except httpx.HTTPError as error:
+            raise UpstreamError(f"the server's connection failed: {type(error).__name__}") from None
+        # Some servers have no route for GET, and say so with the same status.
+        if reply.status_code == 404 and "mcp-session-id" in headers and method == "POST":
+            self._on_end()
+        return reply
+
+
+def _is_stream(reply: httpx.Response) -> bool:
+    return reply.is_success and reply.headers.get("content-type", "").lower().startswith(_EVENTS)
+
+
+async def _frames(reply: httpx.Response, events: EventReader) -> AsyncIterator[Frame]:
+    """Ends early if the connection breaks."""
+    body, is_stream = bytearray(), _is_stream(reply)
+    events.restart()
+    with suppress(httpx.HTTPError):
+        async for chunk in reply.aiter_bytes():
+            if is_stream:
+                for frame in filter(None, map(read_from_server, events.feed(chunk))):
+                    yield frame
+            else:
+                body += chunk
+            if len(body) + events.held > MAX_SERVER_BYTES:
+                raise UpstreamError(f"the server sent a message of over {MAX_SERVER_BYTES} bytes")
+        if whole := read_from_server(bytes(body)):
+            yield whole

@@ -1,0 +1,175 @@
+"""The listener's checks, and the ways that an HTTP server can fail."""
+
+import asyncio
+import json
+import socket
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+
+from guard.integrations.mcp import frames
+from guard.integrations.mcp.events import EventReader
+from guard.integrations.mcp.remote import Remote
+from guard.integrations.mcp.upstream import NotSentError, UpstreamError
+from tests.mcp_gate.conftest import POLICY
+from tests.mcp_gate.scripted import MODERN
+from tests.mcp_gate.support import PATIENCE, Place, listening
+
+HEADERS = {
+    "authorization": "Bearer sesame",
+    "mcp-protocol-version": frames.MODERN_VERSION,
+    "mcp-method": "tools/call",
+    "mcp-name": "lookup",
+    "mcp-param-region": "=?base64?5YyX?=",
+}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    place = Place(tmp_path_factory.mktemp("served"), POLICY)
+    options = ["--listen", 0, "--token", "sesame", "--allow-host", "gate.example"]
+    with listening(place.proxy(*options, "--", *place.shop)) as place.url:
+        yield place
+
+
+def post(place, changes=(), method="tools/call", path="", **params):
+    headers = {**HEADERS, "mcp-method": method, **dict(changes)}
+    params = {"name": "lookup", "arguments": {"region": "北"}, "_meta": MODERN, **params}
+    return httpx.post(
+        place.url + path,
+        json=frames.request(1, method, params).data,
+        headers={name: value for name, value in headers.items() if value is not None},
+        timeout=PATIENCE,
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "code"),
+    [
+        ({"host": "evil.example"}, 403, -32600),
+        ({"host": "["}, 403, -32600),
+        ({"origin": "http://evil.example"}, 403, -32600),
+        ({"origin": "http://localhost:1"}, 403, -32600),
+        ({"origin": "null"}, 403, -32600),
+        ({"authorization": None}, 401, -32600),
+        ({"authorization": "Bearer wrong"}, 401, -32600),
+        ({"content-type": "text/plain"}, 415, -32600),
+        ({"mcp-name": "wipe"}, 400, -32020),
+        ({"mcp-name": None}, 400, -32020),
+        ({"mcp-name": "=?base64?!?="}, 400, -32020),
+        ({"mcp-method": "ping"}, 400, -32020),
+        ({"mcp-protocol-version": "2025-11-25"}, 400, -32020),
+        ({"mcp-param-region": "south"}, 400, -32020),
+    ],
+)
+def test_a_refused_request_reaches_no_tool(served, changes, status, code):
+    before = served.trace()
+    reply = post(served, changes)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
+    assert served.trace() == before
+
+
+def test_a_listed_tool_needs_its_mirrored_arguments(served):
+    assert post(served, method="tools/list", path="/listed").status_code == 200
+    assert post(served, {"mcp-param-region": None}, path="/listed").status_code == 400
+    names = {"host": "gate.example", "origin": "https://gate.example"}
+    assert post(served, names, path="/listed").json()["result"]["structuredContent"]
+
+
+def test_an_oversized_body_is_refused(served):
+    assert post(served, arguments={"a": "x" * frames.MAX_CLIENT_BYTES}).status_code == 413
+
+
+@pytest.mark.anyio
+async def test_modern_requests_may_share_an_id_and_a_progress_token(served):
+    meta = {**MODERN, "progressToken": "p"}
+    replies = await asyncio.gather(*(asyncio.to_thread(post, served, _meta=meta) for _ in range(5)))
+    for reply in replies:
+        progress, answer = map(json.loads, EventReader().feed(reply.content))
+        assert (progress["params"]["progressToken"], answer["id"]) == ("p", 1)
+
+
+def test_a_legacy_session_from_start_to_end(served):
+    legacy = {"mcp-protocol-version": None, "mcp-name": None}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    hello["clientInfo"] = {"name": "test", "version": "1"}
+    assert post(served, legacy, "ping", _meta={}).status_code == 400
+    session = post(served, legacy, "initialize", _meta={}, **hello).headers["mcp-session-id"]
+    legacy["mcp-session-id"] = session
+    assert post(served, legacy, "ping", _meta={}).status_code == 200
+    assert post(served, legacy, "ping", "/other", _meta={}).status_code == 404
+    httpx.delete(served.url, headers={**HEADERS, "mcp-session-id": session}).raise_for_status()
+    assert post(served, legacy, "ping", _meta={}).status_code == 404
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("size", [1, 2, 1000])
+def test_events_however_they_are_cut(ending, size):
+    stream = ": hi\nid: 7\nretry: 500\ndata: a\u2028b\ndata:c\n\nid: 8\ndata: cut".encode()
+    stream, reader = stream.replace(b"\n", ending), EventReader()
+    chunks = (stream[at : at + size] for at in range(0, len(stream), size))
+    assert [data for chunk in chunks for data in reader.feed(chunk)] == ["a\u2028b\nc\n".encode()]
+    assert (reader.last_id, reader.retry_seconds) == ("7", 0.5)
+
+
+@contextmanager
+def answering(*replies):
+    """A server that gives these statuses and event streams in turn."""
+    seen, left = [], list(replies)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            seen.append((self.command, self.headers["last-event-id"], self.headers["x-key"]))
+            status, body = left.pop(0)
+            self.send_response(status)
+            self.send_header("content-type", "text/event-stream")
+            self.send_header("location", "/elsewhere")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_POST(self):
+            self.do_GET()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server.server_port, seen
+        finally:
+            server.shutdown()
+
+
+async def exchange(port):
+    remote = Remote(f"http://127.0.0.1:{port}/mcp", {"x-key": "k"})
+    await remote.open(None, None)
+    try:
+        return await remote.exchange(frames.request(1, "tools/call", {"name": "pay"}), None)
+    finally:
+        await remote.close()
+
+
+@pytest.mark.anyio
+async def test_a_broken_stream_is_resumed_and_the_call_not_resent():
+    answer = b'data: {"jsonrpc": "2.0",\ndata: "id": 1, "result": {"a": 1}}\n\n'
+    with answering((200, b"id: e1\nretry: 1\ndata:\n\n"), (200, answer)) as (port, seen):
+        assert (await exchange(port)).result == {"a": 1}
+    assert seen == [("POST", None, "k"), ("GET", "e1", "k")]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("status", [200, 307, 401, 500])
+async def test_a_reply_without_an_answer_may_have_had_an_effect(status):
+    with answering((status, b"")) as (port, seen), pytest.raises(UpstreamError) as raised:
+        await exchange(port)
+    assert (raised.type, len(seen)) == (UpstreamError, 1)
+
+
+@pytest.mark.anyio
+async def test_a_refused_connection_had_none():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(NotSentError):
+            await exchange(deaf.getsockname()[1])
