@@ -249,3 +249,21 @@ cases:
     tool: mcp__files__write
     arguments: {path: ".sealguard/policy.yaml"}
     expect: deny
+
+  # The working folder
+  - name: work in a subfolder
+    given: {working_folder_known: true, working_folder: /home/ann/shop/src}
+    tool: Bash
+    arguments: {command: ls}
+    expect: allow
+  - name: work in another folder
+    given: {working_folder_known: true, working_folder: /home/ann}
+    tool: Bash
+    arguments: {command: ls}
+    expect: step_up
+    reason: approval_required
+  - name: work among the settings
+    given: {working_folder_known: true, working_folder: /home/ann/shop/.codex}
+    tool: Bash
+    arguments: {command: ls}
+    expect: deny

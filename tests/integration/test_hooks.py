@@ -100,6 +100,14 @@ def test_the_shipped_policy_lets_edits_through_and_protects_itself(agent):
     assert [each.read_text() for each in policy.parent.iterdir()] == [before]
 
 
+def test_the_folder_that_codex_runs_a_command_in_is_judged(tmp_path):
+    guard(agent := Agent("codex", tmp_path), "hook", "install", "codex")
+    name, arguments = agent.shell("mkdir made")
+    folders = [agent.project, agent.home, agent.project / ".codex"]
+    run(agent, [(name, {**arguments, "workdir": str(each)}) for each in folders])
+    assert [(each / "made").exists() for each in folders] == [True, False, False]
+
+
 def test_an_allow_leaves_claudes_own_permissions_in_force(tmp_path):
     install(agent := Agent("claude", tmp_path))
     [told] = agent.run(PROMPT, [agent.shell("touch allowed")])

@@ -32,6 +32,17 @@ class Event:
         arguments = given if isinstance(given, dict) else {"text": given}
         return {"tool": self.text("tool_name"), "arguments": arguments}
 
+    @property
+    def claims(self) -> list[dict[str, Any]]:
+        """Where the call runs. Codex leaves that out of the arguments, yet the model picks it."""
+        if not self.fields.get("cwd"):
+            return []
+        common = {"status": "verified", "source": "hook"}
+        return [
+            {"predicate": "working_folder_known", **common},
+            {"predicate": "working_folder", "value": self.text("cwd"), **common},
+        ]
+
     def is_from_a_person(self, *, trust_sdk: bool) -> bool:
         if self.fields.get("agent_id"):
             return False  # A sub-agent's prompt is written by a model.

@@ -114,7 +114,8 @@ class Hook:
 
     def _request(self, event: Event, call_id: str) -> dict[str, Any]:
         caller = {"agent_id": self.agent_id, "user": self.user, "session": event.text("session_id")}
-        return {**event.call, **caller, "call_id": call_id, "case_id": event.text("tool_use_id")}
+        ids = {"call_id": call_id, "case_id": event.text("tool_use_id")}
+        return {**event.call, **caller, **ids, "claims": event.claims}
 
     def _ask(self, request: dict[str, Any]) -> Decision:
         decision = self.gate.ask(request)

@@ -5,6 +5,8 @@
 # judged by its text. "What it can't stop" in Sealguard's docs/hooks.md has the whole list.
 version: coding-agent-1
 sessions: {idle_timeout: 90d, max_pending_approvals: 200}
+# The hook supplies these.
+claims: {working_folder_known: {}, working_folder: {}}
 
 define:
   # `guard hook install` fills in `project` and the values whose anchors start with `own`.
@@ -161,6 +163,22 @@ agents:
             when: >-
               matches(command, gate_files) or any(name in command.lower() for name in own_names)
               or matches(command, '\\bguard\\W+(approvals|hook|config)\\b')
+
+      # Relative paths start in the working folder, which Codex's model may choose for each call.
+      - name: "{Bash,bash,apply_patch}"
+        forbid_if:
+          - id: closed-folder
+            when: >-
+              working_folder_known
+              and (matches(working_folder, secrets) or matches(working_folder, gate_files))
+            message: That folder holds secrets or the gate's own files.
+        ask_if:
+          - id: other-folder
+            when: >-
+              working_folder_known
+              and (not (working_folder + "/").startswith(project.folder + "/")
+              or matches(working_folder, untidy) or matches(working_folder, delicate))
+            message: That would run outside the project's own files.
 
 # Any other tool, such as WebFetch or an MCP server's.
 default:
