@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import click
 import platformdirs
 
-from guard import Decision, Guard, Limits, Problem
+from guard import Decision, Guard, GuardError, Limits, Problem
 from guard._render import safe
 from guard.cli._show import styled
 from worldstate_providers.exact import DataError, loads
@@ -55,6 +55,9 @@ def open_gate(
     options["store"] = store
     gate = Guard.from_file(policy, watch=bool(watch), **options) if policy else Guard(**options)
     click.get_current_context().with_resource(gate)
+    if watch is None and gate._decider.awaits_policy and gate._governed:
+        error = gate._governed.live.last_error or {"message": "it has not answered"}
+        raise GuardError(f"the policy_provider gave no good policy: {error['message']}")
     if watch is not None and policy and store:
         gate._governance().live.note_load()
     return gate

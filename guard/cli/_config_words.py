@@ -1,5 +1,6 @@
 """The answers of `guard config`, in words."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,7 +54,7 @@ def show_history(answer: Answer) -> None:
 
 def show_text(answer: Answer) -> None:
     """Byte for byte into a file or a pipe."""
-    if click.get_text_stream("stdout").isatty():
+    if sys.stdout.isatty():
         _say(*answer["text"].splitlines())
     else:
         click.echo(answer["text"].encode(), nl=False)

@@ -13,10 +13,12 @@ from worldstate_providers.documents import Path
 _BY_KEY = ("aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets", "sessions")
 _CONDITIONS = ("preconditions", "forbid_if", "ask_if")
 
+_Parts = dict[tuple[str, int], "_Part"]
+
 
 class Change(NamedTuple):
     id: str
-    """The same for the same change, whatever else is changed or moved."""
+    """Covers the place and both values, and no line number."""
     kind: str
     where: str
     before: Any
@@ -35,7 +37,7 @@ class _Part:
     topic: str
     value: Any
     path: Path
-    parts: dict[tuple[str, int], "_Part"] | None = None
+    parts: _Parts | None = None
     _counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, name: str, topic: str, value: Any, *steps: str | int) -> "_Part":
@@ -65,10 +67,24 @@ def _differences(
     names: tuple[tuple[str, int], ...], old: _Part | None, new: _Part | None
 ) -> Iterator[tuple[tuple[tuple[str, int], ...], _Part | None, _Part | None]]:
     if old and new and old.parts is not None and new.parts is not None:
-        for name in old.parts | new.parts:
-            yield from _differences((*names, name), old.parts.get(name), new.parts.get(name))
+        olds = _with_rewritten(old.parts, new.parts)
+        for name in olds | new.parts:
+            yield from _differences((*names, name), olds.get(name), new.parts.get(name))
     elif not (old and new) or canonical(old.value) != canonical(new.value):
         yield names, old, new
+
+
+def _with_rewritten(old: _Parts, new: _Parts) -> _Parts:
+    """If a list of conditions loses one and gains one, the old goes under the new one's name."""
+    renamed = dict(old)
+    for key in _CONDITIONS:
+        lost, gained = (
+            [name for name in ours.keys() - theirs.keys() if name[0].startswith(f"{key} > ")]
+            for ours, theirs in ((old, new), (new, old))
+        )
+        if len(lost) == len(gained) == 1:
+            renamed[gained[0]] = renamed.pop(lost[0])
+    return renamed
 
 
 def _parts_of(policy: Policy) -> _Part:

@@ -91,7 +91,7 @@ class _Editor:
         return start + len(self._text[start:end].rstrip())
 
     def _offset(self, mark: Any) -> int:
-        return min(self._starts[mark.line] + int(mark.column), len(self._text))  # type: ignore[no-any-return]
+        return min(self._starts[int(mark.line)] + int(mark.column), len(self._text))
 
     def _spell(self, value: Any) -> str:
         if isinstance(value, dict):

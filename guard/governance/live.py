@@ -36,6 +36,8 @@ class LivePolicy:
         self.history = History(gate._decider, self._name)
         self.loaded_at, self.reloads, self.refusals = gate._decider.clock(), 0, 0
         self.supplier: Supplier | None = None
+        self.has_peers = False
+        """Whether other processes answer the same clients."""
         self._errors: dict[str, dict[str, Any]] = {}
         """By source: the file and the provider fail and recover apart."""
         self._locks: dict[int, threading.RLock] = {}
@@ -142,6 +144,9 @@ class LivePolicy:
     def require_writable(self) -> None:
         if self.supplier:
             raise RefusedError("read_only", "the policy comes from a provider; change it there")
+        if self.has_peers and not self.is_watching:
+            message = "the other workers would not follow; serve with --policy and --watch-config"
+            raise RefusedError("read_only", message)
 
     def inspect_file(self) -> None:
         """For a tool beside the gates: take the file, or else the last good policy, as in force."""
@@ -177,9 +182,10 @@ class LivePolicy:
         if self._is_closed:
             return
         self._seen = content
-        with self._refusing("file", content and content.decode("utf-8-sig", "replace")):
+        seen = None if content is None else content.decode("utf-8-sig", "replace")
+        with self._refusing("file", seen):
             text = read_text(self.file, self._max_bytes)
-            if content is None or content.decode("utf-8-sig", "replace") != text:
+            if seen != text:
                 self._seen = _UNSEEN  # It is being written again.
                 return
             if self._holds_own_text(content):
@@ -205,7 +211,9 @@ class LivePolicy:
             self.supplier.service.close()
         self.supplier, self._supplied = supplier, None
         self._errors.pop("provider", None)
-        self._poller = supplier and Poller(self._poll_provider, supplier.spec.poll_seconds)
+        self._poller = None
+        if supplier:
+            self._poller = Poller(self._poll_provider, supplier.spec.poll_seconds)
 
     def _poll_provider(self) -> None:
         if (supplier := self.supplier) is None:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
-from guard._decider import Decider
-from guard._traffic import LATENCY_BOUNDS
+from guard._traffic import LATENCY_BOUNDS, Totals
 from guard.governance.live import LivePolicy
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -13,8 +12,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _Samples = list[tuple[str, Mapping[str, Any], Any]]
 
 
-def measure(decider: Decider, live: LivePolicy) -> dict[str, Any]:
-    totals = decider.traffic.totals()
+def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
     by_decision = dict.fromkeys(("allow", "step_up", "deny"), 0)
     for (decision, _), count in totals.by_outcome.items():
         by_decision[decision] += count
@@ -35,7 +33,7 @@ def measure(decider: Decider, live: LivePolicy) -> dict[str, Any]:
         },
         "memo": {"hits": totals.memo_hits, "misses": total - totals.memo_hits},
         "policy": {
-            "version": decider.policy.version,
+            "version": live.policy.version,
             "reloads": live.reloads,
             "refusals": live.refusals,
             "healthy": live.last_error is None,

@@ -1,6 +1,7 @@
 """The governance operations: one method each, named as on the wire."""
 
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from guard._errors import RefusedError
@@ -12,6 +13,7 @@ from guard.governance.live import LivePolicy
 from guard.governance.recorded import recorded_decisions
 from guard.governance.report import Report
 from guard.governance.shadow import LiveShadow, shadow_records
+from guard.governance.workers import Workers
 from guard.policy.model import Policy
 
 Answer = dict[str, Any]
@@ -21,6 +23,11 @@ class Governance:
     def __init__(self, gate: Guard) -> None:
         self._gate, self.live = gate, LivePolicy(gate)
         self._shadow: LiveShadow | None = None
+        self.workers: Workers | None = None
+
+    def join_workers(self, folder: Path) -> None:
+        """Make this gate one of several processes that serve the same clients."""
+        self.workers, self.live.has_peers = Workers(folder, self._gate._decider.traffic), True
 
     def handle(self, operation: str, body: dict[str, Any]) -> Answer:
         request = self._gate._protocol.read(bodies.BODIES[operation], body)
@@ -43,7 +50,7 @@ class Governance:
             "path": live.file and str(live.file),
             "provider": supplier and supplier.service.origin,
             "watching": live.is_watching,
-            "writable": supplier is None,
+            "writable": supplier is None and (live.is_watching or not live.has_peers),
             "last_error": live.last_error,
             "shadowing": self._shadow is not None,
         }
@@ -128,6 +135,8 @@ class Governance:
             return self._apply(text, "draft_approved", body, **review)
 
     def start_shadow(self, body: bodies.Draft) -> Answer:
+        if self.workers:
+            raise RefusedError("one_worker_only", "a live shadow needs a server with one worker")
         draft = drafts.load_draft(self.live, body.draft)
         with self.live.lock:
             self.stop_shadow()
@@ -146,7 +155,7 @@ class Governance:
         return {"running": False, **(shadow.to_dict() if shadow else {})}
 
     def metrics(self, _: object = None) -> Answer:
-        return metrics.measure(self._gate._decider, self.live)
+        return metrics.measure((self.workers or self._gate._decider.traffic).totals(), self.live)
 
     def metrics_prometheus(self, _: object = None) -> Answer:
         return {"content_type": metrics.CONTENT_TYPE, "text": metrics.as_prometheus(self.metrics())}
