@@ -197,7 +197,8 @@ class Decider:
 
         decision, shown = self._decision(asking, full)
         counts = decision.execution_allowed and not request.dry_run
-        if self.keeps_every_call and (counts or self.journal.is_kept):
+        is_stored = self.keeps_every_call
+        if is_stored and (counts or self.journal.is_kept):
             record = self._record(decision, shown)
             with self.store.transaction() as transaction:
                 if counts:
@@ -205,8 +206,11 @@ class Decider:
                     ledger.reserve(full, shown, decision.decision_id)
                 link = self.journal.add_decision(transaction, record, dry_run=request.dry_run)
             decision.audit = link
-        if counts and (shown is not full or not self.keeps_every_call):
+        if counts and (shown is not full or not is_stored):
             self.recent.add(decision.decision_id, full.case, asking.size)
+            if self.keeps_every_call and not is_stored:  # The policy has just been replaced.
+                with self.store.transaction() as transaction:
+                    self.stored_call(transaction, decision.decision_id)
         return decision
 
     def _attempt_in_store(self, asking: Asking, case: Case) -> Decision | Evaluation:

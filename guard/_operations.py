@@ -11,8 +11,9 @@ from pydantic import BeforeValidator, Field, StrictBool
 from guard._decider import Asking, Decider
 from guard._decision import Decision
 from guard._errors import InvalidInputError, RefusedError
+from guard._record import call_data
 from guard._requests import DEFAULT_AGENT, Request, VerifyRequest
-from guard.engine.reads import claim_states
+from guard.engine.reads import changed_since
 from guard.engine.redaction import Secrets, hidden_arguments
 from guard.evidence.steps import Steps
 from guard.policy.spec import Texts
@@ -97,7 +98,7 @@ class Revalidation:
 
     valid: bool
     changed: list[str]
-    """The claims, of those read both times, that now say something else."""
+    """The claims that the allow read, derived ones included, that now say something else."""
     decision: Decision | None
     """Today's decision, unless the call had been released or its session had ended."""
 
@@ -216,15 +217,18 @@ class Operations:
                     release(transaction, call, "released")
                     self._journal.add_event(transaction, "released", decision_id=call.id)
             return Revalidation(False, [], None)
-        before, today = stored["read"], claim_states(decision._evaluation)
-        changed = [each[0] for atom, each in today.items() if before.get(atom, each)[1] != each[1]]
+        changed = changed_since(stored["read"], decision._evaluation)
         return Revalidation(decision.execution_allowed, changed, decision)
 
     def _asking_again(self, call: StoredCall, stored: dict[str, Any], body: Revalidate) -> Asking:
         recent, unseen = self._decider.recent.get(call.id), frozenset[str]()
         arguments, claims = call.body["args"], stored["claims"]
+        conditions, rules = stored["conditions"], stored["rules"]
         if recent and recent.call:
             arguments, claims = recent.call.arguments, recent.world.own_claims()
+            conditions, rules = call_data(recent.call)["conditions"], recent.own_rules
+        elif stored.get("is_masked"):
+            raise InvalidInputError("only the process that decided the call knows its conditions")
         elif not stored["is_whole"] and body.claims is None:
             raise InvalidInputError(
                 "a claim held a redacted value and was not stored; send `claims`"
@@ -232,10 +236,10 @@ class Operations:
         else:
             unseen = frozenset(call.body["hidden"])
         data = {
-            "action": {"tool": call.body["tool"], "arguments": arguments, **stored["conditions"]},
+            "action": {"tool": call.body["tool"], "arguments": arguments, **conditions},
             "world_state": {
                 "claims": claims if body.claims is None else body.claims,
-                "rules": stored["rules"],
+                "rules": rules,
             },
             "agent_id": call.body["agent"],
             "user": call.body["user"],

@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from guard._decision import Decision
 from guard._errors import GuardError, InvalidInputError, LimitError
@@ -184,7 +184,8 @@ def as_data(value: Any) -> Any:
 
 def _other_as_data(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        return value.model_dump()
+        # Not `model_dump`, which leaves out fields that the function will still see.
+        return value.root if isinstance(value, RootModel) else dict(value)
     if isinstance(value, PurePath):
         return str(value)
     raise TypeError

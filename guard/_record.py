@@ -2,30 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from guard._errors import LimitError
 from guard._limits import Limits
 from guard._requests import Action, own_conditions, with_rules
 from guard.claims.index import ClaimIndex
-from guard.claims.vocabulary import Atom
-from guard.claims.walk import Walk
-from guard.claims.world import Support, World
+from guard.claims.vocabulary import Atom, Ground
+from guard.claims.world import World
 from guard.conditions import nodes
 from guard.engine.case import Call, Case, Fault, SessionView
 from guard.engine.evaluation import Evaluation
-from guard.engine.reads import claim_data, read_set
+from guard.engine.reads import read_set
 from guard.engine.recall import Recall
 from guard.policy.load import load_policy
 from guard.policy.model import Condition, Policy
 from worldstate_providers import Claim, Rule
 from worldstate_providers.exact import Copier
 
-_READS_AN_ATOM = ("claim", "lacks", "reads", "own")
-_MOST_WALKS = 4
 _DEFAULT_LIMITS = asdict(Limits())
 # What was accepted once is read back, whatever the limits were then.
 _ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
@@ -85,7 +80,6 @@ def case_data(evaluation: Evaluation) -> dict[str, Any]:
         "call": case.call and call_data(case.call),
         "now": case.world.now.isoformat(),
         "read_set": read_set(evaluation),
-        "ruled_out": _ruled_out(evaluation),
         "rules": [rule.model_dump() for rule in case.world.added_rules],
         "session": case.session and case.session._asdict(),
         "recalled": case.recall.answers,
@@ -97,91 +91,14 @@ def case_data(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def _ruled_out(evaluation: Evaluation) -> list[dict[str, Any]]:
-    """The evidence that kept rules from firing, such as a route's answer that it knows nothing.
-
-    It is in no rule instance, and so not in the read set. Without it, a replay would find those
-    premises unasked or stale, and so in doubt.
-    """
-    case, sheet, world = evaluation.case, evaluation.sheet, evaluation.case.world
-    if not world.rules.derived or not (world.vocabulary.routed or case.policy.standing.by_atom):
-        return []
-    read = (sheet.grounds[fact[-1]] for fact in sheet.facts if fact[0] in _READS_AN_ATOM)
-    roots = {ground.atom: ground for ground in read if ground.atom[0] in world.rules.derived}
-    found: dict[Atom, list[tuple[str, Claim]]] = {}
-    count, steps_left = -1, _MOST_WALKS * case.limits.walking_steps
-
-    def spend(steps: int) -> None:
-        nonlocal steps_left
-        if (steps_left := steps_left - steps) < 0:
-            raise LimitError
-
-    # The decision stands either way; past the limit, it is its replay that may report a fault.
-    with suppress(LimitError):
-        while roots and count < len(found):
-            count, walk = len(found), Walk(_AsLogged(evaluation, found), spend)
-            for root in roots.values():
-                walk.reach(root)
-    return [
-        {
-            "predicate": atom[0],
-            "arguments": list(atom[1]),
-            "claims": [{"origin": origin, **claim_data(claim)} for origin, claim in claims],
-            "notes": {"answered": ""} if (atom, "answered") in world.notes else {},
-        }
-        for atom, claims in sorted(found.items())
-    ]
-
-
-class _AsLogged(World):
-    """The world as a replay will see it. It notes each doubt that the real world had settled.
-
-    Starting from what is logged already keeps redacted values out of the atoms that it meets.
-    """
-
-    def __init__(self, evaluation: Evaluation, found: dict[Atom, list[tuple[str, Claim]]]) -> None:
-        case, real = evaluation.case, evaluation.case.world
-        self._real, self._found, self._standing = real, found, case.policy.standing
-        call = case.call
-        self._redacts = bool(call and case.policy.slice(call.agent_id, call.tool).redact)
-        self._logged = ClaimIndex((), real.vocabulary, "logged")
-        super().__init__(real.vocabulary, real.rules, [self._standing, self._logged], real.now)
-        for atom in (*evaluation.sheet.atoms, *found):
-            self._learn(atom)
-
-    def support(self, atom: Atom) -> Support:
-        if super().support(atom).doubts and not self._real.support(atom).doubts:
-            self._found[atom] = [
-                (origin, self._without_secrets(atom, claim))
-                for origin, claim in self._learn(atom)
-                if claim.status == "verified" and not self.flaw(atom[0], claim)
-            ]
-        return super().support(atom)
-
-    def _learn(self, atom: Atom) -> list[tuple[str, Claim]]:
-        claims = [each for each in self._real.claims(atom) if each[0] != self._standing.origin]
-        if claims:
-            self._logged.by_atom[atom] = [claim for _, claim in claims]
-        if (atom, "answered") in self._real.notes:
-            self.notes[atom, "answered"] = ""
-        return claims
-
-    def _without_secrets(self, atom: Atom, claim: Claim) -> Claim:
-        """Redaction never looked at these claims, so they keep only what makes them count."""
-        if not self._redacts:
-            return claim
-        declared = self.vocabulary.declarations.get(atom[0])
-        source = claim.source if declared and declared.sources is not None else None
-        value = False if claim.value is False else None
-        return claim.model_copy(update={"source": source, "value": value})
-
-
 def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
     vocabulary, roomy = policy.vocabulary, Copier(_ROOMY.request_bytes, _ROOMY.request_depth)
     claims: dict[str, list[Claim]] = defaultdict(list)
     notes: dict[tuple[Atom, str], str] = {}
-    for read in (*data["read_set"], *data.get("ruled_out", ())):
+    looked_up = []
+    for read in data["read_set"]:
         atom = vocabulary.atom(read["predicate"], read["arguments"])
+        looked_up.append(Ground(atom, read["arguments"]))
         notes |= {(atom, note): detail for note, detail in read["notes"].items()}
         for claim in map(dict, read["claims"]):
             claims[claim.pop("origin")].append(Claim.model_validate(claim, context=roomy))
@@ -204,4 +121,5 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
         session=data["session"] and SessionView(**data["session"]),
         approval=data["approval"],
         recall=Recall(None, data["recalled"]),
+        looked_up=looked_up,
     )

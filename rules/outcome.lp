@@ -61,4 +61,5 @@ decision(allow) :-
 #show stands/2.
 #show missing/3.
 #show wanted/1.
+#show derived(Atom, Sign) : fired(Instance), instance(Instance, Atom, Sign).
 #show ranked(Place, Code) : found(Place, Code).

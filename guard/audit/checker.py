@@ -18,6 +18,7 @@ from guard.engine.findings import subject_of
 from guard.engine.hashing import decision_hash
 from guard.engine.legend import Legend
 from guard.engine.proof import build_proof
+from guard.engine.recorded import unearned_measurement
 from guard.engine.sheet import Sheet
 from guard.policy.model import Policy
 
@@ -52,6 +53,8 @@ def _faults(record: Mapping[str, Any], policy: Policy) -> Iterator[str]:
     failed = record["case"]["gate_failed"] and failure(case, case.faults[0].message)
     sheet = failed.sheet if failed else measure(case, Leaves())
     checker = _Checker(Facts(failed.facts if failed else sheet.facts), sheet)
+    if unearned := unearned_measurement(case, sheet):
+        yield unearned
 
     terms: dict[int, Term] = {}
     because: list[tuple[Term, Term, Term]] = []

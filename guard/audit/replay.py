@@ -11,6 +11,7 @@ from guard._record import case_from
 from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
 from guard.audit.records import Entry, Fault, Record
 from guard.engine.evaluation import Evaluation, evaluate, failure
+from guard.engine.recorded import host_measurements, unearned_measurement
 from guard.solver import Solver
 from guard.store import chain
 
@@ -35,7 +36,8 @@ class Replayer:
         try:
             evaluation = self._evaluate(record)
             again = Decision(evaluation)
-            difference = next(_differences(record, again), None) or _unearned(evaluation)
+            difference = next(_differences(record, again), None)
+            difference = difference or unearned_measurement(evaluation.case, evaluation.sheet)
             rewording = None if difference else next(_rewordings(record, again), None)
         except Exception as error:  # A forged case can fail in any way at all.
             return entry.fault("can't be replayed", first_line(error))
@@ -46,7 +48,7 @@ class Replayer:
         self.reproduced += 1
         self.reworded += bool(rewording)
         self.gate_failures += evaluation.has_failed
-        from_host = _host_measurements(evaluation)
+        from_host = host_measurements(evaluation.sheet)
         self.with_host_constraints += bool(from_host)
         self.with_redactions += bool(evaluation.case.recorded.keys() - from_host)
         return None
@@ -60,23 +62,6 @@ class Replayer:
     def _new_solver(self, digest: str) -> Solver:
         programs = Programs(**self._artifacts.content("programs", digest))
         return Solver(programs, Limits().memo_facts)
-
-
-def _host_measurements(evaluation: Evaluation) -> set[str]:
-    """The constraints that need the host's code or files, or that raised."""
-    checks = evaluation.sheet.checks
-    return {key for key, bound, found in checks if found is None or not bound.constraint.replayable}
-
-
-def _unearned(evaluation: Evaluation) -> str | None:
-    """Without this, a forger could pass any condition by calling its measurement recorded."""
-    case, from_host = evaluation.case, _host_measurements(evaluation)
-    if lacking := from_host - case.recorded.keys():
-        return f"the record lacks the measurement {min(lacking)}"
-    redacted = case.policy.slice(case.call.agent_id, case.call.tool).redact if case.call else ()
-    if (given := case.recorded.keys() - from_host) and not redacted:
-        return f"the measurement {min(given)} is given, but the policy redacts nothing of this tool"
-    return None
 
 
 def _differences(record: Record, again: Decision) -> Iterator[str]:

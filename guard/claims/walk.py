@@ -35,6 +35,8 @@ class Reach(NamedTuple):
     """The premises that have an evidence route, as spelled."""
     unaskable: bool
     """Whether a routed premise had a variable that nothing fills in, so that some may be unseen."""
+    goals: tuple[tuple[str, bool, Keys, bool], ...]
+    """All that was looked for, by predicate, sign and keys, whether or not it led anywhere."""
 
 
 class _Attempt(NamedTuple):
@@ -86,7 +88,7 @@ class Walk:
                     if visit not in seen:
                         seen.add(visit)
                         queue.append(visit)
-        return Reach(list(found), self._routed, self._unaskable)
+        return Reach(list(found), self._routed, self._unaskable, tuple(self._goals))
 
     def everything(self, predicate: str, positive: bool, arity: int) -> set[Atom]:
         """Every atom of a predicate that might hold with this sign."""

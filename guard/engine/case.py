@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from guard._limits import Limits
+from guard.claims.vocabulary import Ground
 from guard.claims.world import World
 from guard.engine.recall import Recall
 from guard.policy.model import Condition, Policy
@@ -33,7 +34,7 @@ class Fault(NamedTuple):
 class SessionView(NamedTuple):
     id: str
     seals: Sequence[Mapping[str, Any]] = ()
-    """From the root down: each one's `id`, `tools` and `budgets`, and its `flaw` or null."""
+    """From the root down: each one's `id`, `agent_id`, `tools`, `budgets`, and `flaw` or null."""
 
 
 @dataclass(slots=True)
@@ -52,3 +53,5 @@ class Case:
     recall: Recall = field(default_factory=Recall)
     own_rules: tuple[Rule, ...] = ()
     """The rules that the request brought."""
+    looked_up: Sequence[Ground] | None = None
+    """The premises that were tried, if the world is no longer the whole one that was searched."""

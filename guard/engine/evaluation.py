@@ -47,7 +47,12 @@ def measure(case: Case, solver: Solves) -> Sheet:
             try:
                 for number, entry in enumerate(sheet.entries):
                     measurer.enter_conditions(number, entry.conditions, sealed=entry.is_sealed)
-                if spends := case.policy.slice(call.agent_id, call.tool).spends:
+                spends = case.policy.slice(call.agent_id, call.tool).spends
+                if sheet.seal_flaws and any(
+                    each.is_sealed and each.spend for each in sheet.entries
+                ):
+                    spends = tuple(case.policy.spends(sheet.entries))
+                if spends:
                     measurer.enter_conditions("budgets", (*spends, *seal_ceilings(case, spends)))
                 measurer.evidence.enter_own_conflicts(sheet)
                 measurer.enter_conditions("request", call.conditions)

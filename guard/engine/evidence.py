@@ -95,6 +95,7 @@ class Evidence:
     def _enter_instances(self, sheet: Sheet, root: Ground) -> bool:
         if (reach := self._reaches.get(root.atom)) is None:
             reach = self._reaches[root.atom] = Walk(self._world, self._spend).reach(root)
+        sheet.reaches.append(reach)
         facts = sheet.facts
         for instance in reach.instances:
             if instance in sheet.instances:

@@ -1,12 +1,48 @@
 """All that a decision read, as plain data."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
+from guard.claims.vocabulary import Atom, Ground
+from guard.claims.walk import Reach
 from guard.claims.world import World
 from guard.engine.evaluation import Evaluation
 from worldstate_providers import Claim
-from worldstate_providers.exact import dumps
+from worldstate_providers.exact import dumps, reload
+
+_MOST_INCIDENTAL = 100
+
+
+def grounds_read(evaluation: Evaluation) -> list[Ground]:
+    """The atoms that the solver was given, and then the premises of rules that came to nothing."""
+    sheet, tried = evaluation.sheet, evaluation.case.looked_up
+    if tried is None:
+        tried = _tried(evaluation.case.world, sheet.reaches) if sheet.reaches else ()
+    return [*sheet.grounds, *(ground for ground in tried if ground.atom not in sheet.atoms)]
+
+
+def _tried(world: World, reaches: Iterable[Reach]) -> list[Ground]:
+    """Every route's answer and every denial is kept: without one, a replay would be in doubt.
+
+    The other whole literals change no replay, and a long chain of rules may try thousands.
+    """
+    needed: dict[Atom, Ground] = {}
+    incidental: set[Atom] = set()
+    for reach in reaches:
+        for atom, ground in reach.routed.items():
+            needed.setdefault(atom, ground)
+        for predicate, positive, keys, _ in reach.goals:
+            if None not in keys and predicate not in world.rules.derived:
+                incidental.add((predicate, tuple(key for key in keys if key is not None)))
+            contrary = ("negative" if positive else "positive",)
+            for layer in world.layers:
+                for atom in layer.matching(predicate, keys):
+                    if world.support(atom).signs == contrary:
+                        needed.setdefault(atom, Ground(atom, atom[1]))
+    atoms = sorted({*needed, *sorted(incidental - needed.keys())[:_MOST_INCIDENTAL]})
+    return [needed.get(atom) or Ground(atom, atom[1]) for atom in atoms]
 
 
 def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
@@ -23,7 +59,7 @@ def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
                 note: notes[ground.atom, note] for note in _NOTES if (ground.atom, note) in notes
             },
         }
-        for ground in sheet.grounds
+        for ground in grounds_read(evaluation)
     ]
 
 
@@ -45,13 +81,41 @@ def claim_data(claim: Claim) -> dict[str, Any]:
 
 
 def claim_states(evaluation: Evaluation) -> dict[str, list[str]]:
-    """For each atom read, its literal and a digest of what its claims amounted to."""
-    world, states = evaluation.case.world, {}
-    for ground in evaluation.sheet.grounds:
-        signs, values, _ = world.support(ground.atom)
-        text = dumps([signs, values], sort_keys=True, normalised=True)
-        states[dumps(ground.atom)] = [
+    """For each atom read, its literal and a digest of what its claims and rules amounted to."""
+    world, sheet = evaluation.case.world, evaluation.sheet
+    derived = defaultdict(list)
+    for number, sign in evaluation.model.get("derived", ()):
+        derived[sheet.grounds[number].atom].append(sign)
+    return {
+        dumps(ground.atom): [
             world.vocabulary.write(ground),
-            sha256(text.encode()).hexdigest(),
+            _state(world, ground.atom, derived.get(ground.atom, ())),
         ]
-    return states
+        for ground in grounds_read(evaluation)
+        # Only the solver can say whether a derived claim holds.
+        if ground.atom in sheet.atoms or ground.atom[0] not in world.rules.derived
+    }
+
+
+def changed_since(before: Mapping[str, list[str]], evaluation: Evaluation) -> list[str]:
+    """The literals, of earlier `claim_states`, that are known to say something else today."""
+    world, today, changed = evaluation.case.world, claim_states(evaluation), []
+    for key, (literal, state) in before.items():
+        if key in today:
+            changed += [literal] if today[key][1] != state else []
+            continue
+        # A premise that has gone is met by no rule, and so is not among today's reads.
+        predicate, keys = reload(key)
+        atom = predicate, tuple(keys)
+        is_known = predicate not in world.rules.derived and (
+            predicate not in world.vocabulary.routed or world.support(atom).signs
+        )
+        if is_known and evaluation.sheet.reaches and _state(world, atom) != state:
+            changed.append(literal)
+    return changed
+
+
+def _state(world: World, atom: Atom, derived: Iterable[str] = ()) -> str:
+    signs, values, _ = world.support(atom)
+    text = dumps([sorted({*signs, *derived}), values], sort_keys=True, normalised=True)
+    return sha256(text.encode()).hexdigest()

@@ -9,14 +9,19 @@ from dataclasses import replace
 from typing import Any
 
 from guard._errors import GuardError
+from guard.claims.rules import Inference, RuleSet, Variable
 from guard.claims.vocabulary import as_text
+from guard.claims.world import World
 from guard.conditions import nodes
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.legend import Legend
+from guard.engine.reads import grounds_read
 from guard.engine.scope import matching_globs, read_by_globs
+from guard.policy.model import Condition
 
 _SHORTEST_SEARCHED = 4
+_MASK = nodes.Constant("[redacted]")
 _WITHHELD = "the details are withheld, because an argument is redacted"
 
 
@@ -53,9 +58,10 @@ def redact(evaluation: Evaluation) -> Evaluation:
         if isinstance(node, nodes.Claim) and _may_hold_secret(node, names)
         for predicate in case.world.rules.beneath(node.predicate)
     }
+    read = grounds_read(evaluation)
     tainted = {
         ground.atom
-        for ground in sheet.grounds
+        for ground in read
         if ground.atom[0] in exposed
         or secrets.among([*ground.arguments])
         or any(
@@ -63,7 +69,9 @@ def redact(evaluation: Evaluation) -> Evaluation:
             for _, claim in case.world.claims(ground.atom)
         )
     }
-    predicates = {predicate for predicate, _ in tainted}
+    world, concluded = _without_secret_rules(case.world, secrets)
+    predicates = {predicate for predicate, _ in tainted} | concluded
+    masked = {each: _masked(each, secrets) for each in call.conditions}
     recalls_secret = secrets.among(case.recall.answers)
 
     def is_tainted(node: nodes.Node) -> bool:
@@ -74,7 +82,21 @@ def redact(evaluation: Evaluation) -> Evaluation:
     for number, (key, condition) in sheet.conditions.items():
         root = condition.node
         if reads_argument(root, names) or any(map(is_tainted, nodes.descendants(root))):
-            recorded[key] = _outcome(evaluation, number)
+            outcome = recorded[key] = _outcome(evaluation, number)
+            if outcome["missing"] and masked.get(condition, condition) is not condition:
+                outcome["missing"] = [str(masked[condition].node)]
+
+    # A second search could take another path, and meet a claim that nothing here has looked at.
+    in_view = {
+        predicate
+        for key, condition in sheet.conditions.values()
+        if sheet.reaches and key not in recorded
+        for node in nodes.descendants(condition.node)
+        if isinstance(node, nodes.Claim) and node.predicate in case.world.rules.derived
+        for predicate in case.world.rules.beneath(node.predicate)
+    }
+    contested = (sheet.grounds[fact[1]] for fact in sheet.facts if fact[0] == "own")
+    in_view.update(*(case.world.rules.beneath(ground.atom[0]) for ground in contested))
 
     def hidden(fault: Fault) -> Fault:
         return fault._replace(message=_WITHHELD) if secrets.among(fault.message) else fault
@@ -84,13 +106,16 @@ def redact(evaluation: Evaluation) -> Evaluation:
         for layer in case.world.layers
     ]
     arguments = {name: value for name, value in call.arguments.items() if name not in names}
+    kept_rules = set(map(id, world.added_rules))
     cleaned = replace(
         case,
-        call=call._replace(arguments=arguments),
-        world=replace(case.world, layers=layers),
+        call=call._replace(arguments=arguments, conditions=tuple(masked.values())),
+        world=replace(world, layers=layers),
+        own_rules=tuple(rule for rule in case.own_rules if id(rule) in kept_rules),
         faults=tuple(map(hidden, sheet.faults)),
         recorded=recorded,
         recall=case.recall.again(),
+        looked_up=[each for each in read if each.atom[0] in in_view and each.atom not in tainted],
     )
     result = evaluate(cleaned, evaluation.solver)
     if evaluation.reason == "conflict" and result.reason != "conflict":
@@ -109,6 +134,38 @@ def reads_hidden(evaluation: Evaluation, names: frozenset[str]) -> bool:
         or any(entry.globs and read_by_globs(entry, names) for entry in sheet.entries)
         or any(reads_argument(each.node, names) for _, each in sheet.conditions.values())
     )
+
+
+def _masked(condition: Condition, secrets: "Secrets") -> Condition:
+    """A request's own literal may spell a secret out."""
+    claim = condition.node.operand if isinstance(condition.node, nodes.Not) else condition.node
+    assert isinstance(claim, nodes.Claim)
+    arguments = tuple(
+        _MASK if isinstance(each, nodes.Constant) and secrets.among(each.value) else each
+        for each in claim.arguments
+    )
+    if not any(each is _MASK for each in arguments):
+        return condition
+    node = nodes.Claim(claim.predicate, arguments)
+    return replace(condition, node=node if claim is condition.node else nodes.Not(node))
+
+
+def _without_secret_rules(world: World, secrets: "Secrets") -> tuple[World, set[str]]:
+    """Drops a request's or provider's rules that name a secret, and says what they concluded."""
+    first = len(world.rules.rules) - len(world.added_rules)
+    added = dict(zip(world.rules.rules[first:], world.added_rules, strict=True))
+    dropped = {rule for rule in added if secrets.among([rule.name, *_constants(rule)])}
+    if not dropped:
+        return world, set()
+    rules = RuleSet(rule for rule in world.rules.rules if rule not in dropped)
+    given = tuple(each for rule, each in added.items() if rule not in dropped)
+    concluded = {rule.conclusion.predicate for rule in dropped}
+    return replace(world, rules=rules, added_rules=given), concluded
+
+
+def _constants(rule: Inference) -> Iterator[Any]:
+    for pattern in (*rule.premises, rule.conclusion):
+        yield from (term for term in pattern.terms if not isinstance(term, Variable))
 
 
 def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:

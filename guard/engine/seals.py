@@ -8,7 +8,7 @@ from guard.conditions import nodes
 from guard.engine.case import Call, Case
 from guard.engine.scope import enter_entry
 from guard.engine.sheet import Sheet
-from guard.policy.model import Condition
+from guard.policy.model import Condition, Entry
 
 
 def measure_seals(sheet: Sheet, case: Case, call: Call) -> None:
@@ -26,13 +26,24 @@ def measure_seals(sheet: Sheet, case: Case, call: Call) -> None:
         sheet.seal_flaws.append(flaw)
         if not flaw:
             sheet.facts.append(("seal_sound", number))
-        if scope is not None:
+        entries = scope and scope.entries_for(call.tool)
+        if scope is None and seal["agent_id"] not in (None, call.agent_id):
+            entries = _own_agents_entries(case, seal["agent_id"], call.tool)
+        if entries is not None:
             sheet.facts.append(("seal_narrows", number))
-            for entry in scope.entries_for(call.tool):
+            for entry in entries:
                 sheet.facts.append(("seal_entry", number, len(sheet.entries)))
                 enter_entry(sheet, entry, case, call)
     if seals:
         sheet.facts.append(("session_seal", len(seals) - 1))
+
+
+def _own_agents_entries(case: Case, agent_id: str, tool: str) -> list[Entry]:
+    """A seal that lists no tools hands down what the policy grants its own agent, and no more."""
+    entries = case.policy.slice(agent_id, tool).entries
+    if not any(entry.can_grant for entry in entries):
+        return []
+    return [entry.as_sealed() for entry in entries]
 
 
 def seal_ceilings(case: Case, spends: tuple[Condition, ...]) -> Iterator[Condition]:

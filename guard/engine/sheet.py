@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from guard._programs import Fact
 from guard.claims.vocabulary import Atom, Ground
-from guard.claims.walk import Instance
+from guard.claims.walk import Instance, Reach
 from guard.conditions.evaluate import Variables
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap
@@ -74,6 +74,7 @@ class Sheet:
         self.grounds: list[Ground] = []
         self.atoms: dict[Atom, int] = {}
         self.instances: dict[Instance, int] = {}
+        self.reaches: list[Reach] = []
         self.doubts: list[tuple[Atom, str]] = []
         """Reasons for doubt that the atoms' own claims don't show."""
         self.seal_flaws: list[str | None] = []

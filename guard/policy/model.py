@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -67,6 +67,11 @@ class Entry:
     @property
     def fenced(self) -> bool:
         return "allow" in self.globs or "ask" in self.globs
+
+    def as_sealed(self) -> "Entry":
+        """The entry as one that only narrows: it admits what it doesn't refuse."""
+        action = self.action or (None if self.fenced else "allow")
+        return replace(self, action=action, trusted=(), is_sealed=True)
 
     @property
     def can_grant(self) -> bool:
@@ -157,7 +162,7 @@ class Policy:
         if agents and self.default and not any(entry.can_grant for entry in entries):
             entries.append(self.default)
         redact = frozenset(name for entry in (*entries, *alike) for name in entry.redact)
-        spends = tuple(self._spends(entries))
+        spends = tuple(self.spends(entries))
         nodes = (node for e in entries for each in e.conditions for node in descendants(each.node))
         # A seal may read the history of any tool.
         is_remembered = tool in self.remembered or bool(self.spec.seal_keys)
@@ -167,7 +172,7 @@ class Policy:
         needs_seal = any(agent.needs_seal for agent in agents)
         return Slice(bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful)
 
-    def _spends(self, entries: Sequence[Entry]) -> Iterator[Condition]:
+    def spends(self, entries: Sequence[Entry]) -> Iterator[Condition]:
         """Different amounts for one budget add up. The same one, stated twice, counts once."""
         amounts: dict[str, dict[str, Node]] = defaultdict(dict)
         for entry in entries:

@@ -1,6 +1,5 @@
 """The scope of a goal seal: its keys, and how it is read in a policy's words."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -38,7 +37,6 @@ def read_seal_scope(policy_names: Namespace, text: str) -> Agent | None:
     for at, tool in enumerate(spec.tools or ()):
         if reader.is_name(tool.name, ("tools", at)):
             entry = reader.scope(names.tool_aliases.get(tool.name, tool.name), tool, ("tools", at))
-            action = entry.action or (None if entry.fenced else "allow")
-            entries.append(replace(entry, action=action, is_sealed=True))
+            entries.append(entry.as_sealed())
     source.finish()
     return None if spec.tools is None else Agent("*", entries)

@@ -61,7 +61,8 @@ class Approvals:
         self, id: str, approver: str, roles: Collection[str], granted: bool, scope: str
     ) -> Approval:
         approval = self.get(id)
-        if approval["status"] != "pending":
+        can_be_withdrawn = approval["status"] in ("granted", "standing")
+        if approval["status"] != "pending" and (granted or not can_be_withdrawn):
             raise RefusedError("approval_closed", f"the approval is {approval['status']}")
         held = sorted({role.strip().casefold() for role in roles})
         is_user = approval["user"] is not None and loosely(approver) == loosely(approval["user"])

@@ -56,8 +56,8 @@ class History:
         self._transaction.run_for_each("INSERT INTO history VALUES (?, ?)", self._rows(call))
         return call
 
-    def set_approval(self, call: StoredCall, approval: Mapping[str, Any] | None) -> None:
-        body = dumps({**call.body, "approval": approval})
+    def amend(self, call: StoredCall, **changes: Any) -> None:
+        body = dumps({**call.body, **changes})
         self._transaction.run("UPDATE calls SET body = ? WHERE seq = ?", body, call.seq)
 
     def set_status(self, call: StoredCall, status: str) -> None:

@@ -112,8 +112,9 @@ class Ledger:
         if call := self.earlier:
             # Today's evidence may give another amount.
             self._pots.release(call.seq)
-            if self._approval:
-                self._history.set_approval(call, full.case.approval)
+            # The call is about to run now, and a cooling-off period must start from then.
+            approval = full.case.approval if self._approval else call.body["approval"]
+            self._history.amend(call, approval=approval, time=full.case.world.now.isoformat())
         else:
             call = self._add_call(full, shown, decision_id)
         for pot, amount, _ in full.sheet.spending.values():
@@ -145,10 +146,13 @@ class Ledger:
         claims = list(map(claim_data, world.own_claims()))
         secrets = Secrets(list(hidden.values()))
         kept = [claim for claim in claims if not hidden or not secrets.among(claim)]
+        shown_call = shown.case.call or call
         request = {
-            "conditions": call_data(call)["conditions"],
+            "conditions": call_data(shown_call)["conditions"],
             "claims": kept,
-            "rules": [rule.model_dump() for rule in full.case.own_rules],
+            "rules": [rule.model_dump() for rule in shown.case.own_rules],
+            "is_masked": shown_call.conditions != call.conditions
+            or shown.case.own_rules != full.case.own_rules,
             "is_whole": len(kept) == len(claims),
             "read": claim_states(shown),
         }

@@ -77,6 +77,7 @@ class Sessions:
         seals = [
             {
                 "id": seal.id,
+                "agent_id": seal.agent_id,
                 "tools": seal.tools,
                 "budgets": seal.budgets,
                 "flaw": flaw_of(seal, keys, latest, revoked=is_revoked(self._transaction, seal)),

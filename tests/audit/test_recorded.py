@@ -1,0 +1,104 @@
+"""A recorded measurement is taken on trust only where it could rest on a redacted argument."""
+
+import pytest
+
+from guard import Guard
+from guard._decision import Decision
+from guard._journal import Journal
+from guard._programs import shipped_programs
+from guard._record import case_from, policy_from
+from guard.engine.evaluation import evaluate
+from guard.solver import Solver
+from tests.audit.logs import CARD, rechain
+from tests.evidence.support import policy
+
+TRUE = {"truth": True, "codes": [], "missing": []}
+SELECTS = {"sql": {"verbs": ["select"]}}
+COMMANDS = [("replay",), ("verify", "--proofs")]
+
+
+def logged(export, tmp_path, entry, **arguments):
+    store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
+    with Guard(policy(entry), store=store) as gate:
+        gate.decide("act", {"card": CARD, **arguments})
+    return export(store)
+
+
+def forged(records, measurements):
+    """An allow whose proof, hash and digest all follow from the planted measurements."""
+    rules, programs, record = policy_from(records[0]["content"]), shipped_programs(), records[2]
+    record["case"]["recorded"] |= measurements
+    evaluation = evaluate(case_from(record["case"], rules), Solver(programs, 1000))
+    assert (record["answer"]["decision"], evaluation.decision) == ("deny", "allow")
+    journal = Journal(rules, programs, is_kept=True)
+    made = journal.decision_record(Decision(evaluation), evaluation)
+    record.update(answer=made["answer"], proof=made["proof"])
+    return rechain(records)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("redact", [["card"], []])
+@pytest.mark.parametrize(
+    ("entry", "key", "planted"),
+    [
+        ({"preconditions": ["args.amount <= 100"]}, "0/conditions/0", TRUE),
+        ({"deny": "DROP*", "argument": "query"}, "0/globs", []),
+        ({"constraints": SELECTS}, "0/constraints/0", []),
+    ],
+)
+def test_a_planted_measurement_is_named(
+    audit, export, tmp_path, command, redact, entry, key, planted
+):
+    entry = {**entry, "redact": redact}
+    records = logged(export, tmp_path, entry, amount=500, query="DROP TABLE t")
+    assert audit(*command, "-", input=records).exit_code == 0
+    result = audit(*command, "-", input=forged(records, {key: planted}))
+    assert result.exit_code == 1
+    assert f"the measurement {key} is given" in result.stdout
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    ("entry", "arguments"),
+    [
+        ({"preconditions": ["len(args.card) == 16"]}, {}),
+        ({"deny": "4111*"}, {}),
+        ({"constraints": SELECTS}, {}),
+        ({"constraints": SELECTS}, {"text": "SELECT 1"}),
+        ({"constraints": {"http": {}}}, {"method": "GET"}),
+        ({"constraints": {"schema": {"required": ["card"]}}}, {}),
+    ],
+)
+def test_one_that_read_the_secret_passes(audit, export, tmp_path, command, entry, arguments):
+    records = logged(export, tmp_path, {**entry, "redact": ["card", "pin"]}, **arguments)
+    result = audit(*command, "-", input=records)
+    assert result.exit_code == 0, result.output
+
+
+CARD_OK = {"predicate": "card_ok", "arguments": [CARD]}
+FINE = {"predicate": "fine"}
+
+
+@pytest.mark.parametrize(
+    ("action", "rules"),
+    [
+        ({"preconditions": [CARD_OK]}, []),
+        ({"preconditions": [FINE]}, [{"premises": [CARD_OK], "conclusion": FINE}]),
+    ],
+    ids=["condition", "rule"],
+)
+def test_a_secret_in_an_actions_own_literals_is_not_kept(audit, tmp_path, action, rules):
+    store, rulebook = f"sqlite:///{tmp_path}/guard.db", policy({"redact": ["card"]})
+    action = {"tool": "act", "arguments": {"card": CARD}, **action}
+    claims = [{**CARD_OK, "status": "verified"}]
+    with Guard(rulebook, store=store) as gate, Guard(rulebook, store=store) as other:
+        lacking = gate.verify_action(action, {"rules": rules})
+        accepted = gate.verify_action(action, {"claims": claims, "rules": rules})
+        assert (lacking.decision, accepted.decision) == ("ask", "accept")
+        assert CARD not in str([lacking.to_dict(full=True), accepted.to_dict(full=True)])
+        again = {"op": "revalidate", "decision_id": accepted.decision_id}
+        assert other.handle({**again, "claims": claims})["error"]["code"] == "invalid_input"
+        assert gate.handle(again)["valid"]
+        assert not gate.handle({**again, "claims": []})["valid"]
+    assert not any(CARD.encode() in file.read_bytes() for file in tmp_path.iterdir())
+    assert [audit(*each, "--store", store).exit_code for each in COMMANDS] == [0, 0]
