@@ -26,7 +26,7 @@ def measure_seals(sheet: Sheet, case: Case, call: Call) -> None:
         sheet.seal_flaws.append(flaw)
         if not flaw:
             sheet.facts.append(("seal_sound", number))
-        entries = scope and scope.entries_for(call.tool)
+        entries = scope.entries_for(call.tool) if scope else None
         if scope is None and seal["agent_id"] not in (None, call.agent_id):
             entries = _own_agents_entries(case, seal["agent_id"], call.tool)
         if entries is not None:

@@ -188,7 +188,8 @@ class Payments(RuleBasedStateMachine):
     @rule(pick=PICK, granted=st.sampled_from([True, True, False]), retry=st.booleans())
     def answer(self, pick, granted, retry):
         id, approval = newest(list(self.approvals.items()), pick)
-        if approval.status == "pending" and self.clock.now < approval.expires:
+        is_open = approval.status == "pending" or (approval.status == "granted" and not granted)
+        if is_open and self.clock.now < approval.expires:
             approval.status = "granted" if granted else "rejected"
             assert self.gate.approve(id, "max", granted=granted)["status"] == approval.status
         else:
