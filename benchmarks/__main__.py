@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("cedar", "history", "replay")
+BENCHMARKS = ("cedar", "clayseal", "shapes", "recursion", "history", "hook", "replay")
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no benchmark is named {min(unknown)}; choose from {', '.join(BENCHMARKS)}")

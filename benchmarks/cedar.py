@@ -93,5 +93,5 @@ def compare(tools: int, target: float) -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    yield from compare(10, 1.5)
-    yield from compare(1000, 0.15)
+    yield from compare(10, 1.0)
+    yield from compare(1000, 0.1)
