@@ -1,12 +1,13 @@
 """Real `guard serve` processes on loopback, and an evidence route that answers when told to."""
 
+import http.client
 import json
 import os
 import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -89,6 +90,13 @@ class Server:
         assert response.status_code == 200, response.text
         return response.json()
 
+    def send(self, body):
+        """Returns once the request is on its way. `answer_on` waits for the answer."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        headers = {"Authorization": f"Bearer {self.token}"}
+        connection.request("POST", "/authorize", json.dumps(body), headers)
+        return connection
+
     def agent(self, **session):
         return self.ask("open_session", {"agent_id": "support", "user": "ann", **session})["token"]
 
@@ -106,13 +114,18 @@ class Server:
             self.process.stdout.close()
 
 
+def answer_on(connection):
+    with closing(connection):
+        return json.load(connection.getresponse())
+
+
 def refusal(response):
     return response.status_code, response.json()["error"]["code"]
 
 
 @contextmanager
 def held_route():
-    """Yields a policy, a semaphore that counts the route's requests, and the event they await."""
+    """Yields a policy, a semaphore that counts the routes' requests, and the event they await."""
     arrived, release = threading.Semaphore(0), threading.Event()
 
     class Route(BaseHTTPRequestHandler):
@@ -120,7 +133,7 @@ def held_route():
             self.rfile.read(int(self.headers["Content-Length"]))
             arrived.release()
             release.wait(120)
-            reply = json.dumps({"claims": [{"predicate": "checked", "status": "verified"}]})
+            reply = json.dumps({"claims": [{"predicate": self.path[1:], "status": "verified"}]})
             self.send_response(200)
             self.send_header("Content-Length", str(len(reply)))
             self.end_headers()
@@ -134,9 +147,11 @@ def held_route():
 
     with Listener(("127.0.0.1", 0), Route) as route:
         threading.Thread(target=route.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{route.server_port}"
         policy = f"""
 evidence_routes:
-  checked: {{type: http, endpoint: "http://127.0.0.1:{route.server_port}", timeout_seconds: 60}}
+  checked: {{type: http, endpoint: "{url}/checked", timeout_seconds: 60}}
+  vetted: {{type: http, endpoint: "{url}/vetted", timeout_seconds: 60}}
 budgets:
   pot: {{limit: 1}}
 agents:
@@ -144,6 +159,7 @@ agents:
     tools:
       - {{name: quick, action: allow}}
       - {{name: slow, action: allow, preconditions: [checked]}}
+      - {{name: slow_too, action: allow, preconditions: [vetted]}}
       - {{name: slow_pay, action: allow, preconditions: [checked], spend: {{pot: 1}}}}
 """
         try:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import psycopg
@@ -15,7 +16,8 @@ import pytest
 import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.server.support import HOST, Server, held_route, refusal
+from tests.server.support import HOST, Server, answer_on, held_route, refusal
+from worldstate_providers._connections import MAX_CONNECTIONS
 
 READ = {"agent_id": "support", "tool": "read"}
 
@@ -89,17 +91,18 @@ def test_workers_share_tokens_and_add_up_their_metrics(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_a_slow_route_stalls_nothing_and_is_waited_for_at_shutdown(tmp_path, workers):
+    """More calls wait than there are threads to decide, and than one route has connections."""
+    tools = ["slow"] * (MAX_CONNECTIONS + 8) + ["slow_too"] * 8
     with (
         held_route() as (policy, arrived, release),
         Server(tmp_path, "--workers", workers, policy=policy) as server,
-        ThreadPoolExecutor(48) as threads,
+        ThreadPoolExecutor(len(tools)) as threads,
+        ExitStack() as on_failure,
     ):
-        # More than there are threads for deciding.
-        slow = [
-            threads.submit(server.ask, "decide", {"tool": "slow", "arguments": {"n": n}})
-            for n in range(48)
-        ]
-        assert all(arrived.acquire(timeout=60) for _ in slow)
+        on_failure.callback(release.set)
+        connections = [server.send({"tool": tool}) for tool in tools]
+        slow = [threads.submit(answer_on, each) for each in connections]
+        assert all(arrived.acquire(timeout=30) for _ in range(MAX_CONNECTIONS + 8))
         assert server.ask("decide", {"tool": "quick"}, server.agent())["decision"] == "allow"
         assert server.client.get("/healthz").json() == {"status": "ok"}
         server.process.terminate()
