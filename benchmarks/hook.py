@@ -1,4 +1,4 @@
-"""One `guard hook` run under the shipped policy, beside a Python that only imports its libraries."""
+"""One `guard hook` run under the shipped policy, beside a bare import of its libraries."""
 
 import json
 import os

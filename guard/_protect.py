@@ -1,6 +1,5 @@
 """Wraps a function in the gate: bind defaults, decide, revalidate, run, record."""
 
-import asyncio
 import functools
 import inspect
 import logging
@@ -11,11 +10,12 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 
 from guard._decision import Decision
 from guard._errors import GuardError, InvalidInputError, LimitError
 from guard._operations import Revalidation
+from guard.evidence.steps import in_thread
 from worldstate_providers import Claim
 
 if TYPE_CHECKING:
@@ -97,17 +97,15 @@ class Protection:
             if decision.approval_id and self.on_approval:
                 answer = self.on_approval(decision)
                 answer = await answer if inspect.isawaitable(answer) else answer
-                if await asyncio.to_thread(
-                    survives_answer, self.gate, decision.approval_id, answer
-                ):
+                if await in_thread(survives_answer, self.gate, decision.approval_id, answer):
                     decision = await self.gate.adecide(**request(args, kwargs))
             require_valid(await self.gate.arevalidate(require_allow(decision)), decision)
             try:
                 result = await function(*args, **kwargs)
             except BaseException as error:
-                await asyncio.to_thread(record_outcome, self.gate, decision, self._status(error))
+                await in_thread(record_outcome, self.gate, decision, self._status(error))
                 raise
-            await asyncio.to_thread(record_outcome, self.gate, decision, "succeeded", result)
+            await in_thread(record_outcome, self.gate, decision, "succeeded", result)
             return result
 
         return protected_async if is_async else protected
@@ -184,6 +182,8 @@ def as_data(value: Any) -> Any:
 
 def _other_as_data(value: Any) -> Any:
     if isinstance(value, BaseModel):
+        from pydantic import RootModel  # Importing it builds a model.
+
         # Not `model_dump`, which leaves out fields that the function will still see.
         return value.root if isinstance(value, RootModel) else dict(value)
     if isinstance(value, PurePath):

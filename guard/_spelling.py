@@ -9,7 +9,7 @@ from typing import Any
 
 from worldstate_providers.exact import plain_digits
 
-_PLAIN_NAME = re.compile(r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_\x80-\U0010ffff]*")
+_PLAIN_NAME = re.compile(r"(?!\d)(?:\w|[^\x00-\x7f])++", re.ASCII)
 _BRIEF = 200
 
 

@@ -17,6 +17,7 @@ from pydantic import (
     ValidationInfo,
 )
 
+from worldstate_providers._descriptions import describe_fields
 from worldstate_providers.exact import Copier, read_instant
 
 Scalar: typing.TypeAlias = str | bool | int | Decimal
@@ -58,7 +59,7 @@ class Strict(BaseModel):
     """Immutable, and refuses unknown keys: a misspelt one would otherwise change the meaning."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
+        extra="forbid", frozen=True, defer_build=True, json_schema_extra=describe_fields
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from guard._errors import GuardError, PolicyError, did_you_mean
-from guard.cli._common import echo_problems, safe
+from guard._render import safe
 
 __all__ = ["main"]
 
@@ -43,6 +43,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except PolicyError as error:
+            from guard.cli._common import echo_problems  # It imports the whole gate.
+
             echo_problems(error.problems, "error", err=True)
         except BrokenPipeError:
             raise  # Click ends quietly when the reader has gone.

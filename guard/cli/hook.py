@@ -1,15 +1,17 @@
 """`guard hook`: the gate as a hook of a coding agent."""
 
+import gc
 import getpass
 import json
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import click
 
-from guard import Guard, GuardError
-from guard.cli._common import default_store, safe
+from guard._errors import GuardError
+from guard._render import safe
 from guard.integrations.hooks.hosts import HOSTS, Host
 
 # The only status that every host takes for "don't run the call". Click's usage errors have it too.
@@ -47,16 +49,16 @@ def _add_host(host: Host) -> None:
         policy: Path, agent: str | None, user: str | None, store: str | None, trust_sdk: bool
     ) -> None:
         try:
-            from guard.integrations.hooks.events import read_event
-            from guard.integrations.hooks.handler import Hook
-
             # One stray line on standard output would make the host ignore a deny.
-            with redirect_stdout(sys.stderr):
+            with redirect_stdout(sys.stderr), _collecting_no_garbage():
+                from guard import Guard
+                from guard.integrations.hooks.events import read_event
+                from guard.integrations.hooks.handler import Hook
+
                 event, store = read_event(sys.stdin.buffer), _durable(store)
                 with Guard.from_file(policy, store=store) as gate:
-                    output = Hook(gate, host, store, agent, user or _login(), trust_sdk).handle(
-                        event
-                    )
+                    hook = Hook(gate, host, store, agent, user or _login(), trust_sdk)
+                    output = hook.handle(event)
             if output:
                 click.echo(json.dumps(output))
         except BaseException as error:
@@ -101,6 +103,7 @@ def install(
     trust_sdk: bool,
 ) -> None:
     """Add the hooks to the settings of the project in this folder."""
+    from guard import Guard
     from guard.integrations.hooks.settings import Settings, hook_command
     from guard.integrations.hooks.shipped import DEFAULT_POLICY, shipped_policy
 
@@ -131,10 +134,25 @@ def install(
         click.echo(host.next_step)
 
 
+@contextmanager
+def _collecting_no_garbage() -> Iterator[None]:
+    """The process is about to end, and nearly all that it makes is modules, which stay."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _durable(store: str | None) -> str:
-    if store is not None and store.lower().startswith("sqlite:///:memory:"):
+    if store is None:
+        from guard.cli._common import default_store
+
+        return default_store()
+    if store.lower().startswith("sqlite:///:memory:"):
         raise GuardError("each event is a new process, so a hook's store can't be in memory")
-    return default_store() if store is None else store
+    return store
 
 
 def _anchored(store: str) -> tuple[str, Path | None]:

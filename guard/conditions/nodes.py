@@ -5,8 +5,8 @@ The spelling enters decision hashes, so it is written here and owes nothing to `
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, dataclass_transform
+from dataclasses import dataclass
+from typing import Any, ClassVar, dataclass_transform
 
 from guard._spelling import spell, spell_literal
 
@@ -26,6 +26,7 @@ def _node(cls: Any) -> Any:
 
 class Node:
     __slots__ = ()
+    __match_args__: ClassVar[tuple[str, ...]] = ()
 
     @property
     def binding(self) -> int:
@@ -36,8 +37,8 @@ class Node:
         return str(self) if self.binding >= binding else f"({self})"
 
     def children(self) -> Iterator["Node"]:
-        for part in fields(self):  # type: ignore[arg-type]
-            value = getattr(self, part.name)
+        for name in self.__match_args__:
+            value = getattr(self, name)
             for item in value if isinstance(value, tuple) else (value,):
                 if isinstance(item, Node):
                     yield item

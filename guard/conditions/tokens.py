@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
+from guard._patterns import compiled_on_use
 from guard._spelling import spell
 
 # Scripts that put no space between words, or between a word and its particles.
@@ -61,12 +62,12 @@ _FIRST = (
 )
 _NEXT = rf"(?:{_JOINER})?{_LETTERS}|{_UNSPACED_NAME}|[/\\]\*++|(?<=\d)[百千万萬亿億]++"
 # A long run of marks is one token, so that it is not read again from each of its characters.
-_TOKEN = re.compile(
+_TOKEN = compiled_on_use(
     rf"\s|\.{{3,}}+|{_LINK}|(?:{_FIRST})(?:{_NEXT})*+|{_LEADING}{{4,}}+|.", re.DOTALL
 )
 
-_MAILBOX = re.compile(rf"{_LETTER}(?:{_LETTER}|[.+%&'-])*+@{_HOST}")
-_WEB_ADDRESS = re.compile(
+_MAILBOX = compiled_on_use(rf"{_LETTER}(?:{_LETTER}|[.+%&'-])*+@{_HOST}")
+_WEB_ADDRESS = compiled_on_use(
     rf"(?:(?P<scheme>{_SCHEME})(?P<named>[^\s/?#@\\]++)|(?P<bare>(?ai:localhost)|{_HOST})"
     r"(?P<port>:[0-9]++)?)(?P<tail>[/?#]\S*+)?"
 )
@@ -81,7 +82,7 @@ _IBAN = re.compile(rf"{_SPACED_IBAN}|[A-Z]{{2}}[0-9]{{2}}[A-Z0-9]{{11,30}}")
 
 _CURRENCY = "(?:USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD)"
 # `007` is a name, not seven.
-_AMOUNT = re.compile(
+_AMOUNT = compiled_on_use(
     rf"(?P<emphasis>_{{0,2}}){_CURRENCY}?(?P<sign>[+\u2212-])?(?:"
     rf"(?P<whole>0|[1-9][0-9]{{0,99}}|[1-9][0-9]{{0,2}}(?:[,'\u2019{_GROUPING}][0-9]{{3}}){{1,9}})"
     r"(?:\.(?P<part>[0-9]{1,99}))?"

@@ -1,10 +1,10 @@
 """A route that answers from a file."""
 
-import asyncio
 from collections.abc import Collection
 
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Vocabulary
+from guard.evidence.steps import in_thread
 from worldstate_providers import Claim, FileProvider, ProviderError, Query, WorldState
 
 
@@ -30,4 +30,4 @@ class FileRoute:
         return WorldState(version=state.version, claims=tuple(claims))
 
     async def afetch(self, query: Query) -> WorldState:
-        return await asyncio.to_thread(self.fetch, query)
+        return await in_thread(self.fetch, query)

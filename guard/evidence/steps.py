@@ -1,9 +1,7 @@
 """Lets one piece of code serve plain and async callers: it yields when it needs evidence."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_args, get_origin
 
 from worldstate_providers import Provider, Query, WorldState
@@ -33,12 +31,23 @@ def run(steps: Steps[ResultT]) -> ResultT:
 
 async def run_async(steps: Steps[ResultT]) -> ResultT:
     """The solver and the store work in a thread. Waiting for a route takes none."""
+    import asyncio
+
     replies = None
     while True:
-        fetches, results = await asyncio.to_thread(_resume, steps, replies)
+        fetches, results = await in_thread(_resume, steps, replies)
         if results:
             return results[0]
         replies = list(await asyncio.gather(*map(_fetch_async, fetches)))
+
+
+async def in_thread(
+    function: Callable[Params, ResultT], /, *args: Params.args, **kwargs: Params.kwargs
+) -> ResultT:
+    """`asyncio.to_thread`, which spares plain callers the import of asyncio."""
+    import asyncio
+
+    return await asyncio.to_thread(function, *args, **kwargs)
 
 
 def plain(method: Callable[Params, Steps[ResultT]]) -> Callable[Params, ResultT]:
@@ -59,7 +68,7 @@ def awaited(
 
 def threaded(method: Callable[Params, ResultT]) -> Callable[Params, Coroutine[Any, Any, ResultT]]:
     async def call(*args: Params.args, **kwargs: Params.kwargs) -> ResultT:
-        return await asyncio.to_thread(method, *args, **kwargs)
+        return await in_thread(method, *args, **kwargs)
 
     return _named(call, method, "a")
 
@@ -86,6 +95,8 @@ def _resume(
 def _fetch_all(fetches: Sequence[Fetch]) -> Replies:
     if len(fetches) == 1:
         return [_fetch(fetches[0])]
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(len(fetches), "guard-evidence") as threads:
         return list(threads.map(_fetch, fetches))
 

@@ -8,13 +8,14 @@ import html
 import re
 from urllib.parse import unquote
 
+from guard._patterns import compiled_on_use
 from guard.conditions.tokens import UNSPACED, normalised, tokens
 
 _IGNORED = re.compile(r"[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|(?<=\d),(?=\d{3}(?!\d))")
 _WEB_PREFIX = re.compile(r"\A\s*+(?:https?://|mailto:)?(?:www\.)?")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 # A date or a version stays one word, so that passing 2024-05-15 does not spoil the id 15.
-_WORD = re.compile(rf"[^\W_{UNSPACED}]++(?:(?<=\d)[.:-]\d[^\W_{UNSPACED}]*+)*+|[^\W_]")
+_WORD = compiled_on_use(rf"[^\W_{UNSPACED}]++(?:(?<=\d)[.:-]\d[^\W_{UNSPACED}]*+)*+|[^\W_]")
 _IDLE_ZEROS = re.compile(r"(?<= )0+(?=\d+[ .])|\.0++(?= )|(?<=\.\d)0++(?= )")
 _NUMBER = re.compile(r"[\d.]++")
 _ENTITY = re.compile(r"&#?\w{1,8};")
