@@ -3,6 +3,7 @@
 import gc
 import getpass
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -50,7 +51,7 @@ def _add_host(host: Host) -> None:
     ) -> None:
         try:
             # One stray line on standard output would make the host ignore a deny.
-            with redirect_stdout(sys.stderr), _collecting_no_garbage():
+            with redirect_stdout(sys.stderr), _as_short_process():
                 from guard import Guard
                 from guard.integrations.hooks.events import read_event
                 from guard.integrations.hooks.handler import Hook
@@ -135,8 +136,11 @@ def install(
 
 
 @contextmanager
-def _collecting_no_garbage() -> Iterator[None]:
-    """The process is about to end, and nearly all that it makes is modules, which stay."""
+def _as_short_process() -> Iterator[None]:
+    """Skips work that a process which answers one event gains nothing by."""
+    # Pydantic would open every installed package's metadata, and load any plugin that it found.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Nearly all that gets made is modules, which stay to the end.
     gc.disable()
     try:
         yield

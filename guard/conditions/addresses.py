@@ -6,21 +6,22 @@ from collections.abc import Iterator
 import re2
 
 from guard._errors import LimitError
+from guard._patterns import compiled_on_use
 from guard._spelling import brief
 from guard.conditions.values import Unusable
 
 _MOST_LINKS = 10_000
-_MAILBOX = re.compile(r"[^\s@<>,;:\"()\[\]\\%!]{1,64}@([^\s@<>,;:\"()\[\]\\/?#%]{1,255})")
-_NAMED_MAILBOX = re.compile(r"[^@<>,;:()\[\]\\\r\n]{0,200}<([^<>]{1,320})>")
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]{0,30}://", re.I)
+_MAILBOX = compiled_on_use(r"[^\s@<>,;:\"()\[\]\\%!]{1,64}@([^\s@<>,;:\"()\[\]\\/?#%]{1,255})")
+_NAMED_MAILBOX = compiled_on_use(r"[^@<>,;:()\[\]\\\r\n]{0,200}<([^<>]{1,320})>")
+_SCHEME = compiled_on_use(r"[a-z][a-z0-9+.-]{0,30}://", re.I)
 # `https:/evil.example` is a link to a browser, and must not be read as the host `https`.
-_BARE_HOST = re.compile(
+_BARE_HOST = compiled_on_use(
     r"(?!(?:https?|wss?|ftp):)(?://)?(?:\[[^\]]+\]|[^/:?#]+)(?::[0-9]+)?(?:[/?#]|$)", re.I
 )
 # What follows these schemes is run or read on the spot, whatever host it names.
 _HOSTLESS = ("javascript:", "vbscript:", "data:", "file:")
-_TWO_USERS = re.compile(r"[^/]*/+[^/?#@]*@[^/?#@]*@")
-_HOST_NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\]")
+_TWO_USERS = compiled_on_use(r"[^/]*/+[^/?#@]*@[^/?#@]*@")
+_HOST_NAME = compiled_on_use(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\]")
 
 # Chat and mail clients link a bare domain, so one counts if a path follows or it ends in one of
 # these. The list leaves out endings that are more often a file's, such as .py, .md and .zip.
@@ -33,17 +34,18 @@ _REST = r"[^\s<>\"`\x{3000}-\x{303f}\x{ff01}-\x{ff0f}\x{ff1a}-\x{ff1f}]"
 _TAIL = rf"(?:{_REST}|[\x{{3002}}\x{{ff0e}}][a-z0-9])"
 # Scripts written without spaces are left out: a link may follow their letters directly.
 _LABEL = r"[a-z0-9\x{ad}\x{c0}-\x{52f}\x{1e00}-\x{1fff}\x{200b}-\x{200d}-]+"
-_LINK = re2.compile(
+_LINK = compiled_on_use(
     rf"(?i)(?:[a-z][a-z0-9+-]*://|https?:[/\\]*|//(?:[0-9\[]|{_LABEL}[.%])|www\.){_TAIL}+"
     # Unbounded, the name would be scanned to its end again for each link in `a.com+a.com+…`.
     rf"|[a-z0-9._+-]{{1,64}}@[a-z0-9.-]+(?:[:/]{_TAIL}+|(?P<mailbox>))"
     rf"|(?:{_LABEL}\.)+(?:{_LABEL}[a-z]|[0-9]+\.[0-9]+\.[0-9]+)(?::[0-9]+)?/{_TAIL}*"
-    rf"|(?:{_LABEL}\.)+(?:{_ENDINGS})(?:\.{_LABEL})*\b(?:[:?#]{_TAIL}*)?"
+    rf"|(?:{_LABEL}\.)+(?:{_ENDINGS})(?:\.{_LABEL})*\b(?:[:?#]{_TAIL}*)?",
+    by=re2.compile,
 )
 # Before an @, even the marks that usually end a link may be a part of it.
-_LINK_WITH_USER = re2.compile(rf"(?i)https?:[/\\]*[^\s/?#<>]*@{_TAIL}+")
-_MARKUP = re.compile(r"[)\]'|*]")
-_NEXT_LINK = re.compile(r"\]\(|[,;|')\]](?=[(\[]?(?:https?:|www\.))", re.I)
+_LINK_WITH_USER = compiled_on_use(rf"(?i)https?:[/\\]*[^\s/?#<>]*@{_TAIL}+", by=re2.compile)
+_MARKUP = compiled_on_use(r"[)\]'|*]")
+_NEXT_LINK = compiled_on_use(r"\]\(|[,;|')\]](?=[(\[]?(?:https?:|www\.))", re.I)
 
 
 def domain(address: str) -> str:

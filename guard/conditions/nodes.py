@@ -6,6 +6,7 @@ The spelling enters decision hashes, so it is written here and owes nothing to `
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, dataclass_transform
 
 from guard._spelling import spell, spell_literal
@@ -21,12 +22,28 @@ _KEYWORDS = re.compile(
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def _node(cls: Any) -> Any:
-    return dataclass(frozen=True, slots=True, eq=False)(cls)
+    """Frozen for the type checker only: each method that `dataclass` writes slows every start."""
+    return dataclass(eq=False, repr=False)(cls)
 
 
 class Node:
-    __slots__ = ()
+    """Immutable, so what is worked out from a node is kept with it."""
+
     __match_args__: ClassVar[tuple[str, ...]] = ()
+
+    def __repr__(self) -> str:
+        parts = (repr(getattr(self, name)) for name in self.__match_args__)
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __str__(self) -> str:
+        return self._spelling
+
+    @cached_property
+    def _spelling(self) -> str:
+        return self._spell()
+
+    def _spell(self) -> str:
+        raise NotImplementedError
 
     @property
     def binding(self) -> int:
@@ -36,12 +53,24 @@ class Node:
     def within(self, binding: int) -> str:
         return str(self) if self.binding >= binding else f"({self})"
 
-    def children(self) -> Iterator["Node"]:
-        for name in self.__match_args__:
-            value = getattr(self, name)
-            for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, Node):
-                    yield item
+    def children(self) -> tuple["Node", ...]:
+        return self._children
+
+    @cached_property
+    def _children(self) -> tuple["Node", ...]:
+        values = (getattr(self, name) for name in self.__match_args__)
+        items = (item for each in values for item in (each if isinstance(each, tuple) else (each,)))
+        return tuple(item for item in items if isinstance(item, Node))
+
+    @cached_property
+    def reads_clock(self) -> bool:
+        return any(type(each) is CallPart and each.name == "now" for each in descendants(self))
+
+    @cached_property
+    def is_fixed(self) -> bool:
+        """Whether it has the same value for every call."""
+        varying = CallPart, Variable, Claim, Defined, History, SessionField
+        return not any(isinstance(each, varying) for each in descendants(self))
 
 
 def descendants(root: Node, seen: set[Node] | None = None) -> Iterator[Node]:
@@ -70,7 +99,7 @@ def _listed(nodes: tuple[Node, ...]) -> str:
 class Constant(Node):
     value: Any
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return spell(self.value)
 
 
@@ -80,7 +109,7 @@ class CallPart(Node):
 
     name: str
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return self.name
 
 
@@ -88,7 +117,7 @@ class CallPart(Node):
 class Variable(Node):
     name: str
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return self.name
 
 
@@ -97,7 +126,7 @@ class Defined(Node):
     name: str
     body: Node
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return self.name
 
 
@@ -106,7 +135,7 @@ class Claim(Node):
     predicate: str
     arguments: tuple[Node, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return spell_literal(self.predicate, map(str, self.arguments))
 
 
@@ -117,7 +146,7 @@ class Access(Node):
     target: Node
     key: Node
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         name = self.key.value if isinstance(self.key, Constant) else None
         suffix = f".{name}" if _is_field(name) else f"[{self.key}]"
         return self.target.within(_ATOM) + suffix
@@ -128,7 +157,7 @@ class Function(Node):
     name: str
     arguments: tuple[Node, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"{self.name}({_listed(self.arguments)})"
 
 
@@ -139,7 +168,7 @@ class Method(Node):
     name: str
     arguments: tuple[Node, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"{self.arguments[0].within(_ATOM)}.{self.name}({_listed(self.arguments[1:])})"
 
 
@@ -151,7 +180,7 @@ class Not(Node):
     def binding(self) -> int:
         return _NOT
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"not {self.operand.within(_NOT)}"
 
 
@@ -175,7 +204,7 @@ class Junction(Node):
     def binding(self) -> int:
         return _AND if self.needs_all else _OR
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         word = " and " if self.needs_all else " or "
         return word.join(operand.within(self.binding) for operand in self.operands)
 
@@ -190,7 +219,7 @@ class Choice(Node):
     def binding(self) -> int:
         return _CHOICE
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"{self.then.within(_OR)} if {self.test.within(_OR)} else {self.otherwise}"
 
 
@@ -206,7 +235,7 @@ class Operation(Node):
     def binding(self) -> int:
         return {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}.get(self.operator, _COMPARISON)
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         left = self.left.within(max(self.binding, _SUM))
         return f"{left} {self.operator} {self.right.within(self.binding + 1)}"
 
@@ -219,7 +248,7 @@ class Minus(Node):
     def binding(self) -> int:
         return _SIGN
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"-{self.operand.within(_SIGN)}"
 
 
@@ -230,7 +259,7 @@ class Pair(Node):
     key: Node
     value: Node
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"{self.key}: {self.value}"
 
 
@@ -241,7 +270,7 @@ class Display(Node):
     kind: str
     items: tuple[Node, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return ("[{}]" if self.kind == "list" else "{{{}}}").format(_listed(self.items))
 
 
@@ -253,7 +282,7 @@ class Loop(Node):
     items: Node
     filters: tuple[Node, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         filters = "".join(f" if {test.within(_OR)}" for test in self.filters)
         return f"for {', '.join(self.names)} in {self.items.within(_OR)}{filters}"
 
@@ -266,7 +295,7 @@ class Comprehension(Node):
     element: Node
     loops: tuple[Loop, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         inside = " ".join(map(str, (self.element, *self.loops)))
         return f"[{inside}]" if self.kind == "list" else f"{{{inside}}}"
 
@@ -281,7 +310,7 @@ class Quantifier(Node):
     reads_claims: bool
     """Whether the element rests on claims or provenance, which the solver judges one by one."""
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         inside = " ".join(map(str, (self.element, *self.loops)))
         return f"{'all' if self.needs_all else 'any'}({inside})"
 
@@ -297,7 +326,7 @@ class History(Node):
     """Sorted."""
     keys: tuple[Node, ...]
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return self.spelled_with(list(map(str, self.keys)))
 
     def spelled_with(self, keys: list[str]) -> str:
@@ -313,7 +342,7 @@ class History(Node):
 class SessionField(Node):
     name: str
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"session.{self.name}"
 
 
@@ -324,7 +353,7 @@ class Provenance(Node):
     test: str
     operand: Node
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"{'session.' * (self.test == 'saw')}{self.test}({self.operand})"
 
 
@@ -338,7 +367,7 @@ class Spend(Node):
     limit: Any
     seal: str | None = None
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         amount = " + ".join(each.within(_SUM) for each in self.amounts)
         return f"{amount} fits the {'seal' if self.seal else 'policy'}'s budget {self.budget}"
 

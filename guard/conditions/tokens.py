@@ -72,7 +72,7 @@ _WEB_ADDRESS = compiled_on_use(
     r"(?P<port>:[0-9]++)?)(?P<tail>[/?#]\S*+)?"
 )
 # Some of these are top-level domains too, and `notes.md` must not vouch for `https://notes.md`.
-_FILE_NAME = re.compile(
+_FILE_NAME = compiled_on_use(
     r"(?!www\.).*\.(?:bak|bat|c|cfg|conf|cpp|cs|css|csv|db|docx?|env|exe|gif|go|gz|h|html?|ini|java"
     r"|jpe?g|jsx?|json|key|lock|log|md|mov|mp[34]|pdf|pem|php|png|pptx?|py|rb|rs|sh|so|sql|svg|tar"
     r"|tf|tmp|toml|tsx?|txt|xlsx?|xml|ya?ml|zip)",
@@ -181,7 +181,7 @@ def goal_text(messages: tuple[str, ...]) -> Text:
 
 
 def _canonical(text: str) -> str:
-    if _MAILBOX.fullmatch(text):
+    if _is_mailbox(text):
         return text.translate(_ASCII_LOWER)
     if _IBAN.fullmatch(text):
         return text.replace(" ", "")
@@ -193,8 +193,12 @@ def _canonical(text: str) -> str:
     return scheme + host.translate(_ASCII_LOWER) + (link["tail"] or "").removesuffix("/")
 
 
+def _is_mailbox(text: str) -> bool:
+    return "@" in text and bool(_MAILBOX.fullmatch(text))
+
+
 def _is_destination(text: str) -> bool:
-    return bool("://" in text or _MAILBOX.fullmatch(text) or _IBAN.fullmatch(text))
+    return bool("://" in text or _is_mailbox(text) or _IBAN.fullmatch(text))
 
 
 def _with_cuts(found: list[str]) -> str:

@@ -4,7 +4,6 @@ Tools trim, decode, change case and regroup digits. A match here only withholds 
 loose, where a match with the goal is strict.
 """
 
-import html
 import re
 from urllib.parse import unquote
 
@@ -57,10 +56,16 @@ def parts_of_secret(text: str) -> set[str]:
 
 
 def _folded(text: str) -> str:
-    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), unquote(text)).lower()
+    text = _ENTITY.sub(_decoded_entity, unquote(text)).lower()
     text = _ENCODED_LABEL.sub(_decoded_label, text)
     text = text if text.isascii() else normalised("NFKD", text).casefold()
     return _WEB_PREFIX.sub("", _IGNORED.sub("", text))
+
+
+def _decoded_entity(entity: re.Match[str]) -> str:
+    import html
+
+    return html.unescape(entity[0])
 
 
 def _decoded_label(label: re.Match[str]) -> str:
