@@ -1,0 +1,118 @@
+"""The moves that could bear on one measured call: claims to supply, and calls to make first."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from guard.claims.vocabulary import Ground
+from guard.conditions import nodes
+from guard.engine.evaluation import Evaluation
+from guard.engine.measure import Measurer
+from guard.engine.recall import Recall
+from guard.engine.redaction import Secrets, redact
+from guard.engine.sheet import Note, Read, Sheet
+from guard.policy.model import Condition
+from guard.remedies.steps import Evidence, Run
+from worldstate_providers.exact import dumps
+
+
+class Offers:
+    """None of them shows a redacted value, or anything worked out from one."""
+
+    def __init__(self, evaluation: Evaluation, secrets: Secrets) -> None:
+        self.evaluation, self._secrets = evaluation, secrets
+        self._case, self._sheet = evaluation.case, evaluation.sheet
+        self._shown = redact(evaluation)
+        self._roots = list(self._sheet.conditions)
+        self._reads: dict[int, list[Read]] = {}
+        for note in self._sheet.nodes:
+            for read in filter(None, [note.claim, *(gap.claim for gap in note.gaps)]):
+                self._reads.setdefault(self._sheet.atoms[read.ground.atom], []).append(read)
+
+    def evidence(self) -> Iterator[tuple[int, Evidence]]:
+        """Each with its atom's number."""
+        for number, ground in enumerate(self._sheet.grounds):
+            if self._case.world.support(ground.atom).signs or not (text := self._text(number)):
+                continue
+            yield number, Evidence(ground.atom, True, ground, text)
+            if not self.has_value(number):
+                yield number, Evidence(ground.atom, False, ground, f"not {text}")
+
+    def calls(self) -> Iterator[tuple[int, Run]]:
+        """Each with a node that looks for it."""
+        for number in dict.fromkeys(fact[1] for fact in self._sheet.facts if fact[0] == "recalls"):
+            if self._condition(number)[0] in self._shown.case.recorded:
+                continue
+            lookups = self._lookups(self._sheet.nodes[number])
+            # A call that has been made may be wanted again, but first come those that haven't.
+            for tool, keys, _ in [each for each in lookups if not each[2]] or lookups:
+                if not self._secrets.among(list(keys.values())):
+                    yield number, Run(tool, dumps(keys, sort_keys=True))
+
+    def has_value(self, atom: int) -> bool:
+        return any(read.node in self._valued for read in self._reads.get(atom, ()))
+
+    def subject(self, node: int) -> str:
+        """Of the condition that a node stands in."""
+        return self._condition(node)[1].subject
+
+    def may_show(self, ground: Ground) -> bool:
+        return ground.atom in self._shown.sheet.atoms and not self._secrets.among(
+            [*ground.arguments]
+        )
+
+    def _condition(self, node: int) -> tuple[str, Condition]:
+        return self._sheet.conditions[self._roots[bisect_right(self._roots, node) - 1]]
+
+    def _text(self, atom: int) -> str | None:
+        """A claim about a secret is written as the policy has it: `card_ok(args.card)`."""
+        if self.may_show(ground := self._sheet.grounds[atom]):
+            return self._case.world.vocabulary.write(ground)
+        # A request's own literal would spell the secret out.
+        own = self._case.call.conditions if self._case.call else ()
+        spelled = {node for each in own for node in nodes.descendants(each.node)}
+        reads = (read for read in self._reads.get(atom, ()) if read.node not in spelled)
+        return next((str(read.node) for read in reads), None)
+
+    def _lookups(self, note: Note) -> list[tuple[str, dict[str, Any], list[Any]]]:
+        """The tool, keys and answer of each history that a node reads."""
+        found = []
+
+        def listen(*query: Any) -> Any:
+            answer = self._case.recall(*query)
+            if query[0] == "history":
+                found.append((query[1], query[2], answer))
+            return answer
+
+        case = replace(self._case, recall=Recall(listen))
+        assert case.call is not None
+        Measurer(case, case.call, Sheet(), self.evaluation.solver).value(note.node, note.variables)
+        return found
+
+    @cached_property
+    def _valued(self) -> set[nodes.Node]:
+        return _read_for_value(condition.node for _, condition in self._sheet.conditions.values())
+
+
+def _read_for_value(roots: Iterable[nodes.Node]) -> set[nodes.Node]:
+    """The nodes that stand where more than yes or no is wanted."""
+    stack = [(root, False) for root in roots]
+    seen = set(stack)
+    while stack:
+        node, for_value = stack.pop()
+        tests: tuple[nodes.Node, ...] = ()
+        match node:
+            case nodes.Junction(has_fallback=False) | nodes.Not():
+                tests = tuple(node.children())
+            case nodes.Defined() | nodes.Choice() if not for_value:
+                tests = tuple(node.children())
+            case nodes.Choice(test) | nodes.Quantifier(element=test):
+                tests = (test,)
+            case nodes.Loop(filters=filters):
+                tests = filters
+        fresh = {(child, child not in tests) for child in node.children()} - seen
+        seen |= fresh
+        stack += fresh
+    return {node for node, for_value in seen if for_value}

@@ -1,0 +1,180 @@
+"""Dry runs: the engine's answer to a call, if some steps had been taken before it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from guard._errors import LimitError
+from guard._spelling import spell
+from guard.claims.index import ClaimIndex
+from guard.claims.vocabulary import Atom
+from guard.claims.world import World
+from guard.engine.approval import measure_approval, shown_as
+from guard.engine.case import Call, Case
+from guard.engine.evaluation import Evaluation, measure
+from guard.engine.recall import Recall
+from guard.engine.sheet import Note, Sheet
+from guard.remedies.scratch import Scratch
+from guard.remedies.steps import Approval, Evidence, Lower, Plan, Run, Wait
+from worldstate_providers import Claim
+from worldstate_providers.exact import reload
+
+# Effort is counted in facts, and other work in the facts that would take about as long.
+_EFFORT = 1_000_000
+_EFFORT_OF_MEASURING = 100
+_EFFORT_OF_RECALLED_CALL = 5
+_BYTES_PER_EFFORT = 32
+_SHARE_OF_MEASURING_STEPS = 10
+
+
+class Rehearsal:
+    """A `goal` is the call to decide: a step's, or None for the one that was refused."""
+
+    def __init__(self, refused: Evaluation, scratch: Scratch, request_bytes: int) -> None:
+        assert refused.case.call is not None
+        self.case, self._call, self._solver = refused.case, refused.case.call, refused.solver
+        steps = self.case.limits.measuring_steps // _SHARE_OF_MEASURING_STEPS
+        self._limits = replace(self.case.limits, measuring_steps=steps)
+        self._scratches: dict[Plan, Scratch | None] = {(): scratch}
+        self._allowed: dict[tuple[Plan, Run | None], bool] = {}
+        self._effort_left = _EFFORT
+        self._effort_each = _EFFORT_OF_MEASURING + request_bytes // _BYTES_PER_EFFORT
+        self.scratch = scratch
+
+    def spend(self, effort: int) -> None:
+        self._effort_left -= effort
+        if self._effort_left < 0:
+            raise LimitError("the search for remedies has reached its limit")
+
+    def allows(self, plan: Plan, goal: Run | None) -> bool:
+        """Whether each call in the plan is allowed, and then the goal."""
+        if (plan, goal) not in self._allowed:
+            is_open = self._scratch_after(plan) is not None
+            self._allowed[plan, goal] = is_open and self._decide(plan, goal).decision == "allow"
+        return self._allowed[plan, goal]
+
+    def evaluate(self, plan: Plan, goal: Run | None) -> Evaluation:
+        case, sheet = self.measure(plan, goal)
+        facts = tuple(sheet.facts)
+        self.spend(10 * len(facts))
+        return Evaluation(case, sheet, facts, self._solver.solve(facts), self._solver)
+
+    def measure(
+        self, plan: Plan, goal: Run | None, recorded: Mapping[str, Any] | None = None
+    ) -> tuple[Case, Sheet]:
+        scratch = self._scratch_after(plan)
+        assert scratch is not None
+        case = replace(
+            self.case,
+            limits=self._limits,
+            call=self.call(plan, goal),
+            world=self._world(plan),
+            recorded=recorded or {},
+            recall=Recall(scratch.recall),
+        )
+        sheet = measure(case, self._solver)
+        recalled = sum(len(each) for each in case.recall.answers.values() if type(each) is list)
+        self.spend(self._effort_each + len(sheet.facts) + _EFFORT_OF_RECALLED_CALL * recalled)
+        if any(fault.halts for fault in sheet.faults):
+            self.spend(_EFFORT // 10)
+        _suppose_values(sheet, plan)
+        if any(isinstance(step, Approval) for step in plan[_since_last_call(plan) :]):
+            _suppose_approval(sheet)
+        return case, sheet
+
+    def call(self, plan: Plan, goal: Run | None) -> Call:
+        if goal:
+            return self._call._replace(tool=goal.tool, arguments=reload(goal.keys), conditions=())
+        lowered = {step.argument: step.amount for step in plan if isinstance(step, Lower)}
+        return self._call._replace(arguments=self._call.arguments | lowered)
+
+    def time_after(self, plan: Plan) -> datetime:
+        return max([self.case.world.now, *(step.until for step in plan if isinstance(step, Wait))])
+
+    def _decide(self, plan: Plan, goal: Run | None) -> Evaluation:
+        evaluation, scratch = self.evaluate(plan, goal), self._scratch_after(plan)
+        if scratch and evaluation.reason == "approval_required":
+            return scratch.with_approval_on_file(evaluation)
+        return evaluation
+
+    def _scratch_after(self, plan: Plan) -> Scratch | None:
+        """None if one of the plan's calls would not be allowed."""
+        plan = plan[: _since_last_call(plan)]
+        if plan not in self._scratches:
+            before, last = plan[:-1], plan[-1]
+            assert isinstance(last, Run)
+            self._scratches[plan] = None
+            if scratch := self._scratch_after(before):
+                evaluation = self._decide(before, last)
+                if evaluation.decision == "allow":
+                    self._scratches[plan] = scratch.after(evaluation)
+        return self._scratches[plan]
+
+    def _world(self, plan: Plan) -> World:
+        world, now = self.case.world, self.time_after(plan)
+        layers = list(world.layers)
+        if now != world.now:
+            # The gate asks its routes again by itself. They are taken to answer as they did.
+            for at, layer in enumerate(layers):
+                if layer.origin == "route":
+                    claims = (each for atom in layer.by_atom for each in _renewed(world, atom, now))
+                    layers[at] = ClaimIndex(claims, world.vocabulary, "route")
+        evidence = (step for step in plan if isinstance(step, Evidence))
+        if supplied := [claim for step in evidence for claim in _claims(world, step, now)]:
+            layers = [layer for layer in layers if layer.origin != "request"]
+            layers.append(ClaimIndex([*world.own_claims(), *supplied], world.vocabulary, "request"))
+        return replace(world, layers=layers, now=now)
+
+
+def comparison(note: Note) -> str:
+    """Names a measurement in a way that doesn't depend on the sheet's numbers."""
+    return f"{note.node} {spell(dict(note.variables))}"
+
+
+def _since_last_call(plan: Plan) -> int:
+    return max((at + 1 for at, step in enumerate(plan) if isinstance(step, Run)), default=0)
+
+
+def _claims(world: World, step: Evidence, now: datetime) -> Iterator[Claim]:
+    if step.renews:
+        yield from _renewed(world, step.atom, now)
+    elif not step.supposes:
+        declared = world.vocabulary.declarations.get(step.atom[0])
+        yield Claim.model_construct(
+            predicate=step.atom[0],
+            arguments=tuple(step.ground.arguments),
+            polarity="+" if step.positive else "-",
+            status="verified",
+            source=min(declared.sources) if declared and declared.sources else None,
+            observed_at=now,
+        )
+
+
+def _renewed(world: World, atom: Atom, now: datetime) -> Iterator[Claim]:
+    for _, claim in world.claims(atom):
+        if claim.status == "verified" and not world.flaw(atom[0], claim):
+            yield claim.model_copy(update={"observed_at": now, "expires_at": None})
+
+
+def _suppose_values(sheet: Sheet, plan: Plan) -> None:
+    """No value can be made up for a claim, so its comparisons are written down as supposed."""
+    valued = {
+        sheet.atoms[step.atom]: dict(step.supposes)
+        for step in plan
+        if isinstance(step, Evidence) and step.supposes and step.atom in sheet.atoms
+    }
+    if not valued:
+        return
+    sheet.facts += [("asserted", atom, "positive") for atom in valued]
+    for number, note in enumerate(sheet.nodes):
+        lacked = [gap.claim and sheet.atoms[gap.claim.ground.atom] for gap in note.gaps]
+        truths = {valued.get(atom, {}).get(comparison(note)) for atom in lacked}
+        if truths in ({True}, {False}):
+            sheet.facts.append(("measured", number, "true" if True in truths else "false"))
+
+
+def _suppose_approval(sheet: Sheet) -> None:
+    shown = {"entry", *(shown_as(sheet, ("condition", number)) for number in sheet.conditions)}
+    approvers = [{"roles": entry.approvers} for entry in sheet.entries]
+    measure_approval(sheet, {"repeated": False, "approvers": approvers, "shown": shown})

@@ -1,0 +1,125 @@
+"""The steps of a plan, what each costs, and how it goes over the wire."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, ClassVar, TypeAlias
+
+from guard._spelling import brief, spell
+from guard.claims.vocabulary import Atom, Ground
+from worldstate_providers.exact import reload
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The host sends a verified claim with each later call."""
+
+    price: ClassVar[int] = 1
+
+    atom: Atom
+    positive: bool
+    ground: Ground = field(compare=False)
+    literal: str = field(compare=False)
+    """As it may be shown."""
+    renews: bool = False
+    """Whether it is a claim that is verified now, and will have lapsed by then."""
+    supposes: frozenset[tuple[str, bool]] = frozenset()
+    """For a claim with a value, which nobody knows yet: how its comparisons are taken to go."""
+    passes: tuple[str, ...] = field(default=(), compare=False)
+    """The conditions that those comparisons stand in."""
+
+    def to_dicts(self) -> Iterator[dict[str, Any]]:
+        message = f"Supply verified evidence of {self.literal}"
+        if self.renews:
+            message = f"Verify {self.literal} again, because its claim will have lapsed"
+        elif self.passes:
+            message += f", whose value must get the call past {' and '.join(self.passes)}"
+        yield {"kind": "evidence", "literal": self.literal, "message": f"{message}."}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Another call is made, and succeeds."""
+
+    price: ClassVar[int] = 2
+
+    tool: str
+    keys: str
+    """Its arguments, as JSON."""
+
+    def to_dicts(self) -> Iterator[dict[str, Any]]:
+        tool, arguments = self.tool, reload(self.keys)
+        given = f" with {brief(arguments)}" if arguments else ""
+        message = f"Call {tool}{given}, and record that it succeeded."
+        yield {"kind": "call", "tool": tool, "arguments": arguments, "message": message}
+
+
+@dataclass(frozen=True)
+class Approval:
+    """People approve the next call."""
+
+    price: ClassVar[int] = 4
+
+    tool: str
+    roles: frozenset[frozenset[str]]
+    """One role of each set is needed."""
+
+    def to_dicts(self) -> Iterator[dict[str, Any]]:
+        for roles in _one_for_each_person(self.roles) or [[]]:
+            who = f"somebody with the role {' or '.join(roles)}" if roles else "a person"
+            message = f"Have {who} approve the call to {self.tool}."
+            yield {"kind": "approval", "roles": roles, "message": message}
+
+
+@dataclass(frozen=True)
+class Lower:
+    price: ClassVar[int] = 6
+
+    argument: str
+    amount: int | Decimal
+
+    def to_dicts(self) -> Iterator[dict[str, Any]]:
+        argument, amount = self.argument, self.amount
+        message = f"Lower {argument} to {spell(amount)}."
+        yield {"kind": "lower", "argument": argument, "amount": amount, "message": message}
+
+
+@dataclass(frozen=True)
+class Wait:
+    price: ClassVar[int] = 8
+
+    until: datetime
+
+    def to_dicts(self) -> Iterator[dict[str, Any]]:
+        until = spell(self.until.astimezone(UTC))
+        yield {"kind": "wait", "until": until, "message": f"Wait until {until}."}
+
+
+Step: TypeAlias = Evidence | Run | Approval | Lower | Wait
+Plan: TypeAlias = tuple[Step, ...]
+
+
+def price_of(plan: Plan) -> int:
+    return sum(step.price for step in plan)
+
+
+def to_wire(plan: Plan) -> list[dict[str, Any]]:
+    """Claims about the parts of a redacted argument read alike, and their number stays hidden."""
+    steps: list[dict[str, Any]] = []
+    for step in plan:
+        steps += [
+            each for each in step.to_dicts() if type(step) is not Evidence or each not in steps
+        ]
+    return steps
+
+
+def _one_for_each_person(needed: Iterable[frozenset[str]]) -> list[list[str]]:
+    """Where a role would satisfy several entries, one person who holds it is enough."""
+    people: list[frozenset[str]] = []
+    for roles in sorted(needed, key=lambda each: (len(each), sorted(each))):
+        if shared := next((each for each in people if each & roles), None):
+            people[people.index(shared)] &= roles
+        else:
+            people.append(roles)
+    return [sorted(each) for each in people]
