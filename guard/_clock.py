@@ -1,0 +1,86 @@
+"""The gate's time, which never runs backwards: that would revive whatever had expired."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from guard.conditions import nodes
+from guard.engine.case import Fault
+from guard.engine.evaluation import Evaluation
+from guard.engine.reads import grounds_read
+from guard.store import Store, Transaction
+
+_TOLERATED_STEP = timedelta(minutes=1)
+
+
+class Clock:
+    """When its source steps back, it stands still until the source has caught up.
+
+    Nothing expires meanwhile, so after a large step a call that depends on the time must wait.
+    """
+
+    def __init__(self, source: Callable[[], datetime] | None, store: Store) -> None:
+        """With no `source` it reads the system's clock, whose latest time the store remembers."""
+        self.may_step_back = False
+        self.is_behind = False
+        self._source = source or self._system_time
+        self._latest = datetime.min.replace(tzinfo=UTC)
+        self._started_at = time.time() - time.monotonic()
+        self._is_stored, self._stored_second = source is None and store.is_durable, 0
+        if self._is_stored:
+            for (second,) in store.read("SELECT value FROM sealguard WHERE name = 'clock'"):
+                self._stored_second = int(second)
+                self._latest = datetime.fromtimestamp(self._stored_second, UTC)
+
+    def __call__(self) -> datetime:
+        now, latest = self._source(), self._latest
+        if now >= latest or self.may_step_back:
+            self._latest, self.is_behind = now, False
+            return now
+        self.is_behind = latest - now > _TOLERATED_STEP
+        return latest
+
+    def doubt(self, evaluation: Evaluation) -> list[Fault]:
+        """The fault of a decision that depends on the time, while that isn't known."""
+        latest = self()
+        if not self.is_behind or not _depends_on_time(evaluation):
+            return []
+        until = latest.astimezone(UTC).isoformat(timespec="seconds")
+        message = f"the clock has stepped back, and this call must wait until it shows {until}"
+        return [Fault("gate_error", message)]
+
+    def remember(self, transaction: Transaction) -> None:
+        """Tell the processes that start later, at most once a second."""
+        if self._is_stored and (second := int(time.time())) > self._stored_second:
+            transaction.run(
+                "INSERT INTO sealguard VALUES ('clock', ?) ON CONFLICT (name) DO UPDATE"
+                " SET value = excluded.value WHERE CAST(sealguard.value AS BIGINT) < ?",
+                *(str(second), second),
+            )
+            self._stored_second = second
+
+    def _system_time(self) -> datetime:
+        # A step may be shorter than the time since the last reading, and then only this shows it.
+        started_at = time.time() - (elapsed := time.monotonic())
+        if started_at < self._started_at - 1:
+            unstepped = datetime.fromtimestamp(self._started_at + elapsed, UTC)
+            self._latest = max(self._latest, unstepped)
+        self._started_at = started_at
+        return datetime.now(UTC)
+
+
+def _depends_on_time(evaluation: Evaluation) -> bool:
+    """Whether it reads the time, or an allow would leave a date that later calls read."""
+    case, call, world = evaluation.case, evaluation.case.call, evaluation.case.world
+    roots = (condition.node for _, condition in evaluation.sheet.conditions.values())
+    parts = (part for root in roots for part in nodes.descendants(root))
+    atoms = [ground.atom for ground in grounds_read(evaluation)]
+    declared = filter(None, (world.vocabulary.declarations.get(atom[0]) for atom in atoms))
+    return bool(
+        evaluation.reason == "approval_required"
+        or (case.session and case.session.seals)
+        or (call and case.policy.slice(call.agent_id, call.tool).is_stateful)
+        or any(isinstance(part, nodes.CallPart) and part.name == "now" for part in parts)
+        or any(each.max_age is not None for each in declared)
+        or any(claim.expires_at for atom in atoms for _, claim in world.claims(atom))
+    )
