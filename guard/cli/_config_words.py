@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from guard import Problem
-from guard._spelling import brief
+from guard._spelling import brief, spell
 from guard.cli._common import echo_problems, safe
 
 Answer = Mapping[str, Any]
@@ -74,12 +74,12 @@ def show_candidates(answer: Answer) -> None:
 
 def _show_changes(answer: Answer) -> None:
     for change in answer["changes"]:
-        values = [brief(change[side]) for side in ("before", "after") if change[side] is not None]
-        _say(
-            f"{change['id']}  {change['risk']:6}  {change['kind']} {change['where']}",
-            f"{'':22}{' -> '.join(values)}",
-            f"{'':22}{change['why']}",
-        )
+        _say(f"{change['risk']:6}  {change['kind']} {change['where']}")
+        # In full: what a person accepts must not hide behind an ellipsis.
+        for sign, side in (("-", "before"), ("+", "after")):
+            if change[side] is not None:
+                _say(f"{sign:>9} {spell(change[side])}")
+        _say(f"{'':8}{change['why']}", f"{'':8}id {change['id']}")
     if not answer["changes"]:
         _say("No change in what the policy says.")
 

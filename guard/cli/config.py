@@ -84,7 +84,10 @@ def status(governance: Governance) -> Answer:
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 def history(governance: Governance, limit: int) -> Answer:
     """List loads, refusals and changes, newest first."""
-    return governance.handle("config_history", {"limit": limit})
+    answer = governance.handle("config_history", {"limit": limit})
+    if not answer["history"]:
+        _require_sound(governance)  # A mistyped path has no history either.
+    return answer
 
 
 @_subcommand("show", words.show_text)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from guard.conditions.parse import BUILT_IN
 from guard.governance.risks import RISKS, risk_of
 from guard.policy.model import Policy
 from guard.store.chain import canonical, digest_of
@@ -12,6 +13,8 @@ from worldstate_providers.documents import Path
 
 _BY_KEY = ("aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets", "sessions")
 _CONDITIONS = ("preconditions", "forbid_if", "ask_if")
+# A draft's author could find two values that share a short id, and swap them after the review.
+_ID_DIGITS = 32
 
 _Parts = dict[tuple[str, int], "_Part"]
 
@@ -58,7 +61,7 @@ def changes_between(old: Policy, new: Policy) -> list[Change]:
         where = " > ".join(name if count == 1 else f"{name} #{count}" for name, count in names)
         risk, why = risk_of(part.topic, kind, values[0], values[1])
         line = policy.source.problem(part.path, "", key=True).line
-        id = digest_of([names, kind, values])[:12]
+        id = digest_of([names, kind, values])[:_ID_DIGITS]
         found.append(Change(id, kind, where, values[0], values[1], risk, why, line, part.path))
     return sorted(found, key=lambda each: (RISKS.index(each.risk), each.line, each.where))
 
@@ -94,7 +97,8 @@ def _parts_of(policy: Policy) -> _Part:
     for key, value in policy.source.data.items():
         if key in _BY_KEY:
             for name, each in value.items():
-                root.add(f"{key} > {name}", key, each, key, name)
+                is_shadowing = key == "claims" and name.strip().casefold() in BUILT_IN
+                root.add(f"{key} > {name}", "function" if is_shadowing else key, each, key, name)
         elif key == "rules":
             for at, rule in enumerate(value):
                 root.add(f"rules > {rule.get('rule_id') or canonical(rule)}", key, rule, key, at)

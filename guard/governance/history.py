@@ -58,6 +58,11 @@ class History:
         """The events that put a policy in force, newest first."""
         return (event for event in self.events() if event["event"] != "refused")
 
+    def was_approved(self, policy: Policy) -> bool:
+        """Whether the latest change put it in force on purpose, perhaps in another process."""
+        last = next(self.good(), {})
+        return last.get("digest") == policy.digest and last["event"] != "loaded"
+
     def text(self, event: Event) -> str:
         query = "SELECT body FROM policy_texts WHERE revision = ?"
         return str(reload(self._store.read(query, event["revision"])[0][0]))
@@ -72,8 +77,9 @@ class History:
         """By its version, or by the start of its revision."""
         events = list(self.events() if or_refused else self.good())
         found = [each for each in events if each.get("version") == name]
-        if not found and len(name) >= _SHORTEST_PREFIX:
-            found = [each for each in events if (each["revision"] or "").startswith(name.lower())]
+        # A label may be spelt like another policy's revision, and must not be taken in its place.
+        if len(name) >= _SHORTEST_PREFIX:
+            found += [each for each in events if (each["revision"] or "").startswith(name.lower())]
         if not found:
             near = did_you_mean(name, {each.get("version", "") for each in events})
             hint = near or "`guard config history` lists the versions"

@@ -26,6 +26,7 @@ QUIET_SECONDS = 0.7
 """How long a file must stay as it is before it is taken to be whole."""
 
 _LOG = logging.getLogger("guard")
+_FIRST_LOAD: tuple[str, dict[str, Any]] = "loaded", {}
 _UNSEEN = b"\xff"  # No file that has been read as text holds this.
 
 
@@ -48,7 +49,9 @@ class LivePolicy:
         self._supplied: str | None = None
         self._seen: bytes | None = _UNSEEN
         self._settling: tuple[bytes | None, float] = _UNSEEN, 0
-        self._is_noted = self._is_closed = False
+        self._is_closed = False
+        self._unnoted: tuple[str, dict[str, Any]] | None = _FIRST_LOAD
+        """How the policy came into force, until that is in the history."""
 
     @property
     def lock(self) -> threading.RLock:
@@ -85,10 +88,19 @@ class LivePolicy:
     def note_load(self) -> None:
         """Enter the first policy in the history. If it is fixed, its first decision logs it."""
         with self.lock:
-            if not self._is_noted and not self._gate._decider.awaits_policy:
-                source = "file" if self.file else "host"
-                self.history.add_policy("loaded", self.policy, audited=self.is_watching, by=source)
-                self._is_noted = True
+            if self._unnoted and not self._gate._decider.awaits_policy:
+                event, details = self._unnoted
+                first = {"audited": self.is_watching, "by": "file" if self.file else "host"}
+                if details or not self._is_overtaken():
+                    self.history.add_policy(event, self.policy, **(details or first))
+                self._unnoted = None
+
+    def _is_overtaken(self) -> bool:
+        """Entered this late, the load would pass for the latest, and a rollback would pick it."""
+        if not self.file or self._holds_own_text(read_bytes(self.file, self._max_bytes)):
+            return False
+        revision = revision_of(self.policy.text)
+        return any(event["revision"] == revision for event in self.history.good())
 
     def watch_file(self) -> None:
         with self.lock:
@@ -152,14 +164,17 @@ class LivePolicy:
         """For a tool beside the gates: take the file, or else the last good policy, as in force."""
         assert self.file is not None
         self._seen = read_bytes(self.file, self._max_bytes)
-        self._is_noted = True
+        self._unnoted = None
         try:
             self._own_text = text = read_text(self.file, self._max_bytes)
             if names_supplier(source := Source(text, self._name, self._max_bytes)):
                 self.supplier = supplier = Supplier(source, self._max_bytes)
                 text = supplier.completed(supplier.fetch())
-            self._gate._put_in_force(self._gate._decider.under(self.load(text)))
-            self._is_noted = False
+            policy = self.load(text)
+            if policy.starter and (last := next(self.history.good(), None)):
+                self._require_whole(policy, self.load(self.history.text(last)))
+            self._gate._put_in_force(self._gate._decider.under(policy))
+            self._unnoted = _FIRST_LOAD
         except GuardError as error:
             self._own_text, self._errors["file"] = "\0", self._described(error, "file")
             if last := next(self.history.good(), None):
@@ -240,11 +255,14 @@ class LivePolicy:
 
     def _prepare_unreviewed(self, text: str) -> Decider:
         policy = self.load(text)
-        if policy.starter and not self.policy.starter:
-            # A file that is cut off before `agents` is well formed, and means the starter.
+        self._require_whole(policy, self.policy)
+        return self._prepare(policy)
+
+    def _require_whole(self, policy: Policy, earlier: Policy) -> None:
+        """A file that is cut off before `agents` is well formed, and means the starter."""
+        if policy.starter and not earlier.starter and not self.history.was_approved(policy):
             hint = "is the text whole? To mean the starter, approve it as a draft"
             raise PolicyError([policy.source.problem((), "the policy has no `agents`", hint)])
-        return self._prepare(policy)
 
     def _prepare(self, policy: Policy) -> Decider:
         old = self._gate._decider
@@ -267,7 +285,7 @@ class LivePolicy:
                     old.stored_call(transaction, decision_id)
         self._gate._put_in_force(decider)
         old.retire()
-        self.loaded_at, self._is_noted = decider.clock(), True
+        self.loaded_at, self._unnoted = decider.clock(), None
         self.reloads += not old.awaits_policy
         self._record(event, **details)
 
@@ -277,7 +295,7 @@ class LivePolicy:
         try:
             self.history.add_policy(event, self.policy, **details)
         except StoreError as error:
-            self._is_noted = False
+            self._unnoted = self._unnoted or (event, details)
             _LOG.error("a change of policy is not yet in the history: %s", error)
 
     @contextmanager

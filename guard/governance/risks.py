@@ -22,13 +22,15 @@ _EITHER_WAY = {
     "world_state": "standing claims are believed in every decision",
     "rules": "rules make claims hold that nobody sent",
     "define": "every condition that uses the name changes with it",
+    "function": "a claim of this name stands in for the built-in function, in every condition",
     "starter": "every entry of the policy is exchanged",
     "seal_keys": "it decides whose seals are trusted",
     "returns": "it decides which results are trusted, and which mark a session",
     "argument": "the globs look at other arguments",
     "approval_may_vary": "one approval covers other calls",
 }
-_NARROWING_KEYS = {"name", "preconditions", "forbid_if", "ask_if", "constraints", "spend", "redact"}
+_NARROWING_KEYS = {"name", "deny", "preconditions", "forbid_if", "ask_if", "constraints", "spend"}
+_HIDES = "medium", "approvers and auditors no longer see an argument"
 _UNKNOWN = "high", "it may let more calls through"
 
 
@@ -46,6 +48,8 @@ def risk_of(topic: str, kind: str, before: Any, after: Any) -> tuple[str, str]:
         return "high", f"a {_LIMITING[topic]} that stopped calls is {kind}"
     if topic in ("entry", "agent"):
         return _whole(topic, kind, after or before)
+    if topic in ("allow", "ask") and kind == "removed":
+        return "high", f"the `{topic}` globs no longer put other calls out of scope"
     if topic in ("allow", "ask", "deny", "redact", "approvers"):
         return _listed(topic, _as_set(before), _as_set(after))
     if topic in ("action", "default"):
@@ -83,23 +87,26 @@ def _whole(topic: str, kind: str, value: dict[str, Any]) -> tuple[str, str]:
         return "high", "its limits go with it, though another entry or the default may grant"
     if action == "allow" or "allow" in keys:
         return "high", "it grants calls"
+    if "returns" in keys:
+        return "high", _EITHER_WAY["returns"]
     if action == "ask" or "ask" in keys:
         return "medium", "it grants calls that are approved"
-    return ("low", "it grants nothing") if keys <= {*_NARROWING_KEYS, "deny"} else _UNKNOWN
+    if not keys <= {*_NARROWING_KEYS, "redact"}:
+        return _UNKNOWN
+    return _HIDES if "redact" in keys else ("low", "it grants nothing")
 
 
 def _listed(topic: str, before: set[str], after: set[str]) -> tuple[str, str]:
     if before == after:
         return "low", "only the spelling changes"
     if topic == "redact":
-        is_shown = before - after
-        return ("high", "a secret is no longer hidden") if is_shown else ("low", "more is hidden")
+        return ("high", "a secret is no longer hidden") if before - after else _HIDES
     if topic == "approvers":
         is_narrower = after and (not before or after <= before)
         return ("low", "fewer may approve") if is_narrower else ("medium", "others may approve")
     if topic == "deny" and before <= after:
         return "low", "more is denied"
-    if topic == "allow" and after and after <= before:
+    if topic == "allow" and after <= before:
         return "low", "less is allowed"
     if topic == "ask" and before and before <= after:
         return "medium", "more calls can be approved"

@@ -203,3 +203,22 @@ def test_metrics_outlive_a_policy():
     assert (
         values["sealguard_policy_info", 'v"2\\'] == values["sealguard_policy_reloads_total",] == 1
     )
+
+
+def test_an_approval_does_not_outlast_a_change_of_approvers():
+    asks = SHOP.replace("action: allow", "action: ask", 1)
+    with Guard(asks) as gate:
+        gate.approve(gate.decide("lookup").approval_id, "anybody")
+        assert gate.decide("lookup", dry_run=True).decision == "allow"
+        activate(gate, asks.replace("action: ask", "action: ask\n        approvers: [manager]"))
+        assert gate.decide("lookup").reason == "approval_required"
+
+
+@pytest.mark.parametrize("is_added", [True, False])
+def test_a_change_of_redaction_restarts_no_limit(any_store, is_added):
+    shown = SHOP + "          - started.refund(card=args.card)\n"
+    hidden = shown + "        redact: [card]\n"
+    with Guard(shown if is_added else hidden, store=any_store) as gate:
+        assert refund(gate, 1, card="4111").decision == "allow"
+        activate(gate, hidden if is_added else shown)
+        assert refund(gate, 1, card="4111").reason == "forbidden"

@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
-from guard import Guard, RefusedError
+from guard import Guard, RefusedError, StoreError
 from guard.cli import main
 from guard.governance.editing import set_value
+from guard.governance.history import History
 from tests.governance.support import SHOP, activate, approval, ask, events, refund, refusal, shop
 
 ALIAS = "approve-alias", "auth_ok=user_authenticated", "--new-version", "v2"
@@ -221,3 +222,80 @@ def test_a_draft_on_the_command_line(config, policy):
     assert limit in config(*approve, exits=2)
     config(*approve, "--edit", f"{limit}=args.amount >= 200")
     assert refund(Guard.from_file(policy), 200).reason == "forbidden"
+
+
+def test_a_reviewer_is_shown_the_whole_of_a_change(config, policy):
+    long = f"100 and args.note != '{'x' * 300}' and args.to != 'eve'"
+    entry = {"name": "wire", "ask_if": [f"args.amount > {long}"], "action": "allow"}
+    (draft := policy.with_name("draft.yaml")).write_text(f"{SHOP}      - {json.dumps(entry)}\n")
+    assert """args.to != 'eve'"], "action": "allow"}""" in config("validate-draft", str(draft))
+
+
+def test_a_draft_that_is_swapped_after_its_review_is_refused(config, policy):
+    (draft := policy.with_name("draft.yaml")).write_text(shop("v1", 101))
+    review = json.loads(config("validate-draft", str(draft), "--json"))
+    (id,) = (each["id"] for each in review["changes"])
+    draft.write_text(shop("v1", 10**6))
+    approve = "approve-draft", str(draft), "--base", review["base"], "--accept", id
+    assert "makes no change" in config(*approve, exits=2)
+    assert policy.read_text() == SHOP
+    assert len(id) * 4 >= 128
+
+
+def test_a_label_cannot_pose_as_another_policys_revision(policy):
+    with Guard.from_file(policy) as gate:
+        first = ask(gate, "config_status")["revision"]
+        activate(gate, shop(json.dumps(first), 900))
+        assert refusal(gate, "config_rollback", version=first) == "ambiguous_version"
+
+
+def test_a_file_that_was_cut_off_is_no_version_to_go_back_to(config, policy):
+    config("history")
+    policy.write_text("version: v2\n")
+    assert "no `agents`" in config("status", exits=1)
+    assert "v2" not in config("history")
+    config("rollback")
+    assert policy.read_text() == SHOP
+
+
+def test_a_gate_follows_an_approved_return_to_the_starter(config, policy, url):
+    (draft := policy.with_name("draft.yaml")).write_text("version: v2\n")
+    with Guard.from_file(policy, store=url) as gate:
+        review = approval(gate, draft.read_text())
+        accept = ",".join(review["accepted"])
+        config("approve-draft", str(draft), "--base", review["base"], "--accept", accept)
+        assert ask(gate, "config_reload")["version"] == "v2"
+    assert "version: v2" in config("status")
+
+
+def test_a_gate_that_lags_does_not_mislead_a_rollback(config, policy, url):
+    with Guard.from_file(policy, store=url) as gate:
+        config(*ALIAS)
+        config("approve-alias", "look_up=lookup", "--new-version", "v3")
+        assert [version for _, version in events(gate)] == ["v1", "v2", "v3"]
+    assert "is now v2" in config("rollback")
+
+
+def test_a_mistyped_path_is_not_taken_for_an_empty_history(config, policy):
+    assert "can't read" in config("history", policy=policy.with_name("polcy.yaml"), exits=2)
+
+
+def test_the_approver_is_recorded_once_the_store_is_back(policy, monkeypatch):
+    def fail(*_, **__):
+        raise StoreError("the store is down")
+
+    with Guard.from_file(policy) as gate:
+        assert events(gate) == [("loaded", "v1")]
+        with monkeypatch.context() as patch:
+            patch.setattr(History, "add", fail)
+            ask(gate, "approve_draft", **approval(gate, shop("v2")), approver="ann")
+        latest = ask(gate, "config_history")["history"][0]
+    assert (latest["event"], latest["by"]) == ("draft_approved", "ann")
+
+
+def test_aliases_on_the_command_line(config, policy, url):
+    assert config("aliases") == "No near misses.\n"
+    with Guard.from_file(policy, store=url) as gate:
+        gate.decide("look_up")
+    assert config("aliases") == "look_up=lookup  (tool, 1 decision)\n"
+    assert policy.read_text() == SHOP
