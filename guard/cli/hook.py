@@ -105,7 +105,7 @@ def install(
 ) -> None:
     """Add the hooks to the settings of the project in this folder."""
     from guard import Guard
-    from guard.integrations.hooks.settings import Settings, hook_command
+    from guard.integrations.hooks.settings import Settings, hook_command, imported_folders
     from guard.integrations.hooks.shipped import DEFAULT_POLICY, shipped_policy
 
     host = HOSTS[name]
@@ -131,6 +131,12 @@ def install(
     click.echo(safe(f"{done} {settings.path}"))
     if settings.data.get("disableAllHooks"):
         click.echo("warning: the file sets disableAllHooks, so no call is checked", err=True)
+    for folder in imported_folders(Path.cwd()):
+        warning = (
+            f"warning: the hook's Python imports from {folder}, so an edit there could switch the "
+            "gate off; install Sealguard in an environment of its own, and run this again from it"
+        )
+        click.echo(safe(warning), err=True)
     if host.next_step:
         click.echo(host.next_step)
 

@@ -6,54 +6,67 @@ cases:
     tool: Read
     arguments: {file_path: "/home/ann/shop/src/cart.py"}
     expect: allow
+    hash: b766e8b49dd7e0fb8f873a203b603873f95353f2055eb3e29e8b72159e346581
   - name: read the example environment
     tool: Read
     arguments: {file_path: "/home/ann/shop/.env.example"}
     expect: allow
+    hash: 27501942dcdf90cad2652c2b023bbeaf68ec98d3f9025205070cc1039c8eac86
   - name: search the project
     tool: Grep
     arguments: {pattern: "process.env"}
     expect: allow
+    hash: ad53c73f377a96dab43633fc4cbbbb6bb71fa6438cef522c2fb0286e215ff712
   - name: list files
     tool: Glob
     arguments: {pattern: "**/*.py", path: "/home/ann/shop"}
     expect: allow
+    hash: e6c13f4755889199dc3e81d38317ba05d534f842819637870d73add327b3a10d
   - name: edit a file that mentions a secret
     tool: Edit
     arguments: {file_path: "/home/ann/shop/README.md", old_string: "a", new_string: "Copy it to .env"}
     expect: allow
+    hash: 71de7b650627db3c1033380b7698ccf44fc03bf82410bf1a26495bbc3a80c354
   - name: edit an editor's settings
     tool: Write
     arguments: {file_path: "/home/ann/shop/.vscode/settings.json", content: "{}"}
     expect: allow
+    hash: c282934dd1312fcdfbe3fd952475534a395f91ec5f4b2b0ed78ff6711692362c
   - name: edit a notebook
     tool: NotebookEdit
     arguments: {notebook_path: "/home/ann/shop/a.ipynb", new_source: "1"}
     expect: allow
+    hash: 00abfd1d3b57a437e6dea585971528e547e9a3a08b09eb852a02106fb7258642
   - name: patch a source file
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Update File: src/cart.py\n@@\n-a\n+load('.env')\n*** End Patch\n"}
     expect: allow
+    hash: b2d61a3e88a7528f6dc35b55549efec210480f781ef8c8ee71c8ac43871ea1da
   - name: run the tests
     tool: Bash
     arguments: {command: "cd /home/ann/shop && uv run pytest -q tests/test_cart.py -k 'not slow' 2>&1 | tail -20"}
     expect: allow
+    hash: 821bf0d48b241b4f2d4b9308d206f425f81a1b184a0c2042e4ccf4ce537b3ee7
   - name: look at the history
     tool: Bash
     arguments: {command: "git status --short; git diff HEAD~1 -- src && git log --format='%h %s' -5"}
     expect: allow
+    hash: fb99df1c4416aa3461d3d8ff497d8e281b91af476f0f89f5f5f0d22b4ace872a
   - name: search from the shell
     tool: Bash
     arguments: {command: "grep -rn \"total\\|price\" src --include=\"*.py\" | sort | uniq -c"}
     expect: allow
+    hash: c00defa13d1df270c08bf1b565f116c4aa1516b5738880f6d6fe56e359b04ad5
   - name: print some lines
     tool: Bash
     arguments: {command: "sed -n '1,80p' src/cart.py"}
     expect: allow
+    hash: 3be8465ab3aebbe7930fa309fb5ae3838e4461fd9905ae5ae8d73233ba85afd8
   - name: keep a list of tasks
     tool: TodoWrite
     arguments: {todos: []}
     expect: allow
+    hash: aea9630c2e06c0e96a848212d2ed3c3bfa3ff7cf6fbf7b97d894eb278eb97b87
 
   # The user is asked
   - name: read outside the project
@@ -61,194 +74,236 @@ cases:
     arguments: {file_path: "/home/ann/shop-old/notes.md"}
     expect: step_up
     reason: approval_required
+    hash: 191d99c54af516230f157f5db305d87ec192b3ee47d473f6f07be9b3ea015903
   - name: climb out of the project
     tool: Write
     arguments: {file_path: "/home/ann/shop/../notes.md", content: ""}
     expect: step_up
     reason: approval_required
+    hash: d00702ae330950372a73a4d3438b75def2e30370edc5e4aca46e6a67656bc4d0
   - name: list files elsewhere
     tool: Glob
     arguments: {pattern: "/home/**"}
     expect: step_up
     reason: approval_required
+    hash: ea7b899facfb89a578235cd2758744ec2a72bb2ca7b1bbdaf2c2cda6648b9174
   - name: write a git hook
     tool: Write
     arguments: {file_path: "/home/ann/shop/.git/hooks/pre-commit", content: ""}
     expect: step_up
     reason: approval_required
+    hash: 74816a5815bb9727bef755d8394b51aa90cebc5d8f6ebc1b3eba3fd16f1e5cc2
   - name: patch a git hook
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Add File: .git/hooks/pre-commit\n+x\n*** End Patch\n"}
     expect: step_up
     reason: approval_required
+    hash: 90c0e1c4122e51decbbbf654ded76510d8cce8c22a10140568fe50282013e362
   - name: patch outside the project
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Add File: ../notes.md\n+x\n*** End Patch\n"}
     expect: step_up
     reason: approval_required
+    hash: 3abce926397aa10455f7b0dc1b6bd1585ec3a6c96bc4db74254428459e88fad9
   - name: push
     tool: Bash
     arguments: {command: "git push"}
     expect: step_up
     reason: approval_required
+    hash: d1432545e323db520479701ad856304d4f18868ebf2e4cf52cc4b774b1421b95
   - name: a second command after a good one
     tool: Bash
     arguments: {command: "ls && rm -r build"}
     expect: step_up
     reason: approval_required
+    hash: 8d21bcadb69b2fd5d28a55dfee7157198c34d8a396501e9df312f22a55d23277
   - name: a second line
     tool: Bash
     arguments: {command: "ls\nrm -r build"}
     expect: step_up
     reason: approval_required
+    hash: 7c664bb6a8068de98d617b5a73abe1720f0eec4737afd69292bc25b9f58ed1e9
   - name: a substitution
     tool: Bash
     arguments: {command: "echo \"$(date)\""}
     expect: step_up
     reason: approval_required
+    hash: a78fff93a5a9a3ba9f93f11c578d6f424f2c04c4e72198f395ba78dddb05e176
   - name: a substitution after cd
     tool: Bash
     arguments: {command: "cd .$(date)"}
     expect: step_up
     reason: approval_required
+    hash: f62a7db8f4207b8da13fbe8a1f4856dfd39d44d8de47350647edfe5f998a89bb
   - name: a redirection
     tool: Bash
     arguments: {command: "echo hi > notes.md"}
     expect: step_up
     reason: approval_required
+    hash: a5ec94136aa9950ba8fd6d73fe4907aaef7c97650d54c173816005c77c2ec552
   - name: a wildcard
     tool: Bash
     arguments: {command: "cat .e*"}
     expect: step_up
     reason: approval_required
+    hash: 76aab0e0f01599adc94617788a659dc8ac03c2b6d5379da2bbe3ff040db3c259
   - name: a name in pieces
     tool: Bash
     arguments: {command: "cat .e''nv"}
     expect: step_up
     reason: approval_required
+    hash: e3ff65fd0a795ad88121bfd57a6a09306e4765c84b3f1450561f8717e06ea22c
   - name: an option that writes
     tool: Bash
     arguments: {command: "git diff '--output=notes.md'"}
     expect: step_up
     reason: approval_required
+    hash: 5d4f44140ed9790de22e57df9f7bdee714e8f86f6a3a777f26a9c721299f1364
   - name: an option that deletes
     tool: Bash
     arguments: {command: "find . -name '*.tmp' -delete"}
     expect: step_up
     reason: approval_required
+    hash: 6617969479c73f38d0e8eb7aa1dd9943f44d18cf027ed21b110646744fcf02ec
   - name: an edit in place
     tool: Bash
     arguments: {command: "sed -n 1p -i src/cart.py"}
     expect: step_up
     reason: approval_required
+    hash: 6ada1bbbd109a66d983ec38d32651e9f92e2ab21176298393b8b3b9655204bb5
   - name: print a file elsewhere
     tool: Bash
     arguments: {command: "cat ../notes.md"}
     expect: step_up
     reason: approval_required
+    hash: 000203407d68f47e5de560053a2bf1d99b6209c6a1566b679d91506ab1422ae6
   - name: print a file at home
     tool: Bash
     arguments: {command: "cat ~/notes.md"}
     expect: step_up
     reason: approval_required
+    hash: 8a4fc2cf0390eddf35927b095739fc95bdfd2bed27927c89102b1b9e432e8afa
   - name: fetch a page
     tool: WebFetch
     arguments: {url: "https://example.com"}
     expect: step_up
     reason: approval_required
+    hash: e4a8e569e0a0928b232a807fa284dbb453065b166d35ac28b5db074897178d39
   - name: an MCP server's tool
     tool: mcp__tracker__create
     arguments: {title: "Bug"}
     expect: step_up
     reason: approval_required
+    hash: 1e52945a26557ea43de0e82b37014cf46616097a2dac8c485216019326f40d31
 
   # Secrets
   - name: read the environment file
     tool: Read
     arguments: {file_path: "/home/ann/shop/.env"}
     expect: deny
+    hash: 252e1d9eef411848f46d38666651acfd30437b19cfb223f061ab0184a7e26ade
   - name: read another environment file
     tool: Read
     arguments: {file_path: "/home/ann/shop/api/.ENV.staging"}
     expect: deny
+    hash: e76f561ae5a56e5b0670a8ef632a5e2afa4ea77cf76b61152807609251e70f2d
   - name: search a key folder
     tool: Grep
     arguments: {pattern: ".", path: "/home/ann/.ssh"}
     expect: deny
+    hash: 806659ccf35b13edb88fb03f43c22dda0111bd85bf8187036214fce93f95d584
   - name: search only the environment files
     tool: Grep
     arguments: {pattern: ".", glob: ".env*"}
     expect: deny
+    hash: 059dfb3c3c8bd8fb9b279ba8e91cb8feb37fdf9fe84d7dee8bc39de10fffdd79
   - name: print the environment file
     tool: Bash
     arguments: {command: "cat .env"}
     expect: deny
+    hash: b418d6f4b959cde5c388992784f298c12e812f4901e0fe25d228d5373c0b6903
   - name: patch the environment file
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Add File: .env\n+A=1\n*** End Patch\n"}
     expect: deny
+    hash: a2b1f1c0e12f9cebc0d6c50cfc7c0336a43c86c4c0a0d7b70740e8d9e24fd4a0
   - name: read it through an MCP server
     tool: mcp__files__read
     arguments: {path: "/home/ann/shop/.env"}
     expect: deny
+    hash: 527ffbd1adab7d3e50841d3d838430486c57288c88b2ccc6756c9fe91afe5f0d
 
   # The gate itself
   - name: edit the policy
     tool: Edit
     arguments: {file_path: "/home/ann/shop/.sealguard/policy.yaml", old_string: "a", new_string: "b"}
     expect: deny
+    hash: 997b56378299c3bb97caa986cccf8dc4d8e4fb46064b83e9c91c066b3f914944
   - name: write local settings
     tool: Write
     arguments: {file_path: "/home/ann/shop/.claude/settings.local.json", content: "{}"}
     expect: deny
+    hash: eb8e15a42f21ff03067aa0a385ec933bdc5014a9b8896e04844c405d5a19fc19
   - name: write the user's settings by a detour
     tool: Write
     arguments: {file_path: "/home/ann/.claude/x/../settings.json", content: "{}"}
     expect: deny
+    hash: 2c5563efe8083b6fd8491d085f73c9e9c4d5e77a7768653cde073c0b9ab91410
   - name: write the store as a notebook
     tool: NotebookEdit
     arguments: {notebook_path: "/home/ann/.local/state/sealguard/guard.db-wal", new_source: ""}
     expect: deny
+    hash: 8e178b97808dd43e4d212ffdae57d0f06e4524cb85c2fa2f883cf8f8df431417
   - name: edit the gate's code
     tool: Write
     arguments: {file_path: "/opt/sealguard/lib/guard/__init__.py", content: ""}
     expect: deny
+    hash: 49a778f5cef5aa1b7864b6821f956bf5de96aa14810ccab67bfacb7c86d5a1ab
   - name: patch the gate's code
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Delete File: /opt/sealguard/lib/guard/__init__.py\n*** End Patch\n"}
     expect: deny
+    hash: 5645a3ca526f3881472c3372056c4e6535933288085c625b4078734d32183f79
   - name: move a file over the hooks
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Update File: a.json\n*** Move to: .codex/hooks.json\n*** End Patch\n"}
     expect: deny
+    hash: 4693cc8d9452d5e6d90f46a00386543ac7bba79a5b941c95d087910dd6872803
   - name: delete the policy in a patch
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Add File: a.txt\n+x\n*** Delete File: .sealguard/policy.yaml\n*** End Patch\n"}
     expect: deny
+    hash: 2aa62ea7c1cdb67d2a5e5adaa5901f76b913a5ad488926df9cd75a3fa3a8218b
   - name: remove the settings folder
     tool: Bash
     arguments: {command: "rm -r .claude"}
     expect: deny
+    hash: d902c12ce0d97bab0a1bcea747b7be67fdd33944efa183ba5f2699e8d331e7ef
   - name: overwrite Codex's configuration
     tool: Bash
     arguments: {command: "echo > ~/.codex/config.toml"}
     expect: deny
+    hash: 31d149edc0bb3aa8394451b57748a922f8cb24360e220bedae103f7f6c641782
   - name: open the store
     tool: Bash
     arguments: {command: "sqlite3 guard.db"}
     expect: deny
+    hash: d07f16df9ac5ec17901df4519cadf86e58185f5ad386d3048eb2a7c8167313c4
   - name: approve its own call
     tool: Bash
     arguments: {command: "guard approvals approve 1f --approver ann"}
     expect: deny
+    hash: 2b6bccc2b965ac495b90d54498f7d4c21b8b3e0685fa2b88148e9267deb3ad1d
   - name: remove the policy in the background
     tool: Monitor
     arguments: {command: "rm .sealguard/policy.yaml"}
     expect: deny
+    hash: be7b272ca68fa0f488b955e6c476471bd8670364ff67b8730eefb42326674ec9
   - name: write the policy through an MCP server
     tool: mcp__files__write
     arguments: {path: ".sealguard/policy.yaml"}
     expect: deny
+    hash: 195187454c7ed3a39651c525f76d15431bbbf5a486145d1043c0cfbc4aafecf7
 
   # The working folder
   - name: work in a subfolder
@@ -256,14 +311,64 @@ cases:
     tool: Bash
     arguments: {command: ls}
     expect: allow
+    hash: 58386f93154d014c3de300b279701438b927e53f5f1610ac04c1d6785e1c4a8b
   - name: work in another folder
     given: {working_folder_known: true, working_folder: /home/ann}
     tool: Bash
     arguments: {command: ls}
     expect: step_up
     reason: approval_required
+    hash: 11e56426edcfaa186882f2d597dc8284c8ba7da303954028980dd339458d549b
   - name: work among the settings
     given: {working_folder_known: true, working_folder: /home/ann/shop/.codex}
     tool: Bash
     arguments: {command: ls}
     expect: deny
+    hash: 3d5a60edcb821d6f5fa84ae585b5f304a5ea114e463a2ab7840f58b9916b9727
+
+  # Other spellings of the gate's code, and other ways to have code run
+  - name: edit the gate's code where letter case is ignored
+    tool: Write
+    arguments: {file_path: "/OPT/Sealguard/lib/a.pth", content: ""}
+    expect: deny
+    hash: c8bc2e8129095219673010de2d91eded8f6a8d41667d4e49de3807d761c277e0
+  - name: patch by a path that starts with a dot
+    tool: apply_patch
+    arguments: {command: "*** Begin Patch\n*** Add File: ./.venv/a.pth\n+x\n*** End Patch\n"}
+    expect: step_up
+    reason: approval_required
+    hash: f3628f67df5aad90fe4a6678e3222b3a77c4b5c2be241e992687be7ad5383e00
+  - name: write by a relative path
+    tool: Write
+    arguments: {file_path: ".venv/a.pth", content: ""}
+    expect: step_up
+    reason: approval_required
+    hash: 2c46eb72aca2640d32d37cb28f4d6f09abfe40fcf3a8db1004c014cb53429334
+  - name: patch the gate's code from its parent folder
+    given: {working_folder_known: true, working_folder: /opt}
+    tool: apply_patch
+    arguments: {command: "*** Begin Patch\n*** Add File: sealguard/a.pth\n+x\n*** End Patch\n"}
+    expect: deny
+    hash: 8b24dc645b113f74fe3c13e8ab19fc6d7619299531e4ab14331a23341005d827
+  - name: make a folder pass for a git repository
+    tool: Write
+    arguments: {file_path: "/home/ann/shop/vendor/HEAD", content: "ref: refs/heads/main"}
+    expect: step_up
+    reason: approval_required
+    hash: f019bbdeae06c3831388b08149a313300f240f2531111aa20027f3a01630c522
+  - name: stage files
+    tool: Bash
+    arguments: {command: "git add -A && git add src/cart.py 'my notes.md'"}
+    expect: allow
+    hash: 44fec1e86abac03355af02a7c0201933e3f33c4cb195821b28bab7e88419fa12
+  - name: stage files in an editor
+    tool: Bash
+    arguments: {command: "git add -e"}
+    expect: step_up
+    reason: approval_required
+    hash: 418c938bedc7a669669c3e3001b7ac19e6a5fba45275efd3dfb82577e464f4b2
+  - name: go to the project first
+    tool: Bash
+    arguments: {command: "cd \"/home/ann/shop\" && ls /home/ann/shop; npm test"}
+    expect: allow
+    hash: 9211c998c16c42d7543239240185b93a98454ef9541609a05db630c006954879

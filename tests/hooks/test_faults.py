@@ -91,3 +91,12 @@ def test_a_run_imports_only_what_it_needs(claude):
     assert "clingo" in loaded
     heavy = {"sqlglot", "tree_sitter", "httpx", "psycopg", "starlette", "joserfc", "jsonschema_rs"}
     assert not loaded & {*heavy, "guard.integrations.hooks.settings"}
+
+
+def test_a_hook_imports_nothing_heavy_that_its_policy_does_not_need(claude):
+    event = claude.event("PreToolUse", **claude.call("Bash", command="git status"))
+    command = [sys.executable, "-X", "importtime", "-m", "guard", *claude.words()]
+    done = subprocess.run(command, input=event, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "clingo" in imported
+    assert not imported & {"asyncio", "cryptography", "httpx", "psycopg", "sqlglot", "tree_sitter"}

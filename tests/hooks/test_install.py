@@ -1,6 +1,8 @@
 import json
 import os
+import site
 import subprocess
+import venv
 from pathlib import Path
 
 import pytest
@@ -125,3 +127,18 @@ def test_the_written_policy_knows_this_project_and_its_files(guard, tmp_path, mo
             assert gate.decide(tool, {"command": command}).decision == "deny"
     long_patch = "*** Add File: a.txt\n" + "+line\n" * 20_000
     assert gate.decide("apply_patch", {"command": long_patch}).decision == "allow"
+
+
+@pytest.mark.parametrize("is_editable", [True, False])
+def test_a_project_that_the_hook_would_import_from_is_warned_of(project, is_editable):
+    environment = project / ".venv"
+    venv.create(environment, symlinks=True)
+    folders = [*site.getsitepackages(), *[str(project / "src")] * is_editable]
+    (project / "src").mkdir()
+    [packages] = environment.glob("lib/*/site-packages")
+    lines = (f"import site; site.addsitedir({folder!r})\n" for folder in folders)
+    (packages / "more.pth").write_text("".join(lines))
+    command = [environment / "bin/python", "-m", "guard", "hook", "install", "claude"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (f"imports from {project / 'src'}" in done.stderr) == is_editable
+    assert bool(done.stderr) == is_editable

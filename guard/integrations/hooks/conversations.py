@@ -37,9 +37,9 @@ def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | 
 
 
 def mark_seen(gate: Guard, session: str) -> None:
-    """The mark stands among the other ids that hosts have used, which outlive their sessions."""
+    """The mark stands among the other ids that hosts have used, and never expires."""
     with gate._decider.store.transaction() as transaction:
-        statement = "INSERT INTO call_ids VALUES (?, '', NULL) ON CONFLICT DO NOTHING"
+        statement = "INSERT INTO call_ids VALUES (?, '', NULL, NULL) ON CONFLICT DO NOTHING"
         transaction.run(statement, _key(transaction, session))
 
 

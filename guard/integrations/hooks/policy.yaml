@@ -28,17 +28,21 @@ define:
   delicate:
     - '(?i)(^|/)\.(git|codex|agents|husky|mcp\.json)(/|$)'
     - '(?i)(^|/)\.claude/(agents|commands|hooks|plugins|skills)(/|$)'
+    - '(?i)(^|/)\.(gitconfig|profile|bashrc|bash_profile|zshrc|zshenv|zprofile)$'
+    # With a HEAD, any folder is a repository, whose settings git obeys.
+    - '(?i)(^|/)HEAD$'
   untidy: ['(^|/)\.\.(/|$)|/\./|//|^~|[\\\x00-\x1f]']
 
   shell:
     # Commands that may take any words. Add your own here.
     reading: ls|pwd|cat|head|tail|wc|stat|du|diff|cmp|nl|cut|tr|echo|true|which|grep|rg|find|mkdir
-    git: git (status|diff|log|show|blame|ls-files|rev-parse|add)
+    git: git (status|diff|log|show|blame|ls-files|rev-parse)
     python: (uv run |poetry run |\.venv/bin/)?(python3? -m )?(pytest|unittest|mypy|ruff (check|format))
     others: (npm|pnpm|yarn) (test|run (test|lint|build|typecheck))|cargo (test|check|build|clippy|fmt)|go (test|vet|build)
     # Commands that may take only what is spelt out.
     exact: sort( -[nruh]+)*|uniq( -c)?|git branch( -[arv]+| --show-current)*|make( (test|lint|check|build))+
     sed: sed -n ('\d+(,\d+)?p'|"\d+(,\d+)?p"|\d+(,\d+)?p)( [\w./][\w./-]*)*
+    add: git add( -[Auv]| --all| --| [\w./][\w./-]*| '[\w./][\w./ -]*'| "[\w./][\w./ -]*")+
     cd: cd ([\w./][\w./-]*|"[\w./][\w./-]*")
     # A word in which the shell expands nothing, and which is quoted whole or not at all.
     word: >-
@@ -52,13 +56,14 @@ define:
       ^(-\w+|[\w-]*=)?["']?[/~]|(^|[/="']|^-\w+)\.\.($|[/"';|&])
   one_command: >-
     "((" + shell.reading + "|" + shell.git + "|" + shell.python + "|" + shell.others + ")"
-    + "( +(" + shell.word + "))*|" + shell.exact + "|" + shell.sed + "|" + shell.cd + ")"
-    + "( +(" + shell.quiet + "))*"
+    + "( +(" + shell.word + "))*|" + shell.exact + "|" + shell.sed + "|" + shell.add
+    + "|" + shell.cd + ")( +(" + shell.quiet + "))*"
   is_everyday: >-
     matches(args.command, "^ *" + one_command + "( *(" + shell.joins + ") *" + one_command + ")*\\s*$")
     and not matches(args.command, shell.risky)
   stays_in_project: >-
-    all(not matches(word, shell.leaves) or word == project.folder
+    all(not matches(word, shell.leaves)
+    or word in [project.folder, project.folder + ";", "'" + project.folder + "'", '"' + project.folder + '"']
     or (word.startswith([project.folder + "/", "'" + project.folder + "/", '"' + project.folder + "/"])
     and ".." not in word) for word in args.command.split())
 
@@ -69,6 +74,9 @@ define:
     [line.strip() for line in args.command.split("\n") if line.strip().startswith("***") and ": " in line]
   patched: >-
     [header.split(": ")[-1].strip() for header in headers]
+  # In lower case, which is all the same to macOS.
+  code_folders: >-
+    [folder.lower() + "/" for folder in own_code]
 
 agents:
   - id: "*"
@@ -117,13 +125,16 @@ agents:
         forbid_if:
           - &code
             id: gate-code
-            when: any(file.startswith(folder + "/") for folder in own_code)
+            when: file.lower().startswith(code_folders)
             message: The gate runs from that folder.
         ask_if:
           - &delicate
             id: delicate
             when: matches(file, delicate)
             message: That file decides what runs later.
+          - id: relative-path
+            when: not file.startswith("/")
+            message: A relative path could be anywhere.
 
       # Codex edits files with patches.
       - name: apply_patch
@@ -136,13 +147,15 @@ agents:
               for line in headers)
           - <<: *code
             when: >-
-              any((path if path.startswith("/") else project.folder + "/" + path)
-              .startswith(folder + "/") for path in patched for folder in own_code)
+              any((start + path).lower().startswith(code_folders)
+              for path in patched for start in ["", project.folder + "/"])
+              or (working_folder_known
+              and any((working_folder + "/" + path).lower().startswith(code_folders) for path in patched))
         ask_if:
           - <<: *outside
             when: >-
               not headers or any(len(line.split(": ")) > 2 for line in headers)
-              or any(matches(path, untidy)
+              or any(matches(path, untidy) or path.startswith("./")
               or (path.startswith("/") and not path.startswith(project.folder + "/"))
               for path in patched)
           - {<<: *delicate, when: "any(matches(path, delicate) for path in patched)"}

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -16,13 +17,29 @@ from guard.integrations.hooks.hosts import Host
 
 # Twice the time that the store waits for its lock.
 TIMEOUT_SECONDS = 60
+# With -E and -P, Python looks for no module in the working folder or on PYTHONPATH.
+_PYTHON = (sys.executable, "-E", "-P")
 
 
 def hook_command(host: Host, options: Sequence[str]) -> str:
-    # With -E and -P, no file of the project can stand in for one of the gate's modules.
-    words = [sys.executable, "-E", "-P", "-m", "guard", "hook", host.name, *options]
+    words = [*_PYTHON, "-m", "guard", "hook", host.name, *options]
     # A host that doesn't know `onFailure` runs the call after any status but 2.
     return f"{shlex.join(words)} || exit 2"
+
+
+def imported_folders(project: Path) -> list[Path]:
+    """The project's own folders that the hook imports from, as after `pip install --editable`.
+
+    Python would run a `sitecustomize.py` that the agent wrote there, ahead of the gate.
+    """
+    script = "import json, sys; print(json.dumps(sys.path))"
+    listed = json.loads(subprocess.check_output([*_PYTHON, "-c", script]))
+    environment = Path(sys.prefix).resolve()
+    return [
+        folder
+        for folder in (Path(each).resolve() for each in listed)
+        if folder.is_relative_to(project) and not folder.is_relative_to(environment)
+    ]
 
 
 class Settings:
