@@ -1,7 +1,7 @@
 """The store: one set of tables on SQLite or PostgreSQL, changed by one transaction at a time.
 
 Every write holds the same lock. The audit chain needs that anyway, and it is what makes a
-decision's reads and its reservation atomic.
+decision's reads and its reservation atomic. Threads that queue for it share one commit.
 """
 
 import hashlib
@@ -21,6 +21,8 @@ from worldstate_providers.exact import dumps
 __all__ = ["Store", "Transaction", "microseconds"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MOST_IN_A_GROUP = 32
+_HAND_OVER_SECONDS = 0.1
 
 
 def microseconds(moment: datetime) -> int:
@@ -51,6 +53,14 @@ class Transaction:
         return hashlib.blake2b(text.encode(), digest_size=20, key=self._salt).hexdigest()
 
 
+class _Group:
+    """Transactions that have run, each under a savepoint, and wait for the same commit."""
+
+    def __init__(self) -> None:
+        self.size, self.ended = 0, threading.Event()
+        self.failure: str | None = "the store failed before the commit"
+
+
 class Store:
     """Thread-safe. With no URL it lives in memory, and is made when it is first needed."""
 
@@ -58,6 +68,8 @@ class Store:
         self._database, self._create = database_at(url, create=create), create
         self.is_durable = self._database.is_durable
         self._lock = threading.Lock()
+        self._queued: list[None] = []
+        self._group: _Group | None = None
         self._connection: Any = None
         self._inherited: list[Any] = []
         self._process = os.getpid()
@@ -69,28 +81,79 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """Commits if the block ends normally. A failure of the database is a `StoreError`."""
+        """A block that ends normally is left only once committed, or with a `StoreError`."""
         with self._connected():
-            try:
-                self._connection.execute(self._database.begin)
-            except self._database.errors:
-                # The server may have restarted since the last use. Nothing is lost by trying again.
-                if not getattr(self._connection, "closed", False):
-                    raise
-                self._connect()
-                self._connection.execute(self._database.begin)
-            with self._committing() as transaction:
+            if self._group is None:
+                self._begin()
+                if not self._queued:
+                    with self._committing() as transaction:
+                        yield transaction
+                    return
+                self._group = _Group()
+            group = self._group
+            group.size += 1
+            with self._under_savepoint() as transaction:
                 yield transaction
+        # The last in the queue commits, but it may have given up its place.
+        while not group.ended.wait(_HAND_OVER_SECONDS):
+            if self._lock.acquire(blocking=False):
+                try:
+                    self._end_group(commit=True)
+                finally:
+                    self._lock.release()
+        if group.failure:
+            raise StoreError(group.failure)
 
     def read(self, sql: str, *values: Any) -> list[Any]:
         """One query, without the write lock."""
         with self._connected():
+            self._end_group(commit=True)
             return Transaction(self._connection, self._database.placeholder, b"").all(sql, *values)
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
+            if self._process == os.getpid():
+                self._end_group(commit=True)
             self._disconnect()
+
+    def _begin(self) -> None:
+        try:
+            self._connection.execute(self._database.begin)
+        except self._database.errors:
+            # The server may have restarted since the last use. Nothing is lost by trying again.
+            if not getattr(self._connection, "closed", False):
+                raise
+            self._connect()
+            self._connection.execute(self._database.begin)
+
+    @contextmanager
+    def _under_savepoint(self) -> Iterator[Transaction]:
+        self._connection.execute("SAVEPOINT member")
+        try:
+            yield Transaction(self._connection, self._database.placeholder, self._salt)
+        except BaseException:
+            self._connection.execute("ROLLBACK TO member")
+            raise
+        finally:
+            # This fails if the database has rolled the whole group back, as on a full disk.
+            self._connection.execute("RELEASE member")
+
+    def _end_group(self, *, commit: bool) -> None:
+        group, self._group = self._group, None
+        if group is None:
+            return
+        try:
+            if commit:
+                self._connection.execute("COMMIT")
+                group.failure = None
+        except self._database.errors as error:
+            group.failure = _failed(error)
+        finally:
+            group.ended.set()
+            if group.failure:
+                with suppress(*self._database.errors):
+                    self._connection.execute("ROLLBACK")
 
     @contextmanager
     def _committing(self) -> Iterator[Transaction]:
@@ -106,8 +169,12 @@ class Store:
     def _connected(self) -> Iterator[None]:
         if self._process != os.getpid():
             self._after_fork()
-        if not self._lock.acquire(timeout=2 * LOCK_TIMEOUT_SECONDS):
-            raise StoreError("the store is busy")
+        self._queued.append(None)
+        try:
+            if not self._lock.acquire(timeout=2 * LOCK_TIMEOUT_SECONDS):
+                raise StoreError("the store is busy")
+        finally:
+            self._queued.pop()
         try:
             if self._is_closed:
                 raise StoreError("the store is closed")
@@ -115,14 +182,20 @@ class Store:
                 self._connect()
             yield
         except self._database.errors as error:
+            self._end_group(commit=False)
             if self._database.can_reconnect:
                 self._disconnect()
-            raise StoreError(f"the store failed: {str(error).partition(chr(10))[0]}") from error
+            raise StoreError(_failed(error)) from error
         finally:
-            self._lock.release()
+            try:
+                if self._group and (not self._queued or self._group.size >= _MOST_IN_A_GROUP):
+                    self._end_group(commit=True)
+            finally:
+                self._lock.release()
 
     def _after_fork(self) -> None:
         self._process, self._lock = os.getpid(), threading.Lock()
+        self._queued, self._group = [], None
         if self._database.can_reconnect:
             # Closing the parent's connection, even by dropping it, would disturb the parent.
             self._inherited.append(self._connection)
@@ -135,7 +208,10 @@ class Store:
                 self._connection.execute(self._database.begin)
                 with self._committing() as transaction:
                     settings = self._migrate(transaction)
-            self._salt = bytes.fromhex(settings["salt"])
+            # An empty database in the place of this one would have every budget unspent.
+            if self._salt not in (b"", salt := bytes.fromhex(settings["salt"])):
+                raise StoreError("the database now holds another store; restart to use it")
+            self._salt, self._create = salt, False
         except BaseException:
             self._disconnect()
             raise
@@ -175,3 +251,7 @@ class Store:
         if connection is not None and self._process == os.getpid():
             with suppress(*self._database.errors):
                 connection.close()
+
+
+def _failed(error: Exception) -> str:
+    return f"the store failed: {str(error).partition(chr(10))[0]}"
