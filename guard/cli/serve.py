@@ -88,7 +88,7 @@ def command(
     POST /authorize decides a call, and POST /v1/OPERATION does the rest. Callers send
     `Authorization: Bearer TOKEN`. GET /openapi.json describes it all.
     """
-    if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
+    if not all(map(find_spec, ("starlette", "uvicorn", "httptools", "prometheus_client"))):
         raise GuardError("serving needs the extra: pip install 'sealguard[server]'")
     from guard.server.running import Listener, serve
 
@@ -121,5 +121,6 @@ def command(
         if token is None:
             click.echo(f"Host token: {host_token}")
         click.echo(f"Listening on {safe(url)}")
+        click.echo(f"Console: {safe((public_url or url).rstrip('/'))}/console/")
 
     serve(settings, listener, announce)

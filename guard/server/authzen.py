@@ -84,6 +84,9 @@ def decide_body(body: dict[str, Any]) -> dict[str, Any]:
     subject, action, resource = asked.subject, asked.action, asked.resource
     context = asked.context or AccessContext()
     if (action.name, resource.type) == ("tools/call", "tool"):
+        if action.properties:
+            # Passing over what may be the call's arguments would decide another call.
+            raise InvalidInputError("action.properties: put arguments in resource.properties")
         tool, arguments = resource.id, resource.properties or {}
     else:
         tool = action.name

@@ -3,6 +3,7 @@
 No label's value comes from a caller, so the number of series is bounded.
 """
 
+import asyncio
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +17,13 @@ from guard.governance.metrics import CONTENT_TYPE
 __all__ = ["CONTENT_TYPE", "Metrics"]
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+_SHARED_WITHIN_SECONDS = 0.25
 
 
 class Metrics:
     def __init__(self, gate: Guard) -> None:
         self._governance = gate._governance()
+        self._sharing: asyncio.TimerHandle | None = None
         self._registry = CollectorRegistry()
         self._requests = Counter(
             "sealguard_http_requests",
@@ -44,9 +47,13 @@ class Metrics:
     def count_request(self, operation: str, status: int, seconds: float) -> None:
         self._requests.labels(operation, str(status)).inc()
         self._seconds.labels(operation).observe(seconds)
+        if self._governance.workers and not self._sharing:
+            loop = asyncio.get_running_loop()
+            self._sharing = loop.call_later(_SHARED_WITHIN_SECONDS, self._share_decisions)
 
-    def share_decisions(self) -> None:
+    def _share_decisions(self) -> None:
         """Let the other workers see what this one has decided. A full disk costs no answer."""
+        self._sharing = None
         if workers := self._governance.workers:
             with suppress(OSError):
                 workers.publish()

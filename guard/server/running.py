@@ -1,5 +1,6 @@
 """Runs the application under uvicorn, in this process or in several workers."""
 
+import gc
 import os
 import signal
 import socket
@@ -20,6 +21,7 @@ from guard._errors import GuardError, InvalidInputError
 from guard._gate import Guard
 from guard.server.app import create_app
 from guard.server.auth import key_source
+from guard.server.connection import Connection
 from guard.server.settings import Settings
 
 _BACKLOG = 2048
@@ -48,7 +50,7 @@ def serve(settings: Settings, listener: Listener, announce: Callable[[str], None
         host = f"[{listener.host}]" if ":" in listener.host else listener.host
         url = f"{'https' if listener.certificate else 'http'}://{host}:{bound.getsockname()[1]}"
         if listener.workers == 1:
-            server = uvicorn.Server(_config(partial(create_app, gate, settings), listener))
+            server = uvicorn.Server(_config(partial(_app, gate, settings), listener))
             # Once it has drained, uvicorn raises the signal again for the handler that it found.
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, server.handle_exit)
@@ -75,9 +77,16 @@ def _open_gate(settings: Settings) -> Guard:
     return gate
 
 
+def _app(gate: Guard, settings: Settings) -> Starlette:
+    app = create_app(gate, settings)
+    # Or each full collection would walk every imported module, while a request waits.
+    gc.freeze()
+    return app
+
+
 def _worker_app(settings: Settings) -> Starlette:
     try:
-        return create_app(_open_gate(settings), settings)
+        return _app(_open_gate(settings), settings)
     except GuardError as error:
         print(f"Error: {error}", file=sys.stderr)
         # With any other status, the supervisor would start the worker again for ever.
@@ -90,6 +99,7 @@ def _config(factory: Callable[[], Starlette], listener: Listener) -> uvicorn.Con
         factory=True,
         workers=listener.workers,
         backlog=_BACKLOG,
+        http=Connection,
         lifespan="on",
         ws="none",
         log_level="warning",

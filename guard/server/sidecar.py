@@ -50,9 +50,7 @@ class Sidecar:
         operation.admit(principal)
         body = operation.body_for(principal, body)
         answer = await self.gate.ahandle({**body, "op": operation.name})
-        if operation.decides:
-            self.metrics.share_decisions()
-        elif operation.name == "open_session" and "error" not in answer:
+        if operation.name == "open_session" and "error" not in answer:
             answer["token"] = await asyncio.to_thread(token_for, self.gate, answer["session"])
         return answer
 
@@ -76,6 +74,4 @@ class Sidecar:
 
     def _refuse(self, operation: Operation, error: GuardError) -> dict[str, Any]:
         verifies = operation.name == "verify_action"
-        answer = self.gate._decider.refuse(error, None, verifies=verifies).to_dict()
-        self.metrics.share_decisions()
-        return answer
+        return self.gate._decider.refuse(error, None, verifies=verifies).to_dict()

@@ -64,6 +64,11 @@ def test_a_tool_call_has_the_hash_of_a_decide(server):
     assert context["decision_hash"] == server.ask("decide", call)["decision_hash"]
 
 
+def test_arguments_in_the_wrong_place_are_not_passed_over(server):
+    asked = {**tool_call("read"), "action": {"name": "tools/call", "properties": {"path": ".env"}}}
+    assert refusal(server.post(EVALUATION, asked)) == (400, "invalid_input")
+
+
 def test_a_step_up_is_false_until_it_is_approved(server):
     asked = {**tool_call("wire"), "context": {"user": "ann"}}
     first = server.ask(EVALUATION, asked)

@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import json
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -75,6 +76,30 @@ def test_a_large_body_is_refused_before_its_end(server, header, sent):
     connection.endheaders(sent)
     assert json.load(connection.getresponse())["reason"] == "limit_reached"
     connection.close()
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"GET /",
+        b"GET /healthz HTTP/1.1\r\nX-Long: ",
+        b"POST /authorize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX-Trailer: ",
+    ],
+    ids=["path", "header", "trailer"],
+)
+def test_headers_without_end_are_cut_off(server, start):
+    with socket.create_connection(("127.0.0.1", server.port), 60) as connection:
+        connection.sendall(start)
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"a" * 2**26)
+
+
+def test_an_offer_to_upgrade_is_declined_and_the_body_kept(server):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    for tool, decision in (("read", "allow"), ("unheard_of", "deny")):
+        call = {"agent_id": "support", "tool": tool}
+        assert server.ask("/authorize", call, headers=offer)["decision"] == decision
+    assert server.client.request("CONNECT", "/authorize").status_code == 400
 
 
 def test_a_body_that_never_ends_times_out():

@@ -1,6 +1,8 @@
 """The server as a process: starting, workers, TLS, shutdown, and two of them on one database."""
 
+import select
 import socket
+import sqlite3
 import ssl
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import psycopg
@@ -76,15 +78,19 @@ def test_workers_share_tokens_and_add_up_their_metrics(tmp_path, monkeypatch):
         def decide(_):
             return server.ask("decide", {"tool": "read"}, agent, headers=fresh)["decision"]
 
+        def counted():
+            text = server.client.get("/metrics", headers=fresh).text
+            families = {each.name: each for each in text_string_to_metric_families(text)}
+            return [each.value for each in families["sealguard_decisions"].samples]
+
         # Each worker that has answered keeps a file of counters.
         while sent < 64 or len(list(tmp_path.glob("sealguard-metrics-*/counter_*"))) < 2:
             assert time.monotonic() < deadline, "only one worker ever answered"
             assert set(threads.map(decide, range(16))) == {"allow"}
             sent += 16
-        for _ in range(6):
-            text = server.client.get("/metrics", headers=fresh).text
-            families = {each.name: each for each in text_string_to_metric_families(text)}
-            assert [each.value for each in families["sealguard_decisions"].samples] == [sent]
+        while counted() != [sent]:
+            assert time.monotonic() < deadline, "the workers' counts never added up"
+        assert [counted() for _ in range(6)] == [[sent]] * 6
     assert server.process.returncode == 0
     assert not list(tmp_path.glob("sealguard-metrics-*"))
 
@@ -112,6 +118,19 @@ def test_a_slow_route_stalls_nothing_and_is_waited_for_at_shutdown(tmp_path, wor
         release.set()
         assert {each.result()["decision"] for each in slow} == {"allow"}
         assert server.process.wait(60) == 0
+
+
+def test_a_locked_store_holds_answers_back_but_not_the_metrics(tmp_path):
+    with Server(tmp_path) as server, closing(sqlite3.connect(tmp_path / "guard.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        waiting = [server.send({**READ, "arguments": {"n": n}}) for n in range(40)]
+        assert server.client.get("/metrics").status_code == 200
+        assert select.select([each.sock for each in waiting], [], [], 0.5)[0] == []
+        other.rollback()
+        for answer in map(answer_on, waiting):
+            assert answer["decision"] == "allow"
+            logged = "SELECT COUNT(*) FROM audit WHERE decision_id = ?"
+            assert other.execute(logged, [answer["decision_id"]]).fetchall() == [(1,)]
 
 
 def test_while_the_database_is_down_nothing_is_allowed(tmp_path, postgresql):

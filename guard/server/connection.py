@@ -1,0 +1,49 @@
+"""One HTTP/1.1 connection: uvicorn's fast parser, with two of its gaps closed."""
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MOST_HEADER_BYTES = 65536
+
+
+class Connection(HttpToolsProtocol):
+    """Left alone, it keeps headers of any size, and drops the body after an `Upgrade` header."""
+
+    _header_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(b"")  # Stops the idle timer.
+        self._header_bytes += len(data)
+        try:
+            self._parse(data)
+        except httptools.HttpParserError:
+            self.send_400_response("The request is not valid HTTP.")
+        else:
+            if self._header_bytes > MOST_HEADER_BYTES:
+                self.send_400_response(f"The headers are larger than {MOST_HEADER_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _parse(self, data: bytes) -> None:
+        """Java's client offers HTTP/2 by default. The request is read again without the offer."""
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                kept = [each for each in self.headers if each[0] != b"upgrade"]
+                if len(kept) == len(self.headers):
+                    raise httptools.HttpParserError("CONNECT is not served") from None
+                line = b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)
+                data = b"\r\n".join([line, *map(b": ".join, kept), b"", data[upgrade.args[0] :]])
+                self.parser = httptools.HttpRequestParser(self)
