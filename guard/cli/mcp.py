@@ -5,7 +5,6 @@ import ipaddress
 import logging
 import os
 import re
-import shutil
 import socket
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from guard import Guard, GuardError, Session
 from guard.cli._common import default_store, open_gate, policy_option, watch_option
 from guard.cli.seal import _token
 from guard.integrations.mcp.advisor import Advisor
-from guard.integrations.mcp.child import Child
+from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener
 from guard.integrations.mcp.frames import Emit
 from guard.integrations.mcp.relay import Relay
@@ -124,7 +123,9 @@ def proxy(
     if server and headers:
         raise click.UsageError("--header goes with --upstream")
     bearer = [f"Authorization: Bearer {upstream_token}"] if upstream_token else []
-    connect = _remote(upstream, [*headers, *bearer]) if upstream else _child(server)
+    connect: Callable[[], Upstream] = (
+        _remote(upstream, [*headers, *bearer]) if upstream else partial(Child, located(server))
+    )
 
     async def open_relay(gate: Guard, session: Session, push: Emit) -> Endpoint:
         return await Relay(gate, session, connect(), elicits=not no_elicit).open(push)
@@ -141,12 +142,6 @@ def serve(**options: Any) -> None:
         return Advisor(gate, session)
 
     _serve(open_advisor, _Options(**options))
-
-
-def _child(server: tuple[str, ...]) -> Callable[[], Upstream]:
-    if not (program := shutil.which(server[0])):
-        raise GuardError(f"there is no program {server[0]!r} to run")
-    return partial(Child, (program, *server[1:]))
 
 
 def _remote(url: str, lines: list[str]) -> Callable[[], Upstream]:
@@ -171,21 +166,16 @@ def _serve(make: Callable[[Guard, Session, Emit], Awaitable[Endpoint]], options:
     LOG.setLevel(logging.INFO)
     seal = None if options.seal is None else _token(options.seal)
     gate = open_gate(options.policy, options.store or default_store(), watch=options.watch)
-    open_session = partial(
-        gate.session, agent_id=options.agent, user=options.user, goal=options.goal, seal=seal
-    )
-
-    async def open_endpoint(push: Emit) -> Endpoint:
-        return await make(gate, await asyncio.to_thread(open_session), push)
-
+    who = {"agent_id": options.agent, "user": options.user, "goal": options.goal, "seal": seal}
+    opener = Opener(partial(gate.asession, **who), partial(make, gate))
     if options.listen is None:
-        asyncio.run(serve_stdio(open_endpoint))
+        asyncio.run(serve_stdio(opener))
     else:
-        open_session().close()  # A bad seal is reported now, and not to the first client.
-        _listen(open_endpoint, options.listen, options)
+        gate.session(**who).close()  # A bad seal is reported now, and not to the first client.
+        _listen(opener, options.listen, options)
 
 
-def _listen(open_endpoint: Opener, address: str, options: _Options) -> None:
+def _listen(opener: Opener, address: str, options: _Options) -> None:
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise GuardError("--listen needs the server extra: pip install 'sealguard[server]'")
     from guard.integrations.mcp.listener import serve_http
@@ -200,7 +190,7 @@ def _listen(open_endpoint: Opener, address: str, options: _Options) -> None:
         # Asyncio sets this only on the sockets that it makes. Without it, an event waits 40 ms.
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         LOG.info("listening on http://%s:%d/mcp", shown, listening.getsockname()[1])
-        asyncio.run(serve_http(open_endpoint, listening, [host, *options.hosts], options.token))
+        asyncio.run(serve_http(opener, listening, [host, *options.hosts], options.token))
 
 
 def _is_loopback(host: str) -> bool:

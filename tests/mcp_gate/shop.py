@@ -11,6 +11,7 @@ import mcp_types as types
 import uvicorn
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
 PAGES = {None: (["lookup", "wipe"], ""), "": (["erase"], "3")}
 LAST_PAGE = ["pay", "refund", "survey", "slow", "broken", "crash"]
@@ -75,7 +76,11 @@ async def on_stdio(server):
 
 if __name__ == "__main__":
     shop = Server(
-        "shop", on_list_tools=list_tools, on_call_tool=call_tool, on_list_prompts=list_prompts
+        "shop",
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_prompts=list_prompts,
+        on_subscriptions_listen=ListenHandler(InMemorySubscriptionBus()),
     )
     if sys.argv[2:]:
         listening = socket.create_server(("127.0.0.1", 0))

@@ -92,6 +92,16 @@ async def test_modern_requests_may_share_an_id_and_a_progress_token(served):
         assert (progress["params"]["progressToken"], answer["id"]) == ("p", 1)
 
 
+def test_a_modern_client_keeps_its_session_when_its_server_dies(served):
+    def call(name, **arguments):
+        headers = {"mcp-name": name, "mcp-param-region": None}
+        return post(served, headers, path="/hardy", name=name, arguments=arguments).json()
+
+    call("lookup")
+    assert "ended before it answered" in call("crash")["error"]["message"]
+    assert call("pay", to="DE-1", amount=1)["result"]["content"][0]["text"] == "done"
+
+
 def test_a_legacy_session_from_start_to_end(served):
     legacy = {"mcp-protocol-version": None, "mcp-name": None}
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}}

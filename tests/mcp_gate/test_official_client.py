@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import mcp_types as types
 import pytest
@@ -11,7 +11,7 @@ from mcp import Client, MCPError
 
 from guard import Guard
 from guard.cli import main
-from tests.mcp_gate.support import ERAS, GUARD, is_running, listening, over_stdio, said, until
+from tests.mcp_gate.support import ERAS, PATIENCE, is_running, listening, over_stdio, said, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("era", ERAS)]
 
@@ -152,27 +152,24 @@ async def test_http_clients_are_kept_apart(place, era):
     assert place.rows("SELECT * FROM sessions") == []
 
 
-async def test_serve_advises_and_reserves_nothing(place, era):
-    async with Client(over_stdio([*GUARD, "serve", *place.options]), mode=era) as client:
+async def test_an_edit_of_the_policy_reaches_a_running_proxy(place, era):
+    heard = []
 
-        async def verify(tool, arguments, **more):
-            action = {"tool": tool, "arguments": arguments}
-            return await client.call_tool("verify_action", {"action": action, **more})
+    async def hear(message):
+        heard.append(type(message))
 
-        tools = (await client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["verify_action", "status"]
-        with Guard.from_file(place.policy) as gate:
-            status = (await client.call_tool("status")).structured_content
-            assert status["policy_version"] == gate.decide("wipe").policy_version
-            for tool, verdict in [("slow", "accept"), ("wipe", "reject"), ("refund", "ask")]:
-                answer = (await verify(tool, {"n": 0.1})).structured_content
-                assert answer["decision"] == verdict
-                assert answer["decision_hash"] == gate.decide(tool, {"n": 0.1}).decision_hash
-                assert "findings" not in answer
-        for key in ("claims", "world_state", "now", "user", "session", "dry_run", "op"):
-            assert f"takes no {key!r}" in said(await verify("slow", {}, **{key: None}))
-        inside = {"action": {"tool": "slow", "claims": []}}
-        answer = (await client.call_tool("verify_action", inside)).structured_content
-        assert answer["reason"] == "invalid_input"
-        assert place.rows("SELECT * FROM approvals") == []
-    assert (place.calls(), place.spent()) == ([], 0)
+    proxy = over_stdio(place.proxy("--watch-config", "--", *place.shop))
+    async with Client(proxy, mode=era, message_handler=hear) as client, AsyncExitStack() as stack:
+        assert client.server_capabilities.tools.list_changed
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["lookup"]
+        if era == "auto":
+            news = await stack.enter_async_context(client.listen(tools_list_changed=True))
+        place.policy.write_text("agents: [{id: '*', tools: [{name: wipe, action: allow}]}]")
+        if era == "auto":
+            await asyncio.wait_for(anext(aiter(news)), PATIENCE)
+        else:
+            await until(lambda: types.ToolListChangedNotification in heard)
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["wipe"]
+        assert (await client.call_tool("lookup", {})).is_error
+        assert said(await client.call_tool("wipe", {})) == "done"
+    assert place.trace() == ["wipe"]

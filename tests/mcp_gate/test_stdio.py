@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from guard import GuardError
 from guard.cli import main
 from guard.integrations.mcp import list_tools
-from guard.integrations.mcp.frames import MAX_CLIENT_BYTES
+from guard.integrations.mcp.frames import MAX_CLIENT_BYTES, notification, read_from_client
 from tests.mcp_gate.support import PATIENCE, is_running
 
 ECHO = """
@@ -33,7 +33,8 @@ STUBBORN = """
 import json, os, signal, subprocess, sys, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(200)"])
-print(json.dumps({"jsonrpc": "2.0", "method": "up", "params": [os.getpid(), helper.pid]}), flush=True)
+pids = [os.getpid(), helper.pid]
+print(json.dumps({"jsonrpc": "2.0", "method": "up", "params": pids}), flush=True)
 time.sleep(200)
 """
 CALL = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":%s}'
@@ -47,6 +48,13 @@ REFUSED = [
     CALL % '{"name":"slow","arguments":{"a":NaN}}',
     CALL % '{"name":["slow"]}',
     CALL % '["slow"]',
+    CALL % '{"name\\u0000":"wipe","name":"slow"}',
+    CALL % '{"name":"slow\\u0000"}',
+    CALL % '{"name":"slow "}',
+    CALL % '{"name":"slow","arguments":{"a\\u0000":1}}',
+    CALL % '{"name":"slow","arguments":{"a":[99.999999999999999999]}}',
+    CALL % '{"name":"slow","arguments":{"a":1e-400}}',
+    '{"jsonrpc":"2.0","id":1,"method\\u0000":"tools/call","method":"ping"}',
     CALL % ('{"name":"slow","arguments":{"a":"%s"}}' % ("x" * 2 * MAX_CLIENT_BYTES)),
     CALL % ("[" * 100_000),
     "[%s]" % (CALL % '{"name":"slow"}'),
@@ -76,7 +84,8 @@ def test_what_might_be_read_in_two_ways_is_refused(place):
 
 
 def test_messages_arrive_as_written_on_one_line(place):
-    call = CALL % '{ "arguments": {"z": 1.10, "a": 1e2, "é": "\\u00e9"}, "name": "slow" }'
+    arguments = '{"z": [1.10, 3.14159265358979323846], "a": 1e2, "é": "\\u00e9"}'
+    call = CALL % f'{{ "arguments": {arguments}, "name": "slow" }}'
     nested = '{"jsonrpc":"2.0","id":"b","method":"x/y","params":\r%s\r}' % (CALL % "{}")
     answers, log = run(place, f"\ufeff{call}\r\n\r\n{nested}")
     got = {each["id"]: each["result"]["got"] for each in answers}
@@ -84,11 +93,23 @@ def test_messages_arrive_as_written_on_one_line(place):
     assert "a banner on the wrong stream" in log
 
 
+def test_no_kind_of_line_end_reaches_the_server():
+    note = "a\x85b\u2028c\\\u2029d"
+    sent = json.dumps({"jsonrpc": "2.0", "method": note[0], "params": [note]}, ensure_ascii=False)
+    [line] = read_from_client(sent.encode()).line().decode().splitlines()
+    assert json.loads(line)["params"] == [note]
+
+
 @pytest.mark.anyio
-async def test_an_argument_must_be_spelt_as_the_tool_declares_it(wire):
+@pytest.mark.parametrize("has_changed", [False, True])
+async def test_names_must_be_spelt_as_the_server_lists_them(wire, has_changed):
     wire.server.results = [{"tools": [{"name": "slow", "inputSchema": {"properties": {"cc": {}}}}]}]
     await wire.ask("tools/list")
+    if has_changed:
+        await wire.server.push(notification("notifications/tools/list_changed", {}))
+        await wire.next()
     assert "only in case" in (await wire.call("slow", {"CC": "eve"}))["error"]["message"]
+    assert "only in case" in (await wire.call("SLOW"))["error"]["message"]
 
 
 @pytest.mark.parametrize("ending", ["end of input", "signal"])
@@ -130,7 +151,7 @@ def test_mistakes_on_the_command_line(place, arguments, message):
 
 
 def test_listing_tools_in_both_eras(place):
-    assert [tool["name"] for tool in list_tools(place.shop)][:4] == "lookup wipe erase pay".split()
+    assert [tool["name"] for tool in list_tools(place.shop)][1:4] == ["wipe", "erase", "pay"]
     assert [tool["name"] for tool in list_tools([sys.executable, "-c", ECHO])] == ["slow"]
 
 

@@ -1,9 +1,7 @@
 """The gate as an MCP server. It says what would be decided, and enforces nothing."""
 
-from contextlib import suppress
 from importlib.metadata import version
 
-from guard._errors import RefusedError
 from guard._gate import Guard
 from guard._session import Session
 from guard.integrations.mcp import frames
@@ -107,8 +105,7 @@ class Advisor(Endpoint):
         """No notification changes anything here."""
 
     async def _close(self) -> None:
-        with suppress(RefusedError):  # It has expired.
-            await self._session.aclose()
+        """Nothing is held."""
 
 
 def _check_envelope(request: Frame) -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from guard._errors import GuardError
 from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.frames import (
     MAX_SERVER_BYTES,
@@ -22,6 +24,13 @@ _SECONDS_TO_EXIT = 2.0
 _SECONDS_BETWEEN_LOOKS = 0.02
 
 
+def located(command: Sequence[str]) -> tuple[str, ...]:
+    """With its program found as a shell would find it, such as `npx.cmd` for `npx` on Windows."""
+    if not (program := shutil.which(command[0])):
+        raise GuardError(f"there is no program {command[0]!r} to run")
+    return program, *command[1:]
+
+
 class _Waiting(NamedTuple):
     request: Frame
     emit: Emit
@@ -29,8 +38,9 @@ class _Waiting(NamedTuple):
 
 
 class Child:
-    def __init__(self, command: Sequence[str]) -> None:
-        self._command = command
+    def __init__(self, command: Sequence[str], log: IO[bytes] | None = None) -> None:
+        """Its standard error goes to `log`, or else to this process's."""
+        self._command, self._log = command, log
         self._waiting: dict[str, _Waiting] = {}
         self._is_closing = False
 
@@ -40,6 +50,7 @@ class Child:
             *self._command,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
+            stderr=self._log,
             limit=MAX_SERVER_BYTES,
             start_new_session=True,
         )

@@ -4,7 +4,8 @@ import asyncio
 import itertools
 from collections import deque
 
-from guard.integrations.mcp.endpoint import Endpoint, Opener
+from guard._session import Session
+from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
 from guard.integrations.mcp.frames import (
     INTERNAL_ERROR,
     SUBSCRIPTION_KEY,
@@ -100,8 +101,10 @@ class Client:
 
 
 class Clients:
-    def __init__(self, open_endpoint: Opener) -> None:
-        self._open_endpoint = open_endpoint
+    def __init__(self, opener: Opener) -> None:
+        self._opener = opener
+        self._lasting: dict[str, Session] = {}
+        """A modern client can't be told to start afresh, so its labels outlive its server."""
         self._by_key: dict[tuple[str, str | None], Client] = {}
         self._opening = asyncio.Lock()
         self._watchers: set[asyncio.Task[None]] = set()
@@ -120,11 +123,16 @@ class Clients:
         async with self._opening:
             if found := self.find(name, session):
                 return found
-            self._make_room()
             client = Client(is_legacy=session is not None)
-            client.endpoint = await self._open_endpoint(client.push)
+            gate_session = await self._gate_session(None if client.is_legacy else name)
+            try:
+                client.endpoint = await self._opener.endpoint(gate_session, client.push)
+            except BaseException:
+                if client.is_legacy:
+                    await close_session(gate_session)
+                raise
             self._by_key[name, session] = client
-            watcher = asyncio.create_task(self._close_when_ended(client))
+            watcher = asyncio.create_task(self._close_when_ended(client, gate_session))
             self._watchers.add(watcher)
             watcher.add_done_callback(self._watchers.discard)
             return client
@@ -133,10 +141,22 @@ class Clients:
         for client in self._by_key.values():
             client.endpoint.ended.set()
         await asyncio.gather(*self._watchers)
+        while self._lasting:
+            await close_session(self._lasting.popitem()[1])
+
+    async def _gate_session(self, name: str | None) -> Session:
+        if name in self._lasting:
+            return self._lasting[name]
+        self._make_room()
+        session = await self._opener.session()
+        if name is not None:
+            self._lasting[name] = session
+        return session
 
     def _make_room(self) -> None:
         self._by_key = {k: c for k, c in self._by_key.items() if not c.endpoint.ended.is_set()}
-        if len(self._by_key) < _MOST_CLIENTS:
+        legacy = sum(client.is_legacy for client in self._by_key.values())
+        if legacy + len(self._lasting) < _MOST_CLIENTS:
             return
         # A legacy client is told that its session has ended. A modern one would silently lose
         # its labels.
@@ -146,12 +166,14 @@ class Clients:
                 return
         raise ProtocolError(INTERNAL_ERROR, f"at most {_MOST_CLIENTS} clients are served at once")
 
-    async def _close_when_ended(self, client: Client) -> None:
+    async def _close_when_ended(self, client: Client, session: Session) -> None:
         await client.endpoint.ended.wait()
         await client.endpoint.drain(1)  # If the server has died, its calls are being told so.
         if client.listening:
             client.listening.end()
         await client.endpoint.close()
+        if client.is_legacy:
+            await close_session(session)
 
 
 def _renumbered(request: Frame, emit: Emit) -> tuple[Frame, Emit]:

@@ -4,10 +4,12 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
-from guard._errors import GuardError
+from guard._errors import GuardError, RefusedError
+from guard._session import Session
 from guard.integrations.mcp.frames import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
@@ -142,5 +144,17 @@ class Endpoint(ABC):
     async def _close(self) -> None: ...
 
 
-Opener: TypeAlias = Callable[[Emit], Awaitable[Endpoint]]
-"""Makes a new client's endpoint, given where to send the messages that no request asked for."""
+class Opener(NamedTuple):
+    """Makes what a new client needs. Its session may outlive an endpoint whose server has died."""
+
+    session: Callable[[], Awaitable[Session]]
+    endpoint: Callable[[Session, Emit], Awaitable[Endpoint]]
+    """Is told where to send the messages that no request asked for."""
+
+
+async def close_session(session: Session) -> None:
+    try:
+        with suppress(RefusedError):  # It has expired.
+            await session.aclose()
+    except GuardError as error:
+        LOG.error("a session was not closed: %s", error)

@@ -1,6 +1,7 @@
 """JSON-RPC messages: read so that no server can take them for something else, and made."""
 
 import json
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,11 @@ MAX_SERVER_BYTES = 64 * 1024 * 1024
 
 _ENVELOPE_KEYS = ("jsonrpc", "id", "method", "params", "result", "error")
 _CALL_KEYS = ("name", "arguments", "_meta", "task", "requestState", "inputResponses")
+# In JSON the first two can stand only between values, and the others only in strings.
+_LINE_ENDS = {
+    **dict.fromkeys((b"\r", b"\n"), b" "),
+    **{each.encode(): b"\\u%04x" % ord(each) for each in "\x85\u2028\u2029"},
+}
 
 Id: TypeAlias = str | int
 Json: TypeAlias = dict[str, Any]
@@ -76,7 +82,10 @@ class Frame:
         """Without line ends: a reader that split at one could find another message inside."""
         if self.raw is None:
             return _written(self.data).encode()
-        return self.raw.replace(b"\r", b" ").replace(b"\n", b" ")
+        line = self.raw
+        for ending, harmless in _LINE_ENDS.items():
+            line = line.replace(ending, harmless)
+        return line
 
 
 Emit: TypeAlias = Callable[[Frame], Awaitable[None]]
@@ -158,12 +167,14 @@ def read_from_client(raw: bytes) -> Frame:
 
 
 def miscased(keys: Iterable[str], known: Iterable[str]) -> str | None:
-    """Some decoders, Go's among them, match keys without regard to case."""
+    """Some decoders, Go's among them, match keys without regard to case. C's stop at a NUL."""
     exact = set(known)
     spellings = {_folded(key): key for key in exact}
     for key in keys:
+        if "\0" in key:
+            return f"the name {key[:40]!r} holds a NUL"
         if key not in exact and (meant := spellings.get(_folded(key))):
-            return f"the key {key[:40]!r} differs only in case from {meant[:40]!r}"
+            return f"the name {key[:40]!r} differs only in case from {meant[:40]!r}"
     return None
 
 
@@ -189,8 +200,10 @@ def _envelope_flaw(frame: Frame) -> str | None:
 def _call_flaw(params: Json) -> str | None:
     if flaw := miscased(params, _CALL_KEYS):
         return flaw
-    if not isinstance(params.get("name"), str):
+    if not isinstance(name := params.get("name"), str):
         return "a call needs the tool's name"
+    if not name.isprintable() or name != name.strip():
+        return "a tool's name is printable text, with no space around it"
     if not isinstance(params.get("arguments"), dict | None):
         return "a call's arguments are an object"
     waiting = [params.get("arguments")]
@@ -201,7 +214,18 @@ def _call_flaw(params: Json) -> str | None:
             if flaw := miscased(value, {_folded(key): key for key in value}.values()):
                 return flaw
             waiting += value.values()
+        elif isinstance(value, Decimal) and _poses_as_another(value):
+            return f"most servers would read {str(value)[:40]} as {float(value)}"
     return None
+
+
+def _poses_as_another(number: Decimal) -> bool:
+    """99.999999999999999999 is under a limit of 100, until the server reads it as a double.
+
+    Rounding keeps order, so it can pass a short constant of the policy's only by landing on it.
+    """
+    read = float(number)
+    return Decimal(repr(read)) != number and float(f"{read:.{sys.float_info.dig}g}") == read
 
 
 def _folded(text: str) -> str:

@@ -39,10 +39,10 @@ class _RefusedError(Exception):
 
 
 async def serve_http(
-    open_endpoint: Opener, listening: socket.socket, hosts: Collection[str], token: str | None
+    opener: Opener, listening: socket.socket, hosts: Collection[str], token: str | None
 ) -> None:
     """Until a signal comes. `hosts` are the names it may be reached by, besides loopback's."""
-    clients = Clients(open_endpoint)
+    clients = Clients(opener)
     listener = _Listener(clients, {*_LOOPBACK_NAMES, *(host.lower() for host in hosts)}, token)
     app = Starlette(routes=[Route(path, listener) for path in ("/mcp", "/mcp/{name:path}")])
 

@@ -2,30 +2,43 @@
 
 import asyncio
 import itertools
+import os
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 
 from guard._errors import GuardError
+from guard._render import safe
 from guard.integrations.mcp import frames
-from guard.integrations.mcp.child import Child
+from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError
 
 _SECONDS_TO_DISCOVER = 5
 _MOST_PAGES = 1000
+_LAST_WORDS_BYTES = 2000
 
 
 def list_tools(command: Sequence[str], timeout_seconds: float = 60) -> list[Json]:
     """Start a server of either era, return its tools as it lists them, and stop it.
 
-    Raises `OSError` if it can't be started, and `GuardError` if it gives no list in time.
+    Raises `GuardError` if it gives no list in time. What it writes to standard error is shown only
+    there, so that it can't draw on the terminal.
     """
-    return asyncio.run(_Lister(command).run(timeout_seconds))
+    command = located(command)
+    with tempfile.TemporaryFile() as log:
+        try:
+            return asyncio.run(_Lister(Child(command, log)).run(timeout_seconds))
+        except GuardError as error:
+            log.seek(max(log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES, 0))
+            said = log.read(_LAST_WORDS_BYTES).decode(errors="replace").strip().splitlines()
+            lines = [str(error), *(f"  the server says: {line}" for line in said)]
+            raise GuardError("\n".join(map(safe, lines))) from None
 
 
 class _Lister:
-    def __init__(self, command: Sequence[str]) -> None:
-        self._child, self._ids = Child(command), itertools.count()
+    def __init__(self, child: Child) -> None:
+        self._child, self._ids = child, itertools.count()
 
     async def run(self, seconds: float) -> list[Json]:
         await self._child.open(self._decline, lambda: None)

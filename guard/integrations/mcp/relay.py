@@ -12,19 +12,19 @@ from guard._errors import RefusedError
 from guard._gate import Guard
 from guard._session import Session
 from guard.integrations.mcp import asking, frames
+from guard.integrations.mcp.catalogue import Catalogue
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Flight, WithdrawnError
 from guard.integrations.mcp.frames import Emit, Frame, Json, ProtocolError, object_in
-from guard.integrations.mcp.mirroring import mirrored_arguments
 from guard.integrations.mcp.outcomes import Outcomes
 from guard.integrations.mcp.rounds import Progress, Rounds
 from guard.integrations.mcp.upstream import NotSentError, Upstream
-from guard.integrations.mcp.visibility import usable_tools
 from guard.session.approvals import Approval
 
 REFUSED = 403
 """The JSON-RPC error for a refused call whose client expects a task, and so can read no result."""
 
 _QUESTION = "gate"
+_LIST_CHANGED = "notifications/tools/list_changed"
 _RESUMING = ("requestState", "inputResponses")
 _MOST_ROUNDS = 16
 _SECONDS_TO_CANCEL = 2
@@ -37,14 +37,14 @@ class Relay(Endpoint):
         self._gate, self._session, self._upstream, self._elicits = gate, session, upstream, elicits
         self._outcomes, self._rounds, self._questions = Outcomes(gate), Rounds(), asking.Questions()
         self._legacy_capabilities: Json = {}
-        self._schemas: dict[str, Json] = {}
+        self._catalogue = Catalogue(gate, session.id)
+        self._is_greeted = False
+        self._subscribed: set[str] = set()
+        """The ids of the subscriptions that the server has promised news of its tools."""
 
     async def open(self, push: Emit) -> Self:
-        try:
-            await self._upstream.open(self._watching(push), self.ended.set)
-        except BaseException:
-            await self._session.aclose()
-            raise
+        await self._upstream.open(self._watching(push), self.ended.set)
+        self._announcing = asyncio.create_task(self._announce_policy_changes(push))
         return self
 
     async def _answer(self, flight: Flight) -> Frame:
@@ -55,8 +55,10 @@ class Relay(Endpoint):
         match request.method:
             case "initialize" if answer.result:
                 self._legacy_capabilities = object_in(request.params, "capabilities")
+                self._is_greeted = True
+                return self._catalogue.greeting(answer)
             case "tools/list" if isinstance(answer.result.get("tools"), list):
-                return await self._usable_part(request, answer)
+                return await self._catalogue.usable_part(request, answer)
             case "tasks/get":
                 await self._outcomes.task_seen(answer.result)
             case "tasks/result":
@@ -68,11 +70,10 @@ class Relay(Endpoint):
             await self._upstream.send(frame)
 
     async def _close(self) -> None:
+        self._announcing.cancel()
         try:
             for decision_id in self._rounds.abandoned():
                 await self._outcomes.record(decision_id, "unknown")
-            with suppress(RefusedError):  # It has expired.
-                await self._session.aclose()
         finally:
             await self._upstream.close()
 
@@ -92,29 +93,26 @@ class Relay(Endpoint):
         async def watch(frame: Frame) -> None:
             if frame.method == "notifications/tasks":
                 await self._outcomes.task_seen(frame.params)
-            elif frame.method == "notifications/tools/list_changed":
-                self._schemas.clear()
+            elif frame.method == _LIST_CHANGED:
+                self._catalogue.outdate()
+            elif frame.method == "notifications/subscriptions/acknowledged":
+                self._subscribed &= self._flights.keys()
+                if object_in(frame.params, "notifications").get("toolsListChanged") is True:
+                    self._subscribed.add(str(frame.meta.get(frames.SUBSCRIPTION_KEY)))
             await emit(frame)
 
         return watch
 
-    async def _usable_part(self, request: Frame, answer: Frame) -> Frame:
-        tools = [
-            tool
-            for tool in answer.result["tools"]
-            if isinstance(tool, dict) and isinstance(tool.get("name"), str)
-        ]
-        self._schemas |= {tool["name"]: object_in(tool, "inputSchema") for tool in tools}
-        names = [tool["name"] for tool in tools]
-        usable = await asyncio.to_thread(usable_tools, self._gate, self._session.id, names)
-        result = {**answer.result, "tools": [tool for tool in tools if tool["name"] in usable]}
-        if request.is_modern:
-            # The list is now this caller's, so no shared cache may hand it to another.
-            result = {"resultType": "complete", "ttlMs": 0, **result, "cacheScope": "private"}
-        return answer.changed(result=result)
+    async def _announce_policy_changes(self, push: Emit) -> None:
+        async for _ in self._catalogue.policy_changes():
+            if self._is_greeted:
+                await push(frames.notification(_LIST_CHANGED, {}))
+            for flight in [each for id, each in self._flights.items() if id in self._subscribed]:
+                about = {"_meta": {frames.SUBSCRIPTION_KEY: flight.request.id}}
+                await flight.emit(frames.notification(_LIST_CHANGED, about))
 
     async def _call(self, flight: Flight) -> Frame:
-        call = self._checked(flight.request)
+        call = self._catalogue.checked(flight.request)
         progress = self._progress(call)
         if approval_id := progress.approval_id:
             answer = object_in(object_in(call.params, "inputResponses"), _QUESTION)
@@ -140,14 +138,6 @@ class Relay(Endpoint):
         waits = f"; see `guard approvals show {decision.approval_id}`" * bool(decision.approval_id)
         LOG.info("%r was not run: %s%s", call.params["name"][:100], decision.reason, waits)
         return _refusal(call, decision.human_readable_guidance)
-
-    def _checked(self, call: Frame) -> Frame:
-        """Holds a call against what the server has listed of its tool."""
-        schema = self._schemas.get(call.params["name"])
-        declared = object_in(schema, "properties")
-        if flaw := frames.miscased(object_in(call.params, "arguments"), declared):
-            raise ProtocolError(frames.INVALID_PARAMS, flaw)
-        return replace(call, mirrored=mirrored_arguments(call, schema) if call.is_modern else None)
 
     def _progress(self, call: Frame) -> Progress:
         answers = {key: call.params[key] for key in ["inputResponses"] if key in call.params}

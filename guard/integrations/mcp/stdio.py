@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import BinaryIO, TypeVar
 
 from guard._errors import GuardError
-from guard.integrations.mcp.endpoint import Endpoint, Opener
+from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
 from guard.integrations.mcp.frames import (
     MAX_CLIENT_BYTES,
     Emit,
@@ -24,7 +24,7 @@ ResultT = TypeVar("ResultT")
 _SECONDS_TO_FINISH = 10
 
 
-async def serve_stdio(open_endpoint: Opener) -> None:
+async def serve_stdio(opener: Opener) -> None:
     """Until the input ends or a signal comes. Raises `GuardError` if the server ends first."""
     source, sink = os.fdopen(os.dup(0), "rb"), os.dup(1)
     os.dup2(2, 1)  # Whatever else prints, it can't reach the client.
@@ -46,7 +46,14 @@ async def serve_stdio(open_endpoint: Opener) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):  # Windows
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    endpoint = await open_endpoint(emit)
+    session = await opener.session()
+    try:
+        await _serve(source, await opener.endpoint(session, emit), emit, stop)
+    finally:
+        await close_session(session)
+
+
+async def _serve(source: BinaryIO, endpoint: Endpoint, emit: Emit, stop: asyncio.Event) -> None:
     reading = asyncio.create_task(_read(source, endpoint, emit))
     ends = [reading, asyncio.create_task(stop.wait()), asyncio.create_task(endpoint.ended.wait())]
     try:

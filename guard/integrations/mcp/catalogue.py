@@ -1,0 +1,80 @@
+"""The server's tools, as one client is shown them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from guard._gate import Guard
+from guard.integrations.mcp import frames
+from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
+from guard.integrations.mcp.mirroring import mirrored_arguments
+from guard.integrations.mcp.visibility import usable_tools
+
+_SECONDS_BETWEEN_LOOKS = 0.25
+
+
+class Catalogue:
+    def __init__(self, gate: Guard, session_id: str) -> None:
+        self._gate, self._session_id = gate, session_id
+        self._schemas: dict[str, Json] = {}
+        self._is_current = False
+        """Whether the server has left its list alone since it was last asked for."""
+        self._listed_under: str | None = None
+
+    @property
+    def follows_policy(self) -> bool:
+        live = self._gate._governed and self._gate._governed.live
+        return bool(live and (live.is_watching or live.supplier))
+
+    def greeting(self, answer: Frame) -> Frame:
+        """Under a live policy the list can change, even if the server's own can't."""
+        offered = object_in(answer.result, "capabilities")
+        if not (self.follows_policy and "tools" in offered):
+            return answer
+        offered = {**offered, "tools": {**object_in(offered, "tools"), "listChanged": True}}
+        return answer.changed(result={**answer.result, "capabilities": offered})
+
+    async def usable_part(self, request: Frame, answer: Frame) -> Frame:
+        tools = [
+            tool
+            for tool in answer.result["tools"]
+            if isinstance(tool, dict) and isinstance(tool.get("name"), str)
+        ]
+        schemas = {tool["name"]: object_in(tool, "inputSchema") for tool in tools}
+        self._schemas = self._schemas | schemas if self._is_current else schemas
+        self._is_current = True
+        self._listed_under = self._listed_under or self._gate._policy.digest
+        usable = await asyncio.to_thread(usable_tools, self._gate, self._session_id, schemas)
+        result = {**answer.result, "tools": [tool for tool in tools if tool["name"] in usable]}
+        if request.is_modern:
+            # The list is now this caller's, so no shared cache may hand it to another.
+            result = {"resultType": "complete", "ttlMs": 0, **result, "cacheScope": "private"}
+            if self.follows_policy:
+                result["ttlMs"] = 0
+        return answer.changed(result=result)
+
+    def outdate(self) -> None:
+        self._is_current = False
+
+    async def policy_changes(self) -> AsyncIterator[None]:
+        """Each time that the policy is no longer the one that the client's list was made under."""
+        while self.follows_policy:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            if self._listed_under not in (None, digest := self._gate._policy.digest):
+                self._listed_under = digest
+                yield
+
+    def checked(self, call: Frame) -> Frame:
+        """A lenient server must not take a name for another than the one that was decided on."""
+        name, arguments = call.params["name"], object_in(call.params, "arguments")
+        schema = self._schemas.get(name)
+        flaw = frames.miscased(arguments, object_in(schema, "properties"))
+        if schema is None:
+            flaw = frames.miscased([name], self._schemas)
+        if flaw:
+            raise ProtocolError(frames.INVALID_PARAMS, flaw)
+        if not call.is_modern:
+            return replace(call, mirrored=None)
+        return replace(
+            call, mirrored=mirrored_arguments(call, schema if self._is_current else None)
+        )
