@@ -2,11 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from datetime import UTC
 from functools import cached_property
 from typing import Any, NoReturn
 
-from guard.conditions.nodes import CallPart, descendants
 from guard.engine import summary
 from guard.engine.evaluation import Evaluation
 from guard.engine.findings import Finding, describe, ranked, subject_of
@@ -21,6 +21,8 @@ _AS_VERIFICATION = {"allow": "accept", "step_up": "ask", "deny": "reject"}
 
 class Decision:
     """Whether a call may run, and why. Only `execution_allowed` says that it may."""
+
+    _find_remedies: Callable[[], list[list[dict[str, Any]]]] | None = None
 
     def __init__(
         self,
@@ -123,8 +125,7 @@ class Decision:
         case, sheet = self._evaluation.case, self._evaluation.sheet
         call = case.call and [*case.call[:4], [[c.kind, c.subject] for c in case.call.conditions]]
         rules = [str(instance.rule.name) for instance in sheet.instances]
-        nodes = (node for _, each in sheet.conditions.values() for node in descendants(each.node))
-        reads_clock = any(isinstance(node, CallPart) and node.name == "now" for node in nodes)
+        reads_clock = any(each.node.reads_clock for _, each in sheet.conditions.values())
         now = case.world.now.astimezone(UTC) if reads_clock else None
         read: list[Any] = [
             case.policy.digest,
@@ -141,6 +142,14 @@ class Decision:
     def proof(self) -> list[ProofStep]:
         """Inputs, measurements and rules, each after those that it uses. The outcome is last."""
         return build_proof(self._legend)
+
+    @cached_property
+    def remedies(self) -> list[list[dict[str, Any]]]:
+        """Up to three plans that would get the call allowed, cheapest first. Not for the model.
+
+        The first use searches for them, and may read the store.
+        """
+        return self._find_remedies() if self._find_remedies else []
 
     def to_dict(self, *, full: bool | None = None) -> dict[str, Any]:
         """The answer as it goes over the wire. `full` defaults to the request's `response_mode`."""
@@ -167,6 +176,7 @@ class Decision:
         if self._full if full is None else full:
             answer["proof"] = [step.to_dict() for step in self.proof]
             answer["read_set"] = self.read_set
+            answer["remedies"] = self.remedies
             answer["timings"] = {"decide_ms": round(self._seconds * 1000, 3)}
             answer["audit"] = self.audit
         return answer

@@ -7,7 +7,7 @@ loosely, so that an odd spelling of a path always errs toward refusal.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import re2
 
@@ -89,13 +89,12 @@ class LooseGlobs:
         return any(map(self._matches, readings))
 
 
-def strings_in(value: Data) -> Iterator[str]:
+def strings_in(value: Data) -> list[str]:
     """Every string value, at any depth. Keys are names, not values."""
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, (list, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
+        return [value]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [text for item in items for text in strings_in(item)]
 
 
 def _strictly(globs: Iterable[str]) -> Callable[[str], bool]:

@@ -22,7 +22,7 @@ class Journal:
         if not self.is_kept:
             return None
         policy, programs = self._artifacts
-        case, proved = case_data(shown), decision
+        case, proved = case_data(shown, decision.read_set), decision
         if len(case["recorded"]) > len(shown.case.recorded):
             # A reader of the log must take a host's constraint on trust, and the proof says so.
             as_logged = replace(shown.case, recorded=case["recorded"])

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from guard._limits import Limits
@@ -21,7 +22,6 @@ from guard.policy.model import Condition, Policy
 from worldstate_providers import Claim, Rule
 from worldstate_providers.exact import Copier
 
-_DEFAULT_LIMITS = asdict(Limits())
 # What was accepted once is read back, whatever the limits were then.
 _ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
 
@@ -67,28 +67,32 @@ def _literal_data(condition: Condition) -> dict[str, Any]:
     }
 
 
-def case_data(evaluation: Evaluation) -> dict[str, Any]:
-    """All that the decision read, the clock included."""
+def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) -> dict[str, Any]:
+    """All that the decision read, the clock included. `read` is its read set, if at hand."""
     case, sheet = evaluation.case, evaluation.sheet
     unrepeatable = {
         key: violations and list(violations)
         for key, bound, violations in sheet.checks
         if violations is None or not bound.constraint.replayable
     }
-    limits = asdict(case.limits) if case.limits != Limits() else {}
     return {
         "call": case.call and call_data(case.call),
         "now": case.world.now.isoformat(),
-        "read_set": read_set(evaluation),
+        "read_set": read_set(evaluation) if read is None else read,
         "rules": [rule.model_dump() for rule in case.world.added_rules],
         "session": case.session and case.session._asdict(),
         "recalled": case.recall.answers,
         "approval": case.approval,
         "faults": [fault._asdict() for fault in sheet.faults],
         "recorded": {**unrepeatable, **case.recorded},
-        "limits": {name: value for name, value in limits.items() if value != _DEFAULT_LIMITS[name]},
+        "limits": _changed(case.limits),
         "gate_failed": evaluation.has_failed,
     }
+
+
+@lru_cache(maxsize=8)
+def _changed(limits: Limits) -> dict[str, int]:
+    return dict(asdict(limits).items() - asdict(Limits()).items())
 
 
 def case_from(data: Mapping[str, Any], policy: Policy) -> Case:

@@ -11,11 +11,12 @@ from worldstate_providers.exact import plain_digits
 
 _PLAIN_NAME = re.compile(r"(?!\d)(?:\w|[^\x00-\x7f])++", re.ASCII)
 _BRIEF = 200
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def spell(value: object) -> str:
     """A value as a condition would write it."""
-    return "".join(_pieces(value))
+    return _as_json(value) if type(value) is str else "".join(_pieces(value))
 
 
 def brief(value: object) -> str:
@@ -49,7 +50,7 @@ def _pieces(value: Any) -> Iterator[str]:
             yield from _pieces(item)
         yield "]"
     elif value is None or isinstance(value, (str, bool)):
-        yield json.dumps(value, ensure_ascii=False)
+        yield _as_json(value)
     elif isinstance(value, (int, Decimal)):
         yield plain_digits(value)
     elif isinstance(value, datetime):

@@ -35,7 +35,7 @@ class Traffic:
         self._by_latency = [0] * (len(LATENCY_BOUNDS) + 1)
         self._seconds, self._memo_hits = 0.0, 0
         self._keeps_latest, self._room = keeps_latest, _MOST_BYTES
-        self._latest: deque[tuple[Decision, int]] = deque()
+        self._latest: deque[tuple[str, Case, int]] = deque()
         self._lock = threading.Lock()
         self.observer: Callable[[Decision], None] | None = None
         """Is handed each decision. It must neither wait nor raise."""
@@ -53,10 +53,11 @@ class Traffic:
             self._seconds += seconds
             self._memo_hits += is_memo_hit
             if self._keeps_latest:
-                self._latest.append((decision, size))
+                # The case alone: keeping the whole decision would add a fifth to its cost.
+                self._latest.append((decision.decision_id, evaluation.case, size))
                 self._room -= size
                 while self._room < 0:
-                    self._room += self._latest.popleft()[1]
+                    self._room += self._latest.popleft()[-1]
         if observer := self.observer:
             observer(decision)
 
@@ -64,10 +65,10 @@ class Traffic:
         with self._lock:
             return Totals({**self._by_outcome}, [*self._by_latency], self._seconds, self._memo_hits)
 
-    def latest(self) -> list[Decision]:
-        """Newest first. They stand in for the audit log of a gate that keeps none."""
+    def latest(self) -> list[tuple[str, Case]]:
+        """Ids and cases, newest first. They stand in for a missing audit log."""
         with self._lock:
-            return [decision for decision, _ in reversed(self._latest)]
+            return [(decision_id, case) for decision_id, case, _ in reversed(self._latest)]
 
 
 def unknown_predicates(case: Case) -> list[tuple[str, int]]:

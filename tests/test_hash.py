@@ -10,6 +10,9 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
+import rfc8785
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from guard import Guard, SigningKey, issue_seal
 from tests.oracle.generate import Writer
@@ -121,3 +124,24 @@ def test_hashes_digests_and_proofs_are_the_same_in_every_process():
     hashes = [json.loads(line)[0] for line in outputs[0]]
     assert hashes[: len(VECTORS)] == [vector["hash"] for vector in VECTORS]
     assert len(hashes) == len(VECTORS) + 30
+
+
+_TEXT = st.text(
+    st.characters(exclude_categories=["Cs"]) | st.sampled_from('\0\x1f\x7f"\\\n\uffff😀')
+)
+_DOUBLES = st.floats(-(2**52), 2**52) | st.integers(-(2**53) + 1, 2**53 - 1)
+_JSON = st.recursive(
+    st.none() | st.booleans() | _TEXT | _DOUBLES,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TEXT, inner, max_size=4),
+    max_leaves=8,
+)
+_OPEN = Guard({"agents": [{"id": "*", "tools": [{"name": "*", "action": "allow"}]}]})
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.dictionaries(_TEXT, _JSON, max_size=4))
+def test_the_hashed_form_is_that_of_a_general_rfc_8785_library(arguments):
+    hashed = {"v": 1, "agent_id": "default", "tool": "t", "arguments": arguments}
+    hashed |= {"decision": "allow", "reason": "allowed", "findings": []}
+    expected = hashlib.sha256(rfc8785.dumps(hashed)).hexdigest()
+    assert _OPEN.decide("t", arguments).decision_hash == expected

@@ -128,9 +128,9 @@ class Copier:
         if self._left < 0:
             raise TooLargeError(f"the data is larger than {self._max_bytes} bytes")
         if type(value) is str:
-            if not value.isascii() and _SURROGATE.search(value):
-                raise DataError("a string holds a lone surrogate")
-            return value
+            if value.isascii() or not _SURROGATE.search(value):
+                return value
+            raise DataError("a string holds a lone surrogate")
         if type(value) is int:
             if not -_INT_BOUND < value < _INT_BOUND:
                 raise TooLargeError(f"a number has more than {MAX_DIGITS} digits")

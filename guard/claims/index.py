@@ -12,7 +12,7 @@ Keys: TypeAlias = tuple[str | None, ...]
 
 
 class ClaimIndex:
-    __slots__ = ("_by_places", "by_atom", "misshapen", "origin")
+    __slots__ = ("_by_places", "by_atom", "has_repeats", "misshapen", "origin")
 
     def __init__(self, claims: Iterable[Claim], vocabulary: Vocabulary, origin: str) -> None:
         self.origin = origin
@@ -21,16 +21,22 @@ class ClaimIndex:
         self.misshapen: set[str] = set()
         """Predicates that a verified claim uses with the wrong number of arguments."""
         self._by_places: dict[object, dict[tuple[str, ...], list[Atom]]] = {}
+        self.has_repeats = False
         for claim in claims:
-            predicate, count = vocabulary.predicate(claim.predicate), len(claim.arguments)
-            self.by_atom.setdefault(vocabulary.atom(predicate, claim.arguments), []).append(claim)
-            if vocabulary.arities.get(predicate, count) != count and claim.status == "verified":
+            predicate, arguments = vocabulary.predicate(claim.predicate), claim.arguments
+            if (atom := vocabulary.atom(predicate, arguments)) in self.by_atom:
+                self.by_atom[atom].append(claim)
+                self.has_repeats = True
+            else:
+                self.by_atom[atom] = [claim]
+            arity = vocabulary.arities.get(predicate)
+            if arity != len(arguments) and arity is not None and claim.status == "verified":
                 self.misshapen.add(predicate)
 
     def without(self, atoms: Container[Atom]) -> "ClaimIndex":
         rest = ClaimIndex((), Vocabulary(), self.origin)
         rest.by_atom = {atom: each for atom, each in self.by_atom.items() if atom not in atoms}
-        rest.misshapen = self.misshapen
+        rest.misshapen, rest.has_repeats = self.misshapen, self.has_repeats
         return rest
 
     def matching(self, predicate: str, keys: Keys) -> Sequence[Atom]:

@@ -46,7 +46,10 @@ class Vocabulary:
         if predicate in self.case_sensitive or predicate in self.exact_places:
             places = range(len(arguments))
             return predicate, tuple([self.key(predicate, at, arguments[at]) for at in places])
-        return predicate, tuple(map(str.casefold, map(as_text, arguments)))
+        keys: list[str] = []
+        for argument in arguments:
+            keys.append((argument if type(argument) is str else as_text(argument)).casefold())
+        return predicate, tuple(keys)
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
         text = as_text(argument)

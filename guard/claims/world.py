@@ -23,6 +23,9 @@ class Support(NamedTuple):
     doubts: tuple[str, ...] = ()
 
 
+_SIMPLY_TRUE = Support(("positive",))
+
+
 @dataclass(slots=True)
 class World:
     vocabulary: Vocabulary
@@ -46,34 +49,35 @@ class World:
         return [claim for layer in own for each in layer.by_atom.values() for claim in each]
 
     def support(self, atom: Atom) -> Support:
-        signs: dict[str, None] = {}
+        is_affirmed = is_denied = is_stale = False
         values: list[Any] = []
-        doubts: dict[str, None] = {}
         for layer in self.layers:
             for claim in layer.by_atom.get(atom, ()):
                 if claim.status != "verified":
                     continue
                 if self.flaw(atom[0], claim):
-                    doubts["stale"] = None
+                    is_stale = True
                 elif claim.polarity == "-":
-                    signs["negative"] = None
+                    is_denied = True
                 else:
                     if claim.value is not None:
                         values.append(claim.value)
                     # A host that sends `value: false` can hardly mean yes.
-                    if claim.value is not False:
-                        signs["positive"] = None
-        if "positive" in signs and values and all(value is False for value in values):
+                    is_affirmed |= claim.value is not False
+        if is_affirmed and not is_denied and not values:
+            return _SIMPLY_TRUE
+        if is_affirmed and values and all(value is False for value in values):
             values.append(True)  # A plain claim says yes, so the two conflict.
         if len(values) > 1:
             values = list({identity(value): value for value in values}.values())
-        if signs:
-            return Support(tuple(sorted(signs) if len(signs) > 1 else signs), tuple(values))
+        if signs := ("negative",) * is_denied + ("positive",) * is_affirmed:
+            return Support(signs, tuple(values))
+        doubts = ["stale"] * is_stale
         if values:
-            doubts["malformed"] = None
+            doubts.append("malformed")
         elif atom[0] in self.vocabulary.routed and (atom, "answered") not in self.notes:
             failures = (each for each in ("unavailable", "strayed") if (atom, each) in self.notes)
-            doubts[next(failures, "unasked")] = None
+            doubts.append(next(failures, "unasked"))
         return Support((), tuple(values), tuple(doubts))
 
     def flaw(self, predicate: str, claim: Claim) -> str | None:

@@ -86,11 +86,11 @@ class Evaluator(ABC):
         node: Node,
     ) -> Any:
         """`function(node, the operands' values)`, unless one of them is unknown."""
-        found = [self.value(operand, variables) for operand in operands]
-        for value in found:
-            if type(value) is Unknown:
-                return unknown_among(found)
-        return function(node, found)
+        found, is_known = [], True
+        for operand in operands:
+            found.append(value := self.value(operand, variables))
+            is_known &= type(value) is not Unknown
+        return function(node, found) if is_known else unknown_among(found)
 
     def rows(
         self, loops: tuple[nodes.Loop, ...], variables: Variables
@@ -142,7 +142,7 @@ class Evaluator(ABC):
         return self.apply(node.arguments, variables, self.claim_value, node)
 
     def _remembered(self, node: Node, variables: Variables) -> Any:
-        return self.apply(tuple(node.children()), variables, self._weigh_and_remember, node)
+        return self.apply(node.children(), variables, self._weigh_and_remember, node)
 
     def _weigh_and_remember(self, node: Node, operands: list[Any]) -> Any:
         self.spend(self._weigh(operands))

@@ -2,9 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from guard._programs import Model, Term
+from guard._programs import Fact, Term, write_term
+
+_LARGEST_KEPT = 200
 
 
 class Inferred(NamedTuple):
@@ -12,10 +15,23 @@ class Inferred(NamedTuple):
     premises: list[Term]
 
 
+class Line(NamedTuple):
+    """A step of a proof, before it is put into words."""
+
+    term: Term
+    fact: str
+    rule: Term
+    """None for an input."""
+    uses: tuple[int, ...]
+    """Earlier lines, counted from 1."""
+
+
 class Derivation:
-    def __init__(self, explanation: Model) -> None:
+    """Calls of one shape share it, so nothing may change it."""
+
+    def __init__(self, because: tuple[Fact, ...], ranked: tuple[Fact, ...]) -> None:
         options: dict[tuple[Term, Term], list[Term]] = defaultdict(list)
-        for conclusion, rule, premise in explanation.get("because", ()):
+        for conclusion, rule, premise in because:
             options[conclusion, rule].append(premise)
         conclusions = {conclusion for conclusion, _ in options}
         waiting: dict[Term, list[tuple[Term, Term]]] = defaultdict(list)
@@ -36,6 +52,24 @@ class Derivation:
                     unproved[other] -= 1
                     if not unproved[other]:
                         ready.append(other)
+        places = {code: place for place, code in ranked}
+        for outcome in ("deny", "step_up"):
+            if step := self.steps.get(("decision", outcome)):
+                step.premises.sort(key=lambda finding: places.get(finding[1], 0))
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Each comes after those that it uses, so the outcome is last."""
+        (outcome,) = (term for term in self.steps if term[0] == "decision")
+        numbers: dict[Term, int] = {}
+        lines = []
+        for term in self.under(outcome):
+            numbers[term] = len(numbers) + 1
+            rule, premises = self.steps.get(term) or (None, [])
+            lines.append(
+                Line(term, write_term(term), rule, tuple(numbers[each] for each in premises))
+            )
+        return lines
 
     def under(self, root: Term) -> Iterator[Term]:
         """All that the root rests on, each after its own premises, and then the root."""
@@ -49,3 +83,10 @@ class Derivation:
                 seen.add(term)
                 premises = self.steps[term].premises if term in self.steps else []
                 stack += [(term, True), *((premise, False) for premise in reversed(premises))]
+
+
+_kept = lru_cache(maxsize=512)(Derivation)
+
+
+def derivation_of(because: tuple[Fact, ...], ranked: tuple[Fact, ...]) -> Derivation:
+    return (_kept if len(because) <= _LARGEST_KEPT else Derivation)(because, ranked)

@@ -55,7 +55,9 @@ def measure(case: Case, solver: Solves) -> Sheet:
                 if spends:
                     measurer.enter_conditions("budgets", (*spends, *seal_ceilings(case, spends)))
                 measurer.evidence.enter_own_conflicts(sheet)
-                measurer.enter_conditions("request", call.conditions)
+                if call.conditions:
+                    measurer.enter_conditions("request", call.conditions)
+                measurer.check_size()
             except LimitError as error:
                 # Keeping the conditions measured so far would make their order matter.
                 fault = Fault(error.code, str(error), halts=True)

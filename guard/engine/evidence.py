@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from guard._errors import LimitError
 from guard._spelling import spell
+from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
@@ -21,6 +22,9 @@ class Evidence:
         self._reaches: dict[Atom, Reach] = {}
         self._supports: dict[Atom, Support] = {}
         self._entered: dict[Sheet, set[Atom]] = {}
+        self._has_misshapen = False
+        for layer in self._world.layers:
+            self._has_misshapen |= bool(layer.misshapen)
 
     def support(self, atom: Atom) -> Support:
         if (support := self._supports.get(atom)) is None:
@@ -31,7 +35,8 @@ class Evidence:
         """The number of an atom that a condition reads, with all that bears on it written down."""
         world, atom = self._world, root.atom
         number = self._number(sheet, root)
-        is_derived, is_misshapen = atom[0] in world.rules.derived, world.is_misshapen(atom[0])
+        is_derived = atom[0] in world.rules.derived
+        is_misshapen = self._has_misshapen and world.is_misshapen(atom[0])
         is_unasserted = not self._supports[atom].signs
         if not (is_derived or is_misshapen or is_unasserted or world.notes):
             return number
@@ -49,8 +54,11 @@ class Evidence:
         return number
 
     def enter_own_conflicts(self, sheet: Sheet) -> None:
-        for ground in sorted(self._contested_by_request(), key=lambda each: each.atom):
-            sheet.facts.append(("own", self.enter(sheet, ground)))
+        for layer in self._world.layers:
+            # Without rules, it takes two claims about one atom.
+            if layer.origin == "request" and (layer.has_repeats or self._world.rules.derived):
+                for ground in sorted(self._contested(layer), key=lambda each: each.atom):
+                    sheet.facts.append(("own", self.enter(sheet, ground)))
 
     def _is_respelt(self, root: Ground) -> bool:
         """Whether it is claimed in a plainer spelling, as `"eve "` may be in `blocked("eve")`."""
@@ -69,28 +77,25 @@ class Evidence:
             claim.status == "verified" and claim.polarity == "+" for _, claim in world.claims(atom)
         )
 
-    def _contested_by_request(self) -> Iterator[Ground]:
-        """The atoms over which the request's claims alone could conflict."""
+    def _contested(self, layer: ClaimIndex) -> Iterator[Ground]:
+        """The atoms over which one layer's claims alone could conflict."""
         world = self._world
-        for layer in world.layers:
-            if layer.origin != "request":
-                continue
-            alone = World(world.vocabulary, world.rules, [layer], world.now)
-            two_signed = set(world.rules.two_signed)
-            for atom, claims in layer.by_atom.items():
-                if len(claims) > 1:
-                    support = alone.support(atom)
-                    if len(support.signs) > 1 or len(support.values) > 1:
-                        yield Ground(atom, min((each.arguments for each in claims), key=spell))
-                if atom[0] in world.rules.derived and any(
-                    world.rules.concluding(atom[0], claim.polarity == "-") for claim in claims
-                ):
-                    two_signed.add(atom[0])
-            for predicate in two_signed:
-                walk, arity = Walk(alone, self._spend, doubts=False), world.rules.arity(predicate)
-                denied = walk.everything(predicate, False, arity)
-                affirmed = walk.everything(predicate, True, arity) if denied else set()
-                yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
+        alone = World(world.vocabulary, world.rules, [layer], world.now)
+        two_signed = set(world.rules.two_signed)
+        for atom, claims in layer.by_atom.items():
+            if len(claims) > 1:
+                support = alone.support(atom)
+                if len(support.signs) > 1 or len(support.values) > 1:
+                    yield Ground(atom, min((each.arguments for each in claims), key=spell))
+            if atom[0] in world.rules.derived and any(
+                world.rules.concluding(atom[0], claim.polarity == "-") for claim in claims
+            ):
+                two_signed.add(atom[0])
+        for predicate in two_signed:
+            walk, arity = Walk(alone, self._spend, doubts=False), world.rules.arity(predicate)
+            denied = walk.everything(predicate, False, arity)
+            affirmed = walk.everything(predicate, True, arity) if denied else set()
+            yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
 
     def _enter_instances(self, sheet: Sheet, root: Ground) -> bool:
         if (reach := self._reaches.get(root.atom)) is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 import rfc8785
 
 from guard.engine.case import Call
@@ -17,24 +18,32 @@ def decision_hash(
     call: Call | None, decision: str, reason: str, findings: Iterable[tuple[str, str]]
 ) -> str:
     hashed = {
-        "v": 1,
         "agent_id": call and call.agent_id,
-        "tool": call and call.tool,
-        "arguments": call and _as_doubles(call.arguments),
+        "arguments": call and _canonical(call.arguments),
         "decision": decision,
+        "findings": sorted(set(findings)),
         "reason": reason,
-        "findings": [list(pair) for pair in sorted(set(findings))],
+        "tool": call and call.tool,
+        "v": 1,
     }
-    return hashlib.sha256(rfc8785.dumps(hashed)).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(hashed)).hexdigest()
 
 
-def _as_doubles(value: Any) -> Any:
-    """RFC 8785 knows only doubles. A number that would lose digits goes as a string."""
+def _canonical(value: Any) -> Any:
+    """Plain JSON differs from RFC 8785 only in the order of keys and the spelling of numbers.
+
+    The RFC knows only doubles, so a number that would lose digits goes as a string.
+    """
     if type(value) is dict:
-        return {key: _as_doubles(item) for key, item in value.items()}
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
+        return {key: _canonical(value[key]) for key in keys}
     if type(value) is list:
-        return list(map(_as_doubles, value))
+        return list(map(_canonical, value))
     if type(value) not in (int, Decimal):
         return value
-    fits = -_EXACT_IN_A_DOUBLE < value < _EXACT_IN_A_DOUBLE and Decimal(repr(float(value))) == value
-    return float(value) if fits else plain_digits(value)
+    if not -_EXACT_IN_A_DOUBLE < value < _EXACT_IN_A_DOUBLE:
+        return plain_digits(value)
+    if type(value) is int:
+        return value
+    is_exact = Decimal(repr(float(value))) == value
+    return msgspec.Raw(rfc8785.dumps(float(value))) if is_exact else plain_digits(value)

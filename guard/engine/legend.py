@@ -10,7 +10,7 @@ from guard.conditions import nodes
 from guard.conditions.evaluate import Variables
 from guard.conditions.nodes import Node
 from guard.conditions.values import Unknown
-from guard.engine.derivation import Derivation
+from guard.engine.derivation import Derivation, derivation_of
 from guard.engine.evaluation import Evaluation
 from guard.engine.measure import Measurer
 from guard.engine.scope import glob_subjects
@@ -36,12 +36,9 @@ class Legend:
 
     @cached_property
     def derivation(self) -> Derivation:
-        derivation = Derivation(self.evaluation.solver.explain(self.evaluation.facts))
-        if self.evaluation.decision != "allow":
-            places = {code: place for place, code in self.evaluation.model.get("ranked", ())}
-            findings = derivation.steps["decision", self.evaluation.decision].premises
-            findings.sort(key=lambda finding: places.get(finding[1], 0))
-        return derivation
+        evaluation = self.evaluation
+        because = evaluation.solver.explain(evaluation.facts).get("because", ())
+        return derivation_of(because, evaluation.model.get("ranked", ()))
 
     def literal(self, atom: int, positive: bool = True) -> str:
         return self.case.world.vocabulary.write(self.sheet.grounds[atom], positive)
@@ -178,15 +175,7 @@ def _operands(
 
 def _terms(node: Node, variables: Variables) -> Iterator[tuple[Node, Variables]]:
     """A value, and those that arithmetic made it from."""
-    varying = (
-        nodes.CallPart,
-        nodes.Variable,
-        nodes.Claim,
-        nodes.Defined,
-        nodes.History,
-        nodes.SessionField,
-    )
-    if str(node) != "args" and any(isinstance(each, varying) for each in nodes.descendants(node)):
+    if str(node) != "args" and not node.is_fixed:
         yield node, variables
         if isinstance(node, _OPENED):
             for child in node.children():

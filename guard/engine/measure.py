@@ -62,7 +62,7 @@ class Measurer(Evaluator):
             sheet.facts.append(("condition", number, condition.kind))
             if sealed:
                 sheet.facts.append(("seal_condition", number))
-        self._check_size()
+        self.check_size()
 
     @cached_property
     def _memory(self) -> Memory:
@@ -193,7 +193,7 @@ class Measurer(Evaluator):
             else:
                 part = self._enter(node.element, row)
             parts.append(part)
-            self._check_size()
+            self.check_size()
         self._enter_junction(number, node.needs_all, parts)
 
     def _enter_junction(self, number: int, needs_all: bool, parts: list[int]) -> None:
@@ -235,6 +235,6 @@ class Measurer(Evaluator):
         self._enter_result(number, note, Unknown(*gaps) if truth is None else truth)
         return number
 
-    def _check_size(self) -> None:
+    def check_size(self) -> None:
         if len(self._sheet.facts) > (most := self._case.limits.solver_facts):
             raise LimitError(f"the call needs more than {most} facts in the solver")

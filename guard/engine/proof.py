@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from guard._programs import Term, write_term
+from guard._programs import Term
 from guard._spelling import brief
 from guard.engine.findings import place_of, subject_of
 from guard.engine.legend import Legend
@@ -34,31 +34,29 @@ class ProofStep:
     """The values that a measurement compared."""
 
     def to_dict(self) -> dict[str, Any]:
-        optional = {"rule": self.rule, "at": self.at, "source": self.source}
-        return {
+        step: dict[str, Any] = {
             "id": self.id,
             "kind": self.kind,
             "statement": self.statement,
             "fact": self.fact,
             "uses": list(self.uses),
-            **{name: value for name, value in optional.items() if value is not None},
-            **({"values": dict(self.values)} if self.values else {}),
         }
+        for name, value in ("rule", self.rule), ("at", self.at), ("source", self.source):
+            if value is not None:
+                step[name] = value
+        if self.values:
+            step["values"] = dict(self.values)
+        return step
 
 
 def build_proof(legend: Legend) -> list[ProofStep]:
     """Each step comes after those that it uses, so the outcome is last."""
-    wording, ids = _Wording(legend), dict[Term, int]()
-    steps = []
-    for term in legend.derivation.under(("decision", legend.evaluation.decision)):
-        ids[term] = len(ids) + 1
+    wording, steps = _Wording(legend), list[ProofStep]()
+    for term, fact, rule, uses in legend.derivation.lines:
         said = wording.of(term)
-        if inferred := legend.derivation.steps.get(term):
-            said["uses"] = tuple(ids[premise] for premise in inferred.premises)
-            if inferred.rule != "measured":
-                said |= {"kind": "rule", "source": None, "values": {}}
-                said |= wording.of_rule(inferred.rule)
-        steps.append(ProofStep(id=ids[term], fact=write_term(term), **said))
+        if rule not in (None, "measured"):
+            said |= {"kind": "rule", "source": None, "values": {}, **wording.of_rule(rule)}
+        steps.append(ProofStep(id=len(steps) + 1, fact=fact, uses=uses, **said))
     return steps
 
 

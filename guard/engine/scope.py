@@ -56,19 +56,22 @@ def read_by_globs(entry: Entry, names: Iterable[str]) -> list[str]:
 
 
 def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
-    return list(strings_in([arguments[name] for name in read_by_globs(entry, arguments)]))
+    found = []
+    for name in read_by_globs(entry, arguments):
+        found += strings_in(arguments[name])
+    return found
 
 
 def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
     strings = glob_subjects(entry, arguments)
     # Another spelling of the argument can refuse a call, but can't stand in for it.
-    is_absent = entry.argument and next(strings_in(arguments.get(entry.argument)), None) is None
+    is_absent = entry.argument and not strings_in(arguments.get(entry.argument))
     granting = [] if is_absent else strings
-    return [
-        word
-        for word, globs in entry.globs.items()
-        if globs.match(granting if isinstance(globs, StrictGlobs) else strings)
-    ]
+    matched = []
+    for word, globs in entry.globs.items():
+        if globs.match(granting if type(globs) is StrictGlobs else strings):
+            matched.append(word)
+    return matched
 
 
 def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:

@@ -8,6 +8,7 @@ from guard._decider import Decider
 from guard._decision import Decision
 from guard._record import case_data, policy_from
 from guard._traffic import unknown_predicates
+from guard.engine.evaluation import Evaluation, evaluate
 from guard.policy.model import Policy
 from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
@@ -30,10 +31,13 @@ class Recorded(NamedTuple):
 
 
 def from_decision(decision: Decision) -> Recorded:
-    evaluation = decision._evaluation
+    return _from_evaluation(decision.decision_id, decision._evaluation)
+
+
+def _from_evaluation(decision_id: str, evaluation: Evaluation) -> Recorded:
     case, outcome = evaluation.case, (evaluation.decision, evaluation.reason)
     data = reload(dumps(case_data(evaluation)))
-    return Recorded(decision.decision_id, case.policy, data, *outcome, unknown_predicates(case))
+    return Recorded(decision_id, case.policy, data, *outcome, unknown_predicates(case))
 
 
 def recorded_decisions(decider: Decider) -> Iterator[Recorded]:
@@ -43,7 +47,8 @@ def recorded_decisions(decider: Decider) -> Iterator[Recorded]:
 
 
 def _remembered(decider: Decider) -> Iterator[Recorded]:
-    return map(from_decision, decider.traffic.latest())
+    for decision_id, case in decider.traffic.latest():
+        yield _from_evaluation(decision_id, evaluate(case, decider.solver))
 
 
 def _logged(decider: Decider) -> Iterator[Recorded]:
