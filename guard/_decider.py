@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Protocol
 
+from guard._clock import Clock
 from guard._decision import Decision
 from guard._errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
 from guard._journal import Journal
@@ -75,15 +76,16 @@ class Decider:
         limits: Limits,
         store: str | None,
         providers: Iterable[Provider],
-        clock: Callable[[], datetime],
+        clock: Callable[[], datetime] | None,
     ) -> None:
         # The command line imports the gate, and `guard audit verify` must run without clingo.
         from guard.solver import Solver
 
-        self.limits, self.clock, self._providers = limits, clock, tuple(providers)
+        self.limits, self._providers = limits, tuple(providers)
         self.solver = Solver(shipped_programs(), limits.memo_facts)
         sources = Sources(policy, self._providers)
         self.store = Store(store)
+        self.clock = Clock(clock, self.store)
         self.recent, self.traffic = Recent(), Traffic(keeps_latest=not self.store.is_durable)
         self.keeps_every_call = self.store.is_durable
         """Whether an allowed call is stored even if this policy will never look it up."""
@@ -204,6 +206,7 @@ class Decider:
                 if counts:
                     ledger = Ledger(transaction, case, None, self.clock())
                     ledger.reserve(full, shown, decision.decision_id)
+                self.clock.remember(transaction)
                 link = self.journal.add_decision(transaction, record, dry_run=request.dry_run)
             decision.audit = link
         if counts and (shown is not full or not is_stored):
@@ -237,6 +240,7 @@ class Decider:
             elif decision.reason == "approval_required":
                 asked = ledger.ask_approval(full, shown, decision.findings, decision.decision_id)
                 decision.approval_id = asked
+            self.clock.remember(transaction)
             link = self.journal.add_decision(
                 transaction,
                 self._record(decision, shown),
@@ -288,7 +292,7 @@ class Decider:
         if request.cancelled or (asking.event and asking.event.is_set()):
             case = replace(case, faults=(*case.faults, _CANCELLED))
         evaluation = evaluate(case, self.solver)
-        faults = []
+        faults = self.clock.doubt(evaluation) if self.clock.is_behind else []
         if asking.standing.failure and evaluation.sheet.atoms:
             message = f"the standing world can't be fetched: {asking.standing.failure}"
             faults.append(Fault("evidence_unavailable", message))

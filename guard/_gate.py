@@ -3,8 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime
-from functools import partial
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, Unpack
 
@@ -71,7 +70,7 @@ class Guard:
         provided = {predicate for each in providers for predicate in each.predicates or ()}
         is_supplied = _names_provider(text, name, limits)
         first = load_policy(NO_POLICY if is_supplied else text, name, limits, provided=provided)
-        self._start(Decider(first, limits, store, providers, clock or partial(datetime.now, UTC)))
+        self._start(Decider(first, limits, store, providers, clock))
         if is_supplied:
             self._governance().live.follow_provider(text)
 

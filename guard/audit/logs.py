@@ -54,6 +54,10 @@ class StoreLog:
         while True:
             yield from self.read(after)
             after = self._last
+            if after and not self._query("SELECT 1 FROM audit WHERE seq >= ? LIMIT 1", after):
+                # Waiting would pass over the records that take the lost ones' numbers.
+                yield Fault(f"seq {after}", "shortened", "the log now ends before this record")
+                return
             yield None
             time.sleep(_POLL_SECONDS)
 

@@ -1,7 +1,7 @@
 """One decision's dealings with the store, all inside one transaction."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from guard._errors import InvalidInputError
@@ -20,10 +20,12 @@ from guard.session.figures import figures
 from guard.session.history import History, StoredCall
 from guard.session.results import part_digests
 from guard.session.sessions import StoredSession, goal_of
-from guard.store import Transaction
+from guard.store import Transaction, microseconds
 
 # Without sessions, all of one agent's requests for one user share a queue.
 _MOST_PENDING_WITHOUT_SESSION = 1000
+_CALL_IDS_KEPT = timedelta(days=30)
+_SWEPT_AT_ONCE = 20
 
 
 class Ledger:
@@ -35,7 +37,7 @@ class Ledger:
         self._call: Call = case.call
         self._uid = session.uid if session else None
         self._history, self._pots = History(transaction), Pots(transaction)
-        self._approvals = Approvals(transaction, now)
+        self._approvals, self._now = Approvals(transaction, now), now
         self._approval: Approval | None = None
         self._call_key: str | None = None
         self.earlier: StoredCall | None = None
@@ -51,9 +53,7 @@ class Ledger:
         )
         if row is None:
             if keep:
-                self._transaction.run(
-                    "INSERT INTO call_ids VALUES (?, ?, NULL)", key, self._binding()
-                )
+                self._add_call_id(key)
         elif row[0] != self._binding():
             raise InvalidInputError("the call_id was used for another call")
         elif row[1] and (call := self._history.get(row[1])) and call.status == "started":
@@ -125,8 +125,21 @@ class Ledger:
         if self._approval:
             self._approvals.use(self._approval)
         if self._call_key:
-            statement = "UPDATE call_ids SET decision_id = ? WHERE digest = ?"
-            self._transaction.run(statement, call.id, self._call_key)
+            statement = "UPDATE call_ids SET decision_id = ?, expires = ? WHERE digest = ?"
+            self._transaction.run(statement, call.id, self._call_id_expiry(), self._call_key)
+
+    def _add_call_id(self, key: str) -> None:
+        """Each new id clears away more than it adds, so no timer is needed."""
+        self._transaction.run(
+            "DELETE FROM call_ids WHERE digest IN"
+            " (SELECT digest FROM call_ids WHERE expires < ? ORDER BY expires LIMIT ?)",
+            *(microseconds(self._now), _SWEPT_AT_ONCE),
+        )
+        row = key, self._binding(), self._call_id_expiry()
+        self._transaction.run("INSERT INTO call_ids VALUES (?, ?, NULL, ?)", *row)
+
+    def _call_id_expiry(self) -> int:
+        return microseconds(self._now + _CALL_IDS_KEPT)
 
     def _add_call(self, full: Evaluation, shown: Evaluation, decision_id: str) -> StoredCall:
         call, visible, world = self._call, _arguments(shown), full.case.world

@@ -18,7 +18,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " passed TEXT, result TEXT, receipt TEXT)",
         "CREATE INDEX calls_by_tool ON calls (tool, seq)",
         "CREATE INDEX calls_by_session ON calls (session, seq) WHERE session IS NOT NULL",
-        "CREATE TABLE call_ids (digest TEXT PRIMARY KEY, binding TEXT NOT NULL, decision_id TEXT)",
+        "CREATE TABLE call_ids (digest TEXT PRIMARY KEY, binding TEXT NOT NULL, decision_id TEXT,"
+        " expires BIGINT)",
+        "CREATE INDEX call_ids_by_expiry ON call_ids (expires)",
         # History: the sets of arguments that each tool is looked up by, and the calls under each.
         "CREATE TABLE history_indexes (tool TEXT NOT NULL, names TEXT NOT NULL,"
         " PRIMARY KEY (tool, names))",

@@ -37,6 +37,6 @@ class Gates:
         gate = copy(self._first)
         policy = self._trusting if trusts_key else self.policy
         decider = Decider(policy, gate._limits, None, self.providers, clock)
-        decider.solver = gate._solver
+        decider.solver, decider.clock.may_step_back = gate._solver, True
         gate._start(decider)
         return gate

@@ -1,0 +1,354 @@
+"""A full disk, a database that is locked, restarted or gone, and a clock that steps back."""
+
+import json
+import resource
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import pytest
+
+from guard import Guard, StoreError, issue_seal
+from guard.store import Store, Transaction, databases
+from tests.sessions.support import KEY, Clock, policy, verified
+from tests.store.test_store import audit
+from worldstate_providers import CallableProvider
+
+LIMIT = 100_000
+PAY = {"name": "pay", "spend": {"spent": "args.amount"}}
+ONCE = {**PAY, "name": "once", "forbid_if": ["started.once()"], "ask_if": ["args.amount > 0"]}
+POLICY = policy(PAY, ONCE, "note", budgets={"spent": {"limit": LIMIT}})
+ONE = {"amount": 1}
+
+
+def assert_nothing_is_lost(store, answers):
+    """Each answer but a `gate_error` is in a sound log, and the budget agrees with that log."""
+    assert "reproduced" in audit("replay", "--store", store)
+    listed = audit("list", "--store", store, "--kind", "decision", "--format", "json")
+    logged = {each["decision_id"]: each for each in map(json.loads, listed.splitlines())}
+    for answer in answers:
+        if answer["reason"] != "gate_error":
+            assert logged[answer["decision_id"]]["decision_hash"] == answer["decision_hash"]
+    spent = sum(each["tool"] != "note" and each["reason"] == "allowed" for each in logged.values())
+    with Guard(POLICY, store=store) as gate:
+        assert gate.decide("pay", {"amount": LIMIT - spent + 1}).reason == "budget_exceeded"
+        assert gate.decide("pay", {"amount": LIMIT - spent}).reason == "allowed"
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+@pytest.mark.parametrize("room", [0, 100_000])
+def test_a_process_whose_files_cannot_grow(tmp_path, room):
+    store, file = f"sqlite:///{tmp_path}/guard.db?synchronous=normal", tmp_path / "policy.json"
+    file.write_text(json.dumps(POLICY))
+    command = [sys.executable, "-m", "guard", "check", "--policy", file, "--store", store]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, text=True, **pipes) as child:
+
+        def ask(tool):
+            print(json.dumps({"tool": tool, "arguments": ONE}), file=child.stdin, flush=True)
+            return json.loads(child.stdout.readline())
+
+        before = ask("pay")
+        usual = resource.prlimit(child.pid, resource.RLIMIT_FSIZE)
+        size = room and (tmp_path / "guard.db-wal").stat().st_size + room
+        resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (size, usual[1]))
+        during = [ask(tool) for tool in ["pay", "note", "other"] * (80 if room else 2)]
+        resource.prlimit(child.pid, resource.RLIMIT_FSIZE, usual)
+        after = ask("pay")
+    assert [each["reason"] for each in (before, during[-1], after)] == [
+        "allowed",
+        "gate_error",
+        "allowed",
+    ]
+    assert_nothing_is_lost(store, [before, *during, after])
+
+
+@pytest.mark.parametrize("threads", [1, 6])
+def test_a_database_that_is_full(tmp_path, monkeypatch, threads):
+    store, connect = f"sqlite:///{tmp_path}/guard.db?synchronous=normal", databases._sqlite
+
+    def capped(*arguments):
+        connection = connect(*arguments)
+        connection.execute("PRAGMA max_page_count = 90")
+        return connection
+
+    monkeypatch.setattr(databases, "_sqlite", capped)
+    with Guard(POLICY, store=store) as gate, ThreadPoolExecutor(threads) as pool:
+        answers = [gate.decide("pay", ONE).to_dict()]
+        answers += pool.map(lambda _: gate.decide("pay", ONE).to_dict(), range(150))
+        answers += [gate.decide("pay", {**ONE, "memo": "x" * 400_000}).to_dict()]
+        assert {each["reason"] for each in answers[:-1]} == {"allowed", "gate_error"}
+        assert "database or disk is full" in answers[-1]["findings"][0]["message"]
+        monkeypatch.undo()
+        # The connection that is open may still have the cap.
+        answers += [gate.decide("pay", ONE).to_dict() for _ in range(2)]
+        assert answers[-1]["reason"] == "allowed"
+    assert_nothing_is_lost(store, answers)
+
+
+def test_whichever_statement_fails_the_approval_and_the_budget_are_untouched(store, monkeypatch):
+    run, answers = Transaction.run, []
+
+    def failing_at(number):
+        statements = count()
+        return lambda self, *query: run(self, *(["?"] if next(statements) == number else query))
+
+    with Guard(POLICY, store=store) as gate:
+        session = gate.session(goal="Pay")
+        gate.approve(session.decide("once", ONE).approval_id, "max")
+        for number in range(100):
+            with monkeypatch.context() as patch:
+                patch.setattr(Transaction, "run", failing_at(number))
+                answers.append(session.decide("once", ONE, call_id="c1").to_dict())
+            if answers[-1]["reason"] != "gate_error":
+                break
+        assert len(answers) > 10
+        assert answers[-1]["reason"] == "allowed"
+        assert session.decide("once", ONE).reason == "forbidden"
+    assert_nothing_is_lost(store, answers)
+
+
+def test_a_locked_database_uses_up_nothing(store, monkeypatch):
+    other = Store(store)
+    monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 1)
+    with Guard(POLICY, store=store) as gate, closing(other):
+        paid = gate.decide("pay", ONE)
+        gate.approve(gate.decide("once", ONE).approval_id, "max")
+        with other.transaction():
+            assert gate.decide("once", ONE).reason == "gate_error"
+            with pytest.raises(StoreError):
+                gate.revalidate(paid.decision_id)
+        approved = gate.decide("once", ONE)
+        assert approved.execution_allowed
+        assert gate.record_result(paid.decision_id, "succeeded").status == "succeeded"
+    assert_nothing_is_lost(store, [paid.to_dict(), approved.to_dict()])
+
+
+def test_a_server_that_crashes_under_load(postgresql):
+    store, answers, is_over = postgresql.new_database(), [], threading.Event()
+
+    def work():
+        with Guard(POLICY, store=store) as gate:
+            while not is_over.wait(0.01):
+                answers.append(gate.decide("pay", ONE).to_dict())
+            assert gate.decide("note").execution_allowed
+
+    def wait_for(reason):
+        start, deadline = len(answers), time.monotonic() + 60
+        while sum(each["reason"] == reason for each in answers[start:]) < 10:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    Store(store).close()
+    with ThreadPoolExecutor(3) as pool:
+        workers = [pool.submit(work) for _ in range(3)]
+        try:
+            for _ in range(2):
+                wait_for("allowed")
+                postgresql.stop()
+                try:
+                    wait_for("gate_error")
+                finally:
+                    postgresql.start()
+            wait_for("allowed")
+        finally:
+            is_over.set()
+    for worker in workers:
+        worker.result()
+    assert_nothing_is_lost(store, answers)
+
+
+def test_a_database_that_comes_back_empty_resets_no_budget(postgresql):
+    import psycopg
+
+    store = postgresql.new_database()
+    server, _, name = store.rpartition("/")
+    with (
+        Guard(POLICY, store=store) as gate,
+        psycopg.connect(f"{server}/postgres", autocommit=True) as admin,
+    ):
+        assert gate.decide("pay", {"amount": LIMIT}).execution_allowed
+        admin.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = %s",
+            [name],
+        )
+        admin.execute(f"ALTER DATABASE {name} RENAME TO {name}_away")
+        admin.execute(f"CREATE DATABASE {name}")
+        assert "no Sealguard store" in gate.decide("pay", ONE).findings[0].message
+        Store(store).close()
+        assert "another store" in gate.decide("pay", ONE).findings[0].message
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        admin.execute(f"ALTER DATABASE {name}_away RENAME TO {name}")
+        assert gate.decide("pay", ONE).reason == "budget_exceeded"
+
+
+def test_nor_does_a_file_whose_volume_is_away(tmp_path):
+    volume, away = tmp_path / "volume", tmp_path / "away"
+    with Guard(POLICY, store=f"sqlite:///{volume}/guard.db") as gate:
+        assert gate.decide("pay", {"amount": LIMIT}).execution_allowed
+        with suppress(StoreError):
+            gate._decider.store.read("Any failure drops the connection")
+        volume.rename(away)
+        assert gate.decide("pay", ONE).reason == "gate_error"
+        shutil.rmtree(volume, ignore_errors=True)
+        away.rename(volume)
+        assert gate.decide("pay", ONE).reason == "budget_exceeded"
+
+
+TIMED = policy(
+    PAY,
+    "note",
+    {"name": "asks", "action": "ask"},
+    {"name": "opens", "preconditions": ["signed_in"]},
+    {"name": "bids", "preconditions": ['now < time("2030-03-01T13:00:00Z")']},
+    budgets={"spent": {"limit": 10, "window": "1h"}},
+)
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+def test_a_spend_is_not_dated_back_and_so_freed_early(clock, store):
+    with Guard(TIMED, store=store, clock=clock) as gate:
+        assert gate.decide("pay", {"amount": 6}).execution_allowed
+        clock.move(hours=-2)
+        reasons = [gate.decide("pay", {"amount": each}).reason for each in (5, 4)]
+        assert reasons == ["budget_exceeded", "gate_error"]
+        assert gate.decide("note").execution_allowed
+        clock.move(hours=2, seconds=-30)
+        assert gate.decide("pay", {"amount": 4}).execution_allowed
+        clock.move(hours=1, seconds=29)
+        assert gate.decide("pay", ONE).reason == "budget_exceeded"
+        clock.move(seconds=1)
+        assert gate.decide("pay", {"amount": 10}).execution_allowed
+    assert "7 decisions reproduced" in audit("replay", "--store", store)
+    assert "7 proofs checked" in audit("verify", "--proofs", "--store", store)
+
+
+def approved(gate, clock):
+    gate.approve(gate.decide("asks").approval_id, "max")
+    return lambda: gate.decide("asks")
+
+
+def sealed(gate, clock):
+    session = gate.session(seal=issue_seal(KEY, goal="Note", now=clock.now))
+    return lambda: session.decide("note")
+
+
+def in_session(gate, clock):
+    session = gate.session()
+    return lambda: session.decide("note")
+
+
+def claimed(gate, clock):
+    claim = verified("signed_in", expires_at=clock.now + timedelta(hours=1))
+    return lambda: gate.decide("opens", claims=[claim])
+
+
+def observed(gate, clock):
+    claim = verified("signed_in", observed_at=clock.now)
+    return lambda: gate.decide("opens", claims=[claim])
+
+
+def before_a_deadline(gate, clock):
+    return lambda: gate.decide("bids")
+
+
+def for_an_hour(prepare, clock, **keys):
+    """A call that is allowed for the next hour."""
+    keys |= {"seal_keys": [KEY.public_key]} if prepare is sealed else {}
+    keys |= {"claims": {"signed_in": {"max_age": "1h"}}} if prepare is observed else {}
+    gate = Guard({**TIMED, **keys}, clock=clock)
+    assert gate.decide("note").execution_allowed
+    return prepare(gate, clock)
+
+
+EXPIRING = [approved, sealed, claimed, observed, before_a_deadline]
+
+
+@pytest.mark.parametrize("back", [20, 3000])
+@pytest.mark.parametrize("prepare", [*EXPIRING, in_session])
+def test_what_has_expired_stays_expired(clock, prepare, back):
+    decide = for_an_hour(
+        prepare, clock, sessions={"idle_timeout": "1h" if prepare is in_session else "1d"}
+    )
+    clock.move(hours=1, seconds=10)
+    assert not decide().execution_allowed
+    clock.move(seconds=-back)
+    assert not decide().execution_allowed
+
+
+@pytest.mark.parametrize("prepare", EXPIRING)
+def test_what_may_have_expired_waits_for_the_clock(clock, prepare):
+    decide = for_an_hour(prepare, clock)
+    clock.move(hours=-3)
+    stopped = decide()
+    assert stopped.reason == "gate_error"
+    assert "the clock has stepped back" in stopped.findings[0].message
+    clock.move(hours=3)
+    assert decide().execution_allowed
+
+
+def test_a_cached_answer_is_not_kept_longer(clock):
+    answer = [verified("signed_in")]
+    route = CallableProvider(lambda query: list(answer), ["signed_in"], timeout_seconds=60)
+    fresh = {**TIMED, "claims": {"signed_in": {"max_age": "10m"}}}
+    gate = Guard(fresh, providers=[route], clock=clock)
+    assert gate.decide("opens").execution_allowed
+    answer.clear()
+    clock.move(minutes=10, seconds=-1)
+    assert gate.decide("opens").execution_allowed
+    clock.move(seconds=2)
+    assert gate.decide("note").execution_allowed
+    for back in (30, 300):
+        clock.move(seconds=-back)
+        assert not gate.decide("opens").execution_allowed
+
+
+@contextmanager
+def system_clock(*, wall, elapsed=0):
+    """Moves the system's clock by `wall` hours, while `elapsed` hours really pass."""
+    real_wall, real_elapsed = time.time, time.monotonic
+
+    class Moved(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(UTC) + timedelta(hours=wall)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("guard._clock.datetime", Moved)
+        patch.setattr(time, "time", lambda: real_wall() + wall * 3600)
+        patch.setattr(time, "monotonic", lambda: real_elapsed() + elapsed * 3600)
+        yield
+
+
+def test_an_idle_gate_notices_a_step():
+    gate = Guard(TIMED)
+    decide = approved(gate, None)
+    with system_clock(wall=0.5, elapsed=2):
+        assert decide().reason == "gate_error"
+    with system_clock(wall=2.5, elapsed=4):
+        assert decide().reason == "approval_required"
+
+
+def test_so_does_a_new_process_until_the_store_forgets_the_time(store):
+    def reason():
+        with Guard(TIMED, store=store) as gate:
+            return gate.decide("pay", ONE).reason
+
+    with system_clock(wall=5):
+        assert reason() == "allowed"
+    assert [reason(), reason()] == ["gate_error"] * 2
+    with system_clock(wall=5):
+        assert reason() == "allowed"
+    with closing(Store(store, create=False)) as opened, opened.transaction() as transaction:
+        transaction.run("DELETE FROM sealguard WHERE name = 'clock'")
+    assert reason() == "allowed"
