@@ -52,4 +52,18 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX policy_events_by_policy ON policy_events (policy, seq)",
         "CREATE TABLE policy_texts (revision TEXT PRIMARY KEY, body TEXT NOT NULL)",
     ),
+    (
+        # The console's sign-ins, and its index of the audit log, which no decision reads.
+        "CREATE TABLE sign_ins (digest TEXT PRIMARY KEY, binding TEXT NOT NULL,"
+        " expires BIGINT NOT NULL)",
+        "CREATE TABLE indexed_chunks (chunk BIGINT PRIMARY KEY, upto BIGINT NOT NULL)",
+        "CREATE TABLE indexed_decisions (seq BIGINT PRIMARY KEY, decision TEXT NOT NULL,"
+        " reason TEXT NOT NULL, session TEXT, words TEXT NOT NULL)",
+        "CREATE TABLE indexed_counts (hour BIGINT NOT NULL, decision TEXT NOT NULL,"
+        " reason TEXT NOT NULL, tool TEXT NOT NULL, calls BIGINT NOT NULL,"
+        " PRIMARY KEY (hour, decision, reason, tool))",
+        "CREATE TABLE indexed_pots (digest TEXT PRIMARY KEY, seq BIGINT NOT NULL,"
+        " body TEXT NOT NULL)",
+        "CREATE INDEX indexed_pots_by_use ON indexed_pots (seq)",
+    ),
 )

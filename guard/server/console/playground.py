@@ -1,0 +1,36 @@
+"""One call under a draft, on a gate that has no past and reaches nothing outside."""
+
+from typing import Any
+
+from guard._gate import Guard
+from guard.governance.bodies import Draft
+from guard.governance.drafts import load_draft
+from guard.governance.scenarios import InertGates, _lacks
+from worldstate_providers.claims import Exact, Label
+
+
+class Trial(Draft):
+    tool: Label
+    arguments: Exact = None
+    agent_id: Label | None = None
+    user: Label | None = None
+    goal: Label | None = None
+    claims: Exact = None
+
+
+def try_call(gate: Guard, trial: Trial) -> dict[str, Any]:
+    """A full answer, and `lacks`: what a real gate would have fetched or checked as well."""
+    draft = load_draft(gate._governance().live, trial.draft)
+    gates = InertGates(gate, draft, gate._policy)
+    with gates.fresh(gate._decider.clock, trusts_key=False) as scratch:
+        session = scratch.session(agent_id=trial.agent_id, user=trial.user, goal=trial.goal)
+        decision = scratch.decide(
+            trial.tool,
+            trial.arguments,
+            session=session.id,
+            claims=trial.claims or (),
+            dry_run=True,
+            response_mode="full",
+        )
+        lacks = [each._asdict() for each in _lacks(decision._evaluation)]
+        return {**decision.to_dict(), "lacks": lacks}

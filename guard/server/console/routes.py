@@ -1,0 +1,156 @@
+"""The console's routes. A change is one of the server's operations, under the same roles."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from guard._errors import GuardError, PolicyError, RefusedError
+from guard.server.console import browser, decisions, playground, state
+from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
+from guard.server.operations import require
+from guard.server.settings import Principal
+from guard.server.sidecar import Sidecar
+from guard.server.wire import error_body, json_response, read_object
+from guard.store import Store
+from worldstate_providers.claims import Strict
+
+Handler = Callable[[Request], Awaitable[Response]]
+Body = dict[str, Any]
+
+_OPERATIONS = (
+    *("decide", "approve", "list_approvals", "close_session", "metrics"),
+    *("config_status", "config_history", "config_text", "config_diff", "config_rollback"),
+    *("config_reload", "validate_draft", "shadow_draft", "approve_draft"),
+    *("alias_candidates", "approve_alias"),
+)
+
+
+class _SignIn(Strict):
+    token: Annotated[str, Field(strict=True, max_length=2048)]
+
+
+class Console:
+    def __init__(self, sidecar: Sidecar) -> None:
+        self._sidecar, self._gate, self._settings = sidecar, sidecar.gate, sidecar.settings
+        url, decider = self._settings.store, self._gate._decider
+        # On a connection of its own, a search keeps no decision waiting.
+        self._store = decider.store if ":memory:" in (url or ":memory:") else Store(url)
+        self._clock, read = decider.clock, self._gate._protocol.read
+        self._sign_ins = SignIns(self._store, self._settings.tokens, self._clock)
+        self._views: dict[str, Callable[[Principal, Body], Body]] = {
+            "overview": lambda _, body: decisions.overview(
+                self._store, read(decisions.Period, body), self._clock()
+            ),
+            "search": lambda _, body: decisions.search(self._store, read(decisions.Search, body)),
+            "decision": lambda _, body: decisions.one(self._store, read(decisions.Wanted, body)),
+            "sessions": lambda principal, _: state.sessions(
+                self._store, self._clock(), with_goals="admin" in principal.roles
+            ),
+            "budgets": lambda *_: state.budgets(self._store, self._gate._policy, self._clock()),
+            "try_call": lambda _, body: playground.try_call(
+                self._gate, read(playground.Trial, body)
+            ),
+        }
+
+    def routes(self) -> list[tuple[str, str, Handler]]:
+        """Each with its method and path."""
+        return [
+            ("GET", "/", self._guarded(_to_front_page)),
+            ("GET", "/console", self._guarded(_to_front_page)),
+            ("POST", "/console/api/{name}", self._guarded(self._api)),
+            ("GET", "/console/{name:path}", self._guarded(_file)),
+        ]
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _guarded(self, handler: Handler) -> Handler:
+        async def guarded(request: Request) -> Response:
+            try:
+                browser.check_host(request, self._settings.public_url)
+                response = await handler(request)
+            except PolicyError as error:
+                problems = list(map(asdict, error.problems))
+                response = json_response(
+                    {"error": error_body(error)["error"] | {"problems": problems}}
+                )
+            except GuardError as error:
+                response = json_response(error_body(error))
+            response.headers.update(browser.HEADERS)
+            return response
+
+        return guarded
+
+    async def _api(self, request: Request) -> Response:
+        browser.check_origin(request, self._settings.public_url)
+        name, halves = request.path_params["name"], Halves.of(request)
+        if name == "sign_in":
+            return await self._sign_in(request)
+        principal = await asyncio.to_thread(self._sign_ins.principal, halves)
+        if name == "sign_out":
+            await asyncio.to_thread(self._sign_ins.end, halves)
+            response = json_response({})
+            response.delete_cookie(cookie_name(request), path="/console")
+            return response
+        if name == "me":
+            return json_response(self._described(principal))
+        self._admit(principal, name)
+        body = await read_object(request, self._settings)
+        if name in self._views:
+            return json_response(await asyncio.to_thread(self._views[name], principal, body))
+        if name == "decide":
+            body |= {"dry_run": True, "response_mode": "full"}
+        operation = self._sidecar.operations[name]
+        return json_response(await self._sidecar.run(operation, principal, body))
+
+    async def _sign_in(self, request: Request) -> Response:
+        body = self._gate._protocol.read(_SignIn, await read_object(request, self._settings))
+        halves = await asyncio.to_thread(self._sign_ins.start, body.token)
+        response = json_response({"csrf": halves.csrf})
+        response.set_cookie(
+            cookie_name(request),
+            halves.cookie,
+            max_age=int(LIFETIME.total_seconds()),
+            path="/console",
+            secure=request.headers["origin"].startswith("https:"),
+            httponly=True,
+            samesite="strict",
+        )
+        return response
+
+    def _admit(self, principal: Principal, name: str) -> None:
+        if name in self._views:
+            require(principal, ("auditor",), name)
+        elif name in _OPERATIONS:
+            self._sidecar.operations[name].admit(principal)
+        else:
+            raise RefusedError("unknown_path", "the console has no such request")
+
+    def _described(self, principal: Principal) -> Body:
+        return {
+            "name": principal.name,
+            "roles": sorted(principal.roles),
+            "business_roles": principal.business_roles,
+            "vouches": principal.vouches,
+            "may": [name for name in (*self._views, *_OPERATIONS) if self._may(principal, name)],
+        }
+
+    def _may(self, principal: Principal, name: str) -> bool:
+        try:
+            self._admit(principal, name)
+        except RefusedError:
+            return False
+        return True
+
+
+async def _to_front_page(_: Request) -> Response:
+    return RedirectResponse("console/")
+
+
+async def _file(request: Request) -> Response:
+    return browser.static_file(request, request.path_params["name"] or "index.html")

@@ -1,0 +1,59 @@
+// What the pages that change a policy share: changes, diffs, and why a change can't be made.
+
+import { ask, may } from "./api.js";
+import { h } from "./dom.js";
+import { t } from "./i18n.js";
+import { badge, notice, redraw, working } from "./parts.js";
+import { inline } from "./values.js";
+import * as words from "./words.js";
+
+const RISK_TONES = { high: "deny", medium: "step_up", low: "plain" };
+const LINE_TONES = { "+": "allow", "-": "deny", "@": "plain" };
+
+export const changeItem = (change, control) =>
+  h(
+    "li",
+    h(
+      ".row",
+      badge(RISK_TONES[change.risk], words.risk(change.risk)),
+      h("b", words.changeKind(change.kind)),
+      h(".row.end", control),
+    ),
+    h("p", change.where),
+    change.kind !== "added" && h(".value", { "data-tone": "deny", "data-sign": "−" }, inline(change.before)),
+    change.kind !== "removed" && h(".value", { "data-tone": "allow", "data-sign": "+" }, inline(change.after)),
+    h("small.faint", t(change.why)),
+  );
+
+export function diffView(diff) {
+  const line = (text) => h("div", { "data-tone": LINE_TONES[text[0]] }, text);
+  const lines = diff.trimEnd().split("\n").slice(diff.startsWith("---") ? 2 : 0);
+  return diff && h("details", h("summary", t("Line by line")), h("pre.listing", { tabindex: 0 }, lines.map(line)));
+}
+
+export function refusalNotice({ last_error: error }) {
+  const onclick = working(async () => {
+    await ask("config_reload");
+    redraw();
+  });
+  return (
+    error &&
+    notice(
+      "deny",
+      h("b", t("The latest policy was refused. The last good one stays in force.")),
+      h("code.lines", error.message),
+      may("config_reload") && h(".row", h("button.small", { onclick }, t("Load it again"))),
+    )
+  );
+}
+
+export function readOnlyNotice(status) {
+  if (!may("approve_draft")) return notice("info", t("You can look and try things out. Changing the policy needs the admin role."));
+  if (status.provider) return notice("info", t("The policy comes from a provider, and is changed there."));
+  return !status.writable && notice("info", t("With several workers, changing the policy needs --watch-config."));
+}
+
+export function nextVersion(version) {
+  const [, stem, number] = version.match(/^(?!sha256:)(.*?)(\d+)$/) ?? [];
+  return number ? stem + String(BigInt(number) + 1n).padStart(number.length, "0") : "";
+}
