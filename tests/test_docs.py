@@ -23,10 +23,13 @@ import pytest
 from guard import Guard
 
 ROOT = Path(__file__).parent.parent
+# tests/test_tutorials.py runs these, because their blocks share one shell.
+TUTORIALS = sorted(page.parent for page in ROOT.glob("scenarios/*/README.zh.md"))
 PAGES = [
     ROOT / "README.md",
     *sorted(ROOT.glob("docs/**/*.md")),
-    *sorted(ROOT.glob("scenarios/*/README.md")),
+    *sorted(page for page in ROOT.glob("scenarios/*/README.md") if page.parent not in TUTORIALS),
+    *sorted(ROOT.glob("skills/**/*.md")),
 ]
 FENCE = re.compile(r"^( *)(`{3,})(\w*)([^\n`]*)\n(.*?)^\1\2 *$", re.M | re.S)
 SEPARATOR = "--- end of command ---"
@@ -76,7 +79,7 @@ def output_matches(expected, printed):
     return at >= 0 and printed[at:].endswith(rest[-1])
 
 
-def run_console(text):
+def run_console(text, seconds=120):
     commands = list(commands_in(text))
     mark = f"\nlast_status=$?; echo '{SEPARATOR}'; (exit $last_status)\n"
     folders = [sysconfig.get_path("scripts"), str(Path(sys.executable).parent), os.environ["PATH"]]
@@ -99,7 +102,7 @@ def run_console(text):
             start_new_session=True,
         )
         try:
-            shell.wait(timeout=120)
+            shell.wait(timeout=seconds)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
