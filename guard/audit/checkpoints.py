@@ -162,11 +162,15 @@ def _kept_name(checkpoint: Checkpoint) -> str:
 class Signer:
     """Signs a head only once it is seen to descend from the last that this key signed."""
 
-    def __init__(self, store: Store, key: SigningKey, report: Report) -> None:
+    def __init__(
+        self, store: Store, key: SigningKey, report: Report, kept: Checkpoint | None = None
+    ) -> None:
+        """Whoever rewrites a log can also take its checkpoints out, but not the one `kept`."""
         self._store, self._key, self._report_onward = store, key, report
         self._has_refused = False
         self._own_record = 0
-        self._check = ChainCheck(self._report, *self._last_signed())
+        start = chain.Link(kept.seq, kept.hash) if kept else self._last_signed()
+        self._check = ChainCheck(self._report, *start)
 
     def catch_up(self) -> Iterator[Entry]:
         """Checks the records that are new. Done before `sign`, it keeps the lock's time short."""

@@ -1,6 +1,7 @@
 """`guard audit verify`, `replay` and `checkpoint`."""
 
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -168,7 +169,14 @@ def _note(text: str) -> None:
     type=float,
     help="Keep running, and sign this often while the log grows.",
 )
-def checkpoint_command(store: str, key: Path, every: float | None) -> None:
+@click.option(
+    "--checkpoint",
+    "kept",
+    metavar="FILE",
+    type=click.File("rb"),
+    help="What earlier runs printed. Sign only a log that goes on from its last line.",
+)
+def checkpoint_command(store: str, key: Path, every: float | None, kept: BinaryIO | None) -> None:
     """Sign the end of the log, and print the checkpoint for an auditor to keep.
 
     The checkpoint is also added to the log. A chain that broke since the last one is not signed.
@@ -178,7 +186,8 @@ def checkpoint_command(store: str, key: Path, every: float | None) -> None:
             "give more than 0 seconds, and at most a year", None, None, "--every"
         )
     faults = Faults(err=True)
-    signer = Signer(open_store(store), SigningKey.load(key), faults)
+    last = deque(read_kept(kept, kept.name), 1)[0] if kept else None
+    signer = Signer(open_store(store), SigningKey.load(key), faults, last)
     if every is None:
         if not _sign(signer, faults):
             raise InvalidInputError("the log is empty, so there is nothing to sign")

@@ -150,6 +150,20 @@ def test_a_running_signer_skips_an_idle_log_and_refuses_a_shortened_one(pay, sto
     assert [fault.kind for fault in faults] == ["shortened"]
 
 
+@pytest.mark.parametrize(
+    ("amounts", "said"), [((), "shortened"), ((1, 1), "rewritten"), ((1, 1, 1), "rewritten")]
+)
+def test_a_signer_that_kept_its_output_signs_no_log_that_was_stripped_of_it(
+    audit, pay, signed, key_file, amounts, said
+):
+    sign = "checkpoint", "--store", signed.store, "--key", key_file, "--checkpoint", signed.kept
+    assert json.loads(audit(*sign).stdout)["seq"] == 6
+    change(signed.store, "DELETE FROM audit WHERE seq > 3")
+    pay(signed.store, *amounts)
+    fails_with(refused := audit(*sign), said)
+    assert not refused.stdout
+
+
 def test_every_keeps_signing(audit, pay, signed, key_file):
     arguments = ["checkpoint", "--store", signed.store, "--key", key_file, "--every", "0.05"]
     command = [sys.executable, "-m", "guard", "audit", *arguments]

@@ -1,9 +1,11 @@
 """The procedures in docs/operations.md: what is cleared away, backups, and starting a new log."""
 
 import json
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +14,7 @@ from guard import Guard, RefusedError, SigningKey
 from guard.cli import main
 from guard.integrations.hooks.conversations import ensure_session
 from guard.store import Store
+from guard.store.schema import MIGRATIONS
 from tests.sessions.support import Clock, policy
 from tests.store.test_store import audit
 
@@ -19,6 +22,8 @@ PAY = {"name": "pay", "spend": {"spent": "args.amount"}, "forbid_if": ['session.
 BUY = {"name": "buy", "spend": {"spent": "args.amount"}, "forbid_if": ["started.buy(id=args.id)"]}
 NOTE = {"name": "note", "returns": {"labels": ["web"]}}
 POLICY = policy(PAY, BUY, NOTE, budgets={"spent": {"limit": 10}})
+PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text("utf-8")
+NEW_LOG = re.findall(r"(?m)^ *(DELETE FROM \w+);$", PAGE)
 
 
 def buy(gate, id, amount=4, **fields):
@@ -106,6 +111,11 @@ def test_a_restored_backup_works_and_a_kept_checkpoint_shows_what_it_lost(
         assert [buy(gate, id).reason for id in (1, 2)] == ["forbidden", "allowed"]
 
 
+def test_the_page_accounts_for_every_table():
+    tables = re.findall(r"CREATE TABLE (\w+)", str(MIGRATIONS))
+    assert [each for each in tables if not re.search(f"`{each}`|FROM {each};", PAGE)] == []
+
+
 def test_a_new_log_keeps_budgets_and_history(store, key, tmp_path):
     def sign_and_check(name, decisions):
         kept, log = tmp_path / f"{name}.kept", tmp_path / f"{name}.jsonl"
@@ -119,8 +129,8 @@ def test_a_new_log_keeps_budgets_and_history(store, key, tmp_path):
         first = buy(gate, 1)
     kept = sign_and_check("old", 1)
     with closing(Store(store)) as opened, opened.transaction() as transaction:
-        transaction.run("DELETE FROM audit")
-        transaction.run("DELETE FROM artifacts")
+        for statement in NEW_LOG:
+            transaction.run(statement)
     with Guard(POLICY, store=store) as gate:
         assert [buy(gate, 1).reason, buy(gate, 2, 7).reason] == ["forbidden", "budget_exceeded"]
         gate.record_result(first.decision_id, "failed")
