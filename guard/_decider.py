@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any, Protocol
 
 from guard._clock import Clock
@@ -318,7 +319,14 @@ class Decider:
             full=request.response_mode == "full",
             seconds=time.perf_counter() - asking.started,
         )
+        if not decision.execution_allowed:
+            decision._find_remedies = partial(self._remedies, full, asking.size)
         return decision, shown
+
+    def _remedies(self, refused: Evaluation, size: int) -> list[list[dict[str, Any]]]:
+        from guard.remedies import find_remedies
+
+        return find_remedies(refused, self.store, self.clock, size)
 
 
 def _failure(case: Case, error: Exception) -> Evaluation:

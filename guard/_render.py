@@ -94,6 +94,13 @@ def mermaid_lines(proof: Sequence[Step]) -> Iterator[str]:
             yield f"  s{used:d} --> s{step['id']:d}"
 
 
+def remedy_lines(remedies: Sequence[Sequence[Step]]) -> Iterator[tuple[str, str]]:
+    """A label and a sentence for each step of each plan."""
+    for number, plan in enumerate(remedies):
+        for at, step in enumerate(plan):
+            yield "  then" if at else "or" if number else "remedy", safe(step["message"])
+
+
 def _values(step: Step) -> list[str]:
     return [f"{name} = {value}" for name, value in step.get("values", {}).items()]
 

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from guard import Decision
-from guard._render import mermaid_lines
+from guard._render import mermaid_lines, remedy_lines
 from guard.cli._common import dry_run, open_gate, policy_option, safe, store_option
 from guard.cli._show import proof_lines, styled
 from worldstate_providers.exact import dumps
@@ -17,14 +17,15 @@ from worldstate_providers.exact import dumps
 def _tree(decision: Decision) -> Iterator[str]:
     yield from proof_lines(decision)
     yield ""
-    summary = {
-        "guidance": decision.human_readable_guidance,
-        "missing": ", ".join(decision.missing),
-        "next": ", ".join(decision.next_actions),
-        "policy": decision.policy_version,
-        "hash": decision.decision_hash,
-    }
-    for label, text in summary.items():
+    summary = [
+        ("guidance", decision.human_readable_guidance),
+        ("missing", ", ".join(decision.missing)),
+        ("next", ", ".join(decision.next_actions)),
+        *remedy_lines(decision.remedies),
+        ("policy", decision.policy_version),
+        ("hash", decision.decision_hash),
+    ]
+    for label, text in summary:
         if text:
             yield f"{styled(label.ljust(8), dim=True)}  {safe(text)}"
 
@@ -53,7 +54,7 @@ _FORMATS = {"tree": _tree, "json": _json, "mermaid": _mermaid}
 )
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
 def command(policy: Path | None, store: str | None, form: str, request: BinaryIO) -> None:
-    """Decide one request, and show its proof.
+    """Decide one request, and show its proof and any remedies.
 
     REQUEST.json holds one `decide` or `verify_action` request; - is standard input. It is
     decided as a dry run, so with --store it reads sessions and history, and spends nothing.

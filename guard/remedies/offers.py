@@ -45,9 +45,14 @@ class Offers:
         for number in dict.fromkeys(fact[1] for fact in self._sheet.facts if fact[0] == "recalls"):
             if self._condition(number)[0] in self._shown.case.recorded:
                 continue
-            lookups = self._lookups(self._sheet.nodes[number])
+            note = self._sheet.nodes[number]
+            lookups = self._lookups(note)
+            unmade = [each for each in lookups if not each[2]]
+            if isinstance(note.node, nodes.Quantifier) and note.node.needs_all:
+                # Every item needs its call, and there is no use in trying them in every order.
+                unmade = list({each[0]: each for each in reversed(unmade)}.values())
             # A call that has been made may be wanted again, but first come those that haven't.
-            for tool, keys, _ in [each for each in lookups if not each[2]] or lookups:
+            for tool, keys, _ in unmade or lookups:
                 if not self._secrets.among(list(keys.values())):
                     yield number, Run(tool, dumps(keys, sort_keys=True))
 

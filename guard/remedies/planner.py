@@ -59,6 +59,8 @@ class _Planner:
     def _ways(self, before: Plan, goals: tuple[Run, ...]) -> Iterator[Plan]:
         """Longer plans that get the last goal allowed, or with none the refused call itself."""
         goal, allows = goals[-1] if goals else None, self._rehearsal.allows
+        if len(before) > _MOST_STEPS:
+            return
         if allows(before, goal):
             yield before
             return
@@ -72,7 +74,9 @@ class _Planner:
                 continue
             for evidence in choice.evidence:
                 plan = _with_evidence((*before, *choice.changes), evidence) + choice.approval
-                if len(plan) <= _MOST_STEPS and allows(plan, goal):
+                if len(plan) > _MOST_STEPS:
+                    continue
+                if allows(plan, goal):
                     yield plan
                 elif plain := tuple(step for step in evidence if not step.supposes):
                     # The claims have brought something new to light.
@@ -101,8 +105,7 @@ class _Planner:
 
     def _is_worth_extending(self, plan: Plan) -> bool:
         is_full = len(self.plans) == _MOST_PLANS
-        is_too_dear = is_full and price_of(plan) >= price_of(self.plans[-1])
-        return len(plan) < _MOST_STEPS and not is_too_dear
+        return not is_full or price_of(plan) < price_of(self.plans[-1])
 
     def _without_spare_steps(self, plan: Plan) -> Plan:
         while True:

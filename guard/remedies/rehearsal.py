@@ -21,8 +21,9 @@ from worldstate_providers import Claim
 from worldstate_providers.exact import reload
 
 # Effort is counted in facts, and other work in the facts that would take about as long.
-_EFFORT = 1_000_000
+_EFFORT = 400_000
 _EFFORT_OF_MEASURING = 100
+_EFFORT_OF_SOLVING, _EFFORT_PER_SOLVED_FACT = 300, 10
 _EFFORT_OF_RECALLED_CALL = 5
 _BYTES_PER_EFFORT = 32
 _SHARE_OF_MEASURING_STEPS = 10
@@ -57,7 +58,7 @@ class Rehearsal:
     def evaluate(self, plan: Plan, goal: Run | None) -> Evaluation:
         case, sheet = self.measure(plan, goal)
         facts = tuple(sheet.facts)
-        self.spend(10 * len(facts))
+        self.spend(_EFFORT_OF_SOLVING + _EFFORT_PER_SOLVED_FACT * len(facts))
         return Evaluation(case, sheet, facts, self._solver.solve(facts), self._solver)
 
     def measure(
@@ -77,7 +78,7 @@ class Rehearsal:
         recalled = sum(len(each) for each in case.recall.answers.values() if type(each) is list)
         self.spend(self._effort_each + len(sheet.facts) + _EFFORT_OF_RECALLED_CALL * recalled)
         if any(fault.halts for fault in sheet.faults):
-            self.spend(_EFFORT // 10)
+            raise LimitError("the call is too large to be measured again and again")
         _suppose_values(sheet, plan)
         if any(isinstance(step, Approval) for step in plan[_since_last_call(plan) :]):
             _suppose_approval(sheet)
@@ -169,7 +170,7 @@ def _suppose_values(sheet: Sheet, plan: Plan) -> None:
     sheet.facts += [("asserted", atom, "positive") for atom in valued]
     for number, note in enumerate(sheet.nodes):
         lacked = [gap.claim and sheet.atoms[gap.claim.ground.atom] for gap in note.gaps]
-        truths = {valued.get(atom, {}).get(comparison(note)) for atom in lacked}
+        truths = {valued[at].get(comparison(note)) if at in valued else None for at in lacked}
         if truths in ({True}, {False}):
             sheet.facts.append(("measured", number, "true" if True in truths else "false"))
 

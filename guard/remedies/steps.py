@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, ClassVar, TypeAlias
 
@@ -90,10 +90,13 @@ class Wait:
     price: ClassVar[int] = 8
 
     until: datetime
+    outlasts_session: bool = False
+    """Whether the session would end meanwhile, if it were left idle."""
 
     def to_dicts(self) -> Iterator[dict[str, Any]]:
-        until = spell(self.until.astimezone(UTC))
-        yield {"kind": "wait", "until": until, "message": f"Wait until {until}."}
+        until = spell(self.until)
+        meanwhile = ", and keep the session in use meanwhile" * self.outlasts_session
+        yield {"kind": "wait", "until": until, "message": f"Wait until {until}{meanwhile}."}
 
 
 Step: TypeAlias = Evidence | Run | Approval | Lower | Wait

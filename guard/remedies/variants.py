@@ -6,7 +6,7 @@ budget, a window or a comparison means.
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
@@ -86,11 +86,13 @@ class Variants:
     def _waits(self) -> list[Wait]:
         if not any(_reads_clock(node) for root in self._roots for node in nodes.descendants(root)):
             return []
-        start = self._rehearsal.time_after(self._before)
+        case, start = self._rehearsal.case, self._rehearsal.time_after(self._before)
+        idle_timeout = case.policy.spec.sessions.idle_timeout
 
         def wait(seconds: int) -> Wait | None:
-            until = start.replace(microsecond=0) + timedelta(seconds=seconds)
-            return Wait(until) if seconds else None
+            until = start.astimezone(UTC).replace(microsecond=0) + timedelta(seconds=seconds)
+            outlasts_session = bool(case.session) and until - start >= idle_timeout
+            return Wait(until, outlasts_session) if seconds else None
 
         longest = self._longest_wait(start)
         points = [0, *(each for each in _SECONDS_AHEAD if each < longest), longest]

@@ -43,6 +43,7 @@ class Decision(BaseModel):
     input_digest: str | None = None
     proof: list[dict[str, Any]] = []
     read_set: list[dict[str, Any]] = []
+    remedies: list[list[dict[str, Any]]] = []
     timings: dict[str, float] = {}
     audit: dict[str, Any] | None = None
 
