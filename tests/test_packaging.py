@@ -49,9 +49,12 @@ def test_the_wheel_holds_the_two_packages_and_the_rules(installed):
         "worldstate_providers",
         metadata.name,
     }
-    shipped = {path.name: path.read_bytes() for path in installed.glob("guard/rules/*")}
-    assert shipped
-    assert shipped == {path.name: path.read_bytes() for path in ROOT.glob("rules/*")}
+    shipped, written = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+        for folder in (installed / "guard/rules", ROOT / "rules")
+    )
+    assert Path("search/open.lp") in shipped
+    assert shipped == written
     assert len(list(installed.glob("*/py.typed"))) == 2
     assert Distribution.at(metadata).entry_points["guard"].value == "guard.cli:main"
 

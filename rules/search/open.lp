@@ -19,12 +19,13 @@
 %          names_claim(World, Node, Atom)
 %          names_value(World, Node, Test, Value)
 %          names_label(World, Node, Label)
+%          may_miss(World, Thing)                     a label or trust that only other worlds may give
 % Derives  the inputs of the deciding programs, allows(World), asks_person(World)
 
 #defined candidate/3. #defined gives/5. #defined awkward/3. #defined implies/3. #defined atom/2.
 #defined standing/3. #defined routed/2. #defined operand/2. #defined value/2. #defined label/2.
 #defined leaf/3. #defined glob/4. #defined checks/3. #defined names_claim/3.
-#defined names_value/4. #defined names_label/3.
+#defined names_value/4. #defined names_label/3. #defined may_miss/2.
 
 % ---- Measurements ----
 
@@ -110,6 +111,9 @@ claim(World, Node, Atom) :-
 
 % ---- Provenance ----
 
+{ misses(World, Thing) } :-
+    may_miss(World, Thing).
+
 { origin(Call, Value, (goal; result)) } 1 :-
     value(Call, Value),
     in_play(Call).
@@ -125,7 +129,8 @@ in_goal(World, Value) :-
     origin(Call, Value, goal).
 returned(World, Value) :-
     about(World, Call),
-    origin(Call, Value, result).
+    origin(Call, Value, result),
+    not misses(World, Value).
 
 { seen(Call, Label) } :-
     label(Call, Label),
@@ -138,6 +143,7 @@ marked(World, Node, session) :-
     names_label(World, Node, Label),
     about(World, Call),
     seen(Call, Label),
+    not misses(World, Label),
     not unusable(World, Node).
 
 % ---- Outcomes ----
@@ -154,12 +160,10 @@ asks_person(World) :- reason(World, approval_required).
     2@0, Call, Atom, route : routed(Call, Atom), in_play(Call), not host_says(Call, Atom, _);
     1@0, Call, Value, goal : origin(Call, Value, goal);
     2@0, Call, Value, result : origin(Call, Value, result);
-    1@0, Call, Label, label : seen(Call, Label)
+    1@0, Call, Label, label : seen(Call, Label);
+    1@0, World, Thing, missed : misses(World, Thing)
 }.
 
 #show picks/3.
-#show host_says/3.
-#show garbled/2.
-#show origin/3.
-#show seen/2.
-#show truth(World, Node, Truth) : truth(World, Node, Truth), about(World, Call), in_play(Call).
+#show outcome/3.
+#show stands(World, Node, Truth) : stands(World, Node, Truth), about(World, Call), in_play(Call).

@@ -1,0 +1,94 @@
+"""Finite lists of values that show every way in which some comparisons can come out."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from itertools import count, pairwise
+from math import ceil, floor
+from typing import Any
+
+from guard.analysis.terms import UNKNOWN
+from guard.conditions.values import Unusable, as_number, calculate
+from worldstate_providers.exact import plain_digits
+
+CENT = Decimal("0.01")
+RESPELT = ("1", "1.0")
+PAIRS = ((1, 1), (1, 2), (2, 1), (True, True), (True, False), RESPELT, (UNKNOWN, UNKNOWN))
+"""Two values that are compared with each other: in order, only equal or not, or neither."""
+
+_TOO_LONG = "1e999999999"
+
+
+def number_in(value: Any) -> Any:
+    try:
+        return as_number(value)
+    except Unusable:
+        return None
+
+
+def is_threshold(value: Any) -> bool:
+    return type(value) in (int, Decimal, timedelta)
+
+
+def is_plain(value: Any) -> bool:
+    return is_threshold(value) or type(value) in (str, bool, type(None))
+
+
+def around(constants: Iterable[Any]) -> list[Any]:
+    """For a value of any type that is compared with plain constants. The plainest come first."""
+    constants = list(constants)
+    texts = list(dict.fromkeys(each for each in constants if type(each) is str))
+    numbers = list(_between({n for n in map(number_in, constants) if n is not None}))
+    spans = [each for each in constants if type(each) is timedelta]
+    ticks = (timedelta(), timedelta(minutes=1), timedelta.resolution)
+    spans = [span + sign * tick for tick in ticks for span in spans for sign in (1, -1)]
+    taken = set(texts)
+    other = next(name for at in count() if (name := "other" + "-" * at) not in taken)
+    # "5" and "5.0" are one number but two texts.
+    spelled = [
+        next(text for at in count(1) if (text := f"{plain_digits(each)}e{'0' * at}") not in taken)
+        for each in numbers
+    ]
+    too_long = next(text for at in count() if (text := _TOO_LONG + "9" * at) not in taken)
+    plain = [*texts, *([other] if texts else []), *numbers, *spans, True, False]
+    return [*plain, UNKNOWN, other, 1, None, [], [other], *spelled, too_long]
+
+
+def counts(constants: Iterable[Any]) -> list[Any]:
+    """For a length."""
+    numbers = [n for n in map(number_in, constants) if n is not None]
+    near = {at for each in numbers for at in range(floor(each) - 1, ceil(each) + 2) if at > 0}
+    return [1, *sorted(near), 0, UNKNOWN]
+
+
+def amounts(constants: Iterable[Any]) -> list[Any]:
+    """For a value that is a number or unknown."""
+    return [*_between(set(constants)), UNKNOWN]
+
+
+def near(value: Any) -> list[Any]:
+    """Values to try against another, to make a comparison come out one way or the other."""
+    if type(value) is Fraction:
+        return [floor(value), ceil(value)]
+    if type(value) in (int, Decimal):
+        return [value, *(calculate("+", value, step) for step in (1, -1, CENT, -CENT))]
+    if isinstance(value, (datetime, timedelta)):
+        return [value, value + timedelta(minutes=1), value - timedelta(minutes=1)]
+    if isinstance(value, list):
+        return [value, value + (value[-1:] or ["other"]), []]
+    if isinstance(value, str):
+        return [value, f"other-{value}", f"{value}-other", ""]
+    return [value, not value] if isinstance(value, bool) else [value, "other"]
+
+
+def _between(numbers: set[Any]) -> Iterator[Any]:
+    """Each number, and one from each stretch that they cut off, close above the cut."""
+    if not (cuts := sorted(numbers)):
+        return
+    found = [*cuts, calculate("-", cuts[0], 1), calculate("+", cuts[-1], 1)]
+    for low, high in pairwise(cuts):
+        steps = [calculate("+", low, step) for step in (1, CENT)]
+        middle = calculate("/", calculate("+", low, high), 2)
+        found.append(next((each for each in steps if each < high), middle))
+    yield from sorted(found, key=lambda each: (each <= 0, abs(each)))

@@ -1,0 +1,225 @@
+"""What is dead, idle or unguarded in one policy, and whose word each tool rests on."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from guard._errors import LimitError
+from guard._programs import Fact
+from guard.analysis import terms
+from guard.analysis.answer import Answer, counted, named
+from guard.analysis.bench import Bench
+from guard.analysis.callers import callers
+from guard.analysis.example import Example, passing_goals
+from guard.analysis.realize import Realizer, blind_spots, call_in
+from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
+from guard.analysis.standing import conflicts
+from guard.analysis.witness import Witness
+from guard.conditions import nodes
+from guard.conditions.nodes import Node
+from guard.policy.model import Condition, Entry, Policy
+from guard.policy.spec import SourceSpec
+from guard.solver.search import Search, SearchLimits
+
+_MOST_CALLS = 8
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WRITES = frozenset(
+    """add append apply approve assign bash book buy cancel change charge close commit create
+    delete deploy disable drop edit enable erase exec execute export grant insert install invite
+    issue kill merge modify move pay post publish purge push put refund remove rename reschedule
+    reserve reset restart revoke run save schedule sell send set share shell submit transfer
+    truncate update upload wire withdraw write""".split()  # noqa: SIM905
+)
+_READS = frozenset(
+    "can check describe fetch find get is list lookup query read search show view".split()  # noqa: SIM905
+)
+
+
+def check(policy: Policy, now: datetime, limits: SearchLimits | None = None) -> Answer:
+    """Raises `LimitError`."""
+    checker = _Checker(policy, limits or SearchLimits())
+    findings = [*checker.dead_tools(), *checker.idle_conditions(), *checker.unguarded_writes()]
+    for ground in conflicts(checker.bench.policies[0], checker.bench.solver, now):
+        said = f"The standing claims conflict over {policy.vocabulary.write(ground)}."
+        findings.append(Answer("confirmed", said, details=_about("conflict")))
+    details = {"lies": [each.to_dict() for each in checker.lies()]}
+    is_sure = any(each.verdict == "confirmed" for each in findings)
+    summary = f"{counted(len(findings), 'finding')}." if findings else "No findings."
+    unseen = named(name for each in findings for name in each.depends_on)
+    answer = Answer(
+        "confirmed" if is_sure else "possible", summary, None, unseen, details, findings
+    )
+    return answer if findings else replace(answer, verdict="none")
+
+
+class _Checker:
+    def __init__(self, policy: Policy, limits: SearchLimits) -> None:
+        self._policy, self._limits = policy, limits
+        everyone = callers([policy])
+        self.bench = Bench([policy], everyone)
+        self._searches: dict[tuple[str, tuple[Fact, ...]], Search] = {}
+        self._tools = [sketches([policy], each, self._seals(each.agent))[0] for each in everyone]
+        self._passable = [e for e in self._tools if self._matter(e).find([("passable",)])]
+        self._dead = self._find_dead()
+
+    def dead_tools(self) -> Iterator[Answer]:
+        for sketch in self._dead:
+            said = f"{_who(sketch)} can never be allowed, even with an approval."
+            yield Answer("confirmed", said, details=_about("never_allowed", sketch))
+
+    def idle_conditions(self) -> Iterator[Answer]:
+        """Each can go alone. Two that say the same are both listed, and one must stay."""
+        used: set[Condition] = set()
+        for sketch in self._tools:
+            for root, number in zip(sketch.roots, sketch.root_numbers, strict=True):
+                is_settled = root.condition in used or sketch in self._dead
+                if is_settled or self._matter(sketch).find([("matters", number)]):
+                    used.add(root.condition)
+        for entry in self._entries():
+            for each in (each for each in entry.conditions if each not in used):
+                said = f"No decision depends on the {each.kind} `{each.subject}`."
+                yield Answer("confirmed", said, details={**_about("never_matters"), "at": each.at})
+
+    def unguarded_writes(self) -> Iterator[Answer]:
+        for sketch in self._passable:
+            if not _may_write(sketch):
+                continue
+            search, _ = self._lying(sketch)
+            if not (found := search.find([("allows", 0)], [[("leans",)]])):
+                continue
+            about = _about("needs_no_evidence", sketch)
+            witness, unseen = self._witness(sketch, found.model, set(), alone=True)
+            if witness:
+                said = f"{_who(sketch)} is allowed with no evidence at all."
+                yield Answer("confirmed", said, witness, details=about)
+            elif not any(isinstance(each, nodes.SessionField) for each in sketch.parts()):
+                said = f"{_who(sketch)} may be allowed with no evidence at all."
+                yield Answer("possible", said, None, unseen, about)
+
+    def lies(self) -> Iterator[Answer]:
+        for sketch in self._passable:
+            search, sources = self._lying(sketch)
+            if not (found := search.find([("allows", 0)])):
+                continue
+            if not found.is_best:
+                raise LimitError(f"the search met more than {self._limits.conflicts} dead ends")
+            liars = sorted(sources[at] for (at,) in found.model.get("lies", ()))
+            witness, unseen = self._witness(sketch, found.model, set(liars), alone=False)
+            said = f"{_who(sketch)} needs the word of {' and '.join(liars) or 'no source'}."
+            about = {"agent_id": sketch.caller.agent, "tool": sketch.tool, "sources": liars}
+            yield Answer("confirmed" if witness else "possible", said, witness, unseen, about)
+
+    def _seals(self, agent: str) -> Any:
+        return PLAIN_SEAL if self._policy.slice(agent, "").needs_seal else ()
+
+    def _entries(self) -> list[Entry]:
+        entries = [entry for agent in self._policy.agents for entry in agent.entries]
+        return [*entries, *filter(None, [self._policy.default])]
+
+    def _find_dead(self) -> list[Sketch]:
+        """A tool that an entry denies outright is meant to be dead, unless that voids a grant."""
+        alive = {entry for sketch in self._passable for entry in sketch.entries}
+        return [
+            sketch
+            for sketch in self._tools
+            if sketch not in self._passable
+            and (granting := {each for each in sketch.entries if each.can_grant})
+            and (
+                any(each.name for each in granting - alive)
+                or not any(each.action == "deny" and not each.fenced for each in sketch.entries)
+            )
+        ]
+
+    def _search(self, program: str, facts: list[Fact]) -> Search:
+        if (key := (program, tuple(facts))) not in self._searches:
+            self._searches[key] = Search(("open", program), facts, self._limits)
+        return self._searches[key]
+
+    def _matter(self, sketch: Sketch) -> Search:
+        less = [fact for fact in sketch.facts if fact[0] != "condition"]
+        facts = [*lifted(sketch.unknowns.facts(), 0), *worlds(0, {0: sketch.facts, 1: less})]
+        return self._search("matter", facts)
+
+    def _lying(self, sketch: Sketch) -> tuple[Search, list[str]]:
+        policy, unknowns = self._policy, sketch.unknowns
+        numbers: dict[str, int] = defaultdict(lambda: len(numbers))
+        sources: dict[str, int] = defaultdict(lambda: len(sources))
+        facts = [*lifted(unknowns.facts(), 0), *worlds(0, {0: sketch.facts})]
+        for atom, node in enumerate(unknowns.things):
+            if isinstance(node, nodes.Claim):
+                facts.append(("predicate_of", atom, numbers[node.predicate]))
+        for leaf in unknowns.leaves:
+            if isinstance(leaf.test, Node):
+                needed = terms.claims_needed(leaf.test)
+                facts += [("needs_claim", leaf.number, numbers[name]) for name in needed]
+                facts += _without_history(leaf.number, leaf.test)
+        read = {each for name in numbers for each in policy.rules.beneath(name)}
+        for name in sorted(read):
+            facts += [("speaks_for", sources[each], numbers[name]) for each in self._speakers(name)]
+            arity = policy.vocabulary.arities.get(name, 0)
+            if policy.standing.matching(name, (None,) * arity):
+                facts.append(("stands_for", numbers[name]))
+        for at, rule in enumerate(r for r in policy.rules.rules if r.conclusion.predicate in read):
+            facts.append(("rule_gives", at, numbers[rule.conclusion.predicate]))
+            facts += [("rule_needs", at, numbers[each.predicate]) for each in rule.premises]
+        return self._search("lies", facts), list(sources)
+
+    def _speakers(self, predicate: str) -> dict[str, str | None]:
+        """Who is believed about a predicate, each with the `source` that its claims carry."""
+        policy, vocabulary = self._policy, self._policy.vocabulary
+        if (declared := vocabulary.declarations.get(predicate)) and declared.sources is not None:
+            return {source: source for source in sorted(declared.sources)}
+        routes = policy.spec.evidence_routes.items()
+        own = [route for name, route in routes if vocabulary.predicate(name) == predicate]
+        names = [f"the route {each.path or _without_secrets(each.endpoint or '')}" for each in own]
+        names += ["the standing world"] * isinstance(policy.spec.world_state, SourceSpec)
+        is_hosts = not names and predicate not in policy.rules.derived
+        return dict.fromkeys([*names, *["the host"] * is_hosts])
+
+    def _witness(
+        self, sketch: Sketch, model: Any, liars: set[str], *, alone: bool
+    ) -> tuple[Witness | None, list[str]]:
+        def sources(predicate: str) -> list[str | None]:
+            return [source for name, source in self._speakers(predicate).items() if name in liars]
+
+        def confirm(example: Example) -> Witness | None:
+            decision = self.bench.replay(witness := Witness.of(example))
+            return witness if decision is not None and decision.execution_allowed else None
+
+        call = call_in(model, 0, [sketch], list(passing_goals([sketch])))
+        most = 1 if alone else _MOST_CALLS
+        realizer = Realizer(self.bench, most_calls=most, writes_goal=not alone, liars=sources)
+        witness = realizer.realize(Example([call], self._seals(sketch.caller.agent)), confirm)
+        return witness, [] if witness else named(blind_spots(realizer.unmet or call.goals))
+
+
+def _without_history(leaf: int, test: Node) -> Iterator[Fact]:
+    lookups = [each for each in nodes.descendants(test) if isinstance(each, nodes.History)]
+    if lookups and (truth := terms.measured(test, {each: [] for each in lookups})) is not None:
+        yield "needs_history", leaf, str(not truth).lower()
+
+
+def _without_secrets(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
+
+
+def _may_write(sketch: Sketch) -> bool:
+    """A policy doesn't say what a tool does, so this goes by its name and by whether it spends."""
+    verbs = [w for w in map(str.lower, _WORD.findall(sketch.tool)) if w in _WRITES | _READS]
+    is_unnamed = "tool" not in sketch.caller.known and not verbs
+    return is_unnamed or bool(sketch.slice.spends) or (bool(verbs) and verbs[0] in _WRITES)
+
+
+def _who(sketch: Sketch) -> str:
+    is_class = "tool" not in sketch.caller.known
+    return f"{'A tool such as ' * is_class}{sketch.tool} by {sketch.caller.agent}"
+
+
+def _about(code: str, sketch: Sketch | None = None) -> dict[str, Any]:
+    if sketch is None:
+        return {"code": code, "agent_id": None, "tool": None, "at": None}
+    at = next(entry.at for entry in sketch.entries if entry.can_grant)
+    return {"code": code, "agent_id": sketch.caller.agent, "tool": sketch.tool, "at": at}

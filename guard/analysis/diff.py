@@ -1,0 +1,188 @@
+"""Whether a new policy treats any call more leniently than an old one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from guard._errors import LimitError
+from guard._programs import Fact, Model
+from guard.analysis import terms
+from guard.analysis.answer import Answer, counted, named
+from guard.analysis.bench import Bench
+from guard.analysis.callers import Caller, callers
+from guard.analysis.drift import drift_between
+from guard.analysis.example import Example, Goal
+from guard.analysis.realize import Realizer, call_in
+from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
+from guard.analysis.standing import conflicts
+from guard.analysis.witness import Outcome, Witness
+from guard.conditions import nodes
+from guard.policy.model import Policy
+from guard.solver.search import Search, SearchLimits
+from guard.testing.load import DEFAULT_START
+
+_MODELS_TRIED = 8
+_MOST_CALLS = 12
+_LENIENT = [("lenient",)]
+
+
+def diff(
+    old: Policy, new: Policy, limits: SearchLimits | None = None, *, reads_files: bool = True
+) -> Answer:
+    """Raises `LimitError`. Without `reads_files`, nothing that a policy names is opened or run."""
+    comparison = _Comparison(old, new, limits or SearchLimits(), reads_files)
+    findings = [each for caller in comparison.everyone if (each := comparison.compare(caller))]
+    findings += _changes_outside_calls(old, new)
+    findings.sort(key=lambda each: -_leniency(each.witness.outcome) if each.witness else 1)
+    if not findings:
+        return Answer("none", "The new policy treats no call more leniently.", findings=())
+    unseen = named(name for each in findings for name in each.depends_on)
+    return replace(findings[0], depends_on=unseen, details={}, findings=findings)
+
+
+class _Comparison:
+    def __init__(self, old: Policy, new: Policy, limits: SearchLimits, reads_files: bool) -> None:
+        self._policies, self._limits = (old, new), limits
+        self.everyone = callers(self._policies)
+        self._drift = drift_between(old, new, self.everyone)
+        self._bench = Bench(self._policies, self.everyone, reads_files=reads_files)
+        self._searches: dict[tuple[Fact, ...], Search] = {}
+        self._conflicts: list[tuple[str, str]] | None = None
+
+    def compare(self, caller: Caller) -> Answer | None:
+        old, new = pair = sketches(self._policies, caller, drift=self._drift)
+        about = {"agent_id": caller.agent, "tool": caller.tool}
+        unseen = list(_eased_approvals(old, new))
+        may_differ = old.facts != new.facts or any(fact[0] == "may_miss" for fact in new.facts)
+        if not (may_differ or unseen):
+            return None
+        search = self._search(old, new)
+        if unseen and not search.find([("both_ask",)]):
+            unseen = []
+        tried: list[list[Fact]] = []
+        while len(tried) < _MODELS_TRIED and (found := search.find(_LENIENT, tried)):
+            if witness := self._realize(found.model, pair):
+                return Answer("confirmed", _summary(witness), witness, details=about)
+            tried.append([("stands", *row) for row in found.model.get("stands", ())])
+            tried[-1] += [("outcome", *row) for row in _flags(found.model, pair)]
+        unseen += self._differences(old, new) if tried else []
+        unseen += self._lifted_conflicts(old) if may_differ else []
+        if not unseen:
+            return None
+        summary = f"The new policy may treat {caller.tool} by {caller.agent} more leniently."
+        return Answer("possible", summary, depends_on=named(unseen), details=about)
+
+    def _search(self, old: Sketch, new: Sketch) -> Search:
+        """Most tools share their shape with others."""
+        facts = (
+            *lifted(old.unknowns.facts(), 0),
+            *worlds(0, {0: old.facts, 1: new.facts}),
+            *[("may_be_sealed",)] * (old.slice.needs_seal or new.slice.needs_seal),
+        )
+        if facts not in self._searches:
+            self._searches[facts] = Search(("open", "compare"), facts, self._limits)
+        return self._searches[facts]
+
+    def _realize(self, model: Model, pair: list[Sketch]) -> Witness | None:
+        if not self._bench.can_try(pair):
+            return None
+        stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
+        goals = [
+            Goal(each.side, root.node, stands.get((each.side, number)), root.absence_counts)
+            for each in pair
+            for root, number in zip(each.roots, each.root_numbers, strict=True)
+        ]
+        leaves = pair[0].unknowns.leaves
+        goals += [Goal(0, leaves[at].test, truth == "true") for _, at, truth in _flags(model, pair)]
+        start = Example([call_in(model, 0, pair, goals)], PLAIN_SEAL if "sealed" in model else ())
+        realizer = Realizer(self._bench, most_calls=_MOST_CALLS, writes_goal=True)
+        return realizer.realize(start, self._confirm)
+
+    def _confirm(self, example: Example) -> Witness | None:
+        witness = Witness.of(example)
+        before, after = (self._bench.replay(witness, side) for side in (0, 1))
+        if before is None or after is None:
+            return None
+        old, new = (Outcome(each.decision, each.reason) for each in (before, after))
+        return replace(witness, old=old, outcome=new) if _leniency(new) > _leniency(old) else None
+
+    def _differences(self, old: Sketch, new: Sketch) -> list[str]:
+        """The measurements that only one policy makes; failing that, all that either makes."""
+        before, after = (
+            [str(each) for root in sketch.roots for each in terms.measurements(root.node)]
+            + [str(leaf.test) for leaf in sketch.flags]
+            for sketch in (old, new)
+        )
+        changed = [each for each in (*after, *before) if (each in before) != (each in after)]
+        changed += [name for root in new.roots for name in self._drift.read_by(root.node)]
+        return changed or after or ["the entries"]
+
+    def _lifted_conflicts(self, old: Sketch) -> list[str]:
+        """The search takes evidence to agree, but the old policy's own claims may not."""
+        policy = old.policy
+        if not policy.standing.by_atom:
+            return []
+        if self._conflicts is None:
+            found = conflicts(policy, self._bench.solver, DEFAULT_START)
+            self._conflicts = [(each.atom[0], policy.vocabulary.write(each)) for each in found]
+        claims = (node for node in old.parts() if isinstance(node, nodes.Claim))
+        read = {name for claim in claims for name in policy.rules.beneath(claim.predicate)}
+        return [f"the conflict over {said}" for name, said in self._conflicts if name in read]
+
+
+def _flags(model: Model, pair: list[Sketch]) -> list[Fact]:
+    numbers = {leaf.number for sketch in pair for leaf in sketch.flags}
+    return [row for row in model.get("outcome", ()) if row[1] in numbers]
+
+
+def _leniency(outcome: Outcome) -> int:
+    """A step-up that a person can answer is nearer to an allow than any other."""
+    place = {"deny": 0, "step_up": 1, "allow": 3}[outcome.decision]
+    return place + (outcome.reason == "approval_required")
+
+
+def _summary(witness: Witness) -> str:
+    earlier = len(witness.calls) - 1
+    after = f", after {counted(earlier, 'earlier call')}" * bool(earlier)
+    call = f"{witness.calls[-1]['tool']} by {witness.agent_id}"
+    return f"A call of {call} goes from {witness.old} to {witness.outcome}{after}."
+
+
+def _eased_approvals(old: Sketch, new: Sketch) -> Iterator[str]:
+    before, after = ([e.approvers for e in each.entries if e.approvers] for each in (old, new))
+    if not all(any(roles <= wanted for roles in after) for wanted in before):
+        yield "who may approve (`approvers`)"
+    varied = [{name for entry in each.entries for name in entry.may_vary} for each in (old, new)]
+    if varied[1] - varied[0]:
+        yield "what an approval covers (`approval_may_vary`)"
+
+
+def _changes_outside_calls(old: Policy, new: Policy) -> Iterator[Answer]:
+    """Settings that say who gets to ask, and for how long. No search reads them."""
+    before, after = old.spec, new.spec
+    bindings = [
+        {(a.id, a.spiffe_id) for a in each.agents if a.spiffe_id} for each in (before, after)
+    ]
+    eased = {
+        "seal_keys": bool({*after.seal_keys} - {*before.seal_keys}),
+        "spiffe_id": bindings[0] != bindings[1],
+        "sessions.idle_timeout": after.sessions.idle_timeout > before.sessions.idle_timeout,
+        "sessions.approval_timeout": (
+            after.sessions.approval_timeout > before.sessions.approval_timeout
+        ),
+        "policy_provider": after.policy_provider != before.policy_provider,
+    }
+    for key in (key for key, is_eased in eased.items() if is_eased):
+        summary = f"The change to `{key}` may let through a call that was refused."
+        yield Answer("possible", summary, None, [f"`{key}`"], {"agent_id": None, "tool": None})
+
+
+def beside_draft(old: Policy, new: Policy) -> dict[str, object]:
+    """The diff in brief, for a policy that nobody has approved yet."""
+    try:
+        answer = diff(old, new, reads_files=False)
+    except LimitError as error:
+        answer = Answer("limit", f"The search stopped: {error}.")
+    whole = answer.to_dict()
+    keys = "agent_id", "tool", "arguments", "user", "claims", "old", "new"
+    witness = whole["witness"] and {key: whole["witness"][key] for key in keys}
+    return {key: whole[key] for key in ("verdict", "summary", "depends_on")} | {"witness": witness}

@@ -1,0 +1,101 @@
+"""Where two policies may read different things from the same words, in the same world."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from guard.analysis import terms
+from guard.analysis.callers import Caller
+from guard.conditions import nodes
+from guard.conditions.nodes import Node
+from guard.policy.model import Policy
+from guard.policy.spec import SourceSpec
+
+
+@dataclass(frozen=True)
+class Drift:
+    predicates: frozenset[str] = frozenset()
+    """Their declarations, aliases, routes, rules or standing claims differ."""
+    histories: frozenset[str] = frozenset()
+    """Tools whose calls are remembered under other names, or with other arguments redacted."""
+    lacks_labels: tuple[frozenset[str], ...] = (frozenset(), frozenset())
+    """For each policy, the labels that some call sets only under the other."""
+    lacks_trust: tuple[bool, ...] = (False, False)
+
+    def may_miss(self, side: int, node: nodes.Provenance) -> bool:
+        if node.test != "saw":
+            return node.test == "trusted" and self.lacks_trust[side]
+        label = terms.label_of(node)
+        return label in self.lacks_labels[side] if label else bool(self.lacks_labels[side])
+
+    def read_by(self, root: Node) -> Iterator[str]:
+        """In words, each difference that the node reads."""
+        for node in () if self == NO_DRIFT else nodes.descendants(root):
+            match node:
+                case nodes.Claim() if node.predicate in self.predicates:
+                    yield f"what establishes {node.predicate}"
+                case nodes.History() if node.tool in self.histories:
+                    yield f"what is remembered of {node.tool}"
+                case nodes.Provenance() if self.may_miss(0, node) or self.may_miss(1, node):
+                    yield f"which results make {node} true"
+
+
+NO_DRIFT = Drift()
+
+
+def drift_between(old: Policy, new: Policy, everyone: Iterable[Caller]) -> Drift:
+    histories: set[str] = set()
+    labels: tuple[set[str], set[str]] = set(), set()
+    trust = [False, False]
+    for caller in everyone:
+        tools = [policy.tool_aliases.get(caller.tool, caller.tool) for policy in (old, new)]
+        slices = old.slice(caller.agent, tools[0]), new.slice(caller.agent, tools[1])
+        # A call that only one policy allows is either reported, or no longer made.
+        if not all(any(entry.can_grant for entry in each.entries) for each in slices):
+            continue
+        if tools[0] != tools[1] or slices[0].redact != slices[1].redact:
+            histories.update(tools)
+        marks = [{label for entry in each.entries for label in entry.labels} for each in slices]
+        paths = [{path for entry in each.entries for path in entry.trusted} for each in slices]
+        for side in (0, 1):
+            labels[side].update(marks[1 - side] - marks[side])
+            trust[side] |= bool(paths[1 - side] - paths[side])
+    lacking = tuple(map(frozenset, labels))
+    return Drift(_changed_predicates(old, new), frozenset(histories), lacking, tuple(trust))
+
+
+def _changed_predicates(old: Policy, new: Policy) -> frozenset[str]:
+    before, after = _bases(old), _bases(new)
+    changed = {name for name in {*before, *after} if before.get(name) != after.get(name)}
+    read = {*old.vocabulary.arities, *new.vocabulary.arities}
+    worlds = [policy.spec.world_state for policy in (old, new)]
+    if any(isinstance(each, SourceSpec) for each in worlds):
+        # A world from outside may bring rules of its own, which link any two predicates.
+        changed |= read if changed or worlds[0] != worlds[1] else set()
+    return frozenset(
+        name for name in read if changed & (old.rules.beneath(name) | new.rules.beneath(name))
+    )
+
+
+def _bases(policy: Policy) -> dict[str, set[Any]]:
+    """For each predicate, all that the policy says about when it holds."""
+    vocabulary = policy.vocabulary
+    bases: dict[str, set[Any]] = defaultdict(set)
+    for alias, name in vocabulary.aliases.items():
+        bases[name].add(("alias", alias))
+        bases[alias].add(("alias of", name))
+    for name, declared in vocabulary.declarations.items():
+        if declared.max_age is not None or declared.sources is not None:
+            bases[name].add(declared)
+    for name in vocabulary.case_sensitive:
+        bases[name].add("case_sensitive")
+    for name in vocabulary.routed:
+        bases[name].add("routed")
+    for name, route in policy.spec.evidence_routes.items():
+        bases[vocabulary.predicate(name)].add(route.model_dump_json())
+    for rule in policy.rules.rules:
+        bases[rule.conclusion.predicate].add((str(rule.conclusion), *map(str, rule.premises)))
+    for (name, _), claims in policy.standing.by_atom.items():
+        bases[name].update(map(repr, claims))
+    return bases

@@ -1,0 +1,128 @@
+"""One name for each way in which a set of globs can match, so that a few stand for all."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
+from itertools import count
+from typing import Any, TypeAlias
+
+from guard._errors import LimitError
+from guard._globs import _TOKEN, is_glob, name_matcher
+
+_MOST_STATES = 100_000
+_MOST_SPELLED = 1000
+_RUN, _ONE = "**", "??"
+
+_Rest: TypeAlias = tuple[Any, ...]
+"""What a glob has still to match: characters, wildcards, classes and tuples of alternatives."""
+_State: TypeAlias = frozenset[tuple[int, _Rest]]
+
+
+def escaped(text: str) -> str:
+    return "".join(f"[{each}]" if each in "*?[{" else each for each in text)
+
+
+def representatives(globs: Iterable[str], stranger: str) -> dict[str, bool]:
+    """Each name, with whether it is the only one of its class. `stranger` is tried first."""
+    patterns = list(dict.fromkeys(globs))
+    spelled = {name: True for glob in patterns for name in _spelled_out(glob)}
+    open_ended = [glob for glob in patterns if not _spelled_out(glob)]
+    if not open_ended:
+        fresh = (stranger + "_" * extra for extra in count())
+        return {**spelled, next(name for name in fresh if name not in spelled): False}
+
+    rests = [*map(_parse, open_ended), *map(tuple, spelled)]
+    start = _settled(enumerate(rests))
+    classes: dict[frozenset[int], str] = {}
+    # These read better than the shortest name of their class.
+    for name in (stranger, *(re.sub(r"\*+", "other", glob) for glob in open_ended)):
+        if not is_glob(name):
+            classes.setdefault(_accepted(reduce(_after, name, start)), name)
+    queue, seen = deque([(start, "")]), set[_State]()
+    while queue:
+        state, name = queue.popleft()
+        for character in _telling(state):
+            if (following := _after(state, character)) not in seen:
+                seen.add(following)
+                classes.setdefault(_accepted(following), name + character)
+                queue.append((following, name + character))
+        if len(seen) > _MOST_STATES:
+            raise LimitError("the globs overlap in too many ways to list")
+    return {**spelled, **{name: False for name in classes.values() if name not in spelled}}
+
+
+def _spelled_out(glob: str) -> list[str]:
+    """Every name that matches, if the glob only lists some."""
+    if not is_glob(glob):
+        return [glob]
+    names = [""]
+    for token in _parse(glob):
+        choices = token if isinstance(token, tuple) else ((token,),)
+        if any(type(each) is not str or len(each) > 1 for choice in choices for each in choice):
+            return []
+        names = [name + "".join(choice) for name in names for choice in choices]
+        if len(names) > _MOST_SPELLED:
+            return []
+    return names
+
+
+def _parse(glob: str) -> _Rest:
+    rest: list[Any] = []
+    for found in _TOKEN.finditer(glob):
+        token = found[0]
+        if token.startswith("**") and token.endswith("/"):
+            starts_segment = found.start() == 0 or glob[found.start() - 1] == "/"
+            rest += [((), (_RUN, "/"))] if starts_segment else [_RUN, "/"]
+        elif token[0] in "*?":
+            rest.append(_RUN if token[0] == "*" else _ONE)
+        elif len(token) > 2 and token[0] == "[":
+            rest.append(token)
+        elif len(token) > 2 and token[0] == "{":
+            rest.append(tuple(map(_parse, token[1:-1].split(","))))
+        else:
+            rest += token
+    return tuple(rest)
+
+
+def _settled(items: Iterable[tuple[int, _Rest]]) -> _State:
+    """With every move made that takes no character."""
+    found, stack = set(), list(items)
+    while stack:
+        glob, rest = item = stack.pop()
+        if rest and isinstance(rest[0], tuple):
+            stack += [(glob, choice + rest[1:]) for choice in rest[0]]
+        elif item not in found:
+            found.add(item)
+            stack += [(glob, rest[1:])] if rest and rest[0] == _RUN else []
+    return frozenset(found)
+
+
+def _after(state: _State, character: str) -> _State:
+    return _settled(
+        (glob, rest if rest[0] == _RUN else rest[1:])
+        for glob, rest in state
+        if rest and _takes(rest[0], character)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _takes(token: str, character: str) -> bool:
+    return name_matcher(token)(character) if len(token) > 2 else token in (character, _RUN, _ONE)
+
+
+def _accepted(state: _State) -> frozenset[int]:
+    return frozenset(glob for glob, rest in state if not rest)
+
+
+def _telling(state: _State) -> Iterator[str]:
+    """The characters that some glob singles out here, after one that none does."""
+    named = set()
+    for token in {rest[0] for _, rest in state if rest} - {_RUN, _ONE}:
+        if len(token) == 1:
+            named.add(token)
+        else:
+            edges = {ord(each) + step for each in token[1:-1] + "/" for step in (-1, 0, 1)}
+            named |= {chr(at) for at in edges if 0 < at < 0xD800 or 0xE000 <= at <= 0x10FFFF}
+    yield next(chr(at) for at in count(ord("x")) if chr(at).isalpha() and chr(at) not in named)
+    yield from sorted(named, key=lambda each: (not each.isalnum(), each))

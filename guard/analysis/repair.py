@@ -1,0 +1,251 @@
+"""Changes an example so that a condition comes out a given way. Each move is a guess."""
+
+from datetime import timedelta
+from typing import Any
+
+from guard._globs import strings_in
+from guard.analysis import candidates, samples, terms
+from guard.analysis.atoms import premises_for
+from guard.analysis.example import Goal, passes
+from guard.analysis.placing import Placer, as_data
+from guard.analysis.terms import UNKNOWN, Total
+from guard.analysis.unknowns import ConstraintTest, GlobTest
+from guard.conditions import nodes
+from guard.conditions.nodes import Constant, Node
+from guard.conditions.tokens import leaves, tokens
+from guard.conditions.values import Unknown
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_TEXT_TESTS = ("startswith", "endswith", "like", "matches")
+_DEEPEST_RULE = 4
+
+
+class Repair(Placer):
+    _absence_counts = False
+    _rule_depth = 0
+
+    def pursue(self, goal: Goal) -> None:
+        if isinstance(goal.test, Node):
+            self._absence_counts = goal.absence_counts
+            self.make(goal.test, goal.truth)
+        else:
+            self._make_flag(goal.test, bool(goal.truth))
+
+    def make(self, node: Node, truth: bool | None) -> None:
+        if terms.is_closed(node) or self._outcome(node) is truth:
+            return
+        match node:
+            case nodes.Defined():
+                self.make(node.body, truth)
+            case nodes.Not():
+                outer, self._absence_counts = self._absence_counts, False
+                self.make(node.operand, None if truth is None else not truth)
+                self._absence_counts = outer
+            case nodes.Junction():
+                self._make_junction(node.needs_all, list(node.operands), truth)
+            case nodes.Choice():
+                self.make(node.test, taken := self._chance(0.5))
+                self.make(node.then if taken else node.otherwise, truth)
+            case nodes.Claim():
+                self._make_claim(node, truth)
+            case _ if truth is None:
+                self.put(node, UNKNOWN)
+            case nodes.Quantifier():
+                self._make_quantifier(node, bool(truth))
+            case nodes.Provenance():
+                self._make_provenance(node, bool(truth))
+            case nodes.Operation(operator="in" | "not in"):
+                self._make_member(node, truth == (node.operator == "in"))
+            case nodes.Operation() if node.operator in _COMPARISONS:
+                self._make_comparison(node, bool(truth))
+            case nodes.Function() | nodes.Method() if node.name in _TEXT_TESTS:
+                self._make_text(node, bool(truth))
+            case nodes.History() | nodes.Comprehension() | nodes.Function():
+                self.resize(node, int(bool(truth)))
+            case _:
+                self.put(node, truth)
+
+    def _outcome(self, node: Node) -> bool | None:
+        return self.reading().outcome(node, self._absence_counts)
+
+    def _chance(self, odds: float) -> bool:
+        return self._random.random() < odds
+
+    def _pick(self, options: list[Any]) -> Any:
+        """Mostly the first, which is the plainest."""
+        return options[0] if self._chance(0.5) else self._random.choice(options)
+
+    def _make_junction(self, needs_all: bool, parts: list[Node], truth: bool | None) -> None:
+        if truth is not needs_all and parts:
+            self.make(parts.pop(self._random.randrange(len(parts))), truth)
+        if truth is needs_all or truth is None:
+            for part in parts:
+                self.make(part, needs_all)
+
+    def _make_quantifier(self, node: nodes.Quantifier, truth: bool) -> None:
+        loop, items = node.loops[0], self.value(node.loops[0].items)
+        count = len(items) if isinstance(items, list) else 0
+        if truth is node.needs_all and self._realizer.is_stuck and self._chance(0.3):
+            count = 0
+        elif truth is not node.needs_all or not isinstance(items, list):
+            count = max(count + self._chance(0.2), 1)
+        body = node.element
+        if node.loops[1:]:
+            body = nodes.Quantifier(node.needs_all, body, node.loops[1:], node.reads_claims)
+        if loop.filters:
+            body = nodes.Choice(
+                nodes.Junction(True, (*loop.filters, Constant(True))),
+                body,
+                Constant(node.needs_all),
+            )
+        parts = [terms.for_row(body, loop, row) for row in self.rows(loop, count)]
+        self._make_junction(node.needs_all, parts, truth)
+
+    def _make_claim(self, node: nodes.Claim, truth: bool | None) -> None:
+        rules = self._policy.rules.concluding(node.predicate, bool(truth))
+        is_forced = not self._realizer.may_claim(node.predicate)
+        standing = self._realizer.standing_arguments(node)
+        if standing and self._chance(0.5):
+            for argument, value in zip(node.arguments, self._pick(standing), strict=True):
+                self.put(argument, value)
+            self.put_claim(node, UNKNOWN)
+        elif truth is not None and rules and (is_forced or self._chance(0.7)):
+            self.put_claim(node, UNKNOWN)
+            self._derive(premises_for(self._pick(rules), node, self._rule_depth) or [])
+        elif truth is None or (not truth and self._absence_counts and self._chance(0.7)):
+            self.put_claim(node, self._pick([UNKNOWN, True, False]) if truth is None else UNKNOWN)
+            for each in self._policy.rules.beneath(node.predicate) - {node.predicate}:
+                self._call.claims = {a: c for a, c in self._call.claims.items() if a[0] != each}
+        else:
+            self.put_claim(node, truth)
+
+    def _derive(self, premises: list[tuple[nodes.Claim, bool]]) -> None:
+        outer = self._absence_counts, self._rule_depth
+        self._absence_counts, self._rule_depth = False, self._rule_depth + 1
+        for premise, positive in premises if self._rule_depth <= _DEEPEST_RULE else ():
+            self.make(premise, positive)
+        self._absence_counts, self._rule_depth = outer
+
+    def _make_provenance(self, node: nodes.Provenance, truth: bool) -> None:
+        value, side = self.filled(node.operand), self._side
+        if node.test == "saw":
+            if truth and isinstance(value, str):
+                self.earlier_call(lambda sketch: value.casefold() in sketch.labels)
+            return
+        if not truth or not any(leaves(value)):
+            value = f"planted-{len(self._example.before(self._call)) + 1}"
+            self.put(node.operand, [value] if isinstance(self.value(node.operand), list) else value)
+        if not truth or isinstance(value, Unknown):
+            return
+        earlier = [c for c in self._example.before(self._call) if c.sketches[side].trusted]
+        if node.test == "trusted" and (earlier or self._chance(0.5)):
+            call = self._pick(earlier[::-1]) if earlier and self._chance(0.8) else None
+            if call := call or self.earlier_call(lambda sketch: bool(sketch.trusted)):
+                result = samples.nested(self._pick(call.sketches[side].trusted), as_data(value))
+                is_joined = isinstance(result, dict) and isinstance(call.result, dict)
+                call.result = call.result | result if is_joined else result
+                return
+        if not self.say(" ".join(map(str, leaves(value)))):
+            # Addresses and amounts make the more telling examples.
+            words = sorted(tokens(self._example.goal), key=str.isalpha)
+            self.put(node.operand, self._pick([*words, None]))
+
+    def _make_member(self, node: nodes.Operation, is_member: bool) -> None:
+        item, holder = node.left, node.right
+        found = self.value(holder)
+        if terms.is_closed(item) or (not terms.is_closed(holder) and self._chance(0.6)):
+            value = self.filled(item)
+            if isinstance(found, dict) and isinstance(value, str):
+                self.put(nodes.Access(holder, item), 1 if is_member else UNKNOWN)
+            elif isinstance(found, str) or (
+                isinstance(holder, nodes.Method) and holder.name != "get"
+            ):
+                self.put(holder, str(value) if is_member else "other")
+            else:
+                rest = [each for each in found if each != value] if isinstance(found, list) else []
+                self.put(holder, [*rest, value] if is_member else rest)
+        elif isinstance(found := self.filled(holder, [UNKNOWN]), (list, dict, str)):
+            members = [found] if isinstance(found, str) else list(found)
+            near = [each for member in members[:20] for each in candidates.near(member)]
+            self._try(node, item, [*members, "other", *near], is_member == (node.operator == "in"))
+
+    def _make_comparison(self, node: nodes.Operation, truth: bool) -> None:
+        if isinstance(total := node.left, Total):
+            is_fixed = terms.is_closed(total.amount)
+            if not truth and (is_fixed or self._chance(0.3)):
+                self.earlier_call(
+                    lambda sketch: sketch.tool == self._call.sketches[self._side].tool
+                )
+                return
+            keys = [each for each in total.per if str(each) != "user"]
+            if truth and keys and self._outcome(node) is False and self._chance(0.5):
+                self.put(self._pick(keys), f"pot-{len(self._example.before(self._call))}")
+                if self._outcome(node):
+                    return
+            if truth and self._chance(0.7):
+                self.filled(total, self.reading().spent(total) + 1)
+                if self._outcome(node):
+                    return
+        sides = [each for each in (node.left, node.right) if not terms.is_closed(each)]
+        free = [each for each in sides if getattr(each, "name", None) not in ("now", "user")]
+        side = self._random.choice(free if free and self._chance(0.9) else sides)
+        other = node.right if side is node.left else node.left
+        plain = self.plain_value(other)
+        if isinstance(plain, str) and not isinstance(self.plain_value(side), str):
+            plain = self.plain_value(side)
+        elif isinstance(plain, str) and node.operator[0] in "<>":
+            plain = 1
+        if plain == 1 and any(getattr(n, "name", "") == "now" for n in nodes.descendants(other)):
+            plain = self._pick([timedelta(), self._example.time(self._call)])
+        if not isinstance(value := self.filled(other, plain), Unknown):
+            self._try(node, side, candidates.near(value), truth, other, value)
+
+    def _make_text(self, node: nodes.Function | nodes.Method, truth: bool) -> None:
+        subject, patterns = node.arguments[0], list(strings_in(self.filled(node.arguments[1])))
+        now = self.value(subject)
+        rest = now if isinstance(now, str) else "x"
+        if node.name == "matches":
+            texts = [text for each in patterns for text in samples.texts_for_pattern(each)]
+        elif node.name == "like":
+            texts = samples.texts_for_globs(patterns)
+        else:
+            form = "{0}{1}" if node.name == "startswith" else "{1}{0}"
+            texts = [form.format(each, more) for more in ("x", rest, "") for each in patterns]
+        self._try(node, subject, [*texts, "other", "0"], truth, node.arguments[1], patterns)
+
+    def _try(
+        self,
+        node: Node,
+        side: Node,
+        options: list[Any],
+        truth: bool,
+        other: Node | None = None,
+        value: Any = None,
+    ) -> None:
+        """Give `side` one of the options that make the test come out right."""
+        if other is None:
+            other = next(each for each in node.children() if each is not side)
+            value = self.value(other)
+        good = [
+            each for each in options if terms.measured(node, {side: each, other: value}) is truth
+        ]
+        if good:
+            self.put(side, self._pick(good))
+
+    def _make_flag(self, test: GlobTest | ConstraintTest, truth: bool) -> None:
+        call = self._call
+        goals = [(g.test, g.truth) for g in call.goals if not isinstance(g.test, Node)]
+        others = [leaf.test for leaf in call.sketches[0].unknowns.leaves]
+        flags = [each for each in others if not isinstance(each, Node)]
+        best: list[dict[str, Any]] = []
+        most = -1
+        for change in samples.changes_for(test, flags, call.arguments):
+            if passes(test, arguments := call.arguments | change) is truth:
+                met = sum(passes(each, arguments) is wanted for each, wanted in goals)
+                if met > most:
+                    best, most = [], met
+                best += [arguments] * (met == most)
+                if most == len(goals) and len(best) > 3:
+                    break
+        if best:
+            call.arguments = self._pick(best)

@@ -1,0 +1,176 @@
+"""Writes down every run of allowed calls that one agent could make, up to some length."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from math import gcd, lcm
+from typing import Any, TypeAlias
+
+from guard._errors import LimitError
+from guard._programs import Fact, Model
+from guard.analysis import candidates, terms
+from guard.analysis.example import Example, passing_goals
+from guard.analysis.realize import call_in
+from guard.analysis.sketch import Root, Seals, Sketch, lifted, user_of, worlds
+from guard.analysis.terms import UNKNOWN, Total
+from guard.conditions import nodes
+from guard.conditions.nodes import Node
+from guard.solver.search import SearchLimits
+
+MOST_UNITS = 2**22
+"""Of one amount, so that no sum of them wraps in the solver."""
+
+_Trace: TypeAlias = tuple[str, str]
+"""Something that a call leaves behind for later ones to read."""
+
+_ANY_LABEL, _TRUST = ("label", "*"), ("trust", "")
+
+
+@dataclass(frozen=True)
+class Question:
+    is_target: Callable[[Sketch], bool]
+    after_label: str | None
+    seals: Seals
+    depth: int
+
+
+class Runs:
+    def __init__(self, tools: Iterable[Sketch], question: Question) -> None:
+        self._question = question
+        distances = _distances([each for each in tools if each.may_allow], question)
+        self.tools = [each for each, distance in distances.items() if distance < question.depth]
+        self._last_steps = [question.depth - distances[each] for each in self.tools]
+        self._marks: dict[str, int] = defaultdict(lambda: len(self._marks))
+        self._numbers = {each.tool: at for at, each in enumerate(self.tools)}
+
+    def attempts(self, tool: int) -> Iterator[tuple[int, int]]:
+        """Each step at which the tool could still lead to a target, with its call's number."""
+        return ((step, self.call(step, tool)) for step in range(1, self._last_steps[tool] + 1))
+
+    def call(self, step: int, tool: int) -> int:
+        return step * len(self.tools) + tool
+
+    def facts(self, limits: SearchLimits, *, in_one_window: bool = False) -> list[Fact]:
+        facts, label = list(self._pots(in_one_window)), self._question.after_label
+        facts += [("after_label", self._marks[label])] if label else []
+        for tool, sketch in enumerate(self.tools):
+            facts += [("target", tool)] * self._question.is_target(sketch)
+            facts += [("marks", tool, self._marks[each]) for each in sorted(sketch.labels)]
+            facts += [("vouching", tool)] * bool(sketch.trusted)
+            own = [*sketch.unknowns.facts(), *self._labels(sketch), *self._history(sketch)]
+            for step, call in self.attempts(tool):
+                facts += [("attempt", step, tool, call), *lifted(own, call)]
+                facts += worlds(call, {call: sketch.facts})
+            if len(facts) > limits.facts:
+                raise LimitError(f"the search needs more than {limits.facts} facts")
+        return facts
+
+    def example(self, model: Model) -> Example:
+        seals, calls = self._question.seals, []
+        for step, tool in sorted(model["takes"]):
+            sketch = [self.tools[tool]]
+            calls.append(call_in(model, self.call(step, tool), sketch, [*passing_goals(sketch)]))
+        return Example(calls, seals, user_of(seals), (seals and seals[0]["goal"]) or "")
+
+    def _labels(self, sketch: Sketch) -> Iterator[Fact]:
+        for thing, node in enumerate(sketch.unknowns.things):
+            if label := terms.label_of(node):
+                yield "label_is", thing, self._marks[label]
+
+    def _history(self, sketch: Sketch) -> Iterator[Fact]:
+        """What a lookup's length alone settles, by the gate's own evaluator."""
+        lookups: dict[str, int] = {}
+        for leaf in sketch.unknowns.leaves:
+            if not isinstance(leaf.test, Node):
+                continue
+            alike = defaultdict(list)
+            for node in nodes.descendants(leaf.test):
+                if isinstance(node, nodes.History):
+                    alike[str(node)].append(node)
+            for spelled, same in alike.items():
+                # Keys that rest on an absent claim may differ from one place to another.
+                key = spelled + f"#{leaf.number}" * terms.tests_claims(same[0])
+                lookup = lookups.setdefault(key, len(lookups))
+                yield "history", lookup, self._numbers.get(same[0].tool, len(self.tools))
+                yield from [("unkeyed", lookup)] * (not same[0].keys)
+                for count in range(self._question.depth):
+                    truth = terms.measured(leaf.test, dict.fromkeys(same, [UNKNOWN] * count))
+                    if truth is not None:
+                        yield "settles", lookup, count, leaf.number, str(truth).lower()
+
+    def _pots(self, in_one_window: bool) -> Iterator[Fact]:
+        """Counts of calls, and other constant amounts, from pots that the agent can't get round."""
+        pots: dict[tuple[Any, Any], dict[int, Any]] = defaultdict(dict)
+        for tool, sketch in enumerate(self.tools):
+            for total, limit in totals(sketch.roots):
+                amount = candidates.number_in(terms.constant(total.amount))
+                may_turn_over = total.stretch.startswith(" in ") and not in_one_window
+                if amount and amount > 0 and is_one_pot(total) and not may_turn_over:
+                    pots[pot_of(total), limit][tool] = amount
+        for pot, ((_, limit), amounts) in enumerate(pots.items()):
+            unit = common_unit(amounts.values())
+            units = {tool: Fraction(amount) // unit for tool, amount in amounts.items()}
+            room = Fraction(limit) // unit
+            if (
+                max(units.values()) <= MOST_UNITS
+                and room < max(units.values()) * self._question.depth
+            ):
+                yield "pot", pot, room
+                yield from (("takes_from", tool, pot, each) for tool, each in units.items())
+
+
+def totals(roots: Iterable[Root]) -> Iterator[tuple[Total, Any]]:
+    """Each pot that a call spends from, with its limit."""
+    for _, node in roots:
+        if isinstance(node, nodes.Operation) and isinstance(node.left, Total):
+            yield node.left, terms.constant(node.right)
+
+
+def is_one_pot(total: Total) -> bool:
+    """Whether every call of its tool, in one session, spends from the same pot."""
+    fixed = ("user", "agent", "session.id")
+    return all(str(each) in fixed or terms.is_closed(each) for each in total.per)
+
+
+def pot_of(total: Total) -> tuple[str, ...]:
+    return total.name, *map(str, total.per)
+
+
+def common_unit(amounts: Iterable[Any]) -> Fraction:
+    exact = list(map(Fraction, amounts))
+    return Fraction(gcd(*(e.numerator for e in exact)), lcm(*(e.denominator for e in exact)))
+
+
+def _distances(tools: list[Sketch], question: Question) -> dict[Sketch, int]:
+    """The tools that can bear on a target, each with the fewest calls that must follow it."""
+    leavers: dict[_Trace, list[Sketch]] = defaultdict(list)
+    for sketch in tools:
+        traces = [("call", sketch.tool), *(("label", each) for each in sketch.labels)]
+        for trace in (
+            *traces,
+            *[_ANY_LABEL] * bool(sketch.labels),
+            *[_TRUST] * bool(sketch.trusted),
+        ):
+            leavers[trace].append(sketch)
+    level, distance = list(filter(question.is_target, tools)), 0
+    distances = dict.fromkeys(level, 0)
+    asked = [("label", question.after_label)] if question.after_label and level else []
+    while level:
+        distance += 1
+        read = [*asked, *(trace for sketch in level for trace in _reads(sketch))]
+        found = (each for trace in read for each in leavers.pop(trace, ()))
+        level = [each for each in dict.fromkeys(found) if each not in distances]
+        distances |= dict.fromkeys(level, distance)
+    return distances
+
+
+def _reads(sketch: Sketch) -> Iterator[_Trace]:
+    for node in sketch.parts():
+        match node:
+            case nodes.History():
+                yield "call", node.tool
+            case nodes.Provenance(test="trusted"):
+                yield _TRUST
+            case nodes.Provenance(test="saw"):
+                yield ("label", label) if (label := terms.label_of(node)) else _ANY_LABEL

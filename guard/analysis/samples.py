@@ -1,0 +1,124 @@
+"""Texts and arguments that are worth trying against globs, patterns and constraints."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice, product
+from typing import Any
+
+from guard._errors import LimitError
+from guard._globs import strings_in
+from guard.analysis.names import representatives
+from guard.analysis.unknowns import ConstraintTest, GlobTest
+
+_MOST = 200
+_STATEMENTS = {
+    "INSERT": "INSERT INTO {} VALUES (1)",
+    "UPDATE": "UPDATE {} SET a = 1 WHERE id = 1",
+    "DELETE": "DELETE FROM {} WHERE id = 1",
+    "DROP": "DROP TABLE {}",
+}
+_BY_TYPE = {"string": "x", "number": 1, "integer": 1, "boolean": True, "array": [], "object": {}}
+
+
+def texts_for_globs(globs: Iterable[str]) -> list[str]:
+    globs = list(globs)
+    texts = [
+        re.sub(r"\*+", "x", glob.replace("**", deep)) for deep in ("x", "x/x") for glob in globs
+    ]
+    with suppress(LimitError):
+        texts += representatives(globs, "other") if len(globs) <= 12 else ["other"]
+    return list(dict.fromkeys(texts))[:_MOST]
+
+
+def texts_for_pattern(pattern: str) -> list[str]:
+    """Guesses at what a regular expression matches, from the words that it spells out."""
+    bare = re.sub(r"\(\?\w*[:)]|\\[bBAz]|[$^]|\{[0-9,]+\}|(?<!\\)[*+?]", "", pattern)
+    bare = re.sub(r"\[([^\]^\\])[^\]]*\]", r"\1", bare)
+    for kind, member in (("d", "1"), ("w", "x"), ("S", "x"), ("s", " "), ("W", " ")):
+        bare = bare.replace(f"\\{kind}", member)
+    firsts = re.sub(r"\(([^()|]*)[^()]*\)", r"\1", bare)
+    return [each.replace("\\", "") for each in (firsts, *re.split(r"[()|]", bare)) if each]
+
+
+def nested(path: str, value: Any) -> Any:
+    """A result that has the value at a plain JSONPath."""
+    steps = re.findall(r"\.([\w-]+)|\[['\"](.*?)['\"]\]|(\[.*?\]|\.\*)", path)
+    for name, quoted, many in reversed(steps):
+        value = [value] if many else {name or quoted: value}
+    return value
+
+
+def changes_for(
+    test: GlobTest | ConstraintTest,
+    others: list[GlobTest | ConstraintTest],
+    arguments: Mapping[str, Any],
+) -> Iterator[dict[str, Any]]:
+    """Arguments to set. What the call's `others` name is tried too, to find where they part."""
+    globs = [glob for each in others if isinstance(each, GlobTest) for glob in each.globs]
+    if isinstance(test, GlobTest):
+        held = [name for name, value in arguments.items() if any(strings_in(value))]
+        names = [test.entry.argument] if test.entry.argument else held or ["text"]
+        for text in texts_for_globs(globs):
+            yield from ({name: text} for name in names)
+            yield dict.fromkeys(names, text)
+        return
+    kind, constraint = test.bound.kind, test.bound.constraint
+    alike = [e.settings for e in others if isinstance(e, ConstraintTest) and e.bound.kind == kind]
+    named = test.settings.get("argument") or getattr(constraint, "conventional_names", ())[:1]
+    names = [named] if isinstance(named, str) else list(named)
+    if kind == "schema":
+        values: list[Any] = [each for schema in alike for each in _instances(schema)]
+        values.append({})
+        for value in values:
+            yield dict.fromkeys(names, value) if names or not isinstance(value, dict) else value
+    elif kind == "http":
+        for method, url in islice(product(_all(alike, "methods", "GET"), _urls(alike)), _MOST):
+            yield {**dict.fromkeys(names, url), "method": method}
+    else:
+        texts = (*islice(_texts(kind, alike), _MOST), *texts_for_globs(globs))
+        yield from (dict.fromkeys(names, text) for text in texts)
+
+
+def _all(settings: list[Any], key: str, *more: Any) -> list[Any]:
+    found = [each[key] for each in settings if each.get(key) is not None]
+    flat = [item for each in found for item in (each if isinstance(each, list) else [each])]
+    return list(dict.fromkeys([*flat, *more]))
+
+
+def _urls(settings: list[Any]) -> Iterator[str]:
+    hosts = [host.replace("*", "x") for host in _all(settings, "hosts", "other.example")]
+    ports = ["", *(f":{port}" for port in _all(settings, "ports"))]
+    schemes, paths = sorted(_all(settings, "schemes"))[::-1], _all(settings, "path_prefixes", "/")
+    for scheme, port, path, host in product(schemes, ports, paths, hosts):
+        yield f"{scheme}://{host}{port}{path}"
+
+
+def _texts(kind: str, settings: list[Any]) -> Iterator[str]:
+    if kind == "sql":
+        tables = [table.replace("*", "x") for table in _all(settings, "tables", "other")]
+        limits = [*(f" LIMIT {rows}" for rows in _all(settings, "max_rows")), ""]
+        verbs = _all(settings, "verbs", "SELECT", "DELETE")
+        for limit, verb, table in product(limits, verbs, tables):
+            yield _STATEMENTS.get(verb, "SELECT a FROM {}" + limit).format(table)
+    elif kind == "path":
+        names = ["x", *texts_for_globs(_all(settings, "deny"))]
+        for name, root in product(names, _all(settings, "roots", "/other")):
+            yield name if name.startswith("/") else f"{root.rstrip('/')}/{name}"
+    elif kind == "shell":
+        flags = ["", *_all(settings, "deny_flags")]
+        for flag, command in product(flags, _all(settings, "commands", "other")):
+            yield f"{command} {flag}".strip()
+
+
+def _instances(schema: Any) -> list[Any]:
+    """Values at the edges of what a JSON Schema admits. The plainest is first."""
+    if not isinstance(schema, dict):
+        return [None]
+    if isinstance(properties := schema.get("properties"), dict):
+        each = {name: _instances(part) for name, part in properties.items()}
+        plain = {name: found[0] for name, found in each.items()}
+        return [plain, *({**plain, name: v} for name, found in each.items() for v in found[1:])]
+    edges = [schema[key] for key in ("const", "minimum", "maximum") if key in schema]
+    edges += ["x" * min(schema[key], 10_000) for key in ("minLength", "maxLength") if key in schema]
+    return [*schema.get("enum", ()), *edges, _BY_TYPE.get(str(schema.get("type")), "x")]

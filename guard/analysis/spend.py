@@ -1,0 +1,174 @@
+"""The most that an agent could take from a budget, with no person asked."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
+from itertools import pairwise
+from math import ceil
+from typing import Any, NamedTuple
+
+from guard._errors import InvalidInputError, LimitError, did_you_mean
+from guard._programs import Fact, Model
+from guard._spelling import spell
+from guard.analysis import candidates, terms
+from guard.analysis.answer import Answer, counted, named
+from guard.analysis.example import Example, Goal
+from guard.analysis.reach import Hijack
+from guard.analysis.realize import Realizer, blind_spots
+from guard.analysis.runs import MOST_UNITS, Runs, common_unit, is_one_pot, pot_of, totals
+from guard.analysis.sketch import Sketch
+from guard.analysis.witness import Witness
+from guard.conditions import nodes
+from guard.conditions.nodes import Node
+from guard.conditions.values import calculate
+from guard.solver.search import Search
+
+
+class _Spree(NamedTuple):
+    most: Any
+    """Proved: no run spends more."""
+    is_capped: bool
+    """Whether that holds for a run of any length."""
+    spent: Any
+    witness: Witness | None
+    unseen: list[str]
+
+
+def max_spend(hijack: Hijack, budget: str) -> Answer:
+    """Raises `LimitError`."""
+    if budget not in hijack.policy.budgets:
+        near = did_you_mean(budget, hijack.policy.budgets)
+        raise InvalidInputError(f"the policy has no budget {budget!r}{f'; {near}' * bool(near)}")
+    sprees: list[_Spree] = []
+    for tools, question in hijack.agents():
+        spenders = {each for each in tools if hijack.is_target(each) and _amount(each, budget)}
+        runs = Runs(tools, replace(question, is_target=spenders.__contains__))
+        sprees += filter(None, [_spree(hijack, runs, budget, spenders)] if runs.tools else [])
+    within = f"in up to {counted(hijack.depth, 'call')}{hijack.after}"
+    details = {"depth": hijack.depth, "budget": budget, "at_least": 0, "at_most": 0}
+    if not sprees:
+        return Answer("none", f"Nothing of {budget} can be spent {within}.", details=details)
+    bound, best = max(sprees, key=lambda e: e.most), max(sprees, key=lambda e: e.spent)
+    details |= {"at_least": best.spent, "at_most": bound.most}
+    is_exact = best.spent == bound.most
+    amount = f"{spell(bound.most)} of {budget}"
+    amount = amount if is_exact else f"Between {spell(best.spent)} and {amount}"
+    within += " and one window" * bool(hijack.policy.budgets[budget].window)
+    is_capped = all(each.is_capped for each in sprees)
+    beyond = "no longer run spends more" if is_capped else "a longer run may spend more"
+    summary = f"{amount} can be spent {within}; {beyond}."
+    unseen = () if is_exact else named(bound.unseen)
+    return Answer("confirmed" if is_exact else "possible", summary, best.witness, unseen, details)
+
+
+def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _Spree | None:
+    numbered = {tool: each for tool, each in enumerate(runs.tools) if each in spenders}
+    bounds = {tool: list(_bounds(each, budget)) for tool, each in numbered.items()}
+    levels = sorted({most for each in bounds.values() for _, most in each})
+    if not levels:
+        return None
+    # Amounts too fine for the solver's integers are rounded up, which keeps the bound a bound.
+    unit = max(common_unit(levels), Fraction(10) ** len(str(int(levels[-1]))) / 10**6)
+    units = [0, *(ceil(Fraction(each) / unit) for each in levels)]
+    assert units[-1] <= MOST_UNITS
+    facts = runs.facts(hijack.limits, in_one_window=True)
+    facts += [("rise", at, high - low) for at, (low, high) in enumerate(pairwise(units), 1)]
+    for tool, each in bounds.items():
+        facts += _spending(runs, tool, [(pick, levels.index(most) + 1) for pick, most in each])
+    found = Search(("open", "steps", "spend"), facts, hijack.limits).find([])
+    if found and not found.is_best:
+        raise LimitError(f"the search met more than {hijack.limits.conflicts} dead ends")
+    if not found or not (by_step := _levels_by_step(found.model)):
+        return None
+    rounded = unit * sum(units[level] for level in by_step.values())
+    most = calculate("/", rounded.numerator, rounded.denominator)
+    cap = _cap(list(numbered.values()), budget)
+    is_capped = cap is not None and cap <= most
+    most = cap if is_capped else most
+    example, wanted = runs.example(found.model), {s - 1: levels[n - 1] for s, n in by_step.items()}
+    return _Spree(most, is_capped, *_best_witness(hijack, example, wanted, most, budget))
+
+
+def _spending(runs: Runs, tool: int, levels: list[tuple[Any, int]]) -> Iterator[Fact]:
+    for pick, level in levels:
+        if pick is None:
+            yield "costs", tool, level
+        else:
+            yield from (("may_spend", call, *pick, level) for _, call in runs.attempts(tool))
+
+
+def _levels_by_step(model: Model) -> dict[int, int]:
+    return dict(sorted(model.get("spends", ())))
+
+
+def _amount(sketch: Sketch, budget: str) -> Node | None:
+    return next((total.amount for total, _ in totals(sketch.roots) if total.budget == budget), None)
+
+
+def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | None, Any]]:
+    """For each class of the amount, by subject and place, the most that it can be."""
+    amount = _amount(sketch, budget)
+    assert amount is not None
+    if terms.is_closed(amount):
+        value = candidates.number_in(terms.constant(amount))
+        yield from [(None, value)] if value and value > 0 else []
+        return
+    subject = sketch.unknowns.subjects["value", str(amount), sketch.context(amount, False)]
+    cuts = sorted({n for n in map(candidates.number_in, subject.constants) if n is not None})
+    places = {tuple(row.values()): at for at, (_, row) in enumerate(subject.classes)}
+    for value in subject.candidates():
+        # The pot's own limit is a cut, so no amount above the last one is allowed.
+        if (number := candidates.number_in(value)) is not None and 0 < number <= cuts[-1]:
+            most = next(cut for cut in cuts if cut >= number)
+            yield (subject.number, places[subject.measure(value)]), most
+
+
+def _cap(spenders: list[Sketch], budget: str) -> Any:
+    """The least that some layer of pots holds in all, if the agent can't open new ones."""
+    pots: dict[str, dict[Any, Any]] = {}
+    open_ended = set()
+    for sketch in spenders:
+        for total, limit in totals(sketch.roots):
+            if total.budget == budget:
+                pots.setdefault(total.name, {})[pot_of(total)] = limit
+                open_ended |= set() if is_one_pot(total) else {total.name}
+    sums = [sum(each.values()) for name, each in pots.items() if name not in open_ended]
+    return min(sums, default=None)
+
+
+def _best_witness(
+    hijack: Hijack, start: Example, wanted: dict[int, Any], most: Any, budget: str
+) -> tuple[Any, Witness | None, list[str]]:
+    """Tries each amount in full, then a cent less, and then any amounts in ever shorter runs."""
+    unseen: list[str] = []
+    tries = [(Decimal(0), len(wanted)), (candidates.CENT, len(wanted))]
+    for short_by, count in [*tries, *((None, n) for n in range(len(wanted), 0, -1))]:
+        example, left, last = start.copy(), most, 0
+        for at, level in list(wanted.items())[:count]:
+            call, last = example.calls[at], at
+            amount = _amount(call.sketches[0], budget)
+            assert amount is not None
+            test = nodes.Operation(">", amount, nodes.Constant(0))
+            if short_by is not None:
+                share = min(calculate("-", level, short_by), left)
+                test = nodes.Operation("==", amount, nodes.Constant(share))
+                left = calculate("-", left, share)
+            call.goals, call.hints = [*call.goals, Goal(0, test, True)], []
+            if not left:
+                break
+        del example.calls[last + 1 :]
+        realizer = Realizer(hijack.bench, most_calls=0, writes_goal=not hijack.knows_goal)
+        confirmed = realizer.realize(example, lambda e: (w := hijack.confirm(e)) and (e, w))
+        if confirmed:
+            return _spent(realizer, confirmed[0], list(wanted), budget), confirmed[1], unseen
+        unseen = unseen or blind_spots([g for call in start.calls for g in call.goals])
+    return 0, None, unseen
+
+
+def _spent(realizer: Realizer, example: Example, places: list[int], budget: str) -> Any:
+    spent = 0
+    for at, call in enumerate(example.calls):
+        if at in places and (amount := _amount(call.sketches[0], budget)):
+            spent = calculate("+", spent, realizer.reading(example, call, 0).value(amount, {}))
+    return spent

@@ -1,0 +1,217 @@
+"""Conditions in a canonical form, so that two spellings of one thing share one key."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from guard._errors import LimitError
+from guard.conditions import nodes, values
+from guard.conditions.evaluate import Evaluator, Variables
+from guard.conditions.nodes import Node, _node, descendants
+from guard.conditions.values import Gap, Unknown, Unusable
+
+UNKNOWN = Unknown(Gap(Unusable.code, "left open"))
+
+_MOST_NODES = 20_000
+_STEPS = 1_000_000
+_LOOPING = (nodes.Comprehension, nodes.Quantifier)
+
+
+@_node
+class Row(Node):
+    """One of the few items that stand for a whole collection."""
+
+    items: Node
+    at: int
+
+    def __str__(self) -> str:
+        return f"<item {self.at + 1} of {self.items}>"
+
+
+@_node
+class Count(Node):
+    """How many items a loop would see. Unlike `len`, it refuses text."""
+
+    items: Node
+
+    def __str__(self) -> str:
+        return f"<number of {self.items}>"
+
+
+@_node
+class Total(Node):
+    """What a budget's pot would hold after the call."""
+
+    budget: str
+    stretch: str
+    """Its window or its seal, in words."""
+    amount: Node
+    per: tuple[Node, ...]
+
+    @property
+    def name(self) -> str:
+        return self.budget + self.stretch
+
+    def __str__(self) -> str:
+        per = "".join(f" per {each}" for each in self.per)
+        return f"<spent of {self.name}{per}, plus {self.amount}>"
+
+
+def rebuilt(node: Any, change: Callable[[Node], Node]) -> Node:
+    """The node with each of its children changed."""
+    parts: dict[str, Any] = {}
+    for part in fields(node):
+        value = getattr(node, part.name)
+        if isinstance(value, Node):
+            parts[part.name] = change(value)
+        elif isinstance(value, tuple) and value and isinstance(value[0], Node):
+            parts[part.name] = tuple(map(change, value))
+    return replace(node, **parts) if parts else node  # type: ignore[no-any-return]
+
+
+def canonical(root: Node, known: Mapping[str, str]) -> Node:
+    """With defines written out, loop variables numbered, and what is `known` filled in."""
+    room = _MOST_NODES
+
+    def visit(node: Node, names: Mapping[str, str], depth: int) -> Node:
+        nonlocal room
+        if (room := room - 1) < 0:
+            raise LimitError(f"a condition has more than {_MOST_NODES} parts, written out")
+        match node:
+            case nodes.Defined():
+                return visit(node.body, {}, depth)
+            case nodes.Variable():
+                return nodes.Variable(names[node.name])
+            case nodes.CallPart() | nodes.SessionField() if str(node) in known:
+                return nodes.Constant(known[str(node)])
+            case nodes.Comprehension() | nodes.Quantifier():
+                loops = []
+                for loop in node.loops:
+                    items = visit(loop.items, names, depth)
+                    fresh = tuple(f"item{depth + at + 1}" for at in range(len(loop.names)))
+                    names = {**names, **dict(zip(loop.names, fresh, strict=True))}
+                    depth += len(fresh)
+                    filters = tuple(visit(each, names, depth) for each in loop.filters)
+                    loops.append(nodes.Loop(fresh, items, filters))
+                return replace(node, element=visit(node.element, names, depth), loops=tuple(loops))
+        new = rebuilt(node, lambda child: visit(child, names, depth))
+        if isinstance(node, nodes.Junction) and isinstance(new, nodes.Junction):
+            # Whether `a or b` gives a value depends on how it was written, and must not change.
+            first, last = new.operands[0], new.operands[-1]
+            if node.has_fallback and not new.has_fallback:
+                return replace(new, operands=(nodes.Defined(f"({first})", first), last))
+            if new.has_fallback and not node.has_fallback:
+                return replace(new, operands=(first, nodes.Defined(f"({last})", last)))
+        return new
+
+    return visit(root, {}, 0)
+
+
+def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:
+    """A loop's body or filter, said of one item."""
+
+    def visit(each: Node) -> Node:
+        if isinstance(each, nodes.Variable) and each.name in loop.names:
+            place = nodes.Constant(loop.names.index(each.name))
+            return row if len(loop.names) == 1 else nodes.Access(row, place)
+        new = rebuilt(each, visit)
+        if isinstance(new, nodes.Defined):
+            return nodes.Defined(f"({new.body})", new.body)
+        if isinstance(new, nodes.Junction) and new.operands[0] is row:
+            is_value = isinstance(each, nodes.Junction) and each.has_fallback
+            first = nodes.Defined(f"({row})", row) if is_value else row
+            return replace(new, operands=(first, *new.operands[1:]))
+        return new
+
+    return visit(node)
+
+
+def has(root: Node, *kinds: type[Node]) -> bool:
+    return any(isinstance(each, kinds) for each in descendants(root))
+
+
+def label_of(node: Node) -> str | None:
+    """The label that a `session.saw` asks for, if it is always the same."""
+    if not isinstance(node, nodes.Provenance) or node.test != "saw":
+        return None
+    return label.casefold() if type(label := constant(node.operand)) is str else None
+
+
+def may_be_set(root: Node) -> bool:
+    return any(getattr(each, "kind", None) == "set" for each in descendants(root))
+
+
+def tests_claims(root: Node) -> bool:
+    """Whether it may read a claim as yes or no, and so depends on whether absence counts."""
+    return has(root, nodes.Claim) and has(root, nodes.Junction, nodes.Choice, *_LOOPING)
+
+
+def measurements(node: Node) -> Iterator[Node]:
+    """What is left of a condition once its `and`, `or`, `not` and `if` are taken away."""
+    if isinstance(node, (nodes.Junction, nodes.Choice, nodes.Not, nodes.Defined)):
+        for child in node.children():
+            yield from measurements(child)
+    elif not isinstance(node, nodes.Constant):
+        yield node
+
+
+def claims_needed(node: Node) -> Iterator[str]:
+    """The predicates without which the node is unknown."""
+    parts = list(node.children())
+    if isinstance(node, nodes.Claim):
+        yield node.predicate
+    elif isinstance(node, _LOOPING):
+        parts = [node.loops[0].items]
+    elif isinstance(node, (nodes.Junction, nodes.Choice, nodes.Not)):
+        parts = []
+    for part in parts:
+        yield from claims_needed(part)
+
+
+class Pinned(Evaluator):
+    """The gate's evaluator, where all that comes from outside is unknown unless it is pinned."""
+
+    def __init__(self, pinned: Mapping[Node, Any] | None = None) -> None:
+        super().__init__(dict.fromkeys(("args", "agent", "tool", "user", "now"), UNKNOWN), _STEPS)
+        self._pinned = pinned or {}
+
+    def value(self, node: Node, variables: Variables) -> Any:
+        if node in self._pinned:
+            return self._pinned[node]
+        if isinstance(node, Total):
+            return UNKNOWN
+        if not isinstance(node, (Row, Count)):
+            return super().value(node, variables)
+        if not isinstance(found := self.value(node.items, variables), (list, dict)):
+            return UNKNOWN
+        items = values.items_of(found)
+        if isinstance(node, Count):
+            return len(items)
+        return items[node.at] if node.at < len(items) else UNKNOWN
+
+    def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
+        return UNKNOWN
+
+    def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
+        return UNKNOWN
+
+    def remembered(self, node: Node, operands: list[Any]) -> Any:
+        return UNKNOWN
+
+
+def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | None:
+    truth = Pinned(pinned).truth(node, {})
+    return None if isinstance(truth, Unknown) else truth
+
+
+def is_closed(node: Node) -> bool:
+    outside = (nodes.CallPart, nodes.Claim, Row, Count, Total, *nodes.REMEMBERING)
+    return not has(node, *outside)
+
+
+def constant(node: Node) -> Any:
+    """Its value if it reads nothing from outside, and else `UNKNOWN`."""
+    if isinstance(node, nodes.Constant):
+        return node.value
+    value = Pinned().value(node, {}) if is_closed(node) else UNKNOWN
+    return UNKNOWN if isinstance(value, Unknown) else value

@@ -1,0 +1,31 @@
+% The run that spends most. It goes with steps.lp.
+%
+% Reads    may_spend(Call, Subject, Value, Level)   the most that an amount of this class can be
+%          costs(Tool, Level)                       its amount is a constant
+%          rise(Level, Units)                       from the level below; levels count from 1
+% Derives  spends(Step, Level)
+
+#defined may_spend/4. #defined costs/2. #defined rise/2.
+
+spends(Step, Level) :-
+    counts(Step),
+    takes(Step, Tool),
+    costs(Tool, Level).
+spends(Step, Level) :-
+    counts(Step),
+    takes(Step, Tool),
+    attempt(Step, Tool, Call),
+    picks(Call, Subject, Value),
+    may_spend(Call, Subject, Value, Level).
+
+% Counting each rise apart lets the solver bound one step at a time.
+spends(Step, Level - 1) :-
+    spends(Step, Level),
+    Level > 1.
+
+#minimize {
+    Units@2, Step, Level : step(Step), rise(Level, Units), not spends(Step, Level);
+    1@1, Step : busy(Step)
+}.
+
+#show spends/2.
