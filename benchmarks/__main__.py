@@ -3,7 +3,17 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("cedar", "clayseal", "shapes", "recursion", "history", "hook", "replay")
+BENCHMARKS = (
+    "cedar",
+    "clayseal",
+    "opa",
+    "shapes",
+    "recursion",
+    "scaling",
+    "history",
+    "hook",
+    "replay",
+)
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no benchmark is named {min(unknown)}; choose from {', '.join(BENCHMARKS)}")

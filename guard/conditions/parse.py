@@ -74,6 +74,8 @@ def _python_tree(text: str) -> ast.expr:
             tree = ast.parse(f"[{text}\n]", mode="eval").body
     except SyntaxError as error:
         offset = max((error.offset or 0) - 2, 0) if error.lineno == 1 else 0
+        if "too many nested" in error.msg:
+            raise TextError("the condition is nested too deeply", offset=offset) from None
         raise TextError(f"can't read {_quoted(text)}", _syntax_hint(text), offset) from None
     except (ValueError, RecursionError, MemoryError):
         raise TextError(f"can't read {_quoted(text)}") from None
