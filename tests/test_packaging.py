@@ -59,6 +59,15 @@ def test_the_wheel_holds_the_two_packages_and_the_rules(installed):
     assert Distribution.at(metadata).entry_points["guard"].value == "guard.cli:main"
 
 
+def test_the_wheel_holds_the_consoles_files(installed):
+    shipped, written = (
+        {path.relative_to(root) for path in root.glob("guard/server/console/static/**/*")}
+        for root in (installed, ROOT)
+    )
+    assert Path("guard/server/console/static/index.html") in shipped
+    assert shipped == written
+
+
 def test_it_runs_outside_the_checkout(python, installed):
     assert Path(python("-c", "import guard; print(guard.__file__)")).is_relative_to(installed)
     assert "deny: precondition_contradicted" in python("-m", "guard", "demo")

@@ -41,7 +41,7 @@ class Wanted(Strict):
 
 def overview(store: Store, period: Period, now: datetime) -> dict[str, Any]:
     """Counts by the hour, less dry runs and revalidations."""
-    unindexed, last = catch_up(store), microseconds(now) // HOUR
+    unindexed, last = catch_up(store).size, microseconds(now) // HOUR
     first = last - period.hours + 1
 
     def counted(column: str, condition: str = "") -> list[Any]:
@@ -64,9 +64,9 @@ def overview(store: Store, period: Period, now: datetime) -> dict[str, Any]:
 
 def search(store: Store, asked: Search) -> dict[str, Any]:
     """Newest first. One request reads a bounded stretch of the log, and says where to go on."""
-    unindexed = catch_up(store)
+    backlog = catch_up(store)
     newest = store.read("SELECT max(seq) FROM indexed_decisions WHERE seq < ?", asked.before)[0][0]
-    floor = max((newest or 0) - _SEARCHED_AT_ONCE, 0)
+    floor = max((newest or 0) - _SEARCHED_AT_ONCE, backlog.newest)
     conditions: list[tuple[str, Any]] = [("seq < ?", asked.before), ("seq > ?", floor)]
     session = asked.session and dumps(asked.session)
     exact = {"decision": asked.decision, "reason": asked.reason, "session": session}
@@ -82,9 +82,9 @@ def search(store: Store, asked: Search) -> dict[str, Any]:
     )
     is_full = len(rows) == asked.limit
     return {
-        "unindexed": unindexed,
+        "unindexed": backlog.size,
         "decisions": [_line(seq, record) for seq, body in rows if (record := outline_of(body))],
-        "next": rows[-1][0] if is_full else floor + 1 if floor else None,
+        "next": rows[-1][0] if is_full else min(floor + 1, asked.before) if floor else None,
     }
 
 

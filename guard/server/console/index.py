@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -76,15 +76,22 @@ def searchable(text: str) -> str:
     return dumps(text)[1:-1].casefold()
 
 
-def catch_up(store: Store) -> int:
-    """Index for a moment. Returns the number of records that are left for later."""
-    deadline, left = time.monotonic() + _SECONDS_AT_ONCE, 0
-    for at, (chunk, after, upto) in enumerate(_unindexed(store)):
-        if at and (left or time.monotonic() > deadline):
-            left += upto - after
-        else:
-            _index(store, chunk, after, upto)
-    return left
+class Backlog(NamedTuple):
+    """The records that are left for later: how many, and the newest one's seq."""
+
+    size: int = 0
+    newest: int = 0
+
+
+def catch_up(store: Store) -> Backlog:
+    """Index for a moment."""
+    deadline, chunks = time.monotonic() + _SECONDS_AT_ONCE, list(_unindexed(store))
+    for at, chunk in enumerate(chunks):
+        # A busy gate always has a new first chunk, so the second is what makes headway.
+        if at > 1 and time.monotonic() > deadline:
+            return Backlog(sum(upto - after for _, after, upto in chunks[at:]), chunk[2])
+        _index(store, *chunk)
+    return Backlog()
 
 
 def _unindexed(store: Store) -> Iterator[tuple[int, int, int]]:

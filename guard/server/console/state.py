@@ -43,7 +43,7 @@ def sessions(store: Store, now: datetime, *, with_goals: bool) -> dict[str, Any]
 
 def budgets(store: Store, policy: Policy, now: datetime) -> dict[str, Any]:
     """Each budget of the policy, with the totals of the pots that decisions have read lately."""
-    unindexed = catch_up(store)
+    unindexed = catch_up(store).size
     pots: dict[str, list[dict[str, Any]]] = {name: [] for name in policy.budgets}
     rows = store.read(f"SELECT body FROM indexed_pots ORDER BY seq DESC LIMIT {_MOST_LISTED}")
     with store.transaction() as transaction:

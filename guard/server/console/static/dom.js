@@ -27,7 +27,7 @@ export function fill(element, ...children) {
 }
 
 function build(element, classes, rest) {
-  element.classList.add(...classes);
+  if (classes.length) element.classList.add(...classes);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (value === null || value === undefined || value === false) continue;

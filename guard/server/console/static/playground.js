@@ -84,9 +84,11 @@ function read(name, text) {
 
 function answerView({ decision, reason, findings, remedies, lacks, proof }) {
   const what = lacks?.map((each) => each.detail).join(", ");
+  const assumesNoPast = lacks && proof?.some((step) => step.source === "store");
   return [
     h(".row.answer", outcomeBadge(decision), h("b", words.reason(reason))),
     what && notice("step_up", t("A real call would also fetch or check: {what}", { what })),
+    assumesNoPast && notice("info", t("This answer assumes that no call came before it.")),
     findings.length > 0 && findingsList(findings),
     remedies?.length > 0 && remediesList(remedies),
     proof && proofCard(proof, decision, { isCramped: true }),

@@ -6,6 +6,7 @@ import { card, choice } from "./parts.js";
 import * as words from "./words.js";
 
 const MOST_DRAWN = 200;
+const CORNER = 7;
 const DEEPEST_INDENT = 10;
 
 export function proofCard(proof, decision, { isCramped = innerWidth < 760 } = {}) {
@@ -36,7 +37,9 @@ function* walk(proof) {
 
 function node(step, isOutcome, attributes = {}) {
   const [decision, reason] = step.statement.split(": ");
-  const detail = isOutcome ? words.reason(reason ?? "allowed") : step.statement;
+  const detail = isOutcome
+    ? words.reason(reason ?? "allowed")
+    : step.statement.replace(/^\w+(?=: )/, words.reason);
   const values = Object.entries(step.values ?? {});
   const origin = [step.source, step.at?.split(/[\\/]/).at(-1)].filter(Boolean).join(" · ");
   return h(
@@ -100,7 +103,9 @@ function graph(proof) {
 function edge([conclusion, premise]) {
   const middle = (element) => element.offsetTop + element.offsetHeight / 2;
   const [x, y] = [conclusion.offsetLeft + conclusion.offsetWidth + 1, middle(conclusion)];
-  const bend = x + 20;
-  const curve = `M${x} ${y}h5C${bend} ${y} ${bend - 10} ${middle(premise)} ${bend + 12} ${middle(premise)}`;
-  return svg("path", { d: `${curve}H${premise.offsetLeft}M${x + 5} ${y - 4}l-5 4 5 4` });
+  const drop = middle(premise) - y;
+  const turn = Math.sign(drop) * Math.min(Math.abs(drop) / 2, CORNER);
+  const elbow = `q${CORNER} 0 ${CORNER} ${turn}v${drop - 2 * turn}q0 ${turn} ${CORNER} ${turn}`;
+  const line = `M${x} ${y}h12${Math.abs(drop) > 2 ? elbow : ""}H${premise.offsetLeft}`;
+  return svg("path", { d: `${line}M${x + 5} ${y - 4}l-5 4 5 4` });
 }

@@ -2,6 +2,7 @@
 
 import { ask, may } from "./api.js";
 import { h } from "./dom.js";
+import { isCollection, stringify } from "./exact.js";
 import { t } from "./i18n.js";
 import { badge, notice, redraw, working } from "./parts.js";
 import { inline } from "./values.js";
@@ -10,8 +11,12 @@ import * as words from "./words.js";
 const RISK_TONES = { high: "deny", medium: "step_up", low: "plain" };
 const LINE_TONES = { "+": "allow", "-": "deny", "@": "plain" };
 
-export const changeItem = (change, control) =>
-  h(
+export function changeItem(change, control) {
+  const side = (tone, sign, value, other) => {
+    const lines = differing(value, other);
+    return lines.length > 0 && h(".value", { "data-tone": tone, "data-sign": sign }, h("div", lines));
+  };
+  return h(
     "li",
     h(
       ".row",
@@ -20,10 +25,19 @@ export const changeItem = (change, control) =>
       h(".row.end", control),
     ),
     h("p", change.where),
-    change.kind !== "added" && h(".value", { "data-tone": "deny", "data-sign": "−" }, inline(change.before)),
-    change.kind !== "removed" && h(".value", { "data-tone": "allow", "data-sign": "+" }, inline(change.after)),
+    change.kind !== "added" && side("deny", "−", change.before, change.after),
+    change.kind !== "removed" && side("allow", "+", change.after, change.before),
     h("small.faint", t(change.why)),
   );
+}
+
+/** Of a mapping, only the keys that `other` doesn't have alike. */
+function differing(value, other) {
+  if (!isCollection(value) || Array.isArray(value) || !Object.keys(value).length) return [inline(value)];
+  const theirs = new Map(isCollection(other) ? Object.entries(other) : []);
+  const own = Object.entries(value).filter(([key, each]) => !theirs.has(key) || stringify(each) !== stringify(theirs.get(key)));
+  return own.map(([key, each]) => h("p", h("code.faint", `${key}: `), inline(each)));
+}
 
 export function diffView(diff) {
   const line = (text) => h("div", { "data-tone": LINE_TONES[text[0]] }, text);

@@ -9,7 +9,7 @@ import { badge, notice, outcomeBadge, working } from "./parts.js";
 import { argumentsView, inline } from "./values.js";
 import * as words from "./words.js";
 
-const MOST_SHOWN = 5;
+const MOST_SHOWN = 3;
 const TONES = { newly_allowed: "deny", loosened: "step_up", newly_blocked: "info", tightened: "info", unjudged: "step_up" };
 const VERDICT_TONES = { confirmed: "step_up", possible: "step_up", none: "allow", limit: "info" };
 

@@ -117,7 +117,7 @@ function answerForm(approval, answered) {
       h("label.check", t("Your name"), name),
       roles.map((box) => h("label.check", box, t("I hold the role {role}", { role: box.value }))),
     ],
-    isPending && approval.session && h("label.check", forSession, t("Also when repeated in this session")),
+    isPending && approval.session && h("label.check", forSession, t("Also for repeats in this session, as far as the policy lets them vary")),
     h(
       ".row.end",
       h("button.danger", { value: "reject" }, isPending ? t("Reject") : t("Withdraw")),

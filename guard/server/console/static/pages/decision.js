@@ -85,12 +85,12 @@ function happening(record) {
 /** The claims that it read go along, since the playground asks no service for them. */
 function asTrial({ case: { call, read_set: readSet } }) {
   const read = readSet.flatMap((each) => each.claims).filter((claim) => claim.origin !== "policy");
-  const claims = read.map(({ origin, ...claim }) => claim);
+  const claims = read.map(({ origin, predicate, ...rest }) => ({ predicate, ...rest }));
   return {
     tool: call.tool,
     agent_id: call.agent_id,
     user: call.user ?? "",
     arguments: stringify(call.arguments, 2),
-    claims: claims.length ? `[\n${claims.map((claim) => `  ${stringify(claim)}`).join(",\n")}\n]` : "",
+    claims: claims.length ? stringify(claims, 2) : "",
   };
 }

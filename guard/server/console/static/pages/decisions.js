@@ -26,12 +26,10 @@ export default async function decisions({ query, signal }) {
       while (true) {
         const answer = await ask("search", { ...filters, before, limit: wanted - found.length });
         if (run !== latest || signal.aborted) return;
-        const rows = [...found, ...answer.decisions];
-        const isDone = rows.length === wanted || !(answer.next || answer.unindexed);
-        show(rows, answer, isDone);
+        [found, before] = [[...found, ...answer.decisions], answer.next];
+        const isDone = found.length === wanted || !before;
+        show(found, answer, isDone);
         if (isDone) break;
-        // Until the whole log is indexed, the same stretch may yet hold more.
-        if (!answer.unindexed) [found, before] = [rows, answer.next];
       }
     } catch (error) {
       fill(results, failure(error));
