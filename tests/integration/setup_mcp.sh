@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Real MCP servers and the conformance suite, for test_mcp_*.py.
+# Real MCP servers and the conformance suite, for test_mcp.py.
 set -euo pipefail
 tools="$(cd "$(dirname "$0")/../.." && pwd)/.tools/mcp"
 stamp="$tools/installed-$(cksum <"$0" | cut -d' ' -f1)"

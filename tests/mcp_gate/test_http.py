@@ -79,6 +79,11 @@ def test_a_listed_tool_needs_its_mirrored_arguments(served):
     assert post(served, names, path="/listed").json()["result"]["structuredContent"]
 
 
+def test_the_modern_protocol_has_no_handshake(served):
+    reply = post(served, method="initialize")
+    assert (reply.status_code, reply.json()["error"]["code"]) == (404, -32601)
+
+
 def test_an_oversized_body_is_refused(served):
     assert post(served, arguments={"a": "x" * frames.MAX_CLIENT_BYTES}).status_code == 413
 

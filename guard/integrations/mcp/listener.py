@@ -24,6 +24,8 @@ from guard.integrations.mcp.frames import Frame, ProtocolError
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _SECONDS_OF_SILENCE = 10
+# A server may be slow to start, and some clients wait only a few seconds for the headers.
+_SECONDS_TO_GREET = 1
 _SESSION = "mcp-session-id"
 _STATUS_OF = {
     frames.HEADER_MISMATCH: 400,
@@ -113,6 +115,10 @@ class _Listener:
             frame = _with_headers(frame, request.headers, is_modern=is_modern)
             if is_modern and not frame.is_request:
                 return Response(status_code=202)  # Without a session, it can be about nothing.
+            if is_modern and frame.method == "initialize":
+                # It could turn a server on a pipe to the legacy protocol, for all who share it.
+                error = ProtocolError(frames.METHOD_NOT_FOUND, "this revision has no initialize")
+                return _json(error.response(frame.id), 404)
             if is_modern:
                 client = await self._open(name, None)
             elif frame.method == "initialize" and frame.is_request:
@@ -130,7 +136,7 @@ class _Listener:
         if is_modern:
             return await _modern_reply(request, stream, lambda: client.endpoint.cancel(id))
         # A legacy client that hangs up has cancelled nothing: its call runs on and is recorded.
-        first = await stream.peek(_SECONDS_OF_SILENCE) if opened else None
+        first = await stream.peek(_SECONDS_TO_GREET) if opened else None
         if first and "error" in first.data:
             client.endpoint.ended.set()
             return _json(first, first.status or 200)
