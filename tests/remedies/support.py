@@ -1,10 +1,11 @@
 """A host that follows a plan to the letter, through the gate's public methods alone."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from guard import Guard
+from guard import Guard, RefusedError
 from tests.sessions.support import Clock
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
@@ -57,7 +58,9 @@ class Host:
         decision = self.ask(tool, arguments)
         if decision.approval_id and approvals:
             for number, step in enumerate(approvals):
-                self.gate.approve(decision.approval_id, f"approver-{number}", step["roles"][-1:])
+                # With a call left out of a plan, its approver may come to the wrong one.
+                with suppress(RefusedError):
+                    self.gate.approve(decision.approval_id, f"boss-{number}", step["roles"][-1:])
             decision = self.ask(tool, arguments)
         if decision.execution_allowed:
             self.gate.record_result(decision.decision_id, "succeeded")
