@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple, TypeAlias
 
 from guard._spelling import spell, spell_literal
+from guard.conditions.tokens import composed
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import plain_digits
 
@@ -39,8 +40,8 @@ class Vocabulary:
     routed: set[str] = field(default_factory=set)
 
     def predicate(self, name: str) -> str:
-        folded = name.strip().casefold()
-        return self.aliases.get(folded, folded)
+        name = folded(name.strip())
+        return self.aliases.get(name, name)
 
     def atom(self, predicate: str, arguments: Sequence[Scalar]) -> Atom:
         if predicate in self.case_sensitive or predicate in self.exact_places:
@@ -48,12 +49,13 @@ class Vocabulary:
             return predicate, tuple([self.key(predicate, at, arguments[at]) for at in places])
         keys: list[str] = []
         for argument in arguments:
-            keys.append((argument if type(argument) is str else as_text(argument)).casefold())
+            text = argument if type(argument) is str else as_text(argument)
+            keys.append(text.lower() if text.isascii() else folded(text))
         return predicate, tuple(keys)
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
         text = as_text(argument)
-        return text if self.is_exact(predicate, place) else text.casefold()
+        return text if self.is_exact(predicate, place) else folded(text)
 
     def is_exact(self, predicate: str, place: int) -> bool:
         return predicate in self.case_sensitive or place in self.exact_places.get(predicate, ())
@@ -61,6 +63,10 @@ class Vocabulary:
     def write(self, ground: Ground, positive: bool = True) -> str:
         name = self.spellings.get(ground.atom[0], ground.atom[0])
         return spell_literal(name, map(spell, ground.arguments), positive)
+
+
+def folded(text: str) -> str:
+    return text.lower() if text.isascii() else composed(composed(text).casefold())
 
 
 def as_text(argument: Scalar) -> str:

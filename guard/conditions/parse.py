@@ -15,6 +15,7 @@ from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS, METHODS, Signature, compile_pattern
 from guard.conditions.nodes import Node
 from guard.conditions.session_syntax import SESSION_NAMES, read_session_syntax
+from guard.conditions.tokens import composed
 from guard.conditions.values import Unusable
 from worldstate_providers.exact import Copier, DataError, read_decimal
 
@@ -55,7 +56,7 @@ class Names:
 
 
 def parse_condition(text: str, names: Names) -> Node:
-    return _Parser(text, names).parse()
+    return _Parser(composed(text), names).parse()
 
 
 def nesting(node: Node, known: dict[Node, int]) -> int:

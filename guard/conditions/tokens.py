@@ -121,12 +121,12 @@ def tokens(text: str) -> list[str]:
 
 def canonical(value: Any) -> str:
     """Addresses and hosts lose their case, links their scheme and final slash, IBANs spaces."""
-    return _canonical(_composed(value)) if type(value) is str else spell(value)
+    return _canonical(composed(value)) if type(value) is str else spell(value)
 
 
 class Text:
     def __init__(self, text: str) -> None:
-        self._text = _composed(text)
+        self._text = composed(text)
         found = tokens(self._text)
         self._cut, self._tokens = _with_cuts(found), set(found)
 
@@ -134,7 +134,7 @@ class Text:
         """Whether the value stands here whole, and not as a part of something longer."""
         if type(value) in (int, Decimal):
             return value in self._numbers
-        word = _composed(value) if type(value) is str else spell(value)
+        word = composed(value) if type(value) is str else spell(value)
         if _ONLY_PUNCTUATION.fullmatch(word):
             # A sentence's full stop is not the folder `.`, nor a bullet the glob `*`.
             quoted = (pair[0] + word + pair[1] for pair in _QUOTES)
@@ -205,7 +205,8 @@ def _with_cuts(found: list[str]) -> str:
     return _CUT.join(["", *found, ""])
 
 
-def _composed(text: str) -> str:
+def composed(text: str) -> str:
+    """With each accent joined to its letter, however the text was saved."""
     if text.isascii():
         return text
     return "".join(

@@ -10,7 +10,7 @@ from typing import Any
 
 from guard._errors import GuardError
 from guard.claims.rules import Inference, RuleSet, Variable
-from guard.claims.vocabulary import as_text
+from guard.claims.vocabulary import as_text, folded
 from guard.claims.world import World
 from guard.conditions import nodes
 from guard.engine.case import Case, Fault
@@ -220,10 +220,10 @@ class Secrets:
 
 def _texts(value: Any, *, with_keys: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
-        yield from (key.casefold() for key in value if with_keys)
+        yield from (folded(key) for key in value if with_keys)
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
             yield from _texts(item, with_keys=with_keys)
     elif value is not None:
-        yield as_text(value).casefold()
+        yield folded(as_text(value))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from guard._errors import TextError, did_you_mean
 from guard._globs import GlobError, is_glob, name_matcher
-from guard.claims.vocabulary import Declaration, Vocabulary
+from guard.claims.vocabulary import Declaration, Vocabulary, folded
 from guard.conditions import nodes
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
 from guard.policy.source import Source
@@ -39,7 +39,7 @@ def resolve_aliases(
 
 
 def _fold(name: str) -> str:
-    return name.strip().casefold()
+    return folded(name.strip())
 
 
 class Namespace:

@@ -20,7 +20,7 @@ def claims(predicate):
 
 
 @pytest.mark.parametrize("predicate", ["blocked", "sanctioned"])
-@pytest.mark.parametrize("to", ["eve ", "\teve", "e\u200bve", "ｅｖｅ", "17.0", "017", "zoe\u0308"])
+@pytest.mark.parametrize("to", ["eve ", "\teve", "e\u200bve", "ｅｖｅ", "17.0", "017"])
 def test_another_spelling_of_a_blocked_name_steps_up(predicate, to):
     decision = Guard(POLICY).decide("pay", {"to": to}, claims=claims(predicate))
     assert decision.reason == "precondition_not_verified"
@@ -43,3 +43,15 @@ def test_the_doubt_is_in_the_record():
 def test_an_undeclared_premise_under_a_prohibition_gets_a_warning():
     (warning,) = lint(Guard(POLICY)._policy)
     assert warning.message == "`forbid_if` rests on the undeclared premise 'sanctioned'"
+
+
+@pytest.mark.parametrize("claimed", ["Jos\u00e9", "Jose\u0301"])
+@pytest.mark.parametrize("called", ["JOS\u00c9", "jose\u0301"])
+def test_an_accent_matches_however_it_was_saved(claimed, called):
+    claim = {"predicate": "sanctioned", "arguments": [claimed], "status": "verified"}
+    assert Guard(POLICY).decide("pay", {"to": called}, claims=[claim]).reason == "forbidden"
+
+
+def test_a_policy_saved_with_loose_accents_forbids_the_same():
+    gate = Guard(POLICY.replace("blocked(args.to)", "'args.to == \"Jose\u0301\"'"))
+    assert gate.decide("pay", {"to": "Jos\u00e9"}).reason == "forbidden"
