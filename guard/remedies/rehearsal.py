@@ -64,12 +64,12 @@ class Rehearsal:
     def measure(
         self, plan: Plan, goal: Run | None, recorded: Mapping[str, Any] | None = None
     ) -> tuple[Case, Sheet]:
-        scratch = self._scratch_after(plan)
+        call, scratch = self.call(plan, goal), self._scratch_after(plan)
         assert scratch is not None
         case = replace(
             self.case,
             limits=self._limits,
-            call=self.call(plan, goal),
+            call=call,
             world=self._world(plan),
             recorded=recorded or {},
             recall=Recall(scratch.recall),
@@ -80,7 +80,8 @@ class Rehearsal:
         if any(fault.halts for fault in sheet.faults):
             raise LimitError("the call is too large to be measured again and again")
         _suppose_values(sheet, plan)
-        if any(isinstance(step, Approval) for step in plan[_since_last_call(plan) :]):
+        # With a call taken out of a plan, its approval must not pass to the next one.
+        if plan and isinstance(plan[-1], Approval) and plan[-1].tool == call.tool:
             _suppose_approval(sheet)
         return case, sheet
 

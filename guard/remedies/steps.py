@@ -57,7 +57,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Approval:
-    """People approve the next call."""
+    """People approve the call that comes straight after."""
 
     price: ClassVar[int] = 4
 

@@ -131,6 +131,24 @@ def test_each_entrys_approvers_get_a_step_unless_one_person_will_do():
     assert plans(rules) == [[("approval", ["manager"]), ("approval", ["auditor", "risk"])]]
 
 
+def test_an_approval_goes_when_its_call_turns_out_to_be_spare():
+    rules = pay(
+        {"name": "check", "action": "ask"},
+        preconditions=["b or any(c.age >= hours(2) for c in done.check())"],
+        action="ask",
+        approvers=["auditor"],
+    )
+    assert plans(rules) == [
+        [("evidence", "b"), ("approval", ["auditor"])],
+        [
+            ("approval", []),
+            ("call", "check", {}),
+            ("wait", "2030-03-01T14:00:00Z"),
+            ("approval", ["auditor"]),
+        ],
+    ]
+
+
 def test_an_approval_on_file_is_not_asked_for_again():
     with Host(pay(action="ask", preconditions=["a"])) as host:
         host.supplied = ["a"]
