@@ -49,6 +49,8 @@ def test_edit_shadow_apply_approve_and_roll_back(own, visit, tmp_path):
     press(page, "Run the shadow")
     expect(page.locator(".tallies div").first).to_have_text("1Newly allowed")
     expect(page.locator(".panel li", has_text='{"amount":250}')).to_contain_text("DeniedAllowed")
+    analysis = page.locator(".panel .notice", has_text="Analysis found a call")
+    expect(analysis.locator(".arguments")).to_contain_text("amount")
 
     press(page, "Apply…")
     dialog = page.get_by_role("dialog")
@@ -172,6 +174,7 @@ def test_an_auditor_searches_and_tries_but_changes_nothing(shared, visit):
     page.get_by_role("link", name="Try in the playground").click()
     press(page, "Decide")
     expect(page.locator(".answer")).to_have_text("DeniedForbidden")
+    expect(page.locator(".plan")).to_contain_text("Lower amount to 100")
     page.get_by_label("Policy text").fill(POLICY.replace("> 100", "> 9000"))
     press(page, "Decide")
     expect(page.locator(".answer")).to_contain_text("Allowed")
@@ -202,7 +205,9 @@ def test_every_page_fits_a_narrow_screen_in_chinese(shared, visit):
     long = {"tool": "wire", "arguments": {"n" * 200: "v" * 200}, "user": "u" * 200}
     asked = shared.ask("decide", long)
     page = visit(shared, ADMIN, locale="zh-CN", viewport={"width": 360, "height": 700})
-    for address in (f"decisions/{asked['decision_id']}", *PAGES):
+    go(page, f"decisions/{asked['decision_id']}")
+    expect(page.locator(".outline")).to_contain_text('条目 "wire" 要求审批该调用')
+    for address in (*PAGES, f"decisions/{asked['decision_id']}", "aliases"):
         go(page, address)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, address
     expect(page.get_by_role("heading", level=1)).to_have_text("别名")

@@ -24,7 +24,7 @@ Body = dict[str, Any]
 
 _OPERATIONS = (
     *("decide", "approve", "list_approvals", "close_session", "metrics"),
-    *("config_status", "config_history", "config_text", "config_diff", "config_rollback"),
+    *("config_status", "config_history", "config_text", "config_rollback"),
     *("config_reload", "validate_draft", "shadow_draft", "approve_draft"),
     *("alias_candidates", "approve_alias"),
 )

@@ -10,7 +10,10 @@ const MOST_LABELS = 6;
 export const total = (bar) => OUTCOMES.reduce((sum, name) => sum + bar[name], 0);
 
 export const legend = () =>
-  h(".legend", OUTCOMES.map((name) => h("span", { "data-tone": name }, outcome(name))));
+  h(
+    ".legend",
+    OUTCOMES.map((name) => h("span", { "data-tone": name }, outcome(name))),
+  );
 
 const described = (bar) =>
   `${bar.label}: ${OUTCOMES.map((name) => `${outcome(name)} ${count(bar[name])}`).join(", ")}`;
@@ -18,7 +21,12 @@ const described = (bar) =>
 const stack = (bar, most) =>
   h(
     ".bar",
-    { "--share": total(bar) / most, role: "img", "aria-label": described(bar), title: described(bar) },
+    {
+      "--share": total(bar) / most,
+      role: "img",
+      "aria-label": described(bar),
+      title: described(bar),
+    },
     OUTCOMES.map((name) => bar[name] > 0 && h("i", { "data-tone": name, "--part": bar[name] })),
   );
 
@@ -28,7 +36,11 @@ export function columns(bars) {
   const labelEvery = Math.ceil(bars.length / MOST_LABELS);
   return h(
     ".columns",
-    h(".grid-lines", { "aria-hidden": "true" }, lines.map((value) => h("div", h("span", count(value))))),
+    h(
+      ".grid-lines",
+      { "aria-hidden": "true" },
+      lines.map((value) => h("div", h("span", count(value)))),
+    ),
     h(
       ".plot",
       bars.map((bar, at) =>
@@ -42,7 +54,13 @@ export function columns(bars) {
 export function ranking(bars) {
   const most = Math.max(...bars.map(total));
   const row = (bar) =>
-    h("a", { href: bar.href }, h("span.clip", bar.label), h(".track", stack(bar, most)), h("b", count(total(bar))));
+    h(
+      "a",
+      { href: bar.href },
+      h("span.clip", bar.label),
+      h(".track", stack(bar, most)),
+      h("b", count(total(bar))),
+    );
   return h(".ranking", bars.toSorted((a, b) => total(b) - total(a)).map(row));
 }
 

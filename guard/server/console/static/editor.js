@@ -4,7 +4,8 @@ import { h } from "./dom.js";
 import { t } from "./i18n.js";
 
 // A comment, a quoted string, a key, or a number or constant. Colour is a guess, and decides nothing.
-const TOKEN = /((?<!\S)#.*)|("[^"]*"|'[^']*')|((?<![\w.-])[\w.-]+(?=:(?:\s|$)))|(?<![\w.-])(?:\d[\d.]*|true|false|null)(?![\w-])/g;
+const TOKEN =
+  /((?<!\S)#.*)|("[^"]*"|'[^']*')|((?<![\w.-])[\w.-]+(?=:(?:\s|$)))|(?<![\w.-])(?:\d[\d.]*|true|false|null)(?![\w-])/g;
 const LONGEST_COLOURED = 2000;
 
 export function createEditor(text, onchange) {
@@ -53,7 +54,9 @@ export function createEditor(text, onchange) {
   }
 
   function goTo(line, column = 1) {
-    const offset = painted.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, column - 1);
+    const offset = painted
+      .slice(0, line - 1)
+      .reduce((sum, each) => sum + each.length + 1, column - 1);
     area.focus({ preventScroll: true });
     area.setSelectionRange(offset, offset);
     lineAt(line).scrollIntoView({ block: "nearest", inline: "start" });

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { t } from "./i18n.js";
+import { badge } from "./parts.js";
 import * as words from "./words.js";
 
 export const findingsList = (findings) => h("ul.findings", findings.map(finding));
@@ -16,7 +17,7 @@ const finding = ({ code, message, at, values = {} }) =>
   );
 
 export function remediesList(plans) {
-  const step = ({ kind, message }) => h("li", h("b", words.remedyKind(kind)), " ", message);
+  const step = ({ kind, message }) => h("li", badge("info", words.remedyKind(kind)), " ", message);
   const plan = (steps, at) => [at > 0 && h("small.faint", t("or")), h("ol.plan", steps.map(step))];
   return h(".stack.tight", h("h3", t("What would let it run")), plans.map(plan));
 }

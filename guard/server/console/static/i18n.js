@@ -3,7 +3,11 @@
 import zh from "./zh.js";
 
 const CHINESE = new Map(Object.entries(zh));
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 export let language =
   localStorage.getItem("language") ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en");

@@ -63,7 +63,11 @@ async function draw() {
 }
 
 const notFound = () =>
-  empty("info", t("Nothing here"), t("There is no such page, or your token's roles don't reach it."));
+  empty(
+    "info",
+    t("Nothing here"),
+    t("There is no such page, or your token's roles don't reach it."),
+  );
 
 function sidebar(allowed, current, main) {
   const item = (page) =>
@@ -85,7 +89,11 @@ function sidebar(allowed, current, main) {
       preferences(),
       h(
         ".me",
-        h("div", h("b.clip", me.name), h("small.clip", [...me.roles, ...me.business_roles].join(", "))),
+        h(
+          "div",
+          h("b.clip", me.name),
+          h("small.clip", [...me.roles, ...me.business_roles].join(", ")),
+        ),
         h("button.quiet", leave, icon("leave")),
       ),
     ),

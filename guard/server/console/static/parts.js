@@ -30,10 +30,10 @@ export function notice(tone, ...content) {
 export const failure = (error) => notice("deny", h("p.lines", error.message));
 
 export const indexing = (left) =>
-  left > 0 &&
-  notice("info", t("Still indexing the log. Records to go: {n}.", { n: count(left) }));
+  left > 0 && notice("info", t("Still indexing the log. Records to go: {n}.", { n: count(left) }));
 
-export const ago = (moment) => h("time", { datetime: moment, title: date(moment) }, fromNow(moment));
+export const ago = (moment) =>
+  h("time", { datetime: moment, title: date(moment) }, fromNow(moment));
 
 export const field = (label, control, hint) =>
   h("label.field", h("span", label), control, hint && h("small", hint));
@@ -42,12 +42,25 @@ export const link = (page, query) => `#/${page}?${new URLSearchParams(query)}`;
 
 /** Pairs of a name and a value. One with no value is left out. */
 export const facts = (...pairs) =>
-  h("dl.facts", pairs.map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs.map(([name, value]) => value && h("div", h("dt", name), h("dd", value))),
+  );
 
 /** On a narrow screen a row becomes a block, and each cell carries its column's name. */
 export function table(columns, rows) {
-  const head = h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name))));
-  const row = (cells) => h("tr", cells.map((cell, at) => h("td", { "data-name": columns[at] }, cell)));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map((name) => h("th", { scope: "col" }, name)),
+    ),
+  );
+  const row = (cells) =>
+    h(
+      "tr",
+      cells.map((cell, at) => h("td", { "data-name": columns[at] }, cell)),
+    );
   return h("table", head, h("tbody", rows.map(row)));
 }
 
@@ -94,7 +107,11 @@ export function dialog(title, content, verb, action) {
     await action();
     box.close();
   }, problem);
-  const cancel = h("button", { type: "button", onclick: () => box.close() }, verb ? t("Cancel") : t("Close"));
+  const cancel = h(
+    "button",
+    { type: "button", onclick: () => box.close() },
+    verb ? t("Cancel") : t("Close"),
+  );
   const box = h(
     "dialog",
     { "aria-label": title, onclose: () => box.remove() },

@@ -17,7 +17,9 @@ export const keepCall = (texts) => sessionStorage.setItem("call", JSON.stringify
 export function playground(draftText) {
   const kept = JSON.parse(sessionStorage.getItem("call")) ?? {};
   const control = (tag, name, attributes) =>
-    Object.assign(h(tag, { name, spellcheck: "false", ...attributes }), { value: kept[name] ?? "" });
+    Object.assign(h(tag, { name, spellcheck: "false", ...attributes }), {
+      value: kept[name] ?? "",
+    });
   const texts = () => Object.fromEntries(new FormData(form));
   const [result, about] = [h(".stack", { "aria-live": "polite" }), h("small.faint")];
   const goal = field(t("The user's goal"), control("input", "goal"));
@@ -41,8 +43,11 @@ export function playground(draftText) {
       arguments: read(t("Arguments"), values),
       claims: read(t("Claims"), claims),
     };
-    const asked = isLive ? ask("decide", call) : ask("try_call", { ...call, goal: goal || undefined, draft: draftText() });
+    const asked = isLive
+      ? ask("decide", call)
+      : ask("try_call", { ...call, goal: goal || undefined, draft: draftText() });
     fill(result, answerView(await asked));
+    result.scrollIntoView({ block: "nearest" });
   }, result);
 
   const form = h(
@@ -54,16 +59,32 @@ export function playground(draftText) {
       field(t("Agent"), control("input", "agent_id", { placeholder: "default" })),
       field(t("User"), control("input", "user")),
     ),
-    field(t("Arguments"), control("textarea", "arguments", { rows: 4, placeholder: '{"amount": 40}' })),
+    field(
+      t("Arguments"),
+      control("textarea", "arguments", { rows: 4, placeholder: '{"amount": 40}' }),
+    ),
     h(
       "details",
       { open: Boolean(kept.claims || kept.goal) },
       h("summary", t("Evidence and goal")),
-      h(".stack", field(t("Claims"), control("textarea", "claims", { rows: 3, placeholder: CLAIMS_EXAMPLE })), goal),
+      h(
+        ".stack",
+        field(t("Claims"), control("textarea", "claims", { rows: 3, placeholder: CLAIMS_EXAMPLE })),
+        goal,
+      ),
     ),
     h(
       ".row",
-      may("decide") && choice(t("Policy"), [[false, t("Draft")], [true, t("In force")]], false, aim),
+      may("decide") &&
+        choice(
+          t("Policy"),
+          [
+            [false, t("Draft")],
+            [true, t("In force")],
+          ],
+          false,
+          aim,
+        ),
       h(".row.end", h("button.primary", t("Decide"))),
     ),
     about,

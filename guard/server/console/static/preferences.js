@@ -18,7 +18,11 @@ export const brand = () => h(".brand", h("img", { src: "mark.svg", alt: "" }), "
 
 export function preferences() {
   const [lang, name] = language === "en" ? ["zh-CN", "中文"] : ["en", "English"];
-  const theme = { onclick: switchTheme, "aria-label": t("Light or dark"), title: t("Light or dark") };
+  const theme = {
+    onclick: switchTheme,
+    "aria-label": t("Light or dark"),
+    title: t("Light or dark"),
+  };
   return h(
     ".preferences",
     h("button.quiet", { lang, onclick: switchLanguage }, icon("language"), name),

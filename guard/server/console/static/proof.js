@@ -3,6 +3,7 @@
 import { fill, h, svg } from "./dom.js";
 import { t } from "./i18n.js";
 import { card, choice } from "./parts.js";
+import { translated } from "./statements.js";
 import * as words from "./words.js";
 
 const MOST_DRAWN = 200;
@@ -14,9 +15,16 @@ export function proofCard(proof, decision, { isCramped = innerWidth < 760 } = {}
   const views = { graph, outline };
   const show = (name) => fill(body, views[name](proof));
   const first = isCramped || proof.length > MOST_DRAWN ? "outline" : "graph";
-  const options = [["graph", t("Graph")], ["outline", t("Outline")]];
+  const options = [
+    ["graph", t("Graph")],
+    ["outline", t("Outline")],
+  ];
   show(first);
-  return card(t("Proof"), proof.length <= MOST_DRAWN && choice(t("View"), options, first, show), body);
+  return card(
+    t("Proof"),
+    proof.length <= MOST_DRAWN && choice(t("View"), options, first, show),
+    body,
+  );
 }
 
 /** Depth first from the outcome. A step that several use is opened once. */
@@ -39,7 +47,7 @@ function node(step, isOutcome, attributes = {}) {
   const [decision, reason] = step.statement.split(": ");
   const detail = isOutcome
     ? words.reason(reason ?? "allowed")
-    : step.statement.replace(/^\w+(?=: )/, words.reason);
+    : translated(step.statement).replace(/^\w+(?=: )/, words.reason);
   const values = Object.entries(step.values ?? {});
   const origin = [step.source, step.at?.split(/[\\/]/).at(-1)].filter(Boolean).join(" · ");
   return h(

@@ -14,7 +14,9 @@ const LINE_TONES = { "+": "allow", "-": "deny", "@": "plain" };
 export function changeItem(change, control) {
   const side = (tone, sign, value, other) => {
     const lines = differing(value, other);
-    return lines.length > 0 && h(".value", { "data-tone": tone, "data-sign": sign }, h("div", lines));
+    return (
+      lines.length > 0 && h(".value", { "data-tone": tone, "data-sign": sign }, h("div", lines))
+    );
   };
   return h(
     "li",
@@ -33,16 +35,29 @@ export function changeItem(change, control) {
 
 /** Of a mapping, only the keys that `other` doesn't have alike. */
 function differing(value, other) {
-  if (!isCollection(value) || Array.isArray(value) || !Object.keys(value).length) return [inline(value)];
+  if (!isCollection(value) || Array.isArray(value) || !Object.keys(value).length)
+    return [inline(value)];
   const theirs = new Map(isCollection(other) ? Object.entries(other) : []);
-  const own = Object.entries(value).filter(([key, each]) => !theirs.has(key) || stringify(each) !== stringify(theirs.get(key)));
+  const own = Object.entries(value).filter(
+    ([key, each]) => !theirs.has(key) || stringify(each) !== stringify(theirs.get(key)),
+  );
   return own.map(([key, each]) => h("p", h("code.faint", `${key}: `), inline(each)));
 }
 
 export function diffView(diff) {
   const line = (text) => h("div", { "data-tone": LINE_TONES[text[0]] }, text);
-  const lines = diff.trimEnd().split("\n").slice(diff.startsWith("---") ? 2 : 0);
-  return diff && h("details", h("summary", t("Line by line")), h("pre.listing", { tabindex: 0 }, lines.map(line)));
+  const lines = diff
+    .trimEnd()
+    .split("\n")
+    .slice(diff.startsWith("---") ? 2 : 0);
+  return (
+    diff &&
+    h(
+      "details",
+      h("summary", t("Line by line")),
+      h("pre.listing", { tabindex: 0 }, lines.map(line)),
+    )
+  );
 }
 
 export function refusalNotice({ last_error: error }) {
@@ -62,9 +77,17 @@ export function refusalNotice({ last_error: error }) {
 }
 
 export function readOnlyNotice(status) {
-  if (!may("approve_draft")) return notice("info", t("You can look and try things out. Changing the policy needs the admin role."));
-  if (status.provider) return notice("info", t("The policy comes from a provider, and is changed there."));
-  return !status.writable && notice("info", t("With several workers, changing the policy needs --watch-config."));
+  if (!may("approve_draft"))
+    return notice(
+      "info",
+      t("You can look and try things out. Changing the policy needs the admin role."),
+    );
+  if (status.provider)
+    return notice("info", t("The policy comes from a provider, and is changed there."));
+  return (
+    !status.writable &&
+    notice("info", t("With several workers, changing the policy needs --watch-config."))
+  );
 }
 
 export function nextVersion(version) {

@@ -22,13 +22,20 @@ export function argumentsView(values, redacted = []) {
 /** Says so if anything inside `element` has been marked as hidden or as a look-alike. */
 export const deceptionWarning = (element) =>
   element.querySelector(".unseen, .look-alike") &&
-  notice("step_up", t("This call holds invisible, direction-changing or look-alike characters. They are marked."));
+  notice(
+    "step_up",
+    t("This call holds invisible, direction-changing or look-alike characters. They are marked."),
+  );
 
 export const inline = (value) => h("code", typeof value === "string" ? value : stringify(value));
 
 function members(collection) {
   const rows = Object.entries(collection).map(([key, value]) =>
-    h("div", h("dt", Array.isArray(collection) ? `[${key}]` : spelled(key)), h("dd", valueView(value))),
+    h(
+      "div",
+      h("dt", Array.isArray(collection) ? `[${key}]` : spelled(key)),
+      h("dd", valueView(value)),
+    ),
   );
   return h("dl", rows);
 }
@@ -45,6 +52,8 @@ export function spelled(text) {
     if (part === "\n") return h("span.break", { "data-mark": "↵" }, part);
     if (part === "\t") return h("span.break", { "data-mark": "⇥" }, part);
     if (!LATIN.test(part)) return part;
-    return part.split(LOOK_ALIKE).map((piece, at) => (at % 2 ? h("mark.look-alike", piece) : piece));
+    return part
+      .split(LOOK_ALIKE)
+      .map((piece, at) => (at % 2 ? h("mark.look-alike", piece) : piece));
   });
 }

@@ -92,8 +92,8 @@ export const remedyKind = lookUp(() => ({
 }));
 
 export const verdict = lookUp(() => ({
-  confirmed: t("The draft allows a call that is stopped today"),
-  possible: t("The draft may allow a call that is stopped today"),
-  none: t("The draft allows nothing new"),
+  confirmed: t("Analysis found a call that the draft treats more leniently"),
+  possible: t("The draft may treat some call more leniently"),
+  none: t("The draft treats no call more leniently"),
   limit: t("The analysis stopped at its limit"),
 }));

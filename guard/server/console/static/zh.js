@@ -32,7 +32,7 @@ export default {
 
   // Outcomes and reasons
   "Allowed": "允许",
-  "Stepped up": "需升级",
+  "Stepped up": "需核验",
   "Denied": "拒绝",
   "Every check passed": "全部检查通过",
   "Conflicting evidence": "证据冲突",
@@ -159,7 +159,7 @@ export default {
   "Withdraw": "撤回",
 
   // Sessions and budgets
-  "What has been spent, and who is at work now.": "已经花了多少，现在谁在工作。",
+  "What has been spent, and who is at work now.": "预算的使用情况，以及正在进行的会话。",
   "No budgets": "没有预算",
   "Add budgets to the policy to cap what agents may spend.": "在策略中添加 budgets，即可限制智能体的花费。",
   "per {keys}": "按 {keys} 分计",
@@ -247,6 +247,7 @@ export default {
   // Shadow runs
   "Shadow run": "影子运行",
   "Run the shadow": "开始影子运行",
+  "Running and analysing the draft…": "正在运行并分析草稿…",
   "Runs the draft over the latest 1,000 decisions and the policy's test cases. Nothing takes effect.": "用最近 1,000 次决策和策略的测试用例检验草稿，不会产生任何实际影响。",
   "The draft has changed since this run.": "本次运行之后，草稿已被修改。",
   "This draft has not had a shadow run.": "这份草稿还没有做过影子运行。",
@@ -259,11 +260,11 @@ export default {
   "Can't be judged": "无法判断",
   "Unchanged": "不变",
   "Not on record: {what}": "记录中缺少：{what}",
-  "The draft allows a call that is stopped today": "草稿会放行目前被拦下的调用",
-  "The draft may allow a call that is stopped today": "草稿可能放行目前被拦下的调用",
-  "The draft allows nothing new": "草稿没有放行任何新的调用",
+  "Analysis found a call that the draft treats more leniently": "分析发现：草稿对某个调用更为宽松",
+  "The draft may treat some call more leniently": "草稿可能对某些调用更为宽松",
+  "The draft treats no call more leniently": "草稿没有对任何调用放宽",
   "The analysis stopped at its limit": "分析因达到上限而停止",
-  "Depends on": "取决于",
+  "What analysis could not settle": "分析无法确定的部分",
 
   // History
   "Every change of policy, who made it, and the way back.": "每一次策略变更、操作人，以及回退的方法。",

@@ -4,14 +4,35 @@ import { ask, change, may } from "../api.js";
 import { h } from "../dom.js";
 import { count, percent, t } from "../i18n.js";
 import { icon } from "../icons.js";
-import { ago, badge, dialog, empty, field, heading, notice, redraw, table, toast } from "../parts.js";
+import {
+  ago,
+  badge,
+  dialog,
+  empty,
+  field,
+  heading,
+  notice,
+  redraw,
+  table,
+  toast,
+} from "../parts.js";
 import { nextVersion, readOnlyNotice } from "../review.js";
 import { spelled } from "../values.js";
 
 export default async function aliases() {
-  const [{ candidates }, status] = await Promise.all([ask("alias_candidates"), ask("config_status")]);
+  const [{ candidates }, status] = await Promise.all([
+    ask("alias_candidates"),
+    ask("config_status"),
+  ]);
   const canWrite = status.writable && may("approve_alias");
-  const columns = [t("Sent, and might mean"), t("Kind"), t("Likeness"), t("Times seen"), t("Examples"), ""];
+  const columns = [
+    t("Sent, and might mean"),
+    t("Kind"),
+    t("Likeness"),
+    t("Times seen"),
+    t("Examples"),
+    "",
+  ];
   const example = (id) => h("a", { href: `#/decisions/${id}` }, h("code", id.slice(0, 6)));
   const cells = (each) => [
     pair(each),
@@ -21,9 +42,14 @@ export default async function aliases() {
     h(".row", each.decision_ids.map(example)),
     canWrite && h("button.small", { onclick: () => confirm(each, status) }, t("Accept…")),
   ];
-  const none = t("When a call or a claim nearly matches a name in the policy, it is suggested here.");
+  const none = t(
+    "When a call or a claim nearly matches a name in the policy, it is suggested here.",
+  );
   return [
-    heading(t("Aliases"), t("Near misses in recent traffic. None takes effect until you accept it.")),
+    heading(
+      t("Aliases"),
+      t("Near misses in recent traffic. None takes effect until you accept it."),
+    ),
     readOnlyNotice(status),
     candidates.length
       ? [caution(), h(".card.flush", table(columns, candidates.map(cells)))]
@@ -35,7 +61,12 @@ const pair = ({ alias, target }) =>
   h(".row.pair", h("code", spelled(alias)), icon("arrow"), h("code", h("b", target)));
 
 const caution = () =>
-  notice("info", t("Names that look alike may mean opposite things, and an agent chooses the tool names that it sends."));
+  notice(
+    "info",
+    t(
+      "Names that look alike may mean opposite things, and an agent chooses the tool names that it sends.",
+    ),
+  );
 
 function confirm(candidate, status) {
   const version = h("input", { required: true, value: nextVersion(status.version) });

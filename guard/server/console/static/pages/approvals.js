@@ -14,7 +14,11 @@ const TONES = { pending: "step_up", granted: "allow", standing: "allow", rejecte
 
 export default async function approvals({ query, signal }) {
   const view = query.has("id") ? "one" : query.get("view") === "answered" ? "answered" : "pending";
-  const asked = { one: { approval_id: query.get("id") }, pending: { status: "pending" }, answered: {} };
+  const asked = {
+    one: { approval_id: query.get("id") },
+    pending: { status: "pending" },
+    answered: {},
+  };
   const [list, end, shown] = [h(".stack"), h("div"), new Set()];
   let room = PAGE;
 
@@ -38,16 +42,32 @@ export default async function approvals({ query, signal }) {
 
   await load();
   if (view === "pending") every(POLL_MS, signal, load);
-  const views = [["pending", t("Pending")], ["answered", t("Closed")]];
-  const switcher = choice(t("View"), views, view, (view) => (location.hash = link("approvals", { view })));
+  const views = [
+    ["pending", t("Pending")],
+    ["answered", t("Closed")],
+  ];
+  const switcher = choice(
+    t("View"),
+    views,
+    view,
+    (view) => (location.hash = link("approvals", { view })),
+  );
   const lead = t("An approval covers exactly the call shown. It runs when the agent asks again.");
   return [heading(t("Approvals"), lead, switcher), list, end];
 }
 
 const nothing = (view) =>
   view === "pending"
-    ? empty("approvals", t("Nothing is waiting"), t("A call appears here when the policy asks for a person's approval."))
-    : empty("approvals", t("Nothing has been answered lately"), t("The audit log keeps every answer."));
+    ? empty(
+        "approvals",
+        t("Nothing is waiting"),
+        t("A call appears here when the policy asks for a person's approval."),
+      )
+    : empty(
+        "approvals",
+        t("Nothing has been answered lately"),
+        t("The audit log keeps every answer."),
+      );
 
 function approvalCard(approval) {
   const [state, footer] = [h("span"), h("footer", { tabindex: -1 })];
@@ -55,7 +75,11 @@ function approvalCard(approval) {
     ".stack.tight",
     h("h3", t("Exactly what would run")),
     argumentsView(approval.arguments, approval.redacted),
-    facts([t("Agent"), approval.agent_id], [t("User"), approval.user], [t("Session"), approval.session]),
+    facts(
+      [t("Agent"), approval.agent_id],
+      [t("User"), approval.user],
+      [t("Session"), approval.session],
+    ),
   );
   const title = h("h2", h("code", spelled(approval.tool)), state);
   const why = h(
@@ -68,7 +92,8 @@ function approvalCard(approval) {
       [t("Expires"), approval.status === "pending" && ago(approval.expires_at)],
     ),
   );
-  const proof = may("decision") && h("a", { href: `#/decisions/${approval.decision_id}` }, t("See the proof"));
+  const proof =
+    may("decision") && h("a", { href: `#/decisions/${approval.decision_id}` }, t("See the proof"));
 
   function update(now) {
     fill(state, badge(TONES[now.status] ?? "plain", words.status(now.status)));
@@ -87,19 +112,35 @@ function approvalCard(approval) {
 
   update(approval);
   const warning = deceptionWarning(call) || deceptionWarning(title);
-  return h("article.card.approval", h("header", title, proof), warning, h(".split", call, why), footer);
+  return h(
+    "article.card.approval",
+    h("header", title, proof),
+    warning,
+    h(".split", call, why),
+    footer,
+  );
 }
 
 function answerForm(approval, answered) {
   const isPending = approval.status === "pending";
   const problem = h(".whole");
-  const name = h("input", { required: true, value: sessionStorage.getItem("approver"), autocomplete: "name" });
-  const roles = [...new Set(approval.roles.flat())].map((value) => h("input", { type: "checkbox", value }));
+  const name = h("input", {
+    required: true,
+    value: sessionStorage.getItem("approver"),
+    autocomplete: "name",
+  });
+  const roles = [...new Set(approval.roles.flat())].map((value) =>
+    h("input", { type: "checkbox", value }),
+  );
   const forSession = h("input", { type: "checkbox" });
 
   const onsubmit = working(async ({ submitter }) => {
     const granted = submitter.value === "approve";
-    const body = { approval_id: approval.id, granted, scope: forSession.checked ? "session" : "once" };
+    const body = {
+      approval_id: approval.id,
+      granted,
+      scope: forSession.checked ? "session" : "once",
+    };
     if (me.vouches) {
       sessionStorage.setItem("approver", name.value);
       body.approver = name.value.trim();
@@ -109,7 +150,8 @@ function answerForm(approval, answered) {
   }, problem);
 
   // Enter in a field would press the first button, and an answer must be chosen.
-  const onkeydown = (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault();
+  const onkeydown = (event) =>
+    event.key === "Enter" && event.target.matches("input") && event.preventDefault();
   return h(
     "form.row",
     { onsubmit, onkeydown },
@@ -117,7 +159,13 @@ function answerForm(approval, answered) {
       h("label.check", t("Your name"), name),
       roles.map((box) => h("label.check", box, t("I hold the role {role}", { role: box.value }))),
     ],
-    isPending && approval.session && h("label.check", forSession, t("Also for repeats in this session, as far as the policy lets them vary")),
+    isPending &&
+      approval.session &&
+      h(
+        "label.check",
+        forSession,
+        t("Also for repeats in this session, as far as the policy lets them vary"),
+      ),
     h(
       ".row.end",
       h("button.danger", { value: "reject" }, isPending ? t("Reject") : t("Withdraw")),

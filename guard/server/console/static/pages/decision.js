@@ -13,9 +13,15 @@ import * as words from "../words.js";
 
 export default async function decision({ id }) {
   const { record, related, is_intact: isIntact } = await ask("decision", { id });
-  const { answer, case: { call, session, approval } } = record;
+  const {
+    answer,
+    case: { call, session, approval },
+  } = record;
   const shown = call && argumentsView(call.arguments);
-  const replay = { href: link("policy", { tab: "playground" }), onclick: () => keepCall(asTrial(record)) };
+  const replay = {
+    href: link("policy", { tab: "playground" }),
+    onclick: () => keepCall(asTrial(record)),
+  };
   const approvers = approval?.approvers.map((each) => each.name).join(", ");
   return [
     h("a.back", { href: "#/decisions" }, t("All decisions")),
@@ -26,10 +32,16 @@ export default async function decision({ id }) {
         record.dry_run && badge("plain", t("Dry run")),
       ],
       `${words.reason(answer.reason)} · ${date(record.logged_at)}`,
-      record.approval_id && h("a.button", { href: link("approvals", { id: record.approval_id }) }, t("See the approval")),
+      record.approval_id &&
+        h(
+          "a.button",
+          { href: link("approvals", { id: record.approval_id }) },
+          t("See the approval"),
+        ),
       call && h("a.button", replay, t("Try in the playground")),
     ),
-    !isIntact && notice("deny", t("A record of this call does not match its hash. Run guard audit verify.")),
+    !isIntact &&
+      notice("deny", t("A record of this call does not match its hash. Run guard audit verify.")),
     shown && deceptionWarning(shown),
     h(
       ".halves",
@@ -41,12 +53,16 @@ export default async function decision({ id }) {
           facts(
             [t("Agent"), call.agent_id],
             [t("User"), call.user],
-            [t("Session"), session && h("a", { href: link("decisions", { session: session.id }) }, session.id)],
+            [
+              t("Session"),
+              session && h("a", { href: link("decisions", { session: session.id }) }, session.id),
+            ],
             [t("Approved by"), approvers],
           ),
         ),
       answer.findings.length > 0 && card(t("Findings"), null, findingsList(answer.findings)),
-      related.length > 0 && card(t("Also on this call"), null, h("ul.findings", related.map(happening))),
+      related.length > 0 &&
+        card(t("Also on this call"), null, h("ul.findings", related.map(happening))),
     ),
     proofCard(record.proof, answer.decision),
     card(
@@ -71,7 +87,8 @@ function happening(record) {
       record.granted
         ? t("Approved by {name}", { name: record.approver })
         : t("Rejected by {name}", { name: record.approver }),
-    decision: () => h("a", { href: `#/decisions/${record.seq}` }, words.outcome(record.answer.decision)),
+    decision: () =>
+      h("a", { href: `#/decisions/${record.seq}` }, words.outcome(record.answer.decision)),
     released: () => t("Reservation released"),
   };
   return h(

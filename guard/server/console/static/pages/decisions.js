@@ -4,13 +4,29 @@ import { ask } from "../api.js";
 import { fill, h } from "../dom.js";
 import { date, t } from "../i18n.js";
 import { icon } from "../icons.js";
-import { badge, choice, empty, failure, heading, indexing, link, outcomeBadge, table } from "../parts.js";
+import {
+  badge,
+  choice,
+  empty,
+  failure,
+  heading,
+  indexing,
+  link,
+  outcomeBadge,
+  table,
+} from "../parts.js";
 import * as words from "../words.js";
 
 const PAGE = 50;
 const TYPING_MS = 250;
 const FILTERS = ["words", "decision", "reason", "session"];
-const MOMENT = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" };
+const MOMENT = {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+};
 
 export default async function decisions({ query, signal }) {
   const filters = Object.fromEntries([...query].filter(([name]) => FILTERS.includes(name)));
@@ -77,7 +93,9 @@ export default async function decisions({ query, signal }) {
   const reason = h(
     "select",
     { "aria-label": t("Reason"), onchange: () => filter("reason", reason.value) },
-    reasons.map(([value, text]) => h("option", { value, selected: value === filters.reason }, text)),
+    reasons.map(([value, text]) =>
+      h("option", { value, selected: value === filters.reason }, text),
+    ),
   );
   const onclick = (event) => {
     event.currentTarget.remove();
@@ -91,7 +109,8 @@ export default async function decisions({ query, signal }) {
       h(".search", icon("search"), search),
       choice(t("Outcome"), outcomes, filters.decision ?? "", (value) => filter("decision", value)),
       reason,
-      filters.session && h("button", { onclick }, t("Session"), h("code", filters.session), icon("deny")),
+      filters.session &&
+        h("button", { onclick }, t("Session"), h("code", filters.session), icon("deny")),
     ),
     results,
   ];
@@ -115,4 +134,8 @@ const cells = (each) => [
 const nothing = (isFiltered) =>
   isFiltered
     ? empty("search", t("No decision matches"), t("Try fewer words, or clear a filter."))
-    : empty("decisions", t("No decisions yet"), t("Ask the gate about a call, and it will appear here with its proof."));
+    : empty(
+        "decisions",
+        t("No decisions yet"),
+        t("Ask the gate about a call, and it will appear here with its proof."),
+      );

@@ -3,7 +3,7 @@
 import { ask, change, may } from "../api.js";
 import { fill, h } from "../dom.js";
 import { date, t } from "../i18n.js";
-import { badge, dialog, empty, field, heading, redraw, toast, working } from "../parts.js";
+import { badge, dialog, empty, failure, field, heading, redraw, toast, working } from "../parts.js";
 import { changeItem, diffView, readOnlyNotice, refusalNotice } from "../review.js";
 import * as words from "../words.js";
 
@@ -16,7 +16,9 @@ export default async function history() {
   let current;
   async function load(before) {
     const events = (await ask("config_history", { limit: PAGE, before })).history;
-    current ??= events.find((each) => each.event !== "refused" && each.revision === status.revision);
+    current ??= events.find(
+      (each) => each.event !== "refused" && each.revision === status.revision,
+    );
     list.append(...events.map((each) => eventItem(each, status, each === current)));
     const onclick = working(() => load(events.at(-1).seq));
     fill(end, events.length === PAGE && h("button", { onclick }, t("Show older")));
@@ -43,7 +45,12 @@ function eventItem(event, status, isCurrent) {
     { "data-tone": isCurrent ? "allow" : tone },
     h(
       ".stack.tight",
-      h("h2", event.version, badge(tone, words.event(event.event)), isCurrent && badge("allow", t("In force"))),
+      h(
+        "h2",
+        event.version,
+        badge(tone, words.event(event.event)),
+        isCurrent && badge("allow", t("In force")),
+      ),
       event.note && h("p.lines", event.note),
       aliases.length > 0 && h("code", aliases.join(", ")),
       event.error && h("code.lines", event.error),
@@ -52,7 +59,8 @@ function eventItem(event, status, isCurrent) {
     h(
       ".row",
       event.revision && button(t("View text"), () => showText(event)),
-      canReturn && button(canWrite(status) ? t("Roll back…") : t("Compare"), () => compare(event, status)),
+      canReturn &&
+        button(canWrite(status) ? t("Roll back…") : t("Compare"), () => compare(event, status)),
     ),
   );
 }
@@ -61,15 +69,27 @@ const canWrite = (status) => status.writable && may("config_rollback");
 
 async function showText(event) {
   const { text } = await ask("config_text", { version: event.revision });
-  dialog(event.version ?? event.revision, h("pre.listing", { tabindex: 0 }, text.replaceAll("\r\n", "\n")));
+  dialog(
+    event.version ?? event.revision,
+    h("pre.listing", { tabindex: 0 }, text.replaceAll("\r\n", "\n")),
+  );
 }
 
 async function compare(event, status) {
-  const { changes, diff } = await ask("config_diff", { old: status.revision, new: event.revision });
+  // Not config_diff, which also analyses the two policies: the way back must not wait for that.
+  const { text } = await ask("config_text", { version: event.revision });
+  const { changes, diff, errors } = await ask("validate_draft", { draft: text });
   const note = h("input", { maxlength: 2000 });
   const content = [
-    h("p.faint", t("What would change, from {old} to {new}:", { old: status.version, new: event.version })),
-    h("ul.changes", changes.map((each) => changeItem(each))),
+    h(
+      "p.faint",
+      t("What would change, from {old} to {new}:", { old: status.version, new: event.version }),
+    ),
+    errors.map(failure),
+    h(
+      "ul.changes",
+      changes.map((each) => changeItem(each)),
+    ),
     diffView(diff),
     canWrite(status) && field(t("Note for the history"), note),
   ];

@@ -4,7 +4,18 @@ import { ask } from "../api.js";
 import { columns, legend, ranking, total } from "../charts.js";
 import { fill, h } from "../dom.js";
 import { count, date, percent, t } from "../i18n.js";
-import { ago, badge, card, choice, empty, every, facts, heading, indexing, link } from "../parts.js";
+import {
+  ago,
+  badge,
+  card,
+  choice,
+  empty,
+  every,
+  facts,
+  heading,
+  indexing,
+  link,
+} from "../parts.js";
 import { refusalNotice } from "../review.js";
 import * as words from "../words.js";
 
@@ -36,28 +47,56 @@ export default async function overview({ query, signal }) {
   await load();
   // A redraw would take the focus from somebody who is tabbing through the page.
   every(POLL_MS, signal, async () => body.contains(document.activeElement) || load());
-  const periods = [[24, t("24 hours")], [168, t("7 days")], [720, t("30 days")]];
-  const period = choice(t("Period"), periods, hours, (hours) => (location.hash = link("overview", { hours })));
-  return [heading(t("Overview"), t("What agents asked to do, and what the gate answered."), period), body];
+  const periods = [
+    [24, t("24 hours")],
+    [168, t("7 days")],
+    [720, t("30 days")],
+  ];
+  const period = choice(
+    t("Period"),
+    periods,
+    hours,
+    (hours) => (location.hash = link("overview", { hours })),
+  );
+  return [
+    heading(t("Overview"), t("What agents asked to do, and what the gate answered."), period),
+    body,
+  ];
 }
 
 function figures(counts, hours, waiting) {
   const [all = bar()] = tally(counts.hours, () => "all").values();
   const stat = (label, value, note, href, tone) =>
-    h("a.card.stat", { href, "data-tone": tone }, h("span", label), h("b", count(value)), h("small", note));
-  const share = (name) => t("{share} of all calls", { share: percent(all[name] / (total(all) || 1)) });
+    h(
+      "a.card.stat",
+      { href, "data-tone": tone },
+      h("span", label),
+      h("b", count(value)),
+      h("small", note),
+    );
+  const share = (name) =>
+    t("{share} of all calls", { share: percent(all[name] / (total(all) || 1)) });
   const ranked = (rows, describe) => {
     const bars = [...tally(rows)].map(([key, each]) => ({ ...each, ...describe(key) }));
     const top = bars.toSorted((a, b) => total(b) - total(a)).slice(0, MOST_RANKED);
     return top.length ? ranking(top) : h("p.faint", t("None in this period."));
   };
-  const ofReason = (reason) => ({ label: words.reason(reason), href: link("decisions", { reason }) });
+  const ofReason = (reason) => ({
+    label: words.reason(reason),
+    href: link("decisions", { reason }),
+  });
   const ofTool = (tool) => ({ label: tool, href: link("decisions", { words: tool }) });
   return [
     h(
       ".stats",
       words.OUTCOMES.map((name) =>
-        stat(words.outcome(name), all[name], share(name), link("decisions", { decision: name }), name),
+        stat(
+          words.outcome(name),
+          all[name],
+          share(name),
+          link("decisions", { decision: name }),
+          name,
+        ),
       ),
       stat(t("Awaiting approval"), waiting, t("Open the inbox"), "#/approvals", "info"),
     ),
@@ -97,7 +136,9 @@ function timeline(counts, size) {
 }
 
 function policyCard(status) {
-  const health = status.last_error ? badge("deny", t("Last edit refused")) : badge("allow", t("Healthy"));
+  const health = status.last_error
+    ? badge("deny", t("Last edit refused"))
+    : badge("allow", t("Healthy"));
   return card(
     [t("Policy in force"), health],
     h("a", { href: "#/policy" }, t("Open the editor")),
@@ -123,7 +164,11 @@ function firstSteps() {
       t("No decisions yet"),
       t("Ask the gate about a call, and it will appear here with its proof."),
       h("pre.command", { tabindex: 0 }, command.join("\n")),
-      h("a.button.primary", { href: link("policy", { tab: "playground" }) }, t("Try a call in the playground")),
+      h(
+        "a.button.primary",
+        { href: link("policy", { tab: "playground" }) },
+        t("Try a call in the playground"),
+      ),
     ),
   );
 }

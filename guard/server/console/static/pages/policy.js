@@ -4,7 +4,19 @@ import { ask, change, may } from "../api.js";
 import { fill, h } from "../dom.js";
 import { createEditor } from "../editor.js";
 import { t } from "../i18n.js";
-import { badge, choice, dialog, empty, failure, field, heading, link, notice, redraw, toast } from "../parts.js";
+import {
+  badge,
+  choice,
+  dialog,
+  empty,
+  failure,
+  field,
+  heading,
+  link,
+  notice,
+  redraw,
+  toast,
+} from "../parts.js";
 import { playground } from "../playground.js";
 import { changeItem, diffView, readOnlyNotice, refusalNotice } from "../review.js";
 import { shadowPanel, shadowSummary } from "../shadow.js";
@@ -15,11 +27,23 @@ export default async function policy({ query, signal }) {
   const [status, active] = await Promise.all([ask("config_status"), ask("config_text")]);
   const original = active.text.replaceAll("\r\n", "\n");
   // A draft outlives a change of page, of language and of sign-in, but not the browser's tab.
-  const kept = JSON.parse(sessionStorage.getItem("draft")) ?? { text: original, base: active.revision };
+  const kept = JSON.parse(sessionStorage.getItem("draft")) ?? {
+    text: original,
+    base: active.revision,
+  };
   const editor = createEditor(kept.text, edited);
-  const [state, problems, changes, moved] = [h("span", { role: "status" }), h("ul.problems"), h(".stack"), h("div")];
+  const [state, problems, changes, moved] = [
+    h("span", { role: "status" }),
+    h("ul.problems"),
+    h(".stack"),
+    h("div"),
+  ];
   const shadow = shadowPanel(editor.text);
-  const apply = h("button.primary", { onclick: () => confirmApply(review, editor.text(), shadow) }, t("Apply…"));
+  const apply = h(
+    "button.primary",
+    { onclick: () => confirmApply(review, editor.text(), shadow) },
+    t("Apply…"),
+  );
   const discard = h("button", { onclick: confirmDiscard }, t("Discard…"));
   let review, typing;
 
@@ -53,17 +77,26 @@ export default async function policy({ query, signal }) {
       ...review.errors.map((each) => ({ ...each, tone: "deny" })),
       ...review.warnings.map((each) => ({ ...each, tone: "step_up" })),
     ];
-    const hasMoved = t("The policy has changed since this draft began. Applying it would undo that change, so read the list with care.");
+    const hasMoved = t(
+      "The policy has changed since this draft began. Applying it would undo that change, so read the list with care.",
+    );
     editor.mark(found);
     apply.disabled = !review.valid || review.revision === review.base;
     fill(state, stateBadge(review));
-    fill(problems, found.map((each) => problemItem(each, editor)));
+    fill(
+      problems,
+      found.map((each) => problemItem(each, editor)),
+    );
     fill(changes, changesPanel(review, editor));
     fill(moved, review.base !== kept.base && notice("step_up", hasMoved));
   }
 
   const panels = { changes, playground: playground(editor.text), shadow: shadow.element };
-  const tabs = [["changes", t("Changes")], ["playground", t("Playground")], ["shadow", t("Shadow run")]];
+  const tabs = [
+    ["changes", t("Changes")],
+    ["playground", t("Playground")],
+    ["shadow", t("Shadow run")],
+  ];
   const first = Object.hasOwn(panels, query.get("tab")) ? query.get("tab") : "changes";
   const panel = h(".panel", panels[first]);
   const switcher = choice(t("View"), tabs, first, (tab) => {
@@ -85,7 +118,12 @@ export default async function policy({ query, signal }) {
     moved,
     h(
       ".workbench",
-      h("section.card.flush.source", h("header", h("h2", h("code", file)), state), editor.element, problems),
+      h(
+        "section.card.flush.source",
+        h("header", h("h2", h("code", file)), state),
+        editor.element,
+        problems,
+      ),
       h("section.card", switcher, panel),
     ),
   ];
@@ -110,25 +148,42 @@ const problemItem = ({ line, column, message, hint, tone }, editor) =>
 
 function changesPanel(review, editor) {
   if (!review.valid) {
-    return empty("warning", t("The draft has errors"), t("They are marked in the editor, and listed under it."));
+    return empty(
+      "warning",
+      t("The draft has errors"),
+      t("They are marked in the editor, and listed under it."),
+    );
   }
   if (review.revision === review.base) {
-    return empty("policy", t("No changes yet"), t("Edit the policy, and each change is listed here with its risk."));
+    return empty(
+      "policy",
+      t("No changes yet"),
+      t("Edit the policy, and each change is listed here with its risk."),
+    );
   }
   const place = ({ kind, line }) =>
-    kind !== "removed" && h("button.quiet.small", { onclick: () => editor.goTo(line) }, t("Line {line}", { line }));
+    kind !== "removed" &&
+    h("button.quiet.small", { onclick: () => editor.goTo(line) }, t("Line {line}", { line }));
   return [
     !review.changes.length && h("p.faint", t("Only comments or layout have changed.")),
-    h("ul.changes", review.changes.map((each) => changeItem(each, place(each)))),
+    h(
+      "ul.changes",
+      review.changes.map((each) => changeItem(each, place(each))),
+    ),
     diffView(review.diff),
   ];
 }
 
 function confirmDiscard() {
-  dialog(t("Discard the draft?"), h("p", t("The editor goes back to the policy in force.")), t("Discard"), () => {
-    sessionStorage.removeItem("draft");
-    redraw();
-  });
+  dialog(
+    t("Discard the draft?"),
+    h("p", t("The editor goes back to the policy in force.")),
+    t("Discard"),
+    () => {
+      sessionStorage.removeItem("draft");
+      redraw();
+    },
+  );
 }
 
 /** A change that can let more through must be ticked by hand. */
@@ -136,16 +191,26 @@ function confirmApply(review, draft, shadow) {
   const boxes = review.changes.map(({ id, risk }) =>
     h("input", { type: "checkbox", value: id, required: true, checked: risk === "low" }),
   );
-  const items = review.changes.map((each, at) => changeItem(each, h("label.check", boxes[at], t("Accept"))));
+  const items = review.changes.map((each, at) =>
+    changeItem(each, h("label.check", boxes[at], t("Accept"))),
+  );
   const note = h("input", { maxlength: 2000 });
-  const content = [shadowSummary(shadow.reportOn(review)), h("ul.changes", items), field(t("Note for the history"), note)];
+  const content = [
+    shadowSummary(shadow.reportOn(review)),
+    h("ul.changes", items),
+    field(t("Note for the history"), note),
+  ];
   dialog(t("Apply {version}?", review), content, t("Apply"), async () => {
     const accepted = boxes.filter((box) => box.checked).map((box) => box.value);
     const body = { draft, base: review.base, accepted, note: note.value || undefined };
     const { version, saved } = await change("approve_draft", body);
     sessionStorage.removeItem("draft");
     if (saved) toast(t("The policy is now {version}.", { version }));
-    else toast(t("The policy is now {version}, until the server stops: it has no file.", { version }), "step_up");
+    else
+      toast(
+        t("The policy is now {version}, until the server stops: it has no file.", { version }),
+        "step_up",
+      );
     redraw();
   });
 }

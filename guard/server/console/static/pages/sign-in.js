@@ -18,8 +18,16 @@ export default function signInPage() {
       "form.card.stack",
       { onsubmit },
       brand(),
-      h("div", h("h1", t("Sign in to the console")), h("p.faint", t("See what your agents asked to do, and decide what they may."))),
-      field(t("Token"), token, t("Use the host token that guard serve printed, or your own from its --tokens file.")),
+      h(
+        "div",
+        h("h1", t("Sign in to the console")),
+        h("p.faint", t("See what your agents asked to do, and decide what they may.")),
+      ),
+      field(
+        t("Token"),
+        token,
+        t("Use the host token that guard serve printed, or your own from its --tokens file."),
+      ),
       problem,
       h("button.primary", t("Sign in")),
     ),
