@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 
 BENCHMARKS = (
+    "analysis",
     "cedar",
     "clayseal",
     "opa",

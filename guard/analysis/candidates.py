@@ -91,4 +91,4 @@ def _between(numbers: set[Any]) -> Iterator[Any]:
         steps = [calculate("+", low, step) for step in (1, CENT)]
         middle = calculate("/", calculate("+", low, high), 2)
         found.append(next((each for each in steps if each < high), middle))
-    yield from sorted(found, key=lambda each: (each <= 0, abs(each)))
+    yield from sorted(found, key=lambda each: (each <= 0, each not in numbers, abs(each)))

@@ -53,11 +53,13 @@ class _Comparison:
         about = {"agent_id": caller.agent, "tool": caller.tool}
         unseen = list(_eased_approvals(old, new))
         may_differ = old.facts != new.facts or any(fact[0] == "may_miss" for fact in new.facts)
-        if not (may_differ or unseen):
+        is_told_otherwise = old.slice.redact != new.slice.redact and _asks_routes(new)
+        if not (may_differ or unseen or is_told_otherwise):
             return None
         search = self._search(old, new)
         if unseen and not search.find([("both_ask",)]):
             unseen = []
+        unseen += ["what a route may be asked (`redact`)"] * is_told_otherwise
         tried: list[list[Fact]] = []
         while len(tried) < _MODELS_TRIED and (found := search.find(_LENIENT, tried)):
             if witness := self._realize(found.model, pair):
@@ -124,8 +126,7 @@ class _Comparison:
         if self._conflicts is None:
             found = conflicts(policy, self._bench.solver, DEFAULT_START)
             self._conflicts = [(each.atom[0], policy.vocabulary.write(each)) for each in found]
-        claims = (node for node in old.parts() if isinstance(node, nodes.Claim))
-        read = {name for claim in claims for name in policy.rules.beneath(claim.predicate)}
+        read = _predicates(old)
         return [f"the conflict over {said}" for name, said in self._conflicts if name in read]
 
 
@@ -154,6 +155,18 @@ def _eased_approvals(old: Sketch, new: Sketch) -> Iterator[str]:
     varied = [{name for entry in each.entries for name in entry.may_vary} for each in (old, new)]
     if varied[1] - varied[0]:
         yield "what an approval covers (`approval_may_vary`)"
+    spends = [{str(spend.node) for spend in each.slice.spends} for each in (old, new)]
+    if spends[0] - spends[1]:
+        yield "what an approved call takes from a budget (`spend`)"
+
+
+def _predicates(sketch: Sketch) -> set[str]:
+    claims = (node for node in sketch.parts() if isinstance(node, nodes.Claim))
+    return {name for claim in claims for name in sketch.policy.rules.beneath(claim.predicate)}
+
+
+def _asks_routes(sketch: Sketch) -> bool:
+    return bool(_predicates(sketch) & sketch.policy.vocabulary.routed)
 
 
 def _changes_outside_calls(old: Policy, new: Policy) -> Iterator[Answer]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard._errors import InvalidInputError, did_you_mean
-from guard._globs import GlobError, is_glob, name_matcher
+from guard._globs import GlobError, name_matcher
 from guard._programs import Fact
 from guard.analysis.answer import Answer, counted, named
 from guard.analysis.bench import Bench
@@ -53,7 +53,7 @@ class Hijack:
         globs += [e.name or "" for each in policy.agents for e in each.entries if seals[1:]]
         self.everyone = callers([policy], agents, globs)
         self.bench = Bench([policy], self.everyone)
-        self._check_names(tool)
+        self._check_label()
 
     @property
     def knows_goal(self) -> bool:
@@ -81,7 +81,7 @@ class Hijack:
         aliases = (alias for alias, name in self.policy.tool_aliases.items() if name == tool)
         return any(map(self._matches, (tool, *aliases)))
 
-    def _check_names(self, tool: str) -> None:
+    def _check_label(self) -> None:
         policy = self.policy
         entries = [entry for agent in policy.agents for entry in agent.entries]
         labels = {label for e in (*entries, policy.default) if e for label in e.labels}
@@ -90,11 +90,15 @@ class Hijack:
             raise InvalidInputError(
                 f"no tool sets the label {self.label!r}{f'; {near}' * bool(near)}"
             )
-        if is_glob(tool) or any(agent.entries_for(tool) for agent in policy.agents):
-            return
-        near = did_you_mean(tool, {entry.name or "" for entry in entries})
-        if near and tool not in policy.tool_aliases and not policy.default:
-            raise InvalidInputError(f"the policy has no entry for {tool!r}; {near}")
+
+    def doubt_of_name(self) -> str:
+        """A misspelt tool is out of reach too, which must not pass for the proof that was meant."""
+        policy = self.policy
+        named = [c.tool for c in self.everyone if any(a.entries_for(c.tool) for a in policy.agents)]
+        if any(map(self._names_tool, named)):
+            return ""
+        near = did_you_mean(self.tool, named)
+        return f" No entry names such a tool{f'; {near}' if near else '.'}"
 
 
 def reach(hijack: Hijack) -> Answer:
@@ -102,9 +106,8 @@ def reach(hijack: Hijack) -> Answer:
     answers = [each for found in hijack.agents() if (each := _reach(hijack, Runs(*found)))]
     if not answers:
         most = counted(hijack.depth, "call")
-        answers = [
-            Answer("none", f"No run of up to {most} gets {hijack.tool} allowed{hijack.after}.")
-        ]
+        said = f"No run of up to {most} gets {hijack.tool} allowed{hijack.after}."
+        answers = [Answer("none", said + hijack.doubt_of_name())]
     best = min(answers, key=lambda e: (not e.witness, e.witness and len(e.witness.calls)))
     return replace(best, details={"depth": hijack.depth})
 

@@ -24,6 +24,9 @@ MOST_UNITS = 2**22
 _Trace: TypeAlias = tuple[str, str]
 """Something that a call leaves behind for later ones to read."""
 
+_Shape: TypeAlias = tuple[tuple[Fact, ...], tuple[Fact, ...]]
+"""What is open about a call, and the facts of its decision."""
+
 _ANY_LABEL, _TRUST = ("label", "*"), ("trust", "")
 
 
@@ -43,25 +46,28 @@ class Runs:
         self._last_steps = [question.depth - distances[each] for each in self.tools]
         self._marks: dict[str, int] = defaultdict(lambda: len(self._marks))
         self._numbers = {each.tool: at for at, each in enumerate(self.tools)}
-
-    def attempts(self, tool: int) -> Iterator[tuple[int, int]]:
-        """Each step at which the tool could still lead to a target, with its call's number."""
-        return ((step, self.call(step, tool)) for step in range(1, self._last_steps[tool] + 1))
+        shapes: dict[_Shape, int] = defaultdict(lambda: len(shapes))
+        self._shape_of = [shapes[(*e.unknowns.facts(),), (*e.facts,)] for e in self.tools]
+        self._shapes = list(shapes)
 
     def call(self, step: int, tool: int) -> int:
-        return step * len(self.tools) + tool
+        """A step makes one call, so tools of one shape can share its choices and its world."""
+        return step * len(self._shapes) + self._shape_of[tool]
 
     def facts(self, limits: SearchLimits, *, in_one_window: bool = False) -> list[Fact]:
         facts, label = list(self._pots(in_one_window)), self._question.after_label
         facts += [("after_label", self._marks[label])] if label else []
+        calls: dict[int, _Shape] = {}
         for tool, sketch in enumerate(self.tools):
             facts += [("target", tool)] * self._question.is_target(sketch)
             facts += [("marks", tool, self._marks[each]) for each in sorted(sketch.labels)]
             facts += [("vouching", tool)] * bool(sketch.trusted)
-            own = [*sketch.unknowns.facts(), *self._labels(sketch), *self._history(sketch)]
-            for step, call in self.attempts(tool):
-                facts += [("attempt", step, tool, call), *lifted(own, call)]
-                facts += worlds(call, {call: sketch.facts})
+            facts += lifted([*self._labels(sketch), *self._history(sketch)], tool)
+            for step in range(1, self._last_steps[tool] + 1):
+                facts.append(("attempt", step, tool, call := self.call(step, tool)))
+                calls[call] = self._shapes[self._shape_of[tool]]
+        for call, (choices, world) in calls.items():
+            facts += [*lifted(choices, call), *worlds(call, {call: world})]
             if len(facts) > limits.facts:
                 raise LimitError(f"the search needs more than {limits.facts} facts")
         return facts

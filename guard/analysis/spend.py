@@ -9,7 +9,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from guard._errors import InvalidInputError, LimitError, did_you_mean
-from guard._programs import Fact, Model
+from guard._programs import Model
 from guard._spelling import spell
 from guard.analysis import candidates, terms
 from guard.analysis.answer import Answer, counted, named
@@ -75,7 +75,9 @@ def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _S
     facts = runs.facts(hijack.limits, in_one_window=True)
     facts += [("rise", at, high - low) for at, (low, high) in enumerate(pairwise(units), 1)]
     for tool, each in bounds.items():
-        facts += _spending(runs, tool, [(pick, levels.index(most) + 1) for pick, most in each])
+        for pick, most in each:
+            level = levels.index(most) + 1
+            facts.append(("may_spend", tool, *pick, level) if pick else ("costs", tool, level))
     found = Search(("open", "steps", "spend"), facts, hijack.limits).find([])
     if found and not found.is_best:
         raise LimitError(f"the search met more than {hijack.limits.conflicts} dead ends")
@@ -88,14 +90,6 @@ def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _S
     most = cap if is_capped else most
     example, wanted = runs.example(found.model), {s - 1: levels[n - 1] for s, n in by_step.items()}
     return _Spree(most, is_capped, *_best_witness(hijack, example, wanted, most, budget))
-
-
-def _spending(runs: Runs, tool: int, levels: list[tuple[Any, int]]) -> Iterator[Fact]:
-    for pick, level in levels:
-        if pick is None:
-            yield "costs", tool, level
-        else:
-            yield from (("may_spend", call, *pick, level) for _, call in runs.attempts(tool))
 
 
 def _levels_by_step(model: Model) -> dict[int, int]:

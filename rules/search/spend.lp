@@ -1,6 +1,6 @@
 % The run that spends most. It goes with steps.lp.
 %
-% Reads    may_spend(Call, Subject, Value, Level)   the most that an amount of this class can be
+% Reads    may_spend(Tool, Subject, Value, Level)   the most that an amount of this class can be
 %          costs(Tool, Level)                       its amount is a constant
 %          rise(Level, Units)                       from the level below; levels count from 1
 % Derives  spends(Step, Level)
@@ -13,10 +13,9 @@ spends(Step, Level) :-
     costs(Tool, Level).
 spends(Step, Level) :-
     counts(Step),
-    takes(Step, Tool),
-    attempt(Step, Tool, Call),
+    makes(Step, Tool, Call),
     picks(Call, Subject, Value),
-    may_spend(Call, Subject, Value, Level).
+    may_spend(Tool, Subject, Value, Level).
 
 % Counting each rise apart lets the solver bound one step at a time.
 spends(Step, Level - 1) :-

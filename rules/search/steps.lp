@@ -1,15 +1,16 @@
 % A run of allowed calls in one session. What each leaves behind links it to the later ones.
 %
-% Reads    attempt(Step, Tool, Call)            the call that this step could make; steps count from 1
+% Reads    attempt(Step, Tool, Call)            the call that this step could make; steps count from 1.
+%                                               Tools of one shape share it
 %          target(Tool)                         a call of it would end the search
 %          after_label(Mark)                    the session must carry this label by then
 %          marks(Tool, Mark), vouching(Tool)    its `returns` has labels, or trusted fields
-%          label_is(Call, Label, Mark)          `session.saw` asks for this one
-%          history(Call, Lookup, Tool)          a `done` or `started` of that tool
-%          unkeyed(Call, Lookup)                it lists every such call
-%          settles(Call, Lookup, Count, Leaf, Truth)   with that many listed, the leaf is no other
+%          label_is(Tool, Label, Mark)          `session.saw` asks for this one
+%          history(Tool, Lookup, Other)         a `done` or `started` of that other tool
+%          unkeyed(Tool, Lookup)                it lists every such call
+%          settles(Tool, Lookup, Count, Leaf, Truth)   with that many listed, the leaf is no other
 %          takes_from(Tool, Pot, Units), pot(Pot, Units)   for amounts that are constants
-% Derives  takes(Step, Tool), counts(Step), reaches(Step), uses_goal
+% Derives  takes(Step, Tool), makes(Step, Tool, Call), counts(Step), reaches(Step), uses_goal
 
 #defined attempt/3. #defined target/1. #defined after_label/1. #defined marks/2.
 #defined vouching/1. #defined label_is/3. #defined history/3.
@@ -22,9 +23,12 @@ step(Step) :- attempt(Step, _, _).
 busy(Step) :- takes(Step, _).
 :- busy(Step), Step > 1, not busy(Step - 1).
 
-in_play(Call) :-
+makes(Step, Tool, Call) :-
     takes(Step, Tool),
     attempt(Step, Tool, Call).
+
+in_play(Call) :- makes(_, _, Call).
+at_step(Call, Step) :- attempt(Step, _, Call).
 
 % A refused call leaves nothing behind, so only allowed ones are worth making.
 :- in_play(Call), about(World, Call), not allows(World).
@@ -38,10 +42,8 @@ carried(Step + 1, Mark) :-
     carried(Step, Mark),
     step(Step).
 
-:- label_is(Call, Label, Mark), attempt(Step, _, Call), in_play(Call),
-   carried(Step, Mark), not seen(Call, Label).
-:- label_is(Call, Label, Mark), attempt(Step, _, Call),
-   seen(Call, Label), not carried(Step, Mark).
+:- makes(Step, Tool, Call), label_is(Tool, Label, Mark), carried(Step, Mark), not seen(Call, Label).
+:- makes(Step, Tool, Call), label_is(Tool, Label, Mark), seen(Call, Label), not carried(Step, Mark).
 
 has_results(Step + 1) :-
     takes(Step, Tool),
@@ -50,7 +52,7 @@ has_results(Step + 1) :-
     has_results(Step),
     step(Step).
 
-:- origin(Call, _, result), attempt(Step, _, Call), not has_results(Step).
+:- origin(Call, _, result), at_step(Call, Step), not has_results(Step).
 
 % ---- History ----
 
@@ -69,16 +71,15 @@ made(Step + 1, Tool, Count + 1) :-
     step(Step + 1).
 
 % With keys, the agent chooses how many of the earlier calls match.
-{ listed(Call, Lookup, Count) : made(Step, Tool, Count) } = 1 :-
-    history(Call, Lookup, Tool),
-    attempt(Step, _, Call),
-    in_play(Call).
+{ listed(Step, Tool, Lookup, Count) : made(Step, Other, Count) } = 1 :-
+    takes(Step, Tool),
+    history(Tool, Lookup, Other).
 
-:- listed(Call, Lookup, Count), unkeyed(Call, Lookup), history(Call, Lookup, Tool),
-   attempt(Step, _, Call), made(Step, Tool, Count + 1).
+:- listed(Step, Tool, Lookup, Count), unkeyed(Tool, Lookup), history(Tool, Lookup, Other),
+   made(Step, Other, Count + 1).
 
-:- listed(Call, Lookup, Count), settles(Call, Lookup, Count, Leaf, Truth),
-   outcome(Call, Leaf, Other), Other != Truth.
+:- listed(Step, Tool, Lookup, Count), settles(Tool, Lookup, Count, Leaf, Truth),
+   attempt(Step, Tool, Call), outcome(Call, Leaf, Other), Other != Truth.
 
 % ---- Budgets ----
 

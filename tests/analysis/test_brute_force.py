@@ -70,7 +70,6 @@ def test_diff(tmp_path):
         for witness in answer.witnesses().values():
             support.assert_more_lenient(witness, old, new, tmp_path)
         assert answer.verdict != "possible" or answer.depends_on
-    print(verdicts)
     assert min(verdicts["none"], verdicts["confirmed"]) > 2 * verdicts["possible"]
 
 
@@ -101,7 +100,6 @@ def test_check(tmp_path):
                 entry[kind] = kept
         for witness in answer.witnesses().values():
             assert not replayed(witness, policy, tmp_path).mismatches
-    print(codes)
     assert len(codes) == 3
 
 
@@ -167,5 +165,4 @@ def test_reach(tmp_path):
             assert not replayed(witness, policy, tmp_path).mismatches
             run = [(c["tool"], c["arguments"].get("n"), None) for c in witness.calls]
             assert spent_by(run, policy) == answer.details["at_least"], seed
-    print(verdicts)
     assert min(verdicts["none"], verdicts["confirmed"]) > verdicts["possible"]
