@@ -8,6 +8,7 @@ import click
 
 from guard import Problem
 from guard._spelling import brief, spell
+from guard.cli._analysis_words import show as show_analysis
 from guard.cli._common import echo_problems, safe
 
 Answer = Mapping[str, Any]
@@ -87,6 +88,7 @@ def _show_changes(answer: Answer) -> None:
 def show_diff(answer: Answer) -> None:
     _say(f"From {_named(answer['old'])} to {_named(answer['new'])}:")
     _show_changes(answer)
+    show_analysis(answer["analysis"])
     _say("", *answer["diff"].splitlines())
 
 
@@ -110,3 +112,4 @@ def show_shadow(answer: Answer) -> None:
             _say("  " + " -> ".join(f"{each['decision']} ({each['reason']})" for each in outcomes))
     counts = [f"{n} {kind.replace('_', ' ')}" for kind, n in answer["counts"].items() if n]
     _say(f"Calls: {', '.join(counts) or 'none are recorded, and no cases were found'}.")
+    show_analysis(answer["analysis"])

@@ -45,7 +45,7 @@ def validate(live: LivePolicy, text: str) -> dict[str, Any]:
         draft = load_draft(live, text)
     except PolicyError as error:
         errors = list(map(asdict, error.problems))
-        nothing: dict[str, Any] = {"changes": [], "risk": None, "diff": "", "analysis": None}
+        nothing: dict[str, Any] = {"changes": [], "risk": None, "diff": ""}
         return {
             "valid": False,
             **identity,
@@ -75,7 +75,6 @@ def compare(old: Policy, new: Policy) -> dict[str, Any]:
         "risk": min((each.risk for each in changes), key=RISKS.index, default=None),
         "diff": text_diff(old.text, new.text, old.version, new.version),
         # The place for a static verdict on whether `new` allows anything that `old` doesn't.
-        "analysis": None,
     }
 
 

@@ -74,7 +74,8 @@ class Governance:
         new = live.load(history.text(history.find(body.new))) if body.new else self._in_force()
         event = history.find(body.old) if body.old else history.before(revision_of(new.text))
         old = live.load(history.text(event))
-        return {"old": _identity(old), "new": _identity(new), **drafts.compare(old, new)}
+        compared = {**drafts.compare(old, new), "analysis": _analysis(old, new)}
+        return {"old": _identity(old), "new": _identity(new), **compared}
 
     def config_reload(self, _: object) -> Answer:
         self.live.reload()
@@ -120,6 +121,7 @@ class Governance:
             **_identity(draft),
             "scenarios": [name for name, _ in files],
             **report.to_dict(),
+            "analysis": _analysis(active, draft),
         }
 
     def approve_draft(self, body: bodies.ApproveDraft) -> Answer:
@@ -177,6 +179,12 @@ class Governance:
         self.live.apply(text, event, by=body.approver, note=body.note, **more)
         is_saved = self.live.file is not None
         return {**_identity(self.live.policy), "previous": previous, "saved": is_saved}
+
+
+def _analysis(old: Policy, new: Policy) -> Answer:
+    from guard.analysis.diff import beside_draft
+
+    return beside_draft(old, new)
 
 
 def _identity(policy: Policy) -> Answer:
