@@ -62,7 +62,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
     metavar="SECONDS",
     help="How long a shutdown waits for requests under way.",
 )
-@click.option("--public-url", metavar="URL", help="The address that AuthZEN discovery gives.")
+@click.option("--public-url", metavar="URL", help="The address for the console and AuthZEN.")
 @click.option("--trust-domain", metavar="NAME", help="Accept agents' JWT-SVIDs from this domain.")
 @click.option("--spiffe-bundle", type=_FILE, help="Its trust bundle.")
 @click.option("--spiffe-socket", metavar="unix:///PATH", help="Or a Workload API that has it.")

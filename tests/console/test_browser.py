@@ -83,6 +83,10 @@ def test_edit_shadow_apply_approve_and_roll_back(own, visit, tmp_path):
     assert (tmp_path / "policy.yaml").read_text() == POLICY
     assert own.ask("decide", refund)["decision"] == "deny"
 
+    (tmp_path / "policy.yaml").write_text("agents: [")
+    press(page, "Reload the file")
+    expect(page.get_by_role("alert")).to_contain_text("The last good one stays in force")
+
 
 def test_markup_is_text_on_every_page(own, visit):
     who = {"agent_id": MARKUP, "user": MARKUP}

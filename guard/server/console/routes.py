@@ -23,7 +23,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 Body = dict[str, Any]
 
 _OPERATIONS = (
-    *("decide", "approve", "list_approvals", "close_session", "metrics"),
+    *("decide", "approve", "list_approvals", "close_session"),
     *("config_status", "config_history", "config_text", "config_rollback"),
     *("config_reload", "validate_draft", "shadow_draft", "approve_draft"),
     *("alias_candidates", "approve_alias"),

@@ -60,18 +60,23 @@ export function diffView(diff) {
   );
 }
 
-export function refusalNotice({ last_error: error }) {
+/** For an edit made outside the console, which a server that doesn't watch has not seen. */
+export function reloadButton({ path, watching, writable }) {
   const onclick = working(async () => {
     await ask("config_reload");
     redraw();
   });
+  const isOfUse = path && !watching && writable && may("config_reload");
+  return isOfUse && h("button", { onclick }, t("Reload the file"));
+}
+
+export function refusalNotice({ last_error: error }) {
   return (
     error &&
     notice(
       "deny",
       h("b", t("The latest policy was refused. The last good one stays in force.")),
       h("code.lines", error.message),
-      may("config_reload") && h(".row", h("button.small", { onclick }, t("Load it again"))),
     )
   );
 }

@@ -218,7 +218,7 @@ export default {
   "The policy is now {version}, until the server stops: it has no file.": "当前策略已是 {version}。它没有对应的文件，服务器停止后即失效。",
   "The policy has changed since this draft began. Applying it would undo that change, so read the list with care.": "开始编写这份草稿后，策略已被修改。应用草稿会撤销那次修改，请仔细核对变更列表。",
   "The latest policy was refused. The last good one stays in force.": "最新的策略被拒绝加载，上一份有效策略继续生效。",
-  "Load it again": "重新加载",
+  "Reload the file": "重新加载文件",
   "You can look and try things out. Changing the policy needs the admin role.": "你可以查看和试验。修改策略需要 admin 角色。",
   "The policy comes from a provider, and is changed there.": "策略由外部服务提供，请在该服务中修改。",
   "With several workers, changing the policy needs --watch-config.": "有多个工作进程时，修改策略需要启用 --watch-config。",

@@ -4,7 +4,7 @@ import { ask, change, may } from "../api.js";
 import { fill, h } from "../dom.js";
 import { date, t } from "../i18n.js";
 import { badge, dialog, empty, failure, field, heading, redraw, toast, working } from "../parts.js";
-import { changeItem, diffView, readOnlyNotice, refusalNotice } from "../review.js";
+import { changeItem, diffView, readOnlyNotice, refusalNotice, reloadButton } from "../review.js";
 import * as words from "../words.js";
 
 const PAGE = 50;
@@ -25,7 +25,11 @@ export default async function history() {
   }
   await load();
   return [
-    heading(t("History"), t("Every change of policy, who made it, and the way back.")),
+    heading(
+      t("History"),
+      t("Every change of policy, who made it, and the way back."),
+      reloadButton(status),
+    ),
     refusalNotice(status),
     readOnlyNotice(status),
     h(".card", list.children.length ? list : empty("history", t("No policy has been loaded yet"))),

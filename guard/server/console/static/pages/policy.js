@@ -88,7 +88,7 @@ export default async function policy({ query, signal }) {
       found.map((each) => problemItem(each, editor)),
     );
     fill(changes, changesPanel(review, editor));
-    fill(moved, review.base !== kept.base && notice("step_up", hasMoved));
+    fill(moved, ![kept.base, review.revision].includes(review.base) && notice("step_up", hasMoved));
   }
 
   const panels = { changes, playground: playground(editor.text), shadow: shadow.element };
