@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
 from functools import cache, partial
 from typing import Any
 
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -17,6 +19,7 @@ from starlette.routing import Route
 from guard._errors import GuardError, RefusedError, did_you_mean
 from guard._gate import Guard
 from guard.server import authzen, metrics
+from guard.server.console import Console
 from guard.server.openapi import describe
 from guard.server.session_tokens import read_store
 from guard.server.settings import Settings
@@ -26,6 +29,8 @@ from guard.server.wire import error_body, json_response, status_of
 Handler = Callable[[Request], Awaitable[dict[str, Any] | Response]]
 
 _LOG = logging.getLogger("guard")
+# Only one runs at a time. The others wait for the store, and so share a commit.
+_THREADS = 16
 
 
 def create_app(gate: Guard, settings: Settings) -> Starlette:
@@ -33,13 +38,15 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
     sidecar = Sidecar(gate, settings)
     access, operations = authzen.AuthZen(sidecar), sidecar.operations
     description = cache(partial(describe, operations.values()))
+    console = Console(sidecar)
 
     async def health(_: Request) -> dict[str, Any]:
         await asyncio.to_thread(read_store, gate, "SELECT 1 FROM sealguard")
         return {"status": "ok"}
 
     async def scrape(_: Request) -> Response:
-        text = await asyncio.to_thread(sidecar.metrics.text)
+        # In another pool than the gate's, whose threads may all be waiting for a locked store.
+        text = await run_in_threadpool(sidecar.metrics.text)
         return Response(text, media_type=metrics.CONTENT_TYPE)
 
     async def openapi(_: Request) -> dict[str, Any]:
@@ -60,6 +67,7 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
         route("GET", "/healthz", "healthz", health),
         route("GET", "/metrics", "scrape", scrape),
         route("GET", "/openapi.json", "openapi", openapi),
+        *(route(method, path, "console", handler) for method, path, handler in console.routes()),
     ]
 
     async def unrouted(request: Request, error: Exception) -> Response:
@@ -74,7 +82,8 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with gate:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "guard"))
+        with gate, closing(console):
             yield
 
     app = Starlette(routes=routes, exception_handlers={HTTPException: unrouted}, lifespan=lifespan)
