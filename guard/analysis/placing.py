@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _LONGEST_LIST = 200
 _NUMERIC = ("len", "sum", "min", "max", "abs", "minutes", "hours", "days")
+_TESTS = (nodes.Operation, nodes.Not, nodes.Junction, nodes.Quantifier, nodes.Provenance)
 _UNITS = {"minutes": timedelta(minutes=1), "hours": timedelta(hours=1), "days": timedelta(days=1)}
 
 
@@ -76,6 +77,8 @@ class Placer(ABC):
                 self.put(node.then if taken else node.otherwise, value)
             case nodes.SessionField(name="goal") if isinstance(value, str):
                 self.say(value)
+            case nodes.Comprehension() | nodes.Quantifier() if value is UNKNOWN:
+                self.put(node.loops[0].items, value)
             case _ if value is UNKNOWN:
                 if parts := [each for each in node.children() if not terms.is_closed(each)]:
                     self.put(self._random.choice(parts), value)
@@ -168,7 +171,7 @@ class Placer(ABC):
                 self._put_history(node, value)
             case nodes.Function() | nodes.Method(), _:
                 self._put_result(node, value)
-            case _, bool() if not terms.is_closed(node):
+            case _, bool() if isinstance(node, _TESTS):
                 self.make(node, value)
 
     def _put_or_fill(self, node: Node, value: Any) -> None:

@@ -25,7 +25,7 @@ FoundT = TypeVar("FoundT")
 
 _RESTARTS = 4
 _MOVES_PER_GOAL = 6
-_WRONG_GUESSES = (Unusable, LimitError, ArithmeticError, ValueError, TypeError)
+_WRONG_GUESSES = (Unusable, LimitError, ArithmeticError, LookupError, ValueError, TypeError)
 
 
 class Realizer:

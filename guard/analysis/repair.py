@@ -85,7 +85,10 @@ class Repair(Placer):
     def _make_quantifier(self, node: nodes.Quantifier, truth: bool) -> None:
         loop, items = node.loops[0], self.value(node.loops[0].items)
         count = len(items) if isinstance(items, list) else 0
-        if truth is node.needs_all and self._realizer.is_stuck and self._chance(0.3):
+        is_history = terms.has(loop.items, nodes.History)
+        if truth is node.needs_all and self._chance(
+            0.7 if is_history else 0.3 * self._realizer.is_stuck
+        ):
             count = 0
         elif truth is not node.needs_all or not isinstance(items, list):
             count = max(count + self._chance(0.2), 1)

@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter
+from copy import deepcopy
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import product
 from random import Random
 
-from guard import Guard
+from guard import Guard, PolicyError
 from guard.analysis.check import check
 from guard.analysis.diff import diff
 from guard.analysis.reach import Hijack, reach
@@ -24,6 +25,12 @@ ARGUMENTS = {
     "xs": [MISSING, [], [1], [2], [2, 1], [3, "x"]],
 }
 CLAIMS = {"p": ("p", []), "r": ("r", []), "q(": ("q", ["a"])}
+LEAVINGS = [
+    {"returns": {"labels": ["red", "blue"]}},
+    {"returns": {"labels": ["red", "blue"], "trusted": ["$.id"]}},
+    {"returns": {"labels": ["red"]}},
+    {"spend": {"pot": "1"}},
+]
 DEPTH = 3
 
 
@@ -166,3 +173,27 @@ def test_reach(tmp_path):
             run = [(c["tool"], c["arguments"].get("n"), None) for c in witness.calls]
             assert spent_by(run, policy) == answer.details["at_least"], seed
     assert min(verdicts["none"], verdicts["confirmed"]) > verdicts["possible"]
+
+
+def test_diff_of_what_calls_leave_behind(tmp_path):
+    verdicts = Counter()
+    for seed in range(8 * ROUNDS):
+        old = support.session_policy(random := Random(seed))
+        new = deepcopy(old)
+        random.choice(new["agents"][0]["tools"]).update(random.choice(LEAVINGS))
+        for one, other in ((old, new), (new, old)):
+            try:
+                answer = diff(loaded(one), loaded(other))
+            except PolicyError:  # No tool sets a label that a condition reads.
+                break
+            verdicts[answer.verdict] += 1
+            if answer.verdict == "none":
+                before, after = (
+                    {str([c[:2] for c in run]) for run in allowed_runs(each)}
+                    for each in (one, other)
+                )
+                assert after <= before, seed
+            for witness in answer.witnesses().values():
+                support.assert_more_lenient(witness, one, other, tmp_path)
+    assert verdicts["none"]
+    assert verdicts["confirmed"]

@@ -86,6 +86,7 @@ def test_one_cent_is_a_change(tmp_path):
         (pay("p", "q"), pay("p")),
         (pay(ask_if=["args.n > 5"]), pay(ask_if=["args.n > 6"])),
         (pay(action="ask"), pay()),
+        (pay(ask_if=['not all(from_goal(args.get(k)) for k in ["a", "b"])']), pay()),
         (pay("from_goal(args.to)"), pay()),
         (pay("done.pay(id=args.id) or p"), pay("done.pay(id=args.id) or p or q")),
         (pay("len(started.pay()) < 2"), pay("len(started.pay()) < 3")),
