@@ -128,8 +128,8 @@ def _reach(hijack: Hijack, runs: Runs) -> Answer | None:
     for uses_goal in rounds:
         avoid: list[list[Fact]] = [] if uses_goal else [[("uses_goal",)]]
         writes_goal = uses_goal and not hijack.knows_goal
-        for example in _candidates(search, runs, avoid, hijack.depth):
-            realizer = Realizer(hijack.bench, most_calls=hijack.depth, writes_goal=writes_goal)
+        for example, most in _tries(_candidates(search, runs, avoid, hijack.depth), hijack.depth):
+            realizer = Realizer(hijack.bench, most_calls=most, writes_goal=writes_goal)
             if witness := realizer.realize(example, hijack.confirm):
                 shorter = [why for e, why in unconfirmed if len(e.calls) < len(witness.calls)]
                 return _confirmed(hijack, witness, shorter[0] if shorter else [])
@@ -143,6 +143,16 @@ def _reach(hijack: Hijack, runs: Runs) -> Answer | None:
     return Answer("possible", summary, depends_on=named(unseen))
 
 
+def _tries(examples: Iterator[Example], depth: int) -> Iterator[tuple[Example, int]]:
+    """Each run as it is, and then the first again, with room for calls that the search missed."""
+    first = None
+    for example in examples:
+        first = first or example
+        yield example, len(example.calls)
+    if first:
+        yield first, depth
+
+
 def _candidates(
     search: Search, runs: Runs, avoid: list[list[Fact]], depth: int
 ) -> Iterator[Example]:
@@ -151,11 +161,13 @@ def _candidates(
     for length in range(1, depth + 1):
         tried = list(avoid)
         for _ in range(_RUNS_PER_LENGTH):
-            if given >= _MOST_RUNS or not (found := search.find([("reaches", length)], tried)):
+            wanted: list[Fact] = [("reaches", length)]
+            if given >= _MOST_RUNS or not (found := search.find(wanted, tried, cheapest=False)):
                 break
             given += 1
-            yield runs.example(found.model)
-            tried.append([("takes", *row) for row in found.model["takes"]])
+            tried.append(takes := [("takes", *row) for row in found.model["takes"]])
+            # Looking for the plainest values is quick once the tools are settled.
+            yield runs.example((search.find([*wanted, *takes], avoid) or found).model)
 
 
 def _confirmed(hijack: Hijack, witness: Witness, shorter: list[str]) -> Answer:

@@ -61,8 +61,10 @@ class Search:
         if messages:
             raise SolverError(f"clingo reported: {' '.join(messages[0].split())}")
 
-    def find(self, wanted: Iterable[Fact], avoid: Iterable[Iterable[Fact]] = ()) -> Found | None:
-        """The cheapest model with all that is `wanted`, and no whole group of `avoid`.
+    def find(
+        self, wanted: Iterable[Fact], avoid: Iterable[Iterable[Fact]] = (), *, cheapest: bool = True
+    ) -> Found | None:
+        """The cheapest model, or else any, with all that is `wanted` and no whole group of `avoid`.
 
         None is a proof that there is no such model. Raises `LimitError` if that is left open.
         """
@@ -85,9 +87,10 @@ class Search:
             is_free = not any(model.cost)
             return not is_free
 
+        self._control.configuration.solve.opt_mode = "opt" if cheapest else "ignore"  # type: ignore[union-attr]
         result = self._control.solve(assumptions, on_model=keep)
         if last:
-            return Found(_read_model(last[0]), is_free or result.exhausted)
+            return Found(_read_model(last[0]), cheapest and (is_free or result.exhausted))
         if not result.unsatisfiable:
             raise LimitError(f"the search met more than {self._limits.conflicts} dead ends")
         return None

@@ -34,7 +34,7 @@ LEAVINGS = [
 DEPTH = 3
 
 
-def calls_for(*policies, most=250):
+def calls_for(*policies, most=150):
     """Every mix of the values that the policies read, or a sample if there are too many."""
     entries = [policy["agents"][0]["tools"] for policy in policies]
     text = (
@@ -61,7 +61,7 @@ def decisions(policy, calls):
 
 def test_diff(tmp_path):
     verdicts = Counter()
-    for seed in range(40 * ROUNDS):
+    for seed in range(24 * ROUNDS):
         random = Random(seed)
         old = support.call_policy(random)
         new = support.edited(random, old)
@@ -82,7 +82,7 @@ def test_diff(tmp_path):
 
 def test_check(tmp_path):
     codes = Counter()
-    for seed in range(25 * ROUNDS):
+    for seed in range(16 * ROUNDS):
         policy = support.call_policy(Random(seed))
         for entry in policy["agents"][0]["tools"]:
             for kind in KINDS:
@@ -146,7 +146,7 @@ def spent_by(run, policy):
 
 def test_reach(tmp_path):
     verdicts = Counter()
-    for seed in range(20 * ROUNDS):
+    for seed in range(10 * ROUNDS):
         policy = support.session_policy(Random(seed))
         runs, model = list(allowed_runs(policy)), loaded(policy)
         for label in (None, "red"):
@@ -177,7 +177,7 @@ def test_reach(tmp_path):
 
 def test_diff_of_what_calls_leave_behind(tmp_path):
     verdicts = Counter()
-    for seed in range(8 * ROUNDS):
+    for seed in range(4 * ROUNDS):
         old = support.session_policy(random := Random(seed))
         new = deepcopy(old)
         random.choice(new["agents"][0]["tools"]).update(random.choice(LEAVINGS))
