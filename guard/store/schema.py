@@ -51,8 +51,6 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " body TEXT NOT NULL)",
         "CREATE INDEX policy_events_by_policy ON policy_events (policy, seq)",
         "CREATE TABLE policy_texts (revision TEXT PRIMARY KEY, body TEXT NOT NULL)",
-    ),
-    (
         # The console's sign-ins, and its index of the audit log, which no decision reads.
         "CREATE TABLE sign_ins (digest TEXT PRIMARY KEY, binding TEXT NOT NULL,"
         " expires BIGINT NOT NULL)",
