@@ -144,7 +144,7 @@ class Decider:
         except Exception as error:
             if asking.revalidates and isinstance(error, GuardError):
                 raise
-            body = {"case_id": request.case_id, "response_mode": request.response_mode}
+            body = {key: getattr(request, key) for key in ("case_id", "response_mode", "dry_run")}
             return self.refuse(error, body, verifies=isinstance(request, VerifyRequest))
         if not asking.revalidates:
             seconds = time.perf_counter() - asking.started
@@ -166,8 +166,9 @@ class Decider:
             decision = Decision(evaluation, **options)
             if self.journal.is_kept and not isinstance(error, StoreError):
                 record = self.journal.decision_record(decision, evaluation)
+                is_dry = isinstance(body, Mapping) and body.get("dry_run") is True
                 with self.store.transaction() as transaction:
-                    decision.audit = self.journal.add_decision(transaction, record)
+                    decision.audit = self.journal.add_decision(transaction, record, dry_run=is_dry)
         except Exception as second_error:
             decision = Decision(_failure(case, second_error), **options)
         is_memo_hit = self.solver.misses == misses and not decision._evaluation.has_failed
