@@ -54,7 +54,9 @@ def test_an_approvers_name_and_roles_come_from_the_token(shared):
 def test_the_console_can_only_rehearse_a_call(shared):
     admin, call = Visitor(shared, ADMIN), {"tool": "pay", "arguments": {"amount": 99, "note": "n"}}
     for _ in range(2):
-        assert admin.ask("decide", **call, dry_run=False)["decision"] == "allow"
+        assert admin.ask("decide", **call)["decision"] == "allow"
+    for more in ({"dry_run": False}, {"session": "chat"}):
+        assert refusal(admin.post("decide", **call, **more)) == (403, "forbidden")
     assert refusal(admin.post("open_session")) == (404, "unknown_path")
 
 

@@ -110,6 +110,22 @@ def test_a_decision_is_held_to_its_hash(gate, log):
         decisions.one(log, Wanted(id="1"))
 
 
+def test_a_dry_run_that_cannot_be_read_is_not_counted(gate, log):
+    for slip in ({"claims": [{"status": "verified"}]}, {"session": "never-opened"}):
+        assert gate.handle({"tool": "pay", "dry_run": True, **slip})["reason"] == "invalid_input"
+    assert [each["dry_run"] for each in everything(log)] == [True, True]
+    assert decisions.overview(log, Period(), datetime.now(UTC))["hours"] == []
+
+
+def test_a_decision_comes_without_the_goal_that_it_read(store):
+    entry = "{name: mail, action: allow, preconditions: [from_goal(args.to)]}"
+    with Guard(f"agents: [{{id: '*', tools: [{entry}]}}]", store=store) as gate:
+        made = gate.session(goal="Mail bob my diagnosis").decide("mail", {"to": "bob"})
+        found = str(decisions.one(gate._decider.store, Wanted(id=made.decision_id)))
+    assert "stands in the goal" in found
+    assert "diagnosis" not in found
+
+
 def test_budgets_show_the_gates_own_totals(gate, log):
     gate.decide("pay", {"amount": Decimal("0.1"), "note": "ANN "})
     released = gate.decide("pay", {"amount": 50, "note": "ann"})

@@ -17,6 +17,7 @@ _SEARCHED_AT_ONCE = 100_000
 _MOST_RANKED = 6
 _MOST_RELATED = 100
 _LONGEST_PREVIEW = 200
+_SHOWN_OF_A_CASE = ("call", "session", "approval", "read_set")
 
 _Seq = Annotated[int, Field(strict=True, ge=1, le=MAX_SEQ)]
 
@@ -109,8 +110,11 @@ def one(store: Store, wanted: Wanted) -> dict[str, Any]:
     if not (entry := next((each for each in entries if each.kind == "decision"), None)):
         raise RefusedError("unknown_decision", "the log holds no such decision that can be read")
     related = _entries(store, "decision_id", entry.record["decision_id"]) if is_seq else entries
+    record = entry.exported()
+    # The rest of a case holds the session's goal and earlier results, which no page shows.
+    case = {name: record["case"].get(name) for name in _SHOWN_OF_A_CASE}
     return {
-        "record": entry.exported(),
+        "record": {**record, "case": case},
         "is_intact": entry.is_intact and all(each.is_intact for each in related),
         "related": [
             {name: value for name, value in each.record.items() if name not in ("case", "proof")}

@@ -1,12 +1,16 @@
-"""One call under a draft, on a gate that has no past and reaches nothing outside."""
+"""One call: as a dry run, or under a draft on a gate with no past that reaches nothing outside."""
 
 from typing import Any
 
+from guard._errors import RefusedError
 from guard._gate import Guard
+from guard._spelling import brief
 from guard.governance.bodies import Draft
 from guard.governance.drafts import load_draft
 from guard.governance.scenarios import InertGates, _lacks
 from worldstate_providers.claims import Exact, Label
+
+_REHEARSED = ("tool", "arguments", "agent_id", "user", "claims")
 
 
 class Trial(Draft):
@@ -16,6 +20,14 @@ class Trial(Draft):
     user: Label | None = None
     goal: Label | None = None
     claims: Exact = None
+
+
+def as_dry_run(body: dict[str, Any]) -> dict[str, Any]:
+    """In no session, because even a dry run keeps one from expiring."""
+    if extra := [key for key in body if key not in _REHEARSED]:
+        problem = f"the playground sends only {', '.join(_REHEARSED)}, not {brief(extra[0])}"
+        raise RefusedError("forbidden", problem)
+    return {**body, "dry_run": True, "response_mode": "full"}
 
 
 def try_call(gate: Guard, trial: Trial) -> dict[str, Any]:

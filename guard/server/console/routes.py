@@ -104,7 +104,7 @@ class Console:
         if name in self._views:
             return json_response(await asyncio.to_thread(self._views[name], principal, body))
         if name == "decide":
-            body |= {"dry_run": True, "response_mode": "full"}
+            body = playground.as_dry_run(body)
         operation = self._sidecar.operations[name]
         return json_response(await self._sidecar.run(operation, principal, body))
 
