@@ -148,6 +148,73 @@ def test_an_approval_shows_exactly_what_would_run(shared, visit):
     assert "\u202e" not in page.content()
 
 
+def test_names_and_word_order_cannot_mislead(shared, visit):
+    arguments = {"to": 1, "to ": 2, "[0]": 3, "run": "cp \u05d0 \u05d1", "z": "a" + "\u0301" * 6}
+    asked = shared.ask("decide", {"tool": "wire", "arguments": arguments, "user": "m\u0430x"})
+    page = visit(shared, INTERN)
+    go(page, f"approvals?id={asked['approval_id']}")
+    assert page.locator("dt .string").all_inner_texts() == ["[0]", "to "]
+    source, target = (each.bounding_box()["x"] for each in page.locator("bdi").all())
+    assert source < target
+    assert page.locator(".unseen").all_inner_texts() == ["U+0301"] * 2
+    assert page.locator(".facts .look-alike").all_inner_texts() == ["\u0430"]
+
+
+def test_a_large_call_is_folded_and_opened_before_it_is_approved(own, visit):
+    calls = [{"lines": "\n" * 100_000 + "p\u0430y\u202e\U000e0041"}, {"items": [0] * 2000}]
+    for arguments in calls:
+        own.ask("decide", {"tool": "wire", "arguments": arguments})
+    page = visit(own, MANAGER)
+    assert page.locator("main *").count() < 200
+    for card, arguments in zip(page.locator("article").all(), calls, strict=True):
+        press(card, "Approve")
+        expect(card.get_by_role("alert")).to_contain_text("Open the whole call")
+        card.get_by_role("button", name="Show all").click()
+        shown = card.locator(".large").text_content()
+        assert shown.isascii()
+        assert json.loads(shown) == arguments
+        press(card, "Approve")
+        expect(card).to_contain_text("Answered by maria")
+
+
+def test_an_approval_for_a_session_says_so_afterwards(shared, visit):
+    asked = shared.ask("decide", {"tool": "wire", "session": shared.ask("open_session")["session"]})
+    shared.ask("approve", {"approval_id": asked["approval_id"], "scope": "session"}, MANAGER)
+    page = visit(shared, AUDITOR)
+    go(page, f"approvals?id={asked['approval_id']}")
+    expect(page.locator("article footer")).to_contain_text("Also for repeats in this session")
+
+
+def test_every_tab_shows_whom_it_acts_as(shared, visit):
+    first = visit(shared, INTERN)
+    first.evaluate("sessionStorage.setItem('call', '{}')")
+    second = first.context.new_page()
+    second.goto(shared.url)
+    press(second, "Sign out")
+    second.get_by_label("Token").fill(MANAGER)
+    press(second, "Sign in")
+    expect(first.locator(".me b")).to_have_text("maria")
+    assert first.evaluate("sessionStorage.length") == 0
+
+
+def test_a_draft_on_a_moved_base_is_refused_and_reviewed_again(own, visit, tmp_path):
+    page = visit(own, ADMIN)
+    go(page, "policy")
+    page.get_by_label("Policy text").fill(POLICY.replace("shop-1", "shop-2"))
+    press(page, "Apply…")
+    stricter = POLICY.replace("> 100", "> 10")
+    (tmp_path / "policy.yaml").write_text(stricter)
+    own.ask("config_reload")
+    dialog = page.get_by_role("dialog")
+    press(dialog, "Apply")
+    expect(dialog.get_by_role("alert")).to_contain_text("review the change again")
+    press(dialog, "Cancel")
+    press(page, "Apply…")
+    expect(dialog).to_contain_text("Applying it would undo that change")
+    expect(dialog.locator("li", has_text="High risk").get_by_label("Accept")).not_to_be_checked()
+    assert (tmp_path / "policy.yaml").read_text() == stricter
+
+
 def test_an_approver_needs_only_a_keyboard(shared, visit):
     call = {"tool": "wire", "arguments": {"by": "keyboard"}}
     asked = shared.ask("decide", call)

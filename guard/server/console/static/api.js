@@ -4,15 +4,14 @@ import { parse, stringify } from "./exact.js";
 import { t } from "./i18n.js";
 
 export let me = null;
+// This tab's own copy, so that it never acts as somebody who has since signed in from another.
+let csrf = "";
 
 export const may = (name) => me.may.includes(name);
 
 /** Rejects with an error that has the server's `code`, and its `problems` if there are any. */
 export async function ask(name, body = {}) {
-  const headers = {
-    "Content-Type": "application/json",
-    "X-CSRF-Token": localStorage.getItem("csrf") ?? "",
-  };
+  const headers = { "Content-Type": "application/json", "X-CSRF-Token": csrf };
   let answer;
   try {
     const response = await fetch(`api/${name}`, { method: "POST", headers, body: stringify(body) });
@@ -29,19 +28,31 @@ export async function ask(name, body = {}) {
 export const change = (name, body) => ask(name, me.vouches ? { ...body, approver: me.name } : body);
 
 export async function resume() {
-  setMe(localStorage.getItem("csrf") ? await ask("me").catch(() => null) : null);
+  csrf = localStorage.getItem("csrf") ?? "";
+  setMe(csrf ? await ask("me").catch(() => null) : null);
 }
 
 export async function signIn(token) {
-  localStorage.setItem("csrf", (await ask("sign_in", { token })).csrf);
+  ({ csrf } = await ask("sign_in", { token }));
+  localStorage.setItem("csrf", csrf);
   setMe(await ask("me"));
 }
 
 export async function signOut() {
-  await ask("sign_out");
+  await ask("sign_out").catch((error) => {
+    if (error.code !== "unauthenticated") throw error;
+  });
   localStorage.removeItem("csrf");
   sessionStorage.clear();
   setMe(null);
+}
+
+/** Another tab has signed in or out. A sign-out leaves nothing behind in this one either. */
+export function follow({ key, newValue }) {
+  if (key !== "csrf") return;
+  if (newValue === null) sessionStorage.clear();
+  setMe(null);
+  resume();
 }
 
 function setMe(principal) {

@@ -1,7 +1,9 @@
 // Elements are made here and nowhere else. A string is always text, and never markup.
 
-// Controls, format and direction marks, fillers, private use, and every space but the plain one.
-const UNSEEN = /((?![ \n\t])[\p{Cc}\p{Cf}\p{Z}\p{Co}\p{Cs}\p{DI}\u2800])/u;
+// Controls, format and direction marks, fillers, private use, every space but the plain one, and
+// accents piled high enough to paint over other text.
+export const UNSEEN =
+  /((?![ \n\t])[\p{Cc}\p{Cf}\p{Z}\p{Co}\p{Cs}\p{DI}\u2800]|\p{M}(?<=\p{M}{5}))/u;
 const SVG = "http://www.w3.org/2000/svg";
 
 /** `h("a.button", {href, onclick}, ...children)`. The attributes may be left out. */

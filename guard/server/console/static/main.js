@@ -1,6 +1,6 @@
 // The frame around the pages, and which page the address asks for.
 
-import { ask, may, me, resume, signOut } from "./api.js";
+import { ask, follow, may, me, resume, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count, language, t } from "./i18n.js";
 import { icon } from "./icons.js";
@@ -109,5 +109,6 @@ async function countWaiting() {
 
 addEventListener("redraw", draw);
 addEventListener("hashchange", draw);
+addEventListener("storage", follow);
 addEventListener("answered", () => countWaiting().catch(() => {}));
 resume();

@@ -128,6 +128,8 @@ export default {
   "Measurement": "度量",
   "Rule": "规则",
   "No arguments": "没有参数",
+  "Show all {n} characters": "显示全部 {n} 个字符",
+  "Open the whole call before you approve it.": "请先展开完整的调用，再批准。",
   "Redacted by the policy": "已按策略隐去",
   "This call holds invisible, direction-changing or look-alike characters. They are marked.": "该调用含有不可见字符、改变文字方向的字符或形近字符，均已标出。",
 

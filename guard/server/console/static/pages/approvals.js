@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { findingsList } from "../findings.js";
 import { t } from "../i18n.js";
 import { ago, badge, choice, empty, every, facts, heading, link, working } from "../parts.js";
-import { argumentsView, deceptionWarning, spelled } from "../values.js";
+import { argumentsView, deceptionWarning, isFolded, named, spelled } from "../values.js";
 import * as words from "../words.js";
 
 const POLL_MS = 5000;
@@ -76,9 +76,9 @@ function approvalCard(approval) {
     h("h3", t("Exactly what would run")),
     argumentsView(approval.arguments, approval.redacted),
     facts(
-      [t("Agent"), approval.agent_id],
-      [t("User"), approval.user],
-      [t("Session"), approval.session],
+      [t("Agent"), named(approval.agent_id)],
+      [t("User"), approval.user && named(approval.user)],
+      [t("Session"), approval.session && named(approval.session)],
     ),
   );
   const title = h("h2", h("code", spelled(approval.tool)), state);
@@ -105,9 +105,13 @@ function approvalCard(approval) {
       dispatchEvent(new Event("answered"));
     };
     const isOpen = ["pending", "granted", "standing"].includes(now.status);
-    const form = isOpen && may("approve") && answerForm(now, answered);
+    const form = isOpen && may("approve") && answerForm(now, call, answered);
     const text = names && h("p.faint", t("Answered by {names}", { names }));
-    fill(footer, text, form);
+    const covers =
+      isOpen &&
+      now.scope === "session" &&
+      h("p", t("Also for repeats in this session, as far as the policy lets them vary"));
+    fill(footer, text, covers, form);
   }
 
   update(approval);
@@ -121,7 +125,7 @@ function approvalCard(approval) {
   );
 }
 
-function answerForm(approval, answered) {
+function answerForm(approval, call, answered) {
   const isPending = approval.status === "pending";
   const problem = h(".whole");
   const name = h("input", {
@@ -136,6 +140,7 @@ function answerForm(approval, answered) {
 
   const onsubmit = working(async ({ submitter }) => {
     const granted = submitter.value === "approve";
+    if (granted && isFolded(call)) throw new Error(t("Open the whole call before you approve it."));
     const body = {
       approval_id: approval.id,
       granted,

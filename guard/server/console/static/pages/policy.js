@@ -41,7 +41,7 @@ export default async function policy({ query, signal }) {
   const shadow = shadowPanel(editor.text);
   const apply = h(
     "button.primary",
-    { onclick: () => confirmApply(review, editor.text(), shadow) },
+    { onclick: () => confirmApply(review, editor.text(), shadow, moved, validate) },
     t("Apply…"),
   );
   const discard = h("button", { onclick: confirmDiscard }, t("Discard…"));
@@ -187,7 +187,7 @@ function confirmDiscard() {
 }
 
 /** A change that can let more through must be ticked by hand. */
-function confirmApply(review, draft, shadow) {
+function confirmApply(review, draft, shadow, moved, checkAgain) {
   const boxes = review.changes.map(({ id, risk }) =>
     h("input", { type: "checkbox", value: id, required: true, checked: risk === "low" }),
   );
@@ -196,6 +196,7 @@ function confirmApply(review, draft, shadow) {
   );
   const note = h("input", { maxlength: 2000 });
   const content = [
+    moved.firstChild?.cloneNode(true),
     shadowSummary(shadow.reportOn(review)),
     h("ul.changes", items),
     field(t("Note for the history"), note),
@@ -203,7 +204,11 @@ function confirmApply(review, draft, shadow) {
   dialog(t("Apply {version}?", review), content, t("Apply"), async () => {
     const accepted = boxes.filter((box) => box.checked).map((box) => box.value);
     const body = { draft, base: review.base, accepted, note: note.value || undefined };
-    const { version, saved } = await change("approve_draft", body);
+    const { version, saved } = await change("approve_draft", body).catch(async (error) => {
+      // This dialog keeps its old base, and so stays refused. The next lists the changes afresh.
+      if (error.code === "base_moved") await checkAgain();
+      throw error;
+    });
     sessionStorage.removeItem("draft");
     if (saved) toast(t("The policy is now {version}.", { version }));
     else
