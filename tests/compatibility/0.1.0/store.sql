@@ -49,7 +49,7 @@ CREATE TABLE revoked_seals (id TEXT PRIMARY KEY);
 INSERT INTO "revoked_seals" VALUES('494e4ea1c8f66ce108fc2ecafaf35d23');
 CREATE TABLE sealguard (name TEXT PRIMARY KEY, value TEXT);
 INSERT INTO "sealguard" VALUES('salt','9c8cb7174ce42d522cb523793d9f7e5702d213de03d614ed2f163d97eacd1454');
-INSERT INTO "sealguard" VALUES('schema_version','2');
+INSERT INTO "sealguard" VALUES('schema_version','1');
 CREATE TABLE sessions (digest TEXT PRIMARY KEY, uid TEXT NOT NULL UNIQUE, expires BIGINT NOT NULL, body TEXT NOT NULL, goal TEXT NOT NULL);
 INSERT INTO "sessions" VALUES('689b5ceadfe601891cf12ebd788f58f44af95e2d','68f826a5ad5f6c7ec9af1b498b476052',1893585600000000,'{"id":"open","uid":"68f826a5ad5f6c7ec9af1b498b476052","agent_id":"support","user":"ann","seal":"eyJhbGciOiJFZERTQSIsInR5cCI6ImdvYWwtc2VhbCtqd3QiLCJraWQiOiJlZDI1NTE5OjMyakEwT0gxUDZHcHd2QkRxRW15RXZ1UEVCdHJBZktremk4SUNGdUZGMXMifQ.eyJ2IjoxLCJqdGkiOiIwOTM0ODVhM2VhNDM1YzkwMTUwYTc2NmEzYzM4YTg5NCIsImlhdCI6MTc5ODUyMjI5MywiZXhwIjo0OTUyMTIyMjk0LCJnb2FsIjoiUmVmdW5kIEJvIiwiYWdlbnRfaWQiOiJzdXBwb3J0IiwidXNlciI6ImFubiIsImJ1ZGdldHMiOnsicmVmdW5kcyI6OTV9fQ.OMhPgWjqNjqpkkxXa-rCA_U08-GWw9mIrgUs3fBa3a4LCuZNalGkQWeMCwsX39srMv4BFJZFPNxzrZKkWa4SDQ"}','["Refund Bo"]');
 CREATE TABLE sign_ins (digest TEXT PRIMARY KEY, binding TEXT NOT NULL, expires BIGINT NOT NULL);
