@@ -31,11 +31,11 @@ def _exact(value: object, info: ValidationInfo) -> Any:
 def _scalars(value: object, info: ValidationInfo) -> tuple[Scalar, ...]:
     if not isinstance(value, (list, tuple)):
         raise ValueError("expected a list")
-    items = (info.context or Copier()).copy(value)
+    items = tuple(map((info.context or Copier()).copy, value))
     for item in items:
         if item is None or type(item) in (list, dict):
             raise ValueError("a claim's arguments are strings, numbers or booleans")
-    return tuple(items)
+    return items
 
 
 def _label(value: object) -> object:
@@ -51,7 +51,7 @@ Label = Annotated[Name, BeforeValidator(_label, json_schema_input_type=str | flo
 Exact = Annotated[Any, PlainValidator(_exact)]
 Instant = Annotated[datetime, BeforeValidator(read_instant)]
 _Arguments = Annotated[
-    tuple[Any, ...], BeforeValidator(_scalars, json_schema_input_type=list[str | float | bool])
+    tuple[Any, ...], PlainValidator(_scalars, json_schema_input_type=list[str | float | bool])
 ]
 
 

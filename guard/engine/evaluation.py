@@ -1,6 +1,6 @@
 """Measures a case and solves it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from guard._errors import GuardError, LimitError
 from guard._programs import Fact, Model, Solves
@@ -20,14 +20,14 @@ class Evaluation:
     facts: tuple[Fact, ...]
     model: Model
     solver: Solves
+    decision: str = field(init=False)
+    reason: str = field(init=False)
 
-    @property
-    def decision(self) -> str:
-        return self.model["decision"][0][0]  # type: ignore[no-any-return]
-
-    @property
-    def reason(self) -> str:
-        return self.model["reason"][0][0]  # type: ignore[no-any-return]
+    def __post_init__(self) -> None:
+        try:
+            ((self.decision,),), ((self.reason,),) = self.model["decision"], self.model["reason"]
+        except (KeyError, ValueError):
+            raise GuardError("the rules reached no single decision") from None
 
     @property
     def has_failed(self) -> bool:
@@ -73,10 +73,7 @@ def measure(case: Case, solver: Solves) -> Sheet:
 def evaluate(case: Case, solver: Solves) -> Evaluation:
     sheet = measure(case, solver)
     facts = tuple(sheet.facts)
-    model = solver.solve(facts)
-    if len(model.get("decision", ())) != 1 or len(model.get("reason", ())) != 1:
-        raise GuardError("the rules reached no single decision")
-    return Evaluation(case, sheet, facts, model, solver)
+    return Evaluation(case, sheet, facts, solver.solve(facts), solver)
 
 
 def failure(case: Case, message: str) -> Evaluation:
