@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from guard._render import safe
 from guard._spelling import brief, spell, spell_literal
-from guard.cli._common import safe
 from guard.cli._show import styled
 
 Answer = Mapping[str, Any]

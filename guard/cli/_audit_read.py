@@ -14,10 +14,12 @@ import msgspec
 from guard._render import Role, safe, tree_lines
 from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
+from guard.audit.logs import Log
 from guard.audit.page import page_lines
 from guard.audit.records import MAX_SEQ, Entry, summary
 from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_run import Faults, log_options, open_log, with_progress, write_line
+from guard.cli._common import default_store, format_options
 from guard.cli._show import styled
 from worldstate_providers.exact import DataError, dumps, read_instant
 
@@ -34,9 +36,10 @@ _COLUMNS = {
 _COLOURS = {"allow": "green", "step_up": "yellow", "deny": "red"}
 
 
-def _format_option(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    choice = click.Choice(names, case_sensitive=False)
-    return click.option("--format", "form", type=choice, default=names[0], show_default=True)
+def _open(store: str | None, file: BinaryIO | None, *, rewinds: bool = False) -> Log:
+    """Only reading has a default: a check must never pass for a log that wasn't the one meant."""
+    is_unnamed = store is None and file is None
+    return open_log(default_store() if is_unnamed else store, file, rewinds=rewinds)
 
 
 def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
@@ -55,14 +58,18 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime
 @click.option("--agent", "agent_id", metavar="ID", help="Only this agent's records.")
 @click.option("--user", metavar="NAME", help="Only this user's, or approver's.")
 @click.option("--tool", metavar="NAME", help="Only decisions on this tool, by its canonical name.")
-@click.option("--decision", type=click.Choice(list(_COLOURS), case_sensitive=False))
+@click.option(
+    "--decision",
+    type=click.Choice(list(_COLOURS), case_sensitive=False),
+    help="Only these answers.",
+)
 @click.option("--reason", metavar="CODE", type=str.lower, help="Such as approval_required.")
 @click.option("--session", metavar="ID", help="Only this session's records.")
 @click.option("--kind", metavar="KIND", type=str.lower, help="Such as decision or receipt.")
 @click.option("--since", metavar="TIME", callback=_moment, help="Logged at or after: ISO 8601.")
 @click.option("--until", metavar="TIME", callback=_moment, help="Logged before. A date is 00:00Z.")
 @click.option("--limit", metavar="N", type=click.IntRange(1, sys.maxsize), help="Stop after N.")
-@_format_option("table", "json")
+@format_options("table", "json")
 def list_command(
     store: str | None,
     file: BinaryIO | None,
@@ -73,7 +80,7 @@ def list_command(
     **filters: str | None,
 ) -> None:
     """List the records that pass every filter, oldest first."""
-    log, faults = open_log(store, file), Faults(err=True)
+    log, faults = _open(store, file), Faults(err=True)
     check = ChainCheck(faults)
     wanted = [(name, value) for name, value in filters.items() if value is not None]
 
@@ -147,14 +154,14 @@ _VIEWS = {"tree": _tree, "json": _json, "html": page_lines}
 @click.command("show")
 @click.argument("wanted", metavar="ID")
 @log_options
-@_format_option(*_VIEWS)
+@format_options(*_VIEWS)
 def show_command(wanted: str, store: str | None, file: BinaryIO | None, form: str) -> None:
     """Show one decision's proof, with its approvals and receipts.
 
     ID is a decision's id, or the seq of any record. html is one page that needs no other file.
     """
     faults = Faults(err=True)
-    story = find_story(open_log(store, file, rewinds=True), wanted, faults)
+    story = find_story(_open(store, file, rewinds=True), wanted, faults)
     for line in _VIEWS[form](story):
         click.echo(line)
     faults.exit_if_any()
@@ -169,7 +176,13 @@ _EXPORTS: dict[str, Callable[[Entry], dict[str, Any]]] = {
 
 @click.command("export")
 @log_options
-@_format_option(*_EXPORTS)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(_EXPORTS), case_sensitive=False),
+    default="jsonl",
+    help="By default, jsonl.",
+)
 @click.option("--follow", "-f", is_flag=True, help="Keep running, and write each new record.")
 @click.option(
     "--after",
@@ -185,7 +198,7 @@ def export_command(
 
     jsonl holds all that verify and replay need. ocsf is for a SIEM, and nooa is provisional.
     """
-    log, faults = open_log(store, file), Faults(err=True)
+    log, faults = _open(store, file), Faults(err=True)
     check = ChainCheck(faults, after)
     for item in log.follow(after) if follow else with_progress(log.read(after), log):
         if item is None:

@@ -4,7 +4,9 @@ Exit statuses: 0 is success, 1 a check that found faults, 2 a command that could
 A subcommand just raises `GuardError` or `OSError`; the group words it and exits with 2.
 """
 
-from collections.abc import Iterable
+import functools
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +18,7 @@ from guard._render import safe
 from guard.cli._show import styled
 from worldstate_providers.exact import DataError, loads
 
-__all__ = ["dry_run", "echo_problems", "open_gate", "policy_option", "safe", "store_option"]
+Command = Callable[..., None]
 
 policy_option = click.option(
     "--policy",
@@ -30,6 +32,13 @@ store_option = click.option(
     metavar="URL",
     help="Where sessions, history and the audit log are kept: sqlite:///FILE or postgresql://...",
 )
+shared_store_option = click.option(
+    "--store",
+    metavar="URL",
+    default=lambda: default_store(),
+    help="sqlite:///FILE or postgresql://... By default $SEALGUARD_STORE, or else SQLite in your "
+    "state folder.",
+)
 watch_option = click.option(
     "--watch-config",
     "watch",
@@ -38,8 +47,31 @@ watch_option = click.option(
 )
 
 
+def format_options(*names: str) -> Callable[[Command], Command]:
+    """`--format` and its shorthand `--json`, given to the command as `form`."""
+
+    def decorate(command: Command) -> Command:
+        choice = click.Choice(names, case_sensitive=False)
+
+        @click.option("--format", "form", type=choice, help=f"By default, {names[0]}.")
+        @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+        @functools.wraps(command)
+        def run(form: str | None, as_json: bool, **options: Any) -> None:
+            if as_json and form not in (None, "json"):
+                raise click.UsageError(f"give --json or --format {form}, not both")
+            command(form="json" if as_json else form or names[0], **options)
+
+        return run
+
+    return decorate
+
+
 def default_store() -> str:
-    """Where the commands that outlive one call keep their state, unless told otherwise."""
+    """The store that the commands share, unless told otherwise."""
+    return os.environ.get("SEALGUARD_STORE") or state_folder_store()
+
+
+def state_folder_store() -> str:
     return f"sqlite:///{platformdirs.user_state_path('sealguard') / 'guard.db'}"
 
 

@@ -11,6 +11,7 @@ import click
 
 from guard import InvalidInputError, Limits, SealError, read_seal
 from guard._errors import LimitError
+from guard._render import safe
 from guard.analysis import check as checking
 from guard.analysis import diff as diffing
 from guard.analysis import reach as reaching
@@ -19,7 +20,7 @@ from guard.analysis.sketch import Seals
 from guard.analysis.spend import max_spend
 from guard.analysis.witness import scenario_text
 from guard.cli._analysis_words import show
-from guard.cli._common import open_gate, safe
+from guard.cli._common import open_gate
 from guard.cli.seal import _misfits, _read_spec, _token
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text

@@ -9,7 +9,7 @@ import click
 
 from guard import Guard, RefusedError
 from guard._spelling import brief, spell
-from guard.cli._common import open_gate
+from guard.cli._common import open_gate, shared_store_option
 from guard.session.approvals import Approval
 from guard.store import Store
 from worldstate_providers.exact import dumps
@@ -21,7 +21,6 @@ _BLANK = re.compile(
     r"\U000e0100-\U000e01ef]"
 )
 
-_store = click.option("--store", required=True, metavar="URL", help="The store the gates use.")
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 _approver = click.option("--approver", required=True, metavar="NAME", help="Who is answering.")
 _roles = click.option(
@@ -38,7 +37,7 @@ def command() -> None:
 
 
 @command.command("list")
-@_store
+@shared_store_option
 @click.option(
     "--status",
     type=click.Choice(_STATUSES, case_sensitive=False),
@@ -59,7 +58,7 @@ def list_(store: str, status: str, as_json: bool) -> None:
 
 @command.command()
 @click.argument("approval_id", metavar="ID")
-@_store
+@shared_store_option
 @_as_json
 def show(approval_id: str, store: str, as_json: bool) -> None:
     """Show exactly what would run, and why it needs approval."""
@@ -73,7 +72,7 @@ def show(approval_id: str, store: str, as_json: bool) -> None:
 
 @command.command()
 @click.argument("approval_id", metavar="ID")
-@_store
+@shared_store_option
 @_approver
 @_roles
 @click.option(
@@ -92,7 +91,7 @@ def approve(
 
 @command.command()
 @click.argument("approval_id", metavar="ID")
-@_store
+@shared_store_option
 @_approver
 @_roles
 def reject(approval_id: str, store: str, approver: str, roles: tuple[str, ...]) -> None:

@@ -11,8 +11,9 @@ import click
 from guard import Guard, Limits, Problem
 from guard._decider import NO_POLICY
 from guard._errors import GuardError, PolicyError
+from guard._render import safe
 from guard.cli import _config_words as words
-from guard.cli._common import default_store, safe, store_option
+from guard.cli._common import shared_store_option
 from guard.governance import Governance
 from guard.policy.source import read_text
 from worldstate_providers.documents import read_document
@@ -26,8 +27,8 @@ _limit_option = click.option(
     "--limit", default=1000, show_default=True, help="How many of the latest decisions to read."
 )
 _note_option = click.option("--note", help="Why, for the history.")
-_by_option = click.option(
-    "--by", "approver", metavar="NAME", help="Who answers for it. By default, your login name."
+_approver_option = click.option(
+    "--approver", metavar="NAME", help="Who answers for it. By default, your login name."
 )
 
 
@@ -51,12 +52,12 @@ def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], cl
             show_default=True,
             help="The policy.",
         )
-        @store_option
+        @shared_store_option
         @click.option("--json", "as_json", is_flag=True, help="Print the operation's answer.")
         @functools.wraps(function)
-        def run(policy: Path, store: str | None, as_json: bool, **options: Any) -> None:
+        def run(policy: Path, store: str, as_json: bool, **options: Any) -> None:
             # The file may be broken or gone, which is just when a rollback is wanted.
-            with Guard(NO_POLICY, name=str(policy), store=store or default_store()) as gate:
+            with Guard(NO_POLICY, name=str(policy), store=store) as gate:
                 gate._file = policy.absolute()
                 governance = gate._governance()
                 governance.live.inspect_file()
@@ -109,7 +110,7 @@ def diff(governance: Governance, old: str | None, new: str | None) -> Answer:
 
 @_subcommand("rollback", words.show_applied)
 @click.argument("version", required=False)
-@_by_option
+@_approver_option
 @_note_option
 def rollback(governance: Governance, approver: str | None, **body: Any) -> Answer:
     """Put back a version or revision: by default, the last good one before this."""
@@ -129,10 +130,10 @@ def aliases(governance: Governance, limit: int) -> Answer:
 @click.option("--new-version", required=True, metavar="V", help="The changed policy's label.")
 @click.option(
     "--kind",
-    type=click.Choice(["predicate", "tool"]),
+    type=click.Choice(["predicate", "tool"], case_sensitive=False),
     help="Needed only if B is both.",
 )
-@_by_option
+@_approver_option
 @_note_option
 def approve_alias(
     governance: Governance, pairs: tuple[str, ...], approver: str | None, **body: Any
@@ -179,7 +180,7 @@ def shadow_draft(
     "--accept", metavar="ID[,ID...]", multiple=True, help="Take these changes as they are."
 )
 @click.option("--edit", metavar="ID=VALUE", multiple=True, help="Give a change this YAML value.")
-@_by_option
+@_approver_option
 @_note_option
 def approve_draft(
     governance: Governance,

@@ -8,8 +8,8 @@ import click
 import msgspec
 
 from guard import Decision
-from guard._render import mermaid_lines, remedy_lines
-from guard.cli._common import dry_run, open_gate, policy_option, safe, store_option
+from guard._render import mermaid_lines, remedy_lines, safe
+from guard.cli._common import dry_run, format_options, open_gate, policy_option, store_option
 from guard.cli._show import proof_lines, styled
 from worldstate_providers.exact import dumps
 
@@ -44,20 +44,14 @@ _FORMATS = {"tree": _tree, "json": _json, "mermaid": _mermaid}
 @click.command("explain")
 @policy_option
 @store_option
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(list(_FORMATS), case_sensitive=False),
-    default="tree",
-    show_default=True,
-    help="json is the full answer, with the steps under `proof`.",
-)
+@format_options(*_FORMATS)
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
 def command(policy: Path | None, store: str | None, form: str, request: BinaryIO) -> None:
     """Decide one request, and show its proof and any remedies.
 
     REQUEST.json holds one `decide` or `verify_action` request; - is standard input. It is
     decided as a dry run, so with --store it reads sessions and history, and spends nothing.
+    As JSON it prints the full answer, with the steps under `proof`.
     """
     decision = dry_run(open_gate(policy, store), request)
     for line in _FORMATS[form](decision):

@@ -157,9 +157,10 @@ def _as_short_process() -> Iterator[None]:
 
 def _durable(store: str | None) -> str:
     if store is None:
-        from guard.cli._common import default_store
+        from guard.cli._common import state_folder_store
 
-        return default_store()
+        # Not $SEALGUARD_STORE: `install` would copy its password into the project's settings.
+        return state_folder_store()
     if store.lower().startswith("sqlite:///:memory:"):
         raise GuardError("each event is a new process, so a hook's store can't be in memory")
     return store

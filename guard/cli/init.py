@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from guard import GuardError
-from guard.cli._common import default_store, safe
+from guard._render import safe
+from guard.cli._common import default_store
 
 _FIRST_REQUEST = '{"tool": "read_file", "arguments": {"path": "docs/../.env"}}'
 
@@ -41,7 +42,7 @@ class _TakesServer(click.Command):
 @click.option(
     "--store",
     metavar="URL",
-    help="The store that holds that log. By default, SQLite in your state folder.",
+    help="The store that holds that log. By default, the one that `guard serve` uses.",
 )
 def command(
     path: Path, force: bool, server: list[str] | None, from_audit: bool, store: str | None

@@ -3,7 +3,6 @@
 import asyncio
 import ipaddress
 import logging
-import os
 import re
 import socket
 from collections.abc import Awaitable, Callable
@@ -17,7 +16,7 @@ import ada_url
 import click
 
 from guard import Guard, GuardError, Session
-from guard.cli._common import default_store, open_gate, policy_option, watch_option
+from guard.cli._common import open_gate, policy_option, shared_store_option, watch_option
 from guard.cli.seal import _token
 from guard.integrations.mcp.advisor import Advisor
 from guard.integrations.mcp.child import Child, located
@@ -27,8 +26,7 @@ from guard.integrations.mcp.relay import Relay
 from guard.integrations.mcp.stdio import serve_stdio
 from guard.integrations.mcp.upstream import Upstream
 
-_TOKEN_VARIABLE = "GUARD_MCP_TOKEN"
-_UPSTREAM_TOKEN_VARIABLE = "GUARD_MCP_UPSTREAM_TOKEN"
+_TOKEN_VARIABLE = "SEALGUARD_MCP_TOKEN"
 _ADDRESS = re.compile(r"(?:\[(.+)\]:|([^:]+):)?([0-9]{1,5})")
 _HEADER = re.compile(r"([A-Za-z0-9_-]+): *([ -~]*?) *")
 
@@ -39,11 +37,7 @@ _SHARED_OPTIONS = (
     click.option("--user", metavar="NAME", help="The user that it acts for."),
     click.option("--goal", metavar="TEXT", help="What the user has asked for."),
     click.option("--seal", metavar="SEAL", help="A goal seal, or a file that holds one."),
-    click.option(
-        "--store",
-        metavar="URL",
-        help="sqlite:///FILE or postgresql://... By default, SQLite in your state folder.",
-    ),
+    shared_store_option,
     click.option(
         "--listen",
         metavar="[HOST:]PORT",
@@ -73,7 +67,7 @@ class _Options:
     user: str | None
     goal: str | None
     seal: str | None
-    store: str | None
+    store: str
     listen: str | None
     token: str | None
     hosts: tuple[str, ...]
@@ -97,7 +91,7 @@ def command() -> None:
 @click.option(
     "--upstream-token",
     metavar="TEXT",
-    envvar=_UPSTREAM_TOKEN_VARIABLE,
+    envvar="SEALGUARD_MCP_UPSTREAM_TOKEN",
     show_envvar=True,
     help="The bearer token to send to it.",
 )
@@ -160,12 +154,10 @@ def _remote(url: str, lines: list[str]) -> Callable[[], Upstream]:
 def _serve(make: Callable[[Guard, Session, Emit], Awaitable[Endpoint]], options: _Options) -> None:
     if options.goal is not None and options.seal is not None:
         raise click.UsageError("give --goal or --seal, not both")
-    for secret in (_TOKEN_VARIABLE, _UPSTREAM_TOKEN_VARIABLE):
-        os.environ.pop(secret, None)  # A child inherits the rest.
     logging.basicConfig(format="sealguard: %(message)s")
     LOG.setLevel(logging.INFO)
     seal = None if options.seal is None else _token(options.seal)
-    gate = open_gate(options.policy, options.store or default_store(), watch=options.watch)
+    gate = open_gate(options.policy, options.store, watch=options.watch)
     who = {"agent_id": options.agent, "user": options.user, "goal": options.goal, "seal": seal}
     opener = Opener(partial(gate.asession, **who), partial(make, gate))
     if options.listen is None:

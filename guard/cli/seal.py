@@ -21,8 +21,9 @@ from guard import (
 )
 from guard._errors import did_you_mean
 from guard._globs import is_glob
+from guard._render import safe
 from guard._spelling import spell
-from guard.cli._common import echo_problems, open_gate, safe
+from guard.cli._common import echo_problems, open_gate
 from guard.policy.model import Policy
 from guard.policy.seals import SealScopeSpec
 from guard.policy.source import Source, read_text

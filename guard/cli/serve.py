@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from guard import GuardError, Limits
-from guard.cli._common import default_store, policy_option, safe, watch_option
+from guard._render import safe
+from guard.cli._common import policy_option, shared_store_option, watch_option
 from guard.policy.spiffe_ids import check_trust_domain
 from guard.server.settings import Settings, SpiffeSettings, known_tokens
 
@@ -19,13 +20,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @click.command("serve")
 @policy_option
 @watch_option
-@click.option(
-    "--store",
-    metavar="URL",
-    envvar="SEALGUARD_STORE",
-    show_envvar=True,
-    help="sqlite:///FILE or postgresql://... By default, a file in your state folder.",
-)
+@shared_store_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
@@ -72,7 +67,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 def command(
     policy: Path | None,
     watch: bool,
-    store: str | None,
+    store: str,
     token: str | None,
     tokens: Path | None,
     max_body: int,
@@ -108,7 +103,7 @@ def command(
     settings = Settings(
         known_tokens(host_token, tokens),
         policy,
-        store or default_store(),
+        store,
         spiffe,
         Limits(request_bytes=max_body),
         public_url,

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from guard import GuardError, PolicyError
-from guard.cli._common import echo_problems, safe
+from guard._render import safe
+from guard.cli._common import echo_problems
 from guard.cli._show import styled
 from guard.testing.coverage import Coverage
 from guard.testing.gates import Gates

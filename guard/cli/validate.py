@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from guard import PolicyError, Problem
-from guard.cli._common import echo_problems, open_gate, safe
+from guard._render import safe
+from guard.cli._common import echo_problems, open_gate
 from guard.cli._tools import Tools, check_tools, read_tools
 from guard.constraints._text import listing
 from guard.policy.lint import lint

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -14,11 +15,44 @@ def test_version(guard):
     assert guard("--version").stdout == f"sealguard {version('sealguard')}\n"
 
 
-def test_help_lists_the_commands_and_no_helper(guard):
+def test_help_lists_the_commands_and_no_private_module(guard):
     listed = guard("--help").stdout.partition("Commands:")[2].strip().partition("\n\n")[0]
     names = {line.split()[0] for line in listed.splitlines()}
     assert names >= {"check", "compile", "demo", "explain", "init", "schema", "validate"}
     assert not any(name.startswith("_") for name in names)
+
+
+@pytest.mark.parametrize("is_from_environment", [False, True])
+def test_commands_share_a_default_store(guard, write, monkeypatch, is_from_environment):
+    monkeypatch.setattr("platformdirs.user_state_path", lambda _: Path("state"))
+    monkeypatch.setenv("SEALGUARD_STORE", "sqlite:///ours.db" * is_from_environment)
+    store = "sqlite:///ours.db" if is_from_environment else "sqlite:///state/guard.db"
+    assert "there is no store" in guard("approvals", "list").stderr
+    policy = write("policy.yaml", "{default: ask, agents: [{id: default}]}")
+    asked = json.loads(guard("check", "-p", policy, "--store", store, input={"tool": "x"}).stdout)
+    assert asked["approval_id"] in guard("approvals", "list").stdout
+    assert asked["decision_id"] in guard("audit", "list").stdout
+    assert asked["decision_id"] in guard("audit", "export").stdout
+    assert guard("config", "history").exit_code == 0
+    assert Path("state").exists() is not is_from_environment
+    assert guard("audit", "verify").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["explain", "-"], ["audit", "list", "log.jsonl"], ["audit", "show", "1", "log.jsonl"]],
+)
+def test_json_is_short_for_a_format(guard, write, command):
+    guard("check", "--store", "sqlite:///guard.db", input={"tool": "x"})
+    write("log.jsonl", guard("audit", "export", "--store", "sqlite:///guard.db").stdout)
+
+    def keys(*options):
+        printed = guard(*command, *options, input={"tool": "x"}).stdout
+        return list(json.JSONDecoder().raw_decode(printed)[0])
+
+    assert keys("--json") == keys("--format", "json") == keys("--json", "--format", "JSON")
+    other = "table" if "list" in command else "tree"
+    assert "not both" in guard(*command, "--json", "--format", other).stderr
 
 
 def test_a_misspelt_command_gets_a_near_match(guard):

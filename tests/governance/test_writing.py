@@ -78,7 +78,7 @@ def test_an_edit_stays_text_and_stays_in_its_place():
 
 
 def test_history_diff_and_rollback_of_a_broken_file(config, policy):
-    config(*ALIAS, "--by", "ann", "--note", "the new login")
+    config(*ALIAS, "--approver", "ann", "--note", "the new login")
     assert "by ann  the new login" in config("history")
     assert "added aliases > auth_ok" in config("diff")
     assert "-aliases: {auth_ok" in config("diff", "v2", "v1")

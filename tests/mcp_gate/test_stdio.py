@@ -93,6 +93,15 @@ def test_messages_arrive_as_written_on_one_line(place):
     assert "a banner on the wrong stream" in log
 
 
+def test_the_server_inherits_none_of_the_gates_secrets(place, monkeypatch):
+    for name in ("SEALGUARD_TOKEN", "SEALGUARD_MCP_TOKEN", "SEALGUARD_STORE", "SHOP_KEY"):
+        monkeypatch.setenv(name, "secret")
+    script = "import os, sys; print(*os.environ, file=sys.stderr); sys.stdin.read()"
+    command = place.proxy("--", sys.executable, "-c", script)
+    log = subprocess.run(command, input=b"", capture_output=True, timeout=PATIENCE).stderr
+    assert (b"SHOP_KEY" in log, b"SEALGUARD_" in log) == (True, False)
+
+
 def test_no_kind_of_line_end_reaches_the_server():
     note = "a\x85b\u2028c\\\u2029d"
     sent = json.dumps({"jsonrpc": "2.0", "method": note[0], "params": [note]}, ensure_ascii=False)

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 SCENARIO, DATA = ROOT / "scenarios/agentdojo", ROOT.parent / "shared/cases/agentdojo"
 REPLAY = runpy.run_path(str(SCENARIO / "replay.py"))
 
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/cases/agentdojo is absent")
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the AgentDojo runs are absent")
 
 
 @pytest.fixture(scope="module")

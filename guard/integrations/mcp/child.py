@@ -31,6 +31,11 @@ def located(command: Sequence[str]) -> tuple[str, ...]:
     return program, *command[1:]
 
 
+def _without_our_secrets() -> dict[str, str]:
+    """A server that held the gate's tokens or its store's password could approve its own calls."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("SEALGUARD_")}
+
+
 class _Waiting(NamedTuple):
     request: Frame
     emit: Emit
@@ -51,6 +56,7 @@ class Child:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=self._log,
+            env=_without_our_secrets(),
             limit=MAX_SERVER_BYTES,
             start_new_session=True,
         )
