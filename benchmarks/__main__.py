@@ -3,25 +3,17 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = (
-    "analysis",
-    "cedar",
-    "clayseal",
-    "opa",
-    "shapes",
-    "recursion",
-    "scaling",
-    "history",
-    "hook",
-    "replay",
-)
+BESIDE_PEERS = ("cedar", "clayseal", "opa", "shapes", "hook")
+ALONE = ("traffic", "recursion", "scaling", "history", "replay", "analysis")
+ONLY_BY_NAME = ("soak",)
 
-if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
-    sys.exit(f"no benchmark is named {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+known = (*BESIDE_PEERS, *ALONE, *ONLY_BY_NAME)
+if unknown := set(sys.argv[1:]) - set(known):
+    sys.exit(f"no benchmark is named {min(unknown)}; choose from {', '.join(known)}")
 
 print("| Work | Sealguard | Against | Ratio | Target |\n|---|---|---|---|---|")
 is_missed = False
-for name in sys.argv[1:] or BENCHMARKS:
+for name in sys.argv[1:] or (*BESIDE_PEERS, *ALONE):
     for row in import_module(f"benchmarks.{name}").run():
         print(row, flush=True)
         is_missed |= row.is_missed
