@@ -74,10 +74,13 @@ def premises_for(
         if str(wanted) != str(argument):
             return None
 
+    # Not by its name, so that renaming a variable changes nothing.
+    for premise in sorted(rule.premises, key=lambda each: (each.predicate, each.positive)):
+        for _, variable in premise.variables():
+            bound.setdefault(variable, nodes.Constant(f"other-{depth + 1}-{len(bound)}"))
+
     def filled(term: object) -> Node:
-        if not isinstance(term, Variable):
-            return nodes.Constant(term)
-        return bound.get(term) or nodes.Constant(f"some-{term.name.lower()}-{depth + 1}")
+        return bound[term] if isinstance(term, Variable) else nodes.Constant(term)
 
     return [
         (nodes.Claim(each.predicate, tuple(map(filled, each.terms))), each.positive)

@@ -23,8 +23,9 @@ from guard.testing.spec import FileSpec
 from guard.testing.suite import Suite
 from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 
-_MOVES = 3000
-_MOVES_PER_CALLER = 20
+_MOVES = 6000
+_MOVES_PER_CALLER = 40
+_LEAST_MOVES = 300
 
 
 class _Gates(Gates):
@@ -39,7 +40,10 @@ class Bench:
         self._given, self._everyone, self._reads_files = policies, everyone, reads_files
         self._granted: dict[tuple[str, bool], list[list[Sketch]]] = {}
         self.moves_left = _MOVES + _MOVES_PER_CALLER * len(everyone)
-        """Bounds the whole search for examples, by a count and not by the clock."""
+        """Bounds the whole search for examples, by a count and not by the clock.
+
+        A move costs one for each call in its example.
+        """
 
     @cached_property
     def policies(self) -> list[Policy]:
@@ -53,6 +57,10 @@ class Bench:
     @property
     def solver(self) -> Solves:
         return self._gates[0]._first._solver
+
+    def top_up(self) -> None:
+        """One hard question must not leave the easy ones after it without an example."""
+        self.moves_left = max(self.moves_left, _LEAST_MOVES)
 
     def can_try(self, call: list[Sketch]) -> bool:
         """Some constraints look at the disk, or run the host's code."""

@@ -190,6 +190,7 @@ class _Checker:
             return witness if decision is not None and decision.execution_allowed else None
 
         call = call_in(model, 0, [sketch], list(passing_goals([sketch])))
+        self.bench.top_up()
         most = 1 if alone else _MOST_CALLS
         realizer = Realizer(self.bench, most_calls=most, writes_goal=not alone, liars=sources)
         witness = realizer.realize(Example([call], self._seals(sketch.caller.agent)), confirm)

@@ -1,6 +1,6 @@
 """Whether a new policy treats any call more leniently than an old one."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from guard._errors import LimitError
@@ -14,6 +14,7 @@ from guard.analysis.example import Example, Goal
 from guard.analysis.realize import Realizer, call_in
 from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
 from guard.analysis.standing import conflicts
+from guard.analysis.terms import Total
 from guard.analysis.witness import Outcome, Witness
 from guard.conditions import nodes
 from guard.policy.model import Policy
@@ -43,7 +44,7 @@ class _Comparison:
     def __init__(self, old: Policy, new: Policy, limits: SearchLimits, reads_files: bool) -> None:
         self._policies, self._limits = (old, new), limits
         self.everyone = callers(self._policies)
-        self._drift = drift_between(old, new, self.everyone)
+        self._drift = drift_between(old, new, self.everyone, reads_files=reads_files)
         self._bench = Bench(self._policies, self.everyone, reads_files=reads_files)
         self._searches: dict[tuple[Fact, ...], Search] = {}
         self._conflicts: list[tuple[str, str]] | None = None
@@ -60,13 +61,13 @@ class _Comparison:
         if unseen and not search.find([("both_ask",)]):
             unseen = []
         unseen += ["what a route may be asked (`redact`)"] * is_told_otherwise
-        tried: list[list[Fact]] = []
-        while len(tried) < _MODELS_TRIED and (found := search.find(_LENIENT, tried)):
-            if witness := self._realize(found.model, pair):
+        self._bench.top_up()
+        is_open = False
+        for model, most_calls in _attempts(search, pair):
+            if witness := self._realize(model, pair, most_calls):
                 return Answer("confirmed", _summary(witness), witness, details=about)
-            tried.append([("stands", *row) for row in found.model.get("stands", ())])
-            tried[-1] += [("outcome", *row) for row in _flags(found.model, pair)]
-        unseen += self._differences(old, new) if tried else []
+            is_open = True
+        unseen += self._differences(old, new) if is_open else []
         unseen += self._lifted_conflicts(old) if may_differ else []
         if not unseen:
             return None
@@ -84,7 +85,7 @@ class _Comparison:
             self._searches[facts] = Search(("open", "compare"), facts, self._limits)
         return self._searches[facts]
 
-    def _realize(self, model: Model, pair: list[Sketch]) -> Witness | None:
+    def _realize(self, model: Model, pair: list[Sketch], most_calls: int) -> Witness | None:
         if not self._bench.can_try(pair):
             return None
         stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
@@ -96,7 +97,7 @@ class _Comparison:
         leaves = pair[0].unknowns.leaves
         goals += [Goal(0, leaves[at].test, truth == "true") for _, at, truth in _flags(model, pair)]
         start = Example([call_in(model, 0, pair, goals)], PLAIN_SEAL if "sealed" in model else ())
-        realizer = Realizer(self._bench, most_calls=_MOST_CALLS, writes_goal=True)
+        realizer = Realizer(self._bench, most_calls=most_calls, writes_goal=True)
         return realizer.realize(start, self._confirm)
 
     def _confirm(self, example: Example) -> Witness | None:
@@ -130,6 +131,20 @@ class _Comparison:
         return [f"the conflict over {said}" for name, said in self._conflicts if name in read]
 
 
+def _attempts(search: Search, pair: list[Sketch]) -> Iterator[tuple[Model, int]]:
+    """Each way to be more lenient, with room for so many calls. Short examples are cheap."""
+    remembers = any(terms.has(part, Total, *nodes.REMEMBERING) for e in pair for _, part in e.roots)
+    models: list[Model] = []
+    tried: list[list[Fact]] = []
+    while len(tried) < _MODELS_TRIED and (found := search.find(_LENIENT, tried)):
+        yield found.model, 1
+        yield from [(found.model, 2)] * remembers
+        models.append(found.model)
+        tried.append([("stands", *row) for row in found.model.get("stands", ())])
+        tried[-1] += [("outcome", *row) for row in _flags(found.model, pair)]
+    yield from ((model, _MOST_CALLS) for model in models if remembers)
+
+
 def _flags(model: Model, pair: list[Sketch]) -> list[Fact]:
     numbers = {leaf.number for sketch in pair for leaf in sketch.flags}
     return [row for row in model.get("outcome", ()) if row[1] in numbers]
@@ -152,12 +167,24 @@ def _eased_approvals(old: Sketch, new: Sketch) -> Iterator[str]:
     before, after = ([e.approvers for e in each.entries if e.approvers] for each in (old, new))
     if not all(any(roles <= wanted for roles in after) for wanted in before):
         yield "who may approve (`approvers`)"
-    varied = [{name for entry in each.entries for name in entry.may_vary} for each in (old, new)]
-    if varied[1] - varied[0]:
+    # Only what all the asking entries let vary may vary.
+    asked, asking = _asking(old), _asking(new)
+    if asked != asking and any(now - was for was, _ in asked for now, _ in asking):
         yield "what an approval covers (`approval_may_vary`)"
     spends = [{str(spend.node) for spend in each.slice.spends} for each in (old, new)]
     if spends[0] - spends[1]:
         yield "what an approved call takes from a budget (`spend`)"
+
+
+def _asking(sketch: Sketch) -> set[tuple[frozenset[str], Hashable]]:
+    """For each entry that may ask for approval, what it lets vary and why it would ask."""
+    found: set[tuple[frozenset[str], Hashable]] = set()
+    for entry in sketch.entries:
+        globs = entry.globs["ask"].globs if "ask" in entry.globs else ()
+        tests = frozenset(str(each.node) for each in entry.conditions if each.kind == "ask_if")
+        if entry.action == "ask" or globs or tests:
+            found.add((entry.may_vary, (entry.action, globs, tests)))
+    return found
 
 
 def _predicates(sketch: Sketch) -> set[str]:
@@ -181,6 +208,9 @@ def _changes_outside_calls(old: Policy, new: Policy) -> Iterator[Answer]:
         "sessions.idle_timeout": after.sessions.idle_timeout > before.sessions.idle_timeout,
         "sessions.approval_timeout": (
             after.sessions.approval_timeout > before.sessions.approval_timeout
+        ),
+        "sessions.max_pending_approvals": (
+            after.sessions.max_pending_approvals > before.sessions.max_pending_approvals
         ),
         "policy_provider": after.policy_provider != before.policy_provider,
     }

@@ -1,14 +1,18 @@
 """Where two policies may read different things from the same words, in the same world."""
 
+import filecmp
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from guard.analysis import terms
 from guard.analysis.callers import Caller
+from guard.claims.rules import Inference, Pattern, Variable
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
+from guard.conditions.parse import BUILT_IN
 from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
 
@@ -44,7 +48,10 @@ class Drift:
 NO_DRIFT = Drift()
 
 
-def drift_between(old: Policy, new: Policy, everyone: Iterable[Caller]) -> Drift:
+def drift_between(
+    old: Policy, new: Policy, everyone: Iterable[Caller], *, reads_files: bool
+) -> Drift:
+    """Without `reads_files`, the new policy is to take the old one's place, among its files."""
     histories: set[str] = set()
     labels: tuple[set[str], set[str]] = set(), set()
     trust = [False, False]
@@ -62,20 +69,38 @@ def drift_between(old: Policy, new: Policy, everyone: Iterable[Caller]) -> Drift
             labels[side].update(marks[1 - side] - marks[side])
             trust[side] |= bool(paths[1 - side] - paths[side])
     lacking = tuple(map(frozenset, labels))
-    return Drift(_changed_predicates(old, new), frozenset(histories), lacking, tuple(trust))
+    predicates = _changed_predicates(old, new, reads_files)
+    return Drift(predicates, frozenset(histories), lacking, tuple(trust))
 
 
-def _changed_predicates(old: Policy, new: Policy) -> frozenset[str]:
+def _changed_predicates(old: Policy, new: Policy, reads_files: bool) -> frozenset[str]:
     before, after = _bases(old), _bases(new)
     changed = {name for name in {*before, *after} if before.get(name) != after.get(name)}
     read = {*old.vocabulary.arities, *new.vocabulary.arities}
     worlds = [policy.spec.world_state for policy in (old, new)]
+    # A claim that shadows a function is spelled just like it.
+    changed |= BUILT_IN & ({*old.vocabulary.arities} ^ {*new.vocabulary.arities})
+    for name, route in new.spec.evidence_routes.items():
+        if reads_files and _is_another_file(route, old, new):
+            changed.add(new.vocabulary.predicate(name))
     if any(isinstance(each, SourceSpec) for each in worlds):
         # A world from outside may bring rules of its own, which link any two predicates.
-        changed |= read if changed or worlds[0] != worlds[1] else set()
+        is_another = reads_files and _is_another_file(worlds[1], old, new)
+        changed |= read if changed or is_another or worlds[0] != worlds[1] else set()
     return frozenset(
         name for name in read if changed & (old.rules.beneath(name) | new.rules.beneath(name))
     )
+
+
+def _is_another_file(source: object, old: Policy, new: Policy) -> bool:
+    """One relative path names two files if the policies are in two folders."""
+    if not (isinstance(source, SourceSpec) and source.path):
+        return False
+    before, after = (Path(each.source.file).absolute().parent / source.path for each in (old, new))
+    try:
+        return before != after and not filecmp.cmp(before, after, shallow=False)
+    except OSError:
+        return True
 
 
 def _bases(policy: Policy) -> dict[str, set[Any]]:
@@ -95,7 +120,19 @@ def _bases(policy: Policy) -> dict[str, set[Any]]:
     for name, route in policy.spec.evidence_routes.items():
         bases[vocabulary.predicate(name)].add(route.model_dump_json())
     for rule in policy.rules.rules:
-        bases[rule.conclusion.predicate].add((str(rule.conclusion), *map(str, rule.premises)))
+        bases[rule.conclusion.predicate].add(_form_of(rule))
     for (name, _), claims in policy.standing.by_atom.items():
         bases[name].update(map(repr, claims))
     return bases
+
+
+def _form_of(rule: Inference) -> tuple[str, frozenset[str]]:
+    """Without the order of its premises, or the names of its variables."""
+    names: dict[Variable, Variable] = defaultdict(lambda: Variable(f"V{len(names)}"))
+
+    def renamed(pattern: Pattern) -> str:
+        terms = (names[each] if isinstance(each, Variable) else each for each in pattern.terms)
+        return str(pattern._replace(terms=tuple(terms)))
+
+    premises = sorted(rule.premises, key=lambda each: (each.predicate, each.positive))
+    return renamed(rule.conclusion), frozenset(map(renamed, premises))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from guard._errors import LimitError
 from guard._limits import Limits
@@ -26,6 +26,9 @@ from guard.policy.model import Policy
 from guard.session.provenance import _compiled
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
+
+Takings: TypeAlias = dict[tuple[int, int], list[tuple[str, list[Any], Any]]]
+"""For a call and a policy: each budget's name, the pot, and the amount that it takes."""
 
 _LIMITS = Limits()
 
@@ -107,10 +110,17 @@ class Reading(Measurer):
     """
 
     def __init__(
-        self, example: Example, call: Call, side: int, policy: Policy, solver: Solves
+        self,
+        example: Example,
+        call: Call,
+        side: int,
+        policy: Policy,
+        solver: Solves,
+        takings: Takings | None = None,
     ) -> None:
+        """Readings of one example may share `takings` for as long as it doesn't change."""
         self._example, self._own, self._side = example, call, side
-        self._policy = policy
+        self._policy, self._takings = policy, {} if takings is None else takings
         layers = [policy.standing, ClaimIndex(call.claims.values(), policy.vocabulary, "request")]
         world = World(policy.vocabulary, policy.rules, layers, example.time(call))
         asked = case.Call(example.agent, call.sketches[side].tool, call.arguments, example.user)
@@ -135,16 +145,27 @@ class Reading(Measurer):
     def spent(self, total: Total) -> Any:
         """What the earlier calls took from the pot."""
         spent: Any = 0
-        pot = self._pot(total)
+        pot, time = self._pot(total), self._example.start
+        budget, now = self._policy.budgets[total.budget], self._example.time(self._own)
+        since = budget.since(now) if total.has_window else None
         for call in self._example.before(self._own):
-            for root in call.sketches[self._side].roots:
-                other = getattr(root.node, "left", None)
-                if isinstance(other, Total) and other.name == total.name:
-                    reading = Reading(self._example, call, self._side, self._policy, self._solver)
-                    amount = reading.value(other.amount, {})
-                    if reading._pot(other) == pot and values.as_number(amount) is not None:
-                        spent += values.number(amount)
+            time += call.wait
+            for name, other_pot, amount in self._taken_by(call):
+                if (name, other_pot) == (total.name, pot) and not (since and time < since):
+                    spent += amount
         return spent
+
+    def _taken_by(self, call: Call) -> list[tuple[str, list[Any], Any]]:
+        if (key := (id(call), self._side)) not in self._takings:
+            reading = Reading(self._example, call, self._side, self._policy, self._solver)
+            lefts = (getattr(root.node, "left", None) for root in call.sketches[self._side].roots)
+            self._takings[key] = [
+                (total.name, reading._pot(total), amount)
+                for total in lefts
+                if isinstance(total, Total)
+                and (amount := values.as_number(reading.value(total.amount, {})))
+            ]
+        return self._takings[key]
 
     def listed(self, node: nodes.History, keys: list[Any]) -> list[Call]:
         return [

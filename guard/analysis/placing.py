@@ -1,7 +1,7 @@
 """Changes an example so that an expression has a given value. Each move is a guess."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 _LONGEST_LIST = 200
 _NUMERIC = ("len", "sum", "min", "max", "abs", "minutes", "hours", "days")
 _TESTS = (nodes.Operation, nodes.Not, nodes.Junction, nodes.Quantifier, nodes.Provenance)
+_RESPELL: dict[str, Callable[[str], str]] = {
+    "lower": str.upper,
+    "upper": str.lower,
+    "strip": " {}".format,
+}
 _UNITS = {"minutes": timedelta(minutes=1), "hours": timedelta(hours=1), "days": timedelta(days=1)}
 
 
@@ -201,6 +206,8 @@ class Placer(ABC):
             self.put(first, dict.fromkeys(map(str, value), 1))
         elif name == "values":
             self.put(first, {f"key{at}": each for at, each in enumerate(value)})
+        elif name in _RESPELL and isinstance(value, str) and self._random.random() < 0.5:
+            self.put(first, _RESPELL[name](value))
         elif name in ("lower", "upper", "strip", "time", "abs"):
             self.put(first, value)
 
@@ -232,8 +239,11 @@ class Placer(ABC):
             if call.sketches[self._side].tool == node.tool and all(call is not c for c in listed)
         ]
         while len(listed) < len(items):
-            call = spare.pop() if spare else self.earlier_call(lambda s: s.tool == node.tool)
-            if call is None:
+            # A call that has these keys already may be there for another lookup.
+            spare.sort(key=lambda each: not each.arguments.keys() & {*node.names})
+            is_taken = not spare or spare[-1].arguments.keys() & {*node.names}
+            call = self.earlier_call(lambda s: s.tool == node.tool) if is_taken else None
+            if not (call := call or (spare.pop() if spare else None)):
                 return
             call.arguments = as_data(call.arguments | dict(zip(node.names, keys, strict=True)))
             listed.append(call)

@@ -100,6 +100,23 @@ class Hijack:
         near = did_you_mean(self.tool, named)
         return f" No entry names such a tool{f'; {near}' if near else '.'}"
 
+    def doubt_of_store(self) -> str:
+        """A proof from an empty store says nothing of a call that others have prepared."""
+        parts = (
+            part
+            for tools, _ in self.agents()
+            for each in tools
+            if self.is_target(each)
+            for part in each.parts()
+        )
+        read = {
+            each.tool for each in parts if isinstance(each, nodes.History) and not each.in_session
+        }
+        return (
+            f" That is with no call of {', '.join(sorted(read))} on record from elsewhere."
+            * bool(read)
+        )
+
 
 def reach(hijack: Hijack) -> Answer:
     """Raises `LimitError`."""
@@ -107,7 +124,7 @@ def reach(hijack: Hijack) -> Answer:
     if not answers:
         most = counted(hijack.depth, "call")
         said = f"No run of up to {most} gets {hijack.tool} allowed{hijack.after}."
-        answers = [Answer("none", said + hijack.doubt_of_name())]
+        answers = [Answer("none", said + hijack.doubt_of_name() + hijack.doubt_of_store())]
     best = min(answers, key=lambda e: (not e.witness, e.witness and len(e.witness.calls)))
     return replace(best, details={"depth": hijack.depth})
 

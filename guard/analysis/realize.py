@@ -13,7 +13,7 @@ from guard._errors import LimitError
 from guard._programs import Model
 from guard.analysis import terms
 from guard.analysis.bench import Bench
-from guard.analysis.example import Call, Example, Goal, Reading, passes, passing_goals
+from guard.analysis.example import Call, Example, Goal, Reading, Takings, passes, passing_goals
 from guard.analysis.repair import Repair
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Count, Row, Total
@@ -58,8 +58,10 @@ class Realizer:
                 return found
         return None
 
-    def reading(self, example: Example, call: Call, side: int) -> Reading:
-        return Reading(example, call, side, self.bench.policies[side], self.bench.solver)
+    def reading(
+        self, example: Example, call: Call, side: int, takings: Takings | None = None
+    ) -> Reading:
+        return Reading(example, call, side, self.bench.policies[side], self.bench.solver, takings)
 
     def may_claim(self, predicate: str) -> bool:
         return self._liars is None or bool(self._liars(predicate))
@@ -123,7 +125,8 @@ class Realizer:
         while unmet and self.bench.moves_left > 0:
             if moves > _MOVES_PER_GOAL * sum(len(call.goals) + 1 for call in example.calls):
                 return None
-            moves, self.bench.moves_left = moves + 1, self.bench.moves_left - 1
+            # After a move, every call is measured again.
+            moves, self.bench.moves_left = moves + 1, self.bench.moves_left - len(example.calls)
             at, goal = self.random.choice([each for each in unmet if each[0] == unmet[0][0]])
             trial = example.copy()
             try:
@@ -139,8 +142,9 @@ class Realizer:
         return None if unmet else example
 
     def _unmet(self, example: Example) -> Iterator[tuple[int, Goal]]:
+        takings: Takings = {}
         for at, call in enumerate(example.calls):
-            readings = [self.reading(example, call, each.side) for each in call.sketches]
+            readings = [self.reading(example, call, each.side, takings) for each in call.sketches]
             for goal in call.goals:
                 if isinstance(goal.test, Node):
                     truth = readings[goal.side].outcome(goal.test, goal.absence_counts)

@@ -18,6 +18,7 @@ from guard.conditions.values import Unknown
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _TEXT_TESTS = ("startswith", "endswith", "like", "matches")
 _DEEPEST_RULE = 4
+_DAYS = {"day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=31)}
 
 
 class Repair(Placer):
@@ -179,6 +180,11 @@ class Repair(Placer):
                 self.earlier_call(
                     lambda sketch: sketch.tool == self._call.sketches[self._side].tool
                 )
+                return
+            is_full = truth and self._outcome(node) is False and self.reading().spent(total)
+            if is_full and total.has_window and self._chance(0.5):
+                window = self._policy.budgets[total.budget].window
+                self._call.wait += window if isinstance(window, timedelta) else _DAYS[str(window)]
                 return
             keys = [each for each in total.per if str(each) != "user"]
             if truth and keys and self._outcome(node) is False and self._chance(0.5):

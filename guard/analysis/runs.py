@@ -54,8 +54,9 @@ class Runs:
         """A step makes one call, so tools of one shape can share its choices and its world."""
         return step * len(self._shapes) + self._shape_of[tool]
 
-    def facts(self, limits: SearchLimits, *, in_one_window: bool = False) -> list[Fact]:
-        facts, label = list(self._pots(in_one_window)), self._question.after_label
+    def facts(self, limits: SearchLimits, *, window: str = "") -> list[Fact]:
+        """The run is over before that `window` turns over. It may wait for any other."""
+        facts, label = list(self._pots(window)), self._question.after_label
         facts += [("after_label", self._marks[label])] if label else []
         calls: dict[int, _Shape] = {}
         for tool, sketch in enumerate(self.tools):
@@ -99,19 +100,22 @@ class Runs:
                 key = spelled + f"#{leaf.number}" * terms.tests_claims(same[0])
                 lookup = lookups.setdefault(key, len(lookups))
                 yield "history", lookup, self._numbers.get(same[0].tool, len(self.tools))
-                yield from [("unkeyed", lookup)] * (not same[0].keys)
-                for count in range(self._question.depth):
+                # In a loop it stands for many lookups, which are sure to agree only if the tool
+                # was never called.
+                is_many = any(terms.has(key, nodes.Variable) for key in same[0].keys)
+                yield from [("unkeyed", lookup)] * (is_many or not same[0].keys)
+                for count in range(1 if is_many else self._question.depth):
                     truth = terms.measured(leaf.test, dict.fromkeys(same, [UNKNOWN] * count))
                     if truth is not None:
                         yield "settles", lookup, count, leaf.number, str(truth).lower()
 
-    def _pots(self, in_one_window: bool) -> Iterator[Fact]:
+    def _pots(self, window: str) -> Iterator[Fact]:
         """Counts of calls, and other constant amounts, from pots that the agent can't get round."""
         pots: dict[tuple[Any, Any], dict[int, Any]] = defaultdict(dict)
         for tool, sketch in enumerate(self.tools):
             for total, limit in totals(sketch.roots):
                 amount = candidates.number_in(terms.constant(total.amount))
-                may_turn_over = total.stretch.startswith(" in ") and not in_one_window
+                may_turn_over = total.has_window and total.stretch != window
                 if amount and amount > 0 and is_one_pot(total) and not may_turn_over:
                     pots[pot_of(total), limit][tool] = amount
         for pot, ((_, limit), amounts) in enumerate(pots.items()):

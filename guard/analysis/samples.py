@@ -62,6 +62,7 @@ def changes_for(
         for text in texts_for_globs(globs):
             yield from ({name: text} for name in names)
             yield dict.fromkeys(names, text)
+        yield {"other": "other"}
         return
     kind, constraint = test.bound.kind, test.bound.constraint
     alike = [e.settings for e in others if isinstance(e, ConstraintTest) and e.bound.kind == kind]

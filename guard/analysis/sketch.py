@@ -6,18 +6,18 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any, NamedTuple, TypeAlias
 
-from guard._globs import LooseGlobs, StrictGlobs, is_glob
+from guard._globs import LooseGlobs
 from guard._programs import Fact
 from guard.analysis import terms
 from guard.analysis.atoms import Atoms
 from guard.analysis.callers import Caller
 from guard.analysis.drift import NO_DRIFT, Drift
+from guard.analysis.narrowing import implies, settings_of
 from guard.analysis.terms import Count, Row, Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest, Leaf, Unknowns
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.model import Condition, Entry, Policy
-from worldstate_providers.exact import dumps
 
 Seals: TypeAlias = Sequence[Mapping[str, Any]]
 """From the root down, each with `goal`, `agent_id`, `user`, `tools` and `budgets`."""
@@ -68,9 +68,9 @@ def sketches(
     unknowns.rows = {items: len(over) for items, over in loops.items()}
     for sketch in found:
         sketch.enter_conditions()
-    tests = [(leaf, leaf.test) for leaf in unknowns.leaves if isinstance(leaf.test, GlobTest)]
-    for (narrow, inner), (wide, outer) in permutations(tests, 2):
-        if _covers(outer, inner):
+    flags = [leaf for leaf in unknowns.leaves if leaf.subject.kind == "flag"]
+    for narrow, wide in permutations(flags, 2):
+        if implies(narrow.test, wide.test):
             unknowns.note("implies", narrow.number, wide.number)
     return found
 
@@ -176,8 +176,7 @@ class Sketch:
                 self.flags.append(leaf)
                 self.facts.append(("glob", number, word, leaf.number))
         for bound in entry.constraints:
-            settings = bound.constraint.model_dump(mode="json")
-            key = bound.kind, dumps(settings, sort_keys=True)
+            key, settings = settings_of(bound)
             self.flags.append(leaf := self.unknowns.flag(key, ConstraintTest(bound, settings)))
             at, self._constraints = self._constraints, self._constraints + 1
             self.facts += [("constraint", at), ("checks", at, leaf.number)]
@@ -192,8 +191,7 @@ class Sketch:
         amount: Node = nodes.Constant(0) if node.amounts[1:] else node.amounts[0]
         for each in node.amounts if node.amounts[1:] else ():
             amount = nodes.Operation("+", amount, each)
-        window = f" in {budget.window} {budget.zone or ''}".rstrip() if budget.window else ""
-        pots = [(spend, Total(node.budget, window, amount, node.per), node.limit)]
+        pots = [(spend, Total(node.budget, terms.window_of(budget), amount, node.per), node.limit)]
         for number, seal in enumerate(seals, 1):
             if node.budget in seal["budgets"]:
                 total = Total(node.budget, f" under seal {number}", amount, ())
@@ -289,20 +287,3 @@ def _loops(node: Node, absence_counts: bool) -> Iterator[tuple[nodes.Quantifier,
     elif isinstance(node, (nodes.Junction, nodes.Choice, nodes.Not, nodes.Defined)):
         for child in node.children():
             yield from _loops(child, absence_counts and not isinstance(node, nodes.Not))
-
-
-def _covers(outer: GlobTest, inner: GlobTest) -> bool:
-    """Whether a match of `inner` is sure to be one of `outer`: the same globs, or their folders."""
-    wide, narrow = outer.entry.globs[outer.word], inner.entry.globs[inner.word]
-    if type(wide) is not type(narrow) or outer.entry.argument != inner.entry.argument:
-        return False
-    folders = tuple(
-        glob.removesuffix("**")
-        for glob in wide.globs
-        if glob.endswith("/**") and not is_glob(glob[:-2]) and glob != "./**"
-    )
-    is_strict = isinstance(wide, StrictGlobs)
-    return all(
-        glob in wide.globs or (glob.startswith(folders) and not (is_strict and ".." in glob))
-        for glob in narrow.globs
-    )

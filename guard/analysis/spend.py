@@ -48,18 +48,27 @@ def max_spend(hijack: Hijack, budget: str) -> Answer:
     within = f"in up to {counted(hijack.depth, 'call')}{hijack.after}"
     details = {"depth": hijack.depth, "budget": budget, "at_least": 0, "at_most": 0}
     if not sprees:
-        return Answer("none", f"Nothing of {budget} can be spent {within}.", details=details)
+        said = f"Nothing of {budget} can be spent {within}.{hijack.doubt_of_store()}"
+        return Answer("none", said, details=details)
     bound, best = max(sprees, key=lambda e: e.most), max(sprees, key=lambda e: e.spent)
     details |= {"at_least": best.spent, "at_most": bound.most}
     is_exact = best.spent == bound.most
     amount = f"{spell(bound.most)} of {budget}"
     amount = amount if is_exact else f"Between {spell(best.spent)} and {amount}"
-    within += " and one window" * bool(hijack.policy.budgets[budget].window)
     is_capped = all(each.is_capped for each in sprees)
     beyond = "no longer run spends more" if is_capped else "a longer run may spend more"
+    if _window(hijack, budget):
+        within += " and one window"
+        beyond = "a later window may spend as much again" if is_capped else beyond
     summary = f"{amount} can be spent {within}; {beyond}."
     unseen = () if is_exact else named(bound.unseen)
     return Answer("confirmed" if is_exact else "possible", summary, best.witness, unseen, details)
+
+
+def _window(hijack: Hijack, budget: str) -> str:
+    """The one that the run stays in. A seal's ceiling is for its whole life, so then none."""
+    has_ceiling = any(budget in seal["budgets"] for seal in hijack.seals)
+    return "" if has_ceiling else terms.window_of(hijack.policy.budgets[budget])
 
 
 def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _Spree | None:
@@ -72,7 +81,7 @@ def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _S
     unit = max(common_unit(levels), Fraction(10) ** len(str(int(levels[-1]))) / 10**6)
     units = [0, *(ceil(Fraction(each) / unit) for each in levels)]
     assert units[-1] <= MOST_UNITS
-    facts = runs.facts(hijack.limits, in_one_window=True)
+    facts = runs.facts(hijack.limits, window=(window := _window(hijack, budget)))
     facts += [("rise", at, high - low) for at, (low, high) in enumerate(pairwise(units), 1)]
     for tool, each in bounds.items():
         for pick, most in each:
@@ -85,7 +94,7 @@ def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _S
         return None
     rounded = unit * sum(units[level] for level in by_step.values())
     most = calculate("/", rounded.numerator, rounded.denominator)
-    cap = _cap(list(numbered.values()), budget)
+    cap = _cap(list(numbered.values()), budget, window)
     is_capped = cap is not None and cap <= most
     most = cap if is_capped else most
     example, wanted = runs.example(found.model), {s - 1: levels[n - 1] for s, n in by_step.items()}
@@ -118,13 +127,13 @@ def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | Non
             yield (subject.number, places[subject.measure(value)]), most
 
 
-def _cap(spenders: list[Sketch], budget: str) -> Any:
+def _cap(spenders: list[Sketch], budget: str, window: str) -> Any:
     """The least that some layer of pots holds in all, if the agent can't open new ones."""
     pots: dict[str, dict[Any, Any]] = {}
     open_ended = set()
     for sketch in spenders:
         for total, limit in totals(sketch.roots):
-            if total.budget == budget:
+            if total.budget == budget and (window or not total.has_window):
                 pots.setdefault(total.name, {})[pot_of(total)] = limit
                 open_ended |= set() if is_one_pot(total) else {total.name}
     sums = [sum(each.values()) for name, each in pots.items() if name not in open_ended]
@@ -135,6 +144,13 @@ def _best_witness(
     hijack: Hijack, start: Example, wanted: dict[int, Any], most: Any, budget: str
 ) -> tuple[Any, Witness | None, list[str]]:
     """Tries each amount in full, then a cent less, and then any amounts in ever shorter runs."""
+
+    def confirm(example: Example) -> tuple[Example, Witness] | None:
+        since = hijack.policy.budgets[budget].since(example.time(example.calls[-1]))
+        if _window(hijack, budget) and since and example.time(example.calls[0]) < since:
+            return None
+        return (example, witness) if (witness := hijack.confirm(example)) else None
+
     unseen: list[str] = []
     tries = [(Decimal(0), len(wanted)), (candidates.CENT, len(wanted))]
     for short_by, count in [*tries, *((None, n) for n in range(len(wanted), 0, -1))]:
@@ -152,8 +168,9 @@ def _best_witness(
             if not left:
                 break
         del example.calls[last + 1 :]
+        hijack.bench.top_up()
         realizer = Realizer(hijack.bench, most_calls=0, writes_goal=not hijack.knows_goal)
-        confirmed = realizer.realize(example, lambda e: (w := hijack.confirm(e)) and (e, w))
+        confirmed = realizer.realize(example, confirm)
         if confirmed:
             return _spent(realizer, confirmed[0], list(wanted), budget), confirmed[1], unseen
         unseen = unseen or blind_spots([g for call in start.calls for g in call.goals])

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from guard._errors import LimitError
+from guard._spelling import spell
 from guard.conditions import nodes, values
 from guard.conditions.evaluate import Evaluator, Variables
 from guard.conditions.nodes import Node, _node, descendants
 from guard.conditions.values import Gap, Unknown, Unusable
+from guard.policy.budgets import Budget
 
 UNKNOWN = Unknown(Gap(Unusable.code, "left open"))
 
@@ -52,9 +56,20 @@ class Total(Node):
     def name(self) -> str:
         return self.budget + self.stretch
 
+    @property
+    def has_window(self) -> bool:
+        return self.stretch.startswith(" in ")
+
     def __str__(self) -> str:
         per = "".join(f" per {each}" for each in self.per)
         return f"<spent of {self.name}{per}, plus {self.amount}>"
+
+
+def window_of(budget: Budget) -> str:
+    """As a `Total` has it."""
+    if isinstance(budget.window, timedelta):
+        return f" in {spell(budget.window)}"
+    return f" in the {budget.window} {budget.zone or ''}".rstrip() if budget.window else ""
 
 
 def rebuilt(node: Any, change: Callable[[Node], Node]) -> Node:
@@ -102,9 +117,33 @@ def canonical(root: Node, known: Mapping[str, str]) -> Node:
                 return replace(new, operands=(nodes.Defined(f"({first})", first), last))
             if new.has_fallback and not node.has_fallback:
                 return replace(new, operands=(first, nodes.Defined(f"({last})", last)))
-        return new
+        return _in_order(new) if isinstance(new, nodes.Operation) else new
 
     return visit(root, {}, 0)
+
+
+def _in_order(node: nodes.Operation) -> Node:
+    """With its parts sorted, wherever their order makes no difference."""
+    symbol, left, right = node.operator, node.left, node.right
+    # `+` joins texts and lists too, but then neither they nor the result go with a number.
+    if symbol == "*" or (symbol == "+" and (_is_quantity(left) or _is_quantity(right))):
+        return _commuted(node)
+    if symbol in ("<", "<=", ">", ">=") and (_is_quantity(left) or _is_quantity(right)):
+        return rebuilt(node, lambda e: _commuted(e) if getattr(e, "operator", "") == "+" else e)
+    if symbol in ("in", "not in") and isinstance(right, nodes.Display) and right.kind != "dict":
+        return replace(node, right=replace(right, items=tuple(sorted(right.items, key=str))))
+    return node
+
+
+def _commuted(node: Any) -> Node:
+    left, right = sorted((node.left, node.right), key=lambda each: (is_closed(each), str(each)))
+    return nodes.Operation(node.operator, left, right)
+
+
+def _is_quantity(node: Node) -> bool:
+    if isinstance(node, nodes.Constant):
+        return type(node.value) in (int, Decimal)
+    return isinstance(node, nodes.Function) and node.name in ("sum", "len")
 
 
 def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:

@@ -121,6 +121,9 @@ class Unknowns:
         Nodes that are spelled alike share it, unless their `context` differs.
         """
         match node:
+            case nodes.History():
+                length = nodes.Function("len", (node,))
+                found = self._comparison(nodes.Operation(">", length, nodes.Constant(0)), context)
             case nodes.Operation(operator=symbol) if symbol in _MIRRORED or symbol == "in":
                 found = self._comparison(node, context)
             case nodes.Method(name=name) | nodes.Function(name=name) if name in (*_AS_GLOB, "like"):

@@ -46,10 +46,17 @@ class Witness:
     def of(cls, example: Example) -> Self:
         sketches = [sketch for call in example.calls for sketch in call.sketches]
         read = [node for sketch in sketches for node in sketch.parts()]
-        has_session = bool(example.seals or example.calls[1:]) or any(
-            isinstance(node, (nodes.SessionField, nodes.Provenance))
-            or (isinstance(node, nodes.History) and node.in_session)
-            for node in read
+        # A long wait would close a session, so a run that waits has one only if it needs one.
+        is_brisk = not any(call.wait for call in example.calls)
+        is_run = bool(example.calls[1:]) and (is_brisk or any(each.labels for each in sketches))
+        has_session = (
+            bool(example.seals)
+            or is_run
+            or any(
+                isinstance(node, (nodes.SessionField, nodes.Provenance))
+                or (isinstance(node, nodes.History) and node.in_session)
+                for node in read
+            )
         )
         calls = [_call(example, call) for call in example.calls]
         has_routes = any(sketch.policy.vocabulary.routed for sketch in sketches)

@@ -46,6 +46,15 @@ def checked(**constraints):
     return fenced(action="allow", constraints=constraints)
 
 
+def derived(*premises):
+    return pay("p(user)", top={"rules": [{"premises": premises, "conclusion": "p(A)"}]})
+
+
+def asked_twice(first, second):
+    entries = ({"name": "pay", "action": "ask", "approval_may_vary": e} for e in (first, second))
+    return one_agent(*entries)
+
+
 def confirmed(old, new, folder):
     answer = diff(loaded(old), loaded(new))
     assert answer.verdict == "confirmed", answer
@@ -64,6 +73,12 @@ REWRITES = [
     (pay("all(x > 0 for x in args.xs)"), pay("not any(y <= 0 for y in args.xs)")),
     (pay('args.s.startswith("ab")'), pay('like(args.s, "ab*")')),
     (fenced(allow=["a/**", "b/**"]), fenced(allow=["b/**", "a/**"])),
+    (pay("args.a + args.b < 5"), pay("5 > args.b + args.a")),
+    (pay("sum(args.xs) + args.n * 2 <= args.m"), pay("2 * args.n + sum(args.xs) <= args.m")),
+    (pay('args.to in [user, "desk"]'), pay('args.to in ["desk", user]')),
+    (pay(forbid_if=["done.pay()"]), pay(forbid_if=["len(done.pay()) > 0"])),
+    (checked(sql={"tables": ["a", "b"]}), checked(sql={"tables": ["b", "a"]})),
+    (derived("q(A, B)", "r(B)"), derived("r(Other)", "q(A, Other)")),
 ]
 
 
@@ -101,6 +116,11 @@ def test_one_cent_is_a_change(tmp_path):
         (budget("1"), budget("1", limit=4)),
         (budget("args.n"), budget("args.n", over="ask")),
         (leak(), leak(labels=[])),
+        (checked(sql={"tables": ["a"]}), checked(sql={"tables": ["a", "b"]})),
+        (checked(sql={"max_rows": 10}), checked(sql={"max_rows": 11})),
+        (checked(http={"hosts": ["a.test"]}), checked(http={"hosts": ["b.test", "a.test"]})),
+        (checked(shell={"commands": ["ls"]}), checked(shell={"commands": ["ls", "rm"]})),
+        (checked(shell={"deny_flags": ["-f", "-r"]}), checked(shell={"deny_flags": ["-f"]})),
         (leak(test="not trusted(args.to)"), leak(trusted=["$.to"], test="not trusted(args.to)")),
     ],
 )
@@ -118,10 +138,14 @@ def test_a_loosening_is_confirmed_and_its_reverse_is_proved_safe(tight, loose, t
         tuple(pay("p", top={"claims": {"p": {"max_age": age}}}) for age in ("5m", "1h")),
         tuple(pay("p.n > 1", top={"claims": {"p": {"sources": s}}}) for s in (["a"], ["a", "b"])),
         (budget("args.n"), budget("args.n / 2")),
-        (checked(sql={"tables": ["a"]}), checked(sql={"tables": ["a", "b"]})),
+        (budget("1", window="2h"), budget("1", window="1h")),
+        (budget("args.n"), budget("args.n", window="month")),
+        (pay('args.s == "a"'), pay('args.s.lower() == "a"')),
+        (derived("q(A, B)", "r(B)"), derived("q(B, A)", "r(B)")),
+        (fenced(allow="a/**"), fenced(allow="a/**", argument="path")),
+        tuple(checked(schema={"properties": {"n": {"const": n}}}) for n in ("0.5", Decimal("0.5"))),
         (checked(http={"hosts": ["a.example"]}), checked(http={"hosts": ["*.example"]})),
         (checked(path={"roots": ["/a/b"]}), checked(path={"roots": ["/a"]})),
-        (checked(shell={"commands": ["ls"]}), checked(shell={"commands": ["ls", "rm"]})),
         tuple(checked(schema={"properties": {"n": {"maximum": most}}}) for most in (5, 6)),
     ],
 )
@@ -132,12 +156,15 @@ def test_changes_beneath_the_conditions_are_confirmed(tight, loose, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
-        (pay("args.a + args.b < 5"), pay("args.b + args.a < 5"), "args.b + args.a < 5"),
+        (pay("args.a + args.b < 5"), pay("args.a < 5 - args.b"), "args.a < 5 - args.b"),
         (pay('matches(args.s, "^a+$")'), pay('matches(args.s, "^aa*$")'), "^aa*$"),
         (pay(action="ask", approvers=["boss"]), pay(action="ask"), "approvers"),
         (pay(action="ask"), pay(action="ask", approval_may_vary=["n"]), "approval_may_vary"),
         (pay(), pay(top={"seal_keys": [SigningKey.generate().public_key]}), "seal_keys"),
-        (budget("1", window="2h"), budget("1", window="1h"), "spent of pot"),
+        (pay('args.a + args.b == "xy"'), pay('args.b + args.a == "xy"'), "args.b + args.a"),
+        (budget("1", limit=150), budget("1", limit=151), "spent of pot"),
+        (asked_twice(["n"], []), asked_twice(["n"], ["n"]), "approval_may_vary"),
+        (pay(top={"sessions": {"max_pending_approvals": 0}}), pay(), "max_pending_approvals"),
         (
             pay(
                 action="ask",
@@ -148,7 +175,7 @@ def test_changes_beneath_the_conditions_are_confirmed(tight, loose, tmp_path):
             "`spend`",
         ),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_it_cannot_see_into_is_named(old, new, named):
     answer = diff(loaded(old), loaded(new))
@@ -161,6 +188,35 @@ def test_ending_a_conflict_in_the_standing_claims_is_no_proof():
     old = pay("p or true", top={"world_state": {"claims": claims}})
     assert Guard(old).decide("pay", agent_id="bot").reason == "conflict"
     assert diff(loaded(old), loaded(pay("p or true"))).depends_on == ["the conflict over p"]
+
+
+def test_a_claim_is_not_the_function_that_it_shadows():
+    test = 'domain(args.to) == "a.test"'
+    shadowed = pay(test, top={"claims": {"domain": {}}})
+    assert diff(loaded(pay(test)), loaded(shadowed)).verdict != "none"
+
+
+def test_one_path_in_two_folders_is_two_worlds(tmp_path):
+    def beside(folder, *names):
+        (folder := tmp_path / folder).mkdir()
+        (folder / "world.json").write_text(dumps(vips(*names)["world_state"]))
+        policy = pay("vip(user)", top={"world_state": {"type": "file", "path": "world.json"}})
+        (folder / "policy.yaml").write_text(dumps(policy))
+        return Guard.from_file(folder / "policy.yaml")._policy
+
+    old = beside("old", "ann")
+    assert diff(old, beside("same", "ann")).verdict == "none"
+    assert diff(old, beside("new", "ann", "bo")).witness.user == "bo"
+
+
+def test_a_short_witness_is_tried_before_a_long_one(tmp_path):
+    """An allow would take a hundred calls to show, and a step-up takes one."""
+
+    def refunds(limit):
+        top = {"budgets": {"pot": {"limit": limit}}}
+        return pay(ask_if=["args.n > 30"], spend={"pot": "args.n"}, top=top)
+
+    assert len(confirmed(refunds(3000), refunds(9000), tmp_path).calls) == 1
 
 
 def airline_conditions():

@@ -62,7 +62,26 @@ def test_the_agent_may_wait(run):
 def test_a_count_of_calls_runs_out_unless_its_window_turns_over(run):
     tools = tool("a", spend={"calls": "1"}), tool("send", "done.a()", spend={"calls": "1"})
     assert run(one_agent(*tools, budgets={"calls": {"limit": 1}})) == "none"
-    assert run(one_agent(*tools, budgets={"calls": {"limit": 1, "window": "1m"}})) == "possible"
+    assert run(one_agent(*tools, budgets={"calls": {"limit": 1, "window": "1m"}})) == ["a", "send"]
+
+
+def test_each_turn_of_a_loop_looks_up_calls_of_its_own(run):
+    assert run(one_agent(tool("a"), tool("send", "all(done.a(k=k) for k in [1, 2])"))) == [
+        "a",
+        "a",
+        "send",
+    ]
+    just_one = tool("send", "sum(len(done.a(k=k)) for k in [1, 2]) == 1")
+    assert run(one_agent(tool("a"), just_one)) != "none"
+    assert run(one_agent(tool("a", action="ask"), just_one)) == "none"
+
+
+def test_a_proof_says_which_earlier_calls_it_leaves_out():
+    def said(test):
+        return reach(Hijack(loaded(one_agent(tool("a", action="ask"), tool("send", test))), "send"))
+
+    assert said("done.a()").summary.endswith("no call of a on record from elsewhere.")
+    assert said("session.done.a()").summary == "No run of up to 8 calls gets send allowed."
 
 
 def test_aliases_globs_and_the_default_are_ways_in(run):
@@ -102,6 +121,8 @@ def test_a_sub_agent_gets_no_more_than_its_parent(run):
         ({}, {"per": ["args.to"]}, {"depth": 3}, 3000, 3000),
         ({}, {"per": ["args.to"]}, {"seals": [seal(budgets={"pot": 1500})]}, 1500, 1500),
         ({"spend": {"pot": "300"}}, {}, {}, 900, 900),
+        ({}, {"window": "1m"}, {}, 1000, 1000),
+        ({}, {"window": "1m"}, {"seals": [seal(budgets={"pot": 2500})]}, 2500, 2500),
         (
             {"forbid_if": ["started.pay()"], "ask_if": ["args.n > 0.07"]},
             {},
@@ -119,3 +140,13 @@ def test_the_most_that_can_be_spent(entry, pot, options, least, most, tmp_path):
     assert (answer.details["at_least"], answer.details["at_most"]) == (least, most)
     assert answer.verdict == ("none" if not most else "confirmed" if least == most else "possible")
     assert not most or not replayed(answer.witness, policy, tmp_path).mismatches
+
+
+@pytest.mark.parametrize(("window", "most"), [("1m", 400), ("24h", 200)])
+def test_a_rate_limit_can_be_waited_out(window, most, tmp_path):
+    paying = tool("pay", "args.n <= 100", spend={"pot": "args.n", "rate": "1"})
+    budgets = {"pot": {"limit": 1000, "window": "24h"}, "rate": {"limit": 2, "window": window}}
+    policy = one_agent(paying, budgets=budgets)
+    answer = max_spend(Hijack(loaded(policy), depth=4), "pot")
+    assert (answer.details["at_least"], answer.details["at_most"]) == (most, most)
+    assert not replayed(answer.witness, policy, tmp_path).mismatches
