@@ -21,7 +21,7 @@ from guard.analysis.spend import max_spend
 from guard.analysis.witness import scenario_text
 from guard.cli._analysis_words import show
 from guard.cli._common import open_gate
-from guard.cli.seal import _misfits, _read_spec, _token
+from guard.cli._seal_input import misfits, read_spec, seal_token
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.session.seals import MAX_SEAL_BYTES
@@ -112,7 +112,7 @@ def _load(path: Path) -> Policy:
 
 def _read_seals(given: str, policy: Policy) -> Seals:
     """Whether a seal is signed or in date is not asked: it is judged by what it would permit."""
-    if (token := _token(given)).startswith("eyJ"):
+    if (token := seal_token(given)).startswith("eyJ"):
         chain = read_seal(token).chain()
         seals = [{key: getattr(each, key) for key in _SEAL_KEYS} for each in chain]
         if misfit := next(filter(None, (misfit_of(each, policy) for each in seals)), None):
@@ -120,8 +120,8 @@ def _read_seals(given: str, policy: Policy) -> Seals:
         return seals
     text = read_text(Path(given), MAX_SEAL_BYTES)
     source = Source(text, given, MAX_SEAL_BYTES)
-    spec = _read_spec(source, needs_goal=False)
-    source.problems += _misfits(source, text, policy)
+    spec = read_spec(source, needs_goal=False)
+    source.problems += misfits(source, text, policy)
     source.finish()
     return [{key: getattr(spec, key) for key in _SEAL_KEYS} | {"tools": source.data.get("tools")}]
 

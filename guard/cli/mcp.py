@@ -17,7 +17,7 @@ import click
 
 from guard import Guard, GuardError, Session
 from guard.cli._common import open_gate, policy_option, shared_store_option, watch_option
-from guard.cli.seal import _token
+from guard.cli._seal_input import seal_token
 from guard.integrations.mcp.advisor import Advisor
 from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener
@@ -156,7 +156,7 @@ def _serve(make: Callable[[Guard, Session, Emit], Awaitable[Endpoint]], options:
         raise click.UsageError("give --goal or --seal, not both")
     logging.basicConfig(format="sealguard: %(message)s")
     LOG.setLevel(logging.INFO)
-    seal = None if options.seal is None else _token(options.seal)
+    seal = None if options.seal is None else seal_token(options.seal)
     gate = open_gate(options.policy, options.store, watch=options.watch)
     who = {"agent_id": options.agent, "user": options.user, "goal": options.goal, "seal": seal}
     opener = Opener(partial(gate.asession, **who), partial(make, gate))

@@ -10,24 +10,19 @@ from pathlib import Path
 import click
 
 from guard import (
-    InvalidInputError,
-    PolicyError,
-    Problem,
     Seal,
     SealError,
     SigningKey,
     issue_seal,
     read_seal,
 )
-from guard._errors import did_you_mean
-from guard._globs import is_glob
 from guard._render import safe
 from guard._spelling import spell
 from guard.cli._common import echo_problems, open_gate
+from guard.cli._seal_input import misfits, read_spec, seal_token, unknown_tools
 from guard.policy.model import Policy
-from guard.policy.seals import SealScopeSpec
 from guard.policy.source import Source, read_text
-from guard.session.seals import MAX_SEAL_BYTES, SealSpec, flaw_of
+from guard.session.seals import MAX_SEAL_BYTES, flaw_of
 from guard.session.sessions import is_revoked, misfit_of
 from guard.store import Store
 
@@ -64,24 +59,24 @@ def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -
 
     SPEC is YAML or JSON, with the keys goal, agent_id, user, expires_in, tools and budgets.
     """
-    parent = None if parent is None else _token(parent)
+    parent = None if parent is None else seal_token(parent)
     for ancestor in read_seal(parent).chain() if parent is not None else ():
         if flaw := _flaw(ancestor, None):
             raise SealError(f"the parent seal {ancestor.id} {flaw}")
 
     text = read_text(spec_file, MAX_SEAL_BYTES)
     source = Source(text, str(spec_file), MAX_SEAL_BYTES)
-    spec = _read_spec(source, needs_goal=parent is None)
+    spec = read_spec(source, needs_goal=parent is None)
     gate = open_gate(policy) if policy else None
     if gate:
-        source.problems += _misfits(source, text, gate._policy)
+        source.problems += misfits(source, text, gate._policy)
     source.finish()
 
     signer = SigningKey.load(key)
     token = issue_seal(signer, **source.data, parent=parent)
     if gate:
         gate.session(seal=token).close()
-        echo_problems(_unknown_tools(source, spec, gate._policy), "warning", err=True)
+        echo_problems(unknown_tools(source, spec, gate._policy), "warning", err=True)
     click.echo(token)
 
 
@@ -94,7 +89,7 @@ def inspect(seal: str, policy: Path | None, store: str | None) -> None:
 
     The exit status is 1 if one of them fails a check.
     """
-    chain, revoked = read_seal(_token(seal)).chain(), set[str]()
+    chain, revoked = read_seal(seal_token(seal)).chain(), set[str]()
     rules = open_gate(policy)._policy if policy else None
     if store is not None:
         with closing(Store(store, create=False)) as opened, opened.transaction() as transaction:
@@ -118,58 +113,11 @@ def inspect(seal: str, policy: Path | None, store: str | None) -> None:
 def revoke(seal: str, store: str) -> None:
     """Revoke a seal and all its descendants, for good. SEAL may also be its id."""
     is_id = re.fullmatch("[0-9a-fA-F]{32}", seal) and not os.path.isfile(seal)  # noqa: PTH113
-    seal_id = seal.lower() if is_id else read_seal(_token(seal)).id
+    seal_id = seal.lower() if is_id else read_seal(seal_token(seal)).id
     # Revoking in a new store, made from a mistyped URL, would stop nothing.
     Store(store, create=False).close()
     open_gate(None, store).revoke_seal(seal_id)
     click.echo(f"revoked {seal_id}")
-
-
-def _token(given: str) -> str:
-    # Unlike `Path.is_file`, this doesn't raise on a name as long as a token.
-    if os.path.isfile(given):  # noqa: PTH113
-        return read_text(Path(given), MAX_SEAL_BYTES).strip()
-    if given.count(".") != 2 or not given.strip().startswith("eyJ"):
-        raise InvalidInputError(f"{given[:100]!r} is neither a file nor a seal")
-    return given
-
-
-def _read_spec(source: Source, *, needs_goal: bool) -> SealSpec:
-    if not isinstance(source.data, dict):
-        hint = f"its keys are {', '.join(SealSpec.model_fields)}"
-        raise PolicyError([source.problem((), "expected a mapping of keys to values", hint)])
-    if needs_goal and "goal" not in source.data:
-        source.report((), "a seal needs a goal", "add `goal:`, with the user's own words")
-    spec = source.salvage(SealSpec)
-    # A forgotten value would otherwise mean "any tool", "any agent" or "any user".
-    for name in (name for name, value in source.data.items() if value is None):
-        source.report((name,), f"`{name}` has no value", "give it one, or remove it", key=True)
-    return spec
-
-
-def _misfits(source: Source, text: str, policy: Policy) -> list[Problem]:
-    """The policy reads the file itself, so that its complaints have the file's lines."""
-    try:
-        policy.read_seal(text)
-    except PolicyError as error:
-        beyond_scope = SealSpec.model_fields.keys() - SealScopeSpec.model_fields.keys()
-        known = [source.problem((name,), "", key=True) for name in beyond_scope]
-        places = {(each.line, each.column) for each in (*known, *source.problems)}
-        return [
-            Problem(source.file, each.line, each.column, each.message, each.hint)
-            for each in error.problems
-            if (each.line, each.column) not in places
-        ]
-    return []
-
-
-def _unknown_tools(source: Source, spec: SealSpec, policy: Policy) -> Iterator[Problem]:
-    names = {entry.name or "" for agent in policy.agents for entry in agent.entries}
-    for at, tool in enumerate(spec.tools or ()):
-        name = policy.tool_aliases.get(tool.name, tool.name)
-        if not is_glob(name) and not any(agent.entries_for(name) for agent in policy.agents):
-            message = f"the policy has no entry for {name!r}"
-            yield source.problem(("tools", at), message, did_you_mean(name, names))
 
 
 def _flaw(seal: Seal, policy: Policy | None, *, revoked: bool = False) -> str | None:

@@ -1,0 +1,64 @@
+"""A seal, or the spec for one, as a command is given it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from guard import (
+    InvalidInputError,
+    PolicyError,
+    Problem,
+)
+from guard._errors import did_you_mean
+from guard._globs import is_glob
+from guard.policy.model import Policy
+from guard.policy.seals import SealScopeSpec
+from guard.policy.source import Source, read_text
+from guard.session.seals import MAX_SEAL_BYTES, SealSpec
+
+
+def seal_token(given: str) -> str:
+    # Unlike `Path.is_file`, this doesn't raise on a name as long as a token.
+    if os.path.isfile(given):  # noqa: PTH113
+        return read_text(Path(given), MAX_SEAL_BYTES).strip()
+    if given.count(".") != 2 or not given.strip().startswith("eyJ"):
+        raise InvalidInputError(f"{given[:100]!r} is neither a file nor a seal")
+    return given
+
+
+def read_spec(source: Source, *, needs_goal: bool) -> SealSpec:
+    if not isinstance(source.data, dict):
+        hint = f"its keys are {', '.join(SealSpec.model_fields)}"
+        raise PolicyError([source.problem((), "expected a mapping of keys to values", hint)])
+    if needs_goal and "goal" not in source.data:
+        source.report((), "a seal needs a goal", "add `goal:`, with the user's own words")
+    spec = source.salvage(SealSpec)
+    # A forgotten value would otherwise mean "any tool", "any agent" or "any user".
+    for name in (name for name, value in source.data.items() if value is None):
+        source.report((name,), f"`{name}` has no value", "give it one, or remove it", key=True)
+    return spec
+
+
+def misfits(source: Source, text: str, policy: Policy) -> list[Problem]:
+    """The policy reads the file itself, so that its complaints have the file's lines."""
+    try:
+        policy.read_seal(text)
+    except PolicyError as error:
+        beyond_scope = SealSpec.model_fields.keys() - SealScopeSpec.model_fields.keys()
+        known = [source.problem((name,), "", key=True) for name in beyond_scope]
+        places = {(each.line, each.column) for each in (*known, *source.problems)}
+        return [
+            Problem(source.file, each.line, each.column, each.message, each.hint)
+            for each in error.problems
+            if (each.line, each.column) not in places
+        ]
+    return []
+
+
+def unknown_tools(source: Source, spec: SealSpec, policy: Policy) -> Iterator[Problem]:
+    names = {entry.name or "" for agent in policy.agents for entry in agent.entries}
+    for at, tool in enumerate(spec.tools or ()):
+        name = policy.tool_aliases.get(tool.name, tool.name)
+        if not is_glob(name) and not any(agent.entries_for(name) for agent in policy.agents):
+            message = f"the policy has no entry for {name!r}"
+            yield source.problem(("tools", at), message, did_you_mean(name, names))
