@@ -100,8 +100,9 @@ def test_ctrl_c_ends_it_quietly():
         process.stdin.flush()
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
-        assert process.stderr.read() == b""
+        # Python notices a signal that lands just before a read only when that read returns.
+        assert process.communicate(timeout=60) == (b"", b"")
+        assert process.returncode == 130
 
 
 def test_demo_shows_each_decision_and_a_proof_on_one_screen(guard, monkeypatch):
