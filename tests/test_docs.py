@@ -3,6 +3,7 @@
 A `yaml` block is a policy and must load. A page's `python` blocks share one namespace. A `console`
 block's `$ ` commands share one shell, and what each prints must match, where `...` stands for
 anything. A block with `title="name"` is first saved under that name. Other blocks are not run.
+Every relative link must lead to a file, and to a heading if it names one.
 """
 
 import contextlib
@@ -21,12 +22,13 @@ from typing import NamedTuple
 import pytest
 
 from guard import Guard
+from guard.cli import main
 
 ROOT = Path(__file__).parent.parent
 # tests/test_tutorials.py runs these, because their blocks share one shell.
 TUTORIALS = sorted(page.parent for page in ROOT.glob("scenarios/*/README.zh.md"))
 PAGES = [
-    ROOT / "README.md",
+    *sorted(ROOT.glob("README*.md")),
     *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(page for page in ROOT.glob("scenarios/*/README.md") if page.parent not in TUTORIALS),
     *sorted(ROOT.glob("skills/**/*.md")),
@@ -147,6 +149,33 @@ def test_examples_run(page, tmp_path, monkeypatch):
         except Exception as error:
             error.add_note(f"in the {block.language} block at {page}:{block.line}")
             raise
+
+
+def prose_of(page):
+    return FENCE.sub("", page.read_text("utf-8"))
+
+
+def anchors_in(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.+)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in {*PAGES, *ROOT.glob("*.md"), *ROOT.glob("scenarios/*/*.md")}:
+        prose = re.sub(r"`[^`]*`", "", prose_of(page))
+        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert not broken, "\n".join(sorted(broken))
+
+
+def test_the_table_of_commands_is_complete():
+    listed = re.findall(r"^\| \[`guard (\w+)`\]", prose_of(ROOT / "docs/cli.md"), re.M)
+    assert sorted(listed) == main.list_commands(None)
 
 
 @pytest.mark.parametrize(
