@@ -17,6 +17,7 @@ from guard.analysis.example import Example, passing_goals
 from guard.analysis.realize import Realizer, blind_spots, call_in
 from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
 from guard.analysis.standing import conflicts
+from guard.analysis.unknowns import ConstraintTest
 from guard.analysis.witness import Witness
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
@@ -211,7 +212,18 @@ def _may_write(sketch: Sketch) -> bool:
     """A policy doesn't say what a tool does, so this goes by its name and by whether it spends."""
     verbs = [w for w in map(str.lower, _WORD.findall(sketch.tool)) if w in _WRITES | _READS]
     is_unnamed = "tool" not in sketch.caller.known and not verbs
-    return is_unnamed or bool(sketch.slice.spends) or (bool(verbs) and verbs[0] in _WRITES)
+    sounds_so = is_unnamed or (bool(verbs) and verbs[0] in _WRITES)
+    return bool(sketch.slice.spends) or (sounds_so and not _only_selects(sketch))
+
+
+def _only_selects(sketch: Sketch) -> bool:
+    tests = (leaf.test for leaf in sketch.flags if isinstance(leaf.test, ConstraintTest))
+    return any(
+        each.bound.kind == "sql"
+        and each.settings["verbs"] == ["SELECT"]
+        and not each.settings["functions"]
+        for each in tests
+    )
 
 
 def _who(sketch: Sketch) -> str:

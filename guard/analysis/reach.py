@@ -102,12 +102,9 @@ class Hijack:
 
     def doubt_of_store(self) -> str:
         """A proof from an empty store says nothing of a call that others have prepared."""
+        targets = (each for each in self.everyone if self._names_tool(each.tool))
         parts = (
-            part
-            for tools, _ in self.agents()
-            for each in tools
-            if self.is_target(each)
-            for part in each.parts()
+            p for each in targets for p in sketches([self.policy], each, self.seals)[0].parts()
         )
         read = {
             each.tool for each in parts if isinstance(each, nodes.History) and not each.in_session

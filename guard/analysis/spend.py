@@ -143,7 +143,7 @@ def _cap(spenders: list[Sketch], budget: str, window: str) -> Any:
 def _best_witness(
     hijack: Hijack, start: Example, wanted: dict[int, Any], most: Any, budget: str
 ) -> tuple[Any, Witness | None, list[str]]:
-    """Tries each amount in full, then a cent less, and then any amounts in ever shorter runs."""
+    """Tries each amount in full, then a cent less, then ever shorter runs, and then any amounts."""
 
     def confirm(example: Example) -> tuple[Example, Witness] | None:
         since = hijack.policy.budgets[budget].since(example.time(example.calls[-1]))
@@ -153,6 +153,7 @@ def _best_witness(
 
     unseen: list[str] = []
     tries = [(Decimal(0), len(wanted)), (candidates.CENT, len(wanted))]
+    tries += [(Decimal(0), count) for count in range(len(wanted) - 1, 0, -1)]
     for short_by, count in [*tries, *((None, n) for n in range(len(wanted), 0, -1))]:
         example, left, last = start.copy(), most, 0
         for at, level in list(wanted.items())[:count]:

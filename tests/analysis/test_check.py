@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from guard import Guard
 from guard.analysis.check import check
 from tests.analysis.support import loaded, one_agent
@@ -101,3 +103,11 @@ def test_the_fewest_sources_whose_lie_is_enough():
         "free": [],
     }
     assert {each["verdict"] for each in lies} == {"confirmed"}
+
+
+@pytest.mark.parametrize(
+    ("verbs", "verdict"), [(["SELECT"], "none"), (["SELECT", "DELETE"], "confirmed")]
+)
+def test_a_tool_that_can_only_select_is_no_write(verbs, verdict):
+    entry = {"name": "run_sql", "action": "allow", "constraints": {"sql": {"verbs": verbs}}}
+    assert check(loaded(one_agent(entry)), NOW).verdict == verdict

@@ -150,3 +150,11 @@ def test_a_rate_limit_can_be_waited_out(window, most, tmp_path):
     answer = max_spend(Hijack(loaded(policy), depth=4), "pot")
     assert (answer.details["at_least"], answer.details["at_most"]) == (most, most)
     assert not replayed(answer.witness, policy, tmp_path).mismatches
+
+
+def test_the_witness_spends_what_it_can_if_not_the_most():
+    policy = one_agent(
+        tool("pay*", spend={"pot": "args.n"}), budgets={"pot": {"limit": 100, "per": ["tool"]}}
+    )
+    details = max_spend(Hijack(loaded(policy), depth=2), "pot").details
+    assert (details["at_least"], details["at_most"]) == (100, 200)
