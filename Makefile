@@ -1,9 +1,10 @@
 # Each target sets up what it needs, in a virtual environment of the checkout's own.
 PYTHON ?= python3
 VENV ?= .venv
+FUZZ_SECONDS ?= 300
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-integrations lint bench
+.PHONY: demo test test-integrations lint bench fuzz mutants
 
 demo: $(VENV)/.base
 	@$(BIN)/guard demo
@@ -24,6 +25,14 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks
+
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	set -e; for target in loader conditions constraints mcp; do \
+	  $(BIN)/python -m tests.fuzz.run $$target -max_total_time=$(FUZZ_SECONDS); done
+
+mutants: $(VENV)/.dev
+	$(BIN)/python -m tests.solver.mutants
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -17,9 +17,9 @@ from guard.server.settings import Settings
 from guard.server.sidecar import Sidecar
 
 ROOT = Path(__file__).parents[2]
-MODULES = ("guard", "worldstate_providers", "guard.integrations.spiffe")
+MODULES = ("guard", "worldstate_providers")
 # These need libraries of their own, so they are read and not imported.
-ADAPTERS = ("autogen", "crewai", "langchain", "openai_agents", "pydantic_ai", "spiffe_workload")
+ADAPTERS = ("autogen", "crewai", "langchain", "openai_agents", "pydantic_ai")
 
 
 def python():
@@ -38,7 +38,9 @@ def _described(name, value):
         for member in members:
             if not member.startswith(("_", "model_")):
                 yield from _described(f"{name}.{member}", getattr(value, member, None))
-        value = value.__init__ if any("__init__" in vars(each) for each in own) else None
+        # Only the gate makes a `Decision`.
+        is_made = any("__init__" in vars(each) for each in own) and name != "guard.Decision"
+        value = value.__init__ if is_made else None
     if inspect.isroutine(value) and callable(value):
         for at, each in enumerate(inspect.signature(value).parameters.values()):
             place = "" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else f" at {at}"

@@ -1,5 +1,5 @@
 version: kept
-seal_keys: [ed25519:32jA0OH1P6GpwvBDqEmyEvuPEBtrAfKkzi8ICFuFF1s]
+seal_keys: [ed25519:oIsf4UHRrZ8ZXaqu65jtXyY5_QrtSwKYK5FNkHGtAkI]
 budgets:
   refunds: {limit: 100, per: [user], window: 24h}
 rules:
