@@ -40,7 +40,8 @@ class Vocabulary:
     routed: set[str] = field(default_factory=set)
 
     def predicate(self, name: str) -> str:
-        name = folded(name.strip())
+        if name not in self.spellings:
+            name = folded(name.strip())
         return self.aliases.get(name, name)
 
     def atom(self, predicate: str, arguments: Sequence[Scalar]) -> Atom:

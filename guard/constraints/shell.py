@@ -63,6 +63,8 @@ class ShellConstraint(TextConstraint):
             yield from self._check_command(words)
             yield from self._check_flags(words[1:])
         yield from _check_redirections(script)
+        if not script.commands and self.commands is not None:
+            yield Violation("commands", "The line only redirects, and runs no listed command.")
 
     def _check_command(self, words: Sequence[Word]) -> Iterator[Violation]:
         values = [word.value for word in words]

@@ -93,10 +93,11 @@ class Measurer(Evaluator):
 
     def _read(self, node: nodes.Claim, arguments: list[Any]) -> Read:
         for argument in arguments:
-            if type(argument) not in _SCALARS:
+            if type(argument) is str:
+                if len(argument) > 1024:
+                    self.spend(len(argument) // 256)
+            elif type(argument) not in _SCALARS:
                 raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
-            if type(argument) is str and len(argument) > 1024:
-                self.spend(len(argument) // 256)
         atom = self._case.world.vocabulary.atom(node.predicate, arguments)
         if self._only is not None and atom not in self._only:
             raise Unusable("the decision did not read this claim")
@@ -127,8 +128,9 @@ class Measurer(Evaluator):
         return len(self._sheet.nodes) - 1, note
 
     def _enter(self, node: Node, variables: Variables) -> int:
-        facts = self._sheet.facts
-        number, note = self._note(node, variables)
+        facts, notes = self._sheet.facts, self._sheet.nodes
+        number = len(notes)
+        notes.append(note := Note(node, variables, self.absence_counts, self.negated))
         if type(node) is nodes.Claim:
             self._enter_claim(number, note, node)
         elif type(node) is nodes.Junction:

@@ -45,7 +45,8 @@ class Transaction:
 
     def first(self, sql: str, *values: Any) -> Any:
         """The first row, or None."""
-        return next(iter(self.all(sql, *values)), None)
+        rows = self.run(sql, *values).fetchall()
+        return rows[0] if rows else None
 
     def digest(self, *parts: Any) -> str:
         """A key for JSON data, which doesn't show the data and means nothing outside this store."""

@@ -229,3 +229,7 @@ def test_without_commands_any_literal_name_passes():
     assert broken("a=1 make", commands=None) == "commands"
     assert broken("export a=1; make", commands=None) == "commands"
     assert broken("make", commands=[]) == "commands"
+
+
+def test_a_line_that_only_redirects_runs_no_listed_command():
+    assert broken("< notes.txt") == "commands"

@@ -76,7 +76,8 @@ def constraints(data):
         assert not path.endswith("/.env")
     elif tool == "bash" and not re.search(r"""['"\\#]|<<""", text):
         assert not re.search(r"\$\(|`", text)
-        assert re.match(r"[\s({!]*(git|ls|cat|grep|head|wc|echo|npm)\b", text)
+        assert re.search(r"\b(git|ls|cat|grep|head|wc|echo|npm)\b", text)
+        assert "<" in text or ">" in text or re.match(r"[\s({!]*[a-z]", text)
 
 
 def mcp(data):
