@@ -29,7 +29,7 @@ class Line(NamedTuple):
 class Derivation:
     """Calls of one shape share it, so nothing may change it."""
 
-    def __init__(self, because: tuple[Fact, ...], ranked: tuple[Fact, ...]) -> None:
+    def __init__(self, because: tuple[Fact, ...], decision: str, ranked: tuple[Fact, ...]) -> None:
         options: dict[tuple[Term, Term], list[Term]] = defaultdict(list)
         for conclusion, rule, premise in because:
             options[conclusion, rule].append(premise)
@@ -52,18 +52,17 @@ class Derivation:
                     unproved[other] -= 1
                     if not unproved[other]:
                         ready.append(other)
-        places = {code: place for place, code in ranked}
-        for outcome in ("deny", "step_up"):
-            if step := self.steps.get(("decision", outcome)):
-                step.premises.sort(key=lambda finding: places.get(finding[1], 0))
+        self._outcome = "decision", decision
+        if decision != "allow":
+            places = {code: place for place, code in ranked}
+            self.steps[self._outcome].premises.sort(key=lambda finding: places.get(finding[1], 0))
 
     @cached_property
     def lines(self) -> list[Line]:
         """Each comes after those that it uses, so the outcome is last."""
-        (outcome,) = (term for term in self.steps if term[0] == "decision")
         numbers: dict[Term, int] = {}
         lines = []
-        for term in self.under(outcome):
+        for term in self.under(self._outcome):
             numbers[term] = len(numbers) + 1
             rule, premises = self.steps.get(term) or (None, [])
             lines.append(
@@ -88,5 +87,5 @@ class Derivation:
 _kept = lru_cache(maxsize=512)(Derivation)
 
 
-def derivation_of(because: tuple[Fact, ...], ranked: tuple[Fact, ...]) -> Derivation:
-    return (_kept if len(because) <= _LARGEST_KEPT else Derivation)(because, ranked)
+def derivation_of(because: tuple[Fact, ...], decision: str, ranked: tuple[Fact, ...]) -> Derivation:
+    return (_kept if len(because) <= _LARGEST_KEPT else Derivation)(because, decision, ranked)

@@ -38,7 +38,7 @@ class Legend:
     def derivation(self) -> Derivation:
         evaluation = self.evaluation
         because = evaluation.solver.explain(evaluation.facts).get("because", ())
-        return derivation_of(because, evaluation.model.get("ranked", ()))
+        return derivation_of(because, evaluation.decision, evaluation.model.get("ranked", ()))
 
     def literal(self, atom: int, positive: bool = True) -> str:
         return self.case.world.vocabulary.write(self.sheet.grounds[atom], positive)

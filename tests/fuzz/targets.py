@@ -74,10 +74,12 @@ def constraints(data):
         path = posixpath.normpath(posixpath.join("/srv/project", text))
         assert f"/{path.lstrip('/')}/".startswith("/srv/project/")
         assert not path.endswith("/.env")
-    elif tool == "bash" and not re.search(r"""['"\\#]|<<""", text):
-        assert not re.search(r"\$\(|`", text)
-        assert re.search(r"\b(git|ls|cat|grep|head|wc|echo|npm)\b", text)
-        assert "<" in text or ">" in text or re.match(r"[\s({!]*[a-z]", text)
+    elif tool == "bash" and not re.search(
+        r"""['"\\#`<>]|\$[{(]\(?|\b(for|if|while|until)\b""", text
+    ):
+        for command in filter(None, map(str.split, re.split(r"[;|&()\n]", text))):
+            first = next((word for word in command if word not in ("!", "{", "}", "time")), "ls")
+            assert first in ("git", "ls", "cat", "grep", "head", "wc", "echo", "npm")
 
 
 def mcp(data):

@@ -49,7 +49,7 @@ def test_numbers_keep_their_digits(server, b, decision):
         (b'{"session": NaN}', "invalid_input", 400),
         (b'{"session": "\\ud800"}', "invalid_input", 400),
         (b'{"op": "open_session"}', "invalid_input", 400),
-        pytest.param(b"[" * 5000, "limit_reached", 413, id="deep"),
+        pytest.param(b"[" * 5000 + b"]" * 5000, "limit_reached", 413, id="deep"),
         pytest.param(b" " * 70000, "limit_reached", 413, id="large"),
     ],
 )
