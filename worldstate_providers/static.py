@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from worldstate_providers._checks import check_predicates, read_state
+from worldstate_providers.accents import folded
 from worldstate_providers.claims import Claim, Literal, Scalar, WorldState
 from worldstate_providers.exact import plain_digits
 from worldstate_providers.protocol import ProviderError, Query
@@ -45,8 +46,8 @@ class StaticProvider:
 
 def _subject(literal: Literal) -> tuple[str, ...]:
     """As loose as the gate's matching ever is: the gate narrows a case-sensitive predicate."""
-    return literal.predicate.strip().casefold(), *map(_folded, literal.arguments)
+    return folded(literal.predicate.strip()), *map(_folded, literal.arguments)
 
 
 def _folded(argument: Scalar) -> str:
-    return str(argument).casefold() if isinstance(argument, (str, bool)) else plain_digits(argument)
+    return folded(str(argument)) if isinstance(argument, (str, bool)) else plain_digits(argument)

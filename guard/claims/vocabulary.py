@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple, TypeAlias
 
 from guard._spelling import spell, spell_literal
-from guard.conditions.tokens import composed
+from worldstate_providers.accents import composed, folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import plain_digits
 
@@ -56,7 +56,7 @@ class Vocabulary:
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
         text = as_text(argument)
-        return text if self.is_exact(predicate, place) else folded(text)
+        return composed(text) if self.is_exact(predicate, place) else folded(text)
 
     def is_exact(self, predicate: str, place: int) -> bool:
         return predicate in self.case_sensitive or place in self.exact_places.get(predicate, ())
@@ -64,10 +64,6 @@ class Vocabulary:
     def write(self, ground: Ground, positive: bool = True) -> str:
         name = self.spellings.get(ground.atom[0], ground.atom[0])
         return spell_literal(name, map(spell, ground.arguments), positive)
-
-
-def folded(text: str) -> str:
-    return text.lower() if text.isascii() else composed(composed(text).casefold())
 
 
 def as_text(argument: Scalar) -> str:

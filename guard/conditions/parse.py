@@ -15,8 +15,8 @@ from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS, METHODS, Signature, compile_pattern
 from guard.conditions.nodes import Node
 from guard.conditions.session_syntax import SESSION_NAMES, read_session_syntax
-from guard.conditions.tokens import composed
 from guard.conditions.values import Unusable
+from worldstate_providers.accents import composed
 from worldstate_providers.exact import Copier, DataError, read_decimal
 
 MAX_NESTING = 64

@@ -5,14 +5,14 @@ Where a cut is in doubt, none is made: that costs a refusal, where a wrong cut c
 """
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from guard._patterns import compiled_on_use
 from guard._spelling import spell
+from worldstate_providers.accents import composed
 
 # Scripts that put no space between words, or between a word and its particles.
 UNSPACED = (
@@ -93,9 +93,6 @@ _AMOUNT = compiled_on_use(
 _ONLY_PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~]*")
 _QUOTES = ('""', "''", "``", "“”", "‘’", "「」")
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
-# NFC would turn these into ASCII: the Kelvin sign into K, for one.
-_LOOK_ALIKE = re.compile("([\u212a\u037e\u1fef])")
-_PIECE = re.compile(r".{1,200}(?![^\x00-\x7f])|.{1,200}", re.DOTALL)
 # No request can hold a lone surrogate, so no value can forge a cut or span two messages.
 _CUT, _NEXT_MESSAGE = "\ud800", "\n\ud801\n"
 
@@ -203,18 +200,3 @@ def _is_destination(text: str) -> bool:
 
 def _with_cuts(found: list[str]) -> str:
     return _CUT.join(["", *found, ""])
-
-
-def composed(text: str) -> str:
-    """With each accent joined to its letter, however the text was saved."""
-    if text.isascii():
-        return text
-    return "".join(
-        piece if _LOOK_ALIKE.match(piece) else normalised("NFC", piece)
-        for piece in _LOOK_ALIKE.split(text)
-    )
-
-
-def normalised(form: Literal["NFC", "NFKD"], text: str) -> str:
-    """In pieces, because putting a long run of accents in order takes quadratic time."""
-    return "".join(unicodedata.normalize(form, piece) for piece in _PIECE.findall(text))

@@ -10,7 +10,7 @@ from typing import Any
 
 from guard._errors import GuardError
 from guard.claims.rules import Inference, RuleSet, Variable
-from guard.claims.vocabulary import as_text, folded
+from guard.claims.vocabulary import as_text
 from guard.claims.world import World
 from guard.conditions import nodes
 from guard.engine.case import Case, Fault
@@ -19,6 +19,7 @@ from guard.engine.legend import Legend
 from guard.engine.reads import grounds_read
 from guard.engine.scope import matching_globs, read_by_globs
 from guard.policy.model import Condition
+from worldstate_providers.accents import folded
 
 _SHORTEST_SEARCHED = 4
 _MASK = nodes.Constant("[redacted]")

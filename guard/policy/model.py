@@ -16,6 +16,7 @@ from guard.constraints import Constraint
 from guard.policy.budgets import Budget
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
+from worldstate_providers.accents import both_forms
 from worldstate_providers.documents import Path
 from worldstate_providers.exact import dumps
 
@@ -161,7 +162,8 @@ class Policy:
         alike = entries or [entry for agent in self.agents for entry in agent.entries_for(tool)]
         if agents and self.default and not any(entry.can_grant for entry in entries):
             entries.append(self.default)
-        redact = frozenset(name for entry in (*entries, *alike) for name in entry.redact)
+        hidden = (name for entry in (*entries, *alike) for name in entry.redact)
+        redact = frozenset(form for name in hidden for form in both_forms(name))
         spends = tuple(self.spends(entries))
         nodes = (node for e in entries for each in e.conditions for node in descendants(each.node))
         # A seal may read the history of any tool.

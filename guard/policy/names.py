@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from guard._errors import TextError, did_you_mean
 from guard._globs import GlobError, is_glob, name_matcher
-from guard.claims.vocabulary import Declaration, Vocabulary, folded
+from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.conditions import nodes
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
+from worldstate_providers.accents import folded
 from worldstate_providers.documents import Path
 
 _DEEPEST_DEFINE = 16

@@ -8,7 +8,8 @@ import re
 from urllib.parse import unquote
 
 from guard._patterns import compiled_on_use
-from guard.conditions.tokens import UNSPACED, normalised, tokens
+from guard.conditions.tokens import UNSPACED, tokens
+from worldstate_providers.accents import normalised
 
 _IGNORED = re.compile(r"[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|(?<=\d),(?=\d{3}(?!\d))")
 _WEB_PREFIX = re.compile(r"\A\s*+(?:https?://|mailto:)?(?:www\.)?")

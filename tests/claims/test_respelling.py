@@ -6,6 +6,7 @@ from guard import Guard
 from guard._record import policy_from
 from guard.audit.checker import check_proof
 from guard.policy.lint import lint
+from worldstate_providers import StaticProvider
 from worldstate_providers.exact import reload
 
 POLICY = """
@@ -55,3 +56,31 @@ def test_an_accent_matches_however_it_was_saved(claimed, called):
 def test_a_policy_saved_with_loose_accents_forbids_the_same():
     gate = Guard(POLICY.replace("blocked(args.to)", "'args.to == \"Jose\u0301\"'"))
     assert gate.decide("pay", {"to": "Jos\u00e9"}).reason == "forbidden"
+
+
+@pytest.mark.parametrize("saved", ["Jos\u00e9", "Jose\u0301"])
+@pytest.mark.parametrize("called", ["Jos\u00e9", "Jose\u0301"])
+@pytest.mark.parametrize("argument", ["args.to", '"NAME"'])
+def test_a_case_sensitive_claim_matches_however_its_accent_was_saved(saved, called, argument):
+    policy = f"""
+    claims: {{blocked: {{case_sensitive: true}}}}
+    world_state: {{claims: [{{predicate: blocked, arguments: [NAME], status: verified}}]}}
+    agents: [{{id: "*", tools: [{{name: pay, action: allow, forbid_if: ['blocked({argument})']}}]}}]
+    """
+    assert Guard(policy.replace("NAME", saved)).decide("pay", {"to": called}).reason == "forbidden"
+
+
+@pytest.mark.parametrize("claimed", ["Jos\u00e9", "Jose\u0301"])
+@pytest.mark.parametrize("called", ["JOS\u00c9", "jose\u0301"])
+def test_a_provider_finds_a_claim_however_its_accent_was_saved(claimed, called):
+    claim = {"predicate": "sanctioned", "arguments": [claimed], "status": "verified"}
+    gate = Guard(POLICY, providers=[StaticProvider({"claims": [claim]}, ["sanctioned"])])
+    assert gate.decide("pay", {"to": called}).reason == "forbidden"
+
+
+@pytest.mark.parametrize("saved", ["num\u00e9ro", "nume\u0301ro"])
+@pytest.mark.parametrize("called", ["num\u00e9ro", "nume\u0301ro"])
+def test_an_argument_is_redacted_however_its_accent_was_saved(saved, called):
+    gate = Guard(POLICY.replace("action: allow", f"action: allow, redact: [{saved}]"))
+    hashes = {gate.decide("pay", {"to": "ann", called: card}).decision_hash for card in "12"}
+    assert hashes == {gate.decide("pay", {"to": "ann"}).decision_hash}
