@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from guard.conditions import nodes
 from guard.engine.case import Fault
 from guard.engine.evaluation import Evaluation
 from guard.engine.reads import grounds_read
@@ -72,15 +71,13 @@ class Clock:
 def _depends_on_time(evaluation: Evaluation) -> bool:
     """Whether it reads the time, or an allow would leave a date that later calls read."""
     case, call, world = evaluation.case, evaluation.case.call, evaluation.case.world
-    roots = (condition.node for _, condition in evaluation.sheet.conditions.values())
-    parts = (part for root in roots for part in nodes.descendants(root))
     atoms = [ground.atom for ground in grounds_read(evaluation)]
     declared = filter(None, (world.vocabulary.declarations.get(atom[0]) for atom in atoms))
     return bool(
         evaluation.reason == "approval_required"
         or (case.session and case.session.seals)
         or (call and case.policy.slice(call.agent_id, call.tool).is_stateful)
-        or any(isinstance(part, nodes.CallPart) and part.name == "now" for part in parts)
+        or any(each.node.reads_clock for _, each in evaluation.sheet.conditions.values())
         or any(each.max_age is not None for each in declared)
         or any(claim.expires_at for atom in atoms for _, claim in world.claims(atom))
     )

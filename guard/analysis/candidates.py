@@ -9,7 +9,7 @@ from math import ceil, floor
 from typing import Any
 
 from guard.analysis.terms import UNKNOWN
-from guard.conditions.values import Unusable, as_number, calculate
+from guard.conditions.values import calculate, number_in
 from worldstate_providers.exact import plain_digits
 
 CENT = Decimal("0.01")
@@ -18,13 +18,6 @@ PAIRS = ((1, 1), (1, 2), (2, 1), (True, True), (True, False), RESPELT, (UNKNOWN,
 """Two values that are compared with each other: in order, only equal or not, or neither."""
 
 _TOO_LONG = "1e999999999"
-
-
-def number_in(value: Any) -> Any:
-    try:
-        return as_number(value)
-    except Unusable:
-        return None
 
 
 def is_threshold(value: Any) -> bool:

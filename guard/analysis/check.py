@@ -130,7 +130,7 @@ class _Checker:
             and (granting := {each for each in sketch.entries if each.can_grant})
             and (
                 any(each.name for each in granting - alive)
-                or not any(each.action == "deny" and not each.fenced for each in sketch.entries)
+                or not any(each.always_denies for each in sketch.entries)
             )
         ]
 

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 from guard._errors import LimitError
 from guard._programs import Fact, Model
-from guard.analysis import candidates, terms
+from guard.analysis import terms
 from guard.analysis.example import Example, passing_goals
 from guard.analysis.realize import call_in
 from guard.analysis.sketch import Root, Seals, Sketch, lifted, user_of, worlds
 from guard.analysis.terms import UNKNOWN, Total
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
+from guard.conditions.values import number_in
 from guard.solver.search import SearchLimits
 
 MOST_UNITS = 2**22
@@ -114,7 +115,7 @@ class Runs:
         pots: dict[tuple[Any, Any], dict[int, Any]] = defaultdict(dict)
         for tool, sketch in enumerate(self.tools):
             for total, limit in totals(sketch.roots):
-                amount = candidates.number_in(terms.constant(total.amount))
+                amount = number_in(terms.constant(total.amount))
                 may_turn_over = total.has_window and total.stretch != window
                 if amount and amount > 0 and is_one_pot(total) and not may_turn_over:
                     pots[pot_of(total), limit][tool] = amount

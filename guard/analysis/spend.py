@@ -21,7 +21,7 @@ from guard.analysis.sketch import Sketch
 from guard.analysis.witness import Witness
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.conditions.values import calculate
+from guard.conditions.values import calculate, number_in
 from guard.solver.search import Search
 
 
@@ -114,15 +114,15 @@ def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | Non
     amount = _amount(sketch, budget)
     assert amount is not None
     if terms.is_closed(amount):
-        value = candidates.number_in(terms.constant(amount))
+        value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
     subject = sketch.unknowns.subjects["value", str(amount), sketch.context(amount, False)]
-    cuts = sorted({n for n in map(candidates.number_in, subject.constants) if n is not None})
+    cuts = sorted({n for n in map(number_in, subject.constants) if n is not None})
     places = {tuple(row.values()): at for at, (_, row) in enumerate(subject.classes)}
     for value in subject.candidates():
         # The pot's own limit is a cut, so no amount above the last one is allowed.
-        if (number := candidates.number_in(value)) is not None and 0 < number <= cuts[-1]:
+        if (number := number_in(value)) is not None and 0 < number <= cuts[-1]:
             most = next(cut for cut in cuts if cut >= number)
             yield (subject.number, places[subject.measure(value)]), most
 

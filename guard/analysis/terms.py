@@ -11,6 +11,7 @@ from guard._spelling import spell
 from guard.conditions import nodes, values
 from guard.conditions.evaluate import Evaluator, Variables
 from guard.conditions.nodes import Node, _node, descendants
+from guard.conditions.parse import CALL_PARTS
 from guard.conditions.values import Gap, Unknown, Unusable
 from guard.policy.budgets import Budget
 
@@ -28,7 +29,7 @@ class Row(Node):
     items: Node
     at: int
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"<item {self.at + 1} of {self.items}>"
 
 
@@ -38,7 +39,7 @@ class Count(Node):
 
     items: Node
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         return f"<number of {self.items}>"
 
 
@@ -60,7 +61,7 @@ class Total(Node):
     def has_window(self) -> bool:
         return self.stretch.startswith(" in ")
 
-    def __str__(self) -> str:
+    def _spell(self) -> str:
         per = "".join(f" per {each}" for each in self.per)
         return f"<spent of {self.name}{per}, plus {self.amount}>"
 
@@ -211,7 +212,7 @@ class Pinned(Evaluator):
     """The gate's evaluator, where all that comes from outside is unknown unless it is pinned."""
 
     def __init__(self, pinned: Mapping[Node, Any] | None = None) -> None:
-        super().__init__(dict.fromkeys(("args", "agent", "tool", "user", "now"), UNKNOWN), _STEPS)
+        super().__init__(dict.fromkeys(CALL_PARTS, UNKNOWN), _STEPS)
         self._pinned = pinned or {}
 
     def value(self, node: Node, variables: Variables) -> Any:

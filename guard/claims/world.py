@@ -50,13 +50,12 @@ class World:
 
     def support(self, atom: Atom) -> Support:
         is_affirmed = is_denied = is_stale = False
-        is_declared = atom[0] in self.vocabulary.declarations
         values: list[Any] = []
         for layer in self.layers:
             for claim in layer.by_atom.get(atom, ()):
                 if claim.status != "verified":
                     continue
-                if (is_declared or claim.expires_at) and self.flaw(atom[0], claim):
+                if self.flaw(atom[0], claim):
                     is_stale = True
                 elif claim.polarity == "-":
                     is_denied = True

@@ -107,6 +107,14 @@ def as_number(value: Any) -> Number | None:
     return None
 
 
+def number_in(value: Any) -> Number | None:
+    """Like `as_number`, but a number that is too long is no number."""
+    try:
+        return as_number(value)
+    except Unusable:
+        return None
+
+
 def number(value: Any) -> Number:
     if (found := as_number(value)) is None:
         raise Unusable(f"{brief(value)} is not a number")

@@ -55,9 +55,7 @@ def measure(case: Case, solver: Solves) -> Sheet:
                 if spends:
                     measurer.enter_conditions("budgets", (*spends, *seal_ceilings(case, spends)))
                 measurer.evidence.enter_own_conflicts(sheet)
-                if call.conditions:
-                    measurer.enter_conditions("request", call.conditions)
-                measurer.check_size()
+                measurer.enter_conditions("request", call.conditions)
             except LimitError as error:
                 # Keeping the conditions measured so far would make their order matter.
                 fault = Fault(error.code, str(error), halts=True)

@@ -22,9 +22,6 @@ class Evidence:
         self._reaches: dict[Atom, Reach] = {}
         self._supports: dict[Atom, Support] = {}
         self._entered: dict[Sheet, set[Atom]] = {}
-        self._has_misshapen = False
-        for layer in self._world.layers:
-            self._has_misshapen |= bool(layer.misshapen)
 
     def support(self, atom: Atom) -> Support:
         if (support := self._supports.get(atom)) is None:
@@ -35,8 +32,7 @@ class Evidence:
         """The number of an atom that a condition reads, with all that bears on it written down."""
         world, atom = self._world, root.atom
         number = self._number(sheet, root)
-        is_derived = atom[0] in world.rules.derived
-        is_misshapen = self._has_misshapen and world.is_misshapen(atom[0])
+        is_derived, is_misshapen = atom[0] in world.rules.derived, world.is_misshapen(atom[0])
         is_unasserted = not self._supports[atom].signs
         if not (is_derived or is_misshapen or is_unasserted or world.notes):
             return number

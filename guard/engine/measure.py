@@ -62,7 +62,7 @@ class Measurer(Evaluator):
             sheet.facts.append(("condition", number, condition.kind))
             if sealed:
                 sheet.facts.append(("seal_condition", number))
-        self.check_size()
+        self._check_size()
 
     @cached_property
     def _memory(self) -> Memory:
@@ -128,9 +128,8 @@ class Measurer(Evaluator):
         return len(self._sheet.nodes) - 1, note
 
     def _enter(self, node: Node, variables: Variables) -> int:
-        facts, notes = self._sheet.facts, self._sheet.nodes
-        number = len(notes)
-        notes.append(note := Note(node, variables, self.absence_counts, self.negated))
+        facts = self._sheet.facts
+        number, note = self._note(node, variables)
         if type(node) is nodes.Claim:
             self._enter_claim(number, note, node)
         elif type(node) is nodes.Junction:
@@ -195,7 +194,7 @@ class Measurer(Evaluator):
             else:
                 part = self._enter(node.element, row)
             parts.append(part)
-            self.check_size()
+            self._check_size()
         self._enter_junction(number, node.needs_all, parts)
 
     def _enter_junction(self, number: int, needs_all: bool, parts: list[int]) -> None:
@@ -237,6 +236,6 @@ class Measurer(Evaluator):
         self._enter_result(number, note, Unknown(*gaps) if truth is None else truth)
         return number
 
-    def check_size(self) -> None:
+    def _check_size(self) -> None:
         if len(self._sheet.facts) > (most := self._case.limits.solver_facts):
             raise LimitError(f"the call needs more than {most} facts in the solver")

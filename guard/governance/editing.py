@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from guard._errors import RefusedError
+from guard.store.chain import canonical
 from worldstate_providers.documents import Path, read_document
 from worldstate_providers.exact import DataError, dumps, reload
 
@@ -29,17 +30,13 @@ def set_value(text: str, path: Path, value: Any) -> str:
     try:
         edited = _Editor(text.removeprefix("\ufeff")).with_value(path, value)
         document = read_document(edited)
-        if not document.duplicates and _canonical(document.data) == _canonical(expected):
+        if not document.duplicates and canonical(document.data) == canonical(expected):
             return edited
     except (DataError, yaml.YAMLError):
         pass
     where = ".".join(map(str, path))
     message = f"{where} can't be set alone, as with a YAML anchor; edit the text yourself"
     raise RefusedError("not_editable", message)
-
-
-def _canonical(data: Any) -> str:
-    return dumps(data, sort_keys=True, normalised=True)
 
 
 class _Editor:

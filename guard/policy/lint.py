@@ -137,7 +137,7 @@ class _Neighbours:
         self._denials: dict[Agent, list[Entry]] = {}
         for agent in policy.agents:
             self._by_id[agent.id].append(agent)
-            self._denials[agent] = [entry for entry in agent.entries if _always_denies(entry)]
+            self._denials[agent] = [entry for entry in agent.entries if entry.always_denies]
 
     def of(self, agent: Agent, entry: Entry) -> list[Entry]:
         found: list[Entry] = []
@@ -157,10 +157,6 @@ class _Neighbours:
     def _peers(self, agent: Agent) -> list[Agent]:
         others = self._agents if is_glob(agent.id) else [*self._by_id[agent.id], *self._globbed]
         return [other for other in others if other is agent or _may_overlap(agent.id, other.id)]
-
-
-def _always_denies(entry: Entry) -> bool:
-    return entry.action == "deny" and not entry.fenced
 
 
 def _covers(glob: str, other: str) -> bool:
@@ -188,7 +184,7 @@ def _idle_parts(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[P
     problem = policy.source.problem
     subject = "the default" if entry.name is None else repr(entry.name)
     has_checks = bool(entry.conditions or entry.constraints)
-    if _always_denies(entry):
+    if entry.always_denies:
         if has_checks or entry.globs:
             message = f"`action: deny` denies every call of {subject}, whatever its other keys say"
             hint = "to deny only some calls, write `action: allow` with `forbid_if` or `deny`"

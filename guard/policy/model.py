@@ -69,6 +69,10 @@ class Entry:
     def fenced(self) -> bool:
         return "allow" in self.globs or "ask" in self.globs
 
+    @property
+    def always_denies(self) -> bool:
+        return self.action == "deny" and not self.fenced
+
     def as_sealed(self) -> "Entry":
         """The entry as one that only narrows: it admits what it doesn't refuse."""
         action = self.action or (None if self.fenced else "allow")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from guard.claims.vocabulary import Ground
 from guard.conditions import nodes
-from guard.conditions.values import Number, Unusable, as_number
+from guard.conditions.values import number_in
 from guard.engine.evaluation import Evaluation
 from guard.engine.reads import grounds_read
 from guard.engine.redaction import redact
@@ -188,16 +188,9 @@ def _amounts(
             case nodes.Defined() | nodes.Minus() | nodes.Choice() | nodes.Junction():
                 stack += node.children()
     for name in sorted(names & arguments.keys()):
-        amount = _number(arguments[name])
+        amount = number_in(arguments[name])
         if isinstance(amount, (int, Decimal)) and amount > 0:
             yield name, amount
-
-
-def _number(value: Any) -> Number | None:
-    try:
-        return as_number(value)
-    except Unusable:
-        return None
 
 
 def _reads_clock(node: nodes.Node) -> bool:

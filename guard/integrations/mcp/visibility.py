@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from guard._errors import PolicyError
 from guard._gate import Guard
 from guard._requests import DEFAULT_AGENT
-from guard.policy.model import Entry
 from guard.session.sessions import Sessions
 
 
@@ -28,13 +27,9 @@ def usable_tools(gate: Guard, session_id: str, names: Iterable[str]) -> set[str]
         sealed = [scope.entries_for(tool) for scope in scopes]
         return (
             any(entry.can_grant for entry in own.entries)
-            and not any(map(_always_denies, own.entries))
+            and not any(entry.always_denies for entry in own.entries)
             and (bool(seals) or not own.needs_seal)
             and all(entries and all(each.can_grant for each in entries) for entries in sealed)
         )
 
     return {name for name in names if is_usable(policy.tool_aliases.get(name, name))}
-
-
-def _always_denies(entry: Entry) -> bool:
-    return entry.action == "deny" and not entry.fenced
