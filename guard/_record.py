@@ -32,6 +32,7 @@ def policy_data(policy: Policy) -> dict[str, Any]:
         "text": policy.text,
         "starter": policy.starter,
         "provided": policy.provided,
+        "edition": policy.edition,
     }
 
 
@@ -44,6 +45,7 @@ def policy_from(data: Mapping[str, Any]) -> Policy:
         provided=data["provided"],
         starter=data["starter"],
         is_replay=True,
+        edition=data.get("edition", 1),
     )
 
 

@@ -6,7 +6,11 @@ from typing import Literal
 
 # NFC would turn these into ASCII: the Kelvin sign into K, for one.
 _LOOK_ALIKE = re.compile("([\u212a\u037e\u1fef])")
-_PIECE = re.compile(r".{1,200}(?![^\x00-\x7f])|.{1,200}", re.DOTALL)
+# A piece ends before ASCII, or failing that before a letter that joins nothing on its left.
+_PIECE = re.compile(
+    r".{1,500}(?![^\x00-\x7f])|.{1,500}(?![\W\u1160-\u11ff\u3131-\u318e\uff9e-\uffdc])|.{1,500}",
+    re.DOTALL,
+)
 
 
 def folded(text: str) -> str:
@@ -29,6 +33,6 @@ def both_forms(text: str) -> set[str]:
     return {text, composed(text), normalised("NFD", text)}
 
 
-def normalised(form: Literal["NFC", "NFD", "NFKD"], text: str) -> str:
+def normalised(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
     """In pieces, because putting a long run of accents in order takes quadratic time."""
     return "".join(unicodedata.normalize(form, piece) for piece in _PIECE.findall(text))

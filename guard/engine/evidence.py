@@ -8,9 +8,9 @@ from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
-from guard.conditions.respelling import loosely
 from guard.engine.case import Case
 from guard.engine.sheet import Sheet
+from worldstate_providers.spelling import plain
 
 _ROOT_DOUBTS = ("malformed", "unaskable", "respelt")
 
@@ -59,15 +59,15 @@ class Evidence:
     def _is_respelt(self, root: Ground) -> bool:
         """Whether it is claimed in a plainer spelling, as `"eve "` may be in `blocked("eve")`."""
         world, predicate = self._world, root.atom[0]
-        plain = [
-            key.strip() if world.vocabulary.is_exact(predicate, at) else loosely(key)
+        keys = [
+            key.strip() if world.vocabulary.is_exact(predicate, at) else plain(key)
             for at, key in enumerate(root.atom[1])
         ]
-        if (atom := world.vocabulary.atom(predicate, plain)) == root.atom:
+        if (atom := world.vocabulary.atom(predicate, keys)) == root.atom:
             return False
         if predicate in world.rules.derived:
             walk = Walk(world, self._spend, doubts=False)
-            if walk.reach(Ground(atom, plain)).instances:
+            if walk.reach(Ground(atom, keys)).instances:
                 return True
         return any(
             claim.status == "verified" and claim.polarity == "+" for _, claim in world.claims(atom)

@@ -12,7 +12,7 @@ from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, Pattern, RuleSet, make_rule, read_pattern
 from guard.policy.budgets import Budget
 from guard.policy.entries import EntryReader
-from guard.policy.model import Policy
+from guard.policy.model import EDITION, Policy
 from guard.policy.names import Namespace, resolve_aliases
 from guard.policy.seals import read_seal_scope
 from guard.policy.source import Source
@@ -35,6 +35,7 @@ def load_policy(
     provided: Collection[str] = (),
     starter: str | None = None,
     is_replay: bool = False,
+    edition: int = EDITION,
 ) -> Policy:
     """`provided` are the predicates of the host's providers. A replay gives its own `starter`."""
     source = Source(text, file, limits.policy_bytes)
@@ -51,7 +52,7 @@ def load_policy(
         scope = scope_source.salvage(PolicySpec)
 
     names = Namespace(source, spec, scope.aliases)
-    names.is_replay = is_replay
+    names.is_replay, names.edition = is_replay, edition
     for name in scope.claims:
         names.know(name)
     for name in (*spec.evidence_routes, *provided):
@@ -94,6 +95,7 @@ def load_policy(
     return Policy(
         source=source,
         text=text,
+        edition=edition,
         label=spec.version,
         vocabulary=names.vocabulary,
         rules=rules,

@@ -20,6 +20,9 @@ from worldstate_providers.accents import both_forms
 from worldstate_providers.documents import Path
 from worldstate_providers.exact import dumps
 
+EDITION = 2
+"""The meaning of the policy language. Release 0.1.0 had edition 1, and its logs replay under it."""
+
 ConditionKind = Literal["precondition", "forbid_if", "ask_if", "budget", "soft_budget"]
 
 
@@ -118,6 +121,7 @@ class Agent:
 class Policy:
     source: Source
     text: str
+    edition: int
     label: str | None
     vocabulary: Vocabulary
     rules: RuleSet

@@ -10,6 +10,7 @@ from guard._globs import GlobError, is_glob, name_matcher
 from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.conditions import nodes
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
+from guard.policy.model import EDITION
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
 from worldstate_providers.accents import folded
@@ -58,6 +59,7 @@ class Namespace:
         """The names and globs of the policy's entries."""
         self.labels: set[str] = set()
         self.is_replay = False
+        self.edition = EDITION
         self.remembered: set[str] = set()
         self._defined: dict[str, nodes.Defined] = {}
         self._defining: list[str] = []

@@ -7,9 +7,9 @@ from typing import Any
 
 from guard._errors import RefusedError
 from guard._spelling import brief
-from guard.conditions.respelling import loosely
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import dumps, reload
+from worldstate_providers.spelling import plain
 
 Approval = dict[str, Any]
 
@@ -65,7 +65,7 @@ class Approvals:
         if approval["status"] != "pending" and (granted or not can_be_withdrawn):
             raise RefusedError("approval_closed", f"the approval is {approval['status']}")
         held = sorted({role.strip().casefold() for role in roles})
-        is_user = approval["user"] is not None and loosely(approver) == loosely(approval["user"])
+        is_user = approval["user"] is not None and plain(approver) == plain(approval["user"])
         if approval["roles"] and granted and is_user:
             raise RefusedError("approver_refused", "the call's own user can't approve it")
         # Users may withdraw their own requests.

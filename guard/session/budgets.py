@@ -6,9 +6,9 @@ from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
-from guard.conditions.respelling import loosely
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
+from worldstate_providers.spelling import plain
 
 _FOR_EVER = -(2**62)
 # Wide enough for any sum of amounts to be exact.
@@ -64,4 +64,4 @@ class Pots:
         )
 
     def _key(self, pot: Mapping[str, Any]) -> str:
-        return self._transaction.digest("pot", {**pot, "per": loosely(pot.get("per"))})
+        return self._transaction.digest("pot", {**pot, "per": plain(pot.get("per"))})

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from guard._errors import LimitError
-from guard.conditions.respelling import loosely
 from guard.conditions.values import identity
 from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload
+from worldstate_providers.spelling import plain
 
 _PAGE = 1000
 
@@ -39,7 +39,7 @@ class History:
 
     def hide(self, value: Any) -> list[str]:
         """Enough of a redacted value to match it exactly or loosely, and no more."""
-        return [self._transaction.digest(value), self._transaction.digest(loosely(value))]
+        return [self._transaction.digest(value), self._transaction.digest(plain(value))]
 
     def add(
         self,
@@ -139,7 +139,7 @@ class History:
         values = [
             body["hidden"][name][1]
             if name in body["hidden"]
-            else digest(loosely(body["args"].get(name)))
+            else digest(plain(body["args"].get(name)))
             for name in names
         ]
         return digest(tool, index, session if by_session else None, values)

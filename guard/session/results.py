@@ -8,7 +8,6 @@ from typing import Any
 
 from guard._errors import RefusedError
 from guard._spelling import brief, spell
-from guard.conditions.respelling import loosely
 from guard.conditions.tokens import leaves
 from guard.engine.redaction import Secrets
 from guard.session.budgets import Pots
@@ -16,6 +15,7 @@ from guard.session.history import History, StoredCall
 from guard.session.provenance import record_returned
 from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload
+from worldstate_providers.spelling import plain
 
 _REDACTED = "[redacted]"
 _WORD = re.compile(r"[^\W_]+")
@@ -84,7 +84,7 @@ def settle(
         result = _scrubbed(
             result,
             lambda leaf: (
-                transaction.digest(loosely(leaf)) in hidden
+                transaction.digest(plain(leaf)) in hidden
                 or bool(secrets and secrets.among(leaf))
                 or not parts.isdisjoint(_digests(transaction, _pieces(leaf)))
             ),

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from guard.conditions.respelling import loosely
 from guard.store import Store, microseconds
 from worldstate_providers.exact import dumps, reload
+from worldstate_providers.spelling import plain
 
 HOUR = 3600 * 10**6
 
@@ -160,4 +160,4 @@ def _pots(case: _Case) -> Iterator[dict[str, Any]]:
 
 def _identity(found: dict[str, Any]) -> list[Any]:
     pot = found["pot"]
-    return [pot["budget"], pot.get("seal"), loosely(pot.get("per"))]
+    return [pot["budget"], pot.get("seal"), plain(pot.get("per"))]

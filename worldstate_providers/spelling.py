@@ -1,0 +1,43 @@
+"""The plain spelling, in which limits and prohibitions match, so that respelling gets round none.
+
+Stored budget pots and history are keyed by it, so it must not change.
+"""
+
+import re
+import unicodedata
+from contextlib import suppress
+from typing import Any
+
+from worldstate_providers.accents import normalised
+from worldstate_providers.exact import DataError, read_decimal
+
+_NUMERIC = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?")
+_LONGEST_NUMBER = 199
+
+
+def plain_letters(text: str) -> str:
+    """Without its case, invisible characters and compatibility forms. Spaces are kept."""
+    if text.isascii():
+        return text.lower()
+    visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    return normalised("NFKC", visible).casefold()
+
+
+def plain_text(text: str) -> str:
+    """In plain letters, and trimmed."""
+    return plain_letters(text).strip()
+
+
+def plain(value: Any) -> Any:
+    """Any JSON value with its texts made plain, and read as numbers where they are numeric."""
+    if isinstance(value, list):
+        return list(map(plain, value))
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    text = plain_text(value)
+    if len(text) <= _LONGEST_NUMBER and _NUMERIC.fullmatch(text):
+        with suppress(DataError):
+            return read_decimal(text)
+    return text
