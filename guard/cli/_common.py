@@ -90,7 +90,7 @@ def open_gate(
     if watch is None and gate._decider.awaits_policy and gate._governed:
         error = gate._governed.live.last_error or {"message": "it has not answered"}
         raise GuardError(f"the policy_provider gave no good policy: {error['message']}")
-    if watch is not None and policy and store:
+    if watch is not None and policy and gate._decider.store.is_durable:
         gate._governance().live.note_load()
     return gate
 

@@ -23,6 +23,7 @@ from guard.server.app import create_app
 from guard.server.auth import key_source
 from guard.server.connection import Connection
 from guard.server.settings import Settings
+from guard.store.databases import is_in_memory
 
 _BACKLOG = 2048
 _WORKER_SILENCE_SECONDS = 60
@@ -41,7 +42,7 @@ class Listener:
 
 def serve(settings: Settings, listener: Listener, announce: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT. Whatever can be wrong is raised before `announce`."""
-    if listener.workers > 1 and ":memory:" in (settings.store or ":memory:"):
+    if listener.workers > 1 and is_in_memory(settings.store):
         raise InvalidInputError("several workers can't share a store in memory")
     _check_tls(listener)
     if settings.spiffe and not key_source(settings.spiffe).keys():

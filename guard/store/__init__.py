@@ -63,7 +63,7 @@ class _Group:
 
 
 class Store:
-    """Thread-safe. With no URL it lives in memory, and is made when it is first needed."""
+    """Thread-safe. One in memory is made when it is first needed."""
 
     def __init__(self, url: str | None, *, create: bool = True) -> None:
         self._database, self._create = database_at(url, create=create), create
@@ -76,7 +76,7 @@ class Store:
         self._process = os.getpid()
         self._salt = b""
         self._is_closed = False
-        if url is not None:
+        if self.is_durable:
             with self._connected():
                 pass
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from guard._errors import StoreError
 
 LOCK_TIMEOUT_SECONDS = 30
+MEMORY = "memory"
+"""The store that ends with its process, and keeps no audit log."""
 
 _WRITE_LOCK = int.from_bytes(b"sealgard", "big")
 _SQLITE_URL = re.compile(r"sqlite:///(?P<path>[^?]+)(?:\?synchronous=(?P<sync>full|normal))?", re.I)
@@ -26,14 +28,22 @@ class Database(NamedTuple):
     can_reconnect: bool = True
 
 
+def is_in_memory(url: str | None) -> bool:
+    """Whether no other connection can reach the store."""
+    return url is None or url == MEMORY or ":memory:" in url
+
+
 def database_at(url: str | None, *, create: bool) -> Database:
-    if url is None:
+    if url is None or url == MEMORY:
+        if not create:
+            raise StoreError("a store in memory can't be read from another process")
         return Database(_memory, (sqlite3.Error,), "BEGIN", is_durable=False, can_reconnect=False)
     if url.lower().startswith(("postgresql://", "postgres://")):
         return _postgresql(url)
     if not (parts := _SQLITE_URL.fullmatch(url)):
         raise StoreError(
-            "a store is sqlite:///FILE, with ?synchronous=normal if you like, or postgresql://..."
+            "a store is sqlite:///FILE, with ?synchronous=normal if you like, postgresql://... "
+            "or memory"
         )
     if parts["path"] == ":memory:":
         return Database(_memory, (sqlite3.Error,), "BEGIN", can_reconnect=False)

@@ -17,6 +17,7 @@ from guard.server.settings import Principal
 from guard.server.sidecar import Sidecar
 from guard.server.wire import error_body, json_response, read_object
 from guard.store import Store
+from guard.store.databases import is_in_memory
 from worldstate_providers.claims import Strict
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -39,7 +40,7 @@ class Console:
         self._sidecar, self._gate, self._settings = sidecar, sidecar.gate, sidecar.settings
         url, decider = self._settings.store, self._gate._decider
         # On a connection of its own, a search keeps no decision waiting.
-        self._store = decider.store if ":memory:" in (url or ":memory:") else Store(url)
+        self._store = decider.store if is_in_memory(url) else Store(url)
         self._clock, read = decider.clock, self._gate._protocol.read
         self._sign_ins = SignIns(self._store, self._settings.tokens, self._clock)
         self._views: dict[str, Callable[[Principal, Body], Body]] = {
