@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
@@ -14,11 +14,75 @@ from guard.constraints._shell_words import Word
 from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
 
+_MAX_LENGTH = 100_000
 _OWN_OUTPUTS = ("/dev/stdout", "/dev/stderr")
 _SETTERS = ("export", "declare", "typeset", "local", "readonly")
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 _SHORT_FLAGS = re.compile(r"-([^-=/\s][^=/\s]*)")
+
+
+class Effect(NamedTuple):
+    """Something that a line does, which a wildcard in a granting pattern doesn't admit."""
+
+    command: str
+    """The command that does it, as `simple_commands` gives it. Empty for a redirection."""
+
+    spelling: str
+    """What a pattern must hold literally to admit it: `>`, `CI=`, `$editor`, `--output`."""
+
+    message: str
+
+
+def simple_commands(text: str) -> list[str]:
+    """Each simple command in a line, at any depth, as its unquoted words joined by spaces.
+
+    A word that Bash would expand is left as written, and redirections are left out. Raises
+    `UnreadableError`.
+    """
+    return [_joined(words) for words in _read(text).commands]
+
+
+def effects(text: str) -> list[Effect]:
+    """What a line does beyond running the programs that its commands name.
+
+    That is a redirection to a file, an assignment, a command name that isn't literal, or an option
+    that runs a program or writes a file. Raises `UnreadableError`.
+    """
+    script = _read(text)
+    found = [effect for words in script.commands for effect in _check_name(words)]
+    return [*found, *_check_redirections(script)]
+
+
+def _read(text: str) -> Script:
+    if len(text) > _MAX_LENGTH:
+        raise UnreadableError(f"it is longer than {_MAX_LENGTH} characters")
+    if "\0" in text:
+        raise UnreadableError("it holds a NUL character")
+    script = read_script(text)
+    for outline in script.outlines:
+        check_outline(outline)
+    if not script.commands and not script.redirections:
+        raise UnreadableError("it holds no command")
+    return script
+
+
+def _joined(words: Sequence[Word]) -> str:
+    return " ".join(word.written if word.value is None else word.value for word in words)
+
+
+def _shown(words: Sequence[Word]) -> str:
+    return excerpt(" ".join(word.written for word in words[:3]))
+
+
+def _check_name(words: Sequence[Word]) -> Iterator[Effect]:
+    name = words[0]
+    if name.is_assignment or name.value in _SETTERS:
+        spelling = "".join(name.written.partition("=")[:2])
+        yield Effect(_joined(words), spelling, f"The command {_shown(words)} sets a variable.")
+    elif name.value is None:
+        message = f"The name of the command {_shown(words)} is not literal."
+        yield Effect(_joined(words), name.written, message)
 
 
 def _prefix(command: str) -> str:
@@ -40,7 +104,7 @@ class ShellConstraint(TextConstraint):
     """Limits the commands that a Bash command line runs, and lets it redirect to no file."""
 
     conventional_names = ("command",)
-    max_length = 100_000
+    max_length = _MAX_LENGTH
 
     commands: OneOrMany[Annotated[str, AfterValidator(_prefix)]] | None = Field(
         None, description="Every command run must start with one of these, in whole words."
@@ -54,15 +118,12 @@ class ShellConstraint(TextConstraint):
         return [shlex.split(command) for command in self.commands or ()]
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
-        script = read_script(text)
-        for outline in script.outlines:
-            check_outline(outline)
-        if not script.commands and not script.redirections:
-            raise UnreadableError("it holds no command")
+        script = _read(text)
         for words in script.commands:
             yield from self._check_command(words)
             yield from self._check_flags(words[1:])
-        yield from _check_redirections(script)
+        for effect in _check_redirections(script):
+            yield Violation("commands", effect.message)
         if not script.commands and self.commands is not None:
             yield Violation("commands", "The line only redirects, and runs no listed command.")
 
@@ -70,14 +131,11 @@ class ShellConstraint(TextConstraint):
         values = [word.value for word in words]
         if any(values[: len(prefix)] == prefix for prefix in self._prefixes):
             return
-        shown = excerpt(" ".join(word.written for word in words[:3]))
-        if words[0].is_assignment or values[0] in _SETTERS:
-            yield Violation("commands", f"The command {shown} sets a variable.")
-        elif values[0] is None:
-            yield Violation("commands", f"The name of the command {shown} is not literal.")
-        elif self.commands is not None:
+        for effect in _check_name(words):
+            yield Violation("commands", effect.message)
+        if self.commands is not None:
             yield Violation(
-                "commands", f"The command {shown} is not among: {listing(self.commands)}."
+                "commands", f"The command {_shown(words)} is not among: {listing(self.commands)}."
             )
 
     def _check_flags(self, words: Sequence[Word]) -> Iterator[Violation]:
@@ -130,7 +188,7 @@ def _may_grow_into(start: str, flag: str) -> bool:
     return f"-{name}".startswith(start) or (len(name) > 1 and f"--{name}".startswith(start))
 
 
-def _check_redirections(script: Script) -> Iterator[Violation]:
+def _check_redirections(script: Script) -> Iterator[Effect]:
     # On Linux, /dev/stdout reopens whatever file the descriptor holds, even one opened to read.
     reads_a_file = any(operator == "<" for operator, _ in script.redirections)
     for operator, target in script.redirections:
@@ -151,4 +209,4 @@ def _check_redirections(script: Script) -> Iterator[Violation]:
         if not harmless:
             effect = "could open a connection" if operator == "<" else "could write a file"
             shown = excerpt(f"{operator} {target.written}")
-            yield Violation("commands", f"The redirection {shown} {effect}.")
+            yield Effect("", operator, f"The redirection {shown} {effect}.")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from guard.constraints.shell import ShellConstraint
+from guard.constraints._text import UnreadableError
+from guard.constraints.shell import ShellConstraint, effects, simple_commands
 
 COMMANDS = ["git status", "git diff", "git log", "git commit", "ls", "cat", "grep", "wc", "echo"]
 
@@ -233,3 +234,20 @@ def test_without_commands_any_literal_name_passes():
 
 def test_a_line_that_only_redirects_runs_no_listed_command():
     assert broken("< notes.txt") == "commands"
+
+
+def test_simple_commands_are_given_unquoted_at_any_depth():
+    line = """'git'  sta"tus" >/dev/null && (echo "$(rm  x)" *.py)"""
+    assert simple_commands(line) == ["git status", "rm x", 'echo "$(rm  x)" *.py']
+    for unreadable in ("", "ls 'a", "ls\0", "ls " + "a" * 200_000):
+        with pytest.raises(UnreadableError):
+            simple_commands(unreadable)
+
+
+def test_effects_say_what_a_pattern_must_spell_out():
+    assert effects("git status 2>&1 | wc") == []
+    assert [effect[:2] for effect in effects("CI=1 make; $editor a; ls >> x")] == [
+        ("CI=1 make", "CI="),
+        ("$editor a", "$editor"),
+        ("", ">>"),
+    ]
