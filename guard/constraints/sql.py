@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from guard._globs import name_matcher
 from guard.constraints._sql_names import Name, fold, is_pure, read_name
-from guard.constraints._text import OneOrMany, TextConstraint, excerpt, listing
+from guard.constraints._sql_split import find_statement
+from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
 
 # fmt: off
@@ -105,6 +106,18 @@ class SqlConstraint(TextConstraint):
             yield Violation(
                 "max_rows", f"The statement needs a final LIMIT of at most {self.max_rows}."
             )
+
+
+def single_statement(text: str) -> str:
+    """The one statement in `text`, without the comments, space and semicolon around it.
+
+    Raises `UnreadableError` unless it is exactly one statement, and the same one, in every dialect.
+    """
+    if len(text) > SqlConstraint.max_length:
+        raise UnreadableError(f"it is longer than {SqlConstraint.max_length} characters")
+    if "\0" in text:
+        raise UnreadableError("it holds a NUL character")
+    return find_statement(text)
 
 
 def _matcher(entries: tuple[str, ...], dialect: str) -> Callable[[Name], bool]:
