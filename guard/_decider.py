@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -34,6 +35,9 @@ from guard.evidence.sources import Sources
 from guard.evidence.standing import Standing, StandingWorlds
 from guard.evidence.steps import Steps
 from guard.policy.model import Policy
+from guard.redaction.arguments import split
+from guard.redaction.copies import Copies
+from guard.redaction.withheld import Withheld
 from guard.session.history import StoredCall
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
@@ -64,7 +68,7 @@ class Asking:
     event: Event | None = None
     revalidates: str | None = None
     """The id of the allowed call that is being decided again."""
-    unseen: frozenset[str] = frozenset()
+    unseen: Withheld | None = None
     """Redacted arguments that a revalidation has to do without."""
     standing: Standing = _NO_STANDING
     gathering: Gathering | None = None
@@ -145,7 +149,8 @@ class Decider:
             if asking.revalidates and isinstance(error, GuardError):
                 raise
             body = {key: getattr(request, key) for key in ("case_id", "response_mode", "dry_run")}
-            return self.refuse(error, body, verifies=isinstance(request, VerifyRequest))
+            refusal = _without_secrets(error, request, self.policy)
+            return self.refuse(refusal, body, verifies=isinstance(request, VerifyRequest))
         if not asking.revalidates:
             seconds = time.perf_counter() - asking.started
             self.traffic.count(outcome, seconds, asking.size, self.solver.misses == misses)
@@ -330,10 +335,20 @@ class Decider:
         return find_remedies(refused, self.store, self.clock, size)
 
 
+def _without_secrets(error: Exception, request: Request, policy: Policy) -> Exception:
+    """The complaint about an action's own literal or rule quotes it, and it may spell a secret."""
+    if isinstance(error, InvalidInputError) and isinstance(request, VerifyRequest):
+        tool, arguments = request.action.tool, request.action.arguments
+        names = policy.slice(request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool))
+        if type(arguments) is dict:
+            copies = Copies(split(arguments, names.redact, copies=False).secrets)
+            return InvalidInputError(copies.masked(str(error)))
+    return error
+
+
 def _failure(case: Case, error: Exception) -> Evaluation:
     # Only the gate's own messages are known to hold nothing from the call.
     is_own = isinstance(error, GuardError)
-    _LOG.error(
-        "the gate failed: %s", error if is_own else type(error), exc_info=not is_own and error
-    )
+    trace = "" if is_own else "\n" + "".join(traceback.format_tb(error.__traceback__))
+    _LOG.error("the gate failed: %s%s", error if is_own else type(error), trace)
     return failure(case, str(error) if is_own else f"the gate raised {type(error).__name__}")

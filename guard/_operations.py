@@ -14,9 +14,10 @@ from guard._errors import InvalidInputError, RefusedError
 from guard._record import call_data
 from guard._requests import DEFAULT_AGENT, Request, VerifyRequest
 from guard.engine.reads import changed_since
-from guard.engine.redaction import Secrets, hidden_arguments
+from guard.engine.redaction import Secrets, split_call
 from guard.evidence.steps import Steps
 from guard.policy.spec import Texts
+from guard.redaction.withheld import whole
 from guard.session.approvals import Approvals, public
 from guard.session.history import StoredCall
 from guard.session.results import Receipt, allowed_call, release, settle
@@ -160,10 +161,11 @@ class Operations:
         with self._store.transaction() as transaction:
             decision_id = body.decision_id or self._allowed_as(transaction, body)
             recent = self._decider.recent.get(decision_id)
-            secrets = Secrets(list(hidden_arguments(recent).values())) if recent else None
+            secrets = Secrets(split_call(recent).secrets) if recent else None
             call = self._decider.stored_call(transaction, decision_id)
             reported = body.status, body.result, body.external_execution_id
-            receipt, is_new = settle(transaction, call, *reported, self._decider.clock(), secrets)
+            now, policy = self._decider.clock(), self._decider.policy
+            receipt, is_new = settle(transaction, call, *reported, now, secrets, policy)
             if is_new:
                 self._journal.add_event(transaction, "receipt", **receipt.to_dict())
         return receipt
@@ -221,7 +223,7 @@ class Operations:
         return Revalidation(decision.execution_allowed, changed, decision)
 
     def _asking_again(self, call: StoredCall, stored: dict[str, Any], body: Revalidate) -> Asking:
-        recent, unseen = self._decider.recent.get(call.id), frozenset[str]()
+        recent, unseen = self._decider.recent.get(call.id), None
         arguments, claims = call.body["args"], stored["claims"]
         conditions, rules = stored["conditions"], stored["rules"]
         if recent and recent.call:
@@ -234,7 +236,7 @@ class Operations:
                 "a claim held a redacted value and was not stored; send `claims`"
             )
         else:
-            unseen = frozenset(call.body["hidden"])
+            unseen = call.body.get("withheld") or whole(call.body["hidden"])
         data = {
             "action": {"tool": call.body["tool"], "arguments": arguments, **conditions},
             "world_state": {

@@ -19,7 +19,9 @@ from guard.engine.reads import read_set
 from guard.engine.recall import Recall
 from guard.policy.load import load_policy
 from guard.policy.model import Condition, Policy
+from guard.redaction.withheld import Withheld, whole
 from worldstate_providers import Claim, Rule
+from worldstate_providers.accents import both_forms
 from worldstate_providers.exact import Copier
 
 # What was accepted once is read back, whatever the limits were then.
@@ -89,7 +91,17 @@ def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) 
         "recorded": {**unrepeatable, **case.recorded},
         "limits": _changed(case.limits),
         "gate_failed": evaluation.has_failed,
+        **({"withheld": case.withheld} if case.withheld else {}),
     }
+
+
+def withheld_in(data: Mapping[str, Any], policy: Policy) -> Withheld:
+    """A record of edition 1 doesn't say, so it may lack any argument that `redact` named."""
+    if policy.edition > 1 or not (call := data["call"]):
+        return dict(data.get("withheld", {}))
+    entries = policy.slice(call["agent_id"], call["tool"]).entries
+    entries = entries or tuple(e for each in policy.agents for e in each.entries_for(call["tool"]))
+    return whole(form for each in entries for name in each.redact for form in both_forms(name))
 
 
 @lru_cache(maxsize=8)
@@ -128,4 +140,5 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
         approval=data["approval"],
         recall=Recall(None, data["recalled"]),
         looked_up=looked_up,
+        withheld=withheld_in(data, policy),
     )

@@ -13,6 +13,7 @@ from guard.constraints.schema import SchemaConstraint
 from guard.policy.lint import alternatives, matches, own_entries
 from guard.policy.model import BoundConstraint, Entry, Policy
 from guard.policy.source import read_text
+from guard.redaction.names import Patterns
 from worldstate_providers.documents import Path
 from worldstate_providers.exact import DataError, loads
 
@@ -95,6 +96,8 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
 def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tuple[Problem, bool]]:
     """Each problem, and whether it holds for all the entry's tools."""
     for use in _uses(policy, entry):
+        if use.path[-1] == "redact" and any(map(Patterns(use.steps).may_be_in, tools.values())):
+            continue
         misses = {name: miss for name in tools if (miss := _miss(tools[name], use.steps))}
         if misses and ((is_certain := len(misses) == len(tools)) or use.is_needed):
             depth = max(depth for depth, _ in misses.values())

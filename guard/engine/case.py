@@ -9,6 +9,7 @@ from guard.claims.vocabulary import Ground
 from guard.claims.world import World
 from guard.engine.recall import Recall
 from guard.policy.model import Condition, Policy
+from guard.redaction.withheld import Withheld
 from worldstate_providers import Rule
 
 
@@ -55,3 +56,5 @@ class Case:
     """The rules that the request brought."""
     looked_up: Sequence[Ground] | None = None
     """The premises that were tried, if the world is no longer the whole one that was searched."""
+    withheld: Withheld = field(default_factory=dict)
+    """Where secrets were taken out of the call's arguments."""

@@ -11,6 +11,7 @@ from guard.conditions.tokens import Text, canonical, goal_text, leaves
 from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
 from guard.engine.sheet import Sheet, Spending, Traced
+from guard.redaction.withheld import filled, whole
 from worldstate_providers.exact import plain_digits
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
@@ -133,7 +134,7 @@ def _arguments(call: dict[str, Any]) -> Any:
     if "redacted" not in call:
         return call["args"]
     unknown = Unknown(Gap(Unusable.code, "an earlier call's argument is redacted"))
-    return call["args"] | dict.fromkeys(call["redacted"], unknown)
+    return filled(call["args"], call.get("withheld") or whole(call["redacted"]), unknown)
 
 
 def _as_data(value: Any) -> Any:

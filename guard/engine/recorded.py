@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from guard.conditions import nodes
-from guard.constraints import Constraint, Violation
-from guard.engine.case import Case
+from guard.engine.case import Call, Case
 from guard.engine.redaction import reads_argument
-from guard.engine.scope import read_by_globs
-from guard.engine.sheet import Sheet
+from guard.engine.scope import matching_globs, read_by_globs
+from guard.engine.sheet import Check, Sheet
+from guard.policy.model import Entry
+from guard.redaction.arguments import split
+from guard.redaction.withheld import COPY, MASK, REMOVED, Withheld, filled, last_keys, ways
 
 _INDIRECT = (nodes.Claim, *nodes.REMEMBERING)
 
@@ -20,22 +22,23 @@ def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
         return f"the record lacks the measurement {min(lacking)}"
     if not (given := case.recorded.keys() - from_host):
         return None
-    call = case.call
-    if call is None or not (names := case.policy.slice(call.agent_id, call.tool).redact):
-        return f"the measurement {min(given)} is given, but the policy redacts nothing of this tool"
-    if shown := names & call.arguments.keys():
-        return f"the record shows the redacted argument {min(shown)}"
+    call, withheld = case.call, case.withheld
+    if call is None or not withheld:
+        return f"the measurement {min(given)} is given, but nothing was redacted from the call"
+    if flaw := _flaw_in_withheld(case, call):
+        return flaw
     for number, entry in enumerate(sheet.entries):
-        if read_by_globs(entry, names):
-            given.discard(f"{number}/globs")
+        key = f"{number}/globs"
+        if key in given and _may_have_matched(entry, case, call, case.recorded[key]):
+            given.discard(key)
     for key, condition in sheet.conditions.values():
         # A claim, or an answer of the store, may have held the secret's value.
         parts = nodes.descendants(condition.node)
-        if reads_argument(condition.node, names) or any(isinstance(p, _INDIRECT) for p in parts):
+        if reads_argument(condition.node, withheld) or any(isinstance(p, _INDIRECT) for p in parts):
             given.discard(key)
-    for key, bound, violations in sheet.checks:
-        if key in given and _may_have_found(bound.constraint, call.arguments, names, violations):
-            given.discard(key)
+    for check in sheet.checks:
+        if check.key in given and _may_have_found(check, case, call):
+            given.discard(check.key)
     if given:
         return f"the measurement {min(given)} is given, but can't rest on a redacted argument"
     return None
@@ -47,15 +50,60 @@ def host_measurements(sheet: Sheet) -> set[str]:
     return {key for key, bound, found in checks if found is None or not bound.constraint.replayable}
 
 
-def _may_have_found(
-    constraint: Constraint,
-    shown: dict[str, Any],
-    names: frozenset[str],
-    violations: Sequence[Violation] | None,
-) -> bool:
-    """A constraint that would read the same with any of the secrets is measured again."""
-    reads = set(constraint.reads(shown))
-    if any(set(constraint.reads({**shown, name: ""})) != reads for name in names):
+def _flaw_in_withheld(case: Case, call: Call) -> str | None:
+    """With something put back at each place, the policy must take out just the same again."""
+    if case.policy.edition == 1:
+        shown = case.withheld.keys() & call.arguments.keys()
+        return f"the record shows the redacted argument {min(shown)}" if shown else None
+    names = case.policy.slice(call.agent_id, call.tool).redact
+    whole = filled(call.arguments, case.withheld, MASK, REMOVED)
+    again = split(whole, names, copies=False)
+    if again.shown != call.arguments:
+        return "the record's arguments are not what redaction leaves"
+    if not again.withheld or not _is_explained(case.withheld, again.withheld, call.arguments):
+        return "the record withholds an argument that the policy does not redact"
+    return None
+
+
+def _is_explained(withheld: Withheld, named: Any, shown: Any) -> bool:
+    """Each place is secret by its name, or shows the mask of a copy."""
+    inside = shown if isinstance(shown, dict) else {}
+    inside = {str(at): item for at, item in enumerate(shown)} if isinstance(shown, list) else inside
+    for key, inner in withheld.items():
+        known, value = named.get(key) if isinstance(named, dict) else None, inside.get(key)
+        if isinstance(inner, dict):
+            is_sound = bool(inner) and _is_explained(inner, known, value)
+        elif inner == COPY:
+            is_sound = key in inside and (MASK in key or (type(value) is str and MASK in value))
+        else:
+            is_sound = inner == known
+        if not is_sound:
+            return False
+    return True
+
+
+def _may_have_matched(entry: Entry, case: Case, call: Call, matched: Sequence[str]) -> bool:
+    """A secret that was only left out can't have undone what a `deny` finds in the rest."""
+    if not read_by_globs(entry, case.withheld):
+        return False
+    if entry.argument or case.policy.edition == 1 or ways(case.withheld) != {REMOVED}:
         return True
-    broken = {violation.rule for violation in constraint.violations(shown)}
-    return broken == {violation.rule for violation in violations or ()}
+    return "deny" in matched or "deny" not in matching_globs(entry, call.arguments)
+
+
+def _may_have_found(check: Check, case: Case, call: Call) -> bool:
+    """A constraint that would read the same with any of the secrets is measured again."""
+    constraint, shown, withheld = check.bound.constraint, call.arguments, case.withheld
+    recorded = {violation.rule for violation in check.violations or ()}
+    found, reads = set(constraint.violations(shown)), set(constraint.reads(shown))
+    if reads.isdisjoint(withheld) and all(
+        set(constraint.reads({**shown, name: ""})) == reads for name in withheld.keys() - shown
+    ):
+        return recorded == {violation.rule for violation in found}
+    if case.policy.slice(call.agent_id, call.tool).redact.redact or ways(withheld) != {REMOVED}:
+        return True
+    # Any call may be said to have had a password, so that must not excuse its other arguments.
+    if any(key in str(constraint.model_dump()) for key in last_keys(withheld)):
+        return True
+    found &= set(constraint.violations(filled(shown, withheld, MASK)))
+    return recorded >= {violation.rule for violation in found}

@@ -18,45 +18,46 @@ from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.legend import Legend
 from guard.engine.reads import grounds_read
 from guard.engine.scope import matching_globs, read_by_globs
+from guard.engine.sheet import Check
 from guard.policy.model import Condition
+from guard.redaction.arguments import Split, split
+from guard.redaction.withheld import MASK, Withheld, touches
 from worldstate_providers.accents import folded
 
 _SHORTEST_SEARCHED = 4
-_MASK = nodes.Constant("[redacted]")
+_MASK = nodes.Constant(MASK)
 _WITHHELD = "the details are withheld, because an argument is redacted"
 
 
-def hidden_arguments(case: Case) -> dict[str, Any]:
-    call = case.call
-    if call is None or not (names := case.policy.slice(call.agent_id, call.tool).redact):
-        return {}
-    return {name: value for name, value in call.arguments.items() if name in names}
+def split_call(case: Case) -> Split:
+    """The arguments of a case that still has its secrets."""
+    if (call := case.call) is None:
+        return Split({}, {}, [])
+    return split(call.arguments, case.policy.slice(call.agent_id, call.tool).redact)
 
 
 def redact(evaluation: Evaluation) -> Evaluation:
     case, sheet, call = evaluation.case, evaluation.sheet, evaluation.case.call
-    if call is None or not (withheld := hidden_arguments(case)):
+    arguments, withheld, values = split_call(case)
+    if call is None or not withheld:
         return evaluation
-    names, secrets = frozenset(withheld), Secrets(list(withheld.values()))
+    secrets = Secrets(values)
     recorded: dict[str, Any] = dict(case.recorded)
 
     for number, entry in enumerate(sheet.entries):
-        if entry.globs and read_by_globs(entry, names):
+        if entry.globs and read_by_globs(entry, withheld):
             recorded[f"{number}/globs"] = matching_globs(entry, call.arguments)
-    for key, bound, violations in sheet.checks:
+    for check in sheet.checks:
         # Every verdict is kept: with an argument gone, a constraint might pick another to read.
-        is_secret = not names.isdisjoint(bound.constraint.reads(call.arguments))
-        recorded[key] = violations and [
-            [rule, _WITHHELD if is_secret else message] for rule, message in violations
-        ]
+        recorded[check.key] = _verdict(check, call.arguments, arguments, withheld)
 
     # A claim may be about a part of a secret, which no search for the whole would find.
     exposed = {
         predicate
         for _, condition in sheet.conditions.values()
-        if reads_argument(condition.node, names)
+        if reads_argument(condition.node, withheld)
         for node in nodes.descendants(condition.node)
-        if isinstance(node, nodes.Claim) and _may_hold_secret(node, names)
+        if isinstance(node, nodes.Claim) and _may_hold_secret(node, withheld)
         for predicate in case.world.rules.beneath(node.predicate)
     }
     read = grounds_read(evaluation)
@@ -82,7 +83,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
 
     for number, (key, condition) in sheet.conditions.items():
         root = condition.node
-        if reads_argument(root, names) or any(map(is_tainted, nodes.descendants(root))):
+        if reads_argument(root, withheld) or any(map(is_tainted, nodes.descendants(root))):
             outcome = recorded[key] = _outcome(evaluation, number)
             if outcome["missing"] and masked.get(condition, condition) is not condition:
                 outcome["missing"] = [str(masked[condition].node)]
@@ -106,7 +107,6 @@ def redact(evaluation: Evaluation) -> Evaluation:
         layer.without(tainted) if layer.origin == "request" else layer
         for layer in case.world.layers
     ]
-    arguments = {name: value for name, value in call.arguments.items() if name not in names}
     kept_rules = set(map(id, world.added_rules))
     cleaned = replace(
         case,
@@ -115,6 +115,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
         own_rules=tuple(rule for rule in case.own_rules if id(rule) in kept_rules),
         faults=tuple(map(hidden, sheet.faults)),
         recorded=recorded,
+        withheld=withheld,
         recall=case.recall.again(),
         looked_up=[each for each in read if each.atom[0] in in_view and each.atom not in tainted],
     )
@@ -127,13 +128,13 @@ def redact(evaluation: Evaluation) -> Evaluation:
     return result
 
 
-def reads_hidden(evaluation: Evaluation, names: frozenset[str]) -> bool:
-    """Whether the answer could be another if the call had these arguments too."""
+def reads_hidden(evaluation: Evaluation, withheld: Withheld) -> bool:
+    """Whether the answer could be another if the call had what is withheld too."""
     sheet = evaluation.sheet
     return (
         bool(sheet.checks)
-        or any(entry.globs and read_by_globs(entry, names) for entry in sheet.entries)
-        or any(reads_argument(each.node, names) for _, each in sheet.conditions.values())
+        or any(entry.globs and read_by_globs(entry, withheld) for entry in sheet.entries)
+        or any(reads_argument(each.node, withheld) for _, each in sheet.conditions.values())
     )
 
 
@@ -181,31 +182,60 @@ def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
     return {"truth": None, "codes": codes or ["conflict"], "missing": list(missing)}
 
 
-def reads_argument(root: nodes.Node, names: frozenset[str]) -> bool:
-    """Any use of `args` counts, unless it plainly picks another argument."""
+def _verdict(
+    check: Check, real: dict[str, Any], shown: dict[str, Any], withheld: Withheld
+) -> list[list[str]] | None:
+    """A message is kept if the constraint says just the same without the secrets."""
+    constraint, safe = check.bound.constraint, set(check.violations or ())
+    if safe and not withheld.keys().isdisjoint(constraint.reads(real)):
+        safe = set(constraint.violations(shown)) if constraint.replayable else set()
+    if check.violations is None:
+        return None
+    return [[each.rule, each.message if each in safe else _WITHHELD] for each in check.violations]
+
+
+def reads_argument(root: nodes.Node, withheld: Withheld) -> bool:
+    """Any use of `args` counts, unless it plainly picks something else."""
     for node in nodes.descendants(root):
-        uses = [each for each in node.children() if _is_args(each)]
-        match node:
-            case (
-                nodes.Access(target=target, key=nodes.Constant(value=name))
-                | nodes.Method(name="get", arguments=(target, nodes.Constant(value=name), *_))
-            ) if uses == [target] and name not in names:
-                continue
-        if uses:
+        # History is looked up by the names that the call itself has.
+        if isinstance(node, nodes.History) and any(touches(withheld, [n]) for n in node.names):
             return True
-    return _is_args(root)
+        inner = _picked(node)
+        for child in node.children():
+            is_whole_pick = inner is None or child is not inner[0]
+            if is_whole_pick and (keys := _keys(child)) is not None and touches(withheld, keys):
+                return True
+    return (keys := _keys(root)) is not None and touches(withheld, keys)
 
 
-def _may_hold_secret(claim: nodes.Claim, names: frozenset[str]) -> bool:
+def _picked(node: nodes.Node) -> tuple[nodes.Node, str] | None:
+    """The object and the key, if the node takes a named field."""
+    match node:
+        case (
+            nodes.Access(target=target, key=nodes.Constant(value=str(key)))
+            | nodes.Method(name="get", arguments=(target, nodes.Constant(value=str(key)), *_))
+        ) if node.children().count(target) == 1:
+            return target, key
+    return None
+
+
+def _keys(node: nodes.Node) -> list[str] | None:
+    """For `args.a.b`, its two keys. None for what is not a place in the arguments."""
+    keys: list[str] = []
+    while picked := _picked(node):
+        node = picked[0]
+        keys.insert(0, picked[1])
+    return keys if isinstance(node, nodes.CallPart) and node.name == "args" else None
+
+
+def _may_hold_secret(claim: nodes.Claim, withheld: Withheld) -> bool:
     in_loop = any(isinstance(node, nodes.Variable) for node in nodes.descendants(claim))
-    return in_loop or reads_argument(claim, names)
-
-
-def _is_args(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.CallPart) and node.name == "args"
+    return in_loop or reads_argument(claim, withheld)
 
 
 class Secrets:
+    """Says whether a value holds one of a call's secrets."""
+
     def __init__(self, values: list[Any]) -> None:
         self._texts = set(_texts(values))
         self._long = [text for text in self._texts if len(text) >= _SHORTEST_SEARCHED]

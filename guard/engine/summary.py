@@ -6,6 +6,7 @@ from guard._programs import Term
 from guard.conditions import nodes
 from guard.engine.findings import OBJECTIONS, describe, ranked, subject_of
 from guard.engine.legend import Legend
+from guard.engine.masking import masked_condition, masked_message, may_quote_secret
 
 _NEXT_ACTIONS = {
     "conflict": ["resolve_conflict"],
@@ -80,7 +81,7 @@ def next_actions(legend: Legend) -> list[str]:
 
 
 def guidance(legend: Legend) -> str:
-    """Safe to show the agent's model: it has the policy's words, and no claim's value."""
+    """Safe to show the agent's model: the policy's words, with no claim's value or secret."""
     decision = legend.evaluation.decision
     findings = ranked(legend)
     if decision == "deny":
@@ -105,13 +106,17 @@ def _advice(legend: Legend, code: str, about: Term) -> tuple[str, str]:
         case ("condition", number):
             condition = legend.sheet.conditions[number][1]
             if condition.message and code in OBJECTIONS:
-                return condition.message, ""
-            is_budget = isinstance(condition.node, nodes.Spend)
-            return lead, condition.subject if is_budget else str(condition.node)
+                return masked_message(condition.message, condition.node, legend.case), ""
+            if isinstance(condition.node, nodes.Spend):
+                return lead, condition.subject
+            return lead, str(masked_condition(condition.node, legend.case))
         case ("claim", atom):
             return lead, legend.sheet.grounds[atom].atom[0]
-        case ("violation", _, _):
-            return lead, describe(legend, code, about).message
+        case ("violation", number, at):
+            check = legend.sheet.checks[number]
+            rule, message = (check.violations or ())[at]
+            if not may_quote_secret(check, rule, legend.case):
+                return lead, message
         case ("fault", _) if code in ("invalid_input", "limit_reached"):
             return lead, describe(legend, code, about).message
         case ("fault" | "seal", _) | "no_seal":

@@ -13,7 +13,7 @@ from guard.claims.vocabulary import Ground
 from guard.claims.world import World
 from guard.engine.case import Call
 from guard.engine.evaluation import Evaluation
-from guard.engine.redaction import Secrets, reads_hidden
+from guard.engine.redaction import Secrets, reads_hidden, split_call
 from guard.evidence.sources import Route, Sources, failure_of
 from guard.evidence.steps import Fetch, Steps
 from worldstate_providers import Claim, Literal, Query, WorldState
@@ -97,9 +97,9 @@ class Gathering:
         if self._literals > limits.evidence_literals:
             raise LimitError(f"the call needs more than {limits.evidence_literals} routed claims")
 
-        secret = case.policy.slice(call.agent_id, call.tool).redact
+        shown, secret, values = split_call(case)
         if secret and reads_hidden(evaluation, secret):
-            secrets = Secrets([value for name, value in call.arguments.items() if name in secret])
+            secrets = Secrets(values)
             withheld = {each.atom for each in grounds if secrets.among([*each.arguments])}
             world.notes.update({(atom, "unavailable"): _NOT_SENT for atom in withheld})
             grounds = [each for each in grounds if each.atom not in withheld]
@@ -110,7 +110,7 @@ class Gathering:
             for route in self._sources.routes[ground.atom[0]]:
                 batch = id(route.provider), route.context
                 if batch not in contexts:
-                    contexts[batch] = route, dumps(_context(call, secret, route), sort_keys=True)
+                    contexts[batch] = route, dumps(_context(call, shown, route), sort_keys=True)
                 key, answer = self._remembered(world, call, route, ground, contexts[batch][1])
                 answers += [answer] if answer else []
                 batches[batch] += [] if answer else [_Question(ground, key)]
@@ -162,7 +162,7 @@ class Gathering:
         return key, None if is_stale else answer
 
 
-def _context(call: Call, secret: frozenset[str], route: Route) -> Mapping[str, Any]:
+def _context(call: Call, shown: dict[str, Any], route: Route) -> Mapping[str, Any]:
     parts = ("agent_id", "user", "tool", "arguments") if route.context is None else route.context
     context: dict[str, Any] = {
         name: getattr(call, name) for name in ("agent_id", "user", "tool") if name in parts
@@ -170,8 +170,8 @@ def _context(call: Call, secret: frozenset[str], route: Route) -> Mapping[str, A
     if any(part.startswith("arguments") for part in parts):
         context["arguments"] = {
             name: value
-            for name, value in call.arguments.items()
-            if name not in secret and ("arguments" in parts or f"arguments.{name}" in parts)
+            for name, value in shown.items()
+            if "arguments" in parts or f"arguments.{name}" in parts
         }
     return context
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from guard._errors import GuardError
 from guard._programs import Solves
-from guard._record import case_from
+from guard._record import case_from, withheld_in
 from guard.claims.index import ClaimIndex
 from guard.conditions import nodes
 from guard.conditions.values import Unusable
@@ -21,6 +21,7 @@ from guard.governance.inert import settings_of, without_outside_checks
 from guard.governance.recorded import Recorded
 from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
+from guard.redaction.withheld import listed
 from guard.store.chain import canonical
 from worldstate_providers.exact import reload
 
@@ -187,9 +188,9 @@ def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -
     for _, bound, _ in fresh.checks:
         if not bound.constraint.replayable:
             yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
-    hidden = record.policy.slice(call["agent_id"], call["tool"]).redact
+    hidden = withheld_in(record.case, record.policy)
     if hidden and reads_hidden(replace(evaluation, sheet=fresh), hidden):
-        yield Lack("redacted_argument", ", ".join(sorted(hidden)))
+        yield Lack("redacted_argument", ", ".join(listed(hidden)))
 
 
 def _measured_afresh(sheet: Sheet, recorded: Mapping[str, Any]) -> Sheet:

@@ -14,6 +14,7 @@ from guard.governance.polling import Poller
 from guard.governance.recorded import Recorded, from_decision
 from guard.governance.report import Report
 from guard.policy.model import Policy
+from guard.redaction.arguments import split
 
 _MOST_WAITING = 1000
 _POLL_SECONDS = 0.1
@@ -38,13 +39,12 @@ def _add(
     after, own_lacks = judge.judge(record)
     call, policy = record.case["call"], judge.policy
     tool = policy.tool_aliases.get(call["tool"], call["tool"])
-    hidden = policy.slice(call["agent_id"], tool).redact
     about = {
         "source": "recorded",
         "decision_id": record.decision_id,
         "decided_at": record.case["now"],
         **{name: call[name] for name in ("agent_id", "user", "tool")},
-        "arguments": {k: value for k, value in call["arguments"].items() if k not in hidden},
+        "arguments": split(call["arguments"], policy.slice(call["agent_id"], tool).redact).shown,
     }
     report.add(about, before, after, list(dict.fromkeys([*own_lacks, *lacks])))
 
@@ -97,7 +97,6 @@ class LiveShadow:
         if case.call is None:
             return
         record = from_decision(decision)
-        is_redacted = case.policy.slice(case.call.agent_id, case.call.tool).redact
-        if not is_redacted and all(layer.origin != "provider" for layer in case.world.layers):
+        if not case.withheld and all(layer.origin != "provider" for layer in case.world.layers):
             record = record._replace(all_claims=case.world.own_claims())
         _add(self._report, record, (record.decision, record.reason), self._judge, [])

@@ -14,6 +14,7 @@ from guard.policy.names import Namespace
 from guard.policy.source import Source
 from guard.policy.spec import ConditionSpec, DefaultSpec, PolicySpec, ScopeSpec
 from guard.policy.spiffe_ids import check_bindings
+from guard.redaction.names import Patterns
 from worldstate_providers.documents import Path
 
 _CONDITION_KEYS: dict[str, ConditionKind] = {
@@ -50,13 +51,22 @@ class EntryReader:
     def entry(self, name: str | None, spec: DefaultSpec, path: Path) -> Entry:
         return replace(
             self.scope(name, spec, path),
-            redact=frozenset(spec.redact),
+            redact=self._patterns(spec.redact, (*path, "redact")),
+            reveal=self._patterns(spec.reveal, (*path, "reveal")),
             approvers=frozenset(role.strip().casefold() for role in spec.approvers),
             may_vary=frozenset(spec.approval_may_vary),
             spend=dict(self._amounts(spec, (*path, "spend"))),
             labels=frozenset(map(str.casefold, spec.returns.labels)),
             trusted=tuple(self._trusted(spec, (*path, "returns", "trusted"))),
         )
+
+    def _patterns(self, patterns: tuple[str, ...], path: Path) -> frozenset[str]:
+        try:
+            if patterns and self._names.edition > 1:
+                Patterns(patterns)
+        except GlobError as error:
+            self._source.report(path, str(error))
+        return frozenset(patterns)
 
     def _amounts(self, spec: DefaultSpec, path: Path) -> Iterator[tuple[str, nodes.Node]]:
         for budget, amount in spec.spend.items():

@@ -16,7 +16,7 @@ from guard.constraints import Constraint
 from guard.policy.budgets import Budget
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
-from worldstate_providers.accents import both_forms
+from guard.redaction.names import SecretNames, resembles, secret_names
 from worldstate_providers.documents import Path
 from worldstate_providers.exact import dumps
 
@@ -59,6 +59,7 @@ class Entry:
     conditions: tuple[Condition, ...]
     constraints: tuple[BoundConstraint, ...]
     redact: frozenset[str] = frozenset()
+    reveal: frozenset[str] = frozenset()
     approvers: frozenset[str] = frozenset()
     """Roles, folded."""
     may_vary: frozenset[str] = frozenset()
@@ -90,7 +91,7 @@ class Slice(NamedTuple):
     agent_known: bool
     entries: tuple[Entry, ...]
     """Ends with the policy's `default` if no other entry can grant the call."""
-    redact: frozenset[str]
+    redact: SecretNames
     needs_seal: bool
     spends: tuple[Condition, ...]
     """One for each budget: that the entries' amounts fit it."""
@@ -166,12 +167,12 @@ class Policy:
     def _slice(self, agent_id: str, tool: str) -> Slice:
         agents = [agent for agent in self.agents if agent.matches(agent_id)]
         entries = [entry for agent in agents for entry in agent.entries_for(tool)]
-        # A call under a mistaken agent id holds the same secrets, and is logged like any other.
-        alike = entries or [entry for agent in self.agents for entry in agent.entries_for(tool)]
         if agents and self.default and not any(entry.can_grant for entry in entries):
             entries.append(self.default)
-        hidden = (name for entry in (*entries, *alike) for name in entry.redact)
-        redact = frozenset(form for name in hidden for form in both_forms(name))
+        redact = secret_names(
+            frozenset().union(*(each.redact for each in (*entries, *self._meant(tool, entries)))),
+            frozenset().union(*(each.reveal for each in entries)),
+        )
         spends = tuple(self.spends(entries))
         nodes = (node for e in entries for each in e.conditions for node in descendants(each.node))
         # A seal may read the history of any tool.
@@ -181,6 +182,29 @@ class Policy:
         )
         needs_seal = any(agent.needs_seal for agent in agents)
         return Slice(bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful)
+
+    @cached_property
+    def _redacting(self) -> list[Entry]:
+        entries = (*(each for agent in self.agents for each in agent.entries), self.default)
+        return [each for each in entries if each and each.redact]
+
+    def _meant(self, tool: str, entries: Sequence[Entry]) -> list[Entry]:
+        """The entries that a call may have been meant for: a mistake leaves its secrets in it."""
+        is_granted = any(entry.can_grant for entry in entries)
+        if not self._redacting or (is_granted and any(each.name == tool for each in entries)):
+            return []
+        alike = [entry for agent in self.agents for entry in agent.entries_for(tool)]
+        if any(entry.name == tool and entry.can_grant for entry in alike):
+            return [] if is_granted else alike
+        if not is_granted:
+            return self._redacting
+        # A glob or the default lets it through, so only a like name tells of a mistake.
+        meant = {each for alias, each in self.tool_aliases.items() if resembles(tool, alias)}
+        return [
+            each
+            for each in self._redacting
+            if each.name and (each.name in meant or resembles(tool, each.name))
+        ]
 
     def spends(self, entries: Sequence[Entry]) -> Iterator[Condition]:
         """Different amounts for one budget add up. The same one, stated twice, counts once."""

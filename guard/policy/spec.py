@@ -208,7 +208,9 @@ class DefaultSpec(ScopeSpec):
     returns: ReturnsSpec = Field(default_factory=ReturnsSpec)
     """What the tool's result means for the session."""
     redact: Texts = ()
-    """Arguments to keep out of hashes, proofs, messages and records."""
+    """Names, globs or paths of arguments to keep out of hashes, proofs, messages and records."""
+    reveal: Texts = ()
+    """Names, globs or paths to show, though they are on the default list of secrets."""
 
 
 class ToolSpec(DefaultSpec):

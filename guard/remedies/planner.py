@@ -10,7 +10,7 @@ from typing import Any
 
 from guard._errors import GuardError, LimitError, RefusedError
 from guard.engine.evaluation import Evaluation
-from guard.engine.redaction import Secrets, hidden_arguments
+from guard.engine.redaction import Secrets, split_call
 from guard.remedies.choices import Choices, is_prohibited
 from guard.remedies.rehearsal import Rehearsal
 from guard.remedies.scratch import Scratch
@@ -43,7 +43,7 @@ def find_remedies(
 class _Planner:
     def __init__(self, rehearsal: Rehearsal) -> None:
         self._rehearsal = rehearsal
-        self._secrets = Secrets(list(hidden_arguments(rehearsal.case).values()))
+        self._secrets = Secrets(split_call(rehearsal.case).secrets)
         self._searched: set[tuple[frozenset[Step], tuple[Run, ...]]] = set()
         self.plans: list[Plan] = []
 

@@ -65,7 +65,7 @@ class Scratch:
                 id = f"supposed{number}"
                 Ledger(transaction, full.case, session, now).reserve(full, shown, id)
                 call = allowed_call(transaction, id)
-                settle(transaction, call, "succeeded", None, None, now, None)
+                settle(transaction, call, "succeeded", None, None, now, None, self._case.policy)
             yield transaction
 
     @contextmanager

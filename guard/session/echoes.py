@@ -5,6 +5,7 @@ loose, where a match with the goal is strict.
 """
 
 import re
+from collections.abc import Container
 from urllib.parse import unquote
 
 from guard._patterns import compiled_on_use
@@ -22,6 +23,8 @@ _ENTITY = re.compile(r"&#?\w{1,8};")
 _ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
 _NAMES_SOMETHING = re.compile(r"[\d@/]|\w\.\w")
 _BETWEEN_FIELDS = re.compile(r"[?&=#]")
+_BETWEEN_WORDS = re.compile(r"[\s/,]")
+_SCHEMES = ("bearer", "basic", "token")
 # Anything shorter would turn up by chance inside other words.
 _DISTINCTIVE = 8
 
@@ -54,6 +57,29 @@ def parts_of_secret(text: str) -> set[str]:
     """
     found = {*tokens(text), *tokens(_BETWEEN_FIELDS.sub(" ", _folded(text)))}
     return {skeleton(text), *map(skeleton, filter(_NAMES_SOMETHING.search, found))}
+
+
+def outline_of_words(secret: str, visible: Container[str]) -> set[str]:
+    """The lengths of the plain words in a redacted phrase: too little to read it by, but enough
+    to doubt a word that may have been one of them.
+    """
+    if secret.isascii() and not _BETWEEN_WORDS.search(secret):
+        return set()
+    words = (each for each in plain_words(secret) if each not in visible and each not in _SCHEMES)
+    return {outline(word) for word in words}
+
+
+def plain_words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(_folded(text)) if word.isalpha()]
+
+
+def outline(word: str) -> str:
+    return f"a word of {len(word)}"
+
+
+def is_plain(value: str) -> bool:
+    """Whether `parts_of_secret` would leave it out."""
+    return not _NAMES_SOMETHING.search(value)
 
 
 def _folded(text: str) -> str:

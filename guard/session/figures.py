@@ -8,6 +8,7 @@ from guard.engine.evaluation import Evaluation
 from guard.engine.findings import describe
 from guard.engine.legend import Legend
 from guard.engine.redaction import reads_argument
+from guard.redaction.withheld import whole
 from guard.store import Transaction
 
 
@@ -21,7 +22,7 @@ def figures(
             continue
         root = sheet.conditions[about[1]][1].node
         names = set(_from_evidence(root))
-        if not names or (varying and reads_argument(root, varying)):
+        if not names or (varying and reads_argument(root, whole(varying))):
             continue
         for name, value in describe(legend, code, about).values.items():
             if name in names:

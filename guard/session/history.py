@@ -100,6 +100,7 @@ class History:
                 fields = ("args", "agent", "session", "time", *(["user"] if body["user"] else []))
                 item = {"id": decision_id, **{name: body[name] for name in fields}}
                 item |= {"redacted": sorted(body["hidden"])} if body["hidden"] else {}
+                item |= {"withheld": body["withheld"]} if "withheld" in body else {}
                 found.append({**item, "result": result and reload(result)} if results else item)
         return found
 

@@ -12,7 +12,8 @@ from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.findings import Finding
 from guard.engine.reads import claim_data, claim_states
 from guard.engine.recall import Recall
-from guard.engine.redaction import Secrets
+from guard.engine.redaction import Secrets, split_call
+from guard.redaction.withheld import listed, originals
 from guard.session import provenance
 from guard.session.approvals import Approval, Approvals
 from guard.session.budgets import Pots
@@ -87,12 +88,11 @@ class Ledger:
         self, full: Evaluation, shown: Evaluation, findings: list[Finding], decision_id: str
     ) -> str | None:
         settings, sheet = self._case.policy.spec.sessions, full.sheet
-        visible = _arguments(shown)
         details = {
             **self._identity(),
             "session": self._session and self._session.id,
-            "arguments": visible,
-            "redacted": sorted(self._call.arguments.keys() - visible.keys()),
+            "arguments": _arguments(shown),
+            "redacted": listed(shown.case.withheld),
             "findings": [finding.to_dict() for finding in findings],
             "shown": sorted({shown_as(sheet, about) for _, about in full.model["finding"]}),
             "figures": figures(self._transaction, full),
@@ -143,12 +143,15 @@ class Ledger:
 
     def _add_call(self, full: Evaluation, shown: Evaluation, decision_id: str) -> StoredCall:
         call, visible, world = self._call, _arguments(shown), full.case.world
-        hidden = {name: value for name, value in call.arguments.items() if name not in visible}
+        withheld = shown.case.withheld
+        hidden = {name: call.arguments[name] for name in withheld}
+        values = split_call(full.case).secrets if withheld else []
         body = {
             "tool": call.tool,
             "args": visible,
             "hidden": {name: self._history.hide(value) for name, value in hidden.items()},
-            "hidden_parts": part_digests(self._transaction, list(hidden.values())),
+            "hidden_parts": part_digests(self._transaction, values),
+            **({"withheld": withheld} if withheld else {}),
             "agent": call.agent_id,
             "user": call.user,
             "session": self._session and self._session.id,
@@ -157,7 +160,7 @@ class Ledger:
             "approval": full.case.approval,
         }
         claims = list(map(claim_data, world.own_claims()))
-        secrets = Secrets(list(hidden.values()))
+        secrets = Secrets(values)
         kept = [claim for claim in claims if not hidden or not secrets.among(claim)]
         shown_call = shown.case.call or call
         request = {
@@ -169,7 +172,8 @@ class Ledger:
             "is_whole": len(kept) == len(claims),
             "read": claim_states(shown),
         }
-        passed = self._uid and provenance.passed_text(self._transaction, visible, hidden.values())
+        unseen = [*values, *originals(call.arguments, withheld)]
+        passed = self._uid and provenance.passed_text(self._transaction, visible, unseen)
         return self._history.add(decision_id, self._uid, body, request, passed)
 
     def _look_up(self, kind: str, *query: Any) -> Any:

@@ -47,8 +47,12 @@ def marked(
 
 def passed_text(transaction: Transaction, shown: Mapping[str, Any], hidden: Iterable[Any]) -> str:
     """All that a call handed to its tool, in a form that SQL can search."""
-    secrets = {part for text in _texts(list(hidden)) for part in echoes.parts_of_secret(text)}
-    lines = [echoes.searchable(text) for text in dict.fromkeys(_passed(shown))]
+    texts, unseen = dict.fromkeys(_passed(shown)), set(_texts(list(hidden)))
+    secrets = {part for text in unseen for part in echoes.parts_of_secret(text)}
+    if unseen:
+        visible = {word for text in texts for word in echoes.plain_words(text)}
+        secrets.update(*(echoes.outline_of_words(text, visible) for text in unseen))
+    lines = [echoes.searchable(text) for text in texts]
     return "\n".join([*lines, *(_hidden(transaction, part) for part in secrets)])
 
 
@@ -89,6 +93,8 @@ def returned(transaction: Transaction, session: StoredSession, value: str) -> di
 
 
 def _was_passed(transaction: Transaction, session: StoredSession, value: str, last: int) -> bool:
+    if _may_be_in_secret(transaction, session, value, last):
+        return True
     signs, secret = echoes.signs(value), _hidden(transaction, echoes.skeleton(value))
     # LIKE may compare the whole pattern at each place, so it gets only the start of a sign.
     patterns = [f"%{each[:_LONGEST_PATTERN]}%" for each in (*signs, secret)]
@@ -105,6 +111,17 @@ def _was_passed(transaction: Transaction, session: StoredSession, value: str, la
         return bool(carriers)
     # Looking up the user's own "John Smith" does not spoil the handle john.smith that comes back.
     return not all(map(goal_text(tuple(goal_of(transaction, session))).has, carriers))
+
+
+def _may_be_in_secret(
+    transaction: Transaction, session: StoredSession, value: str, last: int
+) -> bool:
+    """Whether one call's redacted text had words as long as each of a plain value's."""
+    words = echoes.plain_words(value) if echoes.is_plain(value) else ()
+    outlines = sorted(set(map(echoes.outline, words)))[:_MOST_SUSPECTS]
+    patterns = [f"%{_hidden(transaction, each)}%" for each in outlines]
+    query = f"SELECT 1 {_EARLIER_CALLS}{' AND passed LIKE ?' * len(patterns)} LIMIT 1"
+    return bool(patterns and transaction.first(query, session.uid, last, *patterns))
 
 
 def _passed(arguments: Mapping[str, Any]) -> Iterator[str]:

@@ -10,6 +10,9 @@ from guard._errors import RefusedError
 from guard._spelling import brief, spell
 from guard.conditions.tokens import leaves
 from guard.engine.redaction import Secrets
+from guard.policy.model import Policy
+from guard.redaction.arguments import split
+from guard.redaction.withheld import MASK, REMOVED, Withheld
 from guard.session.budgets import Pots
 from guard.session.history import History, StoredCall
 from guard.session.provenance import record_returned
@@ -17,7 +20,6 @@ from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain
 
-_REDACTED = "[redacted]"
 _WORD = re.compile(r"[^\W_]+")
 _GROUPED_DIGITS = re.compile(r"[0-9]++(?:[ -][0-9]++)*+")
 _UNSPACED = re.compile(r"[^\s\"'<>()\[\]{},;=]+")
@@ -60,6 +62,7 @@ def settle(
     execution_id: str | None,
     now: datetime,
     secrets: Secrets | None,
+    policy: Policy,
 ) -> tuple[Receipt, bool]:
     """Returns the receipt, and whether it is new: a host may send the same result twice."""
     digest = transaction.digest("result", result)
@@ -89,10 +92,31 @@ def settle(
                 or not parts.isdisjoint(_digests(transaction, _pieces(leaf)))
             ),
         )
+    result = _without_named_secrets(result, policy, call)
     receipt = Receipt(call.id, status, execution_id, now.isoformat(), digest)
     statement = "UPDATE calls SET result = ?, receipt = ? WHERE seq = ?"
     transaction.run(statement, dumps(result), dumps(receipt), call.seq)
     return receipt, True
+
+
+def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any:
+    """A login returns a token. Such a field is stored only if a condition picks it by name."""
+    names = policy.slice(call.body["agent"], call.body["tool"]).redact
+    shown, withheld, _ = split({"": result}, names, copies=False)
+    text = dumps(policy.source.data) if withheld and policy.reads_results else ""
+
+    def merged(real: Any, kept: Any, marks: Withheld) -> Any:
+        for name, inner in marks.items():
+            key = int(name) if isinstance(real, list) else name
+            if not isinstance(inner, str):
+                merged(real[key], kept[key], inner)
+            elif name and any(start + name in text for start in (".", "'", '\\"')):
+                kept[key] = real[key]
+            elif inner == REMOVED:
+                kept[key] = MASK
+        return kept
+
+    return merged({"": result}, shown, withheld)[""]
 
 
 def part_digests(transaction: Transaction, hidden: list[Any]) -> list[str]:
@@ -126,4 +150,4 @@ def _scrubbed(value: Any, is_secret: Callable[[Any], bool]) -> Any:
         return {
             _scrubbed(key, is_secret): _scrubbed(item, is_secret) for key, item in value.items()
         }
-    return _REDACTED if is_secret(value) else value
+    return MASK if is_secret(value) else value

@@ -101,8 +101,7 @@ ECHOES_OF_PARTS = [("/files/13", 13), ("Invite Eve today", "eve"), ("请添加�
 
 @pytest.mark.parametrize(
     ("name", "passed", "back"),
-    [(name, *echo) for echo in ECHOES for name in ("text", "secret")]
-    + [("text", *echo) for echo in ECHOES_OF_PARTS],
+    [(name, *echo) for echo in ECHOES + ECHOES_OF_PARTS for name in ("text", "secret")],
 )
 def test_a_value_does_not_become_trusted_by_coming_back(name, passed, back):
     same_call, later_call, control = (GATE.session(goal="Help") for _ in range(3))
