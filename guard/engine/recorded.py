@@ -13,6 +13,7 @@ from guard.redaction.arguments import split
 from guard.redaction.withheld import COPY, MASK, REMOVED, Withheld, filled, last_keys, ways
 
 _INDIRECT = (nodes.Claim, *nodes.REMEMBERING)
+_NO_SECRET = "the policy redacts nothing of this tool call"
 
 
 def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
@@ -24,9 +25,9 @@ def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
         return None
     call, withheld = case.call, case.withheld
     if call is None or not withheld:
-        return f"the measurement {min(given)} is given, but nothing was redacted from the call"
+        return f"the measurement {min(given)} is given, but {_NO_SECRET}"
     if flaw := _flaw_in_withheld(case, call):
-        return flaw
+        return f"the measurement {min(given)} is given, but {flaw}"
     for number, entry in enumerate(sheet.entries):
         key = f"{number}/globs"
         if key in given and _may_have_matched(entry, case, call, case.recorded[key]):
@@ -58,11 +59,11 @@ def _flaw_in_withheld(case: Case, call: Call) -> str | None:
     names = case.policy.slice(call.agent_id, call.tool).redact
     whole = filled(call.arguments, case.withheld, MASK, REMOVED)
     again = split(whole, names, copies=False)
-    if again.shown != call.arguments:
-        return "the record's arguments are not what redaction leaves"
-    if not again.withheld or not _is_explained(case.withheld, again.withheld, call.arguments):
+    if not again.withheld:
+        return _NO_SECRET
+    if not _is_explained(case.withheld, again.withheld, call.arguments):
         return "the record withholds an argument that the policy does not redact"
-    return None
+    return None if again.shown == call.arguments else "the record shows a redacted argument"
 
 
 def _is_explained(withheld: Withheld, named: Any, shown: Any) -> bool:

@@ -72,7 +72,9 @@ class Patterns:
         """`cardnumber` does hide `card_number`, but is worth correcting."""
         if bare(name) not in self._literal:
             return self.may_end_in(name)
-        return any(_words(each) == _words(name) or each.lower() == name.lower() for each in self._all)
+        return any(
+            _words(each) == _words(name) or each.lower() == name.lower() for each in self._all
+        )
 
     def match(self, trail: Sequence[str]) -> bool:
         """`trail` is the keys from the top down. Lists leave no mark on it."""

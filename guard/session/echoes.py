@@ -56,6 +56,7 @@ def parts_of_secret(text: str) -> set[str]:
     Not of its plain words: from a digest of each, a dictionary would give back the text.
     """
     found = {*tokens(text), *tokens(_BETWEEN_FIELDS.sub(" ", _folded(text)))}
+    found.update(tokens(text.replace("/", " ")) if "/" in text else ())
     return {skeleton(text), *map(skeleton, filter(_NAMES_SOMETHING.search, found))}
 
 

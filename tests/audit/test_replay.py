@@ -141,7 +141,7 @@ def test_a_measurement_is_taken_on_trust_only_where_the_policy_redacts(audit, ex
     records[2]["answer"]["policy_version"] = policy_version
     result = audit("replay", "-", input=rechain(records))
     assert result.exit_code == 1
-    assert "the record withholds an argument that the policy does not redact" in result.stdout
+    assert "the policy redacts nothing of this tool" in result.stdout
 
 
 def test_after_an_upgrade_only_wording_may_differ(audit, records):
