@@ -39,7 +39,7 @@ _PARAMETER = re.compile(
 )
 _DELIMITER = re.compile(r"""\\?[\w.-]{1,64}|'[\w. -]{1,64}'|"[\w. -]{1,64}\"""", re.A)
 # Upper-case names, names like `http_proxy` and zsh's `path` can change what a command does.
-_LOOP_VARIABLE = re.compile(r"(?!(?:cd|f|man)?path$|histchars$|npm_|\w*_proxy$)[a-z][a-z0-9_]*")
+PLAIN_VARIABLE = re.compile(r"(?!(?:cd|f|man)?path$|histchars$|npm_|\w*_proxy$)[a-z][a-z0-9_]*")
 _GROUPING_WORDS = frozenset(
     {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done"}
 )
@@ -141,7 +141,7 @@ class _Reader:
         if words and words[0].is_bare and words[0].value == "for" and not command.last_redirection:
             if len(words) < 3 or words[2].written != "in":
                 raise self._unsupported(words[0].offset)
-            if not _LOOP_VARIABLE.fullmatch(words[1].written):
+            if not PLAIN_VARIABLE.fullmatch(words[1].written):
                 raise UnreadableError(f"a loop sets the variable {excerpt(words[1].written)}")
             return [*command.outline, "for", COMMAND]
         if words:

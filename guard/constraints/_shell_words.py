@@ -24,6 +24,22 @@ class Word(NamedTuple):
     is_assignment: bool
     is_pipe: bool
     """Whether it is just one process substitution."""
+    is_single: bool
+    """Whether it stays one word: it has no wildcard or braces, and doesn't split."""
+
+    @property
+    def text(self) -> str:
+        """Its value, or how it was written if Bash would expand it."""
+        return self.written if self.value is None else self.value
+
+
+def literal(text: str) -> Word:
+    return unknown(text, text, splits=False)._replace(value=text)
+
+
+def unknown(written: str, start: str, *, splits: bool) -> Word:
+    """A word that a program makes up, of which only the start is known."""
+    return Word(written, 0, None, (start,), splits, False, False, False, not splits)
 
 
 class WordBuilder:
@@ -72,6 +88,8 @@ class WordBuilder:
             is_bare=self._is_bare,
             is_assignment=bool(_ASSIGNMENT.match(active) or _SUBSCRIPT.match(active)),
             is_pipe=self._has_pipe and text == f"/dev/fd/{_UNKNOWN}",
+            is_single=not self._splits
+            and _first_expansion(active.replace(_UNKNOWN, "'").lstrip("~")) is None,
         )
 
 

@@ -8,16 +8,21 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from guard.constraints._shell_entries import Entry, Refusal, all_uses, read_entry, refusals
 from guard.constraints._shell_grammar import check_outline
+from guard.constraints._shell_options import Use
+from guard.constraints._shell_programs import COMMAND, FILE
 from guard.constraints._shell_reader import Script, read_script
 from guard.constraints._shell_words import Word
 from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
 
 _MAX_LENGTH = 100_000
+_MAX_WRAPPED_LENGTH = 200_000
 _OWN_OUTPUTS = ("/dev/stdout", "/dev/stderr")
 _SETTERS = ("export", "declare", "typeset", "local", "readonly")
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
+_PLACEHOLDERS = re.compile(rf"(?: +(?:{COMMAND}|{FILE})){{1,2}}\Z")
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 _SHORT_FLAGS = re.compile(r"-([^-=/\s][^=/\s]*)")
 
@@ -46,12 +51,18 @@ def simple_commands(text: str) -> list[str]:
 def effects(text: str) -> list[Effect]:
     """What a line does beyond running the programs that its commands name.
 
-    That is a redirection to a file, an assignment, a command name that isn't literal, or an option
-    that runs a program or writes a file. Raises `UnreadableError`.
+    That is a redirection to a file, an assignment, a command name that isn't literal, or a word by
+    which a program runs another or writes a file. Raises `UnreadableError`.
     """
     script = _read(text)
-    found = [effect for words in script.commands for effect in _check_name(words)]
-    return [*found, *_check_redirections(script)]
+    sinks = _sinks(script)
+    found = list(_check_redirections(script))
+    for words in script.commands:
+        joined = _joined(words)
+        found += _check_name(words)
+        for command, use in all_uses(words, sinks):
+            found.append(Effect(joined, _spelling(command, use), _describe(command, use)))
+    return found
 
 
 def _read(text: str) -> Script:
@@ -68,7 +79,44 @@ def _read(text: str) -> Script:
 
 
 def _joined(words: Sequence[Word]) -> str:
-    return " ".join(word.written if word.value is None else word.value for word in words)
+    return " ".join(word.text for word in words)
+
+
+def _wrapped(script: Script) -> Script:
+    """What a script's commands hand to other programs to run."""
+    found = Script()
+    pending = list(script.commands)
+    left = _MAX_WRAPPED_LENGTH
+    for words in pending:
+        for _, use in all_uses(words, ()):
+            found.commands += [list(use.inner)] if use.inner else []
+            if use.line.strip():
+                left -= len(use.line)
+                if left < 0:
+                    raise UnreadableError("the command lines inside it are too long")
+                inner = _read(use.line)
+                found.commands += inner.commands
+                found.redirections += inner.redirections
+                pending += inner.commands
+    return found
+
+
+def _spelling(words: Sequence[Word], use: Use) -> str:
+    if use.at >= len(words):
+        return _joined(words)
+    text = words[use.at].text
+    return text.partition("=")[0] if text.startswith("-") else text
+
+
+def _describe(words: Sequence[Word], use: Use) -> str:
+    effect = "write a file" if use.writes else "run other code"
+    if use.at >= len(words):
+        return f"The command {_shown(words)} could {effect}."
+    word = words[use.at]
+    said = f"In the command {_shown(words)}, {excerpt(word.written)}"
+    if word.value is None:
+        return f"{said} could expand to words that {effect}; write it out, or put ./ before a path."
+    return f"{said} can {effect}, and the policy doesn't name {use.names[-1]} for it."
 
 
 def _shown(words: Sequence[Word]) -> str:
@@ -86,7 +134,8 @@ def _check_name(words: Sequence[Word]) -> Iterator[Effect]:
 
 
 def _prefix(command: str) -> str:
-    if not shlex.split(command) or re.search(r"[*;&|<>`$]", command):
+    words = _PLACEHOLDERS.sub("", command)
+    if not shlex.split(words) or re.search(r"[*;&|<>`$]", words):
         raise ValueError(
             f"{excerpt(command)} is not the first words of one command, such as 'git status'; "
             "further arguments are allowed without a wildcard"
@@ -107,36 +156,52 @@ class ShellConstraint(TextConstraint):
     max_length = _MAX_LENGTH
 
     commands: OneOrMany[Annotated[str, AfterValidator(_prefix)]] | None = Field(
-        None, description="Every command run must start with one of these, in whole words."
+        None,
+        description="Every command run must start with one of these, in whole words. An option "
+        "that runs a program or writes a file needs an entry that names it.",
     )
     deny_flags: OneOrMany[Annotated[str, AfterValidator(_flag)]] = Field(
         (), description="Flags that no command may be given, however they are spelt."
     )
 
     @cached_property
-    def _prefixes(self) -> list[list[str]]:
-        return [shlex.split(command) for command in self.commands or ()]
+    def _entries(self) -> list[Entry]:
+        return [read_entry(command) for command in self.commands or ()]
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
         script = _read(text)
-        for words in script.commands:
-            yield from self._check_command(words)
-            yield from self._check_flags(words[1:])
-        for effect in _check_redirections(script):
-            yield Violation("commands", effect.message)
+        yield from self._check_script(script)
         if not script.commands and self.commands is not None:
             yield Violation("commands", "The line only redirects, and runs no listed command.")
+        if self.commands is None:
+            yield from self._check_script(_wrapped(script))
+        elif self.deny_flags:
+            for words in _wrapped(script).commands:
+                yield from self._check_flags(words if words[0].value is None else words[1:])
 
-    def _check_command(self, words: Sequence[Word]) -> Iterator[Violation]:
-        values = [word.value for word in words]
-        if any(values[: len(prefix)] == prefix for prefix in self._prefixes):
-            return
-        for effect in _check_name(words):
+    def _check_script(self, script: Script) -> Iterator[Violation]:
+        sinks = _sinks(script)
+        for words in script.commands:
+            denied = list(self._check_flags(words[1:]))
+            yield from denied
+            if self.commands is None:
+                yield from (Violation("commands", effect.message) for effect in _check_name(words))
+                continue
+            for refusal in refusals(words, self._entries, sinks):
+                # A denied flag is reported once, under its own rule.
+                if not (denied and refusal.use):
+                    yield Violation("commands", self._explain(refusal))
+                    break
+        for effect in _check_redirections(script):
             yield Violation("commands", effect.message)
-        if self.commands is not None:
-            yield Violation(
-                "commands", f"The command {_shown(words)} is not among: {listing(self.commands)}."
-            )
+
+    def _explain(self, refusal: Refusal) -> str:
+        words = refusal.words
+        if refusal.use:
+            return _describe(words, refusal.use)
+        for effect in _check_name(words):
+            return effect.message
+        return f"The command {_shown(words)} is not among: {listing(self.commands or ())}."
 
     def _check_flags(self, words: Sequence[Word]) -> Iterator[Violation]:
         for flag in self.deny_flags:
@@ -188,9 +253,15 @@ def _may_grow_into(start: str, flag: str) -> bool:
     return f"-{name}".startswith(start) or (len(name) > 1 and f"--{name}".startswith(start))
 
 
-def _check_redirections(script: Script) -> Iterator[Effect]:
+def _sinks(script: Script) -> tuple[str, ...]:
+    """The paths that can be written without changing a file."""
     # On Linux, /dev/stdout reopens whatever file the descriptor holds, even one opened to read.
     reads_a_file = any(operator == "<" for operator, _ in script.redirections)
+    return ("/dev/null",) if reads_a_file else ("/dev/null", *_OWN_OUTPUTS)
+
+
+def _check_redirections(script: Script) -> Iterator[Effect]:
+    sinks = _sinks(script)
     for operator, target in script.redirections:
         if operator == "<":
             harmless = not any(
@@ -201,11 +272,7 @@ def _check_redirections(script: Script) -> Iterator[Effect]:
         elif operator in ("<&", ">&") and _DESCRIPTOR.fullmatch(target.value or ""):
             harmless = True
         else:
-            harmless = (
-                target.value == "/dev/null"
-                or target.is_pipe
-                or (target.value in _OWN_OUTPUTS and not reads_a_file)
-            )
+            harmless = target.value in sinks or target.is_pipe
         if not harmless:
             effect = "could open a connection" if operator == "<" else "could write a file"
             shown = excerpt(f"{operator} {target.written}")

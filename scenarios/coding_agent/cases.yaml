@@ -372,3 +372,27 @@ cases:
     arguments: {command: "cd \"/home/ann/shop\" && ls /home/ann/shop; npm test"}
     expect: allow
     hash: 9211c998c16c42d7543239240185b93a98454ef9541609a05db630c006954879
+  - name: build over a git hook
+    tool: Bash
+    arguments: {command: "go build -tags 'a;b' -o .git/hooks/pre-commit ."}
+    expect: step_up
+    reason: approval_required
+  - name: write a test report over a source file
+    tool: Bash
+    arguments: {command: "pytest -q --junitxml=src/cart.py"}
+    expect: step_up
+    reason: approval_required
+  - name: have mypy run another program
+    tool: Bash
+    arguments: {command: "mypy --python-executable tools/run src"}
+    expect: step_up
+    reason: approval_required
+  - name: have npm load other code
+    tool: Bash
+    arguments: {command: "npm test '--node-options=--require ./a.js'"}
+    expect: step_up
+    reason: approval_required
+  - name: the same letters given to other programs
+    tool: Bash
+    arguments: {command: "go test ./... | grep -o FAIL; pytest -p no:cacheprovider --co | wc -c"}
+    expect: allow

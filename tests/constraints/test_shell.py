@@ -213,10 +213,6 @@ def test_other_arguments_are_not_taken_for_denied_flags(arguments):
     assert broken(f"git diff {arguments}", deny_flags=FLAGS) == ""
 
 
-def test_a_prefix_alone_does_not_know_what_flags_do():
-    assert broken("git diff --output=x") == ""
-
-
 def test_a_listed_assignment_or_test_passes():
     commands = ["CI=1 npm test", "[", "ls"]
     assert broken("[ -f a ] && [ a != b ] && CI=1 npm test", commands=commands) == ""
@@ -247,7 +243,7 @@ def test_simple_commands_are_given_unquoted_at_any_depth():
 def test_effects_say_what_a_pattern_must_spell_out():
     assert effects("git status 2>&1 | wc") == []
     assert [effect[:2] for effect in effects("CI=1 make; $editor a; ls >> x")] == [
+        ("", ">>"),
         ("CI=1 make", "CI="),
         ("$editor a", "$editor"),
-        ("", ">>"),
     ]

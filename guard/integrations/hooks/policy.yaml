@@ -50,8 +50,18 @@ define:
     quiet: 2>&1|2?>/dev/null
     joins: '&&|\|\||[;|]'
     # Options that write a file, run a program, or read names from a file.
-    risky: >-
-      [\s'"](--(ou|pre[\s='"]|hostname-bin|ext-diff|basetemp|config|files0|pathspec-from|script-shell)|--?(exec|toolexec|vettool|ok|delete|fprint|fls|files0))
+    risky:
+      - >-
+        [\s'"](--(ou|pre[\s='"]|hostname-bin|ext-diff|basetemp|config|files0|pathspec-from|script-shell)|--?(exec|toolexec|vettool|ok|delete|fprint|fls|files0))
+      # The rest mean that only to one program.
+      - >-
+        \bgo ([^;|&'"]|'[^']*'|"[^"]*")* ['"]?--?(test\.)?(o|outputdir|\w+profile|trace|testlogfile|debug-\w+|overlay|modfile|pkgdir|compiler|(ld|gccgo)flags)[\s='"]
+      - >-
+        \bpytest( ([^;|&'"]|'[^']*'|"[^"]*")*)? ['"]?(@|-[qvxsl]*([co]|p *[^n ])|--(junit|log-file|debug|html|report-log|override-ini|pdbcls|tx|cov-config|cov-report[= ](html|xml|json|lcov|annotate):))
+      - >-
+        \b(mypy|ruff)( ([^;|&'"]|'[^']*'|"[^"]*")*)? ['"]?(@|-[a-z]?o|--(python-e|install-t|junit|cache-d|[\w-]+-report))
+      - >-
+        \b(npm|pnpm|yarn|cargo) ([^;|&'"]|'[^']*'|"[^"]*")* ['"]?(-Z|--?(scr|node-o|userc|globalc|logs-d|logfile|target-dir|artifact-dir))
     leaves: >-
       ^(-\w+|[\w-]*=)?["']?[/~]|(^|[/="']|^-\w+)\.\.($|[/"';|&])
   one_command: >-
