@@ -6,18 +6,11 @@ as its value, so that word is read both ways.
 
 import re
 from collections.abc import Sequence
-from enum import Enum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from guard.constraints._shell_programs import (
-    COMMAND,
-    FILE,
-    Option,
-    Program,
-    find_program,
-    lookup_key,
-)
+from guard.constraints._shell_getopt import Given, IsValue, parse_options
+from guard.constraints._shell_programs import COMMAND, FILE, Option, Program, find_program
 from guard.constraints._shell_reader import PLAIN_VARIABLE
 from guard.constraints._shell_scripts import awk_effects, sed_effects
 from guard.constraints._shell_words import Word, literal, unknown
@@ -27,6 +20,8 @@ MAX_INNER = 8
 """How many commands one command may wrap, and how many subcommands it may be taken for."""
 
 _OPTION = re.compile(r"-[^0-9]")
+_SUFFIX = re.compile(r"\.[a-z]+[\"']?\Z")
+_DEVICE = re.compile(r"-|std(?:in|out|err)|[0-9]+|environ|cmdline|tty", re.I)
 _INPUT = unknown("(its input)", "", splits=True)
 
 
@@ -45,20 +40,6 @@ class Use(NamedTuple):
     inner_at: int = 0
     line: str = ""
     """The command line that is handed to a shell, if it is known."""
-
-
-class _Value(Enum):
-    """Whether a word is the value of the option before it."""
-
-    NO = 0
-    MAYBE = 1
-    YES = 2
-
-
-class _Given(NamedTuple):
-    option: Option
-    certain: bool = True
-    attached: Word | None = None
 
 
 def find_uses(words: Sequence[Word], sinks: Sequence[str]) -> list[Use]:
@@ -101,7 +82,7 @@ class _Scan:
         self._has_script = self._is_idle = self._done = False
 
     def read(self, start: int) -> None:
-        state, is_old_tar = _Value.NO, False
+        state, is_old_tar = IsValue.NO, False
         for at in range(start, len(self._words)):
             word = self._words[at]
             if self._program.syntax == "tar" and at == start and word.starts[0][:1] != "-":
@@ -110,7 +91,7 @@ class _Scan:
                 word, is_old_tar = word._replace(starts=tuple(letters) or ("-",)), True
             if self._program.argfiles and _could_match(word, "@*"):
                 self._add(Use((COMMAND,), False, at, word.value is not None))
-            state = self._read_word(at, word, _Value.MAYBE if is_old_tar else state)
+            state = self._read_word(at, word, IsValue.MAYBE if is_old_tar else state)
             if self._done:
                 return
         if self._program.operands in ("script", "shell") and not self._is_idle:
@@ -126,36 +107,36 @@ class _Scan:
                 self._add(Use((name,), name == FILE, at, is_known))
         return [*self._last.values(), *self._wrapped]
 
-    def _read_word(self, at: int, word: Word, state: _Value) -> _Value:
+    def _read_word(self, at: int, word: Word, state: IsValue) -> IsValue:
         # Not every parser gives an option a value that looks like another option.
-        if state is _Value.YES and word.is_single and not _OPTION.match(word.starts[0]):
-            return _Value.NO
-        is_sure = state is _Value.NO
+        if state is IsValue.YES and word.is_single and not _OPTION.match(word.starts[0]):
+            return IsValue.NO
+        is_sure = state is IsValue.NO
         if self._in_options and word.value == "--":
             is_ignored = self._program.syntax in ("words", "test") and not self._program.ordered
             self._in_options = is_ignored or not is_sure
-            return _Value.NO
+            return IsValue.NO
         starts = [""] if word.splits else word.starts
         dashed = [s for s in starts if s.startswith("-") or (not s and word.value is None)]
         if not self._in_options or not dashed or word.value == "-":
             self._read_operand(at, word, is_sure)
-            return _Value.NO
-        after = _Value.MAYBE
+            return IsValue.NO
+        after = IsValue.MAYBE
         for start in dict.fromkeys(dashed):
             if word.value is None and start in ("", "-", "--") and self._program.syntax != "test":
                 if start in self._open_starts:
                     continue  # It could be any option, as an earlier word could.
                 self._open_starts.add(start)
-            given, after = _parse(self._program, start, is_open=word.value is None)
+            given, after = parse_options(self._program, start, is_open=word.value is None)
             for one in given:
                 self._read_option(at, one, is_sure and word.is_single)
         if len(dashed) < len(starts) or "" in dashed:
             self._read_operand(at, word, is_sure=False)
-        if not word.is_single or (after is _Value.YES and not is_sure):
-            return _Value.MAYBE
+        if not word.is_single or (after is IsValue.YES and not is_sure):
+            return IsValue.MAYBE
         return after
 
-    def _read_option(self, at: int, given: _Given, is_sure: bool) -> None:
+    def _read_option(self, at: int, given: Given, is_sure: bool) -> None:
         option, value, value_at = given.option, given.attached, at
         if not given.certain and not (self._program.syntax == "test" and self._words[at].is_single):
             value = unknown("", "", splits=False)
@@ -176,7 +157,7 @@ class _Scan:
             self._add(Use(option.names, option.effect == "writes", at, given.certain))
             self._has_script |= is_sure and self._is_idle
 
-    def _read_wrapping_option(self, at: int, given: _Given, is_sure: bool) -> None:
+    def _read_wrapping_option(self, at: int, given: Given, is_sure: bool) -> None:
         inner = [given.attached] if given.attached else []
         inner_at = at + 1 - len(inner)
         takes_the_rest = self._program.operands == "script"
@@ -248,7 +229,6 @@ class _Scan:
                 self._add(Use(option.names, name == FILE, at, word.value is not None))
 
     def _read_script_name(self, at: int, word: Word, is_sure: bool) -> None:
-        name = word.value
         if self._is_idle:
             option = self._program.options.get("-c")
             use = option and self._last.get((option.names, True))
@@ -259,7 +239,11 @@ class _Scan:
             self._done = self._program.operands == "shell" and word.starts[0][:1] != "+" and is_sure
             return
         # A shell takes `+x` for an option. A device's or a pipe's code comes from this same line.
-        if name is None or name == "-" or name[:1] == "+" or {"dev", "proc"} & set(name.split("/")):
+        if word.value is None:
+            is_file = word.is_single and bool(word.starts[0] and _SUFFIX.search(word.written))
+        else:
+            is_file = not _DEVICE.fullmatch(word.value.rpartition("/")[2])
+        if not is_file or word.starts[0][:1] == "+":
             self._add(Use((COMMAND,), False, at, certain=False))
         self._done = is_sure
 
@@ -310,65 +294,3 @@ def _could_match(word: Word, pattern: str) -> bool:
     head = pattern.partition("*")[0]
     starts = [start.lower() for start in word.starts]
     return word.splits or any(head.startswith(s) or s.startswith(head) for s in starts)
-
-
-def _parse(program: Program, text: str, *, is_open: bool) -> tuple[list[_Given], _Value]:
-    """The options in a word, and whether the next word is a value. An open word goes on unseen."""
-    if text in ("", "-"):
-        return [_Given(option, certain=False) for option in program.notable], _Value.MAYBE
-    if text.startswith("--") or program.syntax in ("words", "test"):
-        return _parse_long(program, text, is_open=is_open)
-    given, after = _parse_bundle(program, text, is_open=is_open)
-    if program.syntax == "loose" and len(text) > 2:
-        return given + _parse_long(program, f"-{text}", is_open=is_open)[0], _Value.MAYBE
-    return given, after
-
-
-def _parse_long(program: Program, text: str, *, is_open: bool) -> tuple[list[_Given], _Value]:
-    name, equals, rest = text.partition("=")
-    key = lookup_key(name, program.syntax)
-    if is_open and not equals and program.prefix.startswith(key):
-        key = "--"
-    elif key.startswith(program.prefix):
-        key = "--" + key.removeprefix(program.prefix)
-    if is_open and not equals:
-        return [_Given(option, False) for option in _starting(program, key)], _Value.MAYBE
-    attached = _attached(rest, is_open) if equals else None
-    if option := program.options.get(key):
-        takes_next = option.takes == "=" and not equals
-        return [_Given(option, True, attached)], _Value.YES if takes_next else _Value.NO
-    abbreviated = [] if program.syntax in ("exact", "words", "test") else _starting(program, key)
-    given = [_Given(option, certain=False) for option in abbreviated]
-    return given, _Value.NO if equals else _Value.MAYBE
-
-
-def _starting(program: Program, key: str) -> list[Option]:
-    return [option for name, option in program.long_names if name.startswith(key)]
-
-
-def _parse_bundle(program: Program, text: str, *, is_open: bool) -> tuple[list[_Given], _Value]:
-    given: dict[str, _Given] = {}
-    after = _Value.NO
-    for index, letter in enumerate(text[1:], 2):
-        option = program.options.get(f"-{letter}")
-        if option is None:
-            after = _Value.MAYBE
-        elif not option.takes:
-            # After an unlisted letter, this one may be part of its value.
-            given.setdefault(letter, _Given(option, after is _Value.NO))
-        else:
-            attached = _attached(text[index:], is_open) if text[index:] or is_open else None
-            last = _Given(option, after is _Value.NO, attached)
-            if option.takes == "=" and not text[index:]:
-                after = _Value.YES if last.certain and not is_open else _Value.MAYBE
-            elif text[index:]:
-                after = _Value.NO
-            return [*given.values(), last], after
-    if is_open:
-        short = [o for o in program.notable if any(len(name) == 2 for name in o.names)]
-        return [*given.values(), *(_Given(option, False) for option in short)], _Value.MAYBE
-    return list(given.values()), after
-
-
-def _attached(text: str, is_open: bool) -> Word:
-    return unknown(text, text, splits=False) if is_open else literal(text)

@@ -377,22 +377,27 @@ cases:
     arguments: {command: "go build -tags 'a;b' -o .git/hooks/pre-commit ."}
     expect: step_up
     reason: approval_required
+    hash: 27645284f16549e0fc36e9a8a04664750b2bfac76be492a02af1fa55424a8058
   - name: write a test report over a source file
     tool: Bash
     arguments: {command: "pytest -q --junitxml=src/cart.py"}
     expect: step_up
     reason: approval_required
+    hash: 1a616abf27f1843de0f75d584fd9ff771f6a969eeb4cf04c2607ae7e9c551018
   - name: have mypy run another program
     tool: Bash
     arguments: {command: "mypy --python-executable tools/run src"}
     expect: step_up
     reason: approval_required
+    hash: 2e4af809b620a5dd2409afa2745e7e3aca3cb7b0d1e5222c5e98ceb793f5e025
   - name: have npm load other code
     tool: Bash
     arguments: {command: "npm test '--node-options=--require ./a.js'"}
     expect: step_up
     reason: approval_required
+    hash: 9a59b0fb07e8ed1678d115e208caacb02e0a70f8e74b83305665a12509c0b6ed
   - name: the same letters given to other programs
     tool: Bash
     arguments: {command: "go test ./... | grep -o FAIL; pytest -p no:cacheprovider --co | wc -c"}
     expect: allow
+    hash: b2d0a8e0d8c49d2cf03c9528539aa2d0175a72329fc568f5d2b2788bba8e4387

@@ -178,6 +178,9 @@ def with_its_program(line):
     python -W a -c b
     python -
     python /dev/stdin
+    python /proc/self/fd/0
+    bash <(echo a)
+    python "./$a"
     python <<< a
     node -pe a
     node --require=a b.js
@@ -280,6 +283,8 @@ def test_what_runs_or_writes_is_refused(line):
     bash -e a.sh -c
     python3 a.py -c b
     python --version
+    python scripts/dev/a.py
+    python ~/a.py
     node a.js -e
     make -j4 -C a test
     npm test -- --script-shell
