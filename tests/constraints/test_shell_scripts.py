@@ -9,8 +9,8 @@ import pytest
 from guard.constraints._shell_scripts import awk_effects, sed_effects
 
 ROUNDS = 400
-SED = r"""s/a/b/ s/[/]/b/ s/a/[/ s|a|b| s,[,],, y/a/[/ /a/ /[/]/ \,a, /[[:alpha:]/]/ /[\]/ /\// 1 $ ,
-    ! { } ; ; p g a i\ c # :x bx b t q l w w W e e s / / [ ] \ I M"""
+SED = r"""s/a/b/ s/[/]/b/ s/a/[/ s|a|b| s,[,],, y/a/[/ /a/ /[/]/ \,a, /[[:alpha:]/]/ /[\]/ /\//
+    1 $ , ! { } ; ; p g a i\ c # :x bx b t q l w w W e e s / / [ ] \ I M"""
 AWK = r"""print print printf 1 a $1 "a" "/" "\"" /a/ /"/ /[/]/ /#/ / / " ( ) , ; ; ++ = ? : # && ||
     length if(1) >"x" >"x" >>"x" |"true" system("true") system("true")"""
 
