@@ -10,7 +10,7 @@ from guard.engine.scope import matching_globs, read_by_globs
 from guard.engine.sheet import Check, Sheet
 from guard.policy.model import Entry
 from guard.redaction.arguments import split
-from guard.redaction.withheld import COPY, MASK, REMOVED, Withheld, filled, last_keys, ways
+from guard.redaction.withheld import MASK, REMOVED, Withheld, filled, last_keys, ways
 
 _INDIRECT = (nodes.Claim, *nodes.REMEMBERING)
 _NO_SECRET = "the policy redacts nothing of this tool call"
@@ -67,14 +67,14 @@ def _flaw_in_withheld(case: Case, call: Call) -> str | None:
 
 
 def _is_explained(withheld: Withheld, named: Any, shown: Any) -> bool:
-    """Each place is secret by its name, or shows the mask of a copy."""
+    """Each place is secret by its name, or shows a mask."""
     inside = shown if isinstance(shown, dict) else {}
     inside = {str(at): item for at, item in enumerate(shown)} if isinstance(shown, list) else inside
     for key, inner in withheld.items():
         known, value = named.get(key) if isinstance(named, dict) else None, inside.get(key)
         if isinstance(inner, dict):
             is_sound = bool(inner) and _is_explained(inner, known, value)
-        elif inner == COPY:
+        elif inner != REMOVED:
             is_sound = key in inside and (MASK in key or (type(value) is str and MASK in value))
         else:
             is_sound = inner == known

@@ -23,6 +23,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
 _COOKIE = re.compile(r"=([^\s;=]{8,}+=*+)")
 _MOST_KEYS, _LONGEST_KEY = 4096, 64
 """Bounds on what is remembered of keys."""
+_LONGEST_IN_PATH = 256
 
 _Trail = tuple[str, ...]
 _Marks = dict[str, Any] | str | None
@@ -44,7 +45,7 @@ def split(arguments: dict[str, Any], names: SecretNames, *, copies: bool = True)
     shown, marks = finder.take(arguments, ())
     if not marks:
         return Split(arguments, {}, [])
-    if copies and (found := Copies(finder.secrets)):
+    if copies and (found := Copies(finder.secrets, finder.labels)):
         shown, marks = _without_copies(shown, marks, found, is_top=True)
     assert isinstance(marks, dict)
     return Split(shown, marks, finder.secrets)
@@ -68,6 +69,8 @@ class _Finder:
     def __init__(self, names: SecretNames) -> None:
         self._names = names
         self.secrets: list[Any] = []
+        self.labels: set[str] = set()
+        """The secret names that stood in values, as `Cookie` does in a header's line."""
 
     def take(self, value: Any, trail: _Trail, form: str | None = None) -> tuple[Any, _Marks]:
         """`form` is the one of `_FORMS` that the value's key suggests."""
@@ -91,7 +94,8 @@ class _Finder:
                 continue
             shown[key] = item
             if kind or type(item) is dict or type(item) is list:
-                shown[key], mark = self.take(item, (*trail, key), kind)
+                # The trail is matched again for each thing beneath it.
+                shown[key], mark = self.take(item, (*trail, key[-_LONGEST_IN_PATH:]), kind)
                 if mark:
                     marks[key] = mark
         return (shown, marks) if marks else (value, None)
@@ -149,7 +153,9 @@ class _Finder:
 
     def _is_secret(self, trail: _Trail, name: Any, value: Any) -> bool:
         is_name = type(name) is str and name not in self._names.harmless
-        return is_name and self._names.is_secret((*trail, name), value)
+        if is_secret := is_name and self._names.is_secret((*trail, name), value):
+            self.labels.add(name)
+        return is_secret
 
     def _keep(self, secret: Any) -> None:
         """A token is repeated without its scheme, and a cookie without its name."""

@@ -20,8 +20,10 @@ _ALPHANUMERIC = re.compile(r"[^\W_]+")
 class Copies:
     """Masks a long secret anywhere in a text, and a short one where it is a word by itself."""
 
-    def __init__(self, secrets: Iterable[Any]) -> None:
-        texts = {text for secret in secrets for text in _texts(secret, _SHORTEST)} - {MASK}
+    def __init__(self, secrets: Iterable[Any], labels: Iterable[str] = ()) -> None:
+        """`labels` stay legible, even if the password is "password": an auditor goes by them."""
+        texts = {text for secret in secrets for text in _texts(secret, _SHORTEST)}
+        texts -= {MASK, *(part for each in labels for part in (each, *_ALPHANUMERIC.findall(each)))}
         self._words = {text for text in texts if _is_short_word(text)}
         self._phrases = texts - self._words
         self._searched: list[str] | None = None

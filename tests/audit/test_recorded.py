@@ -102,3 +102,53 @@ def test_a_secret_in_an_actions_own_literals_is_not_kept(audit, tmp_path, action
         assert not gate.handle({**again, "claims": []})["valid"]
     assert not any(CARD.encode() in file.read_bytes() for file in tmp_path.iterdir())
     assert [audit(*each, "--store", store).exit_code for each in COMMANDS] == [0, 0]
+
+
+AT_MOST = {"schema": {"properties": {"amount": {"maximum": 100}}}}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "withheld",
+    [
+        {},
+        {"amount": "removed"},
+        {"amount": "copy", "password": "removed"},
+        {"order": "masked", "password": "removed"},
+        {"password": "removed"},
+        {"order": {"password": "removed"}},
+    ],
+)
+@pytest.mark.parametrize(
+    ("entry", "key", "planted"),
+    [
+        ({"preconditions": ["args.amount + args.order.tip <= 100"]}, "0/conditions/0", TRUE),
+        ({"deny": "drop*"}, "0/globs", []),
+        ({"constraints": AT_MOST}, "0/constraints/0", []),
+    ],
+)
+def test_a_default_name_excuses_no_other_argument(
+    audit, export, tmp_path, command, withheld, entry, key, planted
+):
+    records = logged(export, tmp_path, entry, amount=500, order={"tip": 1}, note="drop it")
+    records[2]["case"]["withheld"] = withheld
+    result = audit(*command, "-", input=forged(records, {key: planted}))
+    assert f"the measurement {key} is given" in result.stdout
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"a": [{"password": "drop-this"}], "b": {"drop-this": {"secret": "x"}}, "c": "drop-this"},
+        {"headers": [["Cookie", "drop-this"], {"name": "Cookie", "value": "x"}, "Cookie: y"]},
+        {"url": "https://a:drop-this@b/?api_key=1", "amount": 500},
+        {"password": "drop-this", "amount": 500},
+    ],
+)
+def test_each_way_of_withholding_passes(audit, export, tmp_path, command, arguments):
+    entry = {"deny": "drop*", "constraints": AT_MOST, "ask_if": ["len(args) > 1"]}
+    records = logged(export, tmp_path, entry, **arguments)
+    assert (bool(records[2]["case"]["withheld"]), "drop-this" in str(records)) == (True, False)
+    result = audit(*command, "-", input=records)
+    assert result.exit_code == 0, result.output
