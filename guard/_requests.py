@@ -9,10 +9,13 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from guard._errors import InvalidInputError, LimitError, TextError
 from guard._limits import Limits
+from guard._spelling import brief
 from guard._validation import complaints
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, RuleSet, make_rule, read_pattern
 from guard.claims.world import World
+from guard.conditions.direction import Director
+from guard.conditions.matching import twins_among
 from guard.engine.case import Call, Case
 from guard.policy.entries import literal_node
 from guard.policy.model import Condition, ConditionKind, Policy
@@ -113,6 +116,8 @@ def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -
         conditions = own_conditions(policy, request.action)
     if arguments is not None and type(arguments) is not dict:
         raise InvalidInputError("arguments: expected a mapping of names to values")
+    for name, twin in twins_among(arguments).items() if arguments else ():
+        raise InvalidInputError(f"arguments: {brief(twin)} is also given as {brief(name)}")
     agent_id, tool = request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool)
     layers = [policy.standing] if policy.standing.by_atom else []
     if claims:
@@ -127,7 +132,10 @@ def own_conditions(policy: Policy, action: Action) -> tuple[Condition, ...]:
         for literal in literals:
             try:
                 pattern = read_pattern(literal, lambda name, _: policy.vocabulary.predicate(name))
-                yield Condition(kind, literal_node(pattern))
+                node = literal_node(pattern)
+                if policy.edition > 1:
+                    node = Director().condition(node, prohibits=kind == "forbid_if")
+                yield Condition(kind, node)
             except TextError as error:
                 raise InvalidInputError(f"action: {_with_hint(error)}") from None
 

@@ -15,12 +15,17 @@ _NUMERIC = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?")
 _LONGEST_NUMBER = 199
 
 
-def plain_letters(text: str) -> str:
-    """Without its case, invisible characters and compatibility forms. Spaces are kept."""
+def undisguised(text: str) -> str:
+    """Without invisible characters and compatibility forms, such as full-width letters."""
     if text.isascii():
-        return text.lower()
-    visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
-    return normalised("NFKC", visible).casefold()
+        return text
+    invisible = {ord(each): None for each in set(text) if unicodedata.category(each) == "Cf"}
+    return normalised("NFKC", text.translate(invisible) if invisible else text)
+
+
+def plain_letters(text: str) -> str:
+    """Undisguised, and without its case. Spaces are kept."""
+    return text.lower() if text.isascii() else undisguised(text).casefold()
 
 
 def plain_text(text: str) -> str:

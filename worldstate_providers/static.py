@@ -5,9 +5,9 @@ from typing import Any
 
 from worldstate_providers._checks import check_predicates, read_state
 from worldstate_providers.accents import folded
-from worldstate_providers.claims import Claim, Literal, Scalar, WorldState
-from worldstate_providers.exact import plain_digits
+from worldstate_providers.claims import Claim, Literal, WorldState
 from worldstate_providers.protocol import ProviderError, Query
+from worldstate_providers.spelling import plain
 
 
 class StaticProvider:
@@ -24,10 +24,13 @@ class StaticProvider:
             self._state = state if isinstance(state, WorldState) else read_state(state, "the state")
         except ProviderError as error:
             raise ValueError(str(error)) from None
-        self._by_subject: dict[tuple[str, ...], list[Claim]] = {}
+        self._by_subject: dict[tuple[object, ...], list[Claim]] = {}
+        self._arities: dict[str, set[int]] = {}
         if self._predicates is not None:
             for claim in self._state.claims:
                 self._by_subject.setdefault(_subject(claim), []).append(claim)
+                if claim.status == "verified":
+                    self._arities.setdefault(_name(claim), set()).add(len(claim.arguments))
 
     @property
     def predicates(self) -> Collection[str] | None:
@@ -36,6 +39,10 @@ class StaticProvider:
     def fetch(self, query: Query) -> WorldState:
         if self._predicates is None:
             return self._state
+        for each in query.literals:
+            # Passed over in silence, a misshapen prohibition would look absent.
+            if self._arities.get(_name(each), set()) - {len(each.arguments)}:
+                raise ProviderError(f"a {each.predicate} claim has the wrong number of arguments")
         subjects = dict.fromkeys(map(_subject, query.literals))
         claims = tuple(claim for each in subjects for claim in self._by_subject.get(each, ()))
         return WorldState(version=self._state.version, claims=claims)
@@ -44,10 +51,11 @@ class StaticProvider:
         return self.fetch(query)
 
 
-def _subject(literal: Literal) -> tuple[str, ...]:
-    """As loose as the gate's matching ever is: the gate narrows a case-sensitive predicate."""
-    return folded(literal.predicate.strip()), *map(_folded, literal.arguments)
+def _subject(literal: Literal) -> tuple[object, ...]:
+    """As loose as the gate's matching ever is. The gate narrows it where a claim grants."""
+    texts = (str(each) if type(each) is bool else each for each in literal.arguments)
+    return _name(literal), *map(plain, texts)
 
 
-def _folded(argument: Scalar) -> str:
-    return folded(str(argument)) if isinstance(argument, (str, bool)) else plain_digits(argument)
+def _name(literal: Literal) -> str:
+    return folded(literal.predicate.strip())

@@ -4,19 +4,22 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from itertools import count, pairwise
+from itertools import count, pairwise, permutations
 from math import ceil, floor
 from typing import Any
 
+from guard.analysis.names import representatives
 from guard.analysis.terms import UNKNOWN
 from guard.conditions.values import calculate, number_in
 from worldstate_providers.exact import plain_digits
+from worldstate_providers.spelling import plain, plain_letters
 
 CENT = Decimal("0.01")
-RESPELT = ("1", "1.0")
-PAIRS = ((1, 1), (1, 2), (2, 1), (True, True), (True, False), RESPELT, (UNKNOWN, UNKNOWN))
+RESPELT = (("1", "1.0"), ("other", "Other"), (1, " 1"))
+PAIRS = ((1, 1), (1, 2), (2, 1), (True, True), (True, False), *RESPELT, (UNKNOWN, UNKNOWN))
 """Two values that are compared with each other: in order, only equal or not, or neither."""
 
+_MOST_COMBINED = 20
 _TOO_LONG = "1e999999999"
 
 
@@ -32,7 +35,7 @@ def around(constants: Iterable[Any]) -> list[Any]:
     """For a value of any type that is compared with plain constants. The plainest come first."""
     constants = list(constants)
     texts = list(dict.fromkeys(each for each in constants if type(each) is str))
-    numbers = list(_between({n for n in map(number_in, constants) if n is not None}))
+    numbers = list(_between({n for n in map(number_in, map(plain, constants)) if n is not None}))
     spans = [each for each in constants if type(each) is timedelta]
     ticks = (timedelta(), timedelta(minutes=1), timedelta.resolution)
     spans = [span + sign * tick for tick in ticks for span in spans for sign in (1, -1)]
@@ -44,8 +47,23 @@ def around(constants: Iterable[Any]) -> list[Any]:
         for each in numbers
     ]
     too_long = next(text for at in count() if (text := _TOO_LONG + "9" * at) not in taken)
-    plain = [*texts, *([other] if texts else []), *numbers, *spans, True, False]
-    return [*plain, UNKNOWN, other, 1, None, [], [other], *spelled, too_long]
+    padded = [
+        next(text for at in count(1) if (text := spelling + " " * at) not in taken)
+        for spelling in (*texts, *map(plain_digits, numbers), "true", "false")
+    ]
+    usual = [*texts, *([other] if texts else []), *numbers, *spans, True, False]
+    return [*usual, UNKNOWN, other, 1, None, [], [other], *spelled, *padded, too_long]
+
+
+def texts(globs: list[str]) -> list[Any]:
+    """For a text that is matched with patterns, as written or plainly, with `..` or without."""
+    names = list(representatives([*globs, *map(plain_letters, globs)], "other"))
+    paths = names[:_MOST_COMBINED] if any("/" in glob for glob in globs) else []
+    climbing = [
+        f"{start}{'/..' * (start.strip('/').count('/') + 1)}/{end.lstrip('/')}"
+        for start, end in permutations(paths, 2)
+    ]
+    return [*names, "", UNKNOWN, *(name.swapcase() for name in names), *climbing]
 
 
 def counts(constants: Iterable[Any]) -> list[Any]:

@@ -115,6 +115,8 @@ def _bases(policy: Policy) -> dict[str, set[Any]]:
             bases[name].add(declared)
     for name in vocabulary.case_sensitive:
         bases[name].add("case_sensitive")
+    for name in vocabulary.case_blind:
+        bases[name].add("case_blind")
     for name in vocabulary.routed:
         bases[name].add("routed")
     for name, route in policy.spec.evidence_routes.items():

@@ -1,7 +1,7 @@
 """Writes down every run of allowed calls that one agent could make, up to some length."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from math import gcd, lcm
@@ -88,17 +88,17 @@ class Runs:
 
     def _history(self, sketch: Sketch) -> Iterator[Fact]:
         """What a lookup's length alone settles, by the gate's own evaluator."""
-        lookups: dict[str, int] = {}
+        lookups: dict[Hashable, int] = {}
         for leaf in sketch.unknowns.leaves:
             if not isinstance(leaf.test, Node):
                 continue
             alike = defaultdict(list)
             for node in nodes.descendants(leaf.test):
                 if isinstance(node, nodes.History):
-                    alike[str(node)].append(node)
+                    alike[terms.key_of(node)].append(node)
             for spelled, same in alike.items():
                 # Keys that rest on an absent claim may differ from one place to another.
-                key = spelled + f"#{leaf.number}" * terms.tests_claims(same[0])
+                key = spelled, leaf.number if terms.tests_claims(same[0]) else None
                 lookup = lookups.setdefault(key, len(lookups))
                 yield "history", lookup, self._numbers.get(same[0].tool, len(self.tools))
                 # In a loop it stands for many lookups, which are sure to agree only if the tool

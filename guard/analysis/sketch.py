@@ -147,7 +147,7 @@ class Sketch:
         self.facts.append(("seal_sound", number))
         self.facts += [("seal_parent", number, number - 1)] if number else []
         if (scope := self.policy.seal_scope(seal)) is not None:
-            entries = scope.entries_for(self.tool)
+            entries = scope.narrowing(self.tool)
         elif seal["agent_id"] not in (None, self.caller.agent):
             # It hands down what the policy grants its own agent.
             own = self.policy.slice(seal["agent_id"], self.tool).entries

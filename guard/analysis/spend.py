@@ -117,7 +117,7 @@ def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | Non
         value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
-    subject = sketch.unknowns.subjects["value", str(amount), sketch.context(amount, False)]
+    subject = sketch.unknowns.subjects["value", terms.key_of(amount), sketch.context(amount, False)]
     cuts = sorted({n for n in map(number_in, subject.constants) if n is not None})
     places = {tuple(row.values()): at for at, (_, row) in enumerate(subject.classes)}
     for value in subject.candidates():

@@ -1,7 +1,7 @@
 """Conditions in a canonical form, so that two spellings of one thing share one key."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -10,7 +10,7 @@ from guard._errors import LimitError
 from guard._spelling import spell
 from guard.conditions import nodes, values
 from guard.conditions.evaluate import Evaluator, Variables
-from guard.conditions.nodes import Node, _node, descendants
+from guard.conditions.nodes import Node, _node, descendants, rebuilt
 from guard.conditions.parse import CALL_PARTS
 from guard.conditions.values import Gap, Unknown, Unusable
 from guard.policy.budgets import Budget
@@ -73,18 +73,6 @@ def window_of(budget: Budget) -> str:
     return f" in the {budget.window} {budget.zone or ''}".rstrip() if budget.window else ""
 
 
-def rebuilt(node: Any, change: Callable[[Node], Node]) -> Node:
-    """The node with each of its children changed."""
-    parts: dict[str, Any] = {}
-    for part in fields(node):
-        value = getattr(node, part.name)
-        if isinstance(value, Node):
-            parts[part.name] = change(value)
-        elif isinstance(value, tuple) and value and isinstance(value[0], Node):
-            parts[part.name] = tuple(map(change, value))
-    return replace(node, **parts) if parts else node  # type: ignore[no-any-return]
-
-
 def canonical(root: Node, known: Mapping[str, str]) -> Node:
     """With defines written out, loop variables numbered, and what is `known` filled in."""
     room = _MOST_NODES
@@ -138,7 +126,7 @@ def _in_order(node: nodes.Operation) -> Node:
 
 def _commuted(node: Any) -> Node:
     left, right = sorted((node.left, node.right), key=lambda each: (is_closed(each), str(each)))
-    return nodes.Operation(node.operator, left, right)
+    return nodes.Operation(node.operator, left, right, node.direction)
 
 
 def _is_quantity(node: Node) -> bool:
@@ -164,6 +152,25 @@ def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:
         return new
 
     return visit(node)
+
+
+def key_of(root: Node) -> Hashable:
+    """Equal for canonical nodes that always have the same value."""
+    return str(root), *(getattr(e, "direction", None) for e in descendants(root) if _is_swayed(e))
+
+
+def _is_swayed(node: Any) -> bool:
+    """Whether its direction can change its value."""
+    match node:
+        case nodes.Operation(operator="+" | "*" | "/"):
+            return False
+        case nodes.Operation(operator="-" | "<" | "<=" | ">" | ">="):
+            return may_be_set(node)
+        case nodes.Function(name="len"):
+            return may_be_set(node)
+        case nodes.Claim():
+            return bool(node.from_call)
+    return isinstance(node, (nodes.Operation, nodes.Function, nodes.Method, nodes.History))
 
 
 def has(root: Node, *kinds: type[Node]) -> bool:

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 from guard._programs import Fact
 from guard._spelling import spell
 from guard.analysis import candidates, terms
-from guard.analysis.names import escaped, representatives
-from guard.analysis.terms import UNKNOWN, Count, Total
+from guard.analysis.names import escaped
+from guard.analysis.terms import Count, Total
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.model import BoundConstraint, Entry
@@ -84,7 +84,7 @@ class Subject:
             case "pair", _:
                 return list(candidates.PAIRS)
             case "text", _:
-                return [*representatives(self.constants, "other"), "", UNKNOWN]
+                return candidates.texts(self.constants)
             case _, [Total()]:
                 return candidates.amounts(self.constants)
             case _, [Count() | nodes.Function(name="len")]:
@@ -156,12 +156,13 @@ class Unknowns:
         if is_listed and all(fits(each) and not _is_time_of(left, each) for each in members):
             subject = self._subject("value", (left,), context)
             subject.constants += members
-            test = nodes.Operation(symbol, subject.terms[0], nodes.Constant(value))
-            return self._leaf(subject, (symbol, str(right)), test)
+            test = nodes.Operation(symbol, subject.terms[0], nodes.Constant(value), node.direction)
+            return self._leaf(subject, (symbol, str(right), node.direction), test)
         if symbol == "in" or terms.may_be_set(node):
             return None
         subject = self._subject("pair", (left, right), context)
-        return self._leaf(subject, symbol, nodes.Operation(symbol, *subject.terms))
+        test = nodes.Operation(symbol, subject.terms[0], subject.terms[1], node.direction)
+        return self._leaf(subject, (symbol, node.direction), test)
 
     def _pattern(self, node: nodes.Method | nodes.Function, context: Hashable) -> Leaf | None:
         text, patterns = node.arguments
@@ -169,14 +170,15 @@ class Unknowns:
         listed = value if isinstance(value, list) else [value]
         if not all(type(each) is str for each in listed):
             return None
-        subject = self._subject("text", (text,), context)
+        # Which texts match as written and which plainly is not worked out together.
+        subject = self._subject("text", (text,), (context, node.direction))
         form = _AS_GLOB.get(node.name)
         subject.constants += [form.format(escaped(each)) if form else each for each in listed]
-        test = type(node)(node.name, (subject.terms[0], patterns))
-        return self._leaf(subject, (node.name, str(patterns)), test)
+        test = type(node)(node.name, (subject.terms[0], patterns), node.direction)
+        return self._leaf(subject, (node.name, str(patterns), node.direction), test)
 
     def _subject(self, kind: Any, about: tuple[Node, ...], context: Hashable) -> Subject:
-        key = kind, *map(str, about), context
+        key = kind, *map(terms.key_of, about), context
         if key not in self.subjects:
             self.subjects[key] = Subject(len(self.subjects), kind, about)
         return self.subjects[key]
@@ -202,7 +204,7 @@ def _facts_of(subject: Subject) -> Iterator[Fact]:
     for at, (value, outcomes) in enumerate(subject.classes):
         yield "candidate", subject.number, at
         is_empty = isinstance(next(iter(subject.terms), None), Count) and value == 0
-        if None in outcomes.values() or value == candidates.RESPELT or is_empty:
+        if None in outcomes.values() or value in candidates.RESPELT or is_empty:
             yield "awkward", subject.number, at
         for leaf, truth in outcomes.items():
             if truth is not None:

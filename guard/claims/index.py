@@ -12,7 +12,15 @@ Keys: TypeAlias = tuple[str | None, ...]
 
 
 class ClaimIndex:
-    __slots__ = ("_by_places", "by_atom", "has_repeats", "misshapen", "origin")
+    __slots__ = (
+        "_by_places",
+        "_plainly",
+        "by_atom",
+        "has_repeats",
+        "misshapen",
+        "origin",
+        "strangers",
+    )
 
     def __init__(self, claims: Iterable[Claim], vocabulary: Vocabulary, origin: str) -> None:
         self.origin = origin
@@ -20,6 +28,9 @@ class ClaimIndex:
         self.by_atom: dict[Atom, list[Claim]] = {}
         self.misshapen: set[str] = set()
         """Predicates that a verified claim uses with the wrong number of arguments."""
+        self.strangers: list[Claim] = []
+        """The verified claims whose predicates the policy has no word for."""
+        self._plainly: dict[str, ClaimIndex | None] = {}
         self._by_places: dict[object, dict[tuple[str, ...], list[Atom]]] = {}
         self.has_repeats = False
         for claim in claims:
@@ -32,12 +43,27 @@ class ClaimIndex:
             arity = vocabulary.arities.get(predicate)
             if arity != len(arguments) and arity is not None and claim.status == "verified":
                 self.misshapen.add(predicate)
+            elif arity is None and claim.status == "verified":
+                self.strangers += [claim] * (predicate not in vocabulary.spellings)
 
     def without(self, atoms: Container[Atom]) -> "ClaimIndex":
         rest = ClaimIndex((), Vocabulary(), self.origin)
         rest.by_atom = {atom: each for atom, each in self.by_atom.items() if atom not in atoms}
         rest.misshapen, rest.has_repeats = self.misshapen, self.has_repeats
+        rest.strangers = self.strangers
         return rest
+
+    def plainly(self, predicate: str, vocabulary: Vocabulary) -> "ClaimIndex | None":
+        """A predicate's claims by their plain spelling, or None if they are all spelled so."""
+        if predicate not in self._plainly:
+            atoms, words = (
+                [each for each in self.by_atom if each[0] == predicate],
+                vocabulary.plainly,
+            )
+            claims = (claim for atom in atoms for claim in self.by_atom[atom])
+            are_plain = all(words.atom(*atom) == atom for atom in atoms)
+            self._plainly[predicate] = None if are_plain else ClaimIndex(claims, words, self.origin)
+        return self._plainly[predicate]
 
     def matching(self, predicate: str, keys: Keys) -> Sequence[Atom]:
         known = tuple([key for key in keys if key is not None])

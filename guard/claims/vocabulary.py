@@ -1,14 +1,16 @@
 """What a policy says about predicates, and when two claims are about the same thing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from guard._spelling import spell, spell_literal
 from worldstate_providers.accents import composed, folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import plain_digits
+from worldstate_providers.spelling import plain, undisguised
 
 Atom: TypeAlias = tuple[str, tuple[str, ...]]
 """A predicate and its arguments, folded so that equal atoms are the same claim."""
@@ -37,7 +39,21 @@ class Vocabulary:
     exact_places: dict[str, frozenset[int]] = field(default_factory=dict)
     """Arguments whose case matters, because a rule hands them to a case-sensitive predicate."""
     case_sensitive: set[str] = field(default_factory=set)
+    case_blind: set[str] = field(default_factory=set)
+    """Predicates declared `case_sensitive: false`, which grant to the call's text in any case."""
     routed: set[str] = field(default_factory=set)
+    is_plain: bool = False
+    """Whether arguments match in their plain spelling."""
+
+    @cached_property
+    def plainly(self) -> "Vocabulary":
+        """The one in which a prohibiting claim is looked for. No route answers in it."""
+        return replace(self, routed=set(), is_plain=True)
+
+    def names(self, predicate: str) -> list[str]:
+        """As the policy spells it, and then its aliases."""
+        aliases = (alias for alias, name in self.aliases.items() if name == predicate)
+        return [self.spellings.get(predicate, predicate), *aliases]
 
     def predicate(self, name: str) -> str:
         if name not in self.spellings:
@@ -45,7 +61,7 @@ class Vocabulary:
         return self.aliases.get(name, name)
 
     def atom(self, predicate: str, arguments: Sequence[Scalar]) -> Atom:
-        if predicate in self.case_sensitive or predicate in self.exact_places:
+        if self.is_plain or predicate in self.case_sensitive or predicate in self.exact_places:
             places = range(len(arguments))
             return predicate, tuple([self.key(predicate, at, arguments[at]) for at in places])
         keys: list[str] = []
@@ -55,8 +71,10 @@ class Vocabulary:
         return predicate, tuple(keys)
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
-        text = as_text(argument)
-        return composed(text) if self.is_exact(predicate, place) else folded(text)
+        text, is_exact = as_text(argument), self.is_exact(predicate, place)
+        if self.is_plain:
+            return undisguised(text).strip() if is_exact else as_text(plain(text))
+        return composed(text) if is_exact else folded(text)
 
     def is_exact(self, predicate: str, place: int) -> bool:
         return predicate in self.case_sensitive or place in self.exact_places.get(predicate, ())
@@ -70,3 +88,8 @@ def as_text(argument: Scalar) -> str:
     if isinstance(argument, str):
         return argument
     return str(argument).lower() if isinstance(argument, bool) else plain_digits(argument)
+
+
+def spelled_alike(first: Scalar, second: Scalar) -> bool:
+    """But for how an accent is encoded, and whether a number is given as text."""
+    return first is second or composed(as_text(first)) == composed(as_text(second))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from guard.claims.index import Keys
 from guard.claims.rules import Inference, Pattern, Variable
-from guard.claims.vocabulary import Atom, Ground, as_text
+from guard.claims.vocabulary import Atom, Ground, as_text, spelled_alike
 from guard.claims.world import World
 from worldstate_providers.claims import Scalar
 
@@ -90,11 +90,16 @@ class Walk:
                         queue.append(visit)
         return Reach(list(found), self._routed, self._unaskable, tuple(self._goals))
 
+    def answers(self, predicate: str, positive: bool, arguments: _Arguments) -> list[_Arguments]:
+        """The spellings in which a literal might hold."""
+        goal = self._goal(predicate, positive, arguments)
+        self._run()
+        return list(goal.answers.values())
+
     def everything(self, predicate: str, positive: bool, arity: int) -> set[Atom]:
         """Every atom of a predicate that might hold with this sign."""
-        goal = self._goal(predicate, positive, [None] * arity)
-        self._run()
-        return {self._vocabulary.atom(predicate, each) for each in goal.answers.values()}
+        answers = self.answers(predicate, positive, [None] * arity)
+        return {self._vocabulary.atom(predicate, each) for each in answers}
 
     def _run(self) -> None:
         while self._queue:
@@ -109,9 +114,10 @@ class Walk:
     ) -> _Goal:
         """A `direct` goal is answered without transitive rules, which makes those linear."""
         keys = self._keys(predicate, arguments)
-        if goal := self._goals.get((predicate, positive, keys, direct)):
+        tabled = predicate, positive, self._tabled(keys, arguments), direct
+        if goal := self._goals.get(tabled):
             return goal
-        goal = self._goals[predicate, positive, keys, direct] = _Goal()
+        goal = self._goals[tabled] = _Goal()
         for answer in self._claimed(predicate, positive, arguments, keys):
             self._answer(goal, answer)
         for rule in self._world.rules.concluding(predicate, positive):
@@ -120,6 +126,10 @@ class Walk:
             if bindings is not None and not (direct and rule.is_transitive):
                 self._queue.append(_Attempt(rule, goal, bindings, (*range(len(rule.premises)),)))
         return goal
+
+    def _tabled(self, keys: Keys, arguments: _Arguments) -> Keys:
+        """What two goals that have the same answers share."""
+        return keys
 
     def _claimed(
         self, predicate: str, positive: bool, arguments: _Arguments, keys: Keys
@@ -225,6 +235,48 @@ class Walk:
                 for at, each in enumerate(arguments)
             ]
         )
+
+
+class Verbatim(str):
+    """Text from the call, which a `VerbatimWalk` matches only as it is spelled."""
+
+
+class VerbatimWalk(Walk):
+    """Finds what holds without any of the call's text being taken in another case."""
+
+    def _goal(
+        self, predicate: str, positive: bool, arguments: _Arguments, *, direct: bool = False
+    ) -> _Goal:
+        if predicate in self._vocabulary.case_blind:
+            arguments = [each[:] if type(each) is Verbatim else each for each in arguments]
+        return super()._goal(predicate, positive, arguments, direct=direct)
+
+    def _tabled(self, keys: Keys, arguments: _Arguments) -> Keys:
+        return (*keys, *(each if type(each) is Verbatim else None for each in arguments))
+
+    def _match(self, pattern: Pattern, known: _Bindings, arguments: _Arguments) -> _Bindings | None:
+        bindings = super()._match(pattern, known, arguments)
+        if bindings is None or pattern.predicate in self._vocabulary.case_blind:
+            return bindings
+        for term, argument in zip(pattern.terms, arguments, strict=True):
+            value = bindings.get(term) if isinstance(term, Variable) else term
+            if argument is None or value is None or Verbatim not in (type(value), type(argument)):
+                continue
+            if not spelled_alike(value, argument):
+                return None
+            if isinstance(term, Variable) and type(argument) is Verbatim:
+                bindings[term] = argument
+        return bindings
+
+
+class RespellingWalk(Walk):
+    """Answers in the spelling of the claims that it meets, not in that of the question."""
+
+    def _match(self, pattern: Pattern, known: _Bindings, arguments: _Arguments) -> _Bindings | None:
+        if (bindings := super()._match(pattern, known, arguments)) is not None:
+            given = ((each, arguments[at]) for at, each in pattern.variables())
+            bindings.update((each, value) for each, value in given if value is not None)
+        return bindings
 
 
 def _fill(pattern: Pattern, bindings: _Bindings) -> _Arguments:

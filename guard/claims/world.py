@@ -1,6 +1,6 @@
 """The claims that one decision can see, and which of them count at that moment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -48,12 +48,13 @@ class World:
         own = (layer for layer in self.layers if layer.origin == "request")
         return [claim for layer in own for each in layer.by_atom.values() for claim in each]
 
-    def support(self, atom: Atom) -> Support:
+    def support(self, atom: Atom, counts: Callable[[Claim], bool] | None = None) -> Support:
+        """What the claims about an atom amount to, or those of them that `counts` picks."""
         is_affirmed = is_denied = is_stale = False
         values: list[Any] = []
         for layer in self.layers:
             for claim in layer.by_atom.get(atom, ()):
-                if claim.status != "verified":
+                if claim.status != "verified" or (counts and not counts(claim)):
                     continue
                 if self.flaw(atom[0], claim):
                     is_stale = True
@@ -75,10 +76,15 @@ class World:
         doubts = ["stale"] * is_stale
         if values:
             doubts.append("malformed")
-        elif atom[0] in self.vocabulary.routed and (atom, "answered") not in self.notes:
-            failures = (each for each in ("unavailable", "strayed") if (atom, each) in self.notes)
-            doubts.append(next(failures, "unasked"))
+        elif atom[0] in self.vocabulary.routed and (state := self.route_state(atom)):
+            doubts.append(state)
         return Support((), tuple(values), tuple(doubts))
+
+    def route_state(self, atom: Atom) -> str | None:
+        """Why a routed atom's route has had no say on it, if it has not."""
+        if (atom, "answered") in self.notes:
+            return None
+        return next((e for e in ("unavailable", "strayed") if (atom, e) in self.notes), "unasked")
 
     def flaw(self, predicate: str, claim: Claim) -> str | None:
         """Why a verified claim doesn't count."""

@@ -12,7 +12,9 @@ from guard.conditions.values import Unusable
 
 _MOST_LINKS = 10_000
 _MAILBOX = compiled_on_use(r"[^\s@<>,;:\"()\[\]\\%!]{1,64}@([^\s@<>,;:\"()\[\]\\/?#%]{1,255})")
-_NAMED_MAILBOX = compiled_on_use(r"[^@<>,;:()\[\]\\\r\n]{0,200}<([^<>]{1,320})>")
+_NAMED_MAILBOX = compiled_on_use(
+    r"(?:\"[^\"@<>\\\r\n]{0,200}\" *|[^@<>,;:()\[\]\\\r\n]{0,200})<([^<>]{1,320})>"
+)
 _SCHEME = compiled_on_use(r"[a-z][a-z0-9+.-]{0,30}://", re.I)
 # `https:/evil.example` is a link to a browser, and must not be read as the host `https`.
 _BARE_HOST = compiled_on_use(

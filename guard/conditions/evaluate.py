@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from guard._errors import LimitError, did_you_mean
 from guard._spelling import brief
-from guard.conditions import nodes, values
+from guard.conditions import matching, nodes, values
 from guard.conditions.functions import FUNCTIONS, METHODS
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Set, Unknown, Unusable, unknown_among
@@ -18,7 +18,7 @@ _COLLECTIONS = (list, dict, Set)
 _CHARACTERS_PER_STEP = 256
 _STEPS_PER_MESSAGE = 10
 _STEPS_PER_CALL = {"like": 5, "matches": 5, "domain": 20, "links": 20}
-_CONSTANT_TIME = ("len", "get")
+_CONSTANT_TIME = ("len", "get", "exact")
 
 
 class Evaluator(ABC):
@@ -28,6 +28,7 @@ class Evaluator(ABC):
         self._call = call
         self._steps_left = self._max_steps = max_steps
         self._defined: dict[tuple[Node, bool, bool, bool], tuple[Any, list[Any]]] = {}
+        self._twins: dict[int, tuple[object, dict[str, str]]] = {}
         self.absence_counts = False
         """Whether a yes/no claim that nobody asserts may be read as false."""
         self.negated = False
@@ -73,6 +74,8 @@ class Evaluator(ABC):
                 return self._define(node, variables, as_truth=True)  # type: ignore[no-any-return]
             if type(node) is nodes.Choice:
                 return self._choose(node, variables, as_truth=True)  # type: ignore[no-any-return]
+            if type(node) is nodes.Junction and node.direction:
+                return self._connect(node, variables)
             value = self.value(node, variables)
             return value if type(value) in (bool, Unknown) else values.truth(value)
         except Unusable as error:
@@ -152,6 +155,7 @@ class Evaluator(ABC):
         target, key = self.value(node.target, variables), self.value(node.key, variables)
         if type(target) is dict and type(key) is str:
             if key in target:
+                self._refuse_twin(node, node.target, target, key)
                 return target[key]
             is_small = len(target) < 50 and sum(map(len, target)) < 1000 and len(key) < 50
             hint = did_you_mean(key, target) if is_small else ""
@@ -159,6 +163,8 @@ class Evaluator(ABC):
             return Unknown(Gap(Unusable.code, f"{node} is missing{f' ({hint})' if hint else ''}"))
         if unknown := unknown_among((target, key)):
             return unknown
+        if node.direction:
+            _refuse_no_record(node.target, target)
         self.spend(self._weigh(key))
         index = values.as_number(key)
         if type(target) is list and index is not None and index == int(index):
@@ -166,6 +172,18 @@ class Evaluator(ABC):
                 return target[int(index)]
             raise Unusable(f"the list has {len(target)} items")
         raise Unusable(f"{brief(target)} has no {brief(key)}")
+
+    def _refuse_twin(
+        self, node: nodes.Access | nodes.Method, source: Node, table: dict[str, Any], key: Any
+    ) -> None:
+        """Of `force` and `Force` in one of the call's objects, a tool could read either."""
+        if node.direction in matching.AS_WRITTEN or source.has_claim or _is_table(source):
+            return
+        if id(table) not in self._twins:
+            self.spend(len(table))
+            self._twins[id(table)] = table, matching.twins_among(table)
+        if type(key) is str and (twin := self._twins[id(table)][1].get(key)):
+            raise Unusable(f"{brief(key)} is also there as {brief(twin)}")
 
     def _function(self, node: nodes.Function | nodes.Method, variables: Variables) -> Any:
         return self.apply(node.arguments, variables, self._run_function, node)
@@ -178,7 +196,18 @@ class Evaluator(ABC):
                 cost += len(arguments[0]) // 8
             tries_each = arguments[1:] and isinstance(arguments[1], list)
             self.spend(cost * len(arguments[1]) if tries_each else cost)
-        result = (METHODS if type(node) is nodes.Method else FUNCTIONS)[node.name].apply(*arguments)
+        elif type(subject := arguments[0]) is Set and node.direction:
+            self.spend(self._weigh(subject))
+        elif type(node) is nodes.Method and type(subject) is dict:
+            self._refuse_twin(node, node.arguments[0], subject, arguments[1])
+            is_found = type(arguments[1]) is str and arguments[1] in subject
+            self.spend(
+                0 if is_found or not node.direction else self._weigh([*subject, arguments[1]])
+            )
+        if type(node) is nodes.Method and node.direction:
+            _refuse_no_record(node.arguments[0], arguments[0])
+        signature = (METHODS if type(node) is nodes.Method else FUNCTIONS)[node.name]
+        result = signature.apply(*[node.direction] * signature.is_directed, *arguments)
         return result if node.name in _CONSTANT_TIME else self._made(result)
 
     def _made(self, value: Any) -> Any:
@@ -195,26 +224,30 @@ class Evaluator(ABC):
         left, right = self.value(node.left, variables), self.value(node.right, variables)
         if type(left) is Unknown or type(right) is Unknown:
             return unknown_among((left, right))
-        symbol = node.operator
+        symbol, direction = node.operator, node.direction
         if type(left) is not int or type(right) is not int:
-            if "in" in symbol and type(left) is str and type(right) is dict:
+            is_lookup = "in" in symbol and type(left) is str and type(right) is dict
+            if is_lookup and (left in right or direction not in matching.LOOSE):
                 return (left in right) == (symbol == "in")
             pairs = len(left) if type(left) is Set and type(right) is Set else 1
             self.spend(self._weigh(left) + pairs * self._weigh(right))
         if symbol in ("==", "!="):
             if left is None or right is None:
                 _refuse_denial(*((node.right, right) if left is None else (node.left, left)))
-            return values.equal(left, right) == (symbol == "==")
+            return matching.equal(direction, left, right) == (symbol == "==")
         if symbol[0] in "<>":
-            return values.ordered(symbol, left, right)
+            return matching.ordered(direction, symbol, left, right)
         if "in" in symbol:
-            return values.contains(left, right) == (symbol == "in")
+            return _membership(node)(direction, left, right) == (symbol == "in")
+        if symbol == "-" and type(left) is Set and type(right) is Set:
+            return matching.difference(direction, left, right)
         return self._made(values.calculate(symbol, left, right))
 
     def _weigh(self, value: Any) -> int:
         """The steps that an operation on the whole of a value may take."""
         if type(value) is str:
-            return len(value) // _CHARACTERS_PER_STEP
+            # Finding the plain spelling of other text is that much slower.
+            return len(value) // (_CHARACTERS_PER_STEP if value.isascii() else 32)
         if type(value) not in _COLLECTIONS:
             return 0
         # Spent as it goes, because a list that repeats a shared list can be exponentially long.
@@ -239,7 +272,16 @@ class Evaluator(ABC):
             return self.value(node.operands[0], variables) or self.value(
                 node.operands[1], variables
             )
-        return _join(node.needs_all, (self.truth(each, variables) for each in node.operands))
+        return self._connect(node, variables)
+
+    def _connect(self, node: nodes.Junction, variables: Variables) -> bool | Unknown:
+        operands = iter(node.operands)
+        truth = _join(node.needs_all, (self.truth(each, variables) for each in operands))
+        # As at the top of a condition, a conflict blocks the call wherever it stands.
+        for skipped in operands if node.direction else ():
+            if skipped.has_claim:
+                self.truth(skipped, variables)
+        return truth
 
     def _quantifier(self, node: nodes.Quantifier, variables: Variables) -> Any:
         rows = self.rows(node.loops, variables)
@@ -251,10 +293,12 @@ class Evaluator(ABC):
 
     def _choose(self, node: nodes.Choice, variables: Variables, *, as_truth: bool = False) -> Any:
         test = self.truth(node.test, variables)
-        if type(test) is Unknown:
-            return test
-        branch = node.then if test else node.otherwise
-        return (self.truth if as_truth else self.value)(branch, variables)
+        evaluate = self.truth if as_truth else self.value
+        chosen = None if type(test) is Unknown else node.then if test else node.otherwise
+        for branch in (node.then, node.otherwise) if node.direction else ():
+            if branch is not chosen and branch.has_claim:
+                evaluate(branch, variables)
+        return test if chosen is None else evaluate(chosen, variables)
 
     def _pair(self, node: nodes.Pair, variables: Variables) -> Any:
         return self.apply((node.key, node.value), variables, lambda _, pair: pair, node)
@@ -276,12 +320,35 @@ class Evaluator(ABC):
         return {values.text(key): item for key, item in items} if kind == "dict" else items
 
 
-def _refuse_denial(node: Node, value: Any) -> None:
-    """A denied claim reads as false, so `order(x) != null` would pass with no such order."""
+def _written_out(node: Node) -> Node:
     while type(node) is nodes.Defined:
         node = node.body
-    if value is False and type(node) is nodes.Claim:
+    return node
+
+
+def _is_table(node: Node) -> bool:
+    """Whether it is one of the policy's own objects, or a part of one."""
+    node = _written_out(node)
+    return _is_table(node.target) if type(node) is nodes.Access else type(node) is nodes.Display
+
+
+def _membership(node: nodes.Operation) -> Callable[[Any, Any, Any], bool]:
+    if type(_written_out(node.left)) is not nodes.Constant:
+        return matching.is_part
+    # A key of `args` is the tool's own word, and a claim's object has the shape that it has.
+    is_shaped = type(node.right) is nodes.CallPart or node.right.has_claim or _is_table(node.right)
+    return matching.contains if is_shaped else matching.has_part
+
+
+def _refuse_denial(node: Node, value: Any) -> None:
+    """A denied claim reads as false, so `order(x) != null` would pass with no such order."""
+    if value is False and type(_written_out(node)) is nodes.Claim:
         raise Unusable("the claim is false, and a claim is never null; test it by itself")
+
+
+def _refuse_no_record(node: Node, value: Any) -> None:
+    if value is False and type(claim := _written_out(node)) is nodes.Claim:
+        raise Unusable(f"there is no such record: {claim} is verified as false")
 
 
 def _join(needs_all: bool, truths: Iterable[bool | Unknown]) -> bool | Unknown:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
-import re2
-
-from guard._globs import GlobError, name_matcher
 from guard._spelling import brief
-from guard.conditions import addresses
+from guard.conditions import addresses, matching
+from guard.conditions.nodes import Direction
+from guard.conditions.patterns import fits
 from guard.conditions.values import (
+    Set,
     Unusable,
     as_number,
     calculate,
@@ -18,51 +18,21 @@ from guard.conditions.values import (
     instant,
     items_of,
     number,
-    ordered,
     text,
 )
-
-_MAX_PATTERN = 10_000
 
 
 class Signature(NamedTuple):
     apply: Callable[..., Any]
     fewest: int = 1
     most: int = 1
+    is_directed: bool = False
+    """Whether `apply` takes the node's direction before the arguments."""
 
 
-def compile_pattern(function: str, pattern: Any) -> Callable[[str], object]:
-    if len(text(pattern)) > _MAX_PATTERN:
-        raise Unusable(f"a pattern is longer than {_MAX_PATTERN} characters")
-    return _compiled(function, pattern)
-
-
-@lru_cache(maxsize=256)
-def _compiled(function: str, pattern: str) -> Callable[[str], object]:
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        if function == "like":
-            return name_matcher(pattern)
-        search = re2.compile(pattern.encode(), options).search
-    except GlobError as error:
-        raise Unusable(str(error)) from None
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace")
-        raise Unusable(f"not a usable regular expression: {reason}") from None
-    return lambda subject: search(subject.encode())
-
-
-def _match(function: str, subject: Any, patterns: Any) -> bool:
-    return any(compile_pattern(function, each)(text(subject)) for each in _one_or_many(patterns))
-
-
-def _one_or_many(value: Any) -> list[str]:
-    return [text(item) for item in (value if isinstance(value, list) else [value])]
-
-
-def _length(value: Any) -> int:
+def _length(direction: Direction | None, value: Any) -> int:
+    if type(value) is Set:
+        return matching.count(direction, value)
     return len(value if type(value) in (str, dict) else items_of(value))
 
 
@@ -78,11 +48,12 @@ def _sum(values: Any) -> Any:
     return reduce(partial(calculate, "+"), items, start)
 
 
-def _extreme(symbol: str, *values: Any) -> Any:
+def _extreme(symbol: str, direction: Direction | None, *values: Any) -> Any:
     items = _amounts(values[0]) if len(values) == 1 else values
     if not items:
         raise Unusable("an empty list has no least or greatest item")
-    best = reduce(lambda best, item: item if ordered(symbol, item, best) else best, items)
+    beats = partial(matching.ordered, direction, symbol)
+    best = reduce(lambda best, item: item if beats(item, best) else best, items)
     return best if as_number(best) is None else number(best)
 
 
@@ -98,6 +69,15 @@ def _mapping(value: Any) -> dict[str, Any]:
     return value
 
 
+def _get(direction: Direction | None, table: Any, key: Any, default: Any = None) -> Any:
+    table, key = _mapping(table), text(key)
+    if key in table:
+        return table[key]
+    if direction not in matching.AS_WRITTEN:
+        matching.check_absent(key, table)
+    return default
+
+
 def _split(value: Any, separator: Any = None) -> list[str]:
     if separator == "":
         raise Unusable("can't split at an empty separator")
@@ -105,13 +85,14 @@ def _split(value: Any, separator: Any = None) -> list[str]:
 
 
 FUNCTIONS = {
-    "len": Signature(_length),
+    "len": Signature(_length, is_directed=True),
     "sum": Signature(_sum),
-    "min": Signature(partial(_extreme, "<"), 1, 255),
-    "max": Signature(partial(_extreme, ">"), 1, 255),
+    "min": Signature(partial(_extreme, "<"), 1, 255, is_directed=True),
+    "max": Signature(partial(_extreme, ">"), 1, 255, is_directed=True),
     "abs": Signature(_absolute),
-    "like": Signature(partial(_match, "like"), 2, 2),
-    "matches": Signature(partial(_match, "matches"), 2, 2),
+    "like": Signature(partial(fits, "like"), 2, 2, is_directed=True),
+    "matches": Signature(partial(fits, "matches"), 2, 2, is_directed=True),
+    "exact": Signature(lambda value: value),
     "links": Signature(lambda value: addresses.links(text(value))),
     "domain": Signature(lambda value: addresses.domain(text(value))),
     "time": Signature(instant),
@@ -122,12 +103,12 @@ FUNCTIONS = {
 
 # The counts leave out the value before the dot.
 METHODS = {
-    "get": Signature(lambda data, key, default=None: _mapping(data).get(text(key), default), 1, 2),
+    "get": Signature(_get, 1, 2, is_directed=True),
     "keys": Signature(lambda data: list(_mapping(data)), 0, 0),
     "values": Signature(lambda data: list(_mapping(data).values()), 0, 0),
     "items": Signature(lambda data: [list(pair) for pair in _mapping(data).items()], 0, 0),
-    "startswith": Signature(lambda value, start: text(value).startswith((*_one_or_many(start),))),
-    "endswith": Signature(lambda value, end: text(value).endswith((*_one_or_many(end),))),
+    "startswith": Signature(partial(fits, "startswith"), is_directed=True),
+    "endswith": Signature(partial(fits, "endswith"), is_directed=True),
     "lower": Signature(lambda value: text(value).lower(), 0, 0),
     "upper": Signature(lambda value: text(value).upper(), 0, 0),
     "strip": Signature(lambda value: text(value).strip(), 0, 0),

@@ -4,8 +4,9 @@ The spelling enters decision hashes, so it is written here and owes nothing to `
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar, dataclass_transform
 
@@ -18,6 +19,22 @@ _KEYWORDS = re.compile(
     "|finally|for|from|global|if|import|in|is|lambda|nonlocal|not|or|pass|raise|return|try|while"
     "|with|yield"
 )
+
+
+class Direction(Enum):
+    """What a match does to the call, which says how loosely it is made.
+
+    The nodes of a first-edition policy have none, and match as written.
+    """
+
+    GRANTS = "grants"
+    """Only the exact spelling matches."""
+    STOPS = "stops"
+    """The plain spelling matches too."""
+    EITHER = "either"
+    """A match in the plain spelling alone is unknown."""
+    EXACT = "exact"
+    """The author wrote `exact(...)`, and doubts nothing."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -67,6 +84,10 @@ class Node:
         return any(type(each) is CallPart and each.name == "now" for each in descendants(self))
 
     @cached_property
+    def has_claim(self) -> bool:
+        return type(self) is Claim or any(each.has_claim for each in self.children())
+
+    @cached_property
     def is_fixed(self) -> bool:
         """Whether it has the same value for every call."""
         varying = CallPart, Variable, Claim, Defined, History, SessionField
@@ -81,6 +102,18 @@ def descendants(root: Node, seen: set[Node] | None = None) -> Iterator[Node]:
         fresh = [child for child in node.children() if child not in seen]
         seen.update(fresh)
         stack += reversed(fresh)
+
+
+def rebuilt(node: Any, change: Callable[[Node], Node]) -> Node:
+    """The node with each of its children changed."""
+    parts: dict[str, Any] = {}
+    for part in fields(node):
+        value = getattr(node, part.name)
+        if isinstance(value, Node):
+            parts[part.name] = change(value)
+        elif isinstance(value, tuple) and value and isinstance(value[0], Node):
+            parts[part.name] = tuple(map(change, value))
+    return replace(node, **parts) if parts else node  # type: ignore[no-any-return]
 
 
 def _is_field(name: object) -> bool:
@@ -134,6 +167,9 @@ class Defined(Node):
 class Claim(Node):
     predicate: str
     arguments: tuple[Node, ...]
+    direction: Direction | None = None
+    from_call: tuple[int, ...] = ()
+    """The places of the arguments whose text the call chooses."""
 
     def _spell(self) -> str:
         return spell_literal(self.predicate, map(str, self.arguments))
@@ -145,6 +181,7 @@ class Access(Node):
 
     target: Node
     key: Node
+    direction: Direction | None = None
 
     def _spell(self) -> str:
         name = self.key.value if isinstance(self.key, Constant) else None
@@ -156,6 +193,7 @@ class Access(Node):
 class Function(Node):
     name: str
     arguments: tuple[Node, ...]
+    direction: Direction | None = None
 
     def _spell(self) -> str:
         return f"{self.name}({_listed(self.arguments)})"
@@ -167,6 +205,7 @@ class Method(Node):
 
     name: str
     arguments: tuple[Node, ...]
+    direction: Direction | None = None
 
     def _spell(self) -> str:
         return f"{self.arguments[0].within(_ATOM)}.{self.name}({_listed(self.arguments[1:])})"
@@ -190,6 +229,7 @@ class Junction(Node):
 
     needs_all: bool
     operands: tuple[Node, ...]
+    direction: Direction | None = None
 
     @property
     def has_fallback(self) -> bool:
@@ -214,6 +254,7 @@ class Choice(Node):
     test: Node
     then: Node
     otherwise: Node
+    direction: Direction | None = None
 
     @property
     def binding(self) -> int:
@@ -230,6 +271,7 @@ class Operation(Node):
     operator: str
     left: Node
     right: Node
+    direction: Direction | None = None
 
     @property
     def binding(self) -> int:
@@ -325,6 +367,8 @@ class History(Node):
     names: tuple[str, ...]
     """Sorted."""
     keys: tuple[Node, ...]
+    direction: Direction | None = None
+    has_exact_keys: bool = False
 
     def _spell(self) -> str:
         return self.spelled_with(list(map(str, self.keys)))

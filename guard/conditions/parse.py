@@ -12,8 +12,9 @@ from typing import Any
 
 from guard._errors import TextError, did_you_mean
 from guard.conditions import nodes
-from guard.conditions.functions import FUNCTIONS, METHODS, Signature, compile_pattern
+from guard.conditions.functions import FUNCTIONS, METHODS, Signature
 from guard.conditions.nodes import Node
+from guard.conditions.patterns import compile_pattern
 from guard.conditions.session_syntax import SESSION_NAMES, read_session_syntax
 from guard.conditions.values import Unusable
 from worldstate_providers.accents import composed
@@ -182,11 +183,11 @@ class _Parser:
             case ast.BoolOp():
                 return nodes.Junction(isinstance(tree.op, ast.And), self._all(tree.values))
             case ast.IfExp():
-                return nodes.Choice(*self._all([tree.test, tree.body, tree.orelse]))
+                test, then, otherwise = self._all([tree.test, tree.body, tree.orelse])
+                return nodes.Choice(test, then, otherwise)
             case ast.BinOp() if type(tree.op) in _OPERATORS:
-                return nodes.Operation(
-                    _OPERATORS[type(tree.op)], *self._all([tree.left, tree.right])
-                )
+                left, right = self._all([tree.left, tree.right])
+                return nodes.Operation(_OPERATORS[type(tree.op)], left, right)
             case ast.Compare():
                 return self._comparison(tree)
             case ast.List() | ast.Tuple() | ast.Set():

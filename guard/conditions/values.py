@@ -194,13 +194,19 @@ def ordered(symbol: str, left: Any, right: Any) -> bool:
     return bool(_ORDERINGS[symbol](left, right))
 
 
+def are_plain_texts(left: Any, right: Any) -> bool:
+    """Whether `ordered`, having accepted the two, went by their letters."""
+    are_texts = type(left) is str and type(right) is str
+    return are_texts and not (
+        _DATE.match(left) or _JSON_NUMBER.fullmatch(left) or _DATE.match(right)
+    )
+
+
 def calculate(symbol: str, left: Any, right: Any) -> Any:
     if type(left) in (datetime, timedelta) or type(right) in (datetime, timedelta):
         return _calculate_time(symbol, left, right)
     if symbol == "+" and type(left) is list and type(right) is list:
         return left + right
-    if symbol == "-" and type(left) is Set and type(right) is Set:
-        return Set(item for item in left if not contains(item, right))
     joins = symbol == "+" and type(left) is str and type(right) is str
     if joins and (as_number(left) is None or as_number(right) is None):
         # Joined, "0." and "9000" would pass for a sum that is less than 1.

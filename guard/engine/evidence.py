@@ -1,23 +1,37 @@
 """Writes down the claims that a decision reads, and the rule instances that can reach them."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from guard._errors import LimitError
 from guard._spelling import spell
 from guard.claims.index import ClaimIndex
+from guard.claims.spellings import Spellings
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
+from guard.conditions import nodes
+from guard.conditions.nodes import Direction
 from guard.engine.case import Case
 from guard.engine.sheet import Sheet
-from worldstate_providers.spelling import plain
 
-_ROOT_DOUBTS = ("malformed", "unaskable", "respelt")
+
+class Spelt(NamedTuple):
+    """What a condition gets for a claim, once its spelling has been looked at."""
+
+    ground: Ground
+    """The literal to read: the one that was asked for, or a respelling that stops the call."""
+    doubt: str | None = None
+    """Why it is unknown, whatever is claimed of that literal."""
+    is_absent: bool = False
+    """Whether it is false, whatever is claimed of that literal."""
 
 
 class Evidence:
     def __init__(self, case: Case) -> None:
-        self._world = case.world
+        self._case, self._world = case, case.world
+        self._spellings = Spellings(case.world, self._spend)
         self._steps_left = self._max_steps = case.limits.walking_steps
         self._reaches: dict[Atom, Reach] = {}
         self._supports: dict[Atom, Support] = {}
@@ -41,12 +55,52 @@ class Evidence:
             return number
         entered.add(atom)
         is_unaskable = is_derived and self._enter_instances(sheet, root)
-        is_respelt = is_unasserted and self._is_respelt(root)
-        doubts = is_misshapen, is_unaskable, is_respelt
-        for doubt, found in zip(_ROOT_DOUBTS, doubts, strict=True):
+        # A note stands in for claims that the record of a decision doesn't hold.
+        for doubt, found in {
+            "malformed": is_misshapen,
+            "unaskable": is_unaskable,
+            "respelt": False,
+            "near_miss": is_unasserted and self._near_miss(root),
+        }.items():
             if found or (atom, doubt) in world.notes:
                 sheet.facts.append(("doubt", number, doubt))
-                sheet.doubts.append((atom, doubt))
+                sheet.doubts[atom, doubt] = found if type(found) is str else ""
+        return number
+
+    def spelt(
+        self, root: Ground, node: nodes.Claim, *, as_value: bool, absence_counts: bool
+    ) -> Spelt:
+        world, direction = self._world, node.direction
+        if direction in (Direction.STOPS, Direction.EITHER) and not as_value:
+            other = self._spellings.respelt(root)
+            if other and other is not root and direction is Direction.STOPS:
+                return Spelt(other)
+            if other or (root.atom, "other_spelling") in world.notes:
+                return Spelt(root, "other_spelling")
+        if not node.from_call:
+            return Spelt(root)
+        reach = self._reach(root) if root.atom[0] in world.rules.derived else None
+        misspelt = self._spellings.misspelt(root, node.from_call, reach)
+        if not as_value:
+            stops = {Direction.GRANTS: "negative", Direction.STOPS: "positive"}
+            misspelt -= {"value", stops.get(direction or Direction.EXACT)}
+        if not misspelt:
+            return Spelt(root)
+        is_unheard = (root.atom, "answered") not in world.notes and not (
+            world.vocabulary.routed.isdisjoint(world.rules.beneath(root.atom[0]))
+        )
+        if absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
+            is_opted_out = direction is Direction.EXACT and "positive" in misspelt
+            if is_opted_out or not self._spellings.holds(root, True, doubts=True):
+                return Spelt(root, is_absent=True)
+        return Spelt(root, "other_case")
+
+    def enter_doubt(self, sheet: Sheet, root: Ground, doubt: str) -> int:
+        """Like `enter`, for a literal that is claimed, but not in the spelling that is needed."""
+        world, atom, number = self._world, root.atom, self.enter(sheet, root)
+        sheet.doubts[atom, doubt] = ""
+        if atom[0] in world.vocabulary.routed and (state := world.route_state(atom)):
+            sheet.facts.append(("doubt", number, state))
         return number
 
     def enter_own_conflicts(self, sheet: Sheet) -> None:
@@ -56,22 +110,25 @@ class Evidence:
                 for ground in sorted(self._contested(layer), key=lambda each: each.atom):
                     sheet.facts.append(("own", self.enter(sheet, ground)))
 
-    def _is_respelt(self, root: Ground) -> bool:
-        """Whether it is claimed in a plainer spelling, as `"eve "` may be in `blocked("eve")`."""
-        world, predicate = self._world, root.atom[0]
-        keys = [
-            key.strip() if world.vocabulary.is_exact(predicate, at) else plain(key)
-            for at, key in enumerate(root.atom[1])
-        ]
-        if (atom := world.vocabulary.atom(predicate, keys)) == root.atom:
-            return False
-        if predicate in world.rules.derived:
-            walk = Walk(world, self._spend, doubts=False)
-            if walk.reach(Ground(atom, keys)).instances:
-                return True
-        return any(
-            claim.status == "verified" and claim.polarity == "+" for _, claim in world.claims(atom)
+    def _near_miss(self, root: Ground) -> str | None:
+        if any(layer.strangers and layer.origin == "request" for layer in self._world.layers):
+            return self._spellings.near_miss(root, self._requests_own)
+        return None
+
+    @cached_property
+    def _requests_own(self) -> set[str]:
+        """The predicates that the request's own conditions and rules name, and so mean."""
+        call, rules = self._case.call, self._world.rules
+        parts = (
+            part for c in (call.conditions if call else ()) for part in nodes.descendants(c.node)
         )
+        named = {part.predicate for part in parts if isinstance(part, nodes.Claim)}
+        return named.union(*map(rules.beneath, rules.derived))
+
+    def _reach(self, root: Ground) -> Reach:
+        if (reach := self._reaches.get(root.atom)) is None:
+            reach = self._reaches[root.atom] = Walk(self._world, self._spend).reach(root)
+        return reach
 
     def _contested(self, layer: ClaimIndex) -> Iterator[Ground]:
         """The atoms over which one layer's claims alone could conflict."""
@@ -94,9 +151,7 @@ class Evidence:
             yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
 
     def _enter_instances(self, sheet: Sheet, root: Ground) -> bool:
-        if (reach := self._reaches.get(root.atom)) is None:
-            reach = self._reaches[root.atom] = Walk(self._world, self._spend).reach(root)
-        sheet.reaches.append(reach)
+        sheet.reaches.append(reach := self._reach(root))
         facts = sheet.facts
         for instance in reach.instances:
             if instance in sheet.instances:

@@ -92,8 +92,8 @@ def describe(legend: Legend, code: str, about: Term) -> Finding:
         case ("condition", number):
             condition = sheet.conditions[number][1]
             message, values = _about_condition(legend, code, number)
-            if condition.message and code in OBJECTIONS:
-                message = condition.message
+            if condition.message:
+                message = condition.message + f" ({message})" * (code not in OBJECTIONS)
             return Finding(code, subject, message, condition.at, values)
         case ("claim", atom):
             differ = len(legend.case.world.support(sheet.grounds[atom].atom).values) > 1

@@ -22,6 +22,9 @@ _DOUBTS = {
     "unavailable": "its evidence route failed",
     "strayed": "its evidence route answered for other literals",
     "respelt": "it is claimed only in another spelling of its arguments",
+    "other_spelling": "it is claimed in another spelling of its arguments",
+    "other_case": "it is claimed only with its arguments in another case",
+    "near_miss": "the request has a claim whose predicate may be a slip for it",
     "unaskable": "a rule needs a routed claim whose arguments nothing fills in",
     "malformed": "a claim that bears on it has the wrong number of arguments",
 }
@@ -96,7 +99,7 @@ class Legend:
         ]
         doubts += [doubt for other, doubt in self.sheet.doubts if other == key]
         for doubt in doubts:
-            detail = world.notes.get((key, doubt))
+            detail = world.notes.get((key, doubt)) or self.sheet.doubts.get((key, doubt))
             reasons.append(f"{_DOUBTS[doubt]}: {detail}" if detail else _DOUBTS[doubt])
         return sorted(set(reasons))
 

@@ -84,26 +84,41 @@ class Measurer(Evaluator):
         return self._ask(probe)
 
     def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
-        read = self._read(node, arguments)._replace(negated=False)  # A value has no denial.
+        read = self._read(node, arguments, as_value=True)
+        if type(read) is not Read:
+            return read
         values = self.evidence.support(read.ground.atom).values
         return values[0] if len(values) == 1 else self._probe(read, absence_counts=False)
 
     def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
-        return self._probe(self._read(node, arguments), self.absence_counts)
+        read = self._read(node, arguments)
+        return self._probe(read, self.absence_counts) if isinstance(read, Read) else read
 
-    def _read(self, node: nodes.Claim, arguments: list[Any]) -> Read:
+    def _read(
+        self, node: nodes.Claim, arguments: list[Any], *, as_value: bool = False
+    ) -> Read | bool | Unknown:
+        """The literal to ask the solver about, unless its spelling settles the matter."""
         for argument in arguments:
             if type(argument) is str:
                 if len(argument) > 1024:
                     self.spend(len(argument) // 256)
             elif type(argument) not in _SCALARS:
                 raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
-        atom = self._case.world.vocabulary.atom(node.predicate, arguments)
-        if self._only is not None and atom not in self._only:
+        vocabulary = self._case.world.vocabulary
+        ground = Ground(vocabulary.atom(node.predicate, arguments), tuple(arguments))
+        if self._only is not None and ground.atom not in self._only:
             raise Unusable("the decision did not read this claim")
-        read = Read(Ground(atom, tuple(arguments)), node, self.negated)
+        if node.predicate in vocabulary.routed:
+            self._sheet.spellings.setdefault(ground.atom, {})[tuple(arguments)] = None
+        read = Read(ground, node, self.negated and not as_value)  # A value has no denial.
         self.read.append(read)
-        return read
+        absence_counts = self.absence_counts and not as_value
+        spelt = self.evidence.spelt(ground, node, as_value=as_value, absence_counts=absence_counts)
+        if spelt.doubt:
+            return Unknown(Gap("lacks", claim=read._replace(doubt=spelt.doubt)))
+        if spelt.ground is not ground:
+            self.read.append(read := read._replace(ground=spelt.ground))
+        return False if spelt.is_absent else read
 
     def _probe(self, read: Read, absence_counts: bool) -> bool | Unknown:
         """Ask the solver about one claim, for a measurement that can't go on without it."""
@@ -161,7 +176,7 @@ class Measurer(Evaluator):
             read = self.apply(node.arguments, note.variables, self._read, node)
         except Unusable as error:
             read = Unknown(Gap(error.code, f"{node}: {error}"))
-        if type(read) is Unknown:
+        if type(read) is not Read:
             self._enter_result(number, note, read)
             return
         note.claim = self.read.pop()
@@ -211,11 +226,18 @@ class Measurer(Evaluator):
             return
         note.gaps = truth.gaps
         sheet.facts += dict.fromkeys(
-            ("lacks", number, self.evidence.enter(sheet, gap.claim.ground))
-            if gap.claim
-            else ("gap", number, gap.code)
-            for gap in truth.gaps
+            [
+                ("lacks", number, self._lacked(gap.claim))
+                if gap.claim
+                else ("gap", number, gap.code)
+                for gap in truth.gaps
+            ]
         )
+
+    def _lacked(self, read: Read) -> int:
+        if read.doubt:
+            return self.evidence.enter_doubt(self._sheet, read.ground, read.doubt)
+        return self.evidence.enter(self._sheet, read.ground)
 
     def _enter_reads(self, number: int) -> None:
         sheet = self._sheet

@@ -3,10 +3,15 @@
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from typing import Any, NamedTuple
 
+from guard._errors import did_you_mean
 from guard._spelling import brief, spell
 from guard.conditions import nodes
+from guard.conditions.direction import is_exact
+from guard.conditions.matching import LOOSE
+from guard.conditions.nodes import Direction
 from guard.conditions.tokens import Text, canonical, goal_text, leaves
 from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
@@ -34,23 +39,41 @@ class Memory:
 
     def history(self, node: nodes.History, keys: list[Any]) -> list[dict[str, Any]]:
         case = self._case
-        options = {
-            "succeeded": node.succeeded,
-            "session": node.in_session and bool(self._session()),
-            "results": case.policy.reads_results,
-        }
-        wanted = dict(zip(node.names, map(_as_data, keys), strict=True))
-        calls = case.recall("history", node.tool, wanted, options)
-        self._spend(50 + len(calls))
+        calls = self._earlier_calls(node, dict(zip(node.names, map(_as_data, keys), strict=True)))
         listed = "; ".join(f"{each['id']} at {each['time']}" for each in calls[-3:])
         asked = node.spelled_with([brief(key) for key in keys])
         count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
         self._read(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
-        times = [datetime.fromisoformat(each["time"]) for each in calls]
-        return [
-            {**each, "args": _arguments(each), "time": time, "age": case.world.now - time}
-            for each, time in zip(calls, times, strict=True)
-        ]
+        return [_as_item(each, node, case.world.now) for each in calls]
+
+    def _earlier_calls(self, node: nodes.History, keys: dict[str, Any]) -> list[dict[str, Any]]:
+        """What grants is matched exactly, and must have succeeded if it is to be `done`."""
+        case, direction = self._case, node.direction
+        may_stop = direction in LOOSE
+        for name, key in keys.items() if may_stop and not node.has_exact_keys else ():
+            _require_plain_key(key, name)
+        options = {
+            "succeeded": node.succeeded and not may_stop,
+            "session": node.in_session and bool(self._session()),
+            "results": case.policy.reads_results,
+        }
+        calls: list[dict[str, Any]] = case.recall("history", node.tool, keys, options)
+        self._spend(50 + len(calls))
+        if node.has_exact_keys or (direction and not may_stop):
+            calls = [each for each in calls if "respelt" not in each]
+        if node.succeeded and direction is Direction.EITHER:
+            if any("open" in each for each in calls):
+                raise Unusable("an earlier call has no result yet")
+            if any("respelt" in each for each in calls):
+                raise Unusable("an earlier call matches only in another spelling")
+        call = case.call
+        if may_stop and not calls and call and call.tool == node.tool:
+            for name in (name for name in keys if name not in call.arguments):
+                hint = did_you_mean(name, islice(call.arguments, 50))
+                raise Unusable(
+                    f"the call has no {brief(name)} to be found by{f' ({hint})' * bool(hint)}"
+                )
+        return calls
 
     def session_field(self, node: nodes.SessionField) -> str:
         session = self._session()
@@ -68,6 +91,9 @@ class Memory:
         if type(amount) is Decimal and len(plain_digits(amount).partition(".")[2]) > _MOST_DECIMALS:
             raise Unusable(f"an amount has at most {_MOST_DECIMALS} decimals")
         group = [_as_data(each) for each in values[len(node.amounts) :]]
+        for each, key in zip(node.per, group, strict=True) if self._case.policy.edition > 1 else ():
+            if not is_exact(each):
+                _require_plain_key(key, str(each))
         pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
         budget = self._case.policy.budgets[node.budget]
         since = None if node.seal else budget.since(self._case.world.now)
@@ -127,6 +153,21 @@ class Memory:
         if self._case.session is None:
             raise Unusable("the request has no session")
         return self._case.session
+
+
+def _require_plain_key(key: Any, name: str) -> None:
+    """Wrapped in a list, one value would pass for a new one, with nothing spent and no history."""
+    if key is None or type(key) in (list, dict):
+        raise Unusable(f"the key {name} is {brief(key)}, and not text, a number or a boolean")
+
+
+def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[str, Any]:
+    """An earlier call as conditions see it."""
+    item = {name: value for name, value in call.items() if name not in ("open", "respelt")}
+    time = datetime.fromisoformat(call["time"])
+    if "open" in call and "result" in call and node.succeeded:
+        item["result"] = Unknown(Gap(Unusable.code, "an earlier call has no result yet"))
+    return {**item, "args": _arguments(call), "time": time, "age": now - time}
 
 
 def _arguments(call: dict[str, Any]) -> Any:

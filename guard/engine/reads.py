@@ -48,7 +48,7 @@ def _tried(world: World, reaches: Iterable[Reach]) -> list[Ground]:
 def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
     """One item for each claim that was looked up, whether or not anybody had made it."""
     world, sheet = evaluation.case.world, evaluation.sheet
-    notes = dict.fromkeys(sheet.doubts, "") | world.notes
+    notes = sheet.doubts | world.notes
     return [
         {
             "literal": world.vocabulary.write(ground),
@@ -63,7 +63,10 @@ def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
     ]
 
 
-_NOTES = ("answered", "unavailable", "strayed", "malformed", "unaskable", "respelt")
+_NOTES = (
+    *("answered", "unavailable", "strayed", "malformed", "unaskable", "respelt"),
+    *("near_miss", "other_spelling"),
+)
 
 
 def _claims(world: World, atom: Any) -> list[dict[str, Any]]:

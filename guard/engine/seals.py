@@ -26,7 +26,10 @@ def measure_seals(sheet: Sheet, case: Case, call: Call) -> None:
         sheet.seal_flaws.append(flaw)
         if not flaw:
             sheet.facts.append(("seal_sound", number))
-        entries = scope.entries_for(call.tool) if scope else None
+        entries = None
+        if scope:
+            find = scope.narrowing if case.policy.edition > 1 else scope.entries_for
+            entries = find(call.tool)
         if scope is None and seal["agent_id"] not in (None, call.agent_id):
             entries = _own_agents_entries(case, seal["agent_id"], call.tool)
         if entries is not None:

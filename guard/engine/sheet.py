@@ -22,6 +22,8 @@ class Read(NamedTuple):
     ground: Ground
     node: Node
     negated: bool
+    doubt: str | None = None
+    """Why its spelling leaves it unknown, if it does."""
 
 
 @dataclass(slots=True)
@@ -75,8 +77,10 @@ class Sheet:
         self.atoms: dict[Atom, int] = {}
         self.instances: dict[Instance, int] = {}
         self.reaches: list[Reach] = []
-        self.doubts: list[tuple[Atom, str]] = []
-        """Reasons for doubt that the atoms' own claims don't show."""
+        self.doubts: dict[tuple[Atom, str], str] = {}
+        """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
+        self.spellings: dict[Atom, dict[tuple[Any, ...], None]] = {}
+        """For a routed atom, each way in which the conditions spelled its arguments."""
         self.seal_flaws: list[str | None] = []
         self.recalled: dict[str, int] = {}
         self.spending: dict[Node, Spending] = {}

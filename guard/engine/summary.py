@@ -92,6 +92,8 @@ def guidance(legend: Legend) -> str:
     details: dict[str, list[str]] = {}
     for code, about in findings[:_MOST_GUIDED]:
         lead, detail = _advice(legend, code, about)
+        if about[0] == "condition" and (said := legend.sheet.conditions[about[1]][1].message):
+            details.setdefault(said, [])
         details.setdefault(lead, []).extend(filter(None, [detail.removesuffix(".")]))
     sentences = (
         f"{lead}: {'; '.join(_distinct(each))}." if each else lead for lead, each in details.items()

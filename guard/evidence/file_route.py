@@ -26,8 +26,9 @@ class FileRoute:
                 raise ProviderError(
                     f"the file has a {literal.predicate} claim with the wrong number of arguments"
                 )
-            claims += indexed[1].by_atom.get(vocabulary.atom(predicate, literal.arguments), ())
-        return WorldState(version=state.version, claims=tuple(claims))
+            index = indexed[1].plainly(predicate, vocabulary) or indexed[1]
+            claims += index.by_atom.get(vocabulary.plainly.atom(predicate, literal.arguments), ())
+        return WorldState(version=state.version, claims=tuple({id(e): e for e in claims}.values()))
 
     async def afetch(self, query: Query) -> WorldState:
         return await in_thread(self.fetch, query)

@@ -3,20 +3,24 @@
 import threading
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from guard._errors import LimitError
 from guard.claims.index import ClaimIndex
-from guard.claims.vocabulary import Ground
+from guard.claims.vocabulary import Ground, Vocabulary
 from guard.claims.world import World
+from guard.conditions import nodes
+from guard.conditions.matching import LOOSE
 from guard.engine.case import Call
 from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets, reads_hidden, split_call
 from guard.evidence.sources import Route, Sources, failure_of
 from guard.evidence.steps import Fetch, Steps
 from worldstate_providers import Claim, Literal, Query, WorldState
+from worldstate_providers.accents import folded
+from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import dumps, reload
 
 _CACHE_BYTES = 32 * 1024 * 1024
@@ -58,7 +62,11 @@ class AnswerCache:
 
 class _Question(NamedTuple):
     ground: Ground
+    literals: Sequence[Literal]
+    """The ways in which it is put."""
     cache_key: str | None
+    keeps_absence: bool
+    """Whether an answer of "nobody says so" may be reused."""
 
 
 def wanted(evaluation: Evaluation) -> list[Ground]:
@@ -106,19 +114,26 @@ class Gathering:
         answers: list[_Answer] = []
         batches: dict[tuple[int, Any], list[_Question]] = defaultdict(list)
         contexts: dict[tuple[int, Any], tuple[Route, str]] = {}
+        prohibiting = _prohibiting(evaluation)
         for ground in grounds:
+            prohibits = ground.atom[0] in prohibiting
+            spellings = evaluation.sheet.spellings.get(ground.atom, [ground.arguments])
             for route in self._sources.routes[ground.atom[0]]:
-                batch = id(route.provider), route.context
-                if batch not in contexts:
-                    contexts[batch] = route, dumps(_context(call, shown, route), sort_keys=True)
-                key, answer = self._remembered(world, call, route, ground, contexts[batch][1])
-                answers += [answer] if answer else []
-                batches[batch] += [] if answer else [_Question(ground, key)]
-        asked = [(*contexts[batch], questions) for batch, questions in batches.items() if questions]
+                parts = _context_parts(route, ground)
+                if (batch := (id(route.provider), parts)) not in contexts:
+                    contexts[batch] = route, dumps(_context(call, shown, parts), sort_keys=True)
+                literals = _literals(world.vocabulary, route, ground.atom[0], spellings, prohibits)
+                keeps_absence = not prohibits or route.max_age is not None
+                key, answer = self._remembered(world, call, route, literals, contexts[batch][1])
+                if answer and (keeps_absence or _is_verified(answer.claims)):
+                    answers.append(answer)
+                else:
+                    batches[batch].append(_Question(ground, literals, key, keeps_absence))
+        asked = [(*contexts[batch], questions) for batch, questions in batches.items()]
 
         started = time.monotonic()
         fetches = [
-            Fetch(route.provider, Query(_literals(world, questions), case_id, reload(context)))
+            Fetch(route.provider, Query(_put(questions), case_id, reload(context)))
             for route, context, questions in asked
         ]
         replies = (yield fetches) if fetches else []
@@ -127,19 +142,25 @@ class Gathering:
             world.notes.update({(each.atom, "unavailable"): failures[0] for each in grounds})
             return
 
-        strayed = set()
+        strayed, plainly = set(), world.vocabulary.plainly
         for (_, _, questions), reply in zip(asked, replies, strict=True):
             assert isinstance(reply, WorldState)
-            given = ClaimIndex(reply.claims, world.vocabulary, "route").by_atom
-            has_others = not given.keys() <= {question.ground.atom for question in questions}
-            for ground, key in questions:
-                claims = [_stamped(claim, world.now) for claim in given.get(ground.atom, ())]
+            given = ClaimIndex(reply.claims, plainly, "route").by_atom
+            about = [plainly.atom(each.ground.atom[0], each.ground.arguments) for each in questions]
+            has_others = not given.keys() <= set(about)
+            for question, atom in zip(questions, about, strict=True):
+                ground, claims = question.ground, given.get(atom, [])
+                if atom[0] not in prohibiting:
+                    claims = ClaimIndex(claims, world.vocabulary, "route").by_atom.get(
+                        ground.atom, []
+                    )
+                claims = [_stamped(claim, world.now) for claim in claims]
                 answers.append(_Answer(claims, reply.version, world.now, started))
-                if has_others and not any(claim.status == "verified" for claim in claims):
+                if has_others and not _is_verified(claims):
                     # A service that answers another question can't be taken to say "none" to this.
                     strayed.add(ground.atom)
-                elif key:
-                    self._cache.put(key, answers[-1])
+                elif question.cache_key and (question.keeps_absence or _is_verified(claims)):
+                    self._cache.put(question.cache_key, answers[-1])
         for ground in grounds:
             world.notes[ground.atom, "strayed" if ground.atom in strayed else "answered"] = ""
         claims = [claim for answer in answers for claim in answer.claims]
@@ -147,23 +168,45 @@ class Gathering:
         self.versions.update(answer.version for answer in answers if answer.version)
 
     def _remembered(
-        self, world: World, call: Call, route: Route, ground: Ground, context: str
+        self, world: World, call: Call, route: Route, literals: Sequence[Literal], context: str
     ) -> tuple[str | None, _Answer | None]:
         """The key under which an answer may be kept, if it may, and one that is still good."""
-        predicate = ground.atom[0]
+        predicate = world.vocabulary.predicate(literals[0].predicate)
         declared = world.vocabulary.declarations.get(predicate)
         max_age = declared.max_age if declared and route.max_age is None else route.max_age
         if not max_age:
             return None, None
         caller = call.agent_id, call.user
-        key = dumps([id(route.provider), predicate, ground.arguments, caller, context])
+        put = [(each.predicate, each.arguments) for each in literals]
+        key = dumps([id(route.provider), put, caller, context])
         answer = None if self._afresh else self._cache.get(key, world.now, max_age)
         is_stale = answer and any(world.flaw(predicate, claim) for claim in answer.claims)
         return key, None if is_stale else answer
 
 
-def _context(call: Call, shown: dict[str, Any], route: Route) -> Mapping[str, Any]:
-    parts = ("agent_id", "user", "tool", "arguments") if route.context is None else route.context
+def _prohibiting(evaluation: Evaluation) -> set[str]:
+    """The predicates whose claims may stop this call by being there."""
+    return {
+        predicate
+        for _, condition in evaluation.sheet.conditions.values()
+        for node in nodes.descendants(condition.node)
+        if isinstance(node, nodes.Claim) and node.direction in LOOSE
+        for predicate in evaluation.case.world.rules.beneath(node.predicate)
+    }
+
+
+def _is_verified(claims: Sequence[Claim]) -> bool:
+    return any(claim.status == "verified" for claim in claims)
+
+
+def _context_parts(route: Route, ground: Ground) -> tuple[str, ...]:
+    """A literal with arguments says what it is about, so its route has no need of the call's."""
+    if route.context is not None:
+        return route.context
+    return ("agent_id", "user", "tool", *["arguments"] * (not ground.arguments))
+
+
+def _context(call: Call, shown: dict[str, Any], parts: tuple[str, ...]) -> Mapping[str, Any]:
     context: dict[str, Any] = {
         name: getattr(call, name) for name in ("agent_id", "user", "tool") if name in parts
     }
@@ -176,14 +219,31 @@ def _context(call: Call, shown: dict[str, Any], route: Route) -> Mapping[str, An
     return context
 
 
-def _literals(world: World, questions: Sequence[_Question]) -> tuple[Literal, ...]:
-    spellings = world.vocabulary.spellings
-    return tuple(
-        Literal.model_construct(
-            predicate=spellings.get(ground.atom[0], ground.atom[0]), arguments=(*ground.arguments,)
-        )
-        for ground, _ in questions
-    )
+def _literals(
+    vocabulary: Vocabulary,
+    route: Route,
+    predicate: str,
+    spellings: Iterable[Sequence[Scalar]],
+    prohibits: bool,
+) -> list[Literal]:
+    """A source may match to the letter, so a prohibition is asked under each name, and plainly."""
+    first, *aliases = vocabulary.names(predicate)
+    names = {folded(name): name for name in (route.name or first, first)}
+    ways = dict.fromkeys(map(tuple, spellings))
+    if prohibits:
+        names = {**dict(zip(aliases, aliases, strict=True)), **names}
+        for given in list(ways):
+            plain = zip(given, vocabulary.plainly.atom(predicate, given)[1], strict=True)
+            ways[tuple(key if type(each) is str else each for each, key in plain)] = None
+    return [
+        Literal.model_construct(predicate=name, arguments=arguments)
+        for name in sorted(names.values(), key=lambda name: name != first)
+        for arguments in ways
+    ]
+
+
+def _put(questions: Sequence[_Question]) -> tuple[Literal, ...]:
+    return tuple(dict.fromkeys(each for question in questions for each in question.literals))
 
 
 def _stamped(claim: Claim, now: datetime) -> Claim:

@@ -17,6 +17,8 @@ class Route(NamedTuple):
     provider: Provider
     context: tuple[str, ...] | None = None
     max_age: timedelta | None = None
+    name: str | None = None
+    """What its source calls the predicate, which may be an alias."""
 
 
 class Sources:
@@ -28,7 +30,9 @@ class Sources:
         spec, predicate = policy.spec, policy.vocabulary.predicate
         for name, route in spec.evidence_routes.items():
             if provider := self._build(route, ("evidence_routes", name)):
-                self.routes[predicate(name)].append(Route(provider, route.context, route.max_age))
+                self.routes[predicate(name)].append(
+                    Route(provider, route.context, route.max_age, name)
+                )
         world = spec.world_state
         if isinstance(world, SourceSpec) and (provider := self._build(world, ("world_state",))):
             self.standing.append(Route(provider, max_age=world.max_age))
@@ -37,7 +41,7 @@ class Sources:
             if provider.predicates is None:
                 self.standing.append(Route(provider))
             for name in provider.predicates or ():
-                self.routes[predicate(name)].append(Route(provider))
+                self.routes[predicate(name)].append(Route(provider, name=name))
 
     def close(self) -> None:
         """The host's own providers are the host's to close."""

@@ -138,6 +138,7 @@ def _footing(policy: Policy, predicate: str) -> tuple[Any, ...]:
         words.predicate(predicate),
         {alias for alias, name in words.aliases.items() if name == predicate},
         predicate in words.case_sensitive,
+        predicate in words.case_blind,
         words.exact_places.get(predicate),
         predicate in words.routed,
         [r for n, r in policy.spec.evidence_routes.items() if words.predicate(n) == predicate],

@@ -72,7 +72,7 @@ class EntryReader:
         for budget, amount in spec.spend.items():
             if self._names.has_budget(budget, (*path, budget)):
                 with self._source.reading((*path, budget)):
-                    yield budget, self._names.parse(amount)
+                    yield budget, self._names.value(amount)
 
     def _trusted(self, spec: DefaultSpec, path: Path) -> Iterator[str]:
         for at, query in enumerate(spec.returns.trusted):
@@ -154,6 +154,7 @@ class EntryReader:
                 for claim in nodes.descendants(node, self._checked):
                     if isinstance(claim, nodes.Claim):
                         names.require_known(claim.predicate, f" (a typo in `{kind}` never fires)")
+            node = names.condition(node, prohibits=kind != "precondition")
             return Condition(kind, node, self._source.at(path), spec.id, spec.message, path)
         return None
 

@@ -117,7 +117,7 @@ def _read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) 
     per, zone = [], None
     for at, expression in enumerate(spec.per):
         with source.reading(("budgets", name, "per", at)):
-            per.append(names.parse(expression))
+            per.append(names.value(expression))
     if spec.timezone:
         path, zones = (
             ("budgets", name, "timezone"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from guard._globs import LooseGlobs, StrictGlobs, is_glob, name_matcher
+from guard._globs import GlobError, LooseGlobs, StrictGlobs, is_glob, name_matcher
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Vocabulary
@@ -19,6 +19,7 @@ from guard.policy.spec import PolicySpec
 from guard.redaction.names import SecretNames, resembles, secret_names
 from worldstate_providers.documents import Path
 from worldstate_providers.exact import dumps
+from worldstate_providers.spelling import plain_text
 
 EDITION = 2
 """The meaning of the policy language. Release 0.1.0 had edition 1, and its logs replay under it."""
@@ -77,6 +78,10 @@ class Entry:
     def always_denies(self) -> bool:
         return self.action == "deny" and not self.fenced
 
+    def as_restriction(self) -> "Entry":
+        """The entry for a respelling of its name, whose results nobody has vouched for."""
+        return replace(self, trusted=(), reveal=frozenset())
+
     def as_sealed(self) -> "Entry":
         """The entry as one that only narrows: it admits what it doesn't refuse."""
         action = self.action or (None if self.fenced else "allow")
@@ -90,13 +95,15 @@ class Entry:
 class Slice(NamedTuple):
     agent_known: bool
     entries: tuple[Entry, ...]
-    """Ends with the policy's `default` if no other entry can grant the call."""
+    """Those for its name, the `default` if none of them can grant, and those for a respelling."""
     redact: SecretNames
     needs_seal: bool
     spends: tuple[Condition, ...]
     """One for each budget: that the entries' amounts fit it."""
     is_stateful: bool
     """Whether the decision reads the store, or later decisions will read of it there."""
+    known_as: str | None = None
+    """The name that history knows the tool by, if the call spells it otherwise."""
 
 
 class Agent:
@@ -116,6 +123,44 @@ class Agent:
     def entries_for(self, tool: str) -> list[Entry]:
         globbed = [at for at, matches in self._by_glob if matches(tool)]
         return [self.entries[at] for at in sorted([*self._by_name.get(tool, ()), *globbed])]
+
+    def matches_plainly(self, agent_id: str) -> bool:
+        return _plain_matcher(self.id)(plain_text(agent_id))
+
+    def respelt_for(self, tool: str) -> list[Entry]:
+        """The entries whose names match only in the plain spelling.
+
+        A policy that names both spellings outright means two tools.
+        """
+        wanted, exact, is_named = plain_text(tool), self.entries_for(tool), tool in self._by_name
+        globbed = [at for at, matches in self._by_plain_glob if matches(wanted)]
+        named = () if is_named else self._by_plain_name.get(wanted, ())
+        found = (self.entries[at] for at in sorted([*named, *globbed]))
+        return [entry for entry in found if entry not in exact]
+
+    def narrowing(self, tool: str) -> list[Entry]:
+        """A seal's entries for a tool. Only those for its exact name can admit it."""
+        entries = self.entries_for(tool)
+        return entries and entries + self.respelt_for(tool)
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = defaultdict(list)
+        for name, places in self._by_name.items():
+            found[plain_text(name)] += places
+        return found
+
+    @cached_property
+    def _by_plain_glob(self) -> list[tuple[int, Callable[[str], bool]]]:
+        return [(at, _plain_matcher(self.entries[at].name or "")) for at, _ in self._by_glob]
+
+
+@lru_cache(maxsize=1024)
+def _plain_matcher(name: str) -> Callable[[str], bool]:
+    try:
+        return name_matcher(plain_text(name)) if is_glob(name) else plain_text(name).__eq__
+    except GlobError:
+        return name_matcher(name)  # A range such as `[Z-a]` is none without its case.
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +214,20 @@ class Policy:
         entries = [entry for agent in agents for entry in agent.entries_for(tool)]
         if agents and self.default and not any(entry.can_grant for entry in entries):
             entries.append(self.default)
+        known_as = self._known_as(tool)
+        # A respelt name is granted by nothing, but is held to all that its entries demand.
+        if self.edition > 1 and any(entry.can_grant for entry in entries):
+            if not any(agent.id == agent_id for agent in agents):
+                agents += [
+                    e for e in self.agents if e not in agents and e.matches_plainly(agent_id)
+                ]
+            respelt = (
+                entry
+                for agent in agents
+                for name in dict.fromkeys((tool, known_as or tool))
+                for entry in (*agent.entries_for(name), *agent.respelt_for(name))
+            )
+            entries += [e.as_restriction() for e in dict.fromkeys(respelt) if e not in entries]
         redact = secret_names(
             frozenset().union(*(each.redact for each in (*entries, *self._meant(tool, entries)))),
             frozenset().union(*(each.reveal for each in entries)),
@@ -176,12 +235,29 @@ class Policy:
         spends = tuple(self.spends(entries))
         nodes = (node for e in entries for each in e.conditions for node in descendants(each.node))
         # A seal may read the history of any tool.
-        is_remembered = tool in self.remembered or bool(self.spec.seal_keys)
+        is_remembered = (known_as or tool) in self.remembered or bool(self.spec.seal_keys)
         is_stateful = (
             is_remembered or bool(spends) or any(isinstance(n, REMEMBERING) for n in nodes)
         )
         needs_seal = any(agent.needs_seal for agent in agents)
-        return Slice(bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful)
+        return Slice(
+            bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful, known_as
+        )
+
+    def _known_as(self, tool: str) -> str | None:
+        """The tool that a name respells, if the policy doesn't have that name as well."""
+        known = self._tools_by_plain_name.get(plain_text(tool), {})
+        return None if tool in known else next(iter(known.values()), None)
+
+    @cached_property
+    def _tools_by_plain_name(self) -> dict[str, dict[str, str]]:
+        """Each name that the policy spells out, with the tool that it stands for."""
+        named = (entry.name or "*" for agent in self.agents for entry in agent.entries)
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for name in (*sorted(self.remembered), *self.tool_aliases, *named):
+            if not is_glob(name):
+                found[plain_text(name)][name] = self.tool_aliases.get(name, name)
+        return found
 
     @cached_property
     def _redacting(self) -> list[Entry]:

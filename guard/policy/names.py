@@ -1,5 +1,6 @@
 """Resolves the names in a policy: aliases, predicates and what it `define`s."""
 
+import builtins
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
@@ -9,6 +10,8 @@ from guard._errors import TextError, did_you_mean
 from guard._globs import GlobError, is_glob, name_matcher
 from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.conditions import nodes
+from guard.conditions.direction import Director
+from guard.conditions.functions import FUNCTIONS
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
 from guard.policy.model import EDITION
 from guard.policy.source import Source
@@ -17,6 +20,11 @@ from worldstate_providers.accents import folded
 from worldstate_providers.documents import Path
 
 _DEEPEST_DEFINE = 16
+_PYTHONS_OWN = frozenset(
+    name
+    for name, value in vars(builtins).items()
+    if name.islower() and getattr(value, "__module__", None) in ("builtins", "io", "_io")
+)
 
 
 def resolve_aliases(
@@ -63,6 +71,7 @@ class Namespace:
         self.remembered: set[str] = set()
         self._defined: dict[str, nodes.Defined] = {}
         self._defining: list[str] = []
+        self._director = Director()
         self._depths: dict[nodes.Node, int] = {}
         for name, claim in spec.claims.items():
             predicate = self.vocabulary.predicate(name)
@@ -74,6 +83,8 @@ class Namespace:
             self.vocabulary.declarations[predicate] = Declaration(claim.max_age, sources)
             if claim.case_sensitive:
                 self.vocabulary.case_sensitive.add(predicate)
+            elif claim.case_sensitive is not None:
+                self.vocabulary.case_blind.add(predicate)
             self.know(name)
 
     def know(self, name: str) -> None:
@@ -100,21 +111,37 @@ class Namespace:
             hint = near or f"declare it under `claims`{why}, or quote it if it is text"
             raise TextError(f"unknown name {name!r}", hint)
 
+    def condition(self, node: nodes.Node, *, prohibits: bool) -> nodes.Node:
+        """The node as a whole condition, whose truth grants the call or stops it."""
+        return node if self.edition == 1 else self._director.condition(node, prohibits=prohibits)
+
+    def value(self, text: str) -> nodes.Node:
+        """An amount or a key."""
+        node = self.parse(text)
+        return node if self.edition == 1 else self._director.value(node)
+
     def parse(self, text: str) -> nodes.Node:
         names = Names(
             self.defined,
             self.is_known,
-            self.checked_predicate,
+            self._claimed,
             self._tool,
             self._label,
             self._depths,
         )
         return parse_condition(text, names)
 
+    def _claimed(self, name: str, arity: int) -> str:
+        if arity and name in _PYTHONS_OWN and not self.is_known(name) and self.edition > 1:
+            hint = f"there are all, any, {', '.join(FUNCTIONS)}; declare a claim under `claims`"
+            raise TextError(f"Python's {name}() is not in the condition language", hint)
+        return self.checked_predicate(name, arity)
+
     def for_seal(self, source: Source) -> "Namespace":
         """A copy in which a seal's conditions are read, leaving the policy's own names alone."""
         names, known = copy(self), self.vocabulary
         names._source, names.remembered, names._depths = source, set(), {**self._depths}
+        names._director = Director()
         names.vocabulary = replace(known, arities={**known.arities}, spellings={**known.spellings})
         return names
 

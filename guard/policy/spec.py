@@ -144,7 +144,10 @@ class RouteSpec(SourceSpec):
     context: (
         Annotated[tuple[Annotated[Name, AfterValidator(_context_part)], ...], _OneOrMany] | None
     ) = None
-    """What the route is told: agent_id, user, tool, arguments, arguments.NAME. By default, all."""
+    """What the route is told: agent_id, user, tool, arguments, arguments.NAME.
+
+    By default the first three, and the arguments only if the predicate has none of its own.
+    """
 
 
 WorldSpec = Annotated[
@@ -233,8 +236,8 @@ class ClaimSpec(Strict):
     """How long after its `observed_at` a claim counts, such as 15m."""
     sources: Texts | None = None
     """The only sources whose claims count."""
-    case_sensitive: StrictBool = False
-    """Whether the case of the arguments matters."""
+    case_sensitive: StrictBool | None = None
+    """Whether the case of the arguments matters. Left out, it does where the call's text grants."""
 
 
 class BudgetSpec(Strict):

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import prod
 from typing import Any
 
 from guard._errors import LimitError
+from guard.conditions.tokens import leaves
 from guard.conditions.values import identity
 from guard.store import Transaction
 from worldstate_providers.exact import dumps, reload
-from worldstate_providers.spelling import plain
+from worldstate_providers.spelling import plain, plain_text
 
 _PAGE = 1000
+_MOST_KEYS = 100_000
+_STILL_OPEN = ", 'started', 'unknown'"
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class History:
         passed: str | None,
     ) -> StoredCall:
         call = StoredCall(self.latest() + 1, decision_id, session, "started", body)
-        tool = dumps(body["tool"])
+        tool = dumps(_filed_under(body))
         row = call.seq, call.id, tool, session, call.status, dumps(body), dumps(request), passed
         self._transaction.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)", *row)
         self._transaction.run_for_each("INSERT INTO history VALUES (?, ?)", self._rows(call))
@@ -78,29 +83,33 @@ class History:
         less_call: int,
         most: int,
     ) -> list[dict[str, Any]]:
-        index = [session is not None, *sorted(keys)]
+        index: list[Any] = [session is not None, *sorted(keys)]
         self._build_index(tool, index)
-        digest = self._digest(tool, index, session, {"args": keys, "hidden": {}})
+        values = [self._transaction.digest(plain(keys[name])) for name in index[1:]]
         rows = self._transaction.all(
-            f"SELECT id, body, {'result' if results else 'NULL'} FROM history"
+            f"SELECT id, status, body, {'result' if results else 'NULL'} FROM history"
             " JOIN calls USING (seq) WHERE digest = ? AND seq <> ?"
-            + " AND status = 'succeeded'" * succeeded
-            + " ORDER BY seq LIMIT ?",
-            *(digest, less_call, most + 1),
+            f" AND status IN ('succeeded'{'' if succeeded else _STILL_OPEN}) ORDER BY seq LIMIT ?",
+            *(self._digest(tool, index, session, values), less_call, most + 1),
         )
         if len(rows) > most:
             raise LimitError(
                 f"more than {most} earlier calls to {tool} match; add a key or a budget"
             )
         found = []
-        for decision_id, text, result in rows:
+        for decision_id, status, text, result in rows:
             body = reload(text)
-            if not succeeded or all(self._is_exactly(body, *key) for key in keys.items()):
+            is_exact = body["tool"] == tool and all(
+                self._is_exactly(body, *e) for e in keys.items()
+            )
+            if is_exact or not succeeded:
                 # A call with no user has no such field: it must not pass for "somebody else".
                 fields = ("args", "agent", "session", "time", *(["user"] if body["user"] else []))
                 item = {"id": decision_id, **{name: body[name] for name in fields}}
                 item |= {"redacted": sorted(body["hidden"])} if body["hidden"] else {}
                 item |= {"withheld": body["withheld"]} if "withheld" in body else {}
+                item |= {} if is_exact else {"respelt": True}
+                item |= {} if status == "succeeded" else {"open": True}
                 found.append({**item, "result": result and reload(result)} if results else item)
         return found
 
@@ -123,24 +132,42 @@ class History:
         )
         last = 0
         while page := self._transaction.all(query, known[0], last, _PAGE):
-            rows = [(self._digest(tool, index, uid, reload(body)), seq) for seq, uid, body in page]
+            rows = [
+                (key, seq)
+                for seq, uid, body in page
+                for key in self._keys(index, uid, reload(body))
+            ]
             self._transaction.run_for_each("INSERT INTO history VALUES (?, ?)", rows)
             last = page[-1][0]
 
     def _rows(self, call: StoredCall) -> Iterator[tuple[str, int]]:
-        tool, query = call.body["tool"], "SELECT names FROM history_indexes WHERE tool = ?"
-        for (index,) in self._transaction.all(query, dumps(tool)):
-            yield self._digest(tool, reload(index), call.session, call.body), call.seq
+        query = "SELECT names FROM history_indexes WHERE tool = ?"
+        for (index,) in self._transaction.all(query, dumps(_filed_under(call.body))):
+            for key in self._keys(reload(index), call.session, call.body):
+                yield key, call.seq
+
+    def _keys(self, index: Sequence[Any], session: str | None, body: Mapping[str, Any]) -> set[str]:
+        """All that a call is found by. An index is whether it is by session, and then names."""
+        choices = [self._spellings(name, body) for name in index[1:]]
+        if prod(map(len, choices)) > _MOST_KEYS:
+            raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
+        tool = _filed_under(body)
+        return {self._digest(tool, index, session, values) for values in product(*choices)}
+
+    def _spellings(self, name: str, body: Mapping[str, Any]) -> set[str]:
+        """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
+        wanted = plain_text(name)
+        if hidden := {pair[1] for key, pair in body["hidden"].items() if plain_text(key) == wanted}:
+            return hidden
+        given = [value for key, value in body["args"].items() if plain_text(key) == wanted]
+        return {self._transaction.digest(plain(e)) for e in (*(given or [None]), *leaves(given))}
 
     def _digest(
-        self, tool: str, index: Sequence[Any], session: str | None, body: Mapping[str, Any]
+        self, tool: str, index: Sequence[Any], session: str | None, values: Sequence[str]
     ) -> str:
-        """An index is whether it is by session, and then the names of its arguments."""
-        digest, (by_session, *names) = self._transaction.digest, index
-        values = [
-            body["hidden"][name][1]
-            if name in body["hidden"]
-            else digest(plain(body["args"].get(name)))
-            for name in names
-        ]
-        return digest(tool, index, session if by_session else None, values)
+        return self._transaction.digest(tool, index, session if index[0] else None, values)
+
+
+def _filed_under(body: Mapping[str, Any]) -> str:
+    """The tool's name as the policy spells it."""
+    return str(body.get("known_as") or body["tool"])

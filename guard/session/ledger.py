@@ -148,6 +148,7 @@ class Ledger:
         values = split_call(full.case).secrets if withheld else []
         body = {
             "tool": call.tool,
+            "known_as": self._case.policy.slice(call.agent_id, call.tool).known_as,
             "args": visible,
             "hidden": {name: self._history.hide(value) for name, value in hidden.items()},
             "hidden_parts": part_digests(self._transaction, values),

@@ -22,10 +22,9 @@ def claims(predicate):
 
 @pytest.mark.parametrize("predicate", ["blocked", "sanctioned"])
 @pytest.mark.parametrize("to", ["eve ", "\teve", "e\u200bve", "ｅｖｅ", "17.0", "017"])
-def test_another_spelling_of_a_blocked_name_steps_up(predicate, to):
+def test_another_spelling_of_a_blocked_name_is_forbidden(predicate, to):
     decision = Guard(POLICY).decide("pay", {"to": to}, claims=claims(predicate))
-    assert decision.reason == "precondition_not_verified"
-    assert "another spelling" in decision.findings[0].message
+    assert decision.reason == "forbidden"
 
 
 @pytest.mark.parametrize("to", ["bob ", "007", "18.0"])

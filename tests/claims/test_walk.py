@@ -135,7 +135,8 @@ def test_unrelated_claims_do_not_change_which_conflicts_a_chain_reads():
         assert gate_for(rules, "senior", standing + crowd).decide("act").reason == "allowed"
 
 
-WALLETS = {"wallet": {"case_sensitive": True}, "holds": {}, "listed": {}}
+ANY_CASE = {"case_sensitive": False}
+WALLETS = {"wallet": {"case_sensitive": True}, "holds": ANY_CASE, "listed": ANY_CASE}
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))

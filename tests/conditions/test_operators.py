@@ -31,7 +31,7 @@ args.price * 3 == 0.3
 args.digits == 500
 args.digits > "60"
 args.digits + "1" == 501
-"5e2" != args.digits
+exact("5e2") != args.digits
 args.digits in [500]
 "a" + "b" == "ab" < "b"
 args.none == null and args.none is None and args.n != null

@@ -76,7 +76,7 @@ def test_a_routed_premise_is_asked_for_with_what_another_premise_binds(serve, de
         **routes(server, "frozen"),
     }
     assert decide(Guard(policy({"forbid_if": ["blocked(user)"]}, **keys))).reason == "forbidden"
-    assert all_asked(server) == [("frozen", "Acct-1")]
+    assert all_asked(server) == [("frozen", "Acct-1"), ("frozen", "acct-1")]
 
 
 def test_the_routes_of_a_round_are_asked_concurrently(serve, decide):
@@ -108,9 +108,10 @@ def test_an_unanswered_literal_is_asked_for_once(serve, decide):
 
 
 def test_a_route_is_sent_the_original_spelling_and_no_redacted_argument(serve, decide):
-    server = serve(knowing(verified("OWNS", "ann", "card-a", "17")))
+    server = serve(knowing(verified("OWNS", "Ann", "Card-A", "17")))
     entry = {"preconditions": ["Owns(user, args.card, args.n)"], "redact": ["pin"]}
-    gate = Guard(policy(entry, **routes(server, "Owns")))
+    told = ["agent_id", "user", "tool", "arguments"]
+    gate = Guard(policy(entry, **routes(server, "Owns", context=told)))
     arguments = {"card": "Card-A", "n": 17}
     decision = decide(gate, {**arguments, "pin": "7391"}, user="Ann", agent_id="bot", case_id="c1")
     assert decision.decision == "allow"

@@ -90,7 +90,7 @@ def test_a_provider_with_predicates_is_a_route(decide):
     assert decide(gate, {"pin": "7391", "n": 1}).reason == "forbidden"
     [query] = queries
     assert [(each.predicate, each.arguments) for each in query.literals] == [("locked", ("ann",))]
-    assert query.context["arguments"] == {"n": 1}
+    assert query.context == {"agent_id": "default", "user": "ann", "tool": "act"}
 
 
 def test_a_provider_cannot_change_the_call_being_decided(decide):

@@ -127,6 +127,8 @@ class Writer:
             self.defined.append(name)
         declared = {name: {} for name in ARITIES} | {"wallet": {"case_sensitive": True}}
         declared[self.pick(*self.topics)] |= self.pick({}, {"max_age": "15m"}, {"sources": ["hr"]})
+        if self.one_in(3):
+            declared[self.pick(*DERIVABLE)]["case_sensitive"] = False
         agents = [{"id": self.pick("clerk", "c*", "*"), "tools": self.several(self.tool, 1, 1, 2)}]
         if self.one_in(4):
             agents.append({"id": self.pick("clerk", "bot", "*"), "tools": [self.tool()]})
@@ -152,7 +154,7 @@ class Writer:
                 if self.one_in(2):
                     entry[word] = self.several(lambda: self.pick(*GLOBS), 1, 2)
             entry |= self.pick({"argument": "path"}, {"argument": "path"}, {})
-            if self.one_in(2):
+            if self.one_in(2) or (action == "allow" and "allow" in entry):
                 entry.pop("action", None)
         if self.one_in(8):
             entry["constraints"] = {"schema": {"required": [self.pick("amount", "note")]}}
@@ -197,8 +199,7 @@ class Writer:
             case "not":
                 return f"not {part()}"
             case "and" | "or" if item:
-                # Comparisons alone would short-circuit, which the reference doesn't model.
-                return f"{part()} {shape} {self.yes_no(item)}"
+                return f"{part()} {shape} {self.leaf(item)}"
             case "and" | "or":
                 return f" {shape} ".join(self.several(part, 2, 2, 3))
             case "if":
@@ -222,6 +223,7 @@ class Writer:
             return f"{self.pick(*amounts)} {symbol} {self.pick('5', '0.3', *amounts)}"
         return self.pick(
             f"{who} == 'ann'",
+            f"{who} != 'Bob'",
             f"{who} in ['bob', '17']",
             f"{who} != null",
             "tool == 'pay'",

@@ -124,6 +124,10 @@ class Checker:
                 return both <= premises or ("two_values", atom) in premises
         return False
 
+    def is_misspelt(self, atom):
+        sheet = self.decision._evaluation.sheet
+        return (sheet.grounds[atom].atom, "other_case") in sheet.doubts
+
     def feeds(self, premise, atom):
         instances = {instance for instance, head, _ in self.rows("instance") if head == atom}
         return any(row[0] in instances and row[2] == premise for row in self.rows("premise"))
@@ -191,7 +195,8 @@ class Checker:
                 return operand in operands or any(operand in r for r in self.rows("choice", node))
             case ("lacking", atom):
                 is_needed = {("claim", node, atom), ("lacks", node, atom)} & self.given
-                return is_needed and self.is_open(atom)
+                is_misspelt = ("lacks", node, atom) in self.given and self.is_misspelt(atom)
+                return is_needed and (self.is_open(atom) or is_misspelt)
             case ("disputed", atom):
                 return {("claim", node, atom), ("reads", node, atom)} & self.given
         return premise[:2] == ("gap", node)

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from tests.oracle.reference_claims import Knowledge
-from tests.oracle.reference_conditions import Judge, Unknown, parse, spell
+from tests.oracle.reference_conditions import GRANTS, STOPS, Judge, Unknown, parse, spell
 
 PRECEDENCE = {
     "conflict": "deny",
@@ -97,7 +97,8 @@ def condition_findings(entry, judge):
             written = {"when": condition} if isinstance(condition, str) else condition
             tree = parse(written["when"])
             subject = written.get("id") or spell(tree, judge.knowledge.names.predicate)
-            truth = judge.truth(tree, {}, absence_counts=kind != "preconditions")
+            prohibits = kind != "preconditions"
+            truth = judge.truth(tree, {}, prohibits, STOPS if prohibits else GRANTS)
             if isinstance(truth, Unknown):
                 yield from ((each, subject) for each in truth.codes)
             elif truth == objectionable:

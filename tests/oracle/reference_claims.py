@@ -10,6 +10,10 @@ from datetime import datetime, timedelta
 from itertools import product
 
 
+def texts_of(arguments):
+    return [each if isinstance(each, str) else json.dumps(each) for each in arguments]
+
+
 class Names:
     def __init__(self, policy):
         self.aliases = policy.get("aliases", {})
@@ -20,7 +24,7 @@ class Names:
 
     def atom(self, name, arguments):
         predicate = self.predicate(name)
-        texts = [each if isinstance(each, str) else json.dumps(each) for each in arguments]
+        texts = texts_of(arguments)
         keeps_case = self.declared.get(predicate, {}).get("case_sensitive")
         return (predicate, *(texts if keeps_case else map(str.casefold, texts)))
 
@@ -30,7 +34,7 @@ class Knowledge:
         self.names, self.now = Names(policy), datetime.fromisoformat(now)
         self.rules = [Rule(rule, self.names) for rule in policy.get("rules", [])]
         self.asserted, self.values, self.misshapen = set(), defaultdict(list), set()
-        doubted = set()
+        self.spellings, doubted = defaultdict(list), set()
         for claim in claims:
             if claim["status"] != "verified":
                 continue
@@ -43,10 +47,12 @@ class Knowledge:
                 continue
             if is_positive and value is not None:
                 self.values[atom].append(value)
+                self.spellings[atom, "value"].append(texts_of(claim.get("arguments", [])))
             if is_positive and value is False:
                 doubted.add(atom)
             else:
                 self.asserted.add((atom, is_positive))
+                self.spellings[atom, is_positive].append(texts_of(claim.get("arguments", [])))
         for atom, values in self.values.items():
             if (atom, True) in self.asserted and all(value is False for value in values):
                 values.append(True)
@@ -88,6 +94,30 @@ class Knowledge:
                 return found & self.conflicts
             found |= under
 
+    def holds_verbatim(self, atom, sign, spelt, above=()):
+        """Whether it holds with the texts of `spelt` as they are. A sign may be `value`."""
+        if self.names.declared.get(atom[0], {}).get("case_sensitive") is False:
+            spelt = {}
+        if (goal := (atom, sign, spelt)) in above:
+            return False
+        if any(spelt.items() <= set(enumerate(each)) for each in self.spellings[atom, sign]):
+            return True
+        for rule, head, body in self.fired:
+            bound = {}
+            if head == (atom, sign) and all(
+                text == (bound.setdefault(term.id, text) if is_variable(term) else str(term.value))
+                for at, text in spelt.items()
+                for term in [rule.head[1][at]]
+            ):
+                carried = (
+                    {at: bound[e.id] for at, e in enumerate(terms) if getattr(e, "id", 0) in bound}
+                    for _, terms, _ in rule.body
+                )
+                pairs = zip(body, carried, strict=True)
+                if all(self.holds_verbatim(*fact, each, (*above, goal)) for fact, each in pairs):
+                    return True
+        return False
+
     def is_absent(self, atom):
         """Nobody asserts it, and no doubtful claim could give it."""
         sources = {atom[0]}
@@ -96,6 +126,10 @@ class Knowledge:
                 name for rule in self.rules if rule.head[0] in sources for name, *_ in rule.body
             }
         return (atom, True) not in self.may_hold and not sources & self.misshapen
+
+
+def is_variable(term):
+    return isinstance(term, ast.Name)
 
 
 class Rule:

@@ -7,6 +7,10 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
+from tests.oracle.reference_claims import texts_of
+
+# What a test's being true does to the call. None is either.
+GRANTS, STOPS = 1, -1
 INVALID, UNVERIFIED = "invalid_input", "precondition_not_verified"
 CONSTANTS = {"true": True, "false": False, "null": None}
 FUNCTIONS = ("all", "any", "len")
@@ -51,33 +55,33 @@ class Judge:
         self.call, self.knowledge = call, knowledge
         self.conflicts_read = []
 
-    def truth(self, tree, bound, absence_counts):
+    def truth(self, tree, bound, absence_counts, way):
         """No operand is skipped, so a conflict is read wherever it stands."""
 
-        def of(part):
-            return self.truth(part, bound, absence_counts)
+        def of(part, way=way):
+            return self.truth(part, bound, absence_counts, way)
 
         match tree:
             case ast.Name(id=name) if name in self.defined:
-                return self.truth(self.defined[name], {}, absence_counts)
+                return self.truth(self.defined[name], {}, absence_counts, way)
             case ast.BoolOp(op=word, values=parts):
                 return kleene(isinstance(word, ast.And), [of(part) for part in parts])
             case ast.UnaryOp(op=ast.Not(), operand=part):
-                truth = self.truth(part, bound, absence_counts=False)
+                truth = self.truth(part, bound, False, way and -way)
                 return truth if isinstance(truth, Unknown) else not truth
             case ast.IfExp():
-                test, then, otherwise = of(tree.test), of(tree.body), of(tree.orelse)
+                test, then, otherwise = of(tree.test, None), of(tree.body), of(tree.orelse)
                 return test if isinstance(test, Unknown) else then if test else otherwise
             case ast.Call(func=ast.Name(id="all" | "any" as word), args=[loop]):
-                return self._quantifier(word == "all", loop, bound, absence_counts)
+                return self._quantifier(word == "all", loop, bound, absence_counts, way)
         already = len(self.conflicts_read)
         if self._is_claim(tree, bound):
-            truth = self._claim(self._atom(tree, bound), absence_counts)
+            truth = self._claim(tree, bound, absence_counts, way)
         else:
-            truth = as_truth(self.value(tree, bound))
+            truth = as_truth(self.value(tree, bound, way))
         return unknown() if self.conflicts_read[already:] else truth
 
-    def _quantifier(self, needs_all, loop, bound, absence_counts):
+    def _quantifier(self, needs_all, loop, bound, absence_counts, way):
         (each,) = loop.generators
         already = len(self.conflicts_read)
         items = self.value(each.iter, bound)
@@ -86,11 +90,13 @@ class Judge:
         rows = [items] if isinstance(items, Unknown) else []
         for item in [] if rows else items:
             row = {**bound, each.target.id: item}
-            passes = kleene(True, [self.truth(test, row, absence_counts) for test in each.ifs])
+            passes = kleene(
+                True, [self.truth(test, row, absence_counts, None) for test in each.ifs]
+            )
             rows += [] if passes is False else [row if passes is True else passes]
         rows_are_disputed = bool(self.conflicts_read[already:])
         truths = [
-            row if isinstance(row, Unknown) else self.truth(loop.elt, row, absence_counts)
+            row if isinstance(row, Unknown) else self.truth(loop.elt, row, absence_counts, way)
             for row in rows
         ]
         # Over comparisons alone, a quantifier is one measurement, which any conflict spoils.
@@ -121,19 +127,33 @@ class Judge:
         self.conflicts_read += self.knowledge.conflicts_under(atom)
         return atom
 
-    def _claim(self, atom, absence_counts):
-        if isinstance(atom, Unknown):
+    def _spelt(self, tree, bound):
+        """By place, the texts that the call chose."""
+        parts = enumerate(getattr(tree, "args", ()))
+        chosen = {at: part for at, part in parts if not isinstance(part, ast.Constant)}
+        return {at: texts_of([self.value(part, bound)])[0] for at, part in chosen.items()}
+
+    def _claim(self, tree, bound, absence_counts, way):
+        if isinstance(atom := self._atom(tree, bound), Unknown):
             return atom
         for sign in (True, False):
             if (atom, sign) in self.knowledge.holds:
-                return sign
+                stops = way == (STOPS if sign else GRANTS)
+                is_absent = absence_counts and not sign
+                if stops or self.knowledge.holds_verbatim(atom, sign, self._spelt(tree, bound)):
+                    return sign
+                return (
+                    False if is_absent and self.knowledge.is_absent(atom) else unknown(UNVERIFIED)
+                )
         return False if absence_counts and self.knowledge.is_absent(atom) else unknown(UNVERIFIED)
 
-    def value(self, tree, bound):
+    def value(self, tree, bound, way=None):
         if self._is_claim(tree, bound):
             atom = self._atom(tree, bound)
-            values = self.knowledge.values.get(atom)
-            return values[0] if values else self._claim(atom, absence_counts=False)
+            if not (values := self.knowledge.values.get(atom)):
+                return self._claim(tree, bound, False, None)
+            is_verbatim = self.knowledge.holds_verbatim(atom, "value", self._spelt(tree, bound))
+            return values[0] if is_verbatim else unknown(UNVERIFIED)
         match tree:
             case ast.Constant():
                 return tree.value
@@ -161,7 +181,7 @@ class Judge:
                 | ast.BinOp(left=left, op=sign, right=right)
             ):
                 pair = self.value(left, bound), self.value(right, bound)
-                return unknown_among(pair) or operate(SYMBOLS[type(sign)], *pair)
+                return unknown_among(pair) or compare(SYMBOLS[type(sign)], *pair, way)
         raise NotImplementedError(ast.dump(tree))
 
 
@@ -174,6 +194,25 @@ def as_truth(value):
 def as_number(value):
     is_numeral = isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value)
     return Fraction(str(value)) if is_numeral or type(value) in (int, float, Fraction) else None
+
+
+def plain(value):
+    if isinstance(value, str):
+        value = value.strip().casefold()
+    number = as_number(value)
+    return (type(value), str(value)) if number is None else number
+
+
+def compare(symbol, left, right, way):
+    """As written, and then in the plain spelling, unless a match would grant."""
+    written = operate(symbol, left, right)
+    matched = symbol != "!="
+    way = way if matched else way and -way
+    if symbol not in ("==", "!=", "in") or way == GRANTS or written is matched:
+        return written
+    if plain(left) not in map(plain, right if symbol == "in" else [right]):
+        return written
+    return matched if way == STOPS else unknown(INVALID)
 
 
 def operate(symbol, left, right):

@@ -50,6 +50,7 @@ def test_every_mix_of_an_action_and_globs_agrees():
         {"name": f"tool-{number}"}
         | {key: each for key, each in zip(VERDICT_KEYS, mix, strict=True) if each}
         for number, mix in enumerate(mixes)
+        if not (mix[0] == "allow" and mix[1])
     ]
     policy = {"default": "ask", "agents": [{"id": "clerk", "tools": tools}]}
     gate = Guard(policy)

@@ -10,7 +10,9 @@ LACKING = "precondition_not_verified"
 @pytest.mark.parametrize(
     ("declared", "claim", "expected"),
     [
-        ({}, verified("P", "ANN"), True),
+        ({}, verified("P", "ann"), True),
+        ({}, verified("p", "ANN"), LACKING),
+        ({"case_sensitive": False}, verified("P", "ANN"), True),
         ({"case_sensitive": True}, verified("p", "ANN"), LACKING),
         ({"sources": "idp"}, verified("p", "ann", source="idp"), True),
         ({"sources": ["idp"]}, verified("p", "ann"), LACKING),

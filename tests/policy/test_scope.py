@@ -127,7 +127,7 @@ def test_deny_globs_are_loose(glob, caught, missed):
         ({"allow": "**", "deny": "x"}, {"a": "docs/a", "b": [{"c": "x"}]}, "forbidden"),
         ({"allow": "docs/*", "argument": "a"}, {"a": "docs/a", "b": "x"}, "allowed"),
         ({"allow": "docs/*", "argument": "a"}, {"b": "docs/a"}, "out_of_scope"),
-        ({"allow": "docs/*", "argument": "a"}, {"a": "docs/a", "A": "x"}, "out_of_scope"),
+        ({"allow": "docs/*", "argument": "a"}, {"a": "docs/a", "A": "x"}, "invalid_input"),
         ({"allow": "docs/*", "argument": "a"}, {"A": "docs/a"}, "out_of_scope"),
         ({"deny": "x", "argument": "a", **ALLOW}, {"A": "x"}, "forbidden"),
         ({"deny": "x", "argument": "a", "redact": ["A"], **ALLOW}, {"A": "x"}, "forbidden"),

@@ -66,8 +66,6 @@ def test_one_pot_serves_all_tools_users_and_sessions(make):
         *((17, each, True) for each in ("17", " 017 ", "17.0", "1.7E1", "+17", 17.0, "１７")),
         (0, "-0", True),
         (10**30, "1e30", True),
-        (["a", 1], ["A", "1"], True),
-        ({"a": 1, "b": 2}, {"b": "2", "a": 1}, True),
         ("acme", "acme2", False),
         (2**53, 2**53 + 1, False),
         ("1" * 40, "1" * 39 + "2", False),

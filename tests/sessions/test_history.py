@@ -24,7 +24,7 @@ def run(gate, tool, arguments=None, result=None, **request):
     [(None, 1, 0), ("unknown", 1, 0), ("succeeded", 1, 1), ("failed", 0, 0)],
 )
 def test_started_and_done_follow_the_result(make, status, started, done):
-    gate = make(probing(f"len(started.step()) == {started} and len(done.step()) == {done}"))
+    gate = make(probing(f"len(started.step()) == {started} and len(exact(done.step())) == {done}"))
     gate.decide("step", dry_run=True), gate.decide("step", cancelled=True)
     decision = gate.decide("step")
     if status:

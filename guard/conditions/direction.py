@@ -1,0 +1,196 @@
+"""Works out, when a policy loads, whether each match in a condition grants the call or stops it.
+
+A direction says what a node's being true does or, for a number or a list, its being larger. So in
+`len(done.refund()) < 3`, as a precondition, one more earlier call is what stops this one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from guard.conditions import nodes
+from guard.conditions.nodes import Direction, Node
+
+GRANTS, STOPS, EITHER, EXACT = Direction
+
+_OPPOSITE = {GRANTS: STOPS, STOPS: GRANTS, EITHER: EITHER, EXACT: EXACT}
+_TEXT_TESTS = ("like", "matches", "startswith", "endswith")
+_GROWING = ("len", "sum", "max")
+
+
+class _Variable(NamedTuple):
+    is_from_call: bool
+    is_exact: bool
+
+
+_Scope = Mapping[str, _Variable]
+
+
+def is_exact(node: Node, scope: _Scope | None = None) -> bool:
+    """Whether it is `exact(x)`, or a part or a form of that."""
+    match node:
+        case nodes.Function(name="exact"):
+            return True
+        case nodes.Variable() if scope and node.name in scope:
+            return scope[node.name].is_exact
+        case nodes.Defined(body=inner) | nodes.Access(target=inner):
+            return is_exact(inner, scope)
+        case nodes.Method(arguments=(inner, *_)):
+            return is_exact(inner, scope)
+    return False
+
+
+class Director:
+    """Gives one policy's nodes their directions. A `define` is copied once for each that it has."""
+
+    def __init__(self) -> None:
+        self._defined: dict[tuple[Node, Direction, bool], Node] = {}
+        self._from_call: dict[Node, bool] = {}
+
+    def condition(self, node: Node, *, prohibits: bool) -> Node:
+        return self._test(node, STOPS if prohibits else GRANTS, {})
+
+    def value(self, node: Node) -> Node:
+        return self._value(node, EITHER, {})
+
+    def _test(self, node: Node, way: Direction, scope: _Scope) -> Node:
+        """A node that stands where yes or no is wanted."""
+        either = _either(way)
+        match node:
+            case nodes.Defined():
+                return self._define(node, way, as_test=True)
+            case nodes.Not():
+                return nodes.Not(self._test(node.operand, _OPPOSITE[way], scope))
+            case nodes.Junction():
+                operands = tuple(self._test(each, way, scope) for each in node.operands)
+                return nodes.Junction(node.needs_all, operands, way)
+            case nodes.Choice():
+                branches = (self._test(each, way, scope) for each in (node.then, node.otherwise))
+                then, otherwise = branches
+                return nodes.Choice(self._test(node.test, either, scope), then, otherwise, way)
+            case nodes.Quantifier():
+                of_items = _OPPOSITE[way] if node.needs_all else way
+                loops, scope = self._loops(node.loops, of_items, scope)
+                return replace(node, element=self._test(node.element, way, scope), loops=loops)
+            case nodes.Claim():
+                return self._claim(node, way, scope, either)
+            case nodes.Operation() if _is_test(node):
+                return self._comparison(node, way, scope)
+            case nodes.Function() | nodes.Method() if _is_test(node):
+                arguments = tuple(self._value(each, either, scope) for each in node.arguments)
+                return type(node)(node.name, arguments, _unless_exact(way, node.arguments, scope))
+        return self._value(node, way, scope)
+
+    def _value(self, node: Node, way: Direction, scope: _Scope) -> Node:
+        either = _either(way)
+        match node:
+            case nodes.Constant() | nodes.CallPart() | nodes.Variable():
+                return node
+            case nodes.Defined():
+                return self._define(node, way, as_test=False)
+            case _ if _is_test(node):
+                return self._test(node, either, scope)
+            case nodes.Access():
+                target, key = (self._value(each, either, scope) for each in (node.target, node.key))
+                return nodes.Access(target, key, _unless_exact(either, [node.key], scope))
+            case nodes.Claim():
+                return self._claim(node, EXACT, scope, either)  # A value may grant, whatever it is.
+            case nodes.Junction():
+                operands = tuple(self._value(each, way, scope) for each in node.operands)
+                return nodes.Junction(node.needs_all, operands, way)
+            case nodes.Choice():
+                branches = (self._value(each, way, scope) for each in (node.then, node.otherwise))
+                then, otherwise = branches
+                return nodes.Choice(self._test(node.test, either, scope), then, otherwise, way)
+            case nodes.Comprehension():
+                loops, scope = self._loops(node.loops, way, scope)
+                return replace(node, element=self._value(node.element, either, scope), loops=loops)
+            case nodes.Operation(operator="+" | "-"):
+                of_right = way if node.operator == "+" else _OPPOSITE[way]
+                left = self._value(node.left, way, scope)
+                right = self._value(node.right, of_right, scope)
+                own = _unless_exact(of_right, node.children(), scope)
+                return nodes.Operation(node.operator, left, right, own)
+            case nodes.Function() | nodes.Method():
+                inner = EXACT if node.name == "exact" else way if node.name in _GROWING else either
+                arguments = tuple(self._value(each, inner, scope) for each in node.arguments)
+                looked_up = node.arguments[1:2] if node.name == "get" else node.arguments
+                return type(node)(node.name, arguments, _unless_exact(either, looked_up, scope))
+            case nodes.History():
+                keys = tuple(self._value(each, either, scope) for each in node.keys)
+                are_exact = bool(keys) and all(is_exact(each, scope) for each in node.keys)
+                return replace(node, keys=keys, direction=way, has_exact_keys=are_exact)
+        return nodes.rebuilt(node, lambda child: self._value(child, either, scope))
+
+    def _define(self, node: nodes.Defined, way: Direction, *, as_test: bool) -> Node:
+        if (key := (node, way, as_test)) not in self._defined:
+            body = (self._test if as_test else self._value)(node.body, way, {})
+            self._defined[key] = nodes.Defined(node.name, body)
+        return self._defined[key]
+
+    def _comparison(self, node: nodes.Operation, way: Direction, scope: _Scope) -> Node:
+        """Its own direction is that of a match, so that of `!=` is the opposite of its truth's."""
+        symbol, either = node.operator, _either(way)
+        own = _OPPOSITE[way] if symbol in ("!=", "not in") else way
+        of_left = {">": way, "<": _OPPOSITE[way]}.get(symbol[0], either)
+        of_right = own if "in" in symbol else _OPPOSITE[of_left]
+        left, right = (
+            self._value(node.left, of_left, scope),
+            self._value(node.right, of_right, scope),
+        )
+        return nodes.Operation(symbol, left, right, _unless_exact(own, node.children(), scope))
+
+    def _claim(self, node: nodes.Claim, way: Direction, scope: _Scope, either: Direction) -> Node:
+        places = [at for at, each in enumerate(node.arguments) if self._is_from_call(each, scope)]
+        if places and all(is_exact(node.arguments[at], scope) for at in places):
+            way = EXACT
+        arguments = tuple(self._value(each, either, scope) for each in node.arguments)
+        return nodes.Claim(node.predicate, arguments, way, tuple(places))
+
+    def _loops(
+        self, loops: tuple[nodes.Loop, ...], way: Direction, scope: _Scope
+    ) -> tuple[tuple[nodes.Loop, ...], _Scope]:
+        directed = []
+        for loop in loops:
+            items = self._value(loop.items, way, scope)
+            variable = _Variable(self._is_from_call(loop.items, scope), is_exact(loop.items, scope))
+            scope = {**scope, **dict.fromkeys(loop.names, variable)}
+            filters = tuple(self._test(each, _either(way), scope) for each in loop.filters)
+            directed.append(nodes.Loop(loop.names, items, filters))
+        return tuple(directed), scope
+
+    def _is_from_call(self, node: Node, scope: _Scope) -> bool:
+        """Whether it may hold text that is neither the policy's own nor a claim's."""
+        match node:
+            case nodes.CallPart() | nodes.History() | nodes.SessionField():
+                return True
+            case nodes.Claim():
+                return False
+            case nodes.Variable():
+                return node.name in scope and scope[node.name].is_from_call
+            case nodes.Defined():
+                if node not in self._from_call:
+                    self._from_call[node] = self._is_from_call(node.body, {})
+                return self._from_call[node]
+        return any(self._is_from_call(child, scope) for child in node.children())
+
+
+def _either(way: Direction) -> Direction:
+    return EXACT if way is EXACT else EITHER
+
+
+def _unless_exact(
+    way: Direction, operands: tuple[Node, ...] | list[Node], scope: _Scope
+) -> Direction:
+    return EXACT if any(is_exact(each, scope) for each in operands) else way
+
+
+def _is_test(node: Node) -> bool:
+    match node:
+        case nodes.Junction():
+            return not node.has_fallback
+        case nodes.Operation():
+            return node.operator not in ("+", "-", "*", "/")
+        case nodes.Function() | nodes.Method():
+            return node.name in _TEXT_TESTS
+    return isinstance(node, (nodes.Not, nodes.Quantifier))
