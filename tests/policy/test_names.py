@@ -63,3 +63,53 @@ def test_define(define, condition):
 def test_a_declared_claim_shadows_a_function():
     claims = [verified("domain", "a", value="b")]
     assert truth('domain("a") == "b"', claims=claims, declared={"domain": {}}) is True
+
+
+def scoped(*entries, **keys):
+    return Guard({**keys, "agents": [{"id": "*", "tools": list(entries)}]})
+
+
+ANY_TOOL = {"name": "*", "action": "allow"}
+
+
+@pytest.mark.parametrize("name", ["delete_db", "delete_*", "{Delete,Drop}_DB"])
+@pytest.mark.parametrize("tool", ["DELETE_db", " delete_db", "ｄelete_db", "dele\u200bte_db"])
+@pytest.mark.parametrize(
+    ("restriction", "expected"),
+    [
+        ({"action": "deny"}, "forbidden"),
+        ({"action": "ask"}, "approval_required"),
+        ({"action": "allow", "preconditions": ["false"]}, "precondition_contradicted"),
+        ({"allow": "a"}, "out_of_scope"),
+    ],
+)
+def test_an_entry_restricts_a_respelt_name(name, tool, restriction, expected):
+    gate = scoped(ANY_TOOL, {"name": name, **restriction})
+    assert [gate.decide(each).reason for each in (tool, "other")] == [expected, "allowed"]
+
+
+def test_but_it_grants_none():
+    entry = {"name": "read", "action": "allow"}
+    assert scoped(entry).decide("Read").reason == "unknown_tool"
+    assert scoped(entry, default="ask").decide("Read").reason == "approval_required"
+
+
+def test_a_policy_that_names_both_spellings_means_two_tools():
+    gate = scoped({"name": "Read", "action": "allow"}, {"name": "read", "action": "deny"})
+    assert [gate.decide(tool).reason for tool in ("Read", "read")] == ["allowed", "forbidden"]
+
+
+def test_an_agents_entries_restrict_a_respelt_id():
+    intern = {"id": "intern", "tools": [{"name": "pay", "action": "deny"}]}
+    gate = Guard({"agents": [{"id": "*", "tools": [ANY_TOOL]}, intern]})
+    assert gate.decide("pay", agent_id="Intern").reason == "forbidden"
+    only = Guard({"agents": [{"id": "intern", "tools": [ANY_TOOL]}]})
+    assert only.decide("pay", agent_id="Intern").reason == "unknown_agent"
+
+
+def test_a_seals_entry_restricts_a_respelt_name():
+    key = SigningKey.generate()
+    gate = scoped(ANY_TOOL, seal_keys=[key.public_key])
+    seal = issue_seal(key, goal="g", tools=["*", {"name": "drop", "action": "deny"}])
+    session = gate.session(seal=seal)
+    assert [session.decide(tool).reason for tool in ("DROP", "read")] == ["outside_seal", "allowed"]
