@@ -86,7 +86,9 @@ def test_no_respelling_gets_a_prohibited_call_allowed(prohibition, changes, name
         "rules": [{"premises": ["blocked(A)"], "conclusion": "derived(A)"}],
         "world_state": {"claims": [verified("blocked", word)]},
         "budgets": {"cap": {"limit": 1, "per": ["args.x"]}},
-        "agents": [{"id": "*", "tools": [{"name": "*", "action": "allow"}, {"name": "t", **entry}]}],
+        "agents": [
+            {"id": "*", "tools": [{"name": "*", "action": "allow"}, {"name": "t", **entry}]}
+        ],
     }
     gate, value = Guard(policy, store="memory"), word
     assert gate.decide("t", {"x": "other"}).reason == "allowed"

@@ -133,7 +133,9 @@ def test_a_near_miss_names_the_slip_and_spares_other_calls():
     slip = [verified("accountLocked", "ann")]
     assert "accountLocked" in gate.decide("t", user="ann", claims=slip).findings[0].message
     assert gate.decide("t", user="bob", claims=slip).execution_allowed
-    assert gate.decide("t", user="ann", claims=[verified("account_linked", "ann")]).execution_allowed
+    assert gate.decide(
+        "t", user="ann", claims=[verified("account_linked", "ann")]
+    ).execution_allowed
 
 
 FORBID = {"action": "allow", "forbid_if": ["blocked(args.to)"]}
@@ -168,14 +170,19 @@ def test_each_spelling_in_one_call_is_asked_for():
 
 
 def test_static_and_file_sources_find_any_spelling(tmp_path):
-    (tmp_path / "w.yaml").write_text('claims: [{predicate: banned, arguments: ["Eve "], status: verified}]')
+    (tmp_path / "w.yaml").write_text(
+        'claims: [{predicate: banned, arguments: ["Eve "], status: verified}]'
+    )
     route = {"blocked": {"type": "file", "path": str(tmp_path / "w.yaml")}}
     static = StaticProvider({"claims": [verified("banned", "Eve ")]}, ["blocked"])
     for gate in (
         Guard(policy(FORBID, **ALIASED, evidence_routes=route)),
         Guard(policy(FORBID, **ALIASED), providers=[static]),
     ):
-        assert [gate.decide("t", {"to": to}).reason for to in ("eve", "bob")] == ["forbidden", "allowed"]
+        assert [gate.decide("t", {"to": to}).reason for to in ("eve", "bob")] == [
+            "forbidden",
+            "allowed",
+        ]
 
 
 def test_a_static_providers_misshapen_claim_is_not_absent():
@@ -186,7 +193,9 @@ def test_a_static_providers_misshapen_claim_is_not_absent():
 
 def test_the_route_is_asked_when_the_request_has_only_another_case():
     provider = CallableProvider(to_the_letter(verified("owns", "aB3x")), ["owns"])
-    gate = Guard(policy({"action": "allow", "preconditions": ["owns(args.doc)"]}), providers=[provider])
+    gate = Guard(
+        policy({"action": "allow", "preconditions": ["owns(args.doc)"]}), providers=[provider]
+    )
     own = [verified("owns", "Ab3X")]
     assert gate.decide("t", {"doc": "aB3x"}, claims=own).reason == "allowed"
     assert gate.decide("t", {"doc": "AB3X"}, claims=own).reason == LACKING

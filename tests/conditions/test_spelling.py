@@ -109,7 +109,7 @@ def test_one_define_has_the_direction_of_each_use():
         ('like(args.x, "/etc/*")', "\\ETC\\passwd", "forbidden"),
         ('matches(args.x, "^prod$")', "ｐｒ\u200bｏｄ ", "forbidden"),
         ('matches(args.x, "[a-z]")', "ABC", "allowed"),
-        ('len({each for each in args.x}) < 2', ["ann", "Ann"], UNKNOWN),
+        ("len({each for each in args.x}) < 2", ["ann", "Ann"], UNKNOWN),
         ('len({each for each in args.x} - {"ann"}) == 1', ["Ann"], UNKNOWN),
     ],
 )
@@ -117,7 +117,9 @@ def test_other_disguises(condition, value, expected):
     assert reason("forbid_if", condition, {"x": value}) == expected
 
 
-@pytest.mark.parametrize("condition", ['like(args.path, "docs/*")', 'args.path.startswith("docs/")'])
+@pytest.mark.parametrize(
+    "condition", ['like(args.path, "docs/*")', 'args.path.startswith("docs/")']
+)
 @pytest.mark.parametrize(
     ("path", "expected"),
     [
@@ -168,7 +170,7 @@ def test_a_respelt_name_is_not_an_absent_one(condition, arguments, expected):
     [
         ("1000 EUR", "80 EUR", UNKNOWN),
         ("70 EUR", "80 EUR", UNKNOWN),
-        ("lots", "80 EUR", UNKNOWN),
+        ("80 EUR", "lots", UNKNOWN),
         ("v10", "v9", UNKNOWN),
         ("01/01/2026", "12/31/2025", UNKNOWN),
         ("Z", "m", UNKNOWN),

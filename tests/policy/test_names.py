@@ -2,6 +2,7 @@
 
 import pytest
 
+from guard import Guard, SigningKey, issue_seal
 from tests.policy.support import denied, truth, verified
 
 LACKING = "precondition_not_verified"

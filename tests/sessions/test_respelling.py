@@ -17,13 +17,25 @@ def refund(kind, condition):
         ("forbid_if", "done.refund(order=args.order)", "forbidden"),
         ("forbid_if", "len(done.refund(order=args.order)) >= 1", "forbidden"),
         ("preconditions", "not done.refund(order=args.order)", "precondition_contradicted"),
-        ("preconditions", "sum(1 for c in done.refund(order=args.order)) < 1", "precondition_contradicted"),
-        ("preconditions", "all(false for c in done.refund(order=args.order))", "precondition_contradicted"),
+        (
+            "preconditions",
+            "sum(1 for c in done.refund(order=args.order)) < 1",
+            "precondition_contradicted",
+        ),
+        (
+            "preconditions",
+            "all(false for c in done.refund(order=args.order))",
+            "precondition_contradicted",
+        ),
         ("preconditions", "len(done.refund(order=args.order)) == 0", UNKNOWN),
     ],
 )
-@pytest.mark.parametrize(("status", "order"), [(None, "a7"), ("unknown", "a7"), ("succeeded", " A7")])
-def test_done_in_a_prohibition_misses_no_open_or_respelt_call(make, kind, condition, refusal, status, order):
+@pytest.mark.parametrize(
+    ("status", "order"), [(None, "a7"), ("unknown", "a7"), ("succeeded", " A7")]
+)
+def test_done_in_a_prohibition_misses_no_open_or_respelt_call(
+    make, kind, condition, refusal, status, order
+):
     gate = make(policy(refund(kind, condition)))
     first = gate.decide("refund", {"order": "a7"})
     if status:
@@ -34,7 +46,9 @@ def test_done_in_a_prohibition_misses_no_open_or_respelt_call(make, kind, condit
 
 
 def test_an_open_calls_result_is_not_taken_for_harmless(make):
-    gate = make(policy("check", refund("forbid_if", 'any(c.result == "high" for c in done.check())')))
+    gate = make(
+        policy("check", refund("forbid_if", 'any(c.result == "high" for c in done.check())'))
+    )
     check = gate.decide("check")
     assert gate.decide("refund").reason == UNKNOWN
     gate.record_result(check.decision_id, "succeeded", "low")
@@ -53,7 +67,9 @@ def test_history_that_grants_stays_exact(make, source):
 def test_a_list_an_object_or_null_is_no_key(make, key):
     pay = {"name": "pay", "spend": {"cap": 1}}
     budgets = {"cap": {"limit": 5, "per": ["args.order"]}}
-    gate = make(policy(pay, refund("forbid_if", "started.refund(order=args.order)"), budgets=budgets))
+    gate = make(
+        policy(pay, refund("forbid_if", "started.refund(order=args.order)"), budgets=budgets)
+    )
     assert [gate.decide(tool, {"order": key}).reason for tool in ("pay", "refund")] == [UNKNOWN] * 2
 
 
@@ -66,14 +82,19 @@ def test_exact_makes_one_a_key(make):
         assert [gate.decide(tool, {"order": [1]}).reason for _ in "12"] == ["allowed", refusal]
 
 
-@pytest.mark.parametrize("earlier", [{"order": ["17", "18"]}, {"order": {"id": 17}}, {"Order": "17"}])
+@pytest.mark.parametrize(
+    "earlier", [{"order": ["17", "18"]}, {"order": {"id": 17}}, {"Order": "17"}]
+)
 @pytest.mark.parametrize("is_indexed", [False, True])
 def test_another_tools_call_is_found_however_it_wrapped_the_key(make, earlier, is_indexed):
     gate = make(policy("cancel", refund("forbid_if", "started.cancel(order=args.order)")))
     if is_indexed:
         assert gate.decide("refund", {"order": "17"}).reason == "allowed"
     cancel = gate.decide("cancel", earlier)
-    assert [gate.decide("refund", {"order": each}).reason for each in ("17", "19")] == ["forbidden", "allowed"]
+    assert [gate.decide("refund", {"order": each}).reason for each in ("17", "19")] == [
+        "forbidden",
+        "allowed",
+    ]
     gate.record_result(cancel.decision_id, "failed")
     assert gate.decide("refund", {"order": "17"}).reason == "allowed"
 
@@ -89,4 +110,8 @@ def test_a_key_that_the_tools_own_call_lacks_is_unknown(make):
 def test_a_respelt_tool_has_the_same_history(make, tool):
     once = refund("forbid_if", "started.refund(order=args.order)")
     gate = make(policy("*", once, tool_aliases={"give_back": "refund"}))
-    assert [gate.decide(each, {"order": 1}).reason for each in (tool, tool, "refund")] == ["allowed", "forbidden", "forbidden"]
+    assert [gate.decide(each, {"order": 1}).reason for each in (tool, tool, "refund")] == [
+        "allowed",
+        "forbidden",
+        "forbidden",
+    ]
