@@ -62,7 +62,7 @@ def test_every_mix_of_an_action_and_globs_agrees():
 
 def test_the_generated_cases_reach_every_outcome():
     # Plain seeds, because the cases that Hypothesis picks vary with its version and with our code.
-    cases = [Writer(Random(seed)).scenario() for seed in range(60, 90)]
+    cases = [Writer(Random(seed)).scenario() for seed in range(60, 100)]
     cases += [Writer(Random(seed)).world() for seed in range(15)]
     met = sum(map(compare, cases), Counter())
     assert met.keys() >= {*PRECEDENCE, "first_glob", "fence", "deny_by_default", "constraint"}
