@@ -13,6 +13,7 @@ from typing import Any
 from guard._programs import Term
 from guard._record import case_from
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
+from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.engine.evaluation import Evaluation, failure, measure
 from guard.engine.findings import subject_of
 from guard.engine.hashing import decision_hash
@@ -40,21 +41,28 @@ _OBJECTIONS = {
 _OPPOSITE = {"true": "false", "false": "true"}
 
 
-def check_proof(record: Mapping[str, Any], policy: Policy) -> list[str]:
-    """What is wrong with a decision's record. Nothing, if its proof is sound."""
+def check_proof(
+    record: Mapping[str, Any], policy: Policy, *, as_measured: bool = False
+) -> list[str]:
+    """What is wrong with a decision's record. Nothing, if its proof is sound.
+
+    `as_measured` takes a first-edition record's word for its globs and constraints.
+    """
     try:
-        return list(_faults(record, policy))
+        return list(_faults(record, policy, as_measured))
     except (LookupError, TypeError, ValueError, SyntaxError, AttributeError) as error:
         return [f"the proof can't be read ({type(error).__name__})"]
 
 
-def _faults(record: Mapping[str, Any], policy: Policy) -> Iterator[str]:
+def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Iterator[str]:
     case, steps, answer = case_from(record["case"], policy), record["proof"], record["answer"]
     failed = record["case"]["gate_failed"] and failure(case, case.faults[0].message)
     sheet = failed.sheet if failed else measure(case, Leaves())
-    checker = _Checker(Facts(failed.facts if failed else sheet.facts), sheet)
     if unearned := unearned_measurement(case, sheet):
         yield unearned
+    if as_measured and not failed:
+        sheet = measure(case := as_it_was_measured(record, case, Leaves()), Leaves())
+    checker = _Checker(Facts(failed.facts if failed else sheet.facts), sheet)
 
     terms: dict[int, Term] = {}
     because: list[tuple[Term, Term, Term]] = []
@@ -80,6 +88,10 @@ def _faults(record: Mapping[str, Any], policy: Policy) -> Iterator[str]:
     model = {"decision": ((decision,),), "reason": ((reason,),), "stands": stands}
     legend = Legend(Evaluation(case, sheet, (), model, Leaves({"because": tuple(because)})))
     worded = [step.to_dict() for step in build_proof(legend)]
+    for new, step in zip(worded, steps, strict=False) if as_measured else ():
+        if step["fact"].startswith(("matches(", "unmatched(", "kept(", "broke(")):
+            new.pop("source", None)
+            new.update((name, step[name]) for name in WORDS if name in step)
     if worded != steps:
         wrong = next((each for each in steps if each not in worded), steps[-1])
         yield f"step {wrong['id']} does not say what it proves: {wrong['statement']}"

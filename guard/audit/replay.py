@@ -9,7 +9,9 @@ from guard._limits import Limits
 from guard._programs import Programs, shipped_programs
 from guard._record import case_from
 from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
+from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
+from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
 from guard.engine.recorded import host_measurements, unearned_measurement
 from guard.solver import Solver
@@ -30,18 +32,27 @@ class Replayer:
         self.with_redactions = 0
         self.with_host_constraints = 0
         self.gate_failures = 0
+        self.measured_otherwise: list[int] = []
+        """The seqs of first-edition decisions whose globs or constraints were taken as given."""
 
     def replay(self, entry: Entry) -> Fault | None:
         record = entry.record
         try:
-            evaluation = self._evaluate(record)
+            case = case_from(record["case"], self._artifacts.policy(record["policy"]))
+            evaluation = self._evaluate(record, case)
             again = Decision(evaluation)
-            difference = next(_differences(record, again), None)
-            difference = difference or unearned_measurement(evaluation.case, evaluation.sheet)
+            difference = next(_differences(record, again, _STEP_DATA), None)
+            unearned = unearned_measurement(evaluation.case, evaluation.sheet)
+            is_old = case.policy.edition == 1
+            if difference and is_old and not unearned and self._replays_as_measured(record, case):
+                self.measured_otherwise.append(entry.seq)
+                self.reproduced += 1
+                return None
+            difference = difference or unearned
             rewording = None if difference else next(_rewordings(record, again), None)
         except Exception as error:  # A forged case can fail in any way at all.
             return entry.fault("can't be replayed", first_line(error))
-        is_installed = record["programs"] == self._installed
+        is_installed = record["programs"] == self._installed and not is_old
         self.with_other_programs += not is_installed
         if difference := difference or (rewording if is_installed else None):
             return entry.fault("differs", difference)
@@ -53,8 +64,12 @@ class Replayer:
         self.with_redactions += bool(evaluation.case.recorded.keys() - from_host)
         return None
 
-    def _evaluate(self, record: Record) -> Evaluation:
-        case = case_from(record["case"], self._artifacts.policy(record["policy"]))
+    def _replays_as_measured(self, record: Record, case: Case) -> bool:
+        case = as_it_was_measured(record, case, self._solver(record["programs"]))
+        names = tuple(name for name in _STEP_DATA if name not in WORDS)
+        return not any(_differences(record, Decision(self._evaluate(record, case)), names))
+
+    def _evaluate(self, record: Record, case: Case) -> Evaluation:
         if record["case"]["gate_failed"]:
             return failure(case, case.faults[0].message)
         return evaluate(case, self._solver(record["programs"]))
@@ -64,7 +79,7 @@ class Replayer:
         return Solver(programs, Limits().memo_facts)
 
 
-def _differences(record: Record, again: Decision) -> Iterator[str]:
+def _differences(record: Record, again: Decision, step_data: tuple[str, ...]) -> Iterator[str]:
     answer, proof = record["answer"], record["proof"]
     yield from _compare("the decision", answer["decision"], again.decision)
     yield from _compare("the reason", answer["reason"], again.reason)
@@ -75,7 +90,7 @@ def _differences(record: Record, again: Decision) -> Iterator[str]:
     yield from _compare("the findings", logged, found)
     yield from _compare("the missing evidence", answer["missing"], again.missing)
     for step, new in zip(proof, again.proof, strict=False):
-        yield from _compare_step(step, new.to_dict(), ("id", *_STEP_DATA))
+        yield from _compare_step(step, new.to_dict(), ("id", *step_data))
     yield from _compare("the number of proof steps", len(proof), len(again.proof))
 
 

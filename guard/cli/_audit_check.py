@@ -18,6 +18,7 @@ from guard.audit.records import Entry, Fault
 from guard.cli._audit_run import Faults, counted, log_options, open_log, open_store, with_progress
 from worldstate_providers.exact import dumps
 
+_MOST_LISTED = 100
 _LONGEST_WAIT_SECONDS = 366 * 24 * 3600
 
 
@@ -71,11 +72,12 @@ def verify_command(
             checkpoints.add(entry)
             yield entry
 
-    sound = 0
+    sound, as_measured = 0, list[int]()
     with kept_artifacts() as artifacts:
         for entry in _decisions(entries(), artifacts):
-            sound += proofs and _check_proof(entry, artifacts, faults)
+            sound += proofs and _check_proof(entry, artifacts, faults, as_measured)
     checkpoints.finish(strict=strict)
+    _note_measured_otherwise(as_measured)
     _finish(check, faults)
     if proofs:
         click.echo(f"OK: {counted(sound, 'proof')} checked.")
@@ -89,11 +91,20 @@ def verify_command(
         _note("without --key, a log that was rewritten or cut short would pass too")
 
 
-def _check_proof(entry: Entry, artifacts: Artifacts, faults: Faults) -> bool:
+def _check_proof(
+    entry: Entry, artifacts: Artifacts, faults: Faults, as_measured: list[int]
+) -> bool:
     from guard.audit.checker import check_proof
 
     try:
-        flaws = check_proof(entry.record, artifacts.policy(entry.record["policy"]))
+        flaws = check_proof(entry.record, policy := artifacts.policy(entry.record["policy"]))
+        if (
+            flaws
+            and policy.edition == 1
+            and not check_proof(entry.record, policy, as_measured=True)
+        ):
+            flaws = []
+            as_measured.append(entry.seq)
     except Exception as error:  # A forged record can fail in any way at all.
         flaws = [f"it can't be checked: {first_line(error)}"]
     for flaw in flaws:
@@ -127,6 +138,7 @@ def replay_command(store: str | None, file: BinaryIO | None) -> None:
     for said, number in notes.items():
         if number:
             _note(f"{counted(number, 'decision')} {said}")
+    _note_measured_otherwise(replayer.measured_otherwise)
     _finish(check, faults)
     click.echo(f"OK: {counted(replayer.reproduced, 'decision')} reproduced.")
 
@@ -148,6 +160,15 @@ def _finish(check: ChainCheck, faults: Faults) -> None:
     click.echo(
         f"OK: {counted(check.count, 'record')} in an unbroken chain, ending in {check.hash}."
     )
+
+
+def _note_measured_otherwise(seqs: list[int]) -> None:
+    if seqs:
+        listed = ", ".join(map(str, seqs[:_MOST_LISTED])) + " and more" * (len(seqs) > _MOST_LISTED)
+        _note(
+            f"this release would measure the globs or constraints of {counted(len(seqs), 'decision')}"
+            f" by 0.1.0 otherwise, and took them from the record: seq {listed}"
+        )
 
 
 def _note(text: str) -> None:

@@ -73,6 +73,9 @@ class Set(list[Any]):
         super().__init__(self.members.values())
 
 
+_MAY_HIDE = (list, dict, Unknown)
+
+
 def unknown_among(values: Iterable[Any]) -> Unknown | None:
     """One unknown with the gaps of all, so that every lacking claim is named at once."""
     gaps = [gap for value in values if type(value) is Unknown for gap in value.gaps]
@@ -178,7 +181,7 @@ def contains(item: Any, collection: Any) -> bool:
             compared = compared or member is not None
         except Unusable as error:
             mismatch = error
-            may_hide = may_hide or isinstance(error, TooLong) or isinstance(member, (list, dict))
+            may_hide = may_hide or isinstance(error, TooLong) or isinstance(member, _MAY_HIDE)
     # Among plain values of mixed types, only those of the item's own type have a say.
     if mismatch and (may_hide or not compared):
         raise mismatch

@@ -16,7 +16,7 @@ from guard.conditions.tokens import Text, canonical, goal_text, leaves
 from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
 from guard.engine.sheet import Sheet, Spending, Traced
-from guard.redaction.withheld import filled, whole
+from guard.redaction.withheld import MASK, filled, whole
 from worldstate_providers.exact import plain_digits
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
@@ -167,7 +167,19 @@ def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[s
     time = datetime.fromisoformat(call["time"])
     if "open" in call and "result" in call and node.succeeded:
         item["result"] = Unknown(Gap(Unusable.code, "an earlier call has no result yet"))
+    elif "result" in call and node.direction in LOOSE:
+        item["result"] = _with_masks_unknown(call["result"])
     return {**item, "args": _arguments(call), "time": time, "age": now - time}
+
+
+def _with_masks_unknown(value: Any) -> Any:
+    """As text, a secret's mask would pass for another value than the secret."""
+    if type(value) is dict:
+        return {key: _with_masks_unknown(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_with_masks_unknown, value))
+    is_masked = type(value) is str and value == MASK
+    return Unknown(Gap(Unusable.code, "an earlier result is redacted")) if is_masked else value
 
 
 def _arguments(call: dict[str, Any]) -> Any:

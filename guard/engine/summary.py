@@ -92,8 +92,10 @@ def guidance(legend: Legend) -> str:
     details: dict[str, list[str]] = {}
     for code, about in findings[:_MOST_GUIDED]:
         lead, detail = _advice(legend, code, about)
-        if about[0] == "condition" and (said := legend.sheet.conditions[about[1]][1].message):
-            details.setdefault(said, [])
+        if about[0] == "condition" and (condition := legend.sheet.conditions[about[1]][1]).message:
+            details.setdefault(masked_message(condition.message, condition.node, legend.case), [])
+            if code in OBJECTIONS:
+                continue
         details.setdefault(lead, []).extend(filter(None, [detail.removesuffix(".")]))
     sentences = (
         f"{lead}: {'; '.join(_distinct(each))}." if each else lead for lead, each in details.items()
@@ -107,8 +109,6 @@ def _advice(legend: Legend, code: str, about: Term) -> tuple[str, str]:
     match about:
         case ("condition", number):
             condition = legend.sheet.conditions[number][1]
-            if condition.message and code in OBJECTIONS:
-                return masked_message(condition.message, condition.node, legend.case), ""
             if isinstance(condition.node, nodes.Spend):
                 return lead, condition.subject
             return lead, str(masked_condition(condition.node, legend.case))

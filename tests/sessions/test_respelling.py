@@ -115,3 +115,11 @@ def test_a_respelt_tool_has_the_same_history(make, tool):
         "forbidden",
         "forbidden",
     ]
+
+
+def test_a_redacted_result_is_not_taken_for_another_value(make):
+    reused = refund("forbid_if", "any(c.result.card == args.card for c in done.pay())")
+    gate = make(policy({"name": "pay", "redact": ["card"]}, reused))
+    paid = gate.decide("pay", {"card": "4111-2222"})
+    gate.record_result(paid.decision_id, "succeeded", {"card": "4111-2222"})
+    assert gate.decide("refund", {"card": "4111-2222"}).reason == UNKNOWN

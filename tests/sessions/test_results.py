@@ -187,7 +187,7 @@ def test_another_process_needs_the_claims_that_held_a_secret(make, database):
 )
 def test_another_process_keeps_an_echoed_secret_out_of_history(make, database, card, echo):
     kept = {"echo": "[redacted]", "note": "12 items"}
-    reader = {"name": "check", "preconditions": [f"done.pay()[0].result == {kept}"]}
+    reader = {"name": "check", "preconditions": [f"exact(done.pay())[0].result == {kept}"]}
     rules = policy({"name": "pay", "redact": ["card"]}, reader)
     allowed = make(rules, store=database).decide("pay", {"card": card})
     other = make(rules, store=database)
