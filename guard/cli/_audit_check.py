@@ -166,8 +166,8 @@ def _note_measured_otherwise(seqs: list[int]) -> None:
     if seqs:
         listed = ", ".join(map(str, seqs[:_MOST_LISTED])) + " and more" * (len(seqs) > _MOST_LISTED)
         _note(
-            f"this release would measure the globs or constraints of {counted(len(seqs), 'decision')}"
-            f" by 0.1.0 otherwise, and took them from the record: seq {listed}"
+            f"{counted(len(seqs), 'decision')} by 0.1.0 would now have other verdicts of globs or"
+            f" constraints, and took them from the record: seq {listed}"
         )
 
 

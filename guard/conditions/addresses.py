@@ -12,9 +12,8 @@ from guard.conditions.values import Unusable
 
 _MOST_LINKS = 10_000
 _MAILBOX = compiled_on_use(r"[^\s@<>,;:\"()\[\]\\%!]{1,64}@([^\s@<>,;:\"()\[\]\\/?#%]{1,255})")
-_NAMED_MAILBOX = compiled_on_use(
-    r"(?:\"[^\"@<>\\\r\n]{0,200}\" *|[^@<>,;:()\[\]\\\r\n]{0,200})<([^<>]{1,320})>"
-)
+_NAMED_MAILBOX = compiled_on_use(r"[^@<>,;:()\[\]\\\r\n]{0,200}<([^<>]{1,320})>")
+_QUOTED_NAME = compiled_on_use(r'\A\s*"[^"@<>\\\r\n]{0,200}" *(?=<)')
 _SCHEME = compiled_on_use(r"[a-z][a-z0-9+.-]{0,30}://", re.I)
 # `https:/evil.example` is a link to a browser, and must not be read as the host `https`.
 _BARE_HOST = compiled_on_use(
@@ -48,6 +47,11 @@ _LINK = compiled_on_use(
 _LINK_WITH_USER = compiled_on_use(rf"(?i)https?:[/\\]*[^\s/?#<>]*@{_TAIL}+", by=re2.compile)
 _MARKUP = compiled_on_use(r"[)\]'|*]")
 _NEXT_LINK = compiled_on_use(r"\]\(|[,;|')\]](?=[(\[]?(?:https?:|www\.))", re.I)
+
+
+def without_name(address: str) -> str:
+    """`"Lind, Bo" <bo@shop.example>` is one address, whatever punctuation the quotes hold."""
+    return _QUOTED_NAME.sub("", address)
 
 
 def domain(address: str) -> str:

@@ -78,6 +78,10 @@ def _get(direction: Direction | None, table: Any, key: Any, default: Any = None)
     return default
 
 
+def _domain(direction: Direction | None, value: Any) -> str:
+    return addresses.domain(addresses.without_name(text(value)) if direction else text(value))
+
+
 def _split(value: Any, separator: Any = None) -> list[str]:
     if separator == "":
         raise Unusable("can't split at an empty separator")
@@ -94,7 +98,7 @@ FUNCTIONS = {
     "matches": Signature(partial(fits, "matches"), 2, 2, is_directed=True),
     "exact": Signature(lambda value: value),
     "links": Signature(lambda value: addresses.links(text(value))),
-    "domain": Signature(lambda value: addresses.domain(text(value))),
+    "domain": Signature(_domain, is_directed=True),
     "time": Signature(instant),
     "minutes": Signature(partial(duration, unit=timedelta(minutes=1))),
     "hours": Signature(partial(duration, unit=timedelta(hours=1))),
