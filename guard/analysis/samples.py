@@ -17,6 +17,7 @@ _STATEMENTS = {
     "UPDATE": "UPDATE {} SET a = 1 WHERE id = 1",
     "DELETE": "DELETE FROM {} WHERE id = 1",
     "DROP": "DROP TABLE {}",
+    "DESCRIBE": "DESCRIBE {}",
 }
 _BY_TYPE = {"string": "x", "number": 1, "integer": 1, "boolean": True, "array": [], "object": {}}
 

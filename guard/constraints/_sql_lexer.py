@@ -9,6 +9,8 @@ from typing import NamedTuple
 from guard.constraints._sql_names import lower
 from guard.constraints._text import UnreadableError, excerpt
 
+MAX_TOKENS = 20_000
+
 
 class Lexeme(NamedTuple):
     kind: str
@@ -64,13 +66,15 @@ STYLES = {
     "presto": Style(),
     "trino": Style(),
 }
+_HINT = re.compile(r"/\*\+[\w\s(),.@]*+\*/")
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
 def scan(text: str, style: Style) -> Iterator[Lexeme]:
     """All but the space and comments. Raises `UnreadableError` at a comment that may not be one."""
     next_lexeme = _pattern(style).match
-    at = 0
+    folded = lower(text)
+    at = count = 0
     while match := next_lexeme(text, at):
         kind = str(match.lastgroup)
         start, at = match.span(kind)
@@ -82,11 +86,15 @@ def scan(text: str, style: Style) -> Iterator[Lexeme]:
                 raise ambiguous(text, start)
         elif kind == "block" and (end := _comment_end(text, start, style)):
             at = end
-        elif kind in ("block", "unclosed") or match.groupdict().get("open") is not None:
+        elif kind in ("block", "unclosed") or (
+            kind == "quoted" and match.groupdict().get("open") is not None
+        ):
             yield Lexeme("unclosed", start, len(text), "")
             return
+        elif (count := count + 1) > MAX_TOKENS:
+            raise UnreadableError(f"it has more than {MAX_TOKENS} tokens")
         else:
-            yield Lexeme(kind, start, at, lower(match[kind]))
+            yield Lexeme(kind, start, at, folded[start:at])
 
 
 def ambiguous(text: str, at: int) -> UnreadableError:
@@ -106,7 +114,7 @@ def _pattern(style: Style) -> re.Pattern[str]:
         rf"[ \t\r\n\f]*+(?:(?P<line>(?:{style.line_comment})[^\n]*+)|(?P<block>/\*)"
         rf"|(?P<quoted>{'|'.join(quotes)})|(?P<unclosed>[{re.escape(style.quotes)}])"
         r"|(?P<number>0[xX][0-9a-fA-F]++|0[bB][01]++"
-        r"|(?:[0-9]++(?:_[0-9]++)*+\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?)"
+        r"|[0-9]++(?:_[0-9]++)*+\.?[0-9]*+(?:[eE][+-]?[0-9]++)?)"
         rf"|(?P<word>[{_LETTER}][{_LETTER}0-9$]*+)|(?P<sign>.))",
         re.S,
     )
@@ -115,6 +123,8 @@ def _pattern(style: Style) -> re.Pattern[str]:
 def _comment_end(text: str, start: int, style: Style) -> int | None:
     if style.runs_comments and text.startswith(("/*!", "/*M!"), start):
         raise UnreadableError("MySQL runs the text of a /*! comment")
+    if style.runs_comments and text.startswith("/*+", start) and not _HINT.match(text, start):
+        raise UnreadableError("a hint in it could set a variable, or quote its own end")
     if not style.nests:
         end = text.find("*/", start + 2)
         return end + 2 if end >= 0 else None

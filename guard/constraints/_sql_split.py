@@ -10,9 +10,11 @@ from guard.constraints._text import UnreadableError, excerpt
 
 _OTHER_ESCAPING = [STYLES[dialect].with_other_escaping() for dialect in ("postgres", "mysql")]
 _ALL_STYLES = tuple(dict.fromkeys([*STYLES.values(), *_OTHER_ESCAPING]))
+# Without one of these, all of them cut a text up alike.
+_DISPUTED = re.compile(r"""[\\#$\[`]|--|/[*/]|[qQ]'|'{3}|"{3}""")
 
 # T-SQL reserves these, and needs no semicolon before them.
-_STARTS = words("""
+TSQL_STARTS = words("""
     alter backup begin break checkpoint close commit continue create dbcc deallocate declare delete
     deny drop exec execute goto grant if insert kill merge open print raiserror readtext
     reconfigure restore return revert revoke rollback save select set setuser shutdown truncate
@@ -55,7 +57,7 @@ _OPERAND_FOLLOWS = words("""
 def find_statement(text: str) -> str:
     """The one statement in `text`, on which every dialect that could run it agrees."""
     spans = set()
-    for style in _ALL_STYLES:
+    for style in _ALL_STYLES if _DISPUTED.search(text) else [STYLES["tsql"]]:
         lexemes = list(scan(text, style))
         parts = groupby(lexemes, lambda lexeme: lexeme.text == ";")
         statements = [list(part) for is_separator, part in parts if not is_separator]
@@ -97,7 +99,7 @@ def refuse_stacking(lexemes: Sequence[Lexeme]) -> None:
             word = "select"
         elif word == "values" and head == "insert":
             expected = frozenset()
-        if word not in _STARTS and [word, *after] not in (
+        if word not in TSQL_STARTS and [word, *after] not in (
             ["enable", "trigger"],
             ["disable", "trigger"],
             ["end", "conversation"],
@@ -134,6 +136,6 @@ def _tsql_words(lexeme: Lexeme, previous: Lexeme) -> list[str]:
     if previous.end == lexeme.start and previous.text == "@":
         return ["variable"]
     follows_number = previous.kind == "number" and previous.end == lexeme.start
-    if follows_number and lexeme.text[1:] in _STARTS:
+    if follows_number and lexeme.text[1:] in TSQL_STARTS:
         return [lexeme.text[1:]]
     return re.findall(r"[^\W\d][\w$]*|\S", lexeme.text)

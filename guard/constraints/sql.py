@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from guard._globs import name_matcher
-from guard.constraints._sql_names import Name, fold, is_pure, read_name
+from guard.constraints._sql_functions import is_pure, reads_only_arguments
+from guard.constraints._sql_names import Name, fold, may_be_file, read_name
 from guard.constraints._sql_split import find_statement
 from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
@@ -16,7 +17,7 @@ from guard.constraints.base import Violation
 # fmt: off
 _Verb = Literal[
     "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP",
-    "EXPLAIN",
+    "EXPLAIN", "DESCRIBE",
 ]
 _Dialect = Literal[
     "postgres", "mysql", "sqlite", "bigquery", "clickhouse", "databricks", "duckdb", "oracle",
@@ -74,6 +75,14 @@ class SqlConstraint(TextConstraint):
         return _matcher(self.tables or (), self.dialect)
 
     @cached_property
+    def _lists_file(self) -> Callable[[Name], bool]:
+        """`*` and `sales.*` are about tables, so they don't open the file `sales.csv`."""
+        files = [
+            entry for entry in self.tables or () if may_be_file(read_name(entry), self.dialect)
+        ]
+        return _matcher(tuple(files), self.dialect)
+
+    @cached_property
     def _lists_function(self) -> Callable[[Name], bool]:
         return _matcher(self.functions, self._function_dialect)
 
@@ -86,26 +95,44 @@ class SqlConstraint(TextConstraint):
         from guard.constraints._sql_statement import read_statement
 
         statement = read_statement(text, self.dialect)
+        unknown = [name for name in statement.functions if not is_pure(name, self.dialect)]
+        describes = statement.describes and (self.verbs is None or "DESCRIBE" in self.verbs)
+        if describes and all(any(map(self._allows_table, names)) for names in statement.describes):
+            yield from self._function_violations(unknown)
+            return
         if self.verbs is not None and (unlisted := sorted(statement.verbs - set(self.verbs))):
             yield Violation(
                 "verbs",
                 f"The statement needs {listing(unlisted)}; allowed: {listing(self.verbs)}.",
             )
         for table in statement.tables:
-            if self.tables is not None and not self._lists_table(table):
-                yield Violation(
-                    "tables", f"The table {_shown(table)} is not among: {listing(self.tables)}."
-                )
-        for function in statement.functions:
-            if not is_pure(function, self.dialect) and not self._lists_function(function):
-                yield Violation(
-                    "functions",
-                    f"The function {_shown(function)} is not known to be free of side effects.",
-                )
+            if not self._allows_table(table):
+                noun = "file" if may_be_file(table, self.dialect) else "table"
+                listed = listing(self.tables or ())
+                yield Violation("tables", f"The {noun} {_shown(table)} is not among: {listed}.")
+        unknown += [
+            name
+            for name in statement.table_functions
+            if not reads_only_arguments(name, self.dialect)
+        ]
+        yield from self._function_violations(unknown)
         if self.max_rows is not None and (statement.rows is None or statement.rows > self.max_rows):
             yield Violation(
                 "max_rows", f"The statement needs a final LIMIT of at most {self.max_rows}."
             )
+
+    def _allows_table(self, table: Name) -> bool:
+        if may_be_file(table, self.dialect):
+            return self._lists_file(table)
+        return self.tables is None or self._lists_table(table)
+
+    def _function_violations(self, unknown: list[Name]) -> Iterator[Violation]:
+        for function in unknown:
+            if not self._lists_function(function):
+                yield Violation(
+                    "functions",
+                    f"The function {_shown(function)} is not known to be free of side effects.",
+                )
 
 
 def single_statement(text: str) -> str:
