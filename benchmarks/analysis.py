@@ -33,7 +33,7 @@ def policy(
         entry = {"name": f"stage{stage}_tool{number}", "action": "allow"}
         entry |= {"preconditions": conditions, "forbid_if": forbidden}
         entries.append({**entry, "returns": {"labels": [f"stage-{stage}"]}})
-    return Guard({"agents": [{"id": "agent", "tools": entries}]})._policy
+    return Guard({"agents": [{"id": "agent", "tools": entries}]}, store="memory")._policy
 
 
 def row(work: str, ask: Callable[[], Answer], calls: int | None) -> Row:

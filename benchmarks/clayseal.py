@@ -55,7 +55,7 @@ def one_session(
 
 
 def run() -> Iterator[Row]:
-    gate, ours, theirs = Guard(OURS), Times(), Times()
+    gate, ours, theirs = Guard(OURS, store="memory"), Times(), Times()
     for name in map(str, range(SESSIONS)):
         with gate.session(agent_id="agent", goal=GOAL) as session:
             one_session(session.protect(refund), PermissionDeniedError, name, ours)

@@ -48,7 +48,7 @@ def compare(name: str, few: Guard, many: Guard) -> Row:
 
 
 def run() -> Iterator[Row]:
-    yield compare("in memory", Guard(POLICY), Guard(POLICY))
+    yield compare("in memory", Guard(POLICY, store="memory"), Guard(POLICY, store="memory"))
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         stores = (f"sqlite:///{folder}/{name}.db?synchronous=normal" for name in ("few", "many"))
         few, many = (stack.enter_context(Guard(POLICY, store=store)) for store in stores)

@@ -65,7 +65,8 @@ def profile(work: Iterable[Callable[[], object]]) -> dict[str, float]:
 
 def main() -> None:
     calls = [{"agent_id": "agent", **ours} for ours, _, _ in cedar.calls(10)]
-    plain, budgeted, serials = Guard(cedar.our_policy(10)), Guard(clayseal.OURS), count()
+    plain, serials = Guard(cedar.our_policy(10)), count()
+    budgeted = Guard(clayseal.OURS, store="memory")
     refund = budgeted.session(agent_id="agent", goal=clayseal.GOAL).protect(clayseal.refund)
     with (
         TemporaryDirectory() as folder,

@@ -1,6 +1,7 @@
 """One decision from end to end: read, gather, measure and solve, record, answer."""
 
 import logging
+import os
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
@@ -34,10 +35,13 @@ from guard.evidence.gathering import AnswerCache, Gathering, wanted
 from guard.evidence.sources import Sources
 from guard.evidence.standing import Standing, StandingWorlds
 from guard.evidence.steps import Steps
+from guard.policy.lifetime import require_no_store_needed
 from guard.policy.model import Policy
 from guard.redaction.arguments import split
 from guard.redaction.copies import Copies
 from guard.redaction.withheld import Withheld
+from guard.session.budget_uses import read_uses
+from guard.session.carry_over import carry_over
 from guard.session.history import StoredCall
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
@@ -89,16 +93,32 @@ class Decider:
         self.limits, self._providers = limits, tuple(providers)
         self.solver = Solver(shipped_programs(), limits.memo_facts)
         sources = Sources(policy, self._providers)
-        self.store = Store(store)
+        self.store, self._has_chosen_store = Store(store), store is not None
         self.clock = Clock(clock, self.store)
         self.recent, self.traffic = Recent(), Traffic(keeps_latest=not self.store.is_durable)
         self.keeps_every_call = self.store.is_durable
         """Whether an allowed call is stored even if this policy will never look it up."""
-        self._take(policy, sources)
+        try:
+            self._take(self.fitted(policy, None), sources)
+        except GuardError:
+            sources.close()
+            self.store.close()
+            raise
+
+    def fitted(self, policy: Policy, earlier: Policy | None) -> Policy:
+        """The policy as it reads this store. Raises `PolicyError` if a limit would be forgotten."""
+        if not self._has_chosen_store:
+            require_no_store_needed(policy)
+        if not policy.budgets:
+            return policy
+        uses = read_uses(self.store) if earlier or self.store.is_durable else []
+        file = os.path.abspath(policy.source.file)  # noqa: PTH100
+        # Unlike `Path.is_file`, this takes a name that could be no file's.
+        return carry_over(policy, uses, file if os.path.isfile(file) else None, earlier)  # noqa: PTH113
 
     def under(self, policy: Policy) -> "Decider":
         """One for another policy, with the same state. Raises `PolicyError`."""
-        other = copy(self)
+        other, policy = copy(self), self.fitted(policy, self.policy)
         other._take(policy, Sources(policy, self._providers))
         other.keeps_every_call = True
         return other
@@ -162,6 +182,7 @@ class Decider:
         case = empty_case(self.policy, self.limits)
         full = isinstance(body, Mapping) and body.get("response_mode") == "full"
         options: dict[str, Any] = {"case_id": case_id_in(body), "verifies": verifies, "full": full}
+        options["dry_run"] = is_dry = isinstance(body, Mapping) and body.get("dry_run") is True
         try:
             if isinstance(error, (InvalidInputError, LimitError, RefusedError)):
                 code = error.code if isinstance(error, LimitError) else InvalidInputError.code
@@ -171,7 +192,6 @@ class Decider:
             decision = Decision(evaluation, **options)
             if self.journal.is_kept and not isinstance(error, StoreError):
                 record = self.journal.decision_record(decision, evaluation)
-                is_dry = isinstance(body, Mapping) and body.get("dry_run") is True
                 with self.store.transaction() as transaction:
                     decision.audit = self.journal.add_decision(transaction, record, dry_run=is_dry)
         except Exception as second_error:
@@ -236,7 +256,7 @@ class Decider:
             finally:
                 case.recall.close()
             decision, shown = self._decision(asking, full)
-            earlier = ledger.earlier and ledger.earlier.id
+            earlier = ledger.earlier.id if ledger.earlier else None
             if request.dry_run:
                 pass
             elif decision.execution_allowed:
@@ -255,7 +275,7 @@ class Decider:
                 approval_id=decision.approval_id,
                 **{"revalidates" if asking.revalidates else "repeats": earlier},
             )
-        decision.audit = link
+        decision.audit, decision.repeats = link, None if asking.revalidates else earlier
         if decision.execution_allowed and not request.dry_run and shown is not full:
             self.recent.add(decision.decision_id, full.case, asking.size)
         return decision
@@ -324,6 +344,7 @@ class Decider:
             verifies=isinstance(request, VerifyRequest) and not asking.revalidates,
             full=request.response_mode == "full",
             seconds=time.perf_counter() - asking.started,
+            dry_run=request.dry_run,
         )
         if not decision.execution_allowed:
             decision._find_remedies = partial(self._remedies, full, asking.size)

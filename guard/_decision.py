@@ -33,12 +33,17 @@ class Decision:
         verifies: bool = False,
         full: bool = False,
         seconds: float = 0,
+        dry_run: bool = False,
     ) -> None:
         self._evaluation, self._verifies, self._full = evaluation, verifies, full
         self._seconds = seconds
         self.case_id = case_id
         self.decision_id = os.urandom(16).hex()
         self.world_version = world_version
+        self.dry_run = dry_run
+        """Whether the call was only tried. Nothing was reserved for it, so it must not be run."""
+        self.repeats: str | None = None
+        """The `decision_id` of an open allow under the same `call_id`. Run the call only once."""
         self.approval_id: str | None = None
         """What to give `approve`, if an approval would let the call run and one can be given."""
         self.audit: dict[str, Any] | None = None
@@ -173,6 +178,10 @@ class Decision:
         }
         if self.approval_id:
             answer["approval_id"] = self.approval_id
+        if self.dry_run:
+            answer["dry_run"] = True
+        if self.repeats:
+            answer["repeats"] = self.repeats
         if self._full if full is None else full:
             answer["proof"] = [step.to_dict() for step in self.proof]
             answer["read_set"] = self.read_set

@@ -60,8 +60,9 @@ class Guard:
     ) -> None:
         """`policy` is a policy's text or data, which messages call `name`. None is the starter.
 
-        `store` is `sqlite:///FILE` or `postgresql://...`. Without one, state is kept in memory and
-        there is no audit log. Raises `PolicyError` with every mistake, or `StoreError`.
+        `store` is `sqlite:///FILE`, `postgresql://...` or `memory`, which has no audit log. It may
+        be left out, and is then `memory`, if no budget or history outlives a session.
+        Raises `PolicyError` with every mistake, or `StoreError`.
         """
         limits, providers = limits or Limits(), list(providers)
         if policy is None:

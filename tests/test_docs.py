@@ -125,7 +125,7 @@ def run_block(block, page, namespace):
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.write_text(block.text, encoding="utf-8")
     if block.language == "yaml":
-        Guard(block.text, name=block.title or "policy.yaml")
+        Guard(block.text, name=block.title or "policy.yaml", store="memory")
     elif block.language == "python":
         # The blank lines make a traceback point at the page's own line.
         exec(compile("\n" * block.line + block.text, page, "exec"), namespace)

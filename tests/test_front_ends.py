@@ -136,7 +136,7 @@ FRONT_ENDS = {
 
 @pytest.mark.parametrize("front_end", FRONT_ENDS)
 def test_the_hash_is_that_of_the_python_api(front_end, tmp_path):
-    with Guard(POLICY) as gate:
+    with Guard(POLICY, store="memory") as gate:
         decisions = [gate.decide(TOOL, call, **CALLER) for call in CALLS]
     assert [(each.decision, each.reason) for each in decisions] == OUTCOMES
 

@@ -27,7 +27,7 @@ import json, sys
 from guard import Guard
 
 for policy, requests in json.load(sys.stdin):
-    gate = Guard(policy)
+    gate = Guard(policy, store="memory")
     for request in requests:
         answer = gate.ask(request)
         proof = [step.to_dict() for step in answer.proof]
@@ -41,7 +41,7 @@ def sha256(text):
 
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda vector: vector["name"])
 def test_the_gate_matches_a_published_vector(vector):
-    decision = Guard(POLICIES[vector["policy"]]).ask(vector["request"])
+    decision = Guard(POLICIES[vector["policy"]], store="memory").ask(vector["request"])
     pairs = sorted([finding.code, finding.subject] for finding in decision.findings)
     assert pairs == json.loads(vector["canonical"])["findings"]
     assert decision.decision_hash == vector["hash"] == sha256(vector["canonical"])

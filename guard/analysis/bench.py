@@ -51,7 +51,7 @@ class Bench:
 
     @cached_property
     def _gates(self) -> list[Gates]:
-        with Guard(NO_POLICY) as gate:
+        with Guard(NO_POLICY, store="memory") as gate:
             return [_Gates(gate, policy) for policy in self.policies]
 
     @property

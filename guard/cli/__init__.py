@@ -1,5 +1,6 @@
 """The `guard` command. A module NAME.py here that exposes `command` becomes `guard NAME`."""
 
+import functools
 import importlib
 import io
 import pkgutil
@@ -27,7 +28,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), "command", None)
+        command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), "command", None)
+        return command and _refusing_repeats(command)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -54,6 +56,25 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             raise SystemExit(_INTERRUPTED) from None
         raise SystemExit(_COULD_NOT_RUN)
+
+
+@functools.cache
+def _refusing_repeats(command: click.Command) -> click.Command:
+    """Click would keep the last value of a repeated option, and drop the others unsaid."""
+    parse = command.parse_args
+
+    def parse_args(ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = command.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if is_single and given.count(option) > 1 and not ctx.resilient_parsing:
+                ctx.fail(f"{max(option.opts, key=len)} is given twice, but takes one value")
+        return parse(ctx, args)
+
+    command.parse_args = parse_args  # type: ignore[method-assign]
+    for each in command.commands.values() if isinstance(command, click.Group) else ():
+        _refusing_repeats(each)
+    return command
 
 
 def _write_utf8() -> None:

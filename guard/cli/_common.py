@@ -16,6 +16,7 @@ import platformdirs
 from guard import Decision, Guard, GuardError, Limits, Problem
 from guard._render import safe
 from guard.cli._show import styled
+from guard.store.databases import MEMORY
 from worldstate_providers.exact import DataError, loads
 
 Command = Callable[..., None]
@@ -30,14 +31,15 @@ policy_option = click.option(
 store_option = click.option(
     "--store",
     metavar="URL",
-    help="Where sessions, history and the audit log are kept: sqlite:///FILE or postgresql://...",
+    help="Where sessions, history and the audit log are kept: sqlite:///FILE, "
+    "postgresql://... or memory.",
 )
 shared_store_option = click.option(
     "--store",
     metavar="URL",
     default=lambda: default_store(),
-    help="sqlite:///FILE or postgresql://... By default $SEALGUARD_STORE, or else SQLite in your "
-    "state folder.",
+    help="sqlite:///FILE, postgresql://... or memory. By default $SEALGUARD_STORE, or else SQLite "
+    "in your state folder.",
 )
 watch_option = click.option(
     "--watch-config",
@@ -81,10 +83,11 @@ def open_gate(
     """The gate for `--policy` and `--store`. It is closed when the running command ends.
 
     A command that enforces the policy gives `watch`, and its load goes into the history.
+    Any other needs no store.
     """
     if watch and policy is None:
         raise click.UsageError("--watch-config needs --policy")
-    options["store"] = store
+    options["store"] = MEMORY if store is None and watch is None else store
     gate = Guard.from_file(policy, watch=bool(watch), **options) if policy else Guard(**options)
     click.get_current_context().with_resource(gate)
     if watch is None and gate._decider.awaits_policy and gate._governed:

@@ -161,7 +161,7 @@ def _durable(store: str | None) -> str:
 
         # Not $SEALGUARD_STORE: `install` would copy its password into the project's settings.
         return state_folder_store()
-    if store.lower().startswith("sqlite:///:memory:"):
+    if store == "memory" or store.lower().startswith("sqlite:///:memory:"):
         raise GuardError("each event is a new process, so a hook's store can't be in memory")
     return store
 

@@ -54,6 +54,10 @@ def seal_ceilings(case: Case, spends: tuple[Condition, ...]) -> Iterator[Conditi
     for seal in case.session.seals if case.session else ():
         for spend in spends:
             node = spend.node
-            if isinstance(node, nodes.Spend) and node.budget in seal["budgets"]:
-                ceiling = replace(node, per=(), seal=seal["id"], limit=seal["budgets"][node.budget])
+            assert isinstance(node, nodes.Spend)
+            # A seal that was signed before a rename knows the budget by its old name.
+            names = seal["budgets"].keys() & {node.budget, case.policy.budgets[node.budget].was}
+            if names:
+                limit = min(seal["budgets"][name] for name in names)
+                ceiling = replace(node, per=(), seal=seal["id"], limit=limit)
                 yield replace(spend, kind="budget", node=ceiling)

@@ -43,6 +43,7 @@ def validate(live: LivePolicy, text: str) -> dict[str, Any]:
     identity = {"base": revision_of(active.text), "revision": revision_of(text)}
     try:
         draft = load_draft(live, text)
+        live.check_fit(draft)
     except PolicyError as error:
         errors = list(map(asdict, error.problems))
         nothing: dict[str, Any] = {"changes": [], "risk": None, "diff": ""}

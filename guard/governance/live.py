@@ -78,6 +78,10 @@ class LivePolicy:
         """Opens no file and reaches no service. Raises `PolicyError`."""
         return load_policy(text, self._name, self._gate._limits, provided=self.policy.provided)
 
+    def check_fit(self, policy: Policy) -> None:
+        """Raises `PolicyError` if the policy would forget a limit in this gate's store."""
+        self._gate._decider.fitted(policy, self.policy)
+
     def close(self) -> None:
         with self.lock:
             self._is_closed = True

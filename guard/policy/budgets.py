@@ -1,11 +1,41 @@
-"""A budget, and the stretch of time that it covers."""
+"""A budget, where its pots are kept, and the stretch of time that it covers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from guard.conditions.nodes import Node
+from guard.conditions.nodes import Defined, Node, descendants
+from worldstate_providers.exact import dumps
+
+
+def key_text(node: Node) -> str:
+    """What the store knows an expression under `per` by. It changes with any `define` in it."""
+    while isinstance(node, Defined):
+        node = node.body
+    defined = {f"{it.name} = {it.body}" for it in descendants(node) if isinstance(it, Defined)}
+    return " where ".join([str(node), *sorted(defined)])
+
+
+class Pool(NamedTuple):
+    """A set of pots in the store. It keeps its identity when its budget is renamed."""
+
+    budget: str
+    """The name under which it was started."""
+    id: str
+    """Empty for the pots of release 0.1.0, which are only read."""
+    keys: tuple[str, ...]
+    """The budget's keys, in the order in which their values pick a pot here."""
+
+    @classmethod
+    def of(cls, name: str, keys: Sequence[str], fresh: str | None = None) -> "Pool":
+        ordered = sorted(set(keys))
+        return cls(name, dumps([name, ordered, fresh]), tuple(ordered))
+
+    def rekeyed(self, old: Sequence[str], new: Sequence[str]) -> "Pool":
+        return self._replace(keys=tuple(new[old.index(key)] for key in self.keys))
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +47,15 @@ class Budget:
     zone: ZoneInfo | None
     asks: bool
     """Whether an overrun may be approved."""
+    keys: tuple[str, ...]
+    """The `key_text` of each of `per`."""
+    was: str | None
+    was_keys: tuple[str, ...] | None
+    fresh: str | None
+    pools: tuple[Pool, ...]
+    """All are counted, and the first is spent from. A gate adds those that its store holds."""
+    file: str | None = None
+    """The policy's file, if a gate has it from one."""
 
     def since(self, now: datetime) -> datetime | None:
         """The earliest moment whose spends still count."""

@@ -10,7 +10,8 @@ from guard._keys import check_public_key
 from guard._limits import Limits
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, Pattern, RuleSet, make_rule, read_pattern
-from guard.policy.budgets import Budget
+from guard.conditions.nodes import Node
+from guard.policy.budgets import Budget, Pool, key_text
 from guard.policy.entries import EntryReader
 from guard.policy.model import EDITION, Policy
 from guard.policy.names import Namespace, resolve_aliases
@@ -114,10 +115,20 @@ def load_policy(
 
 
 def _read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) -> Budget:
-    per, zone = [], None
-    for at, expression in enumerate(spec.per):
-        with source.reading(("budgets", name, "per", at)):
-            per.append(names.value(expression))
+    def parsed(key: str) -> Iterator[Node]:
+        for at, expression in enumerate(getattr(spec, key)):
+            with source.reading(("budgets", name, key, at)):
+                yield names.value(expression)
+
+    per, zone = tuple(parsed("per")), None
+    keys, was_keys = tuple(map(key_text, per)), tuple(map(key_text, parsed("was_per")))
+    if spec.fresh and (spec.was or spec.was_per):
+        message = "a budget either carries over or starts empty"
+        source.report(("budgets", name, "fresh"), message, "keep `fresh`, or `was` and `was_per`")
+    if was_keys and not len(keys) == len(set(keys)) == len(was_keys) == len(set(was_keys)):
+        message = "`was_per` needs one expression for each of `per`"
+        hint = "pots can't be split or joined; write `fresh: LABEL` to start empty"
+        source.report(("budgets", name, "was_per"), message, hint)
     if spec.timezone:
         path, zones = (
             ("budgets", name, "timezone"),
@@ -130,7 +141,18 @@ def _read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) 
         else:
             hint = did_you_mean(spec.timezone, zones.values())
             source.report(path, f"unknown time zone {spec.timezone!r}", hint)
-    return Budget(spec.limit, tuple(per), spec.window, zone, asks=spec.over == "ask")
+    return Budget(
+        spec.limit,
+        per,
+        spec.window,
+        zone,
+        asks=spec.over == "ask",
+        keys=keys,
+        was=spec.was,
+        was_keys=was_keys or None,
+        fresh=spec.fresh,
+        pools=(Pool.of(name, keys, spec.fresh),),
+    )
 
 
 def _read_rules(

@@ -66,6 +66,7 @@ class Namespace:
         self.tools: set[str] = set()
         """The names and globs of the policy's entries."""
         self.labels: set[str] = set()
+        self.former_budgets = {budget.was for budget in spec.budgets.values()}
         self.is_replay = False
         self.edition = EDITION
         self.remembered: set[str] = set()

@@ -32,7 +32,7 @@ def read_seal_scope(policy_names: Namespace, text: str) -> Agent | None:
     source = Source(text, "seal", MAX_DOCUMENT_BYTES)
     spec, names = source.salvage(SealScopeSpec), policy_names.for_seal(source)
     reader, entries = EntryReader(source, names), []
-    for budget in spec.budgets:
+    for budget in spec.budgets.keys() - names.former_budgets:
         names.has_budget(budget, ("budgets", budget))
     for at, tool in enumerate(spec.tools or ()):
         if reader.is_name(tool.name, ("tools", at)):

@@ -250,6 +250,12 @@ class BudgetSpec(Strict):
     """The calendar's time zone, such as Europe/Berlin. By default, UTC."""
     over: Annotated[typing.Literal["deny", "ask"], BeforeValidator(lower_case)] = "deny"
     """Whether a call that doesn't fit is denied, or may be approved."""
+    was: Name | None = None
+    """The budget's earlier name, whose spends carry over."""
+    was_per: Annotated[tuple[Expression, ...], _OneOrMany] = ()
+    """The earlier `per`, in the order of today's, if it gave the same values. Spends carry over."""
+    fresh: Name | None = None
+    """Any label, such as v2, to say that the budget starts empty. Each new label empties it."""
 
 
 class SessionsSpec(Strict):

@@ -25,7 +25,7 @@ _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_
 _PARTS = ("subject", "action", "resource", "context")
 _SHOWN = (
     *("decision", "reason", "decision_id", "decision_hash", "approval_id", "next_actions"),
-    "human_readable_guidance",
+    *("human_readable_guidance", "dry_run"),
 )
 
 

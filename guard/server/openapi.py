@@ -34,6 +34,8 @@ class Decision(BaseModel):
     decision_hash: str
     policy_version: str
     approval_id: str | None = None
+    dry_run: bool = False
+    repeats: str | None = None
     missing: list[str] = []
     contradicted: list[str] = []
     conflicts: list[str] = []

@@ -42,7 +42,7 @@ AGENT_SENDS = ("tool", "arguments", "args_text", "case_id", "dry_run")
 # Literals and findings are printed with values filled in, and `input_digest` would confirm a guess.
 AGENT_SEES = (
     *("case_id", "decision_id", "decision", "reason", "execution_allowed", "next_actions"),
-    *("human_readable_guidance", "decision_hash", "policy_version", "approval_id"),
+    *("human_readable_guidance", "decision_hash", "policy_version", "approval_id", "dry_run"),
 )
 
 

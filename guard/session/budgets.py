@@ -6,6 +6,7 @@ from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
+from guard.policy.budgets import Budget
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 from worldstate_providers.spelling import plain
@@ -16,12 +17,18 @@ _SUMS = Context(prec=3 * MAX_DIGITS)
 
 
 class Pots:
-    def __init__(self, transaction: Transaction) -> None:
-        self._transaction = transaction
+    """A pot is given as its `budget`, with a `seal` or the values of `per` as they are written."""
+
+    def __init__(self, transaction: Transaction, budgets: Mapping[str, Budget]) -> None:
+        self._transaction, self._budgets = transaction, budgets
 
     def spent(self, pot: Mapping[str, Any], since: datetime | None, less_call: int) -> Decimal:
         """What was taken from `since` on. Spends dated later than now count too."""
-        key, start = self._key(pot), microseconds(since) if since else _FOR_EVER
+        start = microseconds(since) if since else _FOR_EVER
+        totals = (self._total(key, start, less_call) for key in dict.fromkeys(self._keys(pot)))
+        return Decimal(plain_digits(reduce(_SUMS.add, totals)))
+
+    def _total(self, key: str, start: int, less_call: int) -> Decimal:
         if not (row := self._transaction.first("SELECT since, total FROM pots WHERE pot = ?", key)):
             return Decimal(0)
         counted_from, total = row[0], Decimal(row[1])
@@ -35,12 +42,12 @@ class Pots:
             query = "SELECT amount FROM spends WHERE seq = ? AND pot = ? AND moment >= ?"
             for (amount,) in self._transaction.all(query, less_call, key, start):
                 total = _SUMS.subtract(total, Decimal(amount))
-        return Decimal(plain_digits(total))
+        return total
 
     def reserve(
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
     ) -> None:
-        row = call, self._key(pot), microseconds(at), plain_digits(amount)
+        row = call, self._keys(pot)[0], microseconds(at), plain_digits(amount)
         self._transaction.run("INSERT INTO spends VALUES (?, ?, ?, ?)", *row)
         self._add(row[1], row[2], Decimal(amount))
 
@@ -63,5 +70,17 @@ class Pots:
             *(key, since, plain_digits(total)),
         )
 
-    def _key(self, pot: Mapping[str, Any]) -> str:
-        return self._transaction.digest("pot", {**pot, "per": plain(pot.get("per"))})
+    def _keys(self, pot: Mapping[str, Any]) -> list[str]:
+        """Where the pot's spends are kept. New ones go to the first."""
+        name, digest = pot["budget"], self._transaction.digest
+        budget = self._budgets[name]
+        if "seal" in pot:
+            names = [*(pool.budget for pool in budget.pools), name]
+            if names[0] in self._budgets:  # If the old name is another budget's now, so is its pot.
+                names.insert(0, name)
+            return [digest("pot", {**pot, "budget": each, "per": None}) for each in names]
+        values, keys = dict(zip(budget.keys, plain(pot["per"]), strict=True)), []
+        for pool in budget.pools:
+            named = {"budget": pool.budget, "per": [values[key] for key in pool.keys]}
+            keys.append(digest("pot", named, pool.id) if pool.id else digest("pot", named))
+        return keys

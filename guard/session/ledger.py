@@ -16,7 +16,9 @@ from guard.engine.redaction import Secrets, split_call
 from guard.redaction.withheld import listed, originals
 from guard.session import provenance
 from guard.session.approvals import Approval, Approvals
+from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
+from guard.session.carry_over import Use
 from guard.session.figures import figures
 from guard.session.history import History, StoredCall
 from guard.session.results import part_digests
@@ -37,7 +39,7 @@ class Ledger:
         self._transaction, self._case, self._session = transaction, case, session
         self._call: Call = case.call
         self._uid = session.uid if session else None
-        self._history, self._pots = History(transaction), Pots(transaction)
+        self._history, self._pots = History(transaction), Pots(transaction, case.policy.budgets)
         self._approvals, self._now = Approvals(transaction, now), now
         self._approval: Approval | None = None
         self._call_key: str | None = None
@@ -119,6 +121,9 @@ class Ledger:
             call = self._add_call(full, shown, decision_id)
         for pot, amount, _ in full.sheet.spending.values():
             self._pots.reserve(call.seq, pot, amount, full.case.world.now)
+        for name in {pot["budget"] for pot, _, _ in full.sheet.spending.values()}:
+            budget = self._case.policy.budgets[name]
+            add_use(self._transaction, Use.of(name, budget, self._call.agent_id, self._call.tool))
         if self._session:
             labels = {label for entry in full.sheet.entries for label in entry.labels}
             provenance.mark(self._transaction, self._session, call.seq, labels)

@@ -51,7 +51,7 @@ def allowed_call(transaction: Transaction, decision_id: str) -> StoredCall:
 
 def release(transaction: Transaction, call: StoredCall, status: str) -> None:
     History(transaction).set_status(call, status)
-    Pots(transaction).release(call.seq)
+    Pots(transaction, {}).release(call.seq)
 
 
 def settle(

@@ -67,6 +67,8 @@ class Store:
 
     def __init__(self, url: str | None, *, create: bool = True) -> None:
         self._database, self._create = database_at(url, create=create), create
+        self._oldest_usable = len(MIGRATIONS) if create else 1
+        """A reader migrates nothing: it may have a copy, or no right to write."""
         self.is_durable = self._database.is_durable
         self._lock = threading.Lock()
         self._queued: list[None] = []
@@ -223,7 +225,7 @@ class Store:
             settings = dict(
                 self._connection.execute("SELECT name, value FROM sealguard").fetchall()
             )
-            if settings.get("schema_version") == str(len(MIGRATIONS)):
+            if self._oldest_usable <= int(settings.get("schema_version", 0)) <= len(MIGRATIONS):
                 return settings
         return None
 

@@ -3,8 +3,10 @@
 import os
 import re
 import sqlite3
+import stat
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,6 +66,8 @@ def _sqlite(path: Path, synchronous: str, create: bool) -> sqlite3.Connection:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    if create:
+        _make_private(path.resolve())
     connection = sqlite3.connect(
         path, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
     )
@@ -79,6 +83,26 @@ def _sqlite(path: Path, synchronous: str, create: bool) -> sqlite3.Connection:
             time.sleep(0.05)
     connection.execute(f"PRAGMA synchronous = {synchronous}")
     return connection
+
+
+def _make_private(path: Path) -> None:
+    """SQLite gives the files that it makes later the mode of the database."""
+    for file in (Path(f"{path}{ending}") for ending in ("", "-wal", "-shm", "-journal")):
+        with suppress(FileNotFoundError):
+            if _is_open_to_others(file):
+                with suppress(OSError):
+                    file.chmod(file.stat().st_mode & stat.S_IRWXU)
+                # Some file systems take the change and ignore it.
+                if _is_open_to_others(file):
+                    raise StoreError(
+                        f"others can read or write {file}, and its mode can't be changed; "
+                        "have its owner run chmod 600 on it, or move the store"
+                    )
+
+
+def _is_open_to_others(file: Path) -> bool:
+    mode = file.stat().st_mode
+    return os.name == "posix" and stat.S_ISREG(mode) and bool(mode & (stat.S_IRWXG | stat.S_IRWXO))
 
 
 def _postgresql(url: str) -> Database:

@@ -64,4 +64,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " body TEXT NOT NULL)",
         "CREATE INDEX indexed_pots_by_use ON indexed_pots (seq)",
     ),
+    (
+        # Which budgets have been spent from. Earlier spends are looked up in the audit log later.
+        "CREATE TABLE budget_uses (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        "INSERT INTO budget_uses SELECT 'unread', '' WHERE EXISTS (SELECT 1 FROM spends)",
+    ),
 )

@@ -11,6 +11,7 @@ from guard._decider import Decider
 from guard._gate import Guard
 from guard._keys import SigningKey
 from guard.policy.model import Policy
+from guard.store.databases import MEMORY
 from worldstate_providers import Provider
 
 
@@ -19,7 +20,7 @@ class Gates:
 
     def __init__(self, path: Path) -> None:
         """Raises `PolicyError`."""
-        with Guard.from_file(path) as gate:
+        with Guard.from_file(path, store=MEMORY) as gate:
             self._first, self.policy = gate, gate._policy
 
     @cached_property
@@ -36,7 +37,7 @@ class Gates:
         """Only the policy and the solver's memo are shared, and neither remembers a call."""
         gate = copy(self._first)
         policy = self._trusting if trusts_key else self.policy
-        decider = Decider(policy, gate._limits, None, self.providers, clock)
+        decider = Decider(policy, gate._limits, MEMORY, self.providers, clock)
         decider.solver, decider.clock.may_step_back = gate._solver, True
         gate._start(decider)
         return gate

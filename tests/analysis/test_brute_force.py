@@ -55,7 +55,7 @@ def calls_for(*policies, most=150):
 
 
 def decisions(policy, calls):
-    gate = Guard(policy)
+    gate = Guard(policy, store="memory")
     return [gate.decide("send", **call) for call in calls]
 
 
@@ -112,12 +112,12 @@ def test_check(tmp_path):
 
 def allowed_runs(policy):
     """Every run of allowed calls, up to the depth, each on a gate with nothing in its store."""
-    first = Guard(policy)
+    first = Guard(policy, store="memory")
     claim = {"predicate": "p", "status": "verified"}
     signs = [[], [claim], [claim | {"polarity": "-"}]]
 
     def after(run):
-        gate = Guard(policy)
+        gate = Guard(policy, store="memory")
         gate._decider.solver = first._solver
         gate.session(agent_id="bot", session="s")
         for tool, n, claims in run:

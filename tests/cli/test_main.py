@@ -154,3 +154,32 @@ def test_init_says_why_it_cannot_write(guard, write, path):
     assert result.exit_code == 2
     assert result.stderr.startswith("Error: ")
     assert "--force" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check -p a.yaml --policy=b.yaml",
+        "explain --format json --format tree -",
+        "init --from-audit --store a --store b",
+        "audit verify --store a --store b",
+        "hook claude -pa -pb",
+        "mcp proxy --policy a --policy b -- server",
+    ],
+)
+def test_a_repeated_option_is_refused(guard, line):
+    result = guard(*line.split(), input="")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "is given twice" in result.stderr
+
+
+def test_only_a_command_that_enforces_needs_a_store(guard, write):
+    policy = write("p.yaml", "{budgets: {calls: {limit: 1}}, agents: []}")
+    result = guard("check", "-p", policy, input={"tool": "x"})
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "--store memory" in result.stderr
+    for words in (["check", "--store", "memory"], ["explain"], ["compile"]):
+        assert guard(*words, "-p", policy, "-", input={"tool": "x"}).exit_code == 0
+    assert guard("validate", policy).exit_code == 0
+    hook = guard("hook", "install", "claude", "-p", policy, "--store", "memory")
+    assert "can't be in memory" in hook.stderr

@@ -144,7 +144,7 @@ def test_the_playground_reads_no_file_that_a_draft_names_and_logs_nothing(gate, 
     claims = tmp_path / "claims.yaml"
     claims.write_text("claims: [{predicate: authenticated, status: verified}]")
     draft = f"{POLICY}evidence_routes: {{authenticated: {{type: file, path: {claims}}}}}"
-    with Guard(draft) as real:
+    with Guard(draft, store="memory") as real:
         assert real.decide("secure").decision == "allow"
     answer = try_call(gate, gate._protocol.read(Trial, {"draft": draft, "tool": "secure"}))
     assert answer["decision"] == "step_up"

@@ -31,7 +31,7 @@ def answer(gate, tool, arguments, **more):
 
 def loaded(source):
     try:
-        return Guard(source, limits=LIMITS)
+        return Guard(source, limits=LIMITS, store="memory")
     except PolicyError as error:
         problems = error.problems
     assert all(each.line >= 1 and each.column >= 1 and each.message for each in problems)

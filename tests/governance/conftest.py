@@ -14,7 +14,9 @@ def policy(tmp_path):
 
 @pytest.fixture(params=["memory", "sqlite"])
 def any_store(request, tmp_path):
-    return None if request.param == "memory" else f"sqlite:///{tmp_path}/g.db?synchronous=normal"
+    return (
+        "memory" if request.param == "memory" else f"sqlite:///{tmp_path}/g.db?synchronous=normal"
+    )
 
 
 @pytest.fixture

@@ -90,14 +90,14 @@ def test_a_half_written_file_is_not_loaded(policy, monkeypatch):
 
 @pytest.mark.parametrize("watch", [True, False])
 def test_a_new_policy_sees_calls_that_the_old_never_read(policy, watch):
-    with Guard.from_file(policy, watch=watch) as gate:
+    with Guard.from_file(policy, watch=watch, store="memory") as gate:
         assert gate.decide("lookup").decision == "allow"
         activate(gate, ONCE)
         assert gate.decide("lookup").reason == "forbidden"
 
 
 def test_history_that_was_not_kept_is_not_taken_for_empty():
-    with Guard(SHOP) as gate:
+    with Guard(SHOP, store="memory") as gate:
         gate.decide("lookup")
         for _ in range(12):
             refund(gate, 1, note="x" * 3_000_000)

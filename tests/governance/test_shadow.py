@@ -158,7 +158,7 @@ def test_cases_beside_the_policy(policy):
 
 @pytest.mark.parametrize("cases", SCENARIOS, ids=lambda path: path.parent.name)
 def test_a_policy_flips_none_of_its_own_cases(cases):
-    with Guard.from_file(policy := cases.with_name("policy.yaml")) as gate:
+    with Guard.from_file(policy := cases.with_name("policy.yaml"), store="memory") as gate:
         report = shadow(gate, policy.read_text("utf-8"))
     assert report["flips"] == []
     assert report["total"] > 0
@@ -214,7 +214,7 @@ evidence_routes:
         assert ask(gate, "shadow_status") == {"running": False}
         assert ask(gate, "metrics")["total"] == 5
     with_shadow, service.seen = len(service.seen), []
-    with Guard(base) as gate:
+    with Guard(base, store="memory") as gate:
         for amount in (250, 100, 100, 100, 1):
             refund(gate, amount, [])
     assert with_shadow == len(service.seen)

@@ -35,7 +35,7 @@ def test_a_failing_approval_callback_runs_nothing_and_tells_nothing():
     def on_approval(decision):
         raise RuntimeError("a private detail")
 
-    with Guard(POLICY.replace("action: allow", "action: ask")) as gate:
+    with Guard(POLICY.replace("action: allow", "action: ask"), store="memory") as gate:
         keeper = Gatekeeper(gate.session(), (), on_approval)
         with pytest.raises(NotRunError, match=r"^The call was not run, .* checked\.$"):
             keeper.admit(ToolCall("refund", {"amount": 25}))

@@ -24,7 +24,7 @@ MAPPINGS = st.dictionaries(WORDS, DATA, max_size=2)
 
 def check(source):
     try:
-        gate = Guard(source)
+        gate = Guard(source, store="memory")
     except PolicyError as error:
         places = [(problem.line, problem.column) for problem in error.problems]
     else:

@@ -32,7 +32,7 @@ def outline(decision):
 
 
 class Host:
-    def __init__(self, policy, *, claims=(), values=None, store=None, providers=(), **caller):
+    def __init__(self, policy, *, claims=(), values=None, store="memory", providers=(), **caller):
         """`values` are what the host finds when it goes for a claim that has one."""
         text = policy.read_text("utf-8") if isinstance(policy, Path) else policy
         self.clock, self.claims, self.values = Clock(), list(claims), values or {}

@@ -58,7 +58,8 @@ def test_only_a_full_answer_searches(monkeypatch):
 
 def test_the_guidance_and_the_hashes_owe_nothing_to_remedies():
     gate = Guard(
-        policy({"name": "pay", "spend": {"pot": "args.n"}}, budgets={"pot": {"limit": 73}})
+        policy({"name": "pay", "spend": {"pot": "args.n"}}, budgets={"pot": {"limit": 73}}),
+        store="memory",
     )
     request = {"tool": "pay", "arguments": {"n": 100}}
     compact, full = gate.handle(request), gate.handle({**request, "response_mode": "full"})

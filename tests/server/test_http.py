@@ -22,7 +22,7 @@ from tests.server.support import HOST, POLICY, Server, refusal
 @pytest.mark.parametrize("tool", ["read", "secure", "wire", "unheard_of"])
 def test_an_answer_is_the_librarys(server, tool):
     request = {"agent_id": "support", "tool": tool, "arguments": {"n": 1.5}, "case_id": 7}
-    expected = Guard(POLICY).handle(request)
+    expected = Guard(POLICY, store="memory").handle(request)
     for path in ("/authorize", "/v1/decide"):
         answer = server.ask(path, request)
         assert answer.keys() == expected.keys()
@@ -112,7 +112,7 @@ def test_a_body_that_never_ends_times_out():
             headers = {"Authorization": f"Bearer {HOST}"}
             return await client.post("http://gate/authorize", content=stalled(), headers=headers)
 
-    app = create_app(Guard(POLICY), Settings(known_tokens(HOST), body_seconds=0.01))
+    app = create_app(Guard(POLICY, store="memory"), Settings(known_tokens(HOST), body_seconds=0.01))
     assert refusal(asyncio.run(post(app))) == (408, "request_timeout")
 
 

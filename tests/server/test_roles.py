@@ -163,7 +163,7 @@ def test_a_token_outlives_a_server_and_dies_with_its_session(tmp_path, store):
 
 def test_a_token_dies_when_its_session_idles_out():
     now = datetime(2026, 1, 1, tzinfo=UTC)
-    gate = Guard(POLICY, clock=lambda: now)
+    gate = Guard(POLICY, clock=lambda: now, store="memory")
     gate.session(session="s")
     token = token_for(gate, "s")
     assert session_of(gate, token).id == "s"

@@ -21,4 +21,8 @@ def database(tmp_path):
 def make(clock):
     """Makes gates that go by the test's clock, and closes them."""
     with ExitStack() as stack:
-        yield lambda policy, **options: stack.enter_context(Guard(policy, clock=clock, **options))
+
+        def made(policy, store="memory", **options):
+            return stack.enter_context(Guard(policy, clock=clock, store=store, **options))
+
+        yield made

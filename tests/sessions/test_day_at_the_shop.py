@@ -80,7 +80,7 @@ def work(gate):
 
 
 def test_in_memory():
-    work(Guard(POLICY))
+    work(Guard(POLICY, store="memory"))
 
 
 def test_every_record_solves_again_to_the_same_proof(store):

@@ -22,7 +22,9 @@ POLICY = {
 
 def treasury_under(**root):
     parent = issue_seal(KEY, goal="Pay", agent_id="clerk", budgets={"money": 10}, **root)
-    return Guard(POLICY).session(seal=issue_seal(KEY, parent=parent, agent_id="treasury"))
+    return Guard(POLICY, store="memory").session(
+        seal=issue_seal(KEY, parent=parent, agent_id="treasury")
+    )
 
 
 def test_a_parent_without_tools_hands_down_only_what_its_own_agent_may_do():
@@ -38,7 +40,7 @@ def test_a_parent_may_hand_down_a_tool_by_name():
 
 def test_a_cooling_off_period_starts_when_the_call_is_revalidated():
     pay = {"name": "pay", "forbid_if": ["any(c.age < hours(24) for c in started.change())"]}
-    gate = Guard(policy("change", pay), clock=(clock := Clock()))
+    gate = Guard(policy("change", pay), clock=(clock := Clock()), store="memory")
     change = gate.decide("change")
     clock.move(hours=25)
     assert gate.revalidate(change.decision_id).valid

@@ -105,7 +105,7 @@ def race_threads(store):
 
 
 def test_threads_in_memory():
-    race_threads(None)
+    race_threads("memory")
 
 
 def test_threads(store):

@@ -193,3 +193,12 @@ def test_another_process_keeps_an_echoed_secret_out_of_history(make, database, c
     other = make(rules, store=database)
     other.record_result(allowed.decision_id, "succeeded", {**kept, "echo": echo})
     assert other.decide("check").reason == "allowed"
+
+
+def test_dry_runs_and_repeats_are_marked(make):
+    gate = make(policy("pay"))
+    tried, first, again = (gate.decide("pay", call_id="c", dry_run=n == 0) for n in range(3))
+    assert (tried.dry_run, tried.to_dict()["dry_run"], tried.repeats) == (True, True, None)
+    assert not {"dry_run", "repeats"} & first.to_dict().keys()
+    assert again.repeats == again.to_dict()["repeats"] == first.decision_id
+    assert gate.handle({"tool": 5, "dry_run": True})["dry_run"]

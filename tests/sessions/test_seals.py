@@ -310,7 +310,7 @@ STRICTNESS = {"allow": 0, "step_up": 1, "deny": 2}
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(st.lists(SCOPES, min_size=1, max_size=3), st.lists(CALLS, min_size=5, max_size=8))
 def test_no_seal_allows_what_its_parent_or_the_policy_refuses(scopes, calls):
-    with Guard(POLICY, clock=Clock()) as gate:
+    with Guard(POLICY, clock=Clock(), store="memory") as gate:
         sessions, token = [gate.session(goal=scopes[0]["goal"])], None
         for scope in scopes:
             sessions.append(gate.session(seal=(token := seal(parent=token, **scope))))

@@ -224,7 +224,7 @@ def run(new_store, examples):
 
 
 def test_in_memory():
-    run(lambda: None, 25)
+    run(lambda: "memory", 25)
 
 
 def test_on_postgresql(postgresql):

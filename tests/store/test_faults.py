@@ -266,7 +266,7 @@ def for_an_hour(prepare, clock, **keys):
     """A call that is allowed for the next hour."""
     keys |= {"seal_keys": [KEY.public_key]} if prepare is sealed else {}
     keys |= {"claims": {"signed_in": {"max_age": "1h"}}} if prepare is observed else {}
-    gate = Guard({**TIMED, **keys}, clock=clock)
+    gate = Guard({**TIMED, **keys}, clock=clock, store="memory")
     assert gate.decide("note").execution_allowed
     return prepare(gate, clock)
 
@@ -301,7 +301,7 @@ def test_a_cached_answer_is_not_kept_longer(clock):
     answer = [verified("signed_in")]
     route = CallableProvider(lambda query: list(answer), ["signed_in"], timeout_seconds=60)
     fresh = {**TIMED, "claims": {"signed_in": {"max_age": "10m"}}}
-    gate = Guard(fresh, providers=[route], clock=clock)
+    gate = Guard(fresh, providers=[route], clock=clock, store="memory")
     assert gate.decide("opens").execution_allowed
     answer.clear()
     clock.move(minutes=10, seconds=-1)
@@ -331,7 +331,7 @@ def system_clock(*, wall, elapsed=0):
 
 
 def test_an_idle_gate_notices_a_step():
-    gate = Guard(TIMED)
+    gate = Guard(TIMED, store="memory")
     decide = approved(gate, None)
     with system_clock(wall=0.5, elapsed=2):
         assert decide().reason == "gate_error"

@@ -54,7 +54,7 @@ def side(keep, drop):
     text = LAYOUTS
     while drop[0] in text:
         text = text[: text.index(drop[0])] + text[text.index(drop[1]) + 1 :]
-    digest = Guard.from_file("policy.yaml").decide("ping").decision_hash
+    digest = Guard.from_file("policy.yaml", store="memory").decide("ping").decision_hash
     return text.replace(keep[0], "").replace(keep[1], "").replace("HASH", digest)
 
 

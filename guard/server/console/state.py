@@ -49,8 +49,10 @@ def budgets(store: Store, policy: Policy, now: datetime) -> dict[str, Any]:
     with store.transaction() as transaction:
         for found in (reload(body) for (body,) in rows):
             pot, is_seals = found["pot"], "seal" in found["pot"]
-            if budget := policy.budgets.get(pot["budget"]):
-                spent = Pots(transaction).spent(pot, None if is_seals else budget.since(now), 0)
+            budget = policy.budgets.get(pot["budget"])
+            if budget and (is_seals or len(pot["per"]) == len(budget.per)):
+                since = None if is_seals else budget.since(now)
+                spent = Pots(transaction, policy.budgets).spent(pot, since, 0)
                 limit = found["ceiling"] if is_seals else policy.spec.budgets[pot["budget"]].limit
                 pots[pot["budget"]].append({**pot, "spent": spent, "limit": limit})
     written = policy.source.data.get("budgets") or {}

@@ -96,7 +96,7 @@ def refund(call_id="c1", **arguments):
 
 
 def directly(**arguments):
-    with Guard(POLICY) as gate:
+    with Guard(POLICY, store="memory") as gate:
         return gate.decide("refund", arguments, agent_id="support", user="ann", claims=SIGNED_IN)
 
 
