@@ -7,14 +7,15 @@ from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from guard.conditions.nodes import Defined, Node, descendants
+from guard.conditions.nodes import Defined, Function, Node, descendants
 from worldstate_providers.exact import dumps
 
 
 def key_text(node: Node) -> str:
     """What the store knows an expression under `per` by. It changes with any `define` in it."""
-    while isinstance(node, Defined):
-        node = node.body
+    match node:
+        case Defined(_, inner) | Function("exact", (inner,)):
+            return key_text(inner)
     defined = {f"{it.name} = {it.body}" for it in descendants(node) if isinstance(it, Defined)}
     return " where ".join([str(node), *sorted(defined)])
 

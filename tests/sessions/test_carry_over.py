@@ -100,7 +100,7 @@ def test_a_change_is_refused_until_it_is_explained(start, changed, hint):
 
 
 def test_a_name_for_a_key_is_no_change(start):
-    assert room(start(paying(per=["k", "args.a"], top={"define": {"k": "args.b"}}))) == 40
+    assert room(start(paying(per=["k", "exact(args.a)"], top={"define": {"k": "args.b"}}))) == 40
 
 
 def test_spends_follow_renames_forth_and_back(start):
