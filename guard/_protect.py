@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from guard._decision import Decision
 from guard._errors import GuardError, InvalidInputError, LimitError
 from guard._operations import Revalidation
+from guard._signatures import require_fit, signature_schema
 from guard.evidence.steps import in_thread
 from worldstate_providers import Claim
 
@@ -63,6 +64,7 @@ class Protection:
         if not is_async and inspect.iscoroutinefunction(self.on_approval):
             raise TypeError("a plain function needs a plain `on_approval`")
         signature, tool = inspect.signature(function), self.tool or function.__name__
+        require_fit(self.gate, self.session, tool, signature_schema(signature))
 
         def request(args: Any, kwargs: Any) -> dict[str, Any]:
             arguments = _arguments(signature, args, kwargs)

@@ -93,6 +93,7 @@ class Session:
         An exception is recorded as `unknown`, or as `failed` if its type is in `no_effect`.
         `on_approval` gets the decision, and returns True, the arguments for `Guard.approve`, or
         None if it has answered the approval itself or can't.
+        Raises `PolicyError` if the policy names an argument that the function doesn't have.
         """
         harmless = (no_effect,) if isinstance(no_effect, type) else tuple(no_effect)
         if not all(isinstance(each, type) and issubclass(each, BaseException) for each in harmless):

@@ -9,6 +9,8 @@ from guard._spelling import spell
 from guard.cli._show import in_colour_of, proof_lines, styled
 
 _POLICY = """\
+define:
+  earlier: sum(c.args.amount for c in started.refund(order=args.order))
 agents:
   - id: support-agent
     tools:
@@ -19,13 +21,18 @@ agents:
       - name: refund
         action: allow
         preconditions:
-          - order(args.order).total >= args.amount
-        ask_if:
-          - args.amount > 500
+          - args.amount > 0 and order(args.order).customer == user
+          - earlier + args.amount <= order(args.order).total
+        ask_if: [earlier + args.amount > 500]
 """
 _TOTALS = {"A-17": 900, "B-42": 80}
 _CLAIMS = [
-    {"predicate": "order", "arguments": [order], "value": {"total": total}, "status": "verified"}
+    {
+        "predicate": "order",
+        "arguments": [order],
+        "value": {"customer": "ann", "total": total},
+        "status": "verified",
+    }
     for order, total in _TOTALS.items()
 ]
 _CALLS: list[tuple[str, dict[str, Any]]] = [
@@ -41,16 +48,18 @@ _CALLS: list[tuple[str, dict[str, Any]]] = [
 @click.command("demo")
 def command() -> None:
     """See a few live decisions, and the proof of one."""
-    gate = Guard(_POLICY)
+    gate = Guard(_POLICY, store="memory")
     _heading("A policy says what an agent may do.")
     for number, line in enumerate(_POLICY.splitlines(), 1):
         click.echo(f"{styled(f'{number:4}', dim=True)}  {line}")
 
     _heading("Your program asks before each tool call, and brings verified evidence.")
-    totals = " and ".join(f"order {order} cost {total}" for order, total in _TOTALS.items())
-    click.echo(styled(f"  Here, it has checked that {totals}.\n", dim=True))
+    totals = " and ".join(f"{order} cost {total}" for order, total in _TOTALS.items())
+    click.echo(styled(f"  Here, it has checked ann's orders: {totals}.\n", dim=True))
     for tool, arguments in _CALLS:
-        decision = gate.decide(tool, arguments, agent_id="support-agent", claims=_CLAIMS)
+        decision = gate.decide(
+            tool, arguments, agent_id="support-agent", user="ann", claims=_CLAIMS
+        )
         written = ", ".join(f"{name}={spell(value)}" for name, value in arguments.items())
         click.echo(f"  {in_colour_of(decision, decision.decision.ljust(7))}  {tool}({written})")
         if not decision.execution_allowed:

@@ -20,6 +20,9 @@ claims:
 # Names for values and conditions that you use more than once.
 define:
   this_order: order(args.order)
+  # The order's earlier refunds, so that many small ones can't pass a limit. History has to outlive
+  # the process, so give the gate a store: --store sqlite:///guard.db
+  refunded: sum(c.args.amount for c in started.refund(order=args.order))
 
 agents:
   - id: "*"  # A glob for the request's agent_id. An agent that matches no id is denied.
@@ -56,11 +59,11 @@ agents:
         preconditions:  # All must be true.
           - user_authenticated
           - this_order.customer == user
-          - when: args.amount > 0 and args.amount <= this_order.total
+          - when: args.amount > 0 and refunded + args.amount <= this_order.total
             id: within-total
-            message: A refund is more than nothing, and at most the order's total.
+            message: A refund is more than nothing, and an order's refunds are at most its total.
         forbid_if:  # Any one denies the call.
           - account_locked(user)
         ask_if:  # Any one needs a person's approval.
-          - args.amount > 500
+          - refunded + args.amount > 500
         redact: [card_number]  # Kept out of hashes, proofs and records.

@@ -5,14 +5,18 @@ from typing import Any
 
 import click
 
-from guard import PolicyError, Problem
+from guard import InvalidInputError, Limits, PolicyError, Problem
 from guard._render import safe
 from guard.cli._common import echo_problems, open_gate
-from guard.cli._tools import Tools, check_tools, read_tools
 from guard.constraints._text import listing
 from guard.policy.lint import lint
+from guard.policy.source import read_text
+from guard.policy.tools import Tools, check_tools
+from worldstate_providers.exact import DataError, loads
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
+_DEEPEST_LIST = 200
 
 
 @click.command("validate")
@@ -33,10 +37,31 @@ def command(policies: tuple[Path, ...], tool_lists: tuple[Path, ...], strict: bo
     """
     tools: dict[str, Any] = {}
     for path in tool_lists:
-        tools |= read_tools(path)
+        tools |= _read_tools(path)
     passed = [_validate(path, tools if tool_lists else None, strict) for path in policies]
     if not all(passed):
         raise SystemExit(1)
+
+
+def _read_tools(path: Path) -> Tools:
+    """Read the answer to `tools/list`: the whole message, its result, or just the list."""
+    limit = Limits().policy_bytes
+    try:
+        listed: Any = loads(read_text(path, limit), limit, _DEEPEST_LIST)
+    except DataError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+    for key in ("result", "tools"):
+        listed = listed.get(key, listed) if isinstance(listed, dict) else listed
+    if not isinstance(listed, list):
+        example = '{"tools": [{"name": ..., "inputSchema": ...}]}'
+        raise InvalidInputError(f"{path}: expected a list of tools, such as {example}")
+    tools = {}
+    for number, tool in enumerate(listed, 1):
+        tool = tool.get("function", tool) if isinstance(tool, dict) else tool
+        if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
+            raise InvalidInputError(f"{path}: tool {number} is not an object with a `name`")
+        tools[tool["name"]] = next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)
+    return tools
 
 
 def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from guard import _operations as bodies
 from guard._decision import Decision
-from guard._errors import GuardError, RefusedError
+from guard._errors import GuardError, RefusedError, StoreError
 from guard._protect import (
     ApprovalCallback,
     CallStoppedError,
@@ -23,6 +23,7 @@ from guard._protect import (
     survives_answer,
 )
 from guard._session import Session
+from guard._signatures import model_schema, require_fit
 from guard.evidence.steps import Steps, awaited, run, run_async, threaded
 from worldstate_providers import Claim
 from worldstate_providers.exact import DataError, loads
@@ -58,6 +59,20 @@ class Gatekeeper:
     ) -> None:
         self.gate, self._session, self._on_approval = session._gate, session.id, on_approval
         self._claims = claims if callable(claims) else tuple(claims)
+        self._fitting: set[str] = set()
+
+    def check(self, tool: str, schema: Any) -> None:
+        """Raises `PolicyError` if the policy names an argument that the tool doesn't have.
+
+        `schema` is a Pydantic model or a JSON Schema. With anything else, nothing is known.
+        """
+        if tool not in self._fitting:
+            is_model = isinstance(schema, type) and issubclass(schema, BaseModel)
+            schema = model_schema(schema) if is_model else schema
+            # A store that fails here also fails the decision, which tells the model less.
+            with suppress(StoreError):
+                require_fit(self.gate, self._session, tool, schema)
+                self._fitting.add(tool)
 
     def admit(self, call: ToolCall) -> Decision:
         with failing_closed():
@@ -112,7 +127,7 @@ class Gatekeeper:
                 result = loads(result, limits.request_bytes, limits.request_depth)
         record_outcome(self.gate, decision, "succeeded", result)
 
-    aresume, asucceeded = threaded(resume), threaded(succeeded)
+    acheck, aresume, asucceeded = threaded(check), threaded(resume), threaded(succeeded)
     awanted_approval = awaited(_wanted_approval)
 
     def _admit(self, call: ToolCall) -> Steps[Decision]:

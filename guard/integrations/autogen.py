@@ -49,6 +49,7 @@ class _Tool(BaseTool[Any, Any]):
 
     def __init__(self, keeper: Gatekeeper, tool: BaseTool[Any, Any]) -> None:
         super().__init__(tool.args_type(), tool.return_type(), tool.name, tool.description)
+        keeper.check(tool.name, tool.args_type())
         self._keeper, self._tool = keeper, tool
 
     @property
@@ -131,7 +132,9 @@ class GuardedWorkbench(Workbench):
         return result
 
     async def list_tools(self) -> list[ToolSchema]:
-        return await self._workbench.list_tools()
+        for tool in (tools := await self._workbench.list_tools()):
+            await self._keeper.acheck(tool["name"], tool.get("parameters"))
+        return tools
 
     async def start(self) -> None:
         await self._workbench.start()

@@ -39,6 +39,7 @@ def guard_tools(
         raise TypeError("CrewAI needs a plain `on_approval`")
     keeper, guarded = Gatekeeper(session, claims, on_approval), list[BaseTool]()
     for tool in tools:
+        keeper.check(sanitize_tool_name(tool.name), tool.args_schema)
         settings = {name: getattr(tool, name) for name in BaseTool.model_fields}
         # A cached result would be handed out with no decision.
         settings["cache_function"] = _never

@@ -37,6 +37,8 @@ class GuardMiddleware(AgentMiddleware):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Reply]
     ) -> _Reply:
+        if request.tool:
+            self._keeper.check(request.tool.name, request.tool.args_schema)
         try:
             call = _call(request)
             try:
@@ -55,6 +57,8 @@ class GuardMiddleware(AgentMiddleware):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Reply]]
     ) -> _Reply:
+        if request.tool:
+            await self._keeper.acheck(request.tool.name, request.tool.args_schema)
         try:
             call = _call(request)
             try:

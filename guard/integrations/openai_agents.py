@@ -66,6 +66,8 @@ class _Guarded:
         self._schema = function and function_schema(
             function, name_override=tool.name, use_docstring_info=False, strict_json_schema=False
         )
+        schema = self._schema.params_pydantic_model if self._schema else tool.params_json_schema
+        keeper.check(tool.qualified_name, schema)
         # The SDK turns a tool's exception into text, which would pass for a result.
         self._raising = set_function_tool_failure_error_function(copy.copy(tool), None)
         self._raising.timeout_seconds = None

@@ -49,6 +49,11 @@ class _GuardedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        schema = tool.tool_def.parameters_json_schema
+        if "properties" in schema:
+            # The schema has aliases, and spreads out a lone model. The call has the real names.
+            names = dict.fromkeys(tool_args, True) | schema["properties"]
+            await self.keeper.acheck(name, {**schema, "properties": names})
         call = ToolCall(name, tool_args, ctx.tool_call_id)
         answer = ctx.tool_call_metadata if ctx.tool_call_approved else None
         try:

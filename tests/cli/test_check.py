@@ -24,7 +24,7 @@ def reasons(result):
 def test_each_line_gets_its_answer_in_order(guard, shop, refund):
     lines = "\n".join(json.dumps(refund(amount)) for amount in (40, 700, 901))
     expected = ["allowed", "approval_required", "precondition_contradicted"]
-    assert reasons(guard("check", "--policy", shop, input=lines)) == expected
+    assert reasons(guard("check", "--policy", shop, "--store=memory", input=lines)) == expected
 
 
 def test_without_a_policy_the_starter_applies(guard):
@@ -44,19 +44,21 @@ def test_without_a_policy_the_starter_applies(guard):
 )
 def test_files_as_people_save_them(guard, shop, saved):
     Path("calls.jsonl").write_bytes(saved)
-    assert reasons(guard("check", "-p", shop, "calls.jsonl")) == ["allowed"] * 2
+    assert reasons(guard("check", "-p", shop, "--store=memory", "calls.jsonl")) == ["allowed"] * 2
 
 
 @pytest.mark.parametrize("bad", [b"{", b"[]", b"\xff\xfe", b"\0", b'{"tool": "a", "tool": "b"}'])
 def test_the_stream_goes_on_after_a_bad_line(guard, shop, bad):
-    result = guard("check", "-p", shop, input=bad + b"\n" + READ)
+    result = guard("check", "-p", shop, "--store=memory", input=bad + b"\n" + READ)
     assert reasons(result) == ["invalid_input", "allowed"]
 
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
 @pytest.mark.parametrize("over", [0, 1, 3, 4, 5, 6, LIMIT + 9])
 def test_the_limit_is_on_the_request_and_not_its_line_ending(guard, shop, over, ending):
-    result = guard("check", "-p", shop, input=READ.rjust(LIMIT + over) + ending + READ)
+    result = guard(
+        "check", "-p", shop, "--store=memory", input=READ.rjust(LIMIT + over) + ending + READ
+    )
     assert reasons(result) == ["limit_reached" if over else "allowed", "allowed"]
 
 
@@ -66,7 +68,7 @@ def test_an_oversized_line_is_never_held_whole(guard, shop):
         file.write(b"\n" + READ)
     tracemalloc.start()
     try:
-        result = guard("check", "-p", shop, "calls.jsonl")
+        result = guard("check", "-p", shop, "--store=memory", "calls.jsonl")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

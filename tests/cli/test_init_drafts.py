@@ -221,3 +221,13 @@ def test_an_edited_log_is_refused(guard):
     result = guard("init", *FROM_AUDIT)
     assert (result.exit_code, Path("policy.yaml").exists()) == (2, False)
     assert "the audit log is damaged" in result.stderr
+
+
+def test_a_draft_suggests_no_negative_amount(guard, write):
+    policy = write("open.yaml", "agents: [{id: '*', tools: [{name: '*', action: allow}]}]")
+    for amount in (-5, 20):
+        call = {"tool": "refund", "arguments": {"amount": amount}}
+        guard("check", "-p", policy, "--store", "sqlite:///seen.db", input=call)
+    text = guard("init", "-", "--from-audit", "--store", "sqlite:///seen.db").stdout
+    assert '["0 < args.amount <= 20"]' in text
+    assert "`spend` the amount from a budget" in text

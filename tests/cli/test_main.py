@@ -108,7 +108,7 @@ def test_ctrl_c_ends_it_quietly():
 def test_demo_shows_each_decision_and_a_proof_on_one_screen(guard, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     lines = guard("demo").stdout.splitlines()
-    decisions = [line.split()[0] for line in lines if "refund(" in line or "run_sql(" in line]
+    decisions = [line.split()[0] for line in lines if "  refund(" in line or "  run_sql(" in line]
     assert decisions == ["allow", "deny", "allow", "step_up", "step_up", "deny"]
     assert any(line.endswith("│ args.amount = 120") for line in lines)
     assert len(lines) <= 50
@@ -183,3 +183,15 @@ def test_only_a_command_that_enforces_needs_a_store(guard, write):
     assert guard("validate", policy).exit_code == 0
     hook = guard("hook", "install", "claude", "-p", policy, "--store", "memory")
     assert "can't be in memory" in hook.stderr
+
+
+def test_the_first_policy_refunds_no_more_than_an_order_cost(guard, shop, refund):
+    def decisions(*requests):
+        lines = "\n".join(map(json.dumps, requests))
+        answers = guard("check", "-p", shop, "--store", "memory", input=lines).stdout
+        return [json.loads(line)["decision"] for line in answers.splitlines()]
+
+    assert decisions(*map(refund, [-5, 400, 400, 100, 401])) == [
+        *("deny", "allow", "step_up", "allow", "deny")
+    ]
+    assert decisions(refund(5) | {"user": "eve"}) == ["deny"]

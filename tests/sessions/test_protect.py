@@ -109,7 +109,7 @@ def test_an_exception_keeps_the_spend_unless_it_had_no_effect(
     with pytest.raises(error):
         protected(no_effect=DeclinedError)(to)
     assert has_room(session, 100) == is_released
-    assert session.decide("probe", {"results": []}).execution_allowed
+    assert session.decide("probe", {"results": []}).execution_allowed == is_released
 
 
 def test_a_result_that_is_not_data_is_returned_and_recorded_as_null(protected, session):

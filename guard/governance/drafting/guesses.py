@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from guard.governance.drafting.writing import is_plain
 
-Kind: TypeAlias = Literal["path", "http", "sql", "shell", "secret"]
+Kind: TypeAlias = Literal["path", "http", "sql", "shell", "secret", "amount"]
 
 _ENDINGS: dict[Kind, tuple[str, ...]] = {
     "secret": (
@@ -14,6 +14,7 @@ _ENDINGS: dict[Kind, tuple[str, ...]] = {
         *("api_key", "apikey", "private_key", "secret_key"),
         *("access_token", "api_token", "auth_token", "refresh_token"),
     ),
+    "amount": ("amount", "price", "total", "cents", "quantity"),
     "path": ("path", "paths", "directory", "dir", "filename"),
     "http": ("url",),
     "sql": ("sql",),
@@ -35,6 +36,10 @@ def kind_of(tool: str, argument: str) -> Kind | None:
 
 def secrets_among(tool: str, arguments: Iterable[str]) -> list[str]:
     return [name for name in arguments if kind_of(tool, name) == "secret"]
+
+
+def amounts_among(tool: str, arguments: Iterable[str]) -> list[str]:
+    return [name for name in arguments if kind_of(tool, name) == "amount"]
 
 
 def _words(name: str) -> str:

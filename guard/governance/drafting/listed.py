@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from guard._errors import GuardError
-from guard.governance.drafting.guesses import kind_of, secrets_among
+from guard.governance.drafting.guesses import amounts_among, kind_of, secrets_among
+from guard.governance.drafting.ranges import expression_for
 from guard.governance.drafting.writing import (
+    AMOUNT_NOTE,
     MOST_ARGUMENTS,
     MOST_ENTRIES,
     Proposal,
@@ -63,6 +65,9 @@ def _proposal(tool: Mapping[str, Any]) -> Proposal:
             constraints.setdefault(kind, blank)["argument"].append(argument)
     if constraints:
         proposal.suggested["constraints"] = constraints
+    if amounts := amounts_among(name, shown):
+        proposal.notes.append(AMOUNT_NOTE)
+        proposal.suggested["preconditions"] = [f"{expression_for(each)} > 0" for each in amounts]
     return proposal
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import ada_url
 
-from guard.governance.drafting.guesses import kind_of
-from guard.governance.drafting.writing import MOST_ARGUMENTS, brief, is_plain, quoted
+from guard.governance.drafting.guesses import amounts_among, kind_of
+from guard.governance.drafting.writing import AMOUNT_NOTE, MOST_ARGUMENTS, brief, is_plain, quoted
 
 _MOST_HOSTS = 10
 _LONGEST_NUMBER = 30
@@ -48,7 +48,7 @@ class Ranges:
                     [self._folders.get(name, folder), folder]
                 )
                 return is_plain(self._folders[name])
-            case None, int() | Decimal() if not isinstance(value, bool):
+            case None | "amount", int() | Decimal() if not isinstance(value, bool):
                 least, most = self._numbers.get(name, (value, value))
                 self._numbers[name] = min(least, value), max(most, value)
                 return is_plain(name) and len(str(value)) <= _LONGEST_NUMBER
@@ -57,6 +57,8 @@ class Ranges:
     def notes(self, secrets: Collection[str]) -> Iterator[str]:
         if names := [brief(name) for name in self._given if name not in secrets]:
             yield f"Arguments: {', '.join(names)}"
+        if amounts_among(self.tool, self._numbers):
+            yield AMOUNT_NOTE
 
     def suggestions(self, secrets: Collection[str]) -> dict[str, Any]:
         names = [name for name, count in self._bounded.items() if count == self._calls]
@@ -69,14 +71,18 @@ class Ranges:
             roots = {self._folders[name] for name in paths}
             constraints["path"] = {"argument": paths, "roots": sorted(roots)}
         bounds = [
-            f"{least} <= {_argument(name)} <= {most}"
+            f"{self._floor(name, least)} {expression_for(name)} <= {most}"
             for name, (least, most) in self._numbers.items()
             if name in names
         ]
         suggested = {"constraints": constraints, "preconditions": bounds}
         return {key: value for key, value in suggested.items() if value}
 
+    def _floor(self, name: str, least: int | Decimal) -> str:
+        """That a negative amount once got through is no reason to let the next one."""
+        return "0 <" if least <= 0 and kind_of(self.tool, name) == "amount" else f"{least} <="
 
-def _argument(name: str) -> str:
+
+def expression_for(name: str) -> str:
     is_a_word = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return f"args.{name}" if is_a_word and name[0] != "_" else f"args[{quoted(name)}]"

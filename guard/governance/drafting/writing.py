@@ -13,6 +13,7 @@ from guard._render import safe
 
 MOST_ENTRIES = 2000
 MOST_ARGUMENTS = 30
+AMOUNT_NOTE = "A bound holds for one call. Before you allow it, `spend` the amount from a budget."
 
 _LONGEST_NAME = 128
 _LONGEST_NOTE = 400

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from guard import Guard
+from guard import Guard, PolicyError
 
 POLICY = """
 claims: {signed_in: {}}
@@ -107,6 +107,13 @@ class Checks:
         assert run([refund(amount=20)]) == {"c1": "refunded"}
         assert (shop.ran, shop.spent(), shop.statuses()) == ([("17", 20)], [20], ["succeeded"])
         assert shop.hashes() == {directly(order="17", amount=20).decision_hash}
+
+    def test_a_policy_that_names_no_argument_of_the_tool_is_refused(self, shop, run):
+        with Guard(POLICY.replace("args.order", "args.ordr"), store="memory") as gate:
+            shop.session = gate.session(agent_id="support", user="ann")
+            with pytest.raises(PolicyError, match="did you mean 'order'"):
+                run([refund(amount=20)])
+        assert shop.ran == []
 
     def test_a_denied_call_shows_only_the_guidance(self, shop, run):
         denial = directly(order="13", amount=20)

@@ -1,28 +1,22 @@
-"""Checks a policy's names of tools and arguments against the tools that a server lists."""
+"""Checks a policy's names of tools and arguments against the tools themselves."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path as FilePath
 from typing import Any, NamedTuple, TypeAlias
 
-from guard import InvalidInputError, Limits, Problem
-from guard._errors import did_you_mean
+from guard._errors import Problem, did_you_mean
 from guard._globs import is_glob
 from guard.conditions import nodes
 from guard.constraints._text import TextConstraint, listing
 from guard.constraints.schema import SchemaConstraint
 from guard.policy.lint import alternatives, matches, own_entries
 from guard.policy.model import BoundConstraint, Entry, Policy
-from guard.policy.source import read_text
 from guard.redaction.names import Patterns
 from worldstate_providers.documents import Path
-from worldstate_providers.exact import DataError, loads
 
 Tools: TypeAlias = Mapping[str, Any]
 """Each tool's JSON Schema for its arguments, by its name."""
 
-_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _MAY_ADD_NAMES = ("$ref", "allOf", "anyOf", "oneOf", "then", "else", "patternProperties")
-_DEEPEST_LIST = 200
 
 
 class Report(NamedTuple):
@@ -39,27 +33,6 @@ class _Use(NamedTuple):
     path: Path
     is_needed: bool = False
     """Whether every call without it is stopped."""
-
-
-def read_tools(path: FilePath) -> Tools:
-    """Read the answer to `tools/list`: the whole message, its result, or just the list."""
-    limit = Limits().policy_bytes
-    try:
-        listed: Any = loads(read_text(path, limit), limit, _DEEPEST_LIST)
-    except DataError as error:
-        raise InvalidInputError(f"{path}: {error}") from None
-    for key in ("result", "tools"):
-        listed = listed.get(key, listed) if isinstance(listed, dict) else listed
-    if not isinstance(listed, list):
-        example = '{"tools": [{"name": ..., "inputSchema": ...}]}'
-        raise InvalidInputError(f"{path}: expected a list of tools, such as {example}")
-    tools = {}
-    for number, tool in enumerate(listed, 1):
-        tool = tool.get("function", tool) if isinstance(tool, dict) else tool
-        if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
-            raise InvalidInputError(f"{path}: tool {number} is not an object with a `name`")
-        tools[tool["name"]] = next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)
-    return tools
 
 
 def check_tools(policy: Policy, tools: Tools) -> Report:
@@ -91,6 +64,21 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
                 (errors if is_certain else warnings).append(problem)
     unlisted = [name for name in tools if name not in named and "agents" in policy.source.data]
     return Report(sorted(set(errors)), sorted(set(warnings)), unlisted)
+
+
+def check_tool(policy: Policy, agent_id: str, name: str, schema: Any) -> list[Problem]:
+    """The errors that one tool shows by itself. What may be meant for another tool is none."""
+    tool, errors = policy.tool_aliases.get(name, name), list[Problem]()
+    # Under an alias there may be another tool, with other arguments.
+    has_aliases = tool in policy.tool_aliases.values()
+    tools = {name: schema} | ({"": None} if has_aliases else {})
+    for agent, entry in own_entries(policy):
+        if agent is None or agent.matches(agent_id):
+            if not has_aliases:
+                errors += _check_history(policy, entry, {tool: schema})
+            if entry.name == tool:
+                errors += (problem for problem, _ in _check_arguments(policy, entry, tools))
+    return errors
 
 
 def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tuple[Problem, bool]]:

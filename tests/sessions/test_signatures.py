@@ -1,0 +1,43 @@
+"""`protect` refuses a policy that names an argument which the function doesn't have."""
+
+import pytest
+
+from guard import PolicyError
+from tests.sessions.support import policy
+
+MISSPELT = [
+    {"forbid_if": ['args.get("amont") == 5']},
+    {"argument": "amont", "deny": "x"},
+    {"redact": ["amont"]},
+    {"spend": {"paid": "args.amont"}},
+    {"forbid_if": ["started.pay(amont=args.amount)"]},
+]
+BUDGETS = {"paid": {"limit": 5}}
+
+
+def pay(to: str, amount: int = 1):
+    return "paid"
+
+
+@pytest.mark.parametrize("entry", MISSPELT)
+def test_a_misspelt_argument_is_refused_unless_the_function_takes_any(make, entry):
+    session = make(policy({"name": "pay", **entry}, budgets=BUDGETS)).session()
+    with pytest.raises(PolicyError, match=r"(?s)no argument 'amont'.*did you mean 'amount'"):
+        session.protect(pay)
+    assert callable(session.protect(lambda to, **more: None, tool="pay"))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"), [("p*", {}), ("{pay,wire}", {}), ("pay", {"tool_aliases": {"wire": "pay"}})]
+)
+def test_an_entry_may_mean_another_tool(make, name, keys):
+    entry = {"name": name, "forbid_if": ['"iban" in args'], "redact": ["iban"]}
+    assert make(policy(entry, **keys)).session().protect(pay)("bo") == "paid"
+
+
+def test_another_agent_may_have_another_tool_of_the_name(make):
+    rules = policy("pay")
+    rules["agents"].append({"id": "bank", "tools": [{"name": "pay", "ask_if": ["args.iban"]}]})
+    assert make(rules).session(agent_id="shop").protect(pay)("bo") == "paid"
+    with pytest.raises(PolicyError):
+        make(rules).session(agent_id="bank").protect(pay)
