@@ -1,92 +1,157 @@
-"""Globs, matched in linear time.
+"""Globs over names and values.
 
-`*` and `?` match within a path segment, `**` across segments; `[a-z]` and `{a,b}` work as in a
-shell, and `[*]` is a literal star. A glob that grants is read strictly and one that refuses is read
-loosely, so that an odd spelling of a path always errs toward refusal.
+A glob that grants is read strictly and one that refuses is read loosely, so that an odd spelling
+always errs toward refusal.
 """
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import cached_property
 
-import re2
+from guard._denied_paths import DeniedPaths
+from guard._glob_syntax import GlobError, Matcher, is_glob, matcher, spelt_out, translate
+from guard._path_arguments import is_prose
+from guard._paths import Place, place_of, places, resolve_dots, undisguised
+from worldstate_providers.accents import normalised
+from worldstate_providers.exact import Data, plain_digits
+from worldstate_providers.spelling import plain, plain_letters
 
-from worldstate_providers.exact import Data
+__all__ = [
+    "GlobError",
+    "LooseGlobs",
+    "StrictGlobs",
+    "is_glob",
+    "name_matcher",
+    "plain_spelling",
+    "strings_in",
+]
 
-_TOKEN = re.compile(r"\*\*+/?|\*|\?|\[[!^]?[^\]]+\]|\{[^{},]*(?:,[^{},]*)+\}|[^*?\[{]+|.", re.S)
-_DISGUISED = re.compile(r"\\|%2[ef]|%5c", re.I)
 _LIKE_A_PATH = re.compile(r"\*|\S*[/.]")
-_ELSEWHERE = re.compile(r"\s*(?:[/~\\]|\w+:[/\\])")
+_NAMES_A_FILE = re.compile(r"~|\S*[/.\\]")
+_ON_WINDOWS = re.compile(r"\s*(?:[A-Za-z]:(?! )|\S*\\)")
+_FROM_A_DRIVE = re.compile(r"[A-Za-z]:(?:\\|/(?!/))|\\\\")
+_ELSEWHERE = re.compile(r"\s*(?:[/~\\]|\w+:[/\\]|[A-Za-z]:|file:|\$\{?HOME\b|%\w+%)")
 _DROPPED_FROM_URLS = re.compile(r"[\t\r\n]|[?#].*", re.S)
+_WINDOWS_ALIAS = re.compile(r":|[^./][. ]+(?:/|$)")
 
 
-class GlobError(ValueError):
-    """A glob can't be compiled."""
-
-
-def is_glob(name: str) -> bool:
-    return any(character in name for character in "*?[{")
-
-
-def name_matcher(*globs: str) -> Callable[[str], bool]:
+def name_matcher(*globs: str) -> Matcher:
     """Match a whole name, in its exact case. Names have no segments, so `*` crosses `/`."""
-    return _compile([_translate(glob, ".") for glob in globs])
+    return matcher(translate(glob, ".") for glob in globs)
 
 
 class StrictGlobs:
-    """Globs that grant: every string must match, as written and with its `..` resolved."""
+    """Globs that grant: every string must match, as written and under each reading as a path."""
 
     def __init__(self, globs: Sequence[str]) -> None:
         self.globs = tuple(globs)
         self._match_anything = "**" in globs
+        self._on_windows = [glob for glob in globs if _FROM_A_DRIVE.match(glob)]
+        globs = [glob for glob in globs if glob not in self._on_windows]
+        globs += [glob.replace("\\", "/") for glob in globs if _ON_WINDOWS.match(glob)]
         self._matches = _strictly(globs)
         self._matches_path = _strictly(filter(_LIKE_A_PATH.match, globs))
+        self._matches_word = _strictly(glob for glob in globs if not _NAMES_A_FILE.match(glob))
         self._matches_elsewhere = _strictly(glob for glob in globs if not glob.startswith("./"))
         self._matches_above = _strictly(glob for glob in globs if glob.startswith(("..", "./..")))
+        self._matches_rooted = _strictly(glob for glob in globs if glob.startswith("/"))
+        on_windows = (translate(str(place_of(glob)), "[^/]") for glob in self._on_windows)
+        self._matches_on_windows = matcher(on_windows, ignore_case=True)
 
     def match(self, strings: Sequence[str]) -> bool:
-        return self._match_anything or (bool(strings) and all(map(self._covers, strings)))
+        return self._match_anything or (bool(strings) and all(map(self.covers, strings)))
 
-    def _covers(self, text: str) -> bool:
+    def covers(self, text: str) -> bool:
+        if self._covers_as_written(text):
+            return True
+        if text[:5].lower() == "file:" or (self._on_windows and _FROM_A_DRIVE.match(text)):
+            return all(map(self._covers_place, places(text)))
+        return False
+
+    def _covers_place(self, place: Place) -> bool:
+        spellings = {str(place), str(place.resolved())} if ".." in place.rest else {str(place)}
+        if place.is_windows:
+            is_alias = _WINDOWS_ALIAS.search(place.rest)
+            return not is_alias and all(map(self._matches_on_windows, spellings))
+        return all(map(self._matches_rooted, spellings))
+
+    def _covers_as_written(self, text: str) -> bool:
         # The written form counts too: `rm -r x/../docs/a` resolves to `docs/a`.
-        # `./docs/a` is `docs/a`, but `./git` is not `git`, and `.//etc` is not `/etc`.
-        is_local = text.startswith("./")
-        if not (self._matches_path(text[2:].lstrip("/")) if is_local else self._matches(text)):
+        if not self._covers_spelling(text):
             return False
         if _ELSEWHERE.match(text) and not self._matches_elsewhere(text):
             return False  # `./**` is this folder, not everything.
-        if ".." not in text and "%" not in text and text.isprintable():
+        if ("\\" in text or text[1:2] == ":") and not self._matches_word(text):
+            # `*.md` grants neither `private\a.md` nor `D:a.md`.
+            slashed = re.sub(r"^([A-Za-z]:)(?![/ ])", r"\1/", text.replace("\\", "/"))
+            if not self._covers_spelling(slashed):
+                return False
+        if ".." not in text and "%" not in text and text.isprintable() and text.isascii():
             return True
-        for spelling in {text, _undisguise(text), _undisguise(_DROPPED_FROM_URLS.sub("", text))}:
+        for spelling in {text, undisguised(text), undisguised(_DROPPED_FROM_URLS.sub("", text))}:
             if ".." in spelling.split("/"):
-                resolved = _resolve_dots(spelling)
+                resolved = resolve_dots(spelling)
                 climbs_out = resolved.partition("/")[0] == ".."
                 if not (self._matches_above if climbs_out else self._matches)(resolved):
                     return False
         return True
 
+    def _covers_spelling(self, text: str) -> bool:
+        # `./docs/a` is `docs/a`, but `./git` is not `git`, and `.//etc` is not `/etc`.
+        is_local = text.startswith("./")
+        return self._matches_path(text[2:].lstrip("/")) if is_local else self._matches(text)
+
 
 class LooseGlobs:
-    """Globs that refuse: any string may match, in any case, under any reading of it as a path."""
+    """Globs that refuse: any string may match, in any spelling, under any reading as a path."""
 
     def __init__(self, globs: Sequence[str]) -> None:
         self.globs = tuple(globs)
         self._match_anything = any(set(glob) == {"*"} for glob in globs)
-        globs = [unicodedata.normalize("NFC", glob).removeprefix("./") for glob in globs]
+        globs = [normalised("NFC", glob).removeprefix("./") for glob in globs]
         # `secrets/**` covers the folder itself too.
         globs += [glob.removesuffix("/**") for glob in globs if glob.endswith("/**")]
-        self._matches = _compile([_translate(glob, ".") for glob in globs], ignore_case=True)
+        patterns = [translate(glob, ".", each) for glob in globs for each in (str, plain_letters)]
+        literals = (each for each in spelt_out(globs) if not is_glob(each))
+        patterns += [translate(each, ".", plain_spelling) for each in literals]
+        self._matches = matcher(patterns, ignore_case=True)
+        self._for_files = [glob for glob in self.globs if _NAMES_A_FILE.match(glob)]
+
+    @cached_property
+    def as_paths(self) -> DeniedPaths:
+        """The same globs, for a text that is known to be a path."""
+        return DeniedPaths(self.globs)
+
+    @cached_property
+    def _files(self) -> DeniedPaths:
+        return DeniedPaths(self._for_files)
 
     def match(self, strings: Sequence[str]) -> bool:
         return self._match_anything or any(map(self._touches, strings))
 
+    def matches_text(self, text: str) -> bool:
+        """Without seeking it among the names that a file may have."""
+        return any(map(self._matches, _loose_spellings(text)))
+
     def _touches(self, text: str) -> bool:
-        text = unicodedata.normalize("NFC", text)
-        readings: set[str] = set()
-        for spelling in {text, text.strip(), _undisguise(text), _undisguise(text.strip())}:
-            resolved = _resolve_dots(spelling)
-            readings |= {spelling, resolved, re.sub("//+", "/", resolved).rstrip("/") or resolved}
-        return any(map(self._matches, readings))
+        if self.matches_text(text):
+            return True
+        if _ON_WINDOWS.match(text):
+            return not is_prose(text) and any(map(self.as_paths.match, places(text)))
+        if not self._for_files or is_prose(text):
+            return False
+        # A bare word such as `admin` is not taken for the end of `/srv/admin`.
+        is_word = not _NAMES_A_FILE.match(text.strip())
+        return not is_word and any(map(self._files.match, places(text)))
+
+
+def plain_spelling(value: str | int | Decimal) -> str:
+    """A text or a number in the plain spelling, as text."""
+    spelt = plain(value)
+    if isinstance(spelt, (str, bool)):
+        return str(spelt).lower()
+    return plain_digits(spelt)
 
 
 def strings_in(value: Data) -> list[str]:
@@ -97,71 +162,19 @@ def strings_in(value: Data) -> list[str]:
     return [text for item in items for text in strings_in(item)]
 
 
-def _strictly(globs: Iterable[str]) -> Callable[[str], bool]:
-    return _compile([_translate(glob.removeprefix("./"), "[^/]") for glob in globs])
+def _loose_spellings(text: str) -> set[str]:
+    # Case is the matcher's to ignore, so ASCII has no plainer letters.
+    bases = {text} if text.isascii() else {normalised("NFC", text), plain_letters(text)}
+    found = {spelling for base in bases for spelling in (base, base.strip())}
+    if "\\" in text or "%" in text or ".." in text or not text.isascii():
+        found |= set(map(undisguised, found))
+    for spelling in [each for each in found if "./" in each or "//" in each or each[-1:] in "./"]:
+        resolved = resolve_dots(spelling)
+        found |= {resolved, re.sub("//+", "/", resolved).rstrip("/") or resolved}
+    if not isinstance(number := plain(text), str):
+        found.add(plain_digits(number))
+    return found
 
 
-def _undisguise(text: str) -> str:
-    """Read separators and dots as Windows or a web server would."""
-    return _DISGUISED.sub(lambda found: "." if found[0].lower() == "%2e" else "/", text)
-
-
-def _resolve_dots(path: str) -> str:
-    """Like `posixpath.normpath`, but keeps a URL's `//`."""
-    root = "/" if path.startswith("/") else ""
-    kept: list[str] = []
-    for segment in path.removeprefix(root).split("/"):
-        if segment == "..":
-            while kept and not kept[-1]:
-                kept.pop()
-            if kept and kept[-1] != "..":
-                kept.pop()
-            elif not root:
-                kept.append(segment)
-        elif segment != "." and (segment or kept):
-            kept.append(segment)
-    return root + "/".join(kept)
-
-
-def _translate(glob: str, any_character: str) -> str:
-    parts, open_braces = [], 0
-    for found in _TOKEN.finditer(glob):
-        token = found[0]
-        if token.startswith("**"):
-            starts_segment = found.start() == 0 or glob[found.start() - 1] == "/"
-            slash = "/" if token.endswith("/") else ""
-            parts.append("(?:.*/)?" if slash and starts_segment else ".*" + slash)
-        elif token in ("*", "?"):
-            parts.append(any_character + ("*" if token == "*" else ""))
-        elif len(token) > 2 and token[0] == "[":
-            negated = token[1] in "!^" and len(token) > 3
-            listed = token[2 if negated else 1 : -1]
-            members = "".join(
-                character if character == "-" and at else re2.escape(character)
-                for at, character in enumerate(listed)
-            )
-            parts.append(f"[^/{members}]" if negated else f"[{members}]")
-        elif len(token) > 2 and token[0] == "{":
-            if open_braces:
-                raise GlobError("not a usable glob: braces don't nest; write [{] for a plain one")
-            choices = (_translate(choice, any_character) for choice in token[1:-1].split(","))
-            parts.append(f"(?:{'|'.join(choices)})")
-        else:
-            open_braces = max(open_braces + token.count("{") - token.count("}"), 0)
-            parts.append(re2.escape(token))
-    return "".join(parts)
-
-
-def _compile(patterns: Sequence[str], *, ignore_case: bool = False) -> Callable[[str], bool]:
-    if not patterns:
-        return lambda _: False
-    options = re2.Options()
-    options.dot_nl = options.never_capture = True
-    options.case_sensitive = not ignore_case
-    options.log_errors = False
-    try:
-        # Given bytes, the binding skips its slow translation of offsets.
-        fullmatch = re2.compile("|".join(patterns).encode(), options).fullmatch
-    except re2.error as error:
-        raise GlobError(f"not a usable glob: {error.args[0].decode(errors='replace')}") from None
-    return lambda text: fullmatch(text.encode()) is not None
+def _strictly(globs: Iterable[str]) -> Matcher:
+    return matcher(translate(glob.removeprefix("./"), "[^/]") for glob in globs)

@@ -88,7 +88,7 @@ def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) 
         "recalled": case.recall.answers,
         "approval": case.approval,
         "faults": [fault._asdict() for fault in sheet.faults],
-        "recorded": {**unrepeatable, **case.recorded},
+        "recorded": {**unrepeatable, **sheet.linked, **case.recorded},
         "limits": _changed(case.limits),
         "gate_failed": evaluation.has_failed,
         **({"withheld": case.withheld} if case.withheld else {}),

@@ -63,7 +63,7 @@ class Bench:
         self.moves_left = max(self.moves_left, _LEAST_MOVES)
 
     def can_try(self, call: list[Sketch]) -> bool:
-        """Some constraints look at the disk, or run the host's code."""
+        """Some constraints run the host's code."""
         checks = (bound for each in call for entry in each.entries for bound in entry.constraints)
         return self._reads_files or all(bound.constraint.replayable for bound in checks)
 

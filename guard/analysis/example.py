@@ -98,7 +98,7 @@ def passes(test: GlobTest | ConstraintTest, arguments: dict[str, Any]) -> bool:
     if isinstance(test, GlobTest):
         return bool(matching_globs(test.entry, arguments))
     try:
-        return not any(test.bound.constraint.violations(arguments))
+        return not any(test.bound.constraint.without_links.violations(arguments))
     except Exception:  # A host's own kind of constraint may raise anything.
         return False
 

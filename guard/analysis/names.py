@@ -8,7 +8,8 @@ from itertools import count
 from typing import Any, TypeAlias
 
 from guard._errors import LimitError
-from guard._globs import _TOKEN, is_glob, name_matcher
+from guard._glob_syntax import TOKEN
+from guard._globs import is_glob, name_matcher
 
 _MOST_STATES = 100_000
 _MOST_SPELLED = 1000
@@ -69,7 +70,7 @@ def _spelled_out(glob: str) -> list[str]:
 
 def _parse(glob: str) -> _Rest:
     rest: list[Any] = []
-    for found in _TOKEN.finditer(glob):
+    for found in TOKEN.finditer(glob):
         token = found[0]
         if token.startswith("**") and token.endswith("/"):
             starts_segment = found.start() == 0 or glob[found.start() - 1] == "/"

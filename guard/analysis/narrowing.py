@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 from typing import Any
 
-from guard._globs import StrictGlobs, is_glob
+from guard._globs import is_glob
+from guard._paths import place_of
 from guard.analysis.unknowns import ConstraintTest, GlobTest
+from guard.policy.globs import Granting
 from guard.policy.model import BoundConstraint
 from worldstate_providers.exact import dumps
 
@@ -48,14 +50,16 @@ def _is_no_wider(kind: str, key: str, narrow: Any, wide: Any) -> bool:
 def _covers(outer: GlobTest, inner: GlobTest) -> bool:
     """Whether a match of `inner` is sure to be one of `outer`: the same globs, or their folders."""
     wide, narrow = outer.entry.globs[outer.word], inner.entry.globs[inner.word]
-    if type(wide) is not type(narrow) or outer.entry.argument != inner.entry.argument:
+    if type(wide) is not type(narrow) or wide.context != narrow.context:
         return False
+    is_strict = isinstance(wide, Granting)
     folders = tuple(
         glob.removesuffix("**")
         for glob in wide.globs
         if glob.endswith("/**") and not is_glob(glob[:-2]) and glob != "./**"
+        # `/a/b/**` refuses the relative `b/c`, which `/a/**` doesn't. A command has its own rules.
+        if " " not in glob and (is_strict or not place_of(glob).anchor)
     )
-    is_strict = isinstance(wide, StrictGlobs)
     return all(
         glob in wide.globs or (glob.startswith(folders) and not (is_strict and ".." in glob))
         for glob in narrow.globs

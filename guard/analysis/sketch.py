@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any, NamedTuple, TypeAlias
 
-from guard._globs import LooseGlobs
 from guard._programs import Fact
 from guard.analysis import terms
 from guard.analysis.atoms import Atoms
@@ -17,6 +16,7 @@ from guard.analysis.terms import Count, Row, Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest, Leaf, Unknowns
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
+from guard.policy.globs import Refusing
 from guard.policy.model import Condition, Entry, Policy
 
 Seals: TypeAlias = Sequence[Mapping[str, Any]]
@@ -165,14 +165,14 @@ class Sketch:
         self.facts += [("action", number, entry.action)] if entry.action else []
         self.facts += [("fenced", number)] * entry.fenced
         for word, globs in entry.globs.items():
-            if globs.match([]):
+            if globs.match({}):
                 self.facts.append(("matches", number, word))
                 continue
             # Any one loose glob is enough, but each string may match another strict one.
-            is_loose = isinstance(globs, LooseGlobs)
+            is_loose = isinstance(globs, Refusing)
             for group in [[each] for each in globs.globs] if is_loose else [list(globs.globs)]:
-                test = GlobTest(replace(entry, globs={word: type(globs)(group)}), word)
-                leaf = self.unknowns.flag((is_loose, entry.argument, frozenset(group)), test)
+                test = GlobTest(replace(entry, globs={word: globs.only(group)}), word)
+                leaf = self.unknowns.flag((is_loose, globs.context, frozenset(group)), test)
                 self.flags.append(leaf)
                 self.facts.append(("glob", number, word, leaf.number))
         for bound in entry.constraints:

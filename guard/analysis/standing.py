@@ -25,7 +25,7 @@ def offline(policy: Policy, *, reads_files: bool) -> Policy:
     """With no route to ask. A file's world becomes the policy's own, and a service's is empty."""
     source = policy.spec.world_state
     nowhere = {"evidence_routes": {}, "world_state": WorldState()}
-    policy = replace(policy, spec=policy.spec.model_copy(update=nowhere))
+    policy = replace(policy, spec=policy.spec.model_copy(update=nowhere), follows_links=False)
     if not (reads_files and isinstance(source, SourceSpec) and source.path):
         return policy
     state = FileProvider(Path(policy.source.file).absolute().parent / source.path).fetch(Query())

@@ -13,7 +13,7 @@ from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
-from guard.engine.recorded import host_measurements, unearned_measurement
+from guard.engine.recorded import host_measurements, link_measurements, unearned_measurement
 from guard.solver import Solver
 from guard.store import chain
 
@@ -60,6 +60,7 @@ class Replayer:
         self.reworded += bool(rewording)
         self.gate_failures += evaluation.has_failed
         from_host = host_measurements(evaluation.sheet)
+        from_host |= link_measurements(evaluation.case, evaluation.sheet)
         self.with_host_constraints += bool(from_host)
         self.with_redactions += bool(evaluation.case.recorded.keys() - from_host)
         return None

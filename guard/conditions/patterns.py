@@ -6,7 +6,8 @@ from typing import Any
 
 import re2
 
-from guard._globs import GlobError, _resolve_dots, _undisguise, name_matcher
+from guard import _paths
+from guard._globs import GlobError, name_matcher
 from guard._spelling import brief
 from guard.conditions.matching import AS_WRITTEN
 from guard.conditions.nodes import Direction
@@ -71,8 +72,8 @@ def _possibly(function: str, subject: str, pattern: str) -> bool:
 
 
 def resolved_paths(path: str, *, always: bool = False) -> set[str]:
-    spellings = {path, _undisguise(path)}
-    return {_resolve_dots(each) for each in spellings if always or ".." in each.split("/")}
+    spellings = {path, _paths.undisguised(path)}
+    return {_paths.resolve_dots(each) for each in spellings if always or ".." in each.split("/")}
 
 
 def _is_path(pattern: str) -> bool:

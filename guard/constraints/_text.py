@@ -80,37 +80,40 @@ class TextConstraint(Constraint):
         strings = [name for name, value in arguments.items() if isinstance(value, str)]
         return strings if len(strings) == 1 else []
 
-    def _texts(self, value: object) -> Sequence[object]:
-        return [value]
+    def _subjects(self, arguments: Mapping[str, Any]) -> list[tuple[str, object]]:
+        """Each text to check, with the name of the argument that holds it."""
+        return [(name, arguments[name]) for name in self._names(arguments)]
 
     def _all_violations(self, arguments: Mapping[str, Any]) -> Iterator[Violation]:
-        names = self._names(arguments)
+        subjects = self._subjects(arguments)
         for name in self.argument or ():
             if name not in arguments:
                 yield Violation("argument", f"The argument {excerpt(name)} is missing.")
-        if not names and not self.argument:
+        if not subjects and not self.argument:
             expected = " or ".join(map(repr, self.conventional_names))
             yield Violation(
                 "argument", f"Expected an argument named {expected}, or just one string argument."
             )
         # One allowance for all the texts, so that more of them buy no more work.
-        left = self.max_length
-        for name in names:
-            for text in self._texts(arguments[name]):
-                if not isinstance(text, str):
-                    yield Violation("argument", f"The argument {excerpt(name)} must be a string.")
-                    break
-                left -= len(text)
-                try:
-                    if left < 0:
-                        raise UnreadableError(f"it is longer than {self.max_length} characters")
-                    if not text.strip():
-                        raise UnreadableError("it is empty")
-                    if "\0" in text:
-                        raise UnreadableError("it holds a NUL character")
-                    yield from self._check(text, arguments)
-                except UnreadableError as error:
-                    yield Violation(
-                        "syntax", f"The argument {excerpt(name)} can't be checked: {error}."
-                    )
-                    break
+        left, given_up = self.max_length, set()
+        for name, text in subjects:
+            if name in given_up:
+                continue
+            if not isinstance(text, str):
+                given_up.add(name)
+                yield Violation("argument", f"The argument {excerpt(name)} must be a string.")
+                continue
+            left -= len(text)
+            try:
+                if left < 0:
+                    raise UnreadableError(f"it is longer than {self.max_length} characters")
+                if not text.strip():
+                    raise UnreadableError("it is empty")
+                if "\0" in text:
+                    raise UnreadableError("it holds a NUL character")
+                yield from self._check(text, arguments)
+            except UnreadableError as error:
+                given_up.add(name)
+                yield Violation(
+                    "syntax", f"The argument {excerpt(name)} can't be checked: {error}."
+                )

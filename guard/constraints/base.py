@@ -32,5 +32,10 @@ class Constraint(BaseModel):
 
     @property
     def replayable(self) -> bool:
-        """Whether any machine can repeat this check from the arguments alone."""
+        """Whether any machine can repeat `without_links` from the arguments alone."""
         return False
+
+    @property
+    def without_links(self) -> "Constraint":
+        """The same check less what it learns from symbolic links, which can only add violations."""
+        return self

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple
-from urllib.parse import unquote
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from guard.constraints._overrides import Override, may_override, overrides, overrides_in_query
 from guard.constraints._text import (
     OneOrMany,
     TextConstraint,
@@ -16,6 +16,7 @@ from guard.constraints._text import (
     listing,
     names_like,
 )
+from guard.constraints._urls import DEFAULT_PORTS, read_url
 from guard.constraints.base import Violation
 
 # fmt: off
@@ -24,58 +25,7 @@ _METHODS = (
     "PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE",
 )
 # fmt: on
-_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
 _REQUEST_LINE = re.compile(r"([A-Za-z]+)[ \t]+(\S+)(?: HTTP/[0-9.]+)?")
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://(?P<authority>[^/?#]+)(?P<path>[^?#]*)")
-_HOST = re.compile(r"\[[0-9a-f:.]+\]|[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_ENCODED_SEPARATOR = re.compile(r"%(?:25)*(?:2f|5c|00)", re.I)
-_ENCODED_DOT = re.compile(r"%(?:25)*2e", re.I)
-# Servers that decode twice, drop `;parameters` or trim blanks read these as `..`.
-_HIDDEN_PARENT = re.compile(r"/\.\.(?:%20|%09|%0a|%0d)*(?:[/;]|%3b|$)", re.I)
-
-
-class _Target(NamedTuple):
-    scheme: str
-    host: str
-    port: int | None
-    """None for the scheme's default."""
-    path: str
-
-
-def _read_url(text: str) -> _Target:
-    """Read a URL as a browser does, refusing the spellings that other clients read otherwise."""
-    import ada_url
-
-    written = _URL.match(text)
-    if _CONTROL.search(text):
-        raise UnreadableError("the URL holds a control character")
-    if not written:
-        raise UnreadableError("expected an absolute URL such as https://example.com/")
-    if "@" in written["authority"]:
-        raise UnreadableError("the URL has a user name or password before its host")
-    if "\\" in written[0] or _ENCODED_SEPARATOR.search(written["path"]):
-        raise UnreadableError("the URL has a backslash, or an encoded slash, backslash or NUL")
-    try:
-        if len(written["authority"]) > 300:
-            raise ValueError
-        url = ada_url.URL(text)
-    except ValueError:
-        raise UnreadableError("the URL's host or port is not valid") from None
-    host = url.hostname.lower()
-    written_host = re.sub(r":[0-9]*$", "", written["authority"]).lower()
-    if not _HOST.fullmatch(host.removesuffix(".")) or not (
-        host.startswith("[") or written_host in (host, ada_url.idna_to_unicode(host))
-    ):
-        raise UnreadableError(f"the host {excerpt(written_host)} is not in its usual spelling")
-    # `/a//../b` is `/a/b` to a browser and `/b` to a server that merges slashes first.
-    dotted = _ENCODED_DOT.sub(".", written["path"])
-    if _HIDDEN_PARENT.search(_ENCODED_DOT.sub(".", url.pathname)) or (
-        "//" in dotted and ".." in dotted.split("/")
-    ):
-        raise UnreadableError("servers disagree on where the `..` in the URL's path leads")
-    port = int(url.port) if url.port else None
-    return _Target(url.protocol[:-1], host.removesuffix("."), port, unquote(url.pathname) or "/")
 
 
 def _method(method: str) -> str:
@@ -97,7 +47,7 @@ def _host(pattern: str) -> str:
     try:
         if re.search(r"[/?#]|:[0-9]*$", name):
             raise ValueError
-        return ("" if name == pattern else "*.") + _read_url(f"https://{name}/").host
+        return ("" if name == pattern else "*.") + read_url(f"https://{name}/").host
     except ValueError:
         raise ValueError(
             f"{excerpt(pattern)} is not a host such as example.com, *.example.com or [::1]; "
@@ -108,7 +58,7 @@ def _host(pattern: str) -> str:
 def _path_prefix(prefix: str) -> str:
     if not prefix.startswith("/") or re.search(r"[*?#]", prefix):
         raise ValueError(f"{excerpt(prefix)} is not a path such as /v1/, with no wildcard or query")
-    _read_url(f"https://example.com{prefix}")
+    read_url(f"https://example.com{prefix}")
     return prefix
 
 
@@ -137,11 +87,12 @@ class HttpConstraint(TextConstraint):
     )
 
     def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
-        return [*self._names(arguments), *names_like(arguments, ["method"])]
+        others = (name for name, value in arguments.items() if may_override(name, value))
+        return [*self._names(arguments), *names_like(arguments, ["method"]), *others]
 
     @cached_property
     def _prefixes(self) -> list[str]:
-        return [_read_url(f"https://example.com{path}").path for path in self.path_prefixes or ()]
+        return [read_url(f"https://example.com{path}").path for path in self.path_prefixes or ()]
 
     def _names(self, arguments: Mapping[str, Any]) -> list[str]:
         return super()._names({k: v for k, v in arguments.items() if k.casefold() != "method"})
@@ -153,22 +104,52 @@ class HttpConstraint(TextConstraint):
             methods.append(line[1])
             text = line[2]
         yield from self._check_methods(methods)
-        scheme, host, port, path = _read_url(text)
-        if scheme not in self.schemes:
-            yield _not_allowed("schemes", "scheme", scheme, self.schemes)
-        if self.hosts is not None and not any(_covers(entry, host) for entry in self.hosts):
-            yield _not_allowed("hosts", "host", host, self.hosts)
+        target = read_url(text)
+        if target.scheme not in self.schemes:
+            yield _not_allowed("schemes", "scheme", target.scheme, self.schemes)
+        yield from self._check_host(target.host)
         if self.ports is not None:
-            port = _DEFAULT_PORTS.get(scheme) if port is None else port
+            port = DEFAULT_PORTS.get(target.scheme) if target.port is None else target.port
             if port not in self.ports:
                 yield _not_allowed("ports", "port", str(port), self.ports)
-        elif port is not None:
-            yield _not_allowed("ports", "port", str(port), ("the scheme's default",))
+        elif target.port is not None:
+            yield _not_allowed("ports", "port", str(target.port), ("the scheme's default",))
+        yield from self._check_path(target.path)
+        for override in dict.fromkeys(overrides_in_query(target.suffix)):
+            yield from self._check_override(override)
+
+    def _all_violations(self, arguments: Mapping[str, Any]) -> Iterator[Violation]:
+        yield from super()._all_violations(arguments)
+        for override in dict.fromkeys(overrides(arguments)):
+            yield from self._check_override(override)
+
+    def _check_host(self, host: str) -> Iterator[Violation]:
+        if self.hosts is not None and not any(_covers(entry, host) for entry in self.hosts):
+            yield _not_allowed("hosts", "host", host, self.hosts)
+
+    def _check_path(self, path: str) -> Iterator[Violation]:
         if self.path_prefixes is not None and not any(
             path == prefix or path.startswith(prefix.removesuffix("/") + "/")
             for prefix in self._prefixes
         ):
             yield _not_allowed("path_prefixes", "path", path, self.path_prefixes)
+
+    def _check_override(self, override: Override) -> Iterator[Violation]:
+        key, value = override
+        if getattr(self, key) is None:
+            return
+        try:
+            if key == "methods":
+                yield from self._check_methods([value])
+            elif key == "hosts":
+                if re.search("[/?#]", value):
+                    raise UnreadableError("it is no host")
+                yield from self._check_host(read_url(f"https://{value}/").host)
+            else:
+                origin = "https://example.com" * value.startswith("/")
+                yield from self._check_path(read_url(origin + value).path)
+        except UnreadableError as error:
+            yield Violation(key, f"The header value {excerpt(value)} can't be checked: {error}.")
 
     def _check_methods(self, methods: list[object]) -> Iterator[Violation]:
         if self.methods is None:

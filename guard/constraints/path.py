@@ -1,15 +1,24 @@
 """The `path` constraint: which files a call may name."""
 
-import os
-import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from guard._globs import LooseGlobs
+from guard._denied_paths import DeniedPaths
+from guard._globs import name_matcher
+from guard._links import LinkError, fixed_folders, other_names
+from guard._path_arguments import (
+    MAX_PATH_LENGTH,
+    Holds,
+    holds,
+    may_hold_paths,
+    names_the_file,
+    paths_in,
+)
+from guard._paths import SHARE, Place, place_of, places
 from guard.constraints._text import (
     OneOrMany,
     Text,
@@ -17,35 +26,38 @@ from guard.constraints._text import (
     UnreadableError,
     excerpt,
     listing,
+    names_like,
 )
 from guard.constraints.base import Violation
 
-MAX_PATH_LENGTH = 4096
-
-# A home folder, a Windows drive or a URL: not relative, though none starts with a slash.
-_ELSEWHERE = re.compile(r"~|[a-z]:(?:/|\.\.|$)|file:/|[a-z][a-z0-9+.-]*://", re.I)
-_DISGUISED_SLASH = re.compile(r"\\|%2f|%5c", re.I)
-_DISGUISED_DOT = re.compile("%2e", re.I)
-
-
-def _normalise(path: str) -> str:
-    resolved = posixpath.normpath(path)
-    return resolved[1:] if resolved.startswith("//") else resolved
+_HERE = Place("", "")
+# Windows opens a device for these, in whatever folder.
+_DEVICE = re.compile(
+    r"(?:^|/)(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[0-9¹²³]) *(?:[.:][^/]*)?$", re.I
+)
 
 
 def _root(path: str) -> str:
-    if not path.startswith("/") or "\0" in path:
-        raise ValueError(f"a root must be an absolute path such as /srv/app, not {excerpt(path)}")
-    return _normalise(path)
+    root = _place_of_root(path)
+    if not root.is_absolute or "\0" in path or (root.anchor == SHARE and "/" not in root.rest):
+        raise ValueError(
+            f"a root must be an absolute path such as /srv/app or C:/app, not {excerpt(path)}"
+        )
+    return SHARE + root.rest if root.anchor == SHARE else str(root)
+
+
+def _place_of_root(path: str) -> Place:
+    is_posix = path.startswith("/") and not path.startswith(("//?/", "//./"))
+    return (Place("/", path) if is_posix else place_of(path)).resolved()
 
 
 def _glob(glob: str) -> str:
-    LooseGlobs([glob])
+    name_matcher(glob)
     return glob
 
 
 class PathConstraint(TextConstraint):
-    """Keeps a file path inside some folders and away from some names."""
+    """Keeps a call's file paths inside some folders and away from some names."""
 
     conventional_names = ("path", "file_path")
     max_length = 100_000
@@ -57,71 +69,116 @@ class PathConstraint(TextConstraint):
     )
     deny: OneOrMany[Annotated[Text, AfterValidator(_glob)]] = Field(
         (),
-        description="Globs for files and folders to refuse, absolute or relative to a root. "
-        "Case is ignored.",
+        description="Globs for files and folders to refuse. A relative one matches at any depth, "
+        "`~` is any home folder, and case is ignored.",
     )
     resolve_symlinks: StrictBool = Field(
-        False, description="Also check where the path leads on the gate's own file system."
+        True, description="Also check where the path leads on the gate's own file system."
     )
 
-    @property
-    def replayable(self) -> bool:
-        return not self.resolve_symlinks
+    @cached_property
+    def without_links(self) -> "PathConstraint":
+        if not self.resolve_symlinks:
+            return self
+        keys = {"argument": self.argument, "roots": self.roots, "deny": self.deny}
+        return PathConstraint.model_validate(keys | {"resolve_symlinks": False})
+
+    def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
+        return self._names(arguments) if self.argument else list(self._found(arguments))
 
     @cached_property
-    def _denied(self) -> LooseGlobs:
-        # Refusing a folder refuses what is in it.
-        return LooseGlobs([glob.removesuffix("/**").rstrip("/") + "/**" for glob in self.deny])
+    def _roots(self) -> list[Place]:
+        return list(map(_place_of_root, self.roots or ()))
 
-    def _texts(self, value: object) -> Sequence[object]:
-        return value if self.argument and isinstance(value, list) and value else [value]
+    @cached_property
+    def _denied(self) -> DeniedPaths:
+        return DeniedPaths(self.deny)
+
+    @cached_property
+    def _folders(self) -> list[Place]:
+        """Those that the keys name, each of which may itself be a link."""
+        starts, denied = self._roots or [_HERE], fixed_folders(self.deny)
+        below = [start.joined(each.rest) for start in starts for each in denied if not each.anchor]
+        return [*starts, *below, *(each for each in denied if each.anchor)]
+
+    def _subjects(self, arguments: Mapping[str, Any]) -> list[tuple[str, object]]:
+        if not self.argument:
+            found = self._found(arguments)
+            return [(name, text) for name in sorted(found) for text in found[name]]
+        values = ((name, arguments[name]) for name in self._names(arguments))
+        return [
+            (name, text)
+            for name, value in values
+            for text in (value if isinstance(value, list) and value else [value])
+        ]
+
+    def _found(self, arguments: Mapping[str, Any]) -> dict[str, list[object]]:
+        """The paths in each argument that could hold one."""
+        conventional = names_like(arguments, self.conventional_names)
+        kinds = {name: holds(name) for name in arguments if may_hold_paths(name)}
+        found: dict[str, list[object]] = {
+            name: [*paths]
+            for name, kind in kinds.items()
+            if (paths := [*paths_in(arguments[name], kind)]) or kind.is_path_like
+        }
+        found |= {name: [arguments[name]] for name in conventional}
+        if not any(found.values()):
+            return found | {name: [arguments[name]] for name in self._names(arguments)}
+        if not any(names_the_file(name) for name in found if found[name]):
+            # The file may then be under a name that says nothing.
+            vague = (name for name, kind in kinds.items() if kind is Holds.ANYTHING)
+            found |= {name: [*paths_in(arguments[name], Holds.PATH_OR_ELSE)] for name in vague}
+        return found
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
         if len(text) > MAX_PATH_LENGTH:
             raise UnreadableError(f"a path is longer than {MAX_PATH_LENGTH} characters")
-        # A tool may trim the path, decode it or run on Windows, so every such reading must pass.
-        undisguised = _DISGUISED_DOT.sub(".", _DISGUISED_SLASH.sub("/", text.strip()))
-        roots = self.roots or ()
-        for reading in dict.fromkeys([text, text.strip(), undisguised]):
-            if self.roots is not None and _ELSEWHERE.match(reading):
-                yield self._outside(text)
-                continue
-            if not roots and self._denied.match([_normalise(reading)]):
-                yield self._refused(text)
-            path = posixpath.join(roots[0] if roots else "/", reading)
-            if self.resolve_symlinks:
-                yield from self._check_targets(text, path if roots else reading)
-            yield from self._check_place(text, _normalise(path), roots)
+        readings = [self._placed(place) for place in places(text)]
+        # Without roots, a relative path could start anywhere, the top included.
+        for place in [*readings, *(Place("/", each.rest) for each in readings if not each.anchor)]:
+            yield from self._check_place(f"The path {excerpt(text)} is", place)
+        for place in readings if self.resolve_symlinks else ():
+            if self.roots is None or self._inside(place):
+                yield from self._check_links(
+                    f"The path {excerpt(text)} leads to one that is", place
+                )
 
-    def _check_targets(self, text: str, path: str) -> Iterator[Violation]:
-        roots = [_follow_links(root) for root in self.roots or ()]
-        # `link/..` is the target's parent to the kernel, and `.` to a tool that tidies first.
-        for spelling in dict.fromkeys([path, _normalise(path)]):
-            yield from self._check_place(text, _follow_links(spelling), roots)
+    def _placed(self, place: Place) -> Place:
+        if self._roots and not place.anchor:
+            return self._roots[0].joined(place.rest)
+        if place.anchor == "/" and place.rest.startswith("/"):
+            share = Place(SHARE, place.rest)
+            return share if self._inside(share) else place
+        return place
 
-    def _check_place(self, text: str, path: str, roots: Sequence[str]) -> Iterator[Violation]:
-        folders = (root.rstrip("/") + "/" for root in roots)
-        inside = [path[len(folder) :] for folder in folders if f"{path}/".startswith(folder)]
-        if self.roots is not None and not inside:
-            yield self._outside(text)
-        if self._denied.match([path, *filter(None, inside)]):
-            yield self._refused(text)
+    def _inside(self, place: Place) -> list[str]:
+        """The part of a path below each root that holds it."""
+        place = place.resolved()
+        if place.is_windows and _DEVICE.search(place.rest):
+            return []
+        return [rest for root in self._roots if (rest := place.within(root)) is not None]
 
-    def _outside(self, text: str) -> Violation:
-        return Violation(
-            "roots", f"The path {excerpt(text)} is outside the roots: {listing(self.roots or ())}."
-        )
+    def _check_place(self, said: str, place: Place) -> Iterator[Violation]:
+        inside = None if self.roots is None else self._inside(place)
+        if inside == []:
+            yield self._outside(said)
+        if (inside != [] or place.anchor == "/") and self._denied.match(place, inside):
+            yield self._refused(said)
 
-    def _refused(self, text: str) -> Violation:
-        return Violation("deny", f"The path {excerpt(text)} is denied: {listing(self.deny)}.")
+    def _check_links(self, said: str, place: Place) -> Iterator[Violation]:
+        try:
+            files = other_names(place, self._folders, must_see=self.roots is not None)
+        except LinkError as error:
+            raise UnreadableError(str(error)) from None
+        for names in files:
+            inside = [rest for name in names for rest in self._inside(name)]
+            if self.roots is not None and not inside:
+                yield self._outside(said)
+            if self._denied.match_file(names, None if self.roots is None else inside):
+                yield self._refused(said)
 
+    def _outside(self, said: str) -> Violation:
+        return Violation("roots", f"{said} outside the roots: {listing(self.roots or ())}.")
 
-def _follow_links(path: str) -> str:
-    try:
-        target = os.path.realpath(path)
-        # At a loop, `realpath` gives up and tidies the rest, which may hold more links.
-        if os.path.realpath(target) == target:
-            return target
-    except (OSError, RecursionError, UnicodeError):
-        pass
-    raise UnreadableError("its symbolic links can't be followed")
+    def _refused(self, said: str) -> Violation:
+        return Violation("deny", f"{said} denied: {listing(self.deny)}.")

@@ -21,7 +21,7 @@ def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
     from_host = host_measurements(sheet)
     if lacking := from_host - case.recorded.keys():
         return f"the record lacks the measurement {min(lacking)}"
-    if not (given := case.recorded.keys() - from_host):
+    if not (given := case.recorded.keys() - from_host - link_measurements(case, sheet)):
         return None
     call, withheld = case.call, case.withheld
     if call is None or not withheld:
@@ -46,9 +46,27 @@ def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
 
 
 def host_measurements(sheet: Sheet) -> set[str]:
-    """The constraints that need the host's code or files, or that raised."""
+    """The constraints that need the host's code, or that raised."""
     checks = sheet.checks
     return {key for key, bound, found in checks if found is None or not bound.constraint.replayable}
+
+
+def link_measurements(case: Case, sheet: Sheet) -> set[str]:
+    """Those that a symbolic link may have caused: each refuses all that the text does, and more."""
+    found = {f"{number}/links" for number, entry in enumerate(sheet.entries) if entry.globs}
+    found |= {each.key for each in sheet.checks if _may_be_linked(each, case)}
+    return found & case.recorded.keys()
+
+
+def _may_be_linked(check: Check, case: Case) -> bool:
+    constraint, textual = check.bound.constraint, check.bound.constraint.without_links
+    if textual is constraint or case.call is None or check.key not in case.recorded:
+        return False
+    # Edition 1 followed links only on request, and then recorded every verdict.
+    if case.policy.edition == 1:
+        return "resolve_symlinks" in constraint.model_fields_set
+    by_text = {violation.rule for violation in textual.violations(case.call.arguments)}
+    return by_text < {violation.rule for violation in check.violations or ()}
 
 
 def _flaw_in_withheld(case: Case, call: Call) -> str | None:
@@ -94,7 +112,11 @@ def _may_have_matched(entry: Entry, case: Case, call: Call, matched: Sequence[st
 
 def _may_have_found(check: Check, case: Case, call: Call) -> bool:
     """A constraint that would read the same with any of the secrets is measured again."""
-    constraint, shown, withheld = check.bound.constraint, call.arguments, case.withheld
+    constraint, shown, withheld = (
+        check.bound.constraint.without_links,
+        call.arguments,
+        case.withheld,
+    )
     recorded = {violation.rule for violation in check.violations or ()}
     found, reads = set(constraint.violations(shown)), set(constraint.reads(shown))
     if reads.isdisjoint(withheld) and all(

@@ -42,7 +42,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     if call is None or not withheld:
         return evaluation
     secrets = Secrets(values)
-    recorded: dict[str, Any] = dict(case.recorded)
+    recorded: dict[str, Any] = {**sheet.linked, **case.recorded}
 
     for number, entry in enumerate(sheet.entries):
         if entry.globs and read_by_globs(entry, withheld):
@@ -186,7 +186,7 @@ def _verdict(
     check: Check, real: dict[str, Any], shown: dict[str, Any], withheld: Withheld
 ) -> list[list[str]] | None:
     """A message is kept if the constraint says just the same without the secrets."""
-    constraint, safe = check.bound.constraint, set(check.violations or ())
+    constraint, safe = check.bound.constraint.without_links, set(check.violations or ())
     if safe and not withheld.keys().isdisjoint(constraint.reads(real)):
         safe = set(constraint.violations(shown)) if constraint.replayable else set()
     if check.violations is None:

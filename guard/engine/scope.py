@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from guard._globs import StrictGlobs, strings_in
-from guard.constraints import Violation
+from guard._globs import strings_in
+from guard.constraints import Constraint, Violation
 from guard.engine.case import Call, Case, Fault
 from guard.engine.sheet import Check, Sheet
+from guard.policy.globs import Granting
 from guard.policy.model import BoundConstraint, Entry
 from worldstate_providers.exact import Copier
 
@@ -42,6 +43,8 @@ def enter_entry(sheet: Sheet, entry: Entry, case: Case, call: Call) -> bool:
         matched = case.recorded.get(f"{number}/globs") if case.recorded else None
         if matched is None:
             matched = matching_globs(entry, call.arguments)
+        if overturned := _overturned(sheet, f"{number}/links", entry, matched, case, call):
+            matched = [word for word in entry.globs if (word in matched) != (word in overturned)]
         facts += [("matches", number, globs) for globs in matched]
     for at, bound in enumerate(entry.constraints):
         facts += [("seal_constraint", len(sheet.checks))] if entry.is_sealed else []
@@ -63,15 +66,24 @@ def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
 
 
 def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
-    strings = glob_subjects(entry, arguments)
-    # Another spelling of the argument can refuse a call, but can't stand in for it.
-    is_absent = entry.argument and not strings_in(arguments.get(entry.argument))
-    granting = [] if is_absent else strings
-    matched = []
-    for word, globs in entry.globs.items():
-        if globs.match(granting if type(globs) is StrictGlobs else strings):
-            matched.append(word)
-    return matched
+    """By the text alone."""
+    return [word for word, globs in entry.globs.items() if globs.match(arguments)]
+
+
+def _overturned(
+    sheet: Sheet, key: str, entry: Entry, matched: list[str], case: Case, call: Call
+) -> list[str]:
+    """The globs whose verdict a link turns. Even a record can turn one only toward refusal."""
+    open_to_it = [
+        w for w, globs in entry.globs.items() if (w in matched) == (type(globs) is Granting)
+    ]
+    if key in case.recorded:
+        return [word for word in open_to_it if word in case.recorded[key]]
+    if not case.policy.follows_links:
+        return []
+    if found := [word for word in open_to_it if entry.globs[word].is_overturned(call.arguments)]:
+        sheet.linked[key] = found
+    return found
 
 
 def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:
@@ -81,7 +93,15 @@ def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Cal
         violations = None if recorded is None else [Violation(*each) for each in recorded]
     else:
         try:
-            violations = _violations(bound, call, case)
+            textual = bound.constraint.without_links
+            constraint = bound.constraint if case.policy.follows_links else textual
+            violations = _violations(constraint, call, case)
+            if violations and constraint is not textual:
+                by_text = _violations(textual, call, case)
+                if len(violations) > len(by_text):
+                    sheet.linked[key] = violations
+                else:
+                    violations = by_text
         except Exception as error:  # A host's own kind of constraint may raise anything.
             message = f"the {bound.kind} constraint at {bound.at} raised {type(error).__name__}"
             sheet.faults.append(Fault("gate_error", message))
@@ -94,14 +114,14 @@ def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Cal
     sheet.facts += [("broke", number, at) for at in range(len(violations or ()))]
 
 
-def _violations(bound: BoundConstraint, call: Call, case: Case) -> list[Violation]:
+def _violations(constraint: Constraint, call: Call, case: Case) -> list[Violation]:
     arguments = call.arguments
-    if not bound.constraint.replayable:
+    if not constraint.replayable:
         # Code from outside gets a copy, so that it can't change what is hashed.
         arguments = Copier(case.limits.request_bytes, case.limits.request_depth).copy(arguments)
     found: list[Violation] = []
     rules: set[str] = set()
-    for rule, message in dict.fromkeys(bound.constraint.violations(arguments)):
+    for rule, message in dict.fromkeys(constraint.violations(arguments)):
         if len(found) < _MOST_VIOLATIONS or rule not in rules:
             found.append(Violation(str(rule), str(message)))
             rules.add(rule)

@@ -69,6 +69,8 @@ class Sheet:
         self.facts: list[Fact] = []
         self.entries: list[Entry] = []
         self.checks: list[Check] = []
+        self.linked: dict[str, Sequence[Any]] = {}
+        """The refusals that a symbolic link caused, which a record must hold, by their key."""
         self.faults: list[Fault] = []
         self.nodes: list[Note] = []
         self.conditions: dict[int, tuple[str, Condition]] = {}

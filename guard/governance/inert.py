@@ -13,7 +13,7 @@ NOT_ASKED = "a shadow run asks no service"
 
 
 class Unmeasured(Constraint):
-    """Stands in for a constraint that follows symbolic links or runs the host's code."""
+    """Stands in for a constraint that runs the host's code."""
 
     settings: Any
 
@@ -51,7 +51,8 @@ def without_outside_checks(policy: Policy) -> Policy:
         Agent(each.id, [*map(entry, each.entries)], needs_seal=each.needs_seal)
         for each in policy.agents
     )
-    return replace(policy, agents=agents, default=policy.default and entry(policy.default))
+    default = policy.default and entry(policy.default)
+    return replace(policy, agents=agents, default=default, follows_links=False)
 
 
 def without_outside_sources(policy: Policy, active: Policy) -> tuple[Policy, tuple[Provider, ...]]:

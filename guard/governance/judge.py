@@ -162,6 +162,7 @@ def _measurements(policy: Policy, agent_id: str, tool: str) -> Iterator[tuple[st
     for number, entry in enumerate(policy.slice(agent_id, tool).entries):
         if globs := _globs_of(policy, entry.path):
             yield f"{number}/globs", repr([globs, entry.argument])
+            yield f"{number}/links", repr([globs, entry.argument, "links"])
         for at, each in enumerate(entry.conditions):
             yield f"{number}/conditions/{at}", f"{each.kind} {each.node}"
         for at, bound in enumerate(entry.constraints):
@@ -189,9 +190,24 @@ def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -
     for _, bound, _ in fresh.checks:
         if not bound.constraint.replayable:
             yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
+    if _has_lost_a_link(record, case):
+        yield Lack("constraint", "where a symbolic link in the call's path leads")
     hidden = withheld_in(record.case, record.policy)
     if hidden and reads_hidden(replace(evaluation, sheet=fresh), hidden):
         yield Lack("redacted_argument", ", ".join(listed(hidden)))
+
+
+def _has_lost_a_link(record: Recorded, case: Case) -> bool:
+    """Whether a link caused a refusal, by a check that the policy on trial has changed."""
+    call, recorded = record.case["call"], record.case["recorded"]
+    entries = record.policy.slice(call["agent_id"], call["tool"]).entries if recorded else ()
+    keys = [f"{number}/links" for number in range(len(entries))] + [
+        f"{number}/constraints/{at}"
+        for number, entry in enumerate(entries)
+        for at, (_, constraint, _) in enumerate(entry.constraints)
+        if constraint.without_links is not constraint
+    ]
+    return any(recorded.get(key) and recorded[key] not in case.recorded.values() for key in keys)
 
 
 def _measured_afresh(sheet: Sheet, recorded: Mapping[str, Any]) -> Sheet:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from guard._errors import TextError, did_you_mean
-from guard._globs import GlobError, LooseGlobs, StrictGlobs, name_matcher
+from guard._globs import GlobError, name_matcher
 from guard.claims.rules import Pattern, read_pattern
 from guard.conditions import nodes
 from guard.constraints import Constraint, Violation, constraint_kinds
+from guard.policy.globs import Context, EntryGlobs, Granting, Refusing
 from guard.policy.model import Agent, BoundConstraint, Condition, ConditionKind, Entry
 from guard.policy.names import Namespace
 from guard.policy.source import Source
@@ -22,6 +23,14 @@ _CONDITION_KEYS: dict[str, ConditionKind] = {
     "forbid_if": "forbid_if",
     "ask_if": "ask_if",
 }
+ALLOWS_TWICE = (
+    "`action: allow` would also allow the calls that the `allow` globs don't match",
+    "remove `action` to allow only those, or write `action: ask` to ask about the rest",
+)
+
+
+def allows_twice(spec: ScopeSpec) -> bool:
+    return spec.action == "allow" and spec.allow is not None
 
 
 class _Recorded(Constraint):
@@ -49,6 +58,8 @@ class EntryReader:
                 yield Agent(agent.id, entries, needs_seal=agent.require_seal)
 
     def entry(self, name: str | None, spec: DefaultSpec, path: Path) -> Entry:
+        if allows_twice(spec) and self._names.edition > 1:
+            self._source.report((*path, "action"), *ALLOWS_TWICE)
         return replace(
             self.scope(name, spec, path),
             redact=self._patterns(spec.redact, (*path, "redact")),
@@ -97,7 +108,7 @@ class EntryReader:
             at=self._source.at(path),
             path=path,
             action=spec.action,
-            globs=self._globs(spec, path),
+            globs=self._globs(name, spec, path),
             argument=spec.argument,
             conditions=tuple(conditions),
             constraints=tuple(self._constraints(spec, (*path, "constraints"))),
@@ -112,18 +123,22 @@ class EntryReader:
             return False
         return True
 
-    def _globs(self, spec: ScopeSpec, path: Path) -> dict[str, StrictGlobs | LooseGlobs]:
-        globs: dict[str, StrictGlobs | LooseGlobs] = {}
-        readings: list[tuple[str, str, type[StrictGlobs | LooseGlobs]]] = [
-            ("deny", "deny", LooseGlobs),
-            ("ask", "ask", StrictGlobs),
-            ("ask_loosely", "ask", LooseGlobs),
-            ("allow", "allow", StrictGlobs),
+    def _globs(self, name: str | None, spec: ScopeSpec, path: Path) -> dict[str, EntryGlobs]:
+        globs: dict[str, EntryGlobs] = {}
+        if not spec.model_fields_set & {"deny", "ask", "allow"}:
+            return globs
+        written = [*(spec.deny or ()), *(spec.ask or ()), *(spec.allow or ())]
+        context = Context.of(name, spec.argument, written)
+        readings: list[tuple[str, str, type[EntryGlobs]]] = [
+            ("deny", "deny", Refusing),
+            ("ask", "ask", Granting),
+            ("ask_loosely", "ask", Refusing),
+            ("allow", "allow", Granting),
         ]
         for word, key, reading in readings:
             try:
                 if (patterns := getattr(spec, key)) is not None:
-                    globs[word] = reading(patterns)
+                    globs[word] = reading(patterns, context)
                 elif key in spec.model_fields_set:
                     self._source.report((*path, key), f"`{key}` has no glob", key=True)
             except GlobError as error:

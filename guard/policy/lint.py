@@ -1,46 +1,21 @@
 """Finds what a policy may say, but its author is unlikely to mean."""
 
 import dataclasses
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import islice, product
+from itertools import product
 
 from guard._errors import Problem, did_you_mean
+from guard._glob_syntax import WILDCARD, alternatives
 from guard._globs import is_glob, name_matcher
 from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS
 from guard.policy.model import Agent, Condition, Entry, Policy
 from worldstate_providers.documents import Path
 
-_MOST_ALTERNATIVES = 256
-_CHOICES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
-_WILDCARD = re.compile(r"[*?\[\]{}]")
 _matcher = lru_cache(maxsize=4096)(name_matcher)
 
-# For each kind of constraint: the words in the name of a tool or argument that takes such text,
-# how a glob for such text starts, and the warning.
-_PARSED_TEXTS = {
-    "sql": (
-        {"sql", "postgres", "postgresql", "psql", "mysql", "sqlite"},
-        re.compile(r"(?i)\**(select|insert|update|delete|drop|alter|truncate|explain) "),
-        "SQL is guarded by a glob alone, which a second statement or a comment gets past",
-        "sql: {verbs: [SELECT], tables: [...]}",
-    ),
-    "shell": (
-        {"bash", "sh", "zsh", "shell", "terminal", "command", "cmd"},
-        re.compile(r"\**(cat|curl|docker|git|grep|kubectl|ls|make|npm|pip|python3?|rm|sudo) "),
-        "a shell command is guarded by a glob alone, which `;`, `|` or `$(...)` gets past",
-        "shell: {commands: [git status]}",
-    ),
-    "http": (
-        set(),
-        re.compile(r"(?i)([a-z]+ )?https?://[^/]*\*"),
-        "a host is guarded by a glob alone, whose `*` also matches another host's name",
-        'http: {hosts: ["*.example.com"]}',
-    ),
-}
 _FIXED = (
     *(nodes.Constant, nodes.Variable, nodes.Defined, nodes.Access, nodes.Method, nodes.Not),
     *(nodes.Junction, nodes.Choice, nodes.Operation, nodes.Minus, nodes.Pair, nodes.Display),
@@ -57,10 +32,9 @@ def lint(policy: Policy) -> list[Problem]:
     found = [*_unused_names(policy), *_idle_agents(policy)]
     undeclared = _Undeclared(policy)
     for agent, entry in own_entries(policy):
-        # The search is costly among globs, and an entry that grants by its action needs none.
-        stands_alone = entry.can_grant and not entry.globs
+        # The search is costly among globs, and an entry that grants needs none.
+        stands_alone = entry.can_grant
         others = [entry] if agent is None or stands_alone else neighbours.of(agent, entry)
-        found += _globs_for_parsed_text(policy, entry, others)
         found += _idle_parts(policy, entry, others)
         if agent is not None:
             found += _overruled(policy, entry, neighbours.denials(agent))
@@ -79,15 +53,6 @@ def own_entries(policy: Policy) -> Iterator[tuple[Agent | None, Entry]]:
         yield from ((agent, entry) for agent in policy.agents for entry in agent.entries)
     if policy.default and policy.source.data.get("default"):
         yield None, policy.default
-
-
-@lru_cache(maxsize=4096)
-def alternatives(glob: str) -> tuple[str, ...]:
-    """`a` and `b*` for `{a,b*}`."""
-    pieces = _CHOICES.split(glob)
-    options = [piece.split(",") if at % 2 else [piece] for at, piece in enumerate(pieces)]
-    spelled = ["".join(each) for each in islice(product(*options), _MOST_ALTERNATIVES + 1)]
-    return tuple(spelled) if len(spelled) <= _MOST_ALTERNATIVES else (glob,)
 
 
 def matches(glob: str, name: str) -> bool:
@@ -119,7 +84,7 @@ def _may_overlap(first: str, second: str) -> bool:
             if matches(one, other) if is_glob(one) else matches(other, one):
                 return True
             continue
-        (start, *_, end), (other_start, *_, other_end) = map(_WILDCARD.split, (one, other))
+        (start, *_, end), (other_start, *_, other_end) = map(WILDCARD.split, (one, other))
         if (start.startswith(other_start) or other_start.startswith(start)) and (
             end.endswith(other_end) or other_end.endswith(end)
         ):
@@ -165,21 +130,6 @@ def _covers(glob: str, other: str) -> bool:
     return all(not is_glob(name) and matches(glob, name) for name in alternatives(other))
 
 
-def _globs_for_parsed_text(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[Problem]:
-    if not entry.globs or not any(other.can_grant for other in others):
-        return
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", entry.argument or entry.name or "")
-    words = set(re.findall("[a-z]+", spaced.lower()))
-    parsed = {bound.kind for other in others for bound in other.constraints}
-    for kind, (names, start, message, example) in _PARSED_TEXTS.items():
-        for key in ("allow", "ask", "deny") if kind not in parsed else ():
-            globs = entry.globs[key].globs if key in entry.globs else ()
-            if any(glob != "**" and (words & names or start.match(glob)) for glob in globs):
-                hint = f"have it parsed, with `constraints: {{{example}}}`"
-                yield policy.source.problem((*entry.path, key), message, hint, key=True)
-                break
-
-
 def _idle_parts(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[Problem]:
     problem = policy.source.problem
     subject = "the default" if entry.name is None else repr(entry.name)
@@ -189,9 +139,6 @@ def _idle_parts(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[P
             message = f"`action: deny` denies every call of {subject}, whatever its other keys say"
             hint = "to deny only some calls, write `action: allow` with `forbid_if` or `deny`"
             yield problem((*entry.path, "action"), message, hint)
-    elif entry.action == "allow" and "allow" in entry.globs:
-        message = "`action: allow` also allows the calls that the `allow` globs don't match"
-        yield problem((*entry.path, "action"), message, "remove `action` to allow only those")
     elif not any(other.can_grant for other in [*others, *filter(None, [policy.default])]):
         consequence = "its conditions never let a call through" if has_checks else "it is denied"
         hint = "add `action: allow`, or an `allow` glob"

@@ -111,6 +111,7 @@ def load_policy(
         provided=tuple(sorted(provided)),
         remembered=frozenset(names.remembered),
         read_seal=lru_cache(maxsize=256)(partial(read_seal_scope, names)),
+        follows_links=not names.is_replay,
     )
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from guard._globs import GlobError, LooseGlobs, StrictGlobs, is_glob, name_matcher
+from guard._globs import GlobError, is_glob, name_matcher
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Vocabulary
 from guard.conditions.nodes import REMEMBERING, Node, Spend, descendants
 from guard.constraints import Constraint
 from guard.policy.budgets import Budget
+from guard.policy.globs import EntryGlobs
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
 from guard.redaction.names import SecretNames, resembles, secret_names
@@ -54,7 +55,7 @@ class Entry:
     at: str
     path: Path
     action: str | None
-    globs: Mapping[str, StrictGlobs | LooseGlobs]
+    globs: Mapping[str, EntryGlobs]
     """By the word that the solver knows them by: deny, ask, ask_loosely and allow."""
     argument: str | None
     conditions: tuple[Condition, ...]
@@ -185,6 +186,8 @@ class Policy:
     remembered: frozenset[str]
     """The tools whose history some condition reads."""
     read_seal: Callable[[str], Agent | None]
+    follows_links: bool = True
+    """False where calls are judged apart from the machine that they were made on."""
 
     def seal_scope(self, seal: Mapping[str, Any]) -> Agent | None:
         """A seal's entries, or None if it lists no tools. Raises `PolicyError`."""

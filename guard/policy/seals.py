@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from guard.policy.entries import EntryReader
+from guard.policy.entries import EntryReader, allows_twice
 from guard.policy.model import Agent
 from guard.policy.names import Namespace
 from guard.policy.source import Source
@@ -35,6 +35,9 @@ def read_seal_scope(policy_names: Namespace, text: str) -> Agent | None:
     for budget in spec.budgets.keys() - names.former_budgets:
         names.has_budget(budget, ("budgets", budget))
     for at, tool in enumerate(spec.tools or ()):
+        if allows_twice(tool) and names.edition > 1:
+            # No such seal is issued now, but one that was must still open.
+            tool = tool.model_copy(update={"action": None})
         if reader.is_name(tool.name, ("tools", at)):
             entry = reader.scope(names.tool_aliases.get(tool.name, tool.name), tool, ("tools", at))
             entries.append(entry.as_sealed())

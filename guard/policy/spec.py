@@ -175,13 +175,13 @@ class ScopeSpec(Strict):
     """What an entry of a policy and an entry of a seal have in common."""
 
     action: Verdict | None = None
-    """The verdict when no glob matches."""
+    """The verdict when no glob matches. It can't be `allow` beside `allow` globs."""
     allow: Texts | None = None
     """Globs that every string in the arguments must match."""
     ask: Texts | None = None
     """Globs for calls that need approval."""
     deny: Texts | None = None
-    """Globs that no string in the arguments may match, in any spelling."""
+    """Globs that no string or number in the arguments may match, in any spelling."""
     argument: Name | None = None
     """Narrows the globs to this argument."""
     preconditions: Conditions = ()

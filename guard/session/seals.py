@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from guard._errors import InvalidInputError, SealError
 from guard._keys import SigningKey, public_key
 from guard._validation import complaints
+from guard.policy.entries import ALLOWS_TWICE, allows_twice
 from guard.policy.seals import SealScopeSpec
 from guard.policy.spec import read_duration
 from worldstate_providers.claims import Label, Name, Strict
@@ -105,6 +106,8 @@ def issue_seal(
         raise InvalidInputError(str(error)) from None
     except ValidationError as error:
         raise InvalidInputError("; ".join(map(str, complaints(error, SealSpec)))) from None
+    for tool in filter(allows_twice, spec.tools or ()):
+        raise InvalidInputError("{!r}: {}; {}".format(tool.name, *ALLOWS_TWICE))
 
     above = read_seal(parent) if parent is not None else None
     if above is None and spec.goal is None:

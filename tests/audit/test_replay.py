@@ -47,7 +47,7 @@ def test_a_fresh_process_reproduces_every_decision_offline(busy, tmp_path):
     decisions = sum(record["kind"] == "decision" for record in busy.records)
     assert f"OK: {decisions} decisions reproduced." in said
     assert "5 decisions used recorded measurements in place of redacted arguments" in said
-    assert "3 decisions used the recorded verdict of a host's constraint" in said
+    assert "2 decisions used the recorded verdict of a host's constraint" in said
     assert "1 decision recorded a failure of the gate" in said
     assert "differ" not in said
 

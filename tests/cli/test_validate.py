@@ -16,16 +16,10 @@ def when(condition, key="preconditions", top=""):
 
 
 MISTAKES = [
-    (policy("name: db, allow: 'SELECT *'"), "4:20: warning: SQL is guarded by a glob"),
-    (policy("name: runSql, action: allow, deny: '*drop*'"), "SQL is guarded by a glob"),
-    (policy("name: bash, allow: 'pytest*'"), "a shell command is guarded by a glob"),
-    (policy("name: run, allow: 'git *'"), "a shell command is guarded by a glob"),
-    (policy("name: get, allow: 'https://*.example.com/**'"), "a host is guarded by a glob"),
     (policy("name: t, preconditions: [p]"), "4:16: warning: nothing grants 't'"),
     (policy("name: t, deny: '*.pem'"), "nothing grants 't', so it is denied"),
     (policy("name: 'a*', preconditions: [p]", "name: 'b*', action: allow"), "nothing grants 'a*'"),
     (policy("name: t, action: deny, forbid_if: [args.a > 1]"), "denies every call of 't'"),
-    (policy("name: t, action: allow, allow: 'docs/**'"), "also allows the calls"),
     (policy("name: t, action: allow", "name: '*', action: deny"), "always denied at p.yaml:5"),
     (when("p", top="define: {big: args.a > 1}"), "5:10: warning: 'big' is defined but not used"),
     (when("p", top="claims: {p: {}, q: {}}"), "5:17: warning: the claim 'q' is declared, but"),
@@ -45,7 +39,8 @@ SOUND = [
     policy("name: db, allow: 'SELECT *'", "name: 'd*', constraints: {sql: {verbs: SELECT}}"),
     policy("name: bash, action: deny"),
     policy("name: search, argument: query, allow: 'weather *'"),
-    policy("name: get, allow: 'https://example.com/**'"),
+    policy("name: get, allow: 'https://*.example.com/**'"),
+    policy("name: bash, allow: 'git *'"),
     policy("name: t, preconditions: [p]", top="default: ask"),
     policy("name: '{a,b}', preconditions: [p]", "name: 'b*', action: allow"),
     policy("name: '*_file', preconditions: [p]", "name: 'read_*', action: allow"),

@@ -104,3 +104,61 @@ def test_the_method_comes_from_its_argument_or_the_text(arguments, expected):
 
 def test_no_method_is_needed_without_methods():
     assert rules({"url": f"{API}/v1/"}, methods=None) == ""
+
+
+SHAPES = [
+    lambda name, value: {"headers": {name: value}},
+    lambda name, value: {"extraHeaders": {name.upper(): [value]}},
+    lambda name, value: {"headers": [{"name": name, "value": value}]},
+    lambda name, value: {"headers": [["Accept", "*/*"], [name, value]]},
+    lambda name, value: {"headers": ["Accept", "*/*", name, value]},
+    lambda name, value: {"header": [f"{name}: {value}"]},
+    lambda name, value: {"headers": f"Accept: */*\r\n{name}:{value}"},
+    lambda name, value: {"headers": f'{{"{name}": "{value}"}}'},
+    lambda name, value: {"headers": {"Accept": f"*/*\r\n{name}: {value}"}},
+    lambda name, value: {"options": {"headers": {name.replace("-", "_"): value}}},
+]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "rule"),
+    [
+        ("Host", "API.example.com:443", "admin.example", "hosts"),
+        (":authority", "api.example.com", "api.example.com@admin.example", "hosts"),
+        ("X-Forwarded-Host", "a.internal.example", "api.example.com, admin.example", "hosts"),
+        ("Forwarded", "for=192.0.2.1", "for=192.0.2.1;host=admin.example", "hosts"),
+        ("X-HTTP-Method-Override", "get", "DELETE", "methods"),
+        (":method", "GET", "PUT", "methods"),
+        ("X-Original-URL", "/v1/a", "/v1/../admin", "path_prefixes"),
+        ("X-Rewrite-URL", f"{API}/v1/a", "https://admin.example/v1/a", "hosts"),
+    ],
+)
+def test_a_header_that_replaces_part_of_the_request_counts(shape, name, good, bad, rule):
+    request = {"method": "GET", "url": f"{API}/v1/a"}
+    assert rules(request | shape(name, good)) == ""
+    assert rules(request | shape(name, bad)) == rule
+    assert rules(request | shape(name, bad), **{rule: None}) == ""
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"url": f"{API}/v1/a?b=1&%5Fmethod=DELETE"},
+        {"params": {"_method": "DELETE"}},
+        {"data": [["_method", "DELETE"]]},
+        {"body": "a=1&_method=delete"},
+        {"body": '{"_method": "DELETE", "_method": "GET"}'},
+        {"body": '--a\r\nContent-Disposition: form-data; name="_method"\r\n\r\nDELETE\r\n--a--'},
+        {"_method": "DELETE"},
+    ],
+)
+def test_a_field_that_replaces_the_method_counts(more):
+    assert rules({"method": "GET", "url": f"{API}/v1/a"} | more) == "methods"
+
+
+def test_ordinary_headers_and_data_pass():
+    headers = {"Accept": "*/*", "Referer": "https://other.example/", "X-Count": 3, "Host": None}
+    body = {"host": "db.example", "method": "card", "path": "/a", "payment_method": "card"}
+    url = f"{API}/v1/a?method=card&payment_method=card"
+    assert rules({"method": "GET", "url": url, "headers": headers, "json": body}) == ""

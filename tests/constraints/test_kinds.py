@@ -48,9 +48,8 @@ def test_every_key_is_described(kind):
     assert all(field["description"] for field in properties.values())
 
 
-def test_only_following_links_prevents_a_replay():
-    assert all(build(kind).replayable for kind in CONFIGS)
-    assert not build("path", resolve_symlinks=True).replayable
+def test_every_built_in_kind_can_be_replayed():
+    assert all(build(kind).without_links.replayable for kind in CONFIGS)
 
 
 def test_a_built_in_kind_cannot_be_replaced():

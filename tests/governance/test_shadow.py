@@ -61,7 +61,6 @@ def test_flips_are_listed_newly_allowed_first(store):
         ),
         ("          - started.lookup()\n", "state"),
         ("        spend: {b: 1}\nbudgets: {b: {limit: 5}}\n", "state"),
-        ("        constraints: {path: {roots: [/srv], resolve_symlinks: true}}\n", "constraint"),
     ],
 )
 def test_what_was_not_recorded_is_never_unchanged(any_store, addition, kind):
@@ -70,6 +69,19 @@ def test_what_was_not_recorded_is_never_unchanged(any_store, addition, kind):
         refund(gate, 500, AUTH_OK, path="/srv/a")
         report = shadow(gate, SHOP + addition)
     assert (counts(report), lacks(report)) == ({"unjudged": 1, "unchanged": 1}, {kind})
+
+
+def test_a_path_is_judged_by_its_text_and_a_recorded_link(any_store, tmp_path):
+    (tmp_path / "out").symlink_to("/opt")
+    base = SHOP + f"        constraints: {{path: {{roots: [{tmp_path}]}}}}\n"
+    with Guard(base, store=any_store) as gate:
+        refund(gate, 50, path="a.pem")
+        refund(gate, 50, path="out/a")
+        (tmp_path / "out").unlink()
+        (tmp_path / "a.pem").symlink_to("/opt/a")
+        assert counts(shadow(gate, base.replace("100", "500"))) == {"unchanged": 2}
+        report = shadow(gate, base.replace("{roots:", "{deny: '*.pem', roots:"))
+    assert (counts(report), lacks(report)) == ({"newly_blocked": 1, "unjudged": 1}, {"constraint"})
 
 
 def test_redacted_arguments(any_store):

@@ -321,3 +321,16 @@ def test_no_seal_allows_what_its_parent_or_the_policy_refuses(scopes, calls):
             # The deepest sealed session that may make the call does, so that its effects pile up.
             if (allowed := ranks.count(0)) > 1:
                 assert sessions[allowed - 1].decide(*call).execution_allowed
+
+
+def test_no_seal_is_issued_with_an_action_that_allows_beside_allow_globs():
+    with pytest.raises(InvalidInputError, match="remove `action`"):
+        seal(tools=[{"name": "read", "action": "allow", "allow": "docs/a/**"}])
+
+
+def test_an_old_seal_with_both_opens_and_grants_only_its_globs(monkeypatch):
+    monkeypatch.setattr("guard.session.seals.allows_twice", lambda _: False)
+    token = seal(tools=[{"name": "read", "action": "allow", "allow": "docs/a/**"}])
+    session = Guard(POLICY, store="memory", clock=Clock()).session(seal=token)
+    reasons = [session.decide("read", {"path": path}).reason for path in ("docs/a/b", "docs/b")]
+    assert reasons == ["allowed", "outside_seal"]

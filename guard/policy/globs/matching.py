@@ -1,0 +1,208 @@
+"""Matches an entry's globs against a call's arguments."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+from guard._globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
+from guard._links import LinkError, fixed_folders, may_be_linked, other_names
+from guard._path_arguments import Holds, holds, may_hold_paths, names_the_file, paths_in
+from guard._paths import Place, places
+from guard.constraints._text import UnreadableError
+from guard.policy.globs.context import Context, Language, language_of
+from guard.policy.globs.urls import UrlGlobs
+
+_URL_NAMES = ("url", "urls", "uri", "href", "link", "endpoint")
+
+
+class EntryGlobs(ABC):
+    """The globs under one of an entry's keys. Raises `GlobError`."""
+
+    def __init__(self, globs: Sequence[str], context: Context) -> None:
+        self.globs, self.context = tuple(globs), context
+        name_matcher(*globs)
+        self._urls = UrlGlobs(globs)
+        self._for_files = any(
+            "/" in glob and " " not in glob and "://" not in glob for glob in globs
+        )
+
+    def only(self, globs: Sequence[str]) -> Self:
+        return type(self)(globs, self.context)
+
+    @abstractmethod
+    def match(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether they match, by the text alone."""
+
+    @abstractmethod
+    def is_overturned(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether a symbolic link on this machine turns the text's verdict toward refusal."""
+
+    def _values(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        if self.context.argument is None:
+            return arguments
+        return {name: arguments[name] for name in self.context.names(arguments)}
+
+    def _places(self, arguments: Mapping[str, Any]) -> Iterator[Place]:
+        """The files that the values may name."""
+        for name, value in self._values(arguments).items():
+            kind = holds(name)
+            is_sure = kind is Holds.PATH or names_the_file(name)
+            if kind is Holds.ANYTHING and self._for_files:
+                kind = Holds.PATH_OR_ELSE
+            for path in paths_in(value, kind) if may_hold_paths(name) else ():
+                # A bare word, such as the `name` "admin", is not taken for `/srv/admin`.
+                if is_sure or "/" in path or "." in path:
+                    yield from places(path)
+
+    @cached_property
+    def _folders(self) -> list[Place]:
+        return [Place("", ""), *fixed_folders(self._urls.others)]
+
+
+class Granting(EntryGlobs):
+    """Every string must be covered: each command in it, its one statement, its URL or its text."""
+
+    def __init__(self, globs: Sequence[str], context: Context) -> None:
+        super().__init__(globs, context)
+        self._match_anything = "**" in globs
+        written = {glob: language_of(glob) for glob in self._urls.others}
+        self._text = StrictGlobs([glob for glob, language in written.items() if not language])
+        self._written = frozenset(filter(None, written.values()))
+        self._parsed: dict[Language, Callable[[str], bool]] = {}
+
+    def match(self, arguments: Mapping[str, Any]) -> bool:
+        if self._match_anything:
+            return True
+        values, argument = self._values(arguments), self.context.argument
+        # Another spelling of the argument can refuse a call, but can't stand in for it.
+        if argument and not strings_in(arguments.get(argument)):
+            return False
+        languages, has_text = self.context.languages_in(values), False
+        for name, value in values.items():
+            texts = strings_in(value)
+            if argument and isinstance(value, list):
+                texts += [plain_spelling(each) for each in value if type(each) in (int, Decimal)]
+            for text in texts:
+                has_text = True
+                if not self._covers(text, languages.get(name)):
+                    return False
+        return has_text
+
+    def _covers(self, text: str, languages: Mapping[Language, bool] | None) -> bool:
+        if not languages and self._text.covers(text):
+            return True
+        parsed = (self._reader(language)(text) for language in languages or self._written)
+        return any(parsed) or (bool(self._urls) and not languages and self._urls.grant(text))
+
+    def _reader(self, language: Language) -> Callable[[str], bool]:
+        if language not in self._parsed:
+            globs = [each for each in self.globs if language_of(each) in (None, language)]
+            if language == "shell":
+                from guard.policy.globs import commands
+
+                self._parsed[language] = commands.granting(globs, is_bash=self.context.is_bash)
+            else:
+                from guard.policy.globs import statements
+
+                self._parsed[language] = statements.granting(globs)
+        return self._parsed[language]
+
+    def is_overturned(self, arguments: Mapping[str, Any]) -> bool:
+        if self._match_anything:
+            return False
+        try:
+            return not all(
+                any(self._text.covers(str(name)) for name in names)
+                for place in filter(may_be_linked, self._places(arguments))
+                for names in other_names(place, self._folders)
+            )
+        except LinkError:
+            return True
+
+
+class _Refusals(Protocol):
+    def touch(self, text: str) -> bool: ...
+
+
+class Refusing(EntryGlobs):
+    """Any string or number may match, as it is or by any part that a parser finds in it."""
+
+    def __init__(self, globs: Sequence[str], context: Context) -> None:
+        super().__init__(globs, context)
+        self._text = LooseGlobs(globs)
+        self._parsed: dict[Language, _Refusals] = {}
+
+    def match(self, arguments: Mapping[str, Any]) -> bool:
+        values = self._values(arguments)
+        if self._text.match([text for value in values.values() for text in _scalars(value)]):
+            return True
+        if any(self._text.as_paths.match(place) for place in self._places(arguments)):
+            return True
+        if self._urls and any(
+            self._urls.refuse(
+                text, is_url=bool(self.context.argument) or name.lower().endswith(_URL_NAMES)
+            )
+            for name, value in values.items()
+            for text in strings_in(value)
+        ):
+            return True
+        return any(
+            self._touches(language, text, is_sure=is_sure and is_whole)
+            for name, languages in self.context.languages_in(values).items()
+            for language, is_sure in languages.items()
+            for text, is_whole in _lines(name, values, language)
+        )
+
+    def _touches(self, language: Language, text: str, *, is_sure: bool) -> bool:
+        with suppress(UnreadableError):
+            return bool(text.strip()) and self._reader(language).touch(text)
+        # What can't be read could be anything, unless it need not be in the language at all.
+        return is_sure or self._text.match(_pieces(text))
+
+    def _reader(self, language: Language) -> _Refusals:
+        if language not in self._parsed:
+            if language == "shell":
+                from guard.policy.globs import commands
+
+                self._parsed[language] = commands.Refusals(self.globs)
+            else:
+                from guard.policy.globs import statements
+
+                self._parsed[language] = statements.Refusals(self.globs)
+        return self._parsed[language]
+
+    def is_overturned(self, arguments: Mapping[str, Any]) -> bool:
+        try:
+            return any(
+                self._text.as_paths.match_file(names)
+                for place in self._places(arguments)
+                for names in other_names(place, self._folders)
+            )
+        except LinkError:
+            return True
+
+
+def _scalars(value: Any) -> list[str]:
+    """Every string, number and truth value as text, at any depth."""
+    if isinstance(value, (dict, list)):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _scalars(item)]
+    return [] if value is None else [value if isinstance(value, str) else plain_spelling(value)]
+
+
+def _lines(name: str, values: Mapping[str, Any], language: Language) -> Iterator[tuple[str, bool]]:
+    """Each text of an argument, and whether it is a whole line rather than one word of a list."""
+    value, texts = values[name], strings_in(values[name])
+    is_argv = language == "shell" and isinstance(value, list) and name.lower() != "commands"
+    yield from ((text, not is_argv) for text in texts)
+    more = strings_in(values.get("args", values.get("arguments"))) if name != "args" else []
+    if is_argv or (language == "shell" and more):
+        yield shlex.join([*texts, *more]), True
+
+
+def _pieces(text: str) -> list[str]:
+    return text.translate(dict.fromkeys(map(ord, ";&|()`"), "\n")).splitlines()

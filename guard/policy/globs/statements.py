@@ -1,0 +1,51 @@
+"""Globs over SQL, which are matched against its single statement."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from guard._globs import LooseGlobs, StrictGlobs, is_glob
+from guard.constraints._text import UnreadableError
+from guard.constraints.sql import single_statement
+
+_STRING_OR_COMMENT = re.compile(
+    r"""('[^']*'|"[^"]*"|`[^`]*`)|/\*.*?(?:\*/|\Z)|(?:--|#)[^\n]*""", re.S
+)
+_MAY_HOLD_ANOTHER = re.compile(r"\W*(?:with|explain|analy[sz]e|prepare|do|exec|set|begin|if)", re.I)
+
+
+def granting(globs: Sequence[str]) -> Callable[[str], bool]:
+    whole_texts = {glob for glob in globs if not is_glob(glob)}
+    strict = StrictGlobs([glob.rstrip("; ") for glob in globs])
+
+    def covers(text: str) -> bool:
+        try:
+            if text in whole_texts:
+                return True
+            statement = single_statement(text)
+        except UnreadableError:
+            return False
+        # What a glob asks for, such as a `LIMIT`, doesn't count inside a comment.
+        return strict.covers(_bare(statement))
+
+    return covers
+
+
+class Refusals:
+    def __init__(self, globs: Sequence[str]) -> None:
+        globs = [" ".join(glob.rstrip("; ").split()) for glob in globs]
+        self._statement = LooseGlobs(globs)
+        self._anywhere = LooseGlobs([f"*[ ()'$]{glob}[ ()'$]*" for glob in globs])
+
+    def touch(self, text: str) -> bool:
+        """Raises `UnreadableError`."""
+        bare = _bare(single_statement(text))
+        readings = {bare, " ".join(re.sub(r'["`\[\]]', " ", bare).split())}
+        if any(map(self._statement.matches_text, readings)):
+            return True
+        is_nested = bool(_MAY_HOLD_ANOTHER.match(bare))
+        return is_nested and any(self._anywhere.matches_text(f"{each} ") for each in readings)
+
+
+def _bare(statement: str) -> str:
+    """Without comments, and with single spaces."""
+    return " ".join(_STRING_OR_COMMENT.sub(lambda found: found[1] or " ", statement).split())
