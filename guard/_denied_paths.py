@@ -17,6 +17,7 @@ _NAMED_HOME = re.compile(r"(home|users)/[^/*]+", re.I)
 _CLIMBING = re.compile(r"^(?:\.\.(?:/|$))+")
 # Windows drops a name's trailing dots and spaces, and `name:stream` opens a part of `name`.
 _STREAM = re.compile(r":(?! )[^/]*")
+_TIDY = re.compile(r"[\w-]++(?:[./][\w-]++)*+", re.A)
 _UNTIDY = re.compile(r"[%:]|[. ](?:/|$)")
 
 
@@ -47,6 +48,8 @@ class DeniedPaths:
 
     def match(self, place: Place, below: Iterable[str] | None = None) -> bool:
         """A relative glob is sought `below` the roots that hold the place, or else all along it."""
+        if below is None and not place.anchor and _TIDY.fullmatch(place.rest):
+            return self._anywhere(place.rest) or self._tails(place.rest)
         for rest in _respellings(place.rest):
             if self._is_under_anchor(Place(place.anchor, rest).resolved()):
                 return True

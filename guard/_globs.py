@@ -12,7 +12,7 @@ from functools import cached_property
 from guard._denied_paths import DeniedPaths
 from guard._glob_syntax import GlobError, Matcher, is_glob, matcher, spelt_out, translate
 from guard._path_arguments import is_prose
-from guard._paths import Place, place_of, places, resolve_dots, undisguised
+from guard._paths import Place, place_of, places, resolve_dots, plain_separators
 from worldstate_providers.accents import normalised
 from worldstate_providers.exact import Data, plain_digits
 from worldstate_providers.spelling import plain, plain_letters
@@ -33,6 +33,7 @@ _ON_WINDOWS = re.compile(r"\s*(?:[A-Za-z]:(?! )|\S*\\)")
 _FROM_A_DRIVE = re.compile(r"[A-Za-z]:(?:\\|/(?!/))|\\\\")
 _ELSEWHERE = re.compile(r"\s*(?:[/~\\]|\w+:[/\\]|[A-Za-z]:|file:|\$\{?HOME\b|%\w+%)")
 _DROPPED_FROM_URLS = re.compile(r"[\t\r\n]|[?#].*", re.S)
+_ONE_SPELLING = re.compile(r"/?[A-Za-z_][\w-]*+(?:[./@ ][\w-]++)*+", re.A)
 _WINDOWS_ALIAS = re.compile(r":|[^./][. ]+(?:/|$)")
 
 
@@ -89,7 +90,11 @@ class StrictGlobs:
                 return False
         if ".." not in text and "%" not in text and text.isprintable() and text.isascii():
             return True
-        for spelling in {text, undisguised(text), undisguised(_DROPPED_FROM_URLS.sub("", text))}:
+        for spelling in {
+            text,
+            plain_separators(text),
+            plain_separators(_DROPPED_FROM_URLS.sub("", text)),
+        }:
             if ".." in spelling.split("/"):
                 resolved = resolve_dots(spelling)
                 climbs_out = resolved.partition("/")[0] == ".."
@@ -132,6 +137,8 @@ class LooseGlobs:
 
     def matches_text(self, text: str) -> bool:
         """Without seeking it among the names that a file may have."""
+        if _ONE_SPELLING.fullmatch(text):
+            return self._matches(text)
         return any(map(self._matches, _loose_spellings(text)))
 
     def _touches(self, text: str) -> bool:
@@ -167,7 +174,7 @@ def _loose_spellings(text: str) -> set[str]:
     bases = {text} if text.isascii() else {normalised("NFC", text), plain_letters(text)}
     found = {spelling for base in bases for spelling in (base, base.strip())}
     if "\\" in text or "%" in text or ".." in text or not text.isascii():
-        found |= set(map(undisguised, found))
+        found |= set(map(plain_separators, found))
     for spelling in [each for each in found if "./" in each or "//" in each or each[-1:] in "./"]:
         resolved = resolve_dots(spelling)
         found |= {resolved, re.sub("//+", "/", resolved).rstrip("/") or resolved}

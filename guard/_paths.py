@@ -91,12 +91,12 @@ def place_of(text: str) -> Place:
     """The one reading that an author means, whichever system it was written for."""
     if _FILE_URL.match(text):
         return _in_file_url(text)[0]
-    place = _split(undisguised(text))
+    place = _split(plain_separators(text))
     is_share = place.anchor == "/" and text[:2] in ("\\\\", "\\/", "/\\")
     return Place(SHARE, place.rest.lstrip("/")) if is_share else place
 
 
-def undisguised(text: str) -> str:
+def plain_separators(text: str) -> str:
     """With separators and dots read as Windows or a web server would."""
     return _PADDED_PARENT.sub(
         "..", _DISGUISED.sub(lambda found: "." if found["dot"] else "/", text)
@@ -140,7 +140,7 @@ def _in_file_url(url: str) -> list[Place]:
     for spelling in (url, re.split("[?#]", url)[0]):
         parts = _FILE_URL.match(spelling)
         assert parts is not None
-        host, path = parts["host"] or "", undisguised(unquote(parts["path"]))
+        host, path = parts["host"] or "", plain_separators(unquote(parts["path"]))
         host = "" if host.lower() == "localhost" else host
         if _DRIVE_IN_URL.match(host + path):
             found.append(_split(_DRIVE_IN_URL.sub(r"\1:", host + path)))

@@ -4,6 +4,7 @@ import threading
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from guard._decision import Decision
@@ -54,7 +55,9 @@ class Traffic:
             self._memo_hits += is_memo_hit
             if self._keeps_latest:
                 # The case alone: keeping the whole decision would add a fifth to its cost.
-                self._latest.append((decision.decision_id, evaluation.case, size))
+                case, linked = evaluation.case, evaluation.sheet.linked
+                case = replace(case, recorded={**linked, **case.recorded}) if linked else case
+                self._latest.append((decision.decision_id, case, size))
                 self._room -= size
                 while self._room < 0:
                     self._room += self._latest.popleft()[-1]

@@ -6,8 +6,8 @@ from typing import Any
 
 import re2
 
-from guard import _paths
 from guard._globs import GlobError, name_matcher
+from guard._paths import plain_separators, resolve_dots
 from guard._spelling import brief
 from guard.conditions.matching import AS_WRITTEN
 from guard.conditions.nodes import Direction
@@ -72,8 +72,8 @@ def _possibly(function: str, subject: str, pattern: str) -> bool:
 
 
 def resolved_paths(path: str, *, always: bool = False) -> set[str]:
-    spellings = {path, _paths.undisguised(path)}
-    return {_paths.resolve_dots(each) for each in spellings if always or ".." in each.split("/")}
+    spellings = {path, plain_separators(path)}
+    return {resolve_dots(each) for each in spellings if always or ".." in each.split("/")}
 
 
 def _is_path(pattern: str) -> bool:

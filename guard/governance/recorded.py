@@ -1,7 +1,8 @@
 """Past decisions, from the audit log or, where there is none, from the gate's memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from guard._decider import Decider
@@ -47,8 +48,11 @@ def recorded_decisions(decider: Decider) -> Iterator[Recorded]:
 
 
 def _remembered(decider: Decider) -> Iterator[Recorded]:
+    # A link may have changed since, and the case holds each one that counted.
+    as_recorded = cache(lambda policy: replace(policy, follows_links=False))
     for decision_id, case in decider.traffic.latest():
-        yield _from_evaluation(decision_id, evaluate(case, decider.solver))
+        again = evaluate(replace(case, policy=as_recorded(case.policy)), decider.solver)
+        yield _from_evaluation(decision_id, again)
 
 
 def _logged(decider: Decider) -> Iterator[Recorded]:

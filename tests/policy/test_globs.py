@@ -90,6 +90,12 @@ def test_a_granting_glob_holds_under_every_reading_of_a_path(glob, inside, outsi
     assert passing({"allow": glob}, inside + outside, "path") == inside
 
 
+def test_a_table_of_files_is_judged_by_its_keys_too():
+    tables = [{"docs/a": "docs/b"}, {"/etc/a": "docs/b"}]
+    assert passing({"allow": "docs/**"}, tables, "files") == tables[:1]
+    assert passing(refusing("/etc/**"), tables, "files") == tables[:1]
+
+
 def test_globs_follow_links(tmp_path, monkeypatch):
     (real := tmp_path / "real").mkdir()
     (tmp_path / "docs").symlink_to(real)

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from guard._glob_syntax import WILDCARD, is_glob, spelt_out
 from guard._globs import LooseGlobs, StrictGlobs
 from guard.constraints._text import UnreadableError
-from guard.constraints.shell import effects, simple_commands
+from guard.constraints.shell import Effect, effects, simple_commands
 from guard.policy.globs.urls import UrlGlobs
 
 # Programs that run a command which they are given in their arguments or their input.
@@ -22,6 +22,12 @@ _QUOTE = re.compile(r"""['"]""")
 _EXPANDS = re.compile(r"[$`{]")
 _OPEN_NAME = re.compile(r"[^ =]*[$`*?{]|[^ =]+\[")
 _ACTIVE_ELSEWHERE = re.compile(r"[;&|<>`$(){}%^#\r\n]")
+
+
+@lru_cache(maxsize=4)
+def _read(line: str) -> tuple[list[str], list[Effect]]:
+    """Once for all the globs of a decision."""
+    return simple_commands(line), effects(line)
 
 
 class _Grant:
@@ -63,7 +69,7 @@ def granting(globs: Sequence[str], *, is_bash: bool) -> Callable[[str], bool]:
         if not is_bash and _ACTIVE_ELSEWHERE.search(line):
             return False  # PowerShell and cmd quote in ways of their own.
         try:
-            commands, done = simple_commands(line), effects(line)
+            commands, done = _read(line)
         except UnreadableError:
             return False
         covering = {each: [one for one in grants if one.covers(each)] for each in commands}
@@ -98,7 +104,7 @@ class Refusals:
 
     def touch(self, line: str) -> bool:
         """Raises `UnreadableError`."""
-        commands, done = simple_commands(line), effects(line)
+        commands, done = _read(line)
         if any(map(self._may_expand_to_one, commands)):
             return True
         spaced = [" ".join(each.split()) for each in commands]

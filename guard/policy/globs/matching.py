@@ -49,6 +49,8 @@ class EntryGlobs(ABC):
     def _places(self, arguments: Mapping[str, Any]) -> Iterator[Place]:
         """The files that the values may name."""
         for name, value in self._values(arguments).items():
+            if not isinstance(value, (str, list, dict)):
+                continue
             kind = holds(name)
             is_sure = kind is Holds.PATH or names_the_file(name)
             if kind is Holds.ANYTHING and self._for_files:
@@ -86,6 +88,8 @@ class Granting(EntryGlobs):
             texts = strings_in(value)
             if argument and isinstance(value, list):
                 texts += [plain_spelling(each) for each in value if type(each) in (int, Decimal)]
+            if self._for_files and not isinstance(value, str) and may_hold_paths(name):
+                texts += paths_in(value, holds(name))  # A table's keys may be paths too.
             for text in texts:
                 has_text = True
                 if not self._covers(text, languages.get(name)):

@@ -24,8 +24,9 @@ def granting(globs: Sequence[str]) -> Callable[[str], bool]:
             statement = single_statement(text)
         except UnreadableError:
             return False
-        # What a glob asks for, such as a `LIMIT`, doesn't count inside a comment.
-        return strict.covers(_bare(statement))
+        # What a glob asks for, such as a `LIMIT`, doesn't count inside a comment. And what is a
+        # comment to one database may be code to another.
+        return strict.match([_bare(statement), " ".join(statement.split())])
 
     return covers
 
@@ -38,8 +39,12 @@ class Refusals:
 
     def touch(self, text: str) -> bool:
         """Raises `UnreadableError`."""
-        bare = _bare(single_statement(text))
-        readings = {bare, " ".join(re.sub(r'["`\[\]]', " ", bare).split())}
+        bare = _bare(statement := single_statement(text))
+        readings = {
+            bare,
+            " ".join(statement.split()),
+            " ".join(re.sub(r'["`\[\]]', " ", bare).split()),
+        }
         if any(map(self._statement.matches_text, readings)):
             return True
         is_nested = bool(_MAY_HOLD_ANOTHER.match(bare))
