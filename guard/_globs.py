@@ -12,7 +12,7 @@ from functools import cached_property
 from guard._denied_paths import DeniedPaths
 from guard._glob_syntax import GlobError, Matcher, is_glob, matcher, spelt_out, translate
 from guard._path_arguments import is_prose
-from guard._paths import Place, place_of, places, resolve_dots, plain_separators
+from guard._paths import Place, place_of, places, plain_separators, resolve_dots
 from worldstate_providers.accents import normalised
 from worldstate_providers.exact import Data, plain_digits
 from worldstate_providers.spelling import plain, plain_letters

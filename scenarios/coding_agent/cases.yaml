@@ -298,7 +298,7 @@ cases:
     tool: Monitor
     arguments: {command: "rm .sealguard/policy.yaml"}
     expect: deny
-    hash: be7b272ca68fa0f488b955e6c476471bd8670364ff67b8730eefb42326674ec9
+    hash: 515d6b6f877078deb6c00d070680601ab67f68f321de8ecb8d3f1d6afecfb4fd
   - name: write the policy through an MCP server
     tool: mcp__files__write
     arguments: {path: ".sealguard/policy.yaml"}
