@@ -97,7 +97,7 @@ def race_threads(store):
         # Two share a gate, and so its lock. With a database, the others have only that.
         futures = [
             pool.submit(race_alone, key.public_key, store, barrier, racer)
-            if store and racer > 1
+            if store != "memory" and racer > 1
             else pool.submit(race, gate, barrier, racer)
             for racer in range(RACERS)
         ]
