@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import re2
 
-from guard._glob_syntax import WILDCARD, matcher, spelt_out, translate
+from guard._glob_syntax import TOKEN, WILDCARD, matcher, spelt_out, translate
 from guard._paths import SHARE, UNKNOWN, Place, place_of
 from worldstate_providers.accents import normalised
 from worldstate_providers.spelling import plain_letters
@@ -104,8 +104,9 @@ def _start(anchor: str) -> str:
 
 def _pattern(segments: list[str]) -> str:
     """For the path itself, and for whatever is in it."""
-    if "{" in (glob := "/".join(segments)) or not segments:
-        # Braces that were too many to spell out may hold slashes.
+    glob = "/".join(segments)
+    if not glob or any(each[0] in "[{" and "/" in each for each in TOKEN.findall(glob)):
+        # Such a slash, in a class or in braces too many to spell out, ends no segment.
         return f"{translate(glob or '*', '.', plain_letters)}(?:/.*)?"
     parts = []
     for at, segment in enumerate(segments, 1):

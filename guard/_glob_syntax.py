@@ -15,7 +15,6 @@ Matcher = Callable[[str], bool]
 
 TOKEN = re.compile(r"\*\*+/?|\*|\?|\[[!^]?[^\]]+\]|\{[^{},]*(?:,[^{},]*)+\}|[^*?\[{]+|.", re.S)
 WILDCARD = re.compile(r"[*?\[\]{}]")
-_CHOICES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
 _MOST_ALTERNATIVES = 256
 
 
@@ -30,8 +29,8 @@ def is_glob(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def alternatives(glob: str) -> tuple[str, ...]:
     """`a` and `b*` for `{a,b*}`."""
-    pieces = _CHOICES.split(glob)
-    options = [piece.split(",") if at % 2 else [piece] for at, piece in enumerate(pieces)]
+    tokens = TOKEN.findall(glob)
+    options = [each[1:-1].split(",") if each[0] == "{" and each[1:] else [each] for each in tokens]
     spelled = ["".join(each) for each in islice(product(*options), _MOST_ALTERNATIVES + 1)]
     return tuple(spelled) if len(spelled) <= _MOST_ALTERNATIVES else (glob,)
 

@@ -157,6 +157,7 @@ def test_roots_on_any_system(root, inside, outside):
         ("C:\\Data\\**", ["c:/data", "\\\\?\\C:\\Data\\a", "\\Data\\a", "C:Data"], ["D:\\Data"]),
         ("C:\\Data\\**", ["\\\\localhost\\c$\\Data\\a", "/mnt/c/Data/a"], ["C:\\Database"]),
         ("\\\\nas\\hr\\**", ["//nas/hr/a", "\\\\?\\UNC\\nas\\hr\\a"], ["\\\\nas\\it\\a"]),
+        ("/a[{]b,c}/[^/]d", ["/a{b,c}/xd"], ["/ab/xd"]),
         ("file:///srv/keys", ["/srv/keys/a"], ["/srv/a"]),
     ],
 )

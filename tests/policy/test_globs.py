@@ -176,6 +176,9 @@ def test_globs_over_sql():
     inside = ["SELECT 1", " SELECT\n';' FROM t;", "/* a */ SELECT 1 -- b"]
     outside = ["SELECT 1; DROP TABLE t", "SELECT 'a", "SELECT 2 DELETE FROM t"]
     assert passing({"allow": "SELECT *"}, inside + outside, "query") == inside
+    writes = ["SELECT 'into' FROM t", "INSERT INTO t VALUES (1)", "SELECT a INTO b FROM t"]
+    assert passing({"allow": ["SELECT *", "INSERT *"]}, writes, "query") == writes[:2]
+    assert passing({"allow": "SELECT * INTO b *"}, writes, "query") == writes[2:]
     assert passing({"allow": "SELECT * LIMIT 1"}, ["SELECT a FROM t -- LIMIT 1"], "query") == []
     caught = ["SELECT 1; DELETE FROM t", "/**/delete/**/from t", "DELETE\nFROM t", "SELECT 'a"]
     caught += ["WITH a AS (DELETE FROM t RETURNING 1) SELECT 1", "EXPLAIN ANALYZE DELETE FROM t"]
@@ -209,7 +212,12 @@ def test_a_granting_glob_matches_the_parsed_url(glob, inside, outside):
 
 def test_a_refusing_glob_matches_the_parsed_url():
     hosts = ["a.evil.example", "A.evil.example.:8/", "a@a.evil.example/", "a.%65vil.example/"]
-    caught = [*(f"https://{each}" for each in hosts), "https:a.evil.example", "a.evil.example/b"]
+    caught = [
+        *(f"https://{each}" for each in hosts),
+        "https:a.evil.example",
+        "http://a.evil.example/",
+        "a.evil.example/b",
+    ]
     missed = ["https://good.example/a%2Fb", "https://evil.example.org/", "/a"]
     assert passing(refusing("https://*.evil.example/**"), caught + missed, "url") == missed
     paths = [f"https://a.example/{each}" for each in ("%61dmin", "b/../admin/c", "admin?b", "b")]

@@ -10,12 +10,14 @@ from guard.constraints.sql import single_statement
 _STRING_OR_COMMENT = re.compile(
     r"""('[^']*'|"[^"]*"|`[^`]*`)|/\*.*?(?:\*/|\Z)|(?:--|#)[^\n]*""", re.S
 )
+_INTO = re.compile(r"(?<![a-z_])into\b", re.I)
 _MAY_HOLD_ANOTHER = re.compile(r"\W*(?:with|explain|analy[sz]e|prepare|do|exec|set|begin|if)", re.I)
 
 
 def granting(globs: Sequence[str]) -> Callable[[str], bool]:
     whole_texts = {glob for glob in globs if not is_glob(glob)}
     strict = StrictGlobs([glob.rstrip("; ") for glob in globs])
+    into = StrictGlobs([glob.rstrip("; ") for glob in globs if _INTO.search(glob)])
 
     def covers(text: str) -> bool:
         try:
@@ -24,9 +26,11 @@ def granting(globs: Sequence[str]) -> Callable[[str], bool]:
             statement = single_statement(text)
         except UnreadableError:
             return False
+        # `SELECT ... INTO` writes a table or a file, which no wildcard grants.
+        covering = into if _INTO.search(statement) and _selects_into(statement) else strict
         # What a glob asks for, such as a `LIMIT`, doesn't count inside a comment. And what is a
         # comment to one database may be code to another.
-        return strict.match([_bare(statement), " ".join(statement.split())])
+        return covering.match([_bare(statement), " ".join(statement.split())])
 
     return covers
 
@@ -49,6 +53,13 @@ class Refusals:
             return True
         is_nested = bool(_MAY_HOLD_ANOTHER.match(bare))
         return is_nested and any(self._anywhere.matches_text(f"{each} ") for each in readings)
+
+
+def _selects_into(statement: str) -> bool:
+    # With another way to quote or comment, the word may only seem to stand inside a string.
+    is_plain = not re.search(r"[\\$#\[]|--|/\*", statement)
+    code = " ".join((_STRING_OR_COMMENT.sub(" ", statement) if is_plain else statement).split())
+    return bool(_INTO.search(re.sub(r"(?i)^(?:insert|replace|merge)[a-z ]*? into\b", "", code)))
 
 
 def _bare(statement: str) -> str:

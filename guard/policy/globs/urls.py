@@ -59,7 +59,9 @@ class _UrlGlob:
 
     def refuses(self, method: str, url: Target) -> bool:
         is_method = not method or self._names_method(method.lower())
-        if not (is_method and self._scheme(url.scheme) and self._is_host(url.host)):
+        # What is refused over TLS is not wanted without it either.
+        is_scheme = self._scheme(url.scheme) or self._scheme(f"{url.scheme}s")
+        if not (is_method and is_scheme and self._is_host(url.host)):
             return False
         if self._port and not self._has_port(url):
             return False
