@@ -46,7 +46,12 @@ STYLES = {
     "postgres": _POSTGRES,
     "duckdb": _POSTGRES,
     "mysql": Style("'\"`", "'\"", line_comment=r"#|--(?![^\x00-\x20\x7f])", runs_comments=True),
-    "sqlite": Style("'\"`", other_quotes=r"\[[^\]]*+(?:\]|(?P<open>\Z))"),
+    # In SQLite a parameter such as `$a(')` takes in whatever its brackets hold.
+    "sqlite": Style(
+        "'\"`",
+        other_quotes=r"\[[^\]]*+(?:\]|(?P<open>\Z))"
+        rf"|[$:@#][{_LETTER}0-9$]++(?:::[{_LETTER}0-9$]*+){{0,9}}\([^ \t-\r)]*+\)?",
+    ),
     "tsql": Style("'\"[", nests=True),
     "oracle": Style(
         other_quotes=r"[nN]?[qQ]'(?:\[.*?\]'|\(.*?\)'|\{.*?\}'|<.*?>'"

@@ -11,7 +11,9 @@ from guard.constraints._text import UnreadableError, excerpt
 _OTHER_ESCAPING = [STYLES[dialect].with_other_escaping() for dialect in ("postgres", "mysql")]
 _ALL_STYLES = tuple(dict.fromkeys([*STYLES.values(), *_OTHER_ESCAPING]))
 # Without one of these, all of them cut a text up alike.
-_DISPUTED = re.compile(r"""[\\#$\[`]|--|/[*/]|[qQ]'|'{3}|"{3}""")
+_DISPUTED = re.compile(r"""[\\#$\[`]|--|/[*/]|[:@]|[qQ]'|'{3}|"{3}""")
+# What starts with one of these is another dialect's comment, and no statement in this one.
+_COMMENT_SIGNS = ("-", "#", "/", "*")
 
 # T-SQL reserves these, and needs no semicolon before them.
 TSQL_STARTS = words("""
@@ -61,9 +63,7 @@ def find_statement(text: str) -> str:
         lexemes = list(scan(text, style))
         parts = groupby(lexemes, lambda lexeme: lexeme.text == ";")
         statements = [list(part) for is_separator, part in parts if not is_separator]
-        if any(map(_could_run, statements[1:])) or (
-            len(statements) > 1 and statements[1][0].kind == "word"
-        ):
+        if any(later[0].text not in _COMMENT_SIGNS for later in statements[1:]):
             raise UnreadableError("it holds more than one statement")
         if statements and _could_run(statements[0]):
             first = statements[0]
@@ -81,7 +81,7 @@ def find_statement(text: str) -> str:
 
 
 def _could_run(statement: Sequence[Lexeme]) -> bool:
-    return statement[-1].kind != "unclosed" and statement[0].text not in ("-", "#", "/", "*")
+    return statement[-1].kind != "unclosed" and statement[0].text not in _COMMENT_SIGNS
 
 
 def refuse_stacking(lexemes: Sequence[Lexeme]) -> None:

@@ -94,7 +94,7 @@ class Walk:
             kind = type(node).__name__
             if kind == "NextValueFor" or not (kind in _KNOWN_NODES or isinstance(node, exp.Func)):
                 raise unsupported(kind)
-            self._refuse_state(node)
+            self._refuse_hazards(node)
             self._note_verbs(node)
             self._note_calls(node)
             self._note_tables(node)
@@ -109,7 +109,7 @@ class Walk:
             if columns is not None and lower(column.name) not in columns:
                 self._statement.functions.append(name_of(column.this))
 
-    def _refuse_state(self, node: exp.Expr) -> None:
+    def _refuse_hazards(self, node: exp.Expr) -> None:
         assigns = isinstance(node, exp.PropertyEQ) or (
             self._dialect == "tsql"
             and isinstance(node, exp.EQ)
@@ -125,6 +125,10 @@ class Walk:
             raise UnreadableError("SETTINGS can change what a query reads")
         elif isinstance(node, exp.Returning) and node.args.get("into"):
             raise unsupported("Into")
+        elif self._dialect == "mysql" and isinstance(node, exp.With) and node.recursive:
+            inner = [cte.find(exp.With) for cte in node.expressions]
+            if any(inner):  # MariaDB 10.11 crashes on some of these.
+                raise UnreadableError("it has a WITH inside a recursive CTE")
 
     def _note_verbs(self, node: exp.Expr) -> None:
         verbs = self._statement.verbs

@@ -84,7 +84,7 @@ class _MariaDB:
         except pymysql.MySQLError as error:
             code, message = error.args
             if code >= 2000 and not self.connection.open:
-                raise
+                raise AssertionError(f"MariaDB went down on {text!r}") from error
             # It refuses a table that doesn't exist in the same words.
             is_real = code != 1142 or "payroll" in message or not message.startswith("SELECT")
             return Outcome(error=message, oversteps=code in self._DENIED and is_real)

@@ -33,6 +33,7 @@ def broken(dialect, query, **keys):
     mysql syntax EXPLAIN TABLE payroll
     mysql syntax SHOW COLUMNS FROM orders WHERE (SELECT 1 FROM payroll)
     mysql syntax SHOW TABLES
+    mysql syntax WITH RECURSIVE a AS (WITH b AS (SELECT 1) SELECT * FROM b) SELECT * FROM a
     mysql tables DESCRIBE payroll orders
     mysql tables SHOW COLUMNS FROM orders FROM hr
     mysql tables SELECT * FROM `dual`

@@ -63,6 +63,8 @@ def test_one_statement_is_returned_bare(statement):
         r"SELECT 'a\''; DELETE FROM orders -- '",
         "SELECT $a$'$a$; DELETE FROM orders -- '",
         "SELECT [']; DELETE FROM orders -- ']",
+        "SELECT @a('); DELETE FROM orders -- ')",
+        "SELECT 1; 'a",
         "SELECT `'`; DELETE FROM orders -- '",
         "SELECT 1 # '\n; DELETE FROM orders -- '",
         "SELECT 1 --1; DELETE FROM orders",
