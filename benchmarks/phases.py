@@ -13,8 +13,8 @@ from unittest.mock import patch
 
 from benchmarks import cedar, clayseal
 from guard import Decision, Guard, _decider, _protocol
-from guard._journal import Journal
 from guard.engine import evaluation
+from guard.runtime.audit_log import Journal
 from guard.session.ledger import Ledger
 from guard.store import Store, Transaction
 

@@ -7,7 +7,7 @@ import clingo
 
 from benchmarks.timing import Row, Times, expect
 from guard import Guard
-from guard._programs import write_term
+from guard.common.programs import write_term
 
 PREDICATES = ("authenticated", "authorized", "in_good_standing", "reachable", "solvent")
 ENTRY = {

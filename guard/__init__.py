@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from guard._decision import Decision
-    from guard._errors import (
+    from guard.api.decision import Decision
+    from guard.api.gate import Guard
+    from guard.api.protect import CallStoppedError, NeedsApprovalError, PermissionDeniedError
+    from guard.api.session import Session
+    from guard.common.errors import (
         GuardError,
         InvalidInputError,
         LimitError,
@@ -15,15 +18,12 @@ if TYPE_CHECKING:
         SealError,
         StoreError,
     )
-    from guard._gate import Guard
-    from guard._keys import SigningKey
-    from guard._limits import Limits
-    from guard._operations import Revalidation
-    from guard._protect import CallStoppedError, NeedsApprovalError, PermissionDeniedError
-    from guard._session import Session
+    from guard.common.keys import SigningKey
+    from guard.common.limits import Limits
     from guard.constraints import Constraint, Violation, register_constraint
-    from guard.engine.findings import Finding
-    from guard.engine.proof import ProofStep
+    from guard.engine.explain.findings import Finding
+    from guard.engine.explain.proof import ProofStep
+    from guard.runtime.operations import Revalidation
     from guard.session.results import Receipt
     from guard.session.seals import Seal, issue_seal, read_seal
     from worldstate_providers import Claim
@@ -59,16 +59,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "guard._decision": "Decision",
-    "guard._gate": "Guard",
-    "guard._keys": "SigningKey",
-    "guard._limits": "Limits",
-    "guard._operations": "Revalidation",
-    "guard._protect": "CallStoppedError NeedsApprovalError PermissionDeniedError",
-    "guard._session": "Session",
+    "guard.api.decision": "Decision",
+    "guard.api.gate": "Guard",
+    "guard.common.keys": "SigningKey",
+    "guard.common.limits": "Limits",
+    "guard.runtime.operations": "Revalidation",
+    "guard.api.protect": "CallStoppedError NeedsApprovalError PermissionDeniedError",
+    "guard.api.session": "Session",
     "guard.constraints": "Constraint Violation register_constraint",
-    "guard.engine.findings": "Finding",
-    "guard.engine.proof": "ProofStep",
+    "guard.engine.explain.findings": "Finding",
+    "guard.engine.explain.proof": "ProofStep",
     "guard.session.results": "Receipt",
     "guard.session.seals": "Seal issue_seal read_seal",
     "worldstate_providers": "Claim",
@@ -81,7 +81,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'guard' has no attribute {name!r}")
         homes = (module for module, names in _HOMES.items() if name in names.split())
-        value = globals()[name] = getattr(import_module(next(homes, "guard._errors")), name)
+        value = globals()[name] = getattr(import_module(next(homes, "guard.common.errors")), name)
         return value
 
     def __dir__():

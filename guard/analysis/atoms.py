@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
 
-from guard._programs import Fact
 from guard.analysis import terms
 from guard.analysis.unknowns import Unknowns
 from guard.claims.rules import Inference, Variable
 from guard.claims.world import World
+from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.model import Policy

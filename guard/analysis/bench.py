@@ -5,17 +5,17 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from guard._decider import NO_POLICY
-from guard._decision import Decision
-from guard._gate import Guard
-from guard._programs import Solves
 from guard.analysis.callers import Caller
 from guard.analysis.example import Example
 from guard.analysis.sketch import Sketch, sketches
 from guard.analysis.standing import offline
 from guard.analysis.witness import Witness, scenario_text
+from guard.api.decision import Decision
+from guard.api.gate import Guard
+from guard.common.programs import Solves
 from guard.policy.model import Policy
 from guard.policy.source import Source
+from guard.runtime.runtime import NO_POLICY
 from guard.testing.gates import Gates
 from guard.testing.load import _Reader
 from guard.testing.run import run_case

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from guard._errors import LimitError
 from guard.analysis.names import escaped, representatives
+from guard.common.errors import LimitError
 from guard.policy.model import Policy
 
 _MOST_CALLERS = 20_000

@@ -7,8 +7,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from guard._errors import LimitError
-from guard._programs import Fact
 from guard.analysis import terms
 from guard.analysis.answer import Answer, counted, named
 from guard.analysis.bench import Bench
@@ -19,6 +17,8 @@ from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
 from guard.analysis.standing import conflicts
 from guard.analysis.unknowns import ConstraintTest
 from guard.analysis.witness import Witness
+from guard.common.errors import LimitError
+from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.model import Condition, Entry, Policy

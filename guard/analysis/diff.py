@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from guard._errors import LimitError
-from guard._programs import Fact, Model
 from guard.analysis import terms
 from guard.analysis.answer import Answer, counted, named
 from guard.analysis.bench import Bench
@@ -16,6 +14,8 @@ from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
 from guard.analysis.standing import conflicts
 from guard.analysis.terms import Total
 from guard.analysis.witness import Outcome, Witness
+from guard.common.errors import LimitError
+from guard.common.programs import Fact, Model
 from guard.conditions import nodes
 from guard.policy.model import Policy
 from guard.solver.search import Search, SearchLimits

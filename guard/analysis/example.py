@@ -5,23 +5,23 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
-from guard._errors import LimitError
-from guard._limits import Limits
-from guard._programs import Solves
 from guard.analysis.sketch import Seals, Sketch
 from guard.analysis.terms import UNKNOWN, Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom
 from guard.claims.world import World
+from guard.common.errors import LimitError
+from guard.common.limits import Limits
+from guard.common.programs import Solves
 from guard.conditions import nodes, values
 from guard.conditions.evaluate import Variables
 from guard.conditions.nodes import Node
 from guard.conditions.tokens import goal_text, leaves
 from guard.engine import case
-from guard.engine.measure import Measurer
-from guard.engine.scope import matching_globs
-from guard.engine.sheet import Sheet
+from guard.engine.encode.measure import Measurer
+from guard.engine.encode.scope import matching_globs
+from guard.engine.encode.table import Sheet
 from guard.policy.model import Policy
 from guard.session.provenance import _compiled
 from guard.testing.load import DEFAULT_START

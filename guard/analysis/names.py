@@ -7,9 +7,9 @@ from functools import lru_cache, reduce
 from itertools import count
 from typing import Any, TypeAlias
 
-from guard._errors import LimitError
-from guard._glob_syntax import TOKEN
-from guard._globs import is_glob, name_matcher
+from guard.common.errors import LimitError
+from guard.globs import is_glob, name_matcher
+from guard.globs.syntax import TOKEN
 
 _MOST_STATES = 100_000
 _MOST_SPELLED = 1000

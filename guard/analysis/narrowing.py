@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from guard._globs import is_glob
-from guard._paths import place_of
 from guard.analysis.unknowns import ConstraintTest, GlobTest
+from guard.globs import is_glob
+from guard.globs.paths import place_of
 from guard.policy.globs import Granting
 from guard.policy.model import BoundConstraint
 from worldstate_providers.exact import dumps

@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard._errors import InvalidInputError, did_you_mean
-from guard._globs import GlobError, name_matcher
-from guard._programs import Fact
 from guard.analysis.answer import Answer, counted, named
 from guard.analysis.bench import Bench
 from guard.analysis.callers import agents_of, callers
@@ -14,7 +11,10 @@ from guard.analysis.realize import Realizer, blind_spots
 from guard.analysis.runs import Question, Runs
 from guard.analysis.sketch import PLAIN_SEAL, Seals, Sketch, sketches
 from guard.analysis.witness import Witness
+from guard.common.errors import InvalidInputError, did_you_mean
+from guard.common.programs import Fact
 from guard.conditions import nodes
+from guard.globs import GlobError, name_matcher
 from guard.policy.model import Policy
 from guard.solver.search import Search, SearchLimits
 

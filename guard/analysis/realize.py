@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 from random import Random
 from typing import Any, TypeVar
 
-from guard._errors import LimitError
-from guard._programs import Model
 from guard.analysis import terms
 from guard.analysis.bench import Bench
 from guard.analysis.example import Call, Example, Goal, Reading, Takings, passes, passing_goals
 from guard.analysis.repair import Repair
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Count, Row, Total
+from guard.common.errors import LimitError
+from guard.common.programs import Model
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.values import Unusable

@@ -3,7 +3,6 @@
 from datetime import timedelta
 from typing import Any
 
-from guard._globs import strings_in
 from guard.analysis import candidates, samples, terms
 from guard.analysis.atoms import premises_for
 from guard.analysis.example import Goal, passes
@@ -14,6 +13,7 @@ from guard.conditions import nodes
 from guard.conditions.nodes import Constant, Node
 from guard.conditions.tokens import leaves, tokens
 from guard.conditions.values import Unknown
+from guard.globs import strings_in
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _TEXT_TESTS = ("startswith", "endswith", "like", "matches")

@@ -7,13 +7,13 @@ from fractions import Fraction
 from math import gcd, lcm
 from typing import Any, TypeAlias
 
-from guard._errors import LimitError
-from guard._programs import Fact, Model
 from guard.analysis import terms
 from guard.analysis.example import Example, passing_goals
 from guard.analysis.realize import call_in
 from guard.analysis.sketch import Root, Seals, Sketch, lifted, user_of, worlds
 from guard.analysis.terms import UNKNOWN, Total
+from guard.common.errors import LimitError
+from guard.common.programs import Fact, Model
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.values import number_in

@@ -6,10 +6,10 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from guard._errors import LimitError
-from guard._globs import strings_in
 from guard.analysis.names import representatives
 from guard.analysis.unknowns import ConstraintTest, GlobTest
+from guard.common.errors import LimitError
+from guard.globs import strings_in
 
 _MOST = 200
 _STATEMENTS = {

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any, NamedTuple, TypeAlias
 
-from guard._programs import Fact
 from guard.analysis import terms
 from guard.analysis.atoms import Atoms
 from guard.analysis.callers import Caller
@@ -14,6 +13,7 @@ from guard.analysis.drift import NO_DRIFT, Drift
 from guard.analysis.narrowing import implies, settings_of
 from guard.analysis.terms import Count, Row, Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest, Leaf, Unknowns
+from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.globs import Refusing

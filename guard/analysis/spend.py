@@ -8,9 +8,6 @@ from itertools import pairwise
 from math import ceil
 from typing import Any, NamedTuple
 
-from guard._errors import InvalidInputError, LimitError, did_you_mean
-from guard._programs import Model
-from guard._spelling import spell
 from guard.analysis import candidates, terms
 from guard.analysis.answer import Answer, counted, named
 from guard.analysis.example import Example, Goal
@@ -19,6 +16,9 @@ from guard.analysis.realize import Realizer, blind_spots
 from guard.analysis.runs import MOST_UNITS, Runs, common_unit, is_one_pot, pot_of, totals
 from guard.analysis.sketch import Sketch
 from guard.analysis.witness import Witness
+from guard.common.errors import InvalidInputError, LimitError, did_you_mean
+from guard.common.programs import Model
+from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.values import calculate, number_in

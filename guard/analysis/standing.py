@@ -5,15 +5,15 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from guard._limits import Limits
-from guard._programs import Solves
-from guard._requests import with_rules
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Ground
 from guard.claims.world import World
+from guard.common.limits import Limits
+from guard.common.programs import Solves
 from guard.engine.case import Case
-from guard.engine.evidence import Evidence
-from guard.engine.sheet import Sheet
+from guard.engine.encode.claims import Evidence
+from guard.engine.encode.table import Sheet
+from guard.engine.request import with_rules
 from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
 from worldstate_providers import FileProvider, Query, WorldState

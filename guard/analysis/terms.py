@@ -6,8 +6,8 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from guard._errors import LimitError
-from guard._spelling import spell
+from guard.common.errors import LimitError
+from guard.common.wording import spell
 from guard.conditions import nodes, values
 from guard.conditions.evaluate import Evaluator, Variables
 from guard.conditions.nodes import Node, _node, descendants, rebuilt

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from guard._programs import Fact
-from guard._spelling import spell
 from guard.analysis import candidates, terms
 from guard.analysis.names import escaped
 from guard.analysis.terms import Count, Total
+from guard.common.programs import Fact
+from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.model import BoundConstraint, Entry

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from guard._spelling import spell
 from guard.analysis.example import Call, Example
 from guard.analysis.sketch import Seals
+from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.testing.load import DEFAULT_START
 from guard.testing.spec import VERSION, VERSION_KEY

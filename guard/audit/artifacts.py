@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, Any
 
-from guard._record import policy_from
 from guard.audit.records import ARTIFACT_KINDS, Entry
+from guard.engine.record import policy_from
 from guard.policy.model import Policy
 from guard.store import chain
 from worldstate_providers.exact import reload

@@ -10,17 +10,17 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from guard._programs import Term
-from guard._record import case_from
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
 from guard.audit.first_edition import WORDS, as_it_was_measured
+from guard.common.programs import Term
+from guard.engine.encode.table import Sheet
 from guard.engine.evaluation import Evaluation, failure, measure
-from guard.engine.findings import subject_of
+from guard.engine.explain.explainer import Legend
+from guard.engine.explain.findings import subject_of
+from guard.engine.explain.proof import build_proof
 from guard.engine.hashing import decision_hash
-from guard.engine.legend import Legend
-from guard.engine.proof import build_proof
+from guard.engine.record import case_from
 from guard.engine.recorded import unearned_measurement
-from guard.engine.sheet import Sheet
 from guard.policy.model import Policy
 
 _DENIALS = (

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from guard._programs import Fact, Model, Term
+from guard.common.programs import Fact, Model, Term
 
 SIGNS = {"positive": "true", "negative": "false"}
 

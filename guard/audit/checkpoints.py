@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from guard._errors import InvalidInputError, TextError
-from guard._keys import SigningKey, public_key
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import StoreLog
 from guard.audit.records import Digest, Entry, Fault, Report, Seq
+from guard.common.errors import InvalidInputError, TextError
+from guard.common.keys import SigningKey, public_key
 from guard.store import Store, chain
 from worldstate_providers.exact import DataError, loads
 

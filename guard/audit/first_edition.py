@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from guard._programs import Solves
+from guard.common.programs import Solves
 from guard.engine.case import Case
 from guard.engine.evaluation import measure
 from guard.policy.model import Entry

@@ -5,8 +5,8 @@ import hashlib
 import html
 from collections.abc import Iterator, Sequence
 
-from guard._render import Step, safe
 from guard.audit.story import Story, in_a_line, when
+from guard.common.render import Step, safe
 
 _STYLE = """
 :root { color-scheme: light dark; --faint: light-dark(#59636e, #9ba5b0);

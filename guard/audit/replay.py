@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from guard._decision import Decision
-from guard._limits import Limits
-from guard._programs import Programs, shipped_programs
-from guard._record import case_from
+from guard.api.decision import Decision
 from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
 from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
+from guard.common.limits import Limits
+from guard.common.programs import Programs, shipped_programs
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
+from guard.engine.record import case_from
 from guard.engine.recorded import host_measurements, link_measurements, unearned_measurement
 from guard.solver import Solver
 from guard.store import chain

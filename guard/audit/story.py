@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import UTC
 from typing import NamedTuple
 
-from guard._errors import InvalidInputError
-from guard._spelling import brief
 from guard.audit.integrity import EDITED
 from guard.audit.logs import Log
 from guard.audit.records import Entry, Fault, Record, Report, summary
+from guard.common.errors import InvalidInputError
+from guard.common.wording import brief
 from worldstate_providers.exact import dumps
 
 _ENVELOPE = ("v", "seq", "prev", "kind", "logged_at")

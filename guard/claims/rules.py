@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from guard._errors import TextError
-from guard._spelling import spell, spell_literal
 from guard.claims.vocabulary import Vocabulary
+from guard.common.errors import TextError
+from guard.common.wording import spell, spell_literal
 from guard.conditions import nodes
 from guard.conditions.parse import Names, parse_condition
 from worldstate_providers.claims import Literal, Scalar

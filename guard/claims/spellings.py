@@ -9,11 +9,11 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from guard._spelling import spell
 from guard.claims.rules import Variable
 from guard.claims.vocabulary import Ground, as_text, spelled_alike
 from guard.claims.walk import Reach, RespellingWalk, Verbatim, VerbatimWalk, Walk
 from guard.claims.world import World
+from guard.common.wording import spell
 from worldstate_providers import Claim
 from worldstate_providers.accents import folded
 from worldstate_providers.claims import Scalar

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from guard._spelling import spell, spell_literal
+from guard.common.wording import spell, spell_literal
 from worldstate_providers.accents import composed, folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import plain_digits

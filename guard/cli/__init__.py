@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from guard._errors import GuardError, PolicyError, did_you_mean
-from guard._render import safe
+from guard.common.errors import GuardError, PolicyError, did_you_mean
+from guard.common.render import safe
 
 __all__ = ["main"]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from guard._render import safe
-from guard._spelling import brief, spell, spell_literal
 from guard.cli._show import styled
+from guard.common.render import safe
+from guard.common.wording import brief, spell, spell_literal
 
 Answer = Mapping[str, Any]
 

@@ -8,14 +8,14 @@ from typing import BinaryIO
 
 import click
 
-from guard._errors import InvalidInputError, StoreError, TextError
-from guard._keys import SigningKey, check_public_key
-from guard._render import safe
 from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
 from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
 from guard.audit.integrity import ChainCheck
 from guard.audit.records import Entry, Fault
 from guard.cli._audit_run import Faults, counted, log_options, open_log, open_store, with_progress
+from guard.common.errors import InvalidInputError, StoreError, TextError
+from guard.common.keys import SigningKey, check_public_key
+from guard.common.render import safe
 from worldstate_providers.exact import dumps
 
 _MOST_LISTED = 100

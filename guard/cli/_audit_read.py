@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 import click
 import msgspec
 
-from guard._render import Role, safe, tree_lines
 from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import Log
@@ -21,6 +20,7 @@ from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_run import Faults, log_options, open_log, with_progress, write_line
 from guard.cli._common import default_store, format_options
 from guard.cli._show import styled
+from guard.common.render import Role, safe, tree_lines
 from worldstate_providers.exact import DataError, dumps, read_instant
 
 _COLUMNS = {

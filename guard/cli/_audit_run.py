@@ -10,11 +10,11 @@ from typing import BinaryIO, TypeVar
 
 import click
 
-from guard._render import safe
 from guard.audit.logs import FileLog, Log, StoreLog
 from guard.audit.records import Fault
 from guard.cli._common import store_option
 from guard.cli._show import styled
+from guard.common.render import safe
 from guard.store import Store
 
 _MOST_FAULTS_SHOWN = 100

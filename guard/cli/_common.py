@@ -14,8 +14,8 @@ import click
 import platformdirs
 
 from guard import Decision, Guard, GuardError, Limits, Problem
-from guard._render import safe
 from guard.cli._show import styled
+from guard.common.render import safe
 from guard.store.databases import MEMORY
 from worldstate_providers.exact import DataError, loads
 

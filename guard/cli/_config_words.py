@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from guard import Problem
-from guard._render import safe
-from guard._spelling import brief, spell
 from guard.cli._analysis_words import show as show_analysis
 from guard.cli._common import echo_problems
+from guard.common.render import safe
+from guard.common.wording import brief, spell
 
 Answer = Mapping[str, Any]
 

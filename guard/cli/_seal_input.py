@@ -9,8 +9,8 @@ from guard import (
     PolicyError,
     Problem,
 )
-from guard._errors import did_you_mean
-from guard._globs import is_glob
+from guard.common.errors import did_you_mean
+from guard.globs import is_glob
 from guard.policy.model import Policy
 from guard.policy.seals import SealScopeSpec
 from guard.policy.source import Source, read_text

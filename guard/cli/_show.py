@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from guard import Decision
-from guard._render import Role, tree_lines
+from guard.common.render import Role, tree_lines
 
 _COLOURS = {"allow": "green", "accept": "green", "step_up": "yellow", "ask": "yellow"}
 

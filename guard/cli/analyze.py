@@ -10,8 +10,6 @@ from typing import Any
 import click
 
 from guard import InvalidInputError, Limits, SealError, read_seal
-from guard._errors import LimitError
-from guard._render import safe
 from guard.analysis import check as checking
 from guard.analysis import diff as diffing
 from guard.analysis import reach as reaching
@@ -22,6 +20,8 @@ from guard.analysis.witness import scenario_text
 from guard.cli._analysis_words import show
 from guard.cli._common import open_gate
 from guard.cli._seal_input import misfits, read_spec, seal_token
+from guard.common.errors import LimitError
+from guard.common.render import safe
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.session.seals import MAX_SEAL_BYTES

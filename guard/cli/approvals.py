@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from guard import Guard, RefusedError
-from guard._spelling import brief, spell
 from guard.cli._common import open_gate, shared_store_option
+from guard.common.wording import brief, spell
 from guard.session.approvals import Approval
 from guard.store import Store
 from worldstate_providers.exact import dumps

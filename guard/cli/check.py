@@ -9,8 +9,8 @@ from typing import BinaryIO
 import click
 
 from guard import Limits
-from guard._render import safe
 from guard.cli._common import open_gate, policy_option, store_option, watch_option
+from guard.common.render import safe
 from worldstate_providers.exact import dumps
 
 

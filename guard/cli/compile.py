@@ -6,7 +6,7 @@ from typing import BinaryIO
 import click
 
 from guard.cli._common import dry_run, open_gate, policy_option, store_option
-from guard.engine.listing import listing
+from guard.engine.explain.listing import listing
 
 
 @click.command("compile")

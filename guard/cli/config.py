@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 from guard import Guard, Limits, Problem
-from guard._decider import NO_POLICY
-from guard._errors import GuardError, PolicyError
-from guard._render import safe
 from guard.cli import _config_words as words
 from guard.cli._common import shared_store_option
+from guard.common.errors import GuardError, PolicyError
+from guard.common.render import safe
 from guard.governance import Governance
 from guard.policy.source import read_text
+from guard.runtime.runtime import NO_POLICY
 from worldstate_providers.documents import read_document
 from worldstate_providers.exact import DataError, dumps
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from guard import Decision, Guard
-from guard._spelling import spell
 from guard.cli._show import in_colour_of, proof_lines, styled
+from guard.common.wording import spell
 
 _POLICY = """\
 define:

@@ -8,9 +8,9 @@ import click
 import msgspec
 
 from guard import Decision
-from guard._render import mermaid_lines, remedy_lines, safe
 from guard.cli._common import dry_run, format_options, open_gate, policy_option, store_option
 from guard.cli._show import proof_lines, styled
+from guard.common.render import mermaid_lines, remedy_lines, safe
 from worldstate_providers.exact import dumps
 
 

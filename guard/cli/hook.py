@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from guard._errors import GuardError
-from guard._render import safe
+from guard.common.errors import GuardError
+from guard.common.render import safe
 from guard.integrations.hooks.hosts import HOSTS, Host
 
 # The only status that every host takes for "don't run the call". Click's usage errors have it too.

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from guard import GuardError
-from guard._render import safe
 from guard.cli._common import default_store
+from guard.common.render import safe
 
 _FIRST_REQUEST = '{"tool": "read_file", "arguments": {"path": "docs/../.env"}}'
 

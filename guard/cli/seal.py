@@ -16,10 +16,10 @@ from guard import (
     issue_seal,
     read_seal,
 )
-from guard._render import safe
-from guard._spelling import spell
 from guard.cli._common import echo_problems, open_gate
 from guard.cli._seal_input import misfits, read_spec, seal_token, unknown_tools
+from guard.common.render import safe
+from guard.common.wording import spell
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.session.seals import MAX_SEAL_BYTES, flaw_of

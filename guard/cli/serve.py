@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from guard import GuardError, Limits
-from guard._render import safe
 from guard.cli._common import policy_option, shared_store_option, watch_option
+from guard.common.render import safe
 from guard.policy.spiffe_ids import check_trust_domain
 from guard.server.settings import Settings, SpiffeSettings, known_tokens
 

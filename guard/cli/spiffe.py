@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from guard._globs import is_glob
-from guard._render import safe
 from guard.cli._common import open_gate, policy_option
+from guard.common.render import safe
+from guard.globs import is_glob
 from guard.integrations.spiffe import Issuer
 from guard.integrations.spiffe_workload import WorkloadApi
 

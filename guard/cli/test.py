@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from guard import GuardError, PolicyError
-from guard._render import safe
 from guard.cli._common import echo_problems
 from guard.cli._show import styled
+from guard.common.render import safe
 from guard.testing.coverage import Coverage
 from guard.testing.gates import Gates
 from guard.testing.load import find_files, load_suite

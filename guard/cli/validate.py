@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from guard import InvalidInputError, Limits, PolicyError, Problem
-from guard._render import safe
 from guard.cli._common import echo_problems, open_gate
+from guard.common.render import safe
 from guard.constraints._text import listing
 from guard.policy.lint import lint
 from guard.policy.source import read_text

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import re2
 
-from guard._errors import LimitError
-from guard._patterns import compiled_on_use
-from guard._spelling import brief
+from guard.common.errors import LimitError
+from guard.common.patterns import compiled_on_use
+from guard.common.wording import brief
 from guard.conditions.values import Unusable
 
 _MOST_LINKS = 10_000

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from guard._errors import LimitError, did_you_mean
-from guard._spelling import brief
+from guard.common.errors import LimitError, did_you_mean
+from guard.common.wording import brief
 from guard.conditions import matching, nodes, values
 from guard.conditions.functions import FUNCTIONS, METHODS
 from guard.conditions.nodes import Node

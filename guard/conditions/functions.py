@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from guard._spelling import brief
+from guard.common.wording import brief
 from guard.conditions import addresses, matching
 from guard.conditions.nodes import Direction
 from guard.conditions.patterns import fits

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
-from guard._spelling import brief
+from guard.common.wording import brief
 from guard.conditions import values
 from guard.conditions.nodes import Direction
 from guard.conditions.tokens import leaves

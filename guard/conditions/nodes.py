@@ -10,7 +10,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar, dataclass_transform
 
-from guard._spelling import spell, spell_literal
+from guard.common.wording import spell, spell_literal
 
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)
 _FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

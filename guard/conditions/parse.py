@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from guard._errors import TextError, did_you_mean
+from guard.common.errors import TextError, did_you_mean
 from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS, METHODS, Signature
 from guard.conditions.nodes import Node

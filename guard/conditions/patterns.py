@@ -6,12 +6,12 @@ from typing import Any
 
 import re2
 
-from guard._globs import GlobError, name_matcher
-from guard._paths import plain_separators, resolve_dots
-from guard._spelling import brief
+from guard.common.wording import brief
 from guard.conditions.matching import AS_WRITTEN
 from guard.conditions.nodes import Direction
 from guard.conditions.values import Unusable, text
+from guard.globs import GlobError, name_matcher
+from guard.globs.paths import plain_separators, resolve_dots
 from worldstate_providers.spelling import plain_letters, undisguised
 
 _MAX_PATTERN = 10_000

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 
-from guard._errors import TextError, did_you_mean
+from guard.common.errors import TextError, did_you_mean
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 

@@ -10,8 +10,8 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
 
-from guard._patterns import compiled_on_use
-from guard._spelling import spell
+from guard.common.patterns import compiled_on_use
+from guard.common.wording import spell
 from worldstate_providers.accents import composed
 
 # Scripts that put no space between words, or between a word and its particles.

@@ -12,7 +12,7 @@ from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperatio
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from guard._spelling import brief
+from guard.common.wording import brief
 from worldstate_providers.exact import MAX_DIGITS, DataError, read_decimal
 
 Number: TypeAlias = int | Decimal | Fraction

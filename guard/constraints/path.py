@@ -7,18 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from guard._denied_paths import DeniedPaths
-from guard._globs import name_matcher
-from guard._links import LinkError, fixed_folders, other_names
-from guard._path_arguments import (
-    MAX_PATH_LENGTH,
-    Holds,
-    holds,
-    may_hold_paths,
-    names_the_file,
-    paths_in,
-)
-from guard._paths import SHARE, Place, place_of, places
 from guard.constraints._text import (
     OneOrMany,
     Text,
@@ -29,6 +17,18 @@ from guard.constraints._text import (
     names_like,
 )
 from guard.constraints.base import Violation
+from guard.globs import name_matcher
+from guard.globs.denied_paths import DeniedPaths
+from guard.globs.links import LinkError, fixed_folders, other_names
+from guard.globs.path_arguments import (
+    MAX_PATH_LENGTH,
+    Holds,
+    holds,
+    may_hold_paths,
+    names_the_file,
+    paths_in,
+)
+from guard.globs.paths import SHARE, Place, place_of, places
 
 _HERE = Place("", "")
 # Windows opens a device for these, in whatever folder.

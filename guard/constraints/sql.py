@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from guard._globs import name_matcher
 from guard.constraints._sql_functions import is_pure, reads_only_arguments
 from guard.constraints._sql_names import Name, fold, may_be_file, read_name
 from guard.constraints._sql_split import find_statement
 from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
+from guard.globs import name_matcher
 
 # fmt: off
 _Verb = Literal[

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from guard._limits import Limits
 from guard.claims.vocabulary import Ground
 from guard.claims.world import World
-from guard.engine.recall import Recall
+from guard.common.limits import Limits
+from guard.engine.lookups import Recall
 from guard.policy.model import Condition, Policy
 from guard.redaction.withheld import Withheld
 from worldstate_providers import Rule

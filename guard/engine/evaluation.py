@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 
-from guard._errors import GuardError, LimitError
-from guard._programs import Fact, Model, Solves
-from guard.engine.approval import measure_approval
+from guard.common.errors import GuardError, LimitError
+from guard.common.programs import Fact, Model, Solves
 from guard.engine.case import Case, Fault
-from guard.engine.measure import Measurer
-from guard.engine.recall import Recall
-from guard.engine.scope import measure_scope
-from guard.engine.seals import measure_seals, seal_ceilings
-from guard.engine.sheet import Sheet
+from guard.engine.encode.approvals import measure_approval
+from guard.engine.encode.measure import Measurer
+from guard.engine.encode.scope import measure_scope
+from guard.engine.encode.seals import measure_seals, seal_ceilings
+from guard.engine.encode.table import Sheet
+from guard.engine.lookups import Recall
 
 
 @dataclass(slots=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 from guard.conditions import nodes
 from guard.engine.case import Call, Case
+from guard.engine.encode.scope import matching_globs, read_by_globs
+from guard.engine.encode.table import Check, Sheet
 from guard.engine.redaction import reads_argument
-from guard.engine.scope import matching_globs, read_by_globs
-from guard.engine.sheet import Check, Sheet
 from guard.policy.model import Entry
 from guard.redaction.arguments import split
 from guard.redaction.withheld import MASK, REMOVED, Withheld, filled, last_keys, ways

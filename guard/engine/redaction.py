@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from guard._errors import GuardError
 from guard.claims.rules import Inference, RuleSet, Variable
 from guard.claims.vocabulary import as_text
 from guard.claims.world import World
+from guard.common.errors import GuardError
 from guard.conditions import nodes
 from guard.engine.case import Case, Fault
+from guard.engine.encode.scope import matching_globs, read_by_globs
+from guard.engine.encode.table import Check
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.legend import Legend
+from guard.engine.explain.explainer import Legend
 from guard.engine.reads import grounds_read
-from guard.engine.scope import matching_globs, read_by_globs
-from guard.engine.sheet import Check
 from guard.policy.model import Condition
 from guard.redaction.arguments import Split, split
 from guard.redaction.withheld import MASK, Withheld, touches

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from guard._errors import LimitError
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Ground, Vocabulary
 from guard.claims.world import World
+from guard.common.errors import LimitError
 from guard.conditions import nodes
 from guard.conditions.matching import LOOSE
 from guard.engine.case import Call

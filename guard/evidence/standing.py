@@ -4,10 +4,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from guard._errors import InvalidInputError
-from guard._requests import with_rules
 from guard.claims.index import ClaimIndex
+from guard.common.errors import InvalidInputError
 from guard.engine.case import Case
+from guard.engine.request import with_rules
 from guard.evidence.sources import Route, failure_of
 from guard.evidence.steps import Fetch, Steps
 from worldstate_providers import Query, WorldState

@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any
 
-from guard._errors import InvalidInputError, RefusedError, did_you_mean
-from guard._globs import is_glob
+from guard.common.errors import InvalidInputError, RefusedError, did_you_mean
+from guard.globs import is_glob
 from guard.governance.editing import set_value
 from guard.governance.recorded import Recorded
 from guard.policy.model import Policy

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from guard._errors import PolicyError, RefusedError
+from guard.common.errors import PolicyError, RefusedError
 from guard.governance.changes import Change, changes_between
 from guard.governance.editing import set_value
 from guard.governance.files import revision_of, with_line_ends

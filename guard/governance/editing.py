@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from guard._errors import RefusedError
+from guard.common.errors import RefusedError
 from guard.store.chain import canonical
 from worldstate_providers.documents import Path, read_document
 from worldstate_providers.exact import DataError, dumps, reload

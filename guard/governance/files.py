@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from guard._errors import RefusedError
+from guard.common.errors import RefusedError
 
 _LINE_END = re.compile(r"\r\n?|\n")
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from guard._decider import Decider
-from guard._errors import RefusedError, did_you_mean
+from guard.common.errors import RefusedError, did_you_mean
 from guard.governance.files import revision_of
 from guard.policy.model import Policy
+from guard.runtime.runtime import Decider
 from guard.store import chain
 from worldstate_providers.exact import dumps, reload
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from guard._errors import GuardError
-from guard._programs import Solves
-from guard._record import case_from, withheld_in
 from guard.claims.index import ClaimIndex
+from guard.common.errors import GuardError
+from guard.common.programs import Solves
 from guard.conditions import nodes
 from guard.conditions.values import Unusable
 from guard.engine.case import Case
+from guard.engine.encode.table import Sheet
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.recall import Recall
+from guard.engine.lookups import Recall
+from guard.engine.record import case_from, withheld_in
 from guard.engine.redaction import reads_hidden
-from guard.engine.sheet import Sheet
 from guard.evidence.gathering import wanted
 from guard.governance.inert import settings_of, without_outside_checks
 from guard.governance.recorded import Recorded

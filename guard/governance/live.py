@@ -10,9 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from guard._decider import Decider
-from guard._errors import GuardError, PolicyError, RefusedError, StoreError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import GuardError, PolicyError, RefusedError, StoreError
 from guard.governance.files import encoded_like, read_bytes, replace_file, revision_of
 from guard.governance.history import History
 from guard.governance.polling import Poller
@@ -20,6 +19,7 @@ from guard.governance.suppliers import Supplier, UnreachableError, names_supplie
 from guard.policy.load import load_policy
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
+from guard.runtime.runtime import Decider
 
 POLL_SECONDS = 0.2
 QUIET_SECONDS = 0.7

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
-from guard._traffic import LATENCY_BOUNDS, Totals
 from guard.governance.live import LivePolicy
+from guard.runtime.metrics import LATENCY_BOUNDS, Totals
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

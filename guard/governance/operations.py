@@ -4,8 +4,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from guard._errors import RefusedError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import RefusedError
 from guard.governance import aliases, bodies, drafts, metrics
 from guard.governance.changes import changes_between
 from guard.governance.files import revision_of

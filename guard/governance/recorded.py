@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from guard._decider import Decider
-from guard._decision import Decision
-from guard._record import case_data, policy_from
-from guard._traffic import unknown_predicates
+from guard.api.decision import Decision
 from guard.engine.evaluation import Evaluation, evaluate
+from guard.engine.record import case_data, policy_from
 from guard.policy.model import Policy
+from guard.runtime.metrics import unknown_predicates
+from guard.runtime.runtime import Decider
 from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from guard._decision import Decision
+from guard.api.decision import Decision
 from guard.engine.evaluation import Evaluation
 from guard.governance.judge import Lack
 

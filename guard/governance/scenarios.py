@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from guard._errors import PolicyError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import PolicyError
 from guard.engine.evaluation import Evaluation
 from guard.governance.inert import (
     NOT_ASKED,

@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from guard._decider import Decider
-from guard._decision import Decision
+from guard.api.decision import Decision
 from guard.governance.files import revision_of
 from guard.governance.judge import Judge, Lack
 from guard.governance.polling import Poller
@@ -15,6 +14,7 @@ from guard.governance.recorded import Recorded, from_decision
 from guard.governance.report import Report
 from guard.policy.model import Policy
 from guard.redaction.arguments import split
+from guard.runtime.runtime import Decider
 
 _MOST_WAITING = 1000
 _POLL_SECONDS = 0.1

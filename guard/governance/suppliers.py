@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from guard._errors import GuardError, PolicyError
+from guard.common.errors import GuardError, PolicyError
 from guard.policy.source import Source
 from guard.policy.spec import PolicyProviderSpec, PolicySpec
 from worldstate_providers import ProviderError

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from guard._traffic import Totals, Traffic
+from guard.runtime.metrics import Totals, Traffic
 
 
 class Workers:

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
-from guard import _operations as bodies
-from guard._decision import Decision
-from guard._errors import GuardError, RefusedError, StoreError
-from guard._protect import (
+from guard.api.decision import Decision
+from guard.api.protect import (
     ApprovalCallback,
     CallStoppedError,
     as_data,
@@ -22,9 +20,11 @@ from guard._protect import (
     require_valid,
     survives_answer,
 )
-from guard._session import Session
-from guard._signatures import model_schema, require_fit
+from guard.api.session import Session
+from guard.api.signatures import model_schema, require_fit
+from guard.common.errors import GuardError, RefusedError, StoreError
 from guard.evidence.steps import Steps, awaited, run, run_async, threaded
+from guard.runtime import operations as bodies
 from worldstate_providers import Claim
 from worldstate_providers.exact import DataError, loads
 

@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from typing import Any
 
-from guard._decision import Decision
-from guard._protect import ApprovalCallback
-from guard._session import Session
+from guard.api.decision import Decision
+from guard.api.protect import ApprovalCallback
+from guard.api.session import Session
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,

@@ -9,8 +9,8 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
-from guard._protect import ApprovalCallback
-from guard._session import Session
+from guard.api.protect import ApprovalCallback
+from guard.api.session import Session
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from pydantic import BaseModel, create_model
 
-from guard._session import Session
+from guard.api.session import Session
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from guard._session import Session
+from guard.api.session import Session
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,

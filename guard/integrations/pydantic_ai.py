@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from guard._session import Session
+from guard.api.session import Session
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,

@@ -13,9 +13,9 @@ from joserfc import jws
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, RSAKey
 
-from guard._errors import GuardError, InvalidInputError
-from guard._gate import Guard
-from guard._spelling import brief
+from guard.api.gate import Guard
+from guard.common.errors import GuardError, InvalidInputError
+from guard.common.wording import brief
 from guard.policy.spiffe_ids import SpiffeId, check_trust_domain
 from worldstate_providers.exact import DataError, loads
 

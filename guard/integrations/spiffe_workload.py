@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from joserfc.jwk import ECKey, RSAKey
 
-from guard._errors import GuardError
+from guard.common.errors import GuardError
 from guard.integrations.spiffe import BundleError, Keys, SpiffeId
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from guard._errors import TextError, did_you_mean
-from guard._globs import GlobError, name_matcher
 from guard.claims.rules import Pattern, read_pattern
+from guard.common.errors import TextError, did_you_mean
 from guard.conditions import nodes
 from guard.constraints import Constraint, Violation, constraint_kinds
+from guard.globs import GlobError, name_matcher
 from guard.policy.globs import Context, EntryGlobs, Granting, Refusing
 from guard.policy.model import Agent, BoundConstraint, Condition, ConditionKind, Entry
 from guard.policy.names import Namespace

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from guard._errors import PolicyError
+from guard.common.errors import PolicyError
 from guard.conditions import nodes
 from guard.policy.model import Policy
 from worldstate_providers.documents import Path

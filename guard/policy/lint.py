@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import product
 
-from guard._errors import Problem, did_you_mean
-from guard._glob_syntax import WILDCARD, alternatives
-from guard._globs import is_glob, name_matcher
+from guard.common.errors import Problem, did_you_mean
 from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS
+from guard.globs import is_glob, name_matcher
+from guard.globs.syntax import WILDCARD, alternatives
 from guard.policy.model import Agent, Condition, Entry, Policy
 from worldstate_providers.documents import Path
 

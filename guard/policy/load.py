@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 from importlib import resources
 from zoneinfo import ZoneInfo, available_timezones
 
-from guard._errors import PolicyError, did_you_mean
-from guard._keys import check_public_key
-from guard._limits import Limits
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, Pattern, RuleSet, make_rule, read_pattern
+from guard.common.errors import PolicyError, did_you_mean
+from guard.common.keys import check_public_key
+from guard.common.limits import Limits
 from guard.conditions.nodes import Node
 from guard.policy.budgets import Budget, Pool, key_text
 from guard.policy.entries import EntryReader

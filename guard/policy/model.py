@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from guard._globs import GlobError, is_glob, name_matcher
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Vocabulary
 from guard.conditions.nodes import REMEMBERING, Node, Spend, descendants
 from guard.constraints import Constraint
+from guard.globs import GlobError, is_glob, name_matcher
 from guard.policy.budgets import Budget
 from guard.policy.globs import EntryGlobs
 from guard.policy.source import Source

@@ -6,13 +6,13 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 
-from guard._errors import TextError, did_you_mean
-from guard._globs import GlobError, is_glob, name_matcher
 from guard.claims.vocabulary import Declaration, Vocabulary
+from guard.common.errors import TextError, did_you_mean
 from guard.conditions import nodes
 from guard.conditions.direction import Director
 from guard.conditions.functions import FUNCTIONS
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
+from guard.globs import GlobError, is_glob, name_matcher
 from guard.policy.model import EDITION
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec

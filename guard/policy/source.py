@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from guard._errors import PolicyError, Problem, TextError
-from guard._validation import Complaint, complaints
+from guard.common.errors import PolicyError, Problem, TextError
+from guard.common.validation import Complaint, complaints
 from worldstate_providers.documents import DocumentError, Path, Place, read_document
 from worldstate_providers.exact import Copier, DataError, dumps
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from guard._errors import InvalidInputError, TextError
-from guard._globs import is_glob
+from guard.common.errors import InvalidInputError, TextError
+from guard.globs import is_glob
 from guard.policy.source import Source
 from guard.policy.spec import AgentSpec
 

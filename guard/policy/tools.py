@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from guard._errors import Problem, did_you_mean
-from guard._glob_syntax import alternatives
-from guard._globs import is_glob
+from guard.common.errors import Problem, did_you_mean
 from guard.conditions import nodes
 from guard.constraints._text import TextConstraint, listing
 from guard.constraints.schema import SchemaConstraint
+from guard.globs import is_glob
+from guard.globs.syntax import alternatives
 from guard.policy.lint import matches, own_entries
 from guard.policy.model import BoundConstraint, Entry, Policy
 from guard.redaction.names import Patterns

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from guard._spelling import spell
+from guard.common.wording import spell
 from guard.redaction.withheld import MASK
 
 # Anything shorter would be found by chance, and the mask would then say what it is.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from guard._globs import is_glob, name_matcher
+from guard.globs import is_glob, name_matcher
 from worldstate_providers.spelling import plain_text
 
 DEFAULT_ENDINGS = (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from guard._programs import Fact, Model
+from guard.common.programs import Fact, Model
 from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets
 from guard.remedies.offers import Offers

@@ -8,11 +8,11 @@ from typing import Any
 
 from guard.claims.vocabulary import Ground
 from guard.conditions import nodes
+from guard.engine.encode.measure import Measurer
+from guard.engine.encode.table import Note, Read, Sheet
 from guard.engine.evaluation import Evaluation
-from guard.engine.measure import Measurer
-from guard.engine.recall import Recall
+from guard.engine.lookups import Recall
 from guard.engine.redaction import Secrets, redact
-from guard.engine.sheet import Note, Read, Sheet
 from guard.policy.model import Condition
 from guard.remedies.steps import Evidence, Run
 from worldstate_providers.exact import dumps

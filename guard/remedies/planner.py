@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from guard._errors import GuardError, LimitError, RefusedError
+from guard.common.errors import GuardError, LimitError, RefusedError
 from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets, split_call
 from guard.remedies.choices import Choices, is_prohibited

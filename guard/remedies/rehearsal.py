@@ -5,16 +5,16 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from guard._errors import LimitError
-from guard._spelling import spell
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom
 from guard.claims.world import World
-from guard.engine.approval import measure_approval, shown_as
+from guard.common.errors import LimitError
+from guard.common.wording import spell
 from guard.engine.case import Call, Case
+from guard.engine.encode.approvals import measure_approval, shown_as
+from guard.engine.encode.table import Note, Sheet
 from guard.engine.evaluation import Evaluation, measure
-from guard.engine.recall import Recall
-from guard.engine.sheet import Note, Sheet
+from guard.engine.lookups import Recall
 from guard.remedies.scratch import Scratch
 from guard.remedies.steps import Approval, Evidence, Lower, Plan, Run, Wait
 from worldstate_providers import Claim

@@ -8,7 +8,7 @@ from typing import Any
 
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation
-from guard.engine.recall import Recall
+from guard.engine.lookups import Recall
 from guard.engine.redaction import redact
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, settle

@@ -6,8 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, ClassVar, TypeAlias
 
-from guard._spelling import brief, spell
 from guard.claims.vocabulary import Atom, Ground
+from guard.common.wording import brief, spell
 from worldstate_providers.exact import reload
 
 

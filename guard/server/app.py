@@ -16,8 +16,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from guard._errors import GuardError, RefusedError, did_you_mean
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import GuardError, RefusedError, did_you_mean
 from guard.server import authzen, metrics
 from guard.server.console import Console
 from guard.server.openapi import describe

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import Request
 
-from guard._errors import RefusedError
-from guard._gate import Guard
-from guard._requests import DEFAULT_AGENT
+from guard.api.gate import Guard
+from guard.common.errors import RefusedError
+from guard.engine.request import DEFAULT_AGENT
 from guard.integrations.spiffe import BundleFile, Issuer, KeySource, verify_jwt_svid
 from guard.integrations.spiffe_workload import WorkloadApi, WorkloadKeys
 from guard.server.session_tokens import session_of

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from starlette.requests import Request
 
-from guard._errors import InvalidInputError, LimitError, RefusedError
-from guard._requests import read_body
+from guard.common.errors import InvalidInputError, LimitError, RefusedError
+from guard.engine.request import read_body
 from guard.server.operations import require
 from guard.server.settings import Principal
 from guard.server.sidecar import Sidecar

@@ -11,7 +11,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from guard._gate import Guard
+from guard.api.gate import Guard
 from guard.governance.metrics import CONTENT_TYPE
 
 __all__ = ["CONTENT_TYPE", "Metrics"]

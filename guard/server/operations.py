@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from guard import _protocol
-from guard._errors import RefusedError
-from guard._operations import Revalidate
-from guard._spelling import brief
+from guard.api import protocol as _protocol
+from guard.common.errors import RefusedError
+from guard.common.wording import brief
 from guard.governance.bodies import BODIES
+from guard.runtime.operations import Revalidate
 from guard.server.settings import Principal, Role
 
 # An operation of the protocol that is not listed here is served to admins alone.

@@ -17,8 +17,8 @@ from starlette.applications import Starlette
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from guard._errors import GuardError, InvalidInputError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import GuardError, InvalidInputError
 from guard.server.app import create_app
 from guard.server.auth import key_source
 from guard.server.connection import Connection

@@ -8,8 +8,8 @@ import hmac
 import re
 from typing import Any
 
-from guard._errors import StoreError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import StoreError
 from guard.session.sessions import Sessions, StoredSession
 from guard.store import microseconds
 from worldstate_providers.exact import reload

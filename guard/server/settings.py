@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from guard._errors import InvalidInputError
-from guard._limits import Limits
+from guard.common.errors import InvalidInputError
+from guard.common.limits import Limits
 from guard.policy.source import Source, read_text
 from guard.policy.spec import Texts, _listed
 from worldstate_providers.claims import Label, Strict, lower_case

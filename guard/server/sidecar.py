@@ -6,8 +6,8 @@ from typing import Any
 
 from starlette.requests import Request
 
-from guard._errors import GuardError, InvalidInputError, LimitError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import GuardError, InvalidInputError, LimitError
 from guard.server.auth import Authenticator
 from guard.server.metrics import Metrics
 from guard.server.operations import AGENT_SEES, Operation, operations

@@ -7,7 +7,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from guard._errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
+from guard.common.errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
 from guard.server.settings import Settings
 from worldstate_providers.exact import DataError, TooLargeError, dumps, loads
 

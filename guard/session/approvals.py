@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from guard._errors import RefusedError
-from guard._spelling import brief
+from guard.common.errors import RefusedError
+from guard.common.wording import brief
 from guard.store import Transaction, microseconds
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain

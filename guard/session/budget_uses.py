@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from guard._errors import StoreError
-from guard._record import policy_from
+from guard.common.errors import StoreError
+from guard.engine.record import policy_from
 from guard.policy.budgets import Pool
 from guard.policy.model import Policy
 from guard.session.carry_over import UNNAMED, Use

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from guard._errors import PolicyError, Problem
+from guard.common.errors import PolicyError, Problem
 from guard.policy.budgets import Budget, Pool
 from guard.policy.model import Policy
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Container
 from urllib.parse import unquote
 
-from guard._patterns import compiled_on_use
+from guard.common.patterns import compiled_on_use
 from guard.conditions.tokens import UNSPACED, tokens
 from worldstate_providers.accents import normalised
 

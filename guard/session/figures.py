@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from guard.conditions import nodes
-from guard.engine.approval import shown_as
+from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation
-from guard.engine.findings import describe
-from guard.engine.legend import Legend
+from guard.engine.explain.explainer import Legend
+from guard.engine.explain.findings import describe
 from guard.engine.redaction import reads_argument
 from guard.redaction.withheld import whole
 from guard.store import Transaction

@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from guard._errors import LimitError
+from guard.common.errors import LimitError
 from guard.conditions.tokens import leaves
 from guard.conditions.values import identity
 from guard.store import Transaction

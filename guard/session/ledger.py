@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from guard._errors import InvalidInputError
-from guard._record import call_data
-from guard.engine.approval import shown_as
+from guard.common.errors import InvalidInputError
 from guard.engine.case import Call, Case
+from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.findings import Finding
+from guard.engine.explain.findings import Finding
+from guard.engine.lookups import Recall
 from guard.engine.reads import claim_data, claim_states
-from guard.engine.recall import Recall
+from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
 from guard.redaction.withheld import listed, originals
 from guard.session import provenance

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from guard._errors import RefusedError
-from guard._spelling import brief, spell
+from guard.common.errors import RefusedError
+from guard.common.wording import brief, spell
 from guard.conditions.tokens import leaves
 from guard.engine.redaction import Secrets
 from guard.policy.model import Policy

@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from guard._errors import InvalidInputError, SealError
-from guard._keys import SigningKey, public_key
-from guard._validation import complaints
+from guard.common.errors import InvalidInputError, SealError
+from guard.common.keys import SigningKey, public_key
+from guard.common.validation import complaints
 from guard.policy.entries import ALLOWS_TWICE, allows_twice
 from guard.policy.seals import SealScopeSpec
 from guard.policy.spec import read_duration

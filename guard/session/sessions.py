@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from guard._errors import InvalidInputError, LimitError, PolicyError, RefusedError, SealError
-from guard._spelling import brief
+from guard.common.errors import InvalidInputError, LimitError, PolicyError, RefusedError, SealError
+from guard.common.wording import brief
 from guard.engine.case import SessionView
 from guard.policy.model import Policy
 from guard.session.seals import Seal, flaw_of, read_seal

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import clingo
 
-from guard._errors import GuardError
-from guard._programs import Fact, Model, Programs, Term, write_term
+from guard.common.errors import GuardError
+from guard.common.programs import Fact, Model, Programs, Term, write_term
 
 __all__ = ["Solver", "SolverError"]
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import clingo
 from clingo import ast
 
-from guard._errors import LimitError
-from guard._programs import Fact, Model, shipped_programs
+from guard.common.errors import LimitError
+from guard.common.programs import Fact, Model, shipped_programs
 from guard.solver import SolverError, _read_symbol, _write_fact
 
 __all__ = ["Found", "Search", "SearchLimits"]

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from guard._errors import StoreError
+from guard.common.errors import StoreError
 from guard.store.databases import LOCK_TIMEOUT_SECONDS, database_at
 from guard.store.schema import MIGRATIONS
 from worldstate_providers.exact import dumps

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from guard._errors import StoreError
+from guard.common.errors import StoreError
 
 LOCK_TIMEOUT_SECONDS = 30
 MEMORY = "memory"

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-from guard._decision import Decision
-from guard._errors import did_you_mean
-from guard._spelling import brief
+from guard.api.decision import Decision
+from guard.common.errors import did_you_mean
+from guard.common.wording import brief
 from guard.engine.hashing import decision_hash
 
 _CODE_OF_KIND = {

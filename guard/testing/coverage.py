@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from guard._decision import Decision
-from guard._errors import Problem
+from guard.api.decision import Decision
+from guard.common.errors import Problem
 from guard.conditions.nodes import Spend
 from guard.policy.model import Policy
 from worldstate_providers.documents import Path as KeyPath

@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from guard._decider import Decider
-from guard._gate import Guard
-from guard._keys import SigningKey
+from guard.api.gate import Guard
+from guard.common.keys import SigningKey
 from guard.policy.model import Policy
+from guard.runtime.runtime import Decider
 from guard.store.databases import MEMORY
 from worldstate_providers import Provider
 

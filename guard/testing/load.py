@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from guard._errors import PolicyError, TextError, did_you_mean
-from guard._validation import complaints
 from guard.claims.rules import read_pattern
 from guard.claims.vocabulary import Atom
+from guard.common.errors import PolicyError, TextError, did_you_mean
+from guard.common.validation import complaints
 from guard.policy.source import Source, read_text
 from guard.testing import spec
 from guard.testing.gates import Gates

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from guard._errors import GuardError, PolicyError
+from guard.common.errors import GuardError, PolicyError
 from guard.testing.suite import Step, Suite
 from worldstate_providers.documents import DocumentError, read_document
 

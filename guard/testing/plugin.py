@@ -29,8 +29,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class CasesFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from guard._errors import PolicyError
-        from guard._render import safe
+        from guard.common.errors import PolicyError
+        from guard.common.render import safe
         from guard.testing.load import load_suite
 
         try:

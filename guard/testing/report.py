@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from guard._render import safe
+from guard.common.render import safe
 from guard.testing.run import Result
 from guard.testing.suite import Suite
 

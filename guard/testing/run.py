@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from guard._decision import Decision
-from guard._errors import GuardError
-from guard._keys import SigningKey
+from guard.api.decision import Decision
+from guard.common.errors import GuardError
+from guard.common.keys import SigningKey
 from guard.session.seals import issue_seal
 from guard.testing.compare import Difference, differences, hash_difference
 from guard.testing.suite import Case, Step, Suite

@@ -5,9 +5,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
-from guard import _operations as bodies
-from guard._requests import DecideRequest, VerifyRequest
+from guard.engine.request import DecideRequest, VerifyRequest
 from guard.policy.spec import Duration
+from guard.runtime import operations as bodies
 from guard.session.seals import SealSpec
 from worldstate_providers.claims import Instant, Label, Name, Strict, lower_case
 

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from guard import SigningKey, issue_seal
-from guard._programs import shipped_programs
 from guard.analysis import reach
 from guard.cli import main
+from guard.common.programs import shipped_programs
 from guard.solver.search import SearchLimits
 from tests.analysis.support import one_agent
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from guard import Guard, SigningKey
-from guard._errors import LimitError
 from guard.analysis import diff as diffing
 from guard.analysis.diff import diff
+from guard.common.errors import LimitError
 from guard.solver.search import SearchLimits
 from tests.analysis.support import assert_more_lenient, loaded, one_agent
 from worldstate_providers.exact import dumps

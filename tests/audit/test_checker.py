@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 
 from guard import Guard, SigningKey, issue_seal
-from guard._programs import Programs, shipped_programs
-from guard._record import policy_from
 from guard.audit.checker import check_proof
+from guard.common.programs import Programs, shipped_programs
+from guard.engine.record import policy_from
 from guard.solver import Solver
 from tests.oracle.generate import examples, scenarios, worlds
 from tests.sessions import test_day_at_the_shop as shop

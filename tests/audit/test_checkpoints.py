@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from guard import SigningKey
-from guard._keys import public_key
 from guard.audit.checkpoints import Checkpoint, Signer
+from guard.common.keys import public_key
 from guard.store import Store, chain
 from tests.audit.logs import KEY, rechain
 

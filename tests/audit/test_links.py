@@ -5,9 +5,9 @@ import os
 import pytest
 
 from guard import Guard
-from guard._programs import shipped_programs
-from guard._record import case_from, policy_from
+from guard.common.programs import shipped_programs
 from guard.engine.evaluation import evaluate
+from guard.engine.record import case_from, policy_from
 from guard.solver import Solver
 from tests.audit.test_recorded import COMMANDS, forged
 from tests.policy.support import policy

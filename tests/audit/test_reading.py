@@ -10,7 +10,7 @@ import pytest
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from guard import Guard
-from guard._render import safe
+from guard.common.render import safe
 from tests.audit.logs import KEY, MARKUP, as_text, rechain
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from guard import Guard
-from guard._decision import Decision
-from guard._journal import Journal
-from guard._programs import shipped_programs
-from guard._record import case_from, policy_from
+from guard.api.decision import Decision
+from guard.common.programs import shipped_programs
 from guard.engine.evaluation import evaluate
+from guard.engine.record import case_from, policy_from
+from guard.runtime.audit_log import Journal
 from guard.solver import Solver
 from tests.audit.logs import CARD, rechain
 from tests.evidence.support import policy

@@ -3,8 +3,8 @@
 import pytest
 
 from guard import Guard
-from guard._record import policy_from
 from guard.audit.checker import check_proof
+from guard.engine.record import policy_from
 from guard.policy.lint import lint
 from worldstate_providers import StaticProvider
 from worldstate_providers.exact import reload

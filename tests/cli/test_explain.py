@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from guard._render import mermaid_lines, safe, tree_lines
+from guard.common.render import mermaid_lines, safe, tree_lines
 
 HOSTILE = (
     'x"]) --> s9\n%%{init: {}}%% <b>`*a*`</b> $$1$$ fa:fa-bomb #35; \x1b[2J\u202e direction TB'

@@ -3,7 +3,7 @@
 import pytest
 
 from guard import Guard
-from guard._protocol import GOVERNING
+from guard.api.protocol import GOVERNING
 from guard.governance.bodies import BODIES
 from tests.governance.support import SHOP, activate, approval, ask, refund, refusal, shop
 

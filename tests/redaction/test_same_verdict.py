@@ -3,8 +3,8 @@
 import random
 
 from guard import Guard
-from guard._record import case_data, case_from
 from guard.engine.evaluation import evaluate
+from guard.engine.record import case_data, case_from
 from guard.engine.recorded import unearned_measurement
 from tests.policy.support import policy, verified
 from worldstate_providers.exact import dumps, reload

@@ -5,9 +5,9 @@ from decimal import Decimal
 import pytest
 
 from guard import Guard, NeedsApprovalError, PermissionDeniedError, SigningKey, issue_seal
-from guard._decision import Decision
-from guard._record import case_from, policy_from
+from guard.api.decision import Decision
 from guard.engine.evaluation import evaluate
+from guard.engine.record import case_from, policy_from
 from guard.store import Store
 from worldstate_providers.exact import reload
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import clingo
 from clingo import ast
 
-from guard._programs import shipped_programs
+from guard.common.programs import shipped_programs
 from tests.solver.witnesses import GaveUpError, witness
 
 SHAPES = Path(__file__).with_name("shapes.txt")

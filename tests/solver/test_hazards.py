@@ -9,7 +9,7 @@ import clingo
 import pytest
 
 from guard import Guard, Limits
-from guard._programs import Programs, shipped_programs
+from guard.common.programs import Programs, shipped_programs
 from guard.solver import Solver, SolverError
 
 INT_MIN = -(2**31)
@@ -148,7 +148,7 @@ def test_a_faulty_program_steps_up(monkeypatch, fault):
     assert Guard(policy()).decide("pay").reason == "allowed"
     shipped = shipped_programs()
     faulty = Programs({**shipped.deciding, "faulty.lp": fault}, shipped.explaining)
-    monkeypatch.setattr("guard._decider.shipped_programs", lambda: faulty)
+    monkeypatch.setattr("guard.runtime.runtime.shipped_programs", lambda: faulty)
     answer = Guard(policy()).handle({"tool": "pay", "response_mode": "full"})
     assert (answer["decision"], answer["reason"]) == ("step_up", "gate_error")
     assert answer["execution_allowed"] is False

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from guard import Guard, Limits
-from guard._programs import Programs
+from guard.common.programs import Programs
 from guard.solver import Solver
 
 ECHO = Programs({"echo.lp": "seen(Number) :- given(Number). #show seen/1."}, {})

@@ -324,7 +324,7 @@ def system_clock(*, wall, elapsed=0):
             return datetime.now(UTC) + timedelta(hours=wall)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("guard._clock.datetime", Moved)
+        patch.setattr("guard.runtime.clock.datetime", Moved)
         patch.setattr(time, "time", lambda: real_wall() + wall * 3600)
         patch.setattr(time, "monotonic", lambda: real_elapsed() + elapsed * 3600)
         yield

@@ -38,7 +38,7 @@ def test_another_projects_files_are_left_alone_and_the_gate_is_not_imported():
         "import sys\n"
         "def test_light():\n"
         "    assert 'guard.testing.plugin' in sys.modules\n"
-        "    assert not {'clingo', 'guard._errors'} & sys.modules.keys()\n"
+        "    assert not {'clingo', 'guard.common.errors'} & sys.modules.keys()\n"
     )
     done = pytest_here()
     assert done.returncode == 0, done.stdout

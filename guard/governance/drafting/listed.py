@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from guard._errors import GuardError
+from guard.common.errors import GuardError
 from guard.governance.drafting.guesses import amounts_among, kind_of, secrets_among
 from guard.governance.drafting.ranges import expression_for
 from guard.governance.drafting.writing import (

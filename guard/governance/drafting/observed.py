@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from guard._errors import GuardError
-from guard._record import policy_from
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import Log
 from guard.audit.records import Fault
+from guard.common.errors import GuardError
+from guard.engine.record import policy_from
 from guard.governance.drafting.guesses import secrets_among
 from guard.governance.drafting.ranges import Ranges
 from guard.governance.drafting.writing import MOST_ENTRIES, Proposal, written

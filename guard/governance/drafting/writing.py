@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from guard._errors import GuardError
-from guard._globs import is_glob
-from guard._limits import Limits
-from guard._render import safe
+from guard.common.errors import GuardError
+from guard.common.limits import Limits
+from guard.common.render import safe
+from guard.globs import is_glob
 
 MOST_ENTRIES = 2000
 MOST_ARGUMENTS = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, BinaryIO
 
-from guard._errors import InvalidInputError, LimitError
+from guard.common.errors import InvalidInputError, LimitError
 
 # Well past the gate's own limit, because a call whose result is an image must still be recorded.
 MAX_EVENT_BYTES = 64 * 1024 * 1024

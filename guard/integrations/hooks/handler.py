@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from guard import Decision, Guard, GuardError, InvalidInputError, RefusedError
-from guard._render import safe
+from guard.common.render import safe
 from guard.integrations.hooks.conversations import ensure_session, mark_seen
 from guard.integrations.hooks.events import Event
 from guard.integrations.hooks.hosts import Host

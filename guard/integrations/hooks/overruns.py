@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from guard import Decision, Guard
-from guard._decider import Asking
-from guard._requests import DecideRequest, read_case
 from guard.engine.evaluation import evaluate
 from guard.engine.redaction import redact
+from guard.engine.request import DecideRequest, read_case
+from guard.runtime.runtime import Asking
 
 
 def count_overrun(gate: Guard, request: Mapping[str, Any], refusal: Decision) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from guard._errors import GuardError
+from guard.common.errors import GuardError
 from guard.integrations.hooks.events import unique_keys
 from guard.integrations.hooks.hosts import Host
 

@@ -2,8 +2,8 @@
 
 from importlib.metadata import version
 
-from guard._gate import Guard
-from guard._session import Session
+from guard.api.gate import Guard
+from guard.api.session import Session
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.endpoint import Endpoint, Flight
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError

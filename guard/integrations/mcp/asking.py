@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from datetime import timedelta
 
-from guard._render import safe
+from guard.common.render import safe
 from guard.integrations.mcp.endpoint import Flight
 from guard.integrations.mcp.frames import Frame, Json, notification, object_in, request
 from guard.session.approvals import Approval

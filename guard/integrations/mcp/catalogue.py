@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from guard._gate import Guard
+from guard.api.gate import Guard
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.mirroring import mirrored_arguments

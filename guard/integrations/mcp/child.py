@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple
 
-from guard._errors import GuardError
+from guard.common.errors import GuardError
 from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.frames import (
     MAX_SERVER_BYTES,

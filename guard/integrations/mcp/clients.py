@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections import deque
 
-from guard._session import Session
+from guard.api.session import Session
 from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
 from guard.integrations.mcp.frames import (
     INTERNAL_ERROR,

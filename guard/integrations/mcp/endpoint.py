@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from guard._errors import GuardError, RefusedError
-from guard._session import Session
+from guard.api.session import Session
+from guard.common.errors import GuardError, RefusedError
 from guard.integrations.mcp.frames import (
     INTERNAL_ERROR,
     INVALID_REQUEST,

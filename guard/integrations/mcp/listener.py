@@ -16,7 +16,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from guard._errors import GuardError
+from guard.common.errors import GuardError
 from guard.integrations.mcp import frames, mirroring
 from guard.integrations.mcp.clients import Client, Clients, Stream
 from guard.integrations.mcp.endpoint import LOG, Opener

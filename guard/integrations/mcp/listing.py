@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 
-from guard._errors import GuardError
-from guard._render import safe
+from guard.common.errors import GuardError
+from guard.common.render import safe
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError

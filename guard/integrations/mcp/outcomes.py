@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from guard._errors import GuardError, InvalidInputError, LimitError
-from guard._gate import Guard
+from guard.api.gate import Guard
+from guard.common.errors import GuardError, InvalidInputError, LimitError
 from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.frames import Frame, Json, object_in
 from worldstate_providers.exact import DataError, loads

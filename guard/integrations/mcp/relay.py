@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Self
 
-from guard._decision import Decision
-from guard._errors import RefusedError
-from guard._gate import Guard
-from guard._session import Session
+from guard.api.decision import Decision
+from guard.api.gate import Guard
+from guard.api.session import Session
+from guard.common.errors import RefusedError
 from guard.integrations.mcp import asking, frames
 from guard.integrations.mcp.catalogue import Catalogue
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Flight, WithdrawnError

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import BinaryIO, TypeVar
 
-from guard._errors import GuardError
+from guard.common.errors import GuardError
 from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
 from guard.integrations.mcp.frames import (
     MAX_CLIENT_BYTES,

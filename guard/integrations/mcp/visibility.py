@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from guard._errors import PolicyError
-from guard._gate import Guard
-from guard._requests import DEFAULT_AGENT
+from guard.api.gate import Guard
+from guard.common.errors import PolicyError
+from guard.engine.request import DEFAULT_AGENT
 from guard.session.sessions import Sessions
 
 

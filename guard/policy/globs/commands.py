@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 
-from guard._glob_syntax import WILDCARD, is_glob, spelt_out
-from guard._globs import LooseGlobs, StrictGlobs
 from guard.constraints._text import UnreadableError
 from guard.constraints.shell import Effect, effects, simple_commands
+from guard.globs import LooseGlobs, StrictGlobs
+from guard.globs.syntax import WILDCARD, is_glob, spelt_out
 from guard.policy.globs.urls import UrlGlobs
 
 # Programs that run a command which they are given in their arguments or their input.

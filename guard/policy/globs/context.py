@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from guard._glob_syntax import alternatives
-from guard._path_arguments import Holds, holds, names_the_file
+from guard.globs.path_arguments import Holds, holds, names_the_file
+from guard.globs.syntax import alternatives
 
 Language = Literal["shell", "sql"]
 

@@ -8,11 +8,11 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Protocol, Self
 
-from guard._globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
-from guard._links import LinkError, fixed_folders, may_be_linked, other_names
-from guard._path_arguments import Holds, holds, may_hold_paths, names_the_file, paths_in
-from guard._paths import Place, places
 from guard.constraints._text import UnreadableError
+from guard.globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
+from guard.globs.links import LinkError, fixed_folders, may_be_linked, other_names
+from guard.globs.path_arguments import Holds, holds, may_hold_paths, names_the_file, paths_in
+from guard.globs.paths import Place, places
 from guard.policy.globs.context import Context, Language, language_of
 from guard.policy.globs.urls import UrlGlobs
 

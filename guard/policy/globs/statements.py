@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from guard._globs import LooseGlobs, StrictGlobs, is_glob
 from guard.constraints._text import UnreadableError
 from guard.constraints.sql import single_statement
+from guard.globs import LooseGlobs, StrictGlobs, is_glob
 
 _STRING_OR_COMMENT = re.compile(
     r"""('[^']*'|"[^"]*"|`[^`]*`)|/\*.*?(?:\*/|\Z)|(?:--|#)[^\n]*""", re.S

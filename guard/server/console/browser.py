@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
-from guard._errors import RefusedError
+from guard.common.errors import RefusedError
 
 HEADERS = {
     # With no Trusted Types policy to be had, the browser itself refuses to parse text as markup.

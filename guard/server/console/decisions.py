@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from guard._errors import RefusedError
 from guard.audit.records import MAX_SEQ, Entry, read_row
+from guard.common.errors import RefusedError
 from guard.server.console.index import HOUR, Outline, catch_up, outline_of, searchable
 from guard.store import Store, microseconds
 from worldstate_providers.claims import Label, Strict

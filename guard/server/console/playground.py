@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from guard._errors import RefusedError
-from guard._gate import Guard
-from guard._spelling import brief
+from guard.api.gate import Guard
+from guard.common.errors import RefusedError
+from guard.common.wording import brief
 from guard.governance.bodies import Draft
 from guard.governance.drafts import load_draft
 from guard.governance.scenarios import InertGates, _lacks

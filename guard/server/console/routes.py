@@ -9,7 +9,7 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from guard._errors import GuardError, PolicyError, RefusedError
+from guard.common.errors import GuardError, PolicyError, RefusedError
 from guard.server.console import browser, decisions, playground, state
 from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
 from guard.server.operations import require

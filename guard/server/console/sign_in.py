@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 from starlette.requests import Request
 
-from guard._errors import RefusedError
+from guard.common.errors import RefusedError
 from guard.server.settings import Principal, token_digest
 from guard.store import Store, microseconds
 

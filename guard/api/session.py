@@ -1,0 +1,103 @@
+"""A host's handle on one session."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from guard.api.decision import Decision
+from guard.api.protect import ApprovalCallback, Claims, Protection
+from guard.common.errors import RefusedError
+from guard.evidence.steps import threaded
+from guard.runtime import operations as bodies
+
+if TYPE_CHECKING:
+    from guard.api.gate import Guard
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+class Session:
+    """`Guard.session` opens one. `Session(gate, id)` takes up one that is already open."""
+
+    def __init__(self, gate: "Guard", id: str) -> None:
+        self._gate, self.id = gate, id
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id!r}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(RefusedError):  # It has expired, or was closed inside the block.
+            self.close()
+
+    def decide(
+        self, tool: str, arguments: Mapping[str, Any] | None = None, **options: Any
+    ) -> Decision:
+        """`Guard.decide`, in this session."""
+        return self._gate.decide(tool, arguments, session=self.id, **options)
+
+    async def adecide(
+        self, tool: str, arguments: Mapping[str, Any] | None = None, **options: Any
+    ) -> Decision:
+        return await self._gate.adecide(tool, arguments, session=self.id, **options)
+
+    def add_to_goal(self, text: str) -> None:
+        """Add a later message of the user's. Never add anything else: it becomes trusted."""
+        body = self._gate._protocol.read(bodies.AddToGoal, {"session": self.id, "text": text})
+        self._gate._operations.add_to_goal(body)
+
+    def close(self) -> None:
+        body = self._gate._protocol.read(bodies.CloseSession, {"session": self.id})
+        self._gate._operations.close_session(body)
+
+    aadd_to_goal, aclose = threaded(add_to_goal), threaded(close)
+
+    @overload
+    def protect(
+        self,
+        function: FunctionT,
+        /,
+        *,
+        tool: str | None = None,
+        claims: Claims = (),
+        no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
+        on_approval: ApprovalCallback | None = None,
+    ) -> FunctionT: ...
+
+    @overload
+    def protect(
+        self,
+        /,
+        *,
+        tool: str | None = None,
+        claims: Claims = (),
+        no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
+        on_approval: ApprovalCallback | None = None,
+    ) -> Callable[[FunctionT], FunctionT]: ...
+
+    def protect(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        tool: str | None = None,
+        claims: Claims = (),
+        no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
+        on_approval: ApprovalCallback | None = None,
+    ) -> Any:
+        """Decorate a function so that it runs only on an allow, and its result is recorded.
+
+        `tool` defaults to the function's name. `claims` may be a function of the arguments.
+        An exception is recorded as `unknown`, or as `failed` if its type is in `no_effect`.
+        `on_approval` gets the decision, and returns True, the arguments for `Guard.approve`, or
+        None if it has answered the approval itself or can't.
+        Raises `PolicyError` if the policy names an argument that the function doesn't have.
+        """
+        harmless = (no_effect,) if isinstance(no_effect, type) else tuple(no_effect)
+        if not all(isinstance(each, type) and issubclass(each, BaseException) for each in harmless):
+            raise TypeError("`no_effect` takes exception types")
+        fixed = claims if callable(claims) else tuple(claims)
+        protection = Protection(self._gate, self.id, tool, fixed, harmless, on_approval)
+        return protection.wrap if function is None else protection.wrap(function)

@@ -1,0 +1,1 @@
+"""Measures a case, and writes the outcomes as facts for the solver."""

@@ -1,0 +1,193 @@
+"""Writes down the claims that a decision reads, and the rule instances that can reach them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from guard.claims.index import ClaimIndex
+from guard.claims.spellings import Spellings
+from guard.claims.vocabulary import Atom, Ground
+from guard.claims.walk import Reach, Walk
+from guard.claims.world import Support, World
+from guard.common.errors import LimitError
+from guard.common.wording import spell
+from guard.conditions import nodes
+from guard.conditions.nodes import Direction
+from guard.engine.case import Case
+from guard.engine.encode.table import Sheet
+
+
+class Spelt(NamedTuple):
+    """What a condition gets for a claim, once its spelling has been looked at."""
+
+    ground: Ground
+    """The literal to read: the one that was asked for, or a respelling that stops the call."""
+    doubt: str | None = None
+    """Why it is unknown, whatever is claimed of that literal."""
+    is_absent: bool = False
+    """Whether it is false, whatever is claimed of that literal."""
+
+
+class Evidence:
+    def __init__(self, case: Case) -> None:
+        self._case, self._world = case, case.world
+        self._spellings = Spellings(case.world, self._spend)
+        self._steps_left = self._max_steps = case.limits.walking_steps
+        self._reaches: dict[Atom, Reach] = {}
+        self._supports: dict[Atom, Support] = {}
+        self._entered: dict[Sheet, set[Atom]] = {}
+
+    def support(self, atom: Atom) -> Support:
+        if (support := self._supports.get(atom)) is None:
+            support = self._supports[atom] = self._world.support(atom)
+        return support
+
+    def enter(self, sheet: Sheet, root: Ground) -> int:
+        """The number of an atom that a condition reads, with all that bears on it written down."""
+        world, atom = self._world, root.atom
+        number = self._number(sheet, root)
+        is_derived, is_misshapen = atom[0] in world.rules.derived, world.is_misshapen(atom[0])
+        is_unasserted = not self._supports[atom].signs
+        if not (is_derived or is_misshapen or is_unasserted or world.notes):
+            return number
+        entered = self._entered.setdefault(sheet, set())
+        if atom in entered:
+            return number
+        entered.add(atom)
+        is_unaskable = is_derived and self._enter_instances(sheet, root)
+        # A note stands in for claims that the record of a decision doesn't hold.
+        for doubt, found in {
+            "malformed": is_misshapen,
+            "unaskable": is_unaskable,
+            "respelt": False,
+            "near_miss": is_unasserted and self._near_miss(root),
+        }.items():
+            if found or (atom, doubt) in world.notes:
+                sheet.facts.append(("doubt", number, doubt))
+                sheet.doubts[atom, doubt] = found if type(found) is str else ""
+        return number
+
+    def spelt(
+        self, root: Ground, node: nodes.Claim, *, as_value: bool, absence_counts: bool
+    ) -> Spelt:
+        world, direction = self._world, node.direction
+        if direction in (Direction.STOPS, Direction.EITHER) and not as_value:
+            other = self._spellings.respelt(root)
+            if other and other is not root and direction is Direction.STOPS:
+                return Spelt(other)
+            if other or (root.atom, "other_spelling") in world.notes:
+                return Spelt(root, "other_spelling")
+        if not node.from_call:
+            return Spelt(root)
+        reach = self._reach(root) if root.atom[0] in world.rules.derived else None
+        misspelt = self._spellings.misspelt(root, node.from_call, reach)
+        if not as_value:
+            stops = {Direction.GRANTS: "negative", Direction.STOPS: "positive"}
+            misspelt -= {"value", stops.get(direction or Direction.EXACT)}
+        if not misspelt:
+            return Spelt(root)
+        is_unheard = (root.atom, "answered") not in world.notes and not (
+            world.vocabulary.routed.isdisjoint(world.rules.beneath(root.atom[0]))
+        )
+        if absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
+            is_opted_out = direction is Direction.EXACT and "positive" in misspelt
+            if is_opted_out or not self._spellings.holds(root, True, doubts=True):
+                return Spelt(root, is_absent=True)
+        return Spelt(root, "other_case")
+
+    def enter_doubt(self, sheet: Sheet, root: Ground, doubt: str) -> int:
+        """Like `enter`, for a literal that is claimed, but not in the spelling that is needed."""
+        world, atom, number = self._world, root.atom, self.enter(sheet, root)
+        sheet.doubts[atom, doubt] = ""
+        if atom[0] in world.vocabulary.routed and (state := world.route_state(atom)):
+            sheet.facts.append(("doubt", number, state))
+        return number
+
+    def enter_own_conflicts(self, sheet: Sheet) -> None:
+        for layer in self._world.layers:
+            # Without rules, it takes two claims about one atom.
+            if layer.origin == "request" and (layer.has_repeats or self._world.rules.derived):
+                for ground in sorted(self._contested(layer), key=lambda each: each.atom):
+                    sheet.facts.append(("own", self.enter(sheet, ground)))
+
+    def _near_miss(self, root: Ground) -> str | None:
+        if any(layer.strangers and layer.origin == "request" for layer in self._world.layers):
+            return self._spellings.near_miss(root, self._requests_own)
+        return None
+
+    @cached_property
+    def _requests_own(self) -> set[str]:
+        """The predicates that the request's own conditions and rules name, and so mean."""
+        call, rules = self._case.call, self._world.rules
+        parts = (
+            part for c in (call.conditions if call else ()) for part in nodes.descendants(c.node)
+        )
+        named = {part.predicate for part in parts if isinstance(part, nodes.Claim)}
+        return named.union(*map(rules.beneath, rules.derived))
+
+    def _reach(self, root: Ground) -> Reach:
+        if (reach := self._reaches.get(root.atom)) is None:
+            reach = self._reaches[root.atom] = Walk(self._world, self._spend).reach(root)
+        return reach
+
+    def _contested(self, layer: ClaimIndex) -> Iterator[Ground]:
+        """The atoms over which one layer's claims alone could conflict."""
+        world = self._world
+        alone = World(world.vocabulary, world.rules, [layer], world.now)
+        two_signed = set(world.rules.two_signed)
+        for atom, claims in layer.by_atom.items():
+            if len(claims) > 1:
+                support = alone.support(atom)
+                if len(support.signs) > 1 or len(support.values) > 1:
+                    yield Ground(atom, min((each.arguments for each in claims), key=spell))
+            if atom[0] in world.rules.derived and any(
+                world.rules.concluding(atom[0], claim.polarity == "-") for claim in claims
+            ):
+                two_signed.add(atom[0])
+        for predicate in two_signed:
+            walk, arity = Walk(alone, self._spend, doubts=False), world.rules.arity(predicate)
+            denied = walk.everything(predicate, False, arity)
+            affirmed = walk.everything(predicate, True, arity) if denied else set()
+            yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
+
+    def _enter_instances(self, sheet: Sheet, root: Ground) -> bool:
+        sheet.reaches.append(reach := self._reach(root))
+        facts = sheet.facts
+        for instance in reach.instances:
+            if instance in sheet.instances:
+                continue
+            number = sheet.instances[instance] = len(sheet.instances)
+            rule = instance.rule
+            conclusion = sheet.atoms[instance.conclusion]
+            facts.append(("instance", number, conclusion, _sign(rule.conclusion.positive)))
+            facts.append(("premises", number, len(rule.premises)))
+            for at, (premise, atom) in enumerate(
+                zip(rule.premises, instance.premises, strict=True)
+            ):
+                ground = reach.routed.get(atom) or Ground(atom, atom[1])
+                known_as = self._number(sheet, ground)
+                facts.append(("premise", number, at, known_as, _sign(premise.positive)))
+        return reach.unaskable
+
+    def _number(self, sheet: Sheet, ground: Ground) -> int:
+        if (number := sheet.atoms.get(ground.atom)) is not None:
+            return number
+        number = sheet.atoms[ground.atom] = len(sheet.grounds)
+        sheet.grounds.append(ground)
+        signs, values, doubts = self.support(ground.atom)
+        for sign in signs:
+            sheet.facts.append(("asserted", number, sign))
+        if len(values) > 1:
+            sheet.facts.append(("two_values", number))
+        for doubt in doubts:
+            sheet.facts.append(("doubt", number, doubt))
+        return number
+
+    def _spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise LimitError(f"following the rules takes more than {self._max_steps} steps")
+
+
+def _sign(positive: bool) -> str:
+    return "positive" if positive else "negative"

@@ -1,0 +1,200 @@
+"""Measures what a condition reads from the store: history, budgets, provenance and labels."""
+
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from itertools import islice
+from typing import Any, NamedTuple
+
+from guard.common.errors import did_you_mean
+from guard.common.wording import brief, spell
+from guard.conditions import nodes
+from guard.conditions.direction import is_exact
+from guard.conditions.matching import LOOSE
+from guard.conditions.nodes import Direction
+from guard.conditions.tokens import Text, canonical, goal_text, leaves
+from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
+from guard.engine.case import Case, SessionView
+from guard.engine.encode.table import Sheet, Spending, Traced
+from guard.redaction.withheld import MASK, filled, whole
+from worldstate_providers.exact import plain_digits
+
+_JSON_SCALARS = (str, int, bool, Decimal, type(None))
+_SEARCHED_PER_STEP = 1024
+# One amount with a thousand decimals would leave a total to which nothing more could be added.
+_MOST_DECIMALS = 100
+
+
+class Recalled(NamedTuple):
+    """Something read from the store, in words, for the proof."""
+
+    statement: str
+
+
+class Memory:
+    def __init__(self, case: Case, spend: Callable[[int], None], read: Callable[[Any], None]):
+        self._case, self._spend, self._read = case, spend, read
+        self._goal: Text | None = None
+        self._traced: dict[tuple[Sheet, str], int] = {}
+
+    def history(self, node: nodes.History, keys: list[Any]) -> list[dict[str, Any]]:
+        case = self._case
+        calls = self._earlier_calls(node, dict(zip(node.names, map(_as_data, keys), strict=True)))
+        listed = "; ".join(f"{each['id']} at {each['time']}" for each in calls[-3:])
+        asked = node.spelled_with([brief(key) for key in keys])
+        count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
+        self._read(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
+        return [_as_item(each, node, case.world.now) for each in calls]
+
+    def _earlier_calls(self, node: nodes.History, keys: dict[str, Any]) -> list[dict[str, Any]]:
+        """What grants is matched exactly, and must have succeeded if it is to be `done`."""
+        case, direction = self._case, node.direction
+        may_stop = direction in LOOSE
+        for name, key in keys.items() if may_stop and not node.has_exact_keys else ():
+            _require_plain_key(key, name)
+        options = {
+            "succeeded": node.succeeded and not may_stop,
+            "session": node.in_session and bool(self._session()),
+            "results": case.policy.reads_results,
+        }
+        calls: list[dict[str, Any]] = case.recall("history", node.tool, keys, options)
+        self._spend(50 + len(calls))
+        if node.has_exact_keys or (direction and not may_stop):
+            calls = [each for each in calls if "respelt" not in each]
+        if node.succeeded and direction is Direction.EITHER:
+            if any("open" in each for each in calls):
+                raise Unusable("an earlier call has no result yet")
+            if any("respelt" in each for each in calls):
+                raise Unusable("an earlier call matches only in another spelling")
+        call = case.call
+        if may_stop and not calls and call and call.tool == node.tool:
+            for name in (name for name in keys if name not in call.arguments):
+                hint = did_you_mean(name, islice(call.arguments, 50))
+                raise Unusable(
+                    f"the call has no {brief(name)} to be found by{f' ({hint})' * bool(hint)}"
+                )
+        return calls
+
+    def session_field(self, node: nodes.SessionField) -> str:
+        session = self._session()
+        return session.id if node.name == "id" else "\n".join(self._case.recall("goal"))
+
+    def fits(self, sheet: Sheet, node: nodes.Spend, values: list[Any]) -> bool:
+        """`values` are the amounts, and then what the budget is grouped by."""
+        amount: Any = 0
+        for each in values[: len(node.amounts)]:
+            if number(each) < 0:
+                raise Unusable(f"the amount {brief(each)} is negative")
+            amount = calculate("+", amount, number(each))
+        if type(amount) not in (int, Decimal):
+            raise Unusable(f"the amount {brief(amount)} has no decimal form")
+        if type(amount) is Decimal and len(plain_digits(amount).partition(".")[2]) > _MOST_DECIMALS:
+            raise Unusable(f"an amount has at most {_MOST_DECIMALS} decimals")
+        group = [_as_data(each) for each in values[len(node.amounts) :]]
+        for each, key in zip(node.per, group, strict=True) if self._case.policy.edition > 1 else ():
+            if not is_exact(each):
+                _require_plain_key(key, str(each))
+        pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
+        budget = self._case.policy.budgets[node.budget]
+        since = None if node.seal else budget.since(self._case.world.now)
+        spent = self._case.recall("spent", pot, since and since.isoformat())
+        sheet.spending[node] = Spending(pot, amount, spent)
+        whose = (
+            f" under the seal {node.seal}" if node.seal else f" for {brief(group)}" * bool(group)
+        )
+        when = f" since {brief(since.replace(microsecond=0))}" if since else ""
+        self._read(Recalled(f"{brief(spent)} of {node.budget} is spent{whose}{when}"))
+        return bool(calculate("+", spent, amount) <= node.limit)
+
+    def enter_provenance(self, sheet: Sheet, at: int, node: nodes.Provenance, value: Any) -> None:
+        """Says where each value has been seen. Whether that earns trust is for the solver."""
+        self._session()
+        if node.test == "saw":
+            mark = self._case.recall("label", text(value).casefold())
+            sheet.marks[at] = value, mark
+            sheet.facts.append(("asks_label", at))
+            if mark:
+                sheet.facts.append(("marked", at, 0 if mark["shared"] else "session"))
+            return
+        numbers = {self._trace(sheet, leaf, node.test): None for leaf in self._leaves(value)}
+        sheet.facts.append(("vouches", at, node.test))
+        sheet.facts += [("traces", at, each) for each in numbers]
+
+    def _leaves(self, value: Any) -> list[Any]:
+        found = []
+        for leaf in leaves(value):
+            self._spend(20)
+            found.append(_as_data(leaf))
+        return found
+
+    def _trace(self, sheet: Sheet, value: Any, test: str) -> int:
+        if (at := self._traced.get((sheet, spell(value)))) is None:
+            at = self._traced[sheet, spell(value)] = len(sheet.traced)
+            sheet.traced.append(Traced(value, self._in_goal(value)))
+            sheet.facts += [("in_goal", at)] if sheet.traced[at].in_goal else []
+        traced = sheet.traced[at]
+        if test == "trusted" and not traced.in_goal and not traced.origin:
+            self._spend(100)
+            traced.origin = self._case.recall("returned", canonical(value))
+            if traced.origin:
+                self._spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
+                sheet.facts.append(("returned", at))
+                sheet.facts += [("passed_first", at)] if traced.origin["passed_first"] else []
+        return at
+
+    def _in_goal(self, value: Any) -> bool:
+        messages = self._case.recall("goal")
+        if self._goal is None:
+            self._goal = goal_text(tuple(messages))
+        self._spend(sum(1 + len(message) // 256 for message in messages))
+        return self._goal.has(value)
+
+    def _session(self) -> SessionView:
+        if self._case.session is None:
+            raise Unusable("the request has no session")
+        return self._case.session
+
+
+def _require_plain_key(key: Any, name: str) -> None:
+    """Wrapped in a list, one value would pass for a new one, with nothing spent and no history."""
+    if key is None or type(key) in (list, dict):
+        raise Unusable(f"the key {name} is {brief(key)}, and not text, a number or a boolean")
+
+
+def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[str, Any]:
+    """An earlier call as conditions see it."""
+    item = {name: value for name, value in call.items() if name not in ("open", "respelt")}
+    time = datetime.fromisoformat(call["time"])
+    if "open" in call and "result" in call and node.succeeded:
+        item["result"] = Unknown(Gap(Unusable.code, "an earlier call has no result yet"))
+    elif "result" in call and node.direction in LOOSE:
+        item["result"] = _with_masks_unknown(call["result"])
+    return {**item, "args": _arguments(call), "time": time, "age": now - time}
+
+
+def _with_masks_unknown(value: Any) -> Any:
+    """As text, a secret's mask would pass for another value than the secret."""
+    if type(value) is dict:
+        return {key: _with_masks_unknown(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_with_masks_unknown, value))
+    is_masked = type(value) is str and value == MASK
+    return Unknown(Gap(Unusable.code, "an earlier result is redacted")) if is_masked else value
+
+
+def _arguments(call: dict[str, Any]) -> Any:
+    """A redacted argument is unknown. Left out, it would pass for one that was never given."""
+    if "redacted" not in call:
+        return call["args"]
+    unknown = Unknown(Gap(Unusable.code, "an earlier call's argument is redacted"))
+    return filled(call["args"], call.get("withheld") or whole(call["redacted"]), unknown)
+
+
+def _as_data(value: Any) -> Any:
+    if type(value) in (list, Set):
+        return list(map(_as_data, value))
+    if type(value) is dict:
+        return {key: _as_data(item) for key, item in value.items()}
+    if type(value) not in _JSON_SCALARS:
+        raise Unusable(f"{brief(value)} is not JSON data")
+    return value

@@ -1,0 +1,1 @@
+"""Puts the solver's answer into the policy author's words."""

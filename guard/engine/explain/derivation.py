@@ -1,0 +1,91 @@
+"""Picks, from the solver's `because` atoms, one derivation that never leans on itself."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from guard.common.programs import Fact, Term, write_term
+
+_LARGEST_KEPT = 200
+
+
+class Inferred(NamedTuple):
+    rule: Term
+    premises: list[Term]
+
+
+class Line(NamedTuple):
+    """A step of a proof, before it is put into words."""
+
+    term: Term
+    fact: str
+    rule: Term
+    """None for an input."""
+    uses: tuple[int, ...]
+    """Earlier lines, counted from 1."""
+
+
+class Derivation:
+    """Calls of one shape share it, so nothing may change it."""
+
+    def __init__(self, because: tuple[Fact, ...], decision: str, ranked: tuple[Fact, ...]) -> None:
+        options: dict[tuple[Term, Term], list[Term]] = defaultdict(list)
+        for conclusion, rule, premise in because:
+            options[conclusion, rule].append(premise)
+        conclusions = {conclusion for conclusion, _ in options}
+        waiting: dict[Term, list[tuple[Term, Term]]] = defaultdict(list)
+        unproved = {}
+        for option, premises in options.items():
+            derived = [premise for premise in premises if premise in conclusions]
+            unproved[option] = len(derived)
+            for premise in derived:
+                waiting[premise].append(option)
+        # Breadth first from the inputs, so that the shallowest derivation wins.
+        ready = deque(option for option, count in unproved.items() if not count)
+        self.steps: dict[Term, Inferred] = {}
+        while ready:
+            conclusion, rule = option = ready.popleft()
+            if conclusion not in self.steps:
+                self.steps[conclusion] = Inferred(rule, options[option])
+                for other in waiting[conclusion]:
+                    unproved[other] -= 1
+                    if not unproved[other]:
+                        ready.append(other)
+        self._outcome = "decision", decision
+        if decision != "allow":
+            places = {code: place for place, code in ranked}
+            self.steps[self._outcome].premises.sort(key=lambda finding: places.get(finding[1], 0))
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Each comes after those that it uses, so the outcome is last."""
+        numbers: dict[Term, int] = {}
+        lines = []
+        for term in self.under(self._outcome):
+            numbers[term] = len(numbers) + 1
+            rule, premises = self.steps.get(term) or (None, [])
+            lines.append(
+                Line(term, write_term(term), rule, tuple(numbers[each] for each in premises))
+            )
+        return lines
+
+    def under(self, root: Term) -> Iterator[Term]:
+        """All that the root rests on, each after its own premises, and then the root."""
+        seen = set()
+        stack = [(root, False)]
+        while stack:
+            term, is_ready = stack.pop()
+            if is_ready:
+                yield term
+            elif term not in seen:
+                seen.add(term)
+                premises = self.steps[term].premises if term in self.steps else []
+                stack += [(term, True), *((premise, False) for premise in reversed(premises))]
+
+
+_kept = lru_cache(maxsize=512)(Derivation)
+
+
+def derivation_of(because: tuple[Fact, ...], decision: str, ranked: tuple[Fact, ...]) -> Derivation:
+    return (_kept if len(because) <= _LARGEST_KEPT else Derivation)(because, decision, ranked)

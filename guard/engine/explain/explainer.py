@@ -1,0 +1,185 @@
+"""Says what the solver's numbers stand for, in the policy author's words."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from guard.common.errors import LimitError
+from guard.common.wording import brief, spell, spell_literal
+from guard.conditions import nodes
+from guard.conditions.evaluate import Variables
+from guard.conditions.nodes import Node
+from guard.conditions.values import Unknown
+from guard.engine.encode.measure import Measurer
+from guard.engine.encode.scope import glob_subjects
+from guard.engine.encode.table import Note, Read, Sheet
+from guard.engine.evaluation import Evaluation
+from guard.engine.explain.derivation import Derivation, derivation_of
+
+_MOST_VALUES = 8
+_DOUBTS = {
+    "unasked": "its evidence route was not asked",
+    "unavailable": "its evidence route failed",
+    "strayed": "its evidence route answered for other literals",
+    "respelt": "it is claimed only in another spelling of its arguments",
+    "other_spelling": "it is claimed in another spelling of its arguments",
+    "other_case": "it is claimed only with its arguments in another case",
+    "near_miss": "the request has a claim whose predicate may be a slip for it",
+    "unaskable": "a rule needs a routed claim whose arguments nothing fills in",
+    "malformed": "a claim that bears on it has the wrong number of arguments",
+}
+_OPENED = (nodes.Operation, nodes.Minus, nodes.Choice)
+
+
+class Legend:
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        self.case, self.sheet = evaluation.case, evaluation.sheet
+        self._values: dict[int, dict[str, str]] = {}
+
+    @cached_property
+    def derivation(self) -> Derivation:
+        evaluation = self.evaluation
+        because = evaluation.solver.explain(evaluation.facts).get("because", ())
+        return derivation_of(because, evaluation.decision, evaluation.model.get("ranked", ()))
+
+    def literal(self, atom: int, positive: bool = True) -> str:
+        return self.case.world.vocabulary.write(self.sheet.grounds[atom], positive)
+
+    def folded_literal(self, atom: int) -> str:
+        """The one spelling that all the spellings of a claim share."""
+        predicate, arguments = self.sheet.grounds[atom].atom
+        return spell_literal(predicate, map(spell, arguments))
+
+    def written(self, read: Read) -> str:
+        return self.case.world.vocabulary.write(read.ground, not read.negated)
+
+    def node(self, number: int) -> str:
+        """A node as written; a claim, with its arguments filled in."""
+        note = self.sheet.nodes[number]
+        if note.claim:
+            return self.case.world.vocabulary.write(note.claim.ground)
+        if isinstance(note.node, nodes.Not) and isinstance(note.node.operand, nodes.Claim):
+            is_recorded = self.is_recorded(number)
+            return str(note.node) if is_recorded else f"not {self.node(number + 1)}"
+        return str(note.node)
+
+    def is_recorded(self, node: int) -> bool:
+        return (
+            node in self.sheet.conditions and self.sheet.conditions[node][0] in self.case.recorded
+        )
+
+    @cached_property
+    def missing(self) -> dict[int, dict[int, list[Read]]]:
+        """For each condition, the atoms that it lacks and the places at which it read them."""
+        by_node: dict[tuple[int, int], set[int]] = {}
+        for condition, node, atom in self.evaluation.model.get("missing", ()):
+            by_node.setdefault((condition, node), set()).add(atom)
+        found: dict[int, dict[int, list[Read]]] = {}
+        for (condition, node), atoms in by_node.items():
+            note = self.sheet.nodes[node]
+            for read in [note.claim] if note.claim else [gap.claim for gap in note.gaps]:
+                if read and (atom := self.sheet.atoms[read.ground.atom]) in atoms:
+                    found.setdefault(condition, {}).setdefault(atom, []).append(read)
+        return found
+
+    def why_lacking(self, atom: int) -> list[str]:
+        """What is wrong with the claims that were made about an atom."""
+        world, key = self.case.world, self.sheet.grounds[atom].atom
+        reasons = []
+        for _, claim in world.claims(key):
+            if claim.status != "verified":
+                reasons.append(f"a claim is {claim.status}, not verified")
+            elif flaw := world.flaw(key[0], claim):
+                reasons.append(f"a claim {flaw}")
+            elif claim.value is False:
+                reasons.append('a claim has the value false; a denial has the polarity "-"')
+        doubts = [
+            doubt for doubt in world.support(key).doubts if doubt not in ("stale", "malformed")
+        ]
+        doubts += [doubt for other, doubt in self.sheet.doubts if other == key]
+        for doubt in doubts:
+            detail = world.notes.get((key, doubt)) or self.sheet.doubts.get((key, doubt))
+            reasons.append(f"{_DOUBTS[doubt]}: {detail}" if detail else _DOUBTS[doubt])
+        return sorted(set(reasons))
+
+    def seal(self, number: int, code: str | None = None) -> str:
+        """A seal, and what a finding with this code holds against it."""
+        session, call = self.case.session, self.case.call
+        assert session is not None
+        assert call is not None
+        said = {
+            "seal_invalid": self.sheet.seal_flaws[number],
+            "outside_seal": f"does not admit this call to {brief(call.tool)}",
+            None: "is signed by a trusted key, in date and not revoked",
+        }
+        return f"the seal {session.seals[number]['id']} {said[code]}"
+
+    def strings(self, entry: int) -> str:
+        """What an entry's globs were matched against."""
+        if f"{entry}/globs" in self.case.recorded or self.case.call is None:
+            return "the arguments (one is redacted)"
+        strings = glob_subjects(self.sheet.entries[entry], self.case.call.arguments)
+        return brief(strings[0] if len(strings) == 1 else strings) if strings else "no text"
+
+    def values(self, node: int) -> dict[str, str]:
+        """The values that a measurement compared. They are computed again, only when asked for."""
+        if node not in self._values:
+            note = self.sheet.nodes[node]
+            found = {} if self.is_recorded(node) else self._compared(note)
+            self._values[node] = dict(islice(found.items(), _MOST_VALUES))
+        return self._values[node]
+
+    def _compared(self, note: Note) -> dict[str, str]:
+        assert self.case.call is not None
+        if isinstance(note.node, nodes.Spend):
+            _, amount, spent = self.sheet.spending[note.node]
+            return {"amount": brief(amount), "spent": brief(spent), "limit": brief(note.node.limit)}
+        measurer = Measurer(
+            self.case, self.case.call, Sheet(), self.evaluation.solver, self.sheet.atoms
+        )
+        measurer.absence_counts, measurer.negated = note.absence_counts, note.negated
+        found: dict[str, str] = {}
+        try:
+            for node, variables in islice(_operands(measurer, note.node, note.variables), 50):
+                if not isinstance(value := measurer.value(node, variables), Unknown):
+                    found.setdefault(str(node), brief(value))
+        except LimitError:
+            pass  # The measurement fitted the limit, but repeating its parts does not.
+        return found
+
+
+def _operands(
+    measurer: Measurer, node: Node, variables: Variables
+) -> Iterator[tuple[Node, Variables]]:
+    """The expressions whose values explain a test."""
+    if isinstance(node, nodes.Quantifier):
+        for row in measurer.rows(node.loops, variables):
+            if not isinstance(row, Unknown) and measurer.truth(node.element, row) is (
+                not node.needs_all
+            ):
+                names = (name for loop in node.loops for name in loop.names)
+                yield from ((nodes.Variable(name), row) for name in names)
+                yield from _operands(measurer, node.element, row)
+                return
+        yield from _terms(node.loops[0].items, variables)
+    elif isinstance(node, (nodes.Not, nodes.Junction, nodes.Choice)):
+        for child in node.children():
+            yield from _operands(measurer, child, variables)
+    elif isinstance(node, (nodes.Operation, nodes.Function, nodes.Method, nodes.Provenance)):
+        for child in node.children():
+            yield from _terms(child, variables)
+    elif isinstance(node, nodes.History):
+        for key in node.keys:
+            yield from _terms(key, variables)
+    else:
+        yield from _terms(node, variables)
+
+
+def _terms(node: Node, variables: Variables) -> Iterator[tuple[Node, Variables]]:
+    """A value, and those that arithmetic made it from."""
+    if str(node) != "args" and not node.is_fixed:
+        yield node, variables
+        if isinstance(node, _OPENED):
+            for child in node.children():
+                yield from _terms(child, variables)

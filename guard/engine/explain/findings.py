@@ -1,0 +1,186 @@
+"""The solver's findings as people read them, gravest first."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from guard.common.programs import Term
+from guard.common.wording import brief
+from guard.conditions import nodes
+from guard.engine.encode.table import Read, Sheet
+from guard.engine.explain.explainer import Legend
+
+_MOST_LISTED = 5
+OBJECTIONS = (
+    "precondition_contradicted",
+    "forbidden",
+    "approval_required",
+    "budget_exceeded",
+    "outside_seal",
+)
+_OBJECTS = {
+    "precondition": ("false", "the precondition {} is false"),
+    "forbid_if": ("true", "the call is forbidden if {}, which is so"),
+    "ask_if": ("true", "the call needs approval if {}, which is so"),
+    "budget": ("false", "the call would exceed the budget {}"),
+    "soft_budget": ("false", "the call needs approval, because it would exceed the budget {}"),
+}
+_ABOUT_TOOL = {
+    "forbidden": "{tool} is denied",
+    "approval_required": "{tool} needs approval",
+    "out_of_scope": "{tool} is not granted",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that stands between a call and an allow."""
+
+    code: str
+    subject: str
+    """What it is about. With the code, this is what enters the decision hash."""
+    message: str
+    at: str | None = None
+    """The policy's file and line."""
+    values: Mapping[str, str] = field(default_factory=dict)
+    """The values that were compared, by the expression that gave each."""
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {"code": self.code, "subject": self.subject, "message": self.message, "at": self.at}
+        return {**found, "values": dict(self.values)} if self.values else found
+
+
+def ranked(legend: Legend) -> list[tuple[str, Term]]:
+    model = legend.evaluation.model
+    places = {code: place for place, code in model.get("ranked", ())}
+    return sorted(model.get("finding", ()), key=lambda finding: places[finding[0]])
+
+
+def subject_of(legend: Legend, code: str, about: Term) -> str:
+    sheet, call = legend.sheet, legend.case.call
+    if code == "seal_invalid":
+        return "seal"
+    match about:
+        case ("condition", number):
+            return sheet.conditions[number][1].subject
+        case ("claim", atom):
+            return legend.folded_literal(atom)
+        case ("violation", number, at):
+            check = sheet.checks[number]
+            return f"{check.bound.kind}.{(check.violations or ())[at].rule}"
+        case "agent" if call:
+            return call.agent_id
+        case "tool" | ("entry" | "seal", _) if call:
+            return call.tool
+    return "request"
+
+
+def place_of(sheet: Sheet, about: Term) -> str | None:
+    match about:
+        case ("condition", int(number)):
+            return sheet.conditions[number][1].at
+        case ("violation", int(number), _):
+            return sheet.checks[number].bound.at
+        case ("entry", int(number)):
+            return sheet.entries[number].at
+    return None
+
+
+def describe(legend: Legend, code: str, about: Term) -> Finding:
+    sheet, subject = legend.sheet, subject_of(legend, code, about)
+    match about:
+        case ("condition", number):
+            condition = sheet.conditions[number][1]
+            message, values = _about_condition(legend, code, number)
+            if condition.message:
+                message = condition.message + f" ({message})" * (code not in OBJECTIONS)
+            return Finding(code, subject, message, condition.at, values)
+        case ("claim", atom):
+            differ = len(legend.case.world.support(sheet.grounds[atom].atom).values) > 1
+            how = "with different values" if differ else "both as true and as false"
+            return Finding(code, subject, f"{legend.literal(atom)} is verified {how}")
+        case ("violation", number, at):
+            check = sheet.checks[number]
+            return Finding(code, subject, (check.violations or ())[at].message, check.bound.at)
+        case ("entry", number):
+            return Finding(
+                code, subject, _about_entry(legend, code, number), sheet.entries[number].at
+            )
+        case ("fault", number):
+            return Finding(code, subject, sheet.faults[number].message)
+        case ("seal", number):
+            return Finding(code, subject, legend.seal(number, code))
+        case "no_seal":
+            return Finding(code, subject, "the agent must work in a session under a seal")
+        case "agent":
+            return Finding(code, subject, f"the policy has no agent that matches {brief(subject)}")
+    return Finding(code, subject, f"no entry grants {brief(subject)} to this agent")
+
+
+def _about_entry(legend: Legend, code: str, number: int) -> str:
+    entry, call = legend.sheet.entries[number], legend.case.call
+    said = _ABOUT_TOOL[code].format(tool=brief(call and call.tool))
+    if code == "out_of_scope":
+        globs = [
+            glob
+            for word in ("allow", "ask")
+            if word in entry.globs
+            for glob in entry.globs[word].globs
+        ]
+        return f"{said} for {legend.strings(number)}, only for {brief(globs)}"
+    for word in ("deny", "ask", "ask_loosely"):
+        if ("matches", number, word) in legend.evaluation.facts:
+            return f"{said} for {legend.strings(number)} by {brief(list(entry.globs[word].globs))}"
+    return said
+
+
+def _about_condition(legend: Legend, code: str, number: int) -> tuple[str, dict[str, str]]:
+    text = legend.node(number)
+    if code in OBJECTIONS:
+        condition = legend.sheet.conditions[number][1]
+        truth, template = _OBJECTS[condition.kind]
+        if isinstance(condition.node, nodes.Spend):
+            text = condition.subject + " of a seal" * bool(condition.node.seal)
+        values: dict[str, str] = {}
+        for term in legend.derivation.under(("truth", number, truth)):
+            if term[0] == "truth" and len(values) < 2 * _MOST_LISTED:
+                values |= _leaf_values(legend, term, number)
+        shown = ", ".join(f"{name} = {value}" for name, value in values.items())
+        return template.format(text) + (f" ({shown})" if shown else ""), values
+    if code in ("precondition_not_verified", "evidence_unavailable") and number in legend.missing:
+        lacking = legend.missing[number]
+        return (
+            f"needs verified evidence: {_listed(_lack(legend, *each) for each in lacking.items())}",
+            {},
+        )
+    gaps = (
+        gap.message.removeprefix(f"{text}: ")
+        for term in legend.derivation.under(("unknown", number))
+        if term[0] == "gap" and term[2] == code
+        for gap in legend.sheet.nodes[term[1]].gaps
+        if gap.code == code
+    )
+    return f"can't judge {text}: {_listed(gaps)}", {}
+
+
+def _leaf_values(legend: Legend, term: Term, root: int) -> dict[str, str]:
+    _, node, truth = term
+    if legend.sheet.nodes[node].claim:
+        return {legend.node(node): truth} if legend.node(node) not in legend.node(root) else {}
+    step = legend.derivation.steps.get(term)
+    is_leaf = step is None or step.rule in ("measured", "one_untraced")
+    return legend.values(node) if is_leaf else {}
+
+
+def _lack(legend: Legend, atom: int, reads: list[Read]) -> str:
+    reasons = "; ".join(legend.why_lacking(atom))
+    return legend.written(reads[0]) + (f" ({reasons})" if reasons else "")
+
+
+def _listed(items: Iterable[str]) -> str:
+    distinct: dict[str, None] = {}
+    for item in items:
+        distinct[item] = None
+        if len(distinct) > _MOST_LISTED:
+            return ", ".join(list(distinct)[:_MOST_LISTED]) + " and more"
+    return ", ".join(distinct)

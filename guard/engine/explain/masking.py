@@ -1,0 +1,152 @@
+"""Keeps from guidance the constants that a secret is compared with.
+
+A model that is told `args.pin == "4321"` needs no second guess. Only what it is told is masked:
+a condition's subject enters the hash, and stays as it is written.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from guard.common.wording import spell
+from guard.conditions import nodes
+from guard.constraints.schema import SchemaConstraint
+from guard.engine.case import Case
+from guard.engine.encode.table import Check
+from guard.engine.redaction import reads_argument
+from guard.redaction.names import SecretNames
+from guard.redaction.withheld import MASK
+
+_MASK = nodes.Variable(MASK)
+_LOGIC = (nodes.Not, nodes.Junction, nodes.Choice)
+_NAME = re.compile(r"[^:=]*")
+# The keywords whose complaints quote a part of the schema.
+_QUOTING = ("const", "enum", "not", "pattern")
+
+
+def masked_condition(node: nodes.Node, case: Case) -> nodes.Node:
+    """With the constants masked in each test that reads a secret, whether or not one was given."""
+    if isinstance(node, _LOGIC):
+        return _rebuilt(node, {each: masked_condition(each, case) for each in node.children()})
+    return _without_constants(node) if _is_about_secret(node, case) else node
+
+
+def masked_message(message: str, root: nodes.Node, case: Case) -> str:
+    """An author's own words may repeat the constant."""
+    texts = {
+        value if isinstance(value, str) else spell(value)
+        for test in _tests(root)
+        if _is_about_secret(test, case)
+        for value in _compared(test)
+    }
+    for text in sorted(texts, key=len, reverse=True):
+        message = re.sub(rf"(?<![\w\[]){re.escape(text)}(?!\w)", MASK, message)
+    return message
+
+
+def may_quote_secret(check: Check, rule: str, case: Case) -> bool:
+    """Whether a constraint's complaint may say what a secret has to be."""
+    assert case.call is not None
+    constraint, names = check.bound.constraint, _names(case, case.call.tool)
+    if not isinstance(constraint, SchemaConstraint):
+        return False  # Where it read a secret, its message is already withheld.
+    mentioned = (constraint.argument or "", *_keys(constraint.model_extra))
+    return rule in _QUOTING and any(map(names.may_be_secret, filter(None, mentioned)))
+
+
+def _keys(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict):
+        yield from schema
+        schema = list(schema.values())
+    for item in schema if isinstance(schema, list) else ():
+        yield from _keys(item)
+
+
+def _names(case: Case, tool: str) -> SecretNames:
+    assert case.call is not None
+    return case.policy.slice(case.call.agent_id, tool).redact
+
+
+def _tests(root: nodes.Node) -> Iterator[nodes.Node]:
+    """The comparisons that a condition's logic joins, those behind `define` too."""
+    seen, stack = {root}, [root]
+    while stack:
+        if isinstance(node := stack.pop(), (*_LOGIC, nodes.Defined)):
+            stack += [each for each in node.children() if each not in seen]
+            seen.update(node.children())
+        else:
+            yield node
+
+
+def _is_about_secret(test: nodes.Node, case: Case) -> bool:
+    assert case.call is not None
+    if _is_length_test(test):
+        return False
+    parts = list(nodes.descendants(test))
+    lookups = [each for each in parts if isinstance(each, nodes.History)]
+    words = {name for each in lookups for name in each.names}
+    words |= {
+        name
+        for each in parts
+        if isinstance(each, nodes.Constant) and isinstance(each.value, str)
+        for name in (each.value, _NAME.findall(each.value)[0])
+    }
+    tools = {case.call.tool, *(each.tool for each in lookups)}
+    is_named = any(_names(case, tool).may_be_secret(word) for tool in tools for word in words)
+    return is_named or reads_argument(test, case.withheld)
+
+
+def _is_length_test(test: nodes.Node) -> bool:
+    """`len(args.password) >= 12` is a rule that the model has to know, and gives nothing away."""
+    match test:
+        case nodes.Operation(
+            left=nodes.Function(name="len", arguments=(nodes.Access(),)),
+            right=nodes.Constant(value=int()),
+        ):
+            return True
+    return False
+
+
+def _values(node: nodes.Node) -> list[nodes.Node]:
+    """A node's children, less those that name a field."""
+    match node:
+        case nodes.Access(target=target, key=nodes.Constant()):
+            return [target]
+        case nodes.Method(name="get", arguments=(target, nodes.Constant(), *rest)):
+            return [target, *rest]
+    return list(node.children())
+
+
+def _is_telling(node: nodes.Node) -> bool:
+    return (
+        isinstance(node, nodes.Constant)
+        and type(node.value) is not bool
+        and (node.value not in (None, ""))
+    )
+
+
+def _compared(test: nodes.Node) -> Iterator[Any]:
+    parts = (each for node in nodes.descendants(test) for each in _values(node))
+    return (each.value for each in parts if isinstance(each, nodes.Constant) and _is_telling(each))
+
+
+def _without_constants(node: nodes.Node) -> nodes.Node:
+    if _is_telling(node):
+        return _MASK
+    if isinstance(node, nodes.Defined):  # It is shown by its name.
+        return node
+    if isinstance(node, nodes.Display) and node.items and node.is_fixed:
+        return _MASK  # With the number of its items.
+    return _rebuilt(node, {each: _without_constants(each) for each in _values(node)})
+
+
+def _rebuilt(node: nodes.Node, children: dict[nodes.Node, nodes.Node]) -> nodes.Node:
+    if all(old is new for old, new in children.items()):
+        return node
+
+    def swapped(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(swapped, part))
+        return children.get(part, part) if isinstance(part, nodes.Node) else part
+
+    return type(node)(*(swapped(getattr(node, name)) for name in node.__match_args__))

@@ -1,0 +1,228 @@
+"""The proof of a decision: the solver's derivation, in the policy author's words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from guard.common.programs import Term
+from guard.common.wording import brief
+from guard.engine.encode.table import Traced
+from guard.engine.explain.explainer import Legend
+from guard.engine.explain.findings import place_of, subject_of
+
+_VERDICTS = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}
+_CLEARED = {"precondition": "holds", "forbid_if": "does not apply", "ask_if": "does not apply"}
+_NEEDS_APPROVAL = (("ask_if", "true"), ("soft_budget", "false"))
+
+
+@dataclass(frozen=True, slots=True)
+class ProofStep:
+    """An input, a measurement, or a named rule applied to earlier steps."""
+
+    id: int
+    kind: Literal["input", "measurement", "rule"]
+    statement: str
+    fact: str
+    """The statement as the solver knows it; `guard compile` prints the legend."""
+    rule: str | None = None
+    uses: tuple[int, ...] = ()
+    at: str | None = None
+    """The policy's file and line."""
+    source: str | None = None
+    """Where an input came from."""
+    values: Mapping[str, str] = field(default_factory=dict)
+    """The values that a measurement compared."""
+
+    def to_dict(self) -> dict[str, Any]:
+        step: dict[str, Any] = {
+            "id": self.id,
+            "kind": self.kind,
+            "statement": self.statement,
+            "fact": self.fact,
+            "uses": list(self.uses),
+        }
+        for name, value in ("rule", self.rule), ("at", self.at), ("source", self.source):
+            if value is not None:
+                step[name] = value
+        if self.values:
+            step["values"] = dict(self.values)
+        return step
+
+
+def build_proof(legend: Legend) -> list[ProofStep]:
+    """Each step comes after those that it uses, so the outcome is last."""
+    wording, steps = _Wording(legend), list[ProofStep]()
+    for term, fact, rule, uses in legend.derivation.lines:
+        said = wording.of(term)
+        if rule not in (None, "measured"):
+            said |= {"kind": "rule", "source": None, "values": {}, **wording.of_rule(rule)}
+        steps.append(ProofStep(id=len(steps) + 1, fact=fact, uses=uses, **said))
+    return steps
+
+
+def _input(statement: str, source: str | None = None, at: str | None = None) -> dict[str, Any]:
+    return {"kind": "input", "statement": statement, "source": source, "at": at}
+
+
+def _measurement(statement: str, at: str | None = None, **more: Any) -> dict[str, Any]:
+    return {"kind": "measurement", "statement": statement, "at": at, **more}
+
+
+def _call(call: Mapping[str, Any]) -> str:
+    return f"the call {call['call']} to {brief(call['tool'])}"
+
+
+def _origin(traced: Traced, test: str) -> str:
+    value = brief(traced.value)
+    if traced.in_goal:
+        return f"{value} stands in the goal"
+    if test == "from_goal":
+        return f"{value} is not in the goal"
+    if not traced.origin:
+        return f"{value} is neither in the goal nor in a trusted field of a result"
+    echoed = ", but the agent had passed it to a tool first" * traced.origin["passed_first"]
+    return f"{value} was returned at {traced.origin['path']} by {_call(traced.origin)}{echoed}"
+
+
+class _Wording:
+    """Words each term as it would stand with no rule behind it."""
+
+    def __init__(self, legend: Legend) -> None:
+        self._legend, self._sheet = legend, legend.sheet
+        self._instances, self._recalled = list(legend.sheet.instances), list(legend.sheet.recalled)
+        self._stands = {each[0]: each[1] for each in legend.evaluation.model.get("stands", ())}
+        call = legend.case.call
+        self._tool, self._agent = (brief(call.tool), brief(call.agent_id)) if call else ("", "")
+
+    def of(self, term: Term) -> dict[str, Any]:
+        said = self._outcome(term) or self._scope(term) or self._condition(term)
+        return said or self._session(term) or self._claim(term)
+
+    def of_rule(self, rule: Term) -> dict[str, Any]:
+        match rule:
+            case ("rule", number):
+                inference = self._instances[number].rule
+                return {"rule": inference.name, "at": inference.at}
+        return {"rule": rule[0] if isinstance(rule, tuple) else rule}
+
+    def _outcome(self, term: Term) -> dict[str, Any] | None:
+        sheet = self._sheet
+        match term:
+            case ("decision", decision):
+                reason = self._legend.evaluation.reason
+                return _input(decision if decision == "allow" else f"{decision}: {reason}")
+            case ("finding", code, about):
+                subject = subject_of(self._legend, code, about)
+                return _input(f"{code}: {subject}", at=place_of(sheet, about))
+            case ("cleared", number):
+                condition = sheet.conditions[number][1]
+                outcome = _CLEARED.get(condition.kind, "has room")
+                if (condition.kind, self._stands[number]) in _NEEDS_APPROVAL:
+                    outcome = "is answered by the approval"
+                kind = condition.kind.removeprefix("soft_")
+                return _input(f"{kind} {condition.subject} {outcome}", at=condition.at)
+            case ("fault", number, _):
+                return _input(sheet.faults[number].message, "gate")
+        return None
+
+    def _scope(self, term: Term) -> dict[str, Any] | None:
+        entries, checks = self._sheet.entries, self._sheet.checks
+        match term:
+            case "no_agent":
+                return _measurement(f"no agent's id matches {self._agent}")
+            case "no_verdict":
+                return _measurement(
+                    f"no entry of the agent {self._agent} gives a verdict on {self._tool}"
+                )
+            case ("verdict", number, verdict):
+                name = entries[number].name
+                owner = "seal's " * entries[number].is_sealed
+                entry = "the default" if name is None else f"the {owner}entry {brief(name)}"
+                return _input(f"{entry} {_VERDICTS[verdict]} the call", at=entries[number].at)
+            case ("action", number, verdict):
+                return _input(f"action: {verdict}", "policy", entries[number].at)
+            case ("matches", number, word):
+                globs = brief(list(entries[number].globs[word].globs))
+                said = f"{word.partition('_')[0]}: {globs} matches {self._legend.strings(number)}"
+                return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
+            case ("unmatched", number):
+                said = f"no glob of the entry matches {self._legend.strings(number)}"
+                return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
+            case ("kept", number):
+                key, bound, _ = checks[number]
+                said = f"the arguments keep the {bound.kind} constraint"
+                return _measurement(said, bound.at, **self._given(key))
+            case ("broke", number, at):
+                key, bound, violations = checks[number]
+                return _measurement((violations or ())[at].message, bound.at, **self._given(key))
+        return None
+
+    def _condition(self, term: Term) -> dict[str, Any] | None:
+        legend = self._legend
+        match term:
+            case ("truth", node, truth):
+                said = _measurement(f"{legend.node(node)} is {truth}")
+                step = legend.derivation.steps.get(term)
+                if legend.is_recorded(node):
+                    return said | {"source": "recorded"}
+                is_leaf = step is None or step.rule == "measured"
+                return said | {"values": legend.values(node)} if is_leaf else said
+            case ("unknown", node):
+                return _measurement(f"{legend.node(node)} is unknown")
+            case ("gap", node, code):
+                gaps = [gap.message for gap in self._sheet.nodes[node].gaps if gap.code == code]
+                source = "recorded" if legend.is_recorded(node) else None
+                return _measurement(gaps[0], source=source)
+        return None
+
+    def _session(self, term: Term) -> dict[str, Any] | None:
+        legend, sheet = self._legend, self._sheet
+        match term:
+            case "no_seal":
+                return _input("the request has no session under a seal", "request")
+            case ("seal_sound", number):
+                return _input(legend.seal(number), "seal")
+            case ("seal_flawed", number):
+                return _input(legend.seal(number, "seal_invalid"), "seal")
+            case ("seal_refuses", number):
+                return _measurement(legend.seal(number, "outside_seal"))
+            case ("recalled", number):
+                return _input(self._recalled[number], "store")
+            case ("passes" | "untraced", number, test):
+                return _input(_origin(sheet.traced[number], test), "session")
+            case ("marked", node, _):
+                label, mark = sheet.marks[node]
+                return _input(f"{_call(mark or {})} marked the session {brief(label)}", "session")
+            case "approved":
+                approval = legend.case.approval or {}
+                names = " and ".join(brief(each["name"]) for each in approval["approvers"])
+                return _input(f"{names} granted the approval {approval['id']}", "store")
+        return None
+
+    def _claim(self, term: Term) -> dict[str, Any]:
+        legend, world = self._legend, self._legend.case.world
+        literal, atom = legend.literal(term[1]), self._sheet.grounds[term[1]].atom
+        match term:
+            case ("holds", number, sign):
+                polarity = "+" if sign == "positive" else "-"
+                sources = {
+                    f"{claim.source} via {origin}" if claim.source else origin
+                    for origin, claim in world.claims(atom)
+                    if claim.status == "verified"
+                    and claim.polarity == polarity
+                    and not world.flaw(atom[0], claim)
+                }
+                literal = legend.literal(number, sign == "positive")
+                return _input(f"{literal} is verified", ", ".join(sorted(sources)))
+            case ("unasserted", _):
+                return _input(f"no verified claim or rule gives {literal}", "claims")
+            case ("lacking", number):
+                reasons = "".join(f"; {reason}" for reason in legend.why_lacking(number))
+                return _input(f"{literal} is not verified{reasons}", "claims")
+            case ("two_values", _):
+                values = " and ".join(sorted(map(brief, world.support(atom).values))[:3])
+                return _input(f"{literal} is verified as {values}", "claims")
+        return _input(f"{literal} is in dispute")
+
+    def _given(self, key: str) -> dict[str, Any]:
+        return {"source": "recorded"} if key in self._legend.case.recorded else {}

@@ -1,0 +1,144 @@
+"""A decision's case as plain data for the audit log, and the same case read back from it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from guard.claims.index import ClaimIndex
+from guard.claims.vocabulary import Atom, Ground
+from guard.claims.world import World
+from guard.common.limits import Limits
+from guard.conditions import nodes
+from guard.engine.case import Call, Case, Fault, SessionView
+from guard.engine.evaluation import Evaluation
+from guard.engine.lookups import Recall
+from guard.engine.reads import read_set
+from guard.engine.request import Action, own_conditions, with_rules
+from guard.policy.load import load_policy
+from guard.policy.model import Condition, Policy
+from guard.redaction.withheld import Withheld, whole
+from worldstate_providers import Claim, Rule
+from worldstate_providers.accents import both_forms
+from worldstate_providers.exact import Copier
+
+# What was accepted once is read back, whatever the limits were then.
+_ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
+
+
+def policy_data(policy: Policy) -> dict[str, Any]:
+    return {
+        "name": policy.source.name,
+        "text": policy.text,
+        "starter": policy.starter,
+        "provided": policy.provided,
+        "edition": policy.edition,
+    }
+
+
+def policy_from(data: Mapping[str, Any]) -> Policy:
+    """Reaches no route, and needs none of the host's own kinds of constraint."""
+    return load_policy(
+        data["text"],
+        data["name"],
+        _ROOMY,
+        provided=data["provided"],
+        starter=data["starter"],
+        is_replay=True,
+        edition=data.get("edition", 1),
+    )
+
+
+def call_data(call: Call) -> dict[str, Any]:
+    conditions: dict[str, Any] = {"preconditions": [], "policy": {"forbid_if": []}}
+    for each in call.conditions:
+        is_required = each.kind == "precondition"
+        listed = conditions["preconditions"] if is_required else conditions["policy"]["forbid_if"]
+        listed.append(_literal_data(each))
+    return {**call._asdict(), "conditions": conditions if call.conditions else {}}
+
+
+def _literal_data(condition: Condition) -> dict[str, Any]:
+    *_, claim = (
+        each for each in nodes.descendants(condition.node) if isinstance(each, nodes.Claim)
+    )
+    return {
+        "predicate": claim.predicate,
+        "arguments": [each.value for each in claim.arguments if isinstance(each, nodes.Constant)],
+        "polarity": "+" if claim is condition.node else "-",
+    }
+
+
+def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) -> dict[str, Any]:
+    """All that the decision read, the clock included. `read` is its read set, if at hand."""
+    case, sheet = evaluation.case, evaluation.sheet
+    unrepeatable = {
+        key: violations and list(violations)
+        for key, bound, violations in sheet.checks
+        if violations is None or not bound.constraint.replayable
+    }
+    return {
+        "call": case.call and call_data(case.call),
+        "now": case.world.now.isoformat(),
+        "read_set": read_set(evaluation) if read is None else read,
+        "rules": [rule.model_dump() for rule in case.world.added_rules],
+        "session": case.session and case.session._asdict(),
+        "recalled": case.recall.answers,
+        "approval": case.approval,
+        "faults": [fault._asdict() for fault in sheet.faults],
+        "recorded": {**unrepeatable, **sheet.linked, **case.recorded},
+        "limits": _changed(case.limits),
+        "gate_failed": evaluation.has_failed,
+        **({"withheld": case.withheld} if case.withheld else {}),
+    }
+
+
+def withheld_in(data: Mapping[str, Any], policy: Policy) -> Withheld:
+    """A record of edition 1 doesn't say, so it may lack any argument that `redact` named."""
+    if policy.edition > 1 or not (call := data["call"]):
+        return dict(data.get("withheld", {}))
+    entries = policy.slice(call["agent_id"], call["tool"]).entries
+    entries = entries or tuple(e for each in policy.agents for e in each.entries_for(call["tool"]))
+    return whole(form for each in entries for name in each.redact for form in both_forms(name))
+
+
+@lru_cache(maxsize=8)
+def _changed(limits: Limits) -> dict[str, int]:
+    return dict(asdict(limits).items() - asdict(Limits()).items())
+
+
+def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
+    vocabulary, roomy = policy.vocabulary, Copier(_ROOMY.request_bytes, _ROOMY.request_depth)
+    claims: dict[str, list[Claim]] = defaultdict(list)
+    notes: dict[tuple[Atom, str], str] = {}
+    looked_up = []
+    for read in data["read_set"]:
+        atom = vocabulary.atom(read["predicate"], read["arguments"])
+        looked_up.append(Ground(atom, read["arguments"]))
+        notes |= {(atom, note): detail for note, detail in read["notes"].items()}
+        for claim in map(dict, read["claims"]):
+            claims[claim.pop("origin")].append(Claim.model_validate(claim, context=roomy))
+    # The policy's own standing claims are read from the policy, not taken on the record's word.
+    claims.pop(policy.standing.origin, None)
+    layers = [policy.standing, *(ClaimIndex(each, vocabulary, key) for key, each in claims.items())]
+    rules = tuple(map(Rule.model_validate, data["rules"]))
+    now = datetime.fromisoformat(data["now"])
+    call = None
+    if given := data["call"]:
+        action = Action.model_validate({"tool": given["tool"], **given["conditions"]})
+        call = Call(**{**given, "conditions": own_conditions(policy, action)})
+    return Case(
+        policy,
+        Limits(**data["limits"]),
+        call,
+        World(vocabulary, with_rules(policy, rules), layers, now, notes, rules),
+        faults=tuple(Fault(**fault) for fault in data["faults"]),
+        recorded=data["recorded"],
+        session=data["session"] and SessionView(**data["session"]),
+        approval=data["approval"],
+        recall=Recall(None, data["recalled"]),
+        looked_up=looked_up,
+        withheld=withheld_in(data, policy),
+    )

@@ -1,0 +1,1 @@
+"""Puts a decision's five steps together, and keeps what outlasts a call."""
