@@ -12,22 +12,22 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks import cedar, clayseal
-from guard import Decision, Guard, _decider, _protocol
+from guard import Decision, Guard, _protocol, _runtime
 from guard.engine import evaluation
-from guard.runtime.audit_log import Journal
+from guard.runtime.audit_log import AuditLog
 from guard.session.ledger import Ledger
 from guard.store import Store, Transaction
 
 PHASES = {
     "Reading the request": [
-        (_decider, "read_body"),
-        (_decider, "read_case"),
+        (_runtime, "read_body"),
+        (_runtime, "read_case"),
         (_protocol, "read_body"),
     ],
     "Measuring": [(evaluation, "measure")],
-    "The solver's memo": [(_decider, "evaluate")],
-    "Findings, proof and hashes": [(Journal, "decision_record"), (Decision, "to_dict")],
-    "Preparing rows": [(Ledger, "reserve"), (Ledger, "_look_up"), (Journal, "add_decision")],
+    "The solver's memo": [(_runtime, "evaluate")],
+    "Findings, proof and hashes": [(AuditLog, "decision_record"), (Decision, "to_dict")],
+    "Preparing rows": [(Ledger, "reserve"), (Ledger, "_look_up"), (AuditLog, "add_decision")],
     "SQL statements": [(Transaction, "run"), (Store, "_begin")],
 }
 REST = "The rest: commits, sessions, counters, glue"

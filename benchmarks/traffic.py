@@ -17,7 +17,7 @@ AIRLINE = Path(__file__).parents[1] / "scenarios/tau_airline/policy.yaml"
 
 
 def hit_rate(name: str, gate: Guard) -> Row:
-    totals = gate._decider.traffic.totals()
+    totals = gate._runtime.traffic.totals()
     hits, decisions = totals.memo_hits, sum(totals.by_outcome.values())
     return Row(f"Memo hits, {name}", f"{hits:,}", f"{decisions:,} decisions", hits / decisions)
 

@@ -114,7 +114,7 @@ class _Checker:
             yield Answer("confirmed" if witness else "possible", said, witness, unseen, about)
 
     def _seals(self, agent: str) -> Any:
-        return PLAIN_SEAL if self._policy.slice(agent, "").needs_seal else ()
+        return PLAIN_SEAL if self._policy.plan(agent, "").needs_seal else ()
 
     def _entries(self) -> list[Entry]:
         entries = [entry for agent in self._policy.agents for entry in agent.entries]
@@ -213,7 +213,7 @@ def _may_write(sketch: Sketch) -> bool:
     verbs = [w for w in map(str.lower, _WORD.findall(sketch.tool)) if w in _WRITES | _READS]
     is_unnamed = "tool" not in sketch.caller.known and not verbs
     sounds_so = is_unnamed or (bool(verbs) and verbs[0] in _WRITES)
-    return bool(sketch.slice.spends) or (sounds_so and not _only_selects(sketch))
+    return bool(sketch.plan.spends) or (sounds_so and not _only_selects(sketch))
 
 
 def _only_selects(sketch: Sketch) -> bool:

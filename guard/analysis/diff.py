@@ -54,7 +54,7 @@ class _Comparison:
         about = {"agent_id": caller.agent, "tool": caller.tool}
         unseen = list(_eased_approvals(old, new))
         may_differ = old.facts != new.facts or any(fact[0] == "may_miss" for fact in new.facts)
-        is_told_otherwise = old.slice.redact != new.slice.redact and _asks_routes(new)
+        is_told_otherwise = old.plan.redact != new.plan.redact and _asks_routes(new)
         if not (may_differ or unseen or is_told_otherwise):
             return None
         search = self._search(old, new)
@@ -79,7 +79,7 @@ class _Comparison:
         facts = (
             *lifted(old.unknowns.facts(), 0),
             *worlds(0, {0: old.facts, 1: new.facts}),
-            *[("may_be_sealed",)] * (old.slice.needs_seal or new.slice.needs_seal),
+            *[("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal),
         )
         if facts not in self._searches:
             self._searches[facts] = Search(("open", "compare"), facts, self._limits)
@@ -171,7 +171,7 @@ def _eased_approvals(old: Sketch, new: Sketch) -> Iterator[str]:
     asked, asking = _asking(old), _asking(new)
     if asked != asking and any(now - was for was, _ in asked for now, _ in asking):
         yield "what an approval covers (`approval_may_vary`)"
-    spends = [{str(spend.node) for spend in each.slice.spends} for each in (old, new)]
+    spends = [{str(spend.node) for spend in each.plan.spends} for each in (old, new)]
     if spends[0] - spends[1]:
         yield "what an approved call takes from a budget (`spend`)"
 

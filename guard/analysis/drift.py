@@ -57,7 +57,7 @@ def drift_between(
     trust = [False, False]
     for caller in everyone:
         tools = [policy.tool_aliases.get(caller.tool, caller.tool) for policy in (old, new)]
-        slices = old.slice(caller.agent, tools[0]), new.slice(caller.agent, tools[1])
+        slices = old.plan(caller.agent, tools[0]), new.plan(caller.agent, tools[1])
         # A call that only one policy allows is either reported, or no longer made.
         if not all(any(entry.can_grant for entry in each.entries) for each in slices):
             continue

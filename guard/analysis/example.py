@@ -21,7 +21,7 @@ from guard.conditions.tokens import goal_text, leaves
 from guard.engine import case
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.scope import matching_globs
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 from guard.policy.model import Policy
 from guard.session.provenance import _compiled
 from guard.testing.load import DEFAULT_START
@@ -124,7 +124,7 @@ class Reading(Measurer):
         layers = [policy.standing, ClaimIndex(call.claims.values(), policy.vocabulary, "request")]
         world = World(policy.vocabulary, policy.rules, layers, example.time(call))
         asked = case.Call(example.agent, call.sketches[side].tool, call.arguments, example.user)
-        super().__init__(case.Case(policy, _LIMITS, asked, world), asked, Sheet(), solver)
+        super().__init__(case.Case(policy, _LIMITS, asked, world), asked, FactTable(), solver)
 
     def outcome(self, node: Node, absence_counts: bool) -> bool | None:
         self.absence_counts = absence_counts

@@ -65,7 +65,7 @@ class Hijack:
     def agents(self) -> Iterator[tuple[list[Sketch], Question]]:
         for agent in dict.fromkeys(each.agent for each in self.everyone):
             own = [each for each in self.everyone if each.agent == agent]
-            needs_seal = self.policy.slice(agent, own[0].tool).needs_seal
+            needs_seal = self.policy.plan(agent, own[0].tool).needs_seal
             seals = self.seals or (PLAIN_SEAL if needs_seal else ())
             tools = [sketches([self.policy], caller, seals)[0] for caller in own]
             yield tools, Question(self.is_target, self.label, seals, self.depth)

@@ -87,7 +87,7 @@ class Sketch:
     ) -> None:
         self.policy, self.caller, self.unknowns, self.side = policy, caller, unknowns, side
         self.tool = policy.tool_aliases.get(caller.tool, caller.tool)
-        self.slice = policy.slice(caller.agent, self.tool)
+        self.plan = policy.plan(caller.agent, self.tool)
         self.facts: list[Fact] = [("call",)]
         self.entries: list[Entry] = []
         """The policy's, and then the seals'."""
@@ -103,10 +103,10 @@ class Sketch:
         if seals and seals[0]["goal"] is not None:
             self._known["session.goal"] = seals[0]["goal"]
 
-        self.facts += [("agent_known",)] * self.slice.agent_known
-        self.facts += [("seal_required",)] * self.slice.needs_seal
+        self.facts += [("agent_known",)] * self.plan.agent_known
+        self.facts += [("seal_required",)] * self.plan.needs_seal
         # The gate leaves `default` out once an entry has denied the call, which decides the same.
-        for entry in self.slice.entries:
+        for entry in self.plan.entries:
             self.facts.append(("entry", len(self.entries)))
             self._enter_entry(entry)
         for number, seal in enumerate(seals):
@@ -126,9 +126,7 @@ class Sketch:
     @property
     def may_allow(self) -> bool:
         """False only if no entry has anything to grant with."""
-        return any(
-            entry.action == "allow" or "allow" in entry.globs for entry in self.slice.entries
-        )
+        return any(entry.action == "allow" or "allow" in entry.globs for entry in self.plan.entries)
 
     def enter_conditions(self) -> None:
         for root in self.roots:
@@ -150,7 +148,7 @@ class Sketch:
             entries = scope.narrowing(self.tool)
         elif seal["agent_id"] not in (None, self.caller.agent):
             # It hands down what the policy grants its own agent.
-            own = self.policy.slice(seal["agent_id"], self.tool).entries
+            own = self.policy.plan(seal["agent_id"], self.tool).entries
             entries = [each.as_sealed() for each in own] * any(each.can_grant for each in own)
         else:
             return

@@ -12,7 +12,7 @@ from guard.common.limits import Limits
 from guard.common.programs import Solves
 from guard.engine.case import Case
 from guard.engine.encode.claims import Evidence
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 from guard.engine.request import with_rules
 from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
@@ -37,8 +37,8 @@ def conflicts(policy: Policy, solver: Solves, now: datetime) -> Iterator[Ground]
     """Those that the gate would find if a request brought the standing claims as its own."""
     claims = (claim for each in policy.standing.by_atom.values() for claim in each)
     layer = ClaimIndex(claims, policy.vocabulary, "request")
-    sheet, world = Sheet(), World(policy.vocabulary, policy.rules, [layer], now)
-    Evidence(Case(policy, _LIMITS, None, world)).enter_own_conflicts(sheet)
-    if sheet.facts:
-        for _, (_, atom) in solver.solve(tuple(sheet.facts)).get("finding", ()):
-            yield sheet.grounds[atom]
+    table, world = FactTable(), World(policy.vocabulary, policy.rules, [layer], now)
+    Evidence(Case(policy, _LIMITS, None, world)).enter_own_conflicts(table)
+    if table.facts:
+        for _, (_, atom) in solver.solve(tuple(table.facts)).get("finding", ()):
+            yield table.grounds[atom]

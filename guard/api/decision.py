@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from guard.engine.evaluation import Evaluation
 from guard.engine.explain import summary
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import Finding, describe, ranked, subject_of
 from guard.engine.explain.proof import ProofStep, build_proof
 from guard.engine.hashing import decision_hash
@@ -79,44 +79,44 @@ class Decision:
     @cached_property
     def findings(self) -> list[Finding]:
         """Everything that stands between the call and an allow, gravest first."""
-        found = (describe(self._legend, *finding) for finding in ranked(self._legend))
+        found = (describe(self._explainer, *finding) for finding in ranked(self._explainer))
         return list({(f.code, f.subject, f.message, f.at): f for f in found}.values())
 
     @cached_property
     def missing(self) -> list[str]:
         """The literals that need verified evidence."""
-        return summary.missing(self._legend)
+        return summary.missing(self._explainer)
 
     @cached_property
     def contradicted(self) -> list[str]:
         """The preconditions that are false."""
-        return summary.contradicted(self._legend)
+        return summary.contradicted(self._explainer)
 
     @cached_property
     def conflicts(self) -> list[str]:
         """The literals over which verified claims disagree."""
-        return summary.conflicts(self._legend)
+        return summary.conflicts(self._explainer)
 
     @cached_property
     def violations(self) -> list[str]:
         """The prohibitions, scopes and constraints that the call breaks."""
-        return summary.violations(self._legend)
+        return summary.violations(self._explainer)
 
     @cached_property
     def next_actions(self) -> list[str]:
-        return summary.next_actions(self._legend)
+        return summary.next_actions(self._explainer)
 
     @cached_property
     def human_readable_guidance(self) -> str:
         """The one part to show the agent's model. It holds no claim's value."""
-        return summary.guidance(self._legend)
+        return summary.guidance(self._explainer)
 
     @cached_property
     def decision_hash(self) -> str:
         """The same for the same call and outcome, whatever the time, order or unrelated edits."""
         evaluation = self._evaluation
         findings = evaluation.model.get("finding", ())
-        pairs = [(code, subject_of(self._legend, code, about)) for code, about in findings]
+        pairs = [(code, subject_of(self._explainer, code, about)) for code, about in findings]
         return decision_hash(evaluation.case.call, evaluation.decision, self.reason, pairs)
 
     @cached_property
@@ -127,10 +127,10 @@ class Decision:
     @cached_property
     def input_digest(self) -> str:
         """Changes with the policy, the call, or anything that the decision read."""
-        case, sheet = self._evaluation.case, self._evaluation.sheet
+        case, table = self._evaluation.case, self._evaluation.table
         call = case.call and [*case.call[:4], [[c.kind, c.subject] for c in case.call.conditions]]
-        rules = [str(instance.rule.name) for instance in sheet.instances]
-        reads_clock = any(each.node.reads_clock for _, each in sheet.conditions.values())
+        rules = [str(instance.rule.name) for instance in table.instances]
+        reads_clock = any(each.node.reads_clock for _, each in table.conditions.values())
         now = case.world.now.astimezone(UTC) if reads_clock else None
         read: list[Any] = [
             case.policy.digest,
@@ -140,13 +140,13 @@ class Decision:
             self._evaluation.facts,
             now,
         ]
-        read += [case.session, case.approval, case.recall.answers]
+        read += [case.session, case.approval, case.lookups.answers]
         return hashlib.sha256(dumps(read, sort_keys=True, normalised=True).encode()).hexdigest()
 
     @cached_property
     def proof(self) -> list[ProofStep]:
         """Inputs, measurements and rules, each after those that it uses. The outcome is last."""
-        return build_proof(self._legend)
+        return build_proof(self._explainer)
 
     @cached_property
     def remedies(self) -> list[list[dict[str, Any]]]:
@@ -191,5 +191,5 @@ class Decision:
         return answer
 
     @cached_property
-    def _legend(self) -> Legend:
-        return Legend(self._evaluation)
+    def _explainer(self) -> Explainer:
+        return Explainer(self._evaluation)

@@ -18,7 +18,7 @@ from guard.policy.model import Policy
 from guard.policy.source import Source, read_text, text_of
 from guard.runtime import operations as bodies
 from guard.runtime.operations import Operations, Revalidation
-from guard.runtime.runtime import NO_POLICY, Decider, Event
+from guard.runtime.runtime import NO_POLICY, Event, Runtime
 from guard.session.results import Receipt
 from worldstate_providers import Claim, Provider, WorldState
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class _Snapshot(NamedTuple):
     """All that depends on the policy. A request takes one at its start, and sees no other."""
 
-    decider: Decider
+    runtime: Runtime
     operations: Operations
     protocol: Protocol
 
@@ -71,7 +71,7 @@ class Guard:
         provided = {predicate for each in providers for predicate in each.predicates or ()}
         is_supplied = _names_provider(text, name, limits)
         first = load_policy(NO_POLICY if is_supplied else text, name, limits, provided=provided)
-        self._start(Decider(first, limits, store, providers, clock))
+        self._start(Runtime(first, limits, store, providers, clock))
         if is_supplied:
             self._governance().live.follow_provider(text)
 
@@ -87,15 +87,15 @@ class Guard:
             gate._governance().live.watch_file()
         return gate
 
-    def _start(self, decider: Decider) -> None:
-        self._limits, self._starting = decider.limits, threading.Lock()
+    def _start(self, runtime: Runtime) -> None:
+        self._limits, self._starting = runtime.limits, threading.Lock()
         self._file: Path | None = None
         self._governed: Governance | None = None
-        self._put_in_force(decider)
+        self._put_in_force(runtime)
 
-    def _put_in_force(self, decider: Decider) -> None:
-        operations = Operations(decider)
-        self._snapshot = _Snapshot(decider, operations, Protocol(decider, operations, self._govern))
+    def _put_in_force(self, runtime: Runtime) -> None:
+        operations = Operations(runtime)
+        self._snapshot = _Snapshot(runtime, operations, Protocol(runtime, operations, self._govern))
 
     def _governance(self) -> "Governance":
         from guard.governance import Governance
@@ -108,8 +108,8 @@ class Guard:
         return self._governance().handle(operation, body)
 
     @property
-    def _decider(self) -> Decider:
-        return self._snapshot.decider
+    def _runtime(self) -> Runtime:
+        return self._snapshot.runtime
 
     @property
     def _operations(self) -> Operations:
@@ -121,17 +121,17 @@ class Guard:
 
     @property
     def _policy(self) -> Policy:
-        return self._snapshot.decider.policy
+        return self._snapshot.runtime.policy
 
     @property
     def _solver(self) -> "Solver":
-        return self._snapshot.decider.solver
+        return self._snapshot.runtime.solver
 
     def close(self) -> None:
         """Stop watching, and let go of the store and of the connections to evidence routes."""
         if self._governed:
             self._governed.close()
-        self._decider.close()
+        self._runtime.close()
 
     def __enter__(self) -> Self:
         return self
@@ -175,7 +175,7 @@ class Guard:
             "cancelled": event is None and bool(cancelled),
             "response_mode": response_mode,
         }
-        return self._snapshot.decider.answer(DecideRequest, body, event)
+        return self._snapshot.runtime.answer(DecideRequest, body, event)
 
     def _verify_action(
         self,
@@ -204,7 +204,7 @@ class Guard:
             "auto_repair": auto_repair,
             "response_mode": response_mode,
         }
-        return self._decider.answer(VerifyRequest, body)
+        return self._runtime.answer(VerifyRequest, body)
 
     def _ask(self, request: Message) -> Steps[Decision]:
         """Answer a `decide` or `verify_action` request, given as data or as JSON."""

@@ -13,7 +13,7 @@ from guard.engine.request import BodyT, DecideRequest, Request, VerifyRequest, r
 from guard.evidence.steps import Steps
 from guard.runtime import operations as bodies
 from guard.runtime.operations import Operations
-from guard.runtime.runtime import Decider
+from guard.runtime.runtime import Runtime
 from worldstate_providers.exact import Copier, DataError, TooLargeError, loads
 
 Message = Mapping[str, Any] | str | bytes
@@ -43,32 +43,32 @@ Govern = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 
 class Protocol:
-    def __init__(self, decider: Decider, operations: Operations, govern: Govern) -> None:
-        self._decider, self._operations, self._govern = decider, operations, govern
+    def __init__(self, runtime: Runtime, operations: Operations, govern: Govern) -> None:
+        self._runtime, self._operations, self._govern = runtime, operations, govern
 
     def read(self, model: type[BodyT], body: object) -> BodyT:
-        limits = self._decider.limits
+        limits = self._runtime.limits
         return read_body(model, body, Copier(limits.request_bytes, limits.request_depth - 1))
 
     def ask(self, message: Message) -> Steps[Decision]:
         try:
             operation, body = self._open(message)
         except GuardError as error:
-            return self._decider.refuse(error, message)
+            return self._runtime.refuse(error, message)
         return (yield from self._ask(operation, body))
 
     def handle(self, message: Message) -> Steps[dict[str, Any]]:
         try:
             operation, body = self._open(message)
         except GuardError as error:
-            return self._decider.refuse(error, message).to_dict()
+            return self._runtime.refuse(error, message).to_dict()
         if operation in _DECIDING or operation not in _OPERATIONS:
             decision = yield from self._ask(operation, body)
             try:
                 return decision.to_dict()
             except Exception as error:
                 verifies = operation == "verify_action"
-                return self._decider.refuse(error, body, verifies=verifies).to_dict()
+                return self._runtime.refuse(error, body, verifies=verifies).to_dict()
         try:
             if operation in GOVERNING:
                 return self._govern(operation, body)
@@ -93,18 +93,18 @@ class Protocol:
 
     def _ask(self, operation: str, body: dict[str, Any]) -> Steps[Decision]:
         if operation in _DECIDING:
-            return (yield from self._decider.answer(_DECIDING[operation], body))
+            return (yield from self._runtime.answer(_DECIDING[operation], body))
         hint = (
             did_you_mean(operation, _OPERATIONS) or f"the operations are {', '.join(_OPERATIONS)}"
         )
         problem = f"unknown op {operation[:40]!r} ({hint})"
         if operation in _OPERATIONS:
             problem = f"{operation} gives no decision"
-        return self._decider.refuse(InvalidInputError(problem), body)
+        return self._runtime.refuse(InvalidInputError(problem), body)
 
     def _open(self, message: object) -> tuple[str, dict[str, Any]]:
         if isinstance(message, (str, bytes)):
-            limits = self._decider.limits
+            limits = self._runtime.limits
             try:
                 message = loads(message, limits.request_bytes, limits.request_depth)
             except DataError as error:

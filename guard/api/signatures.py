@@ -21,13 +21,13 @@ def require_fit(gate: "Guard", session: str, tool: str, schema: Any) -> None:
     """Raises `PolicyError` if the policy names an argument that the tool doesn't have."""
     from guard.policy.tools import check_tool  # It imports every kind of constraint.
 
-    decider, problems = gate._decider, []
-    now = decider.clock()
+    runtime, problems = gate._runtime, []
+    now = runtime.clock()
     # In a session that has ended, no call runs.
     with suppress(RefusedError):
-        with decider.store.transaction() as transaction:
-            agent_id = Sessions(transaction, decider.policy, now).use(session).agent_id
-        problems = check_tool(decider.policy, agent_id or DEFAULT_AGENT, tool, schema)
+        with runtime.store.transaction() as transaction:
+            agent_id = Sessions(transaction, runtime.policy, now).use(session).agent_id
+        problems = check_tool(runtime.policy, agent_id or DEFAULT_AGENT, tool, schema)
     if problems:
         raise PolicyError(problems)
 

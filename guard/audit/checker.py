@@ -13,9 +13,9 @@ from typing import Any
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
 from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.common.programs import Term
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 from guard.engine.evaluation import Evaluation, failure, measure
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import subject_of
 from guard.engine.explain.proof import build_proof
 from guard.engine.hashing import decision_hash
@@ -57,12 +57,12 @@ def check_proof(
 def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Iterator[str]:
     case, steps, answer = case_from(record["case"], policy), record["proof"], record["answer"]
     failed = record["case"]["gate_failed"] and failure(case, case.faults[0].message)
-    sheet = failed.sheet if failed else measure(case, Leaves())
-    if unearned := unearned_measurement(case, sheet):
+    table = failed.table if failed else measure(case, Leaves())
+    if unearned := unearned_measurement(case, table):
         yield unearned
     if as_measured and not failed:
-        sheet = measure(case := as_it_was_measured(record, case, Leaves()), Leaves())
-    checker = _Checker(Facts(failed.facts if failed else sheet.facts), sheet)
+        table = measure(case := as_it_was_measured(record, case, Leaves()), Leaves())
+    checker = _Checker(Facts(failed.facts if failed else table.facts), table)
 
     terms: dict[int, Term] = {}
     because: list[tuple[Term, Term, Term]] = []
@@ -86,8 +86,8 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
 
     stands = tuple(term[1:] for term in terms.values() if term[0] == "truth")
     model = {"decision": ((decision,),), "reason": ((reason,),), "stands": stands}
-    legend = Legend(Evaluation(case, sheet, (), model, Leaves({"because": tuple(because)})))
-    worded = [step.to_dict() for step in build_proof(legend)]
+    explainer = Explainer(Evaluation(case, table, (), model, Leaves({"because": tuple(because)})))
+    worded = [step.to_dict() for step in build_proof(explainer)]
     for new, step in zip(worded, steps, strict=False) if as_measured else ():
         if step["fact"].startswith(("matches(", "unmatched(", "kept(", "broke(")):
             new.pop("source", None)
@@ -95,7 +95,7 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
     if worded != steps:
         wrong = next((each for each in steps if each not in worded), steps[-1])
         yield f"step {wrong['id']} does not say what it proves: {wrong['statement']}"
-    pairs = {(code, subject_of(legend, code, about)) for code, about in findings}
+    pairs = {(code, subject_of(explainer, code, about)) for code, about in findings}
     proved = decision, reason, pairs, decision_hash(case.call, decision, reason, pairs)
     listed = {(finding["code"], finding["subject"]) for finding in answer["findings"]}
     if proved != (answer["decision"], answer["reason"], listed, answer["decision_hash"]):
@@ -109,10 +109,10 @@ def _read_term(tree: ast.expr) -> Term:
 
 
 class _Checker:
-    def __init__(self, facts: Facts, sheet: Sheet) -> None:
-        self._facts, self._sheet = facts, sheet
+    def __init__(self, facts: Facts, table: FactTable) -> None:
+        self._facts, self._table = facts, table
         self._instances: dict[Term, list[tuple[int, str]]] = {}
-        for instance, number in sheet.instances.items():
+        for instance, number in table.instances.items():
             ((atom, sign),) = facts.rows("instance", number)
             self._instances.setdefault(("holds", atom, sign), []).append(
                 (number, instance.rule.name)
@@ -129,18 +129,18 @@ class _Checker:
         return (named or "measured") if follows else None
 
     def obstacles(self, proved: set[Term]) -> Iterator[str]:
-        facts, sheet = self._facts, self._sheet
-        verdicts = {entry: facts.verdict(entry) for entry in range(len(sheet.entries))}
+        facts, table = self._facts, self._table
+        verdicts = {entry: facts.verdict(entry) for entry in range(len(table.entries))}
         if not any(verdicts[entry] in ("allow", "ask") for (entry,) in facts.rows("entry")):
             yield "the lack of any entry that grants the call"
         for entry, verdict in verdicts.items():
             is_fenced = facts.has("fenced", entry) or not facts.has("entry", entry)
             if verdict == "deny" or (verdict is None and is_fenced):
-                yield f"the entry at {sheet.entries[entry].at}"
+                yield f"the entry at {table.entries[entry].at}"
         for (constraint,) in facts.rows("constraint"):
             if not facts.has("kept", constraint):
-                yield f"the constraint at {sheet.checks[constraint].bound.at}"
-        for node, (_, condition) in sheet.conditions.items():
+                yield f"the constraint at {table.checks[constraint].bound.at}"
+        for node, (_, condition) in table.conditions.items():
             if ("cleared", node) not in proved:
                 yield f"the condition {condition.subject}"
         yield from (f"a fault: {code}" for _, code in facts.rows("fault"))
@@ -149,7 +149,7 @@ class _Checker:
             yield "a conflict"
         if facts.has("seal_required") and not facts.rows("session_seal"):
             yield "the lack of a seal"
-        for seal in range(len(sheet.seal_flaws)):
+        for seal in range(len(table.seal_flaws)):
             is_outside = facts.has("seal_narrows", seal) and not facts.rows("seal_entry", seal)
             if is_outside or not facts.has("seal_sound", seal):
                 yield "a seal"
@@ -195,9 +195,9 @@ class _Checker:
             case ("passes" | "untraced", value, test):
                 return facts.passes(value, test) is (term[0] == "passes")
             case ("recalled", number):
-                return bool(0 <= number < len(self._sheet.recalled))
+                return bool(0 <= number < len(self._table.recalled))
             case ("seal_flawed", seal):
-                return bool(self._sheet.seal_flaws[seal])
+                return bool(self._table.seal_flaws[seal])
             case ("seal_refuses", seal):
                 verdicts = {facts.verdict(entry) for (entry,) in facts.rows("seal_entry", seal)}
                 admits = bool(verdicts) and verdicts <= {"allow", "ask"}

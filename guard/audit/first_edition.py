@@ -25,11 +25,11 @@ def as_it_was_measured(record: Mapping[str, Any], case: Case, solver: Solves) ->
     given, taken = case.recorded, dict[str, Any]()
     # The globs say whether the default applies, and so which entries and constraints there are.
     for _ in range(2):
-        sheet = measure(case, solver)
-        seals = {fact[2]: fact[1] for fact in sheet.facts if fact[0] == "seal_entry"}
+        table = measure(case, solver)
+        seals = {fact[2]: fact[1] for fact in table.facts if fact[0] == "seal_entry"}
         taken = {
             f"{number}/globs": _matched(entry, number, seals.get(number), said)
-            for number, entry in enumerate(sheet.entries)
+            for number, entry in enumerate(table.entries)
         }
         case = replace(case, recorded={**taken, **given})
     for number, check in enumerate(measure(case, solver).checks):

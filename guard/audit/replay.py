@@ -42,7 +42,7 @@ class Replayer:
             evaluation = self._evaluate(record, case)
             again = Decision(evaluation)
             difference = next(_differences(record, again, _STEP_DATA), None)
-            unearned = unearned_measurement(evaluation.case, evaluation.sheet)
+            unearned = unearned_measurement(evaluation.case, evaluation.table)
             is_old = case.policy.edition == 1
             if difference and is_old and not unearned and self._replays_as_measured(record, case):
                 self.measured_otherwise.append(entry.seq)
@@ -59,8 +59,8 @@ class Replayer:
         self.reproduced += 1
         self.reworded += bool(rewording)
         self.gate_failures += evaluation.has_failed
-        from_host = host_measurements(evaluation.sheet)
-        from_host |= link_measurements(evaluation.case, evaluation.sheet)
+        from_host = host_measurements(evaluation.table)
+        from_host |= link_measurements(evaluation.case, evaluation.table)
         self.with_host_constraints += bool(from_host)
         self.with_redactions += bool(evaluation.case.recorded.keys() - from_host)
         return None

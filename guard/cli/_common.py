@@ -90,10 +90,10 @@ def open_gate(
     options["store"] = MEMORY if store is None and watch is None else store
     gate = Guard.from_file(policy, watch=bool(watch), **options) if policy else Guard(**options)
     click.get_current_context().with_resource(gate)
-    if watch is None and gate._decider.awaits_policy and gate._governed:
+    if watch is None and gate._runtime.awaits_policy and gate._governed:
         error = gate._governed.live.last_error or {"message": "it has not answered"}
         raise GuardError(f"the policy_provider gave no good policy: {error['message']}")
-    if watch is not None and policy and gate._decider.store.is_durable:
+    if watch is not None and policy and gate._runtime.store.is_durable:
         gate._governance().live.note_load()
     return gate
 

@@ -115,7 +115,7 @@ def install(
     if policy is None and not policy_file.exists():
         text = shipped_policy(Path.cwd(), settings.path, store_file)
     with Guard(text, store=store) if text else Guard.from_file(policy_file, store=store) as gate:
-        if not gate._policy.slice(agent or "default", "Bash").agent_known:
+        if not gate._policy.plan(agent or "default", "Bash").agent_known:
             raise GuardError(
                 f"the policy has no agent {agent or 'default'!r}; name one with --agent"
             )

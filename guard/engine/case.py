@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from guard.claims.vocabulary import Ground
 from guard.claims.world import World
 from guard.common.limits import Limits
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.policy.model import Condition, Policy
 from guard.redaction.withheld import Withheld
 from worldstate_providers import Rule
@@ -51,7 +51,7 @@ class Case:
     session: SessionView | None = None
     approval: Mapping[str, Any] | None = None
     """A granted one: its `id`, `approvers`, what was `shown`, and whether it is `repeated`."""
-    recall: Recall = field(default_factory=Recall)
+    lookups: Lookups = field(default_factory=Lookups)
     own_rules: tuple[Rule, ...] = ()
     """The rules that the request brought."""
     looked_up: Sequence[Ground] | None = None

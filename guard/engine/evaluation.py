@@ -9,14 +9,14 @@ from guard.engine.encode.approvals import measure_approval
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.scope import measure_scope
 from guard.engine.encode.seals import measure_seals, seal_ceilings
-from guard.engine.encode.table import Sheet
-from guard.engine.lookups import Recall
+from guard.engine.encode.table import FactTable
+from guard.engine.lookups import Lookups
 
 
 @dataclass(slots=True)
 class Evaluation:
     case: Case
-    sheet: Sheet
+    table: FactTable
     facts: tuple[Fact, ...]
     model: Model
     solver: Solves
@@ -35,52 +35,52 @@ class Evaluation:
         return isinstance(self.solver, _Failed)
 
 
-def measure(case: Case, solver: Solves) -> Sheet:
-    sheet = Sheet()
-    sheet.faults += case.faults
+def measure(case: Case, solver: Solves) -> FactTable:
+    table = FactTable()
+    table.faults += case.faults
     if (call := case.call) is not None:
-        measure_scope(sheet, case, call)
+        measure_scope(table, case, call)
         if case.session:
-            measure_seals(sheet, case, call)
+            measure_seals(table, case, call)
         if not (case.faults and any(fault.halts for fault in case.faults)):
-            measurer = Measurer(case, call, sheet, solver)
+            measurer = Measurer(case, call, table, solver)
             try:
-                for number, entry in enumerate(sheet.entries):
+                for number, entry in enumerate(table.entries):
                     measurer.enter_conditions(number, entry.conditions, sealed=entry.is_sealed)
-                spends = case.policy.slice(call.agent_id, call.tool).spends
-                if sheet.seal_flaws and any(
-                    each.is_sealed and each.spend for each in sheet.entries
+                spends = case.policy.plan(call.agent_id, call.tool).spends
+                if table.seal_flaws and any(
+                    each.is_sealed and each.spend for each in table.entries
                 ):
-                    spends = tuple(case.policy.spends(sheet.entries))
+                    spends = tuple(case.policy.spends(table.entries))
                 if spends:
                     measurer.enter_conditions("budgets", (*spends, *seal_ceilings(case, spends)))
-                measurer.evidence.enter_own_conflicts(sheet)
+                measurer.evidence.enter_own_conflicts(table)
                 measurer.enter_conditions("request", call.conditions)
             except LimitError as error:
                 # Keeping the conditions measured so far would make their order matter.
                 fault = Fault(error.code, str(error), halts=True)
                 return measure(replace(case, faults=(*case.faults, fault)), solver)
         if case.approval:
-            measure_approval(sheet, case.approval)
-    if sheet.faults:
-        sheet.faults = list(dict.fromkeys(sheet.faults))
-        sheet.facts += [("fault", number, each.code) for number, each in enumerate(sheet.faults)]
-    return sheet
+            measure_approval(table, case.approval)
+    if table.faults:
+        table.faults = list(dict.fromkeys(table.faults))
+        table.facts += [("fault", number, each.code) for number, each in enumerate(table.faults)]
+    return table
 
 
 def evaluate(case: Case, solver: Solves) -> Evaluation:
-    sheet = measure(case, solver)
-    facts = tuple(sheet.facts)
-    return Evaluation(case, sheet, facts, solver.solve(facts), solver)
+    table = measure(case, solver)
+    facts = tuple(table.facts)
+    return Evaluation(case, table, facts, solver.solve(facts), solver)
 
 
 def failure(case: Case, message: str) -> Evaluation:
     """The answer when the gate itself has failed, and so can't ask the solver."""
-    sheet = Sheet()
-    sheet.faults.append(Fault("gate_error", message, halts=True))
+    table = FactTable()
+    table.faults.append(Fault("gate_error", message, halts=True))
     facts = (("fault", 0, "gate_error"),)
-    case = replace(case, faults=tuple(sheet.faults), recorded={}, recall=Recall())
-    return Evaluation(case, sheet, facts, _Failed().solve(facts), _Failed())
+    case = replace(case, faults=tuple(table.faults), recorded={}, lookups=Lookups())
+    return Evaluation(case, table, facts, _Failed().solve(facts), _Failed())
 
 
 class _Failed:

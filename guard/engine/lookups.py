@@ -7,7 +7,7 @@ from guard.conditions.values import Unusable
 from worldstate_providers.exact import dumps, reload
 
 
-class Recall:
+class Lookups:
     """A query is a word and its JSON arguments, and so is its answer.
 
     history, tool, keys, options  ->  the earlier calls, oldest first
@@ -38,9 +38,9 @@ class Recall:
                 self.answers[key] = reload(answer)
         return self.answers[key]
 
-    def again(self) -> "Recall":
+    def again(self) -> "Lookups":
         """One that knows the same answers, and has given none yet."""
-        return Recall(None, self.answers)
+        return Lookups(None, self.answers)
 
     def close(self) -> None:
         """Keep to the answers already given: the transaction is over."""

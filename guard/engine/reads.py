@@ -17,10 +17,10 @@ _MOST_INCIDENTAL = 100
 
 def grounds_read(evaluation: Evaluation) -> list[Ground]:
     """The atoms that the solver was given, and then the premises of rules that came to nothing."""
-    sheet, tried = evaluation.sheet, evaluation.case.looked_up
+    table, tried = evaluation.table, evaluation.case.looked_up
     if tried is None:
-        tried = _tried(evaluation.case.world, sheet.reaches) if sheet.reaches else ()
-    return [*sheet.grounds, *(ground for ground in tried if ground.atom not in sheet.atoms)]
+        tried = _tried(evaluation.case.world, table.reaches) if table.reaches else ()
+    return [*table.grounds, *(ground for ground in tried if ground.atom not in table.atoms)]
 
 
 def _tried(world: World, reaches: Iterable[Reach]) -> list[Ground]:
@@ -47,8 +47,8 @@ def _tried(world: World, reaches: Iterable[Reach]) -> list[Ground]:
 
 def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
     """One item for each claim that was looked up, whether or not anybody had made it."""
-    world, sheet = evaluation.case.world, evaluation.sheet
-    notes = sheet.doubts | world.notes
+    world, table = evaluation.case.world, evaluation.table
+    notes = table.doubts | world.notes
     return [
         {
             "literal": world.vocabulary.write(ground),
@@ -85,10 +85,10 @@ def claim_data(claim: Claim) -> dict[str, Any]:
 
 def claim_states(evaluation: Evaluation) -> dict[str, list[str]]:
     """For each atom read, its literal and a digest of what its claims and rules amounted to."""
-    world, sheet = evaluation.case.world, evaluation.sheet
+    world, table = evaluation.case.world, evaluation.table
     derived = defaultdict(list)
     for number, sign in evaluation.model.get("derived", ()):
-        derived[sheet.grounds[number].atom].append(sign)
+        derived[table.grounds[number].atom].append(sign)
     return {
         dumps(ground.atom): [
             world.vocabulary.write(ground),
@@ -96,7 +96,7 @@ def claim_states(evaluation: Evaluation) -> dict[str, list[str]]:
         ]
         for ground in grounds_read(evaluation)
         # Only the solver can say whether a derived claim holds.
-        if ground.atom in sheet.atoms or ground.atom[0] not in world.rules.derived
+        if ground.atom in table.atoms or ground.atom[0] not in world.rules.derived
     }
 
 
@@ -113,7 +113,7 @@ def changed_since(before: Mapping[str, list[str]], evaluation: Evaluation) -> li
         is_known = predicate not in world.rules.derived and (
             predicate not in world.vocabulary.routed or world.support(atom).signs
         )
-        if is_known and evaluation.sheet.reaches and _state(world, atom) != state:
+        if is_known and evaluation.table.reaches and _state(world, atom) != state:
             changed.append(literal)
     return changed
 

@@ -14,7 +14,7 @@ from guard.common.limits import Limits
 from guard.conditions import nodes
 from guard.engine.case import Call, Case, Fault, SessionView
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.engine.reads import read_set
 from guard.engine.request import Action, own_conditions, with_rules
 from guard.policy.load import load_policy
@@ -73,10 +73,10 @@ def _literal_data(condition: Condition) -> dict[str, Any]:
 
 def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) -> dict[str, Any]:
     """All that the decision read, the clock included. `read` is its read set, if at hand."""
-    case, sheet = evaluation.case, evaluation.sheet
+    case, table = evaluation.case, evaluation.table
     unrepeatable = {
         key: violations and list(violations)
-        for key, bound, violations in sheet.checks
+        for key, bound, violations in table.checks
         if violations is None or not bound.constraint.replayable
     }
     return {
@@ -85,10 +85,10 @@ def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) 
         "read_set": read_set(evaluation) if read is None else read,
         "rules": [rule.model_dump() for rule in case.world.added_rules],
         "session": case.session and case.session._asdict(),
-        "recalled": case.recall.answers,
+        "recalled": case.lookups.answers,
         "approval": case.approval,
-        "faults": [fault._asdict() for fault in sheet.faults],
-        "recorded": {**unrepeatable, **sheet.linked, **case.recorded},
+        "faults": [fault._asdict() for fault in table.faults],
+        "recorded": {**unrepeatable, **table.linked, **case.recorded},
         "limits": _changed(case.limits),
         "gate_failed": evaluation.has_failed,
         **({"withheld": case.withheld} if case.withheld else {}),
@@ -99,7 +99,7 @@ def withheld_in(data: Mapping[str, Any], policy: Policy) -> Withheld:
     """A record of edition 1 doesn't say, so it may lack any argument that `redact` named."""
     if policy.edition > 1 or not (call := data["call"]):
         return dict(data.get("withheld", {}))
-    entries = policy.slice(call["agent_id"], call["tool"]).entries
+    entries = policy.plan(call["agent_id"], call["tool"]).entries
     entries = entries or tuple(e for each in policy.agents for e in each.entries_for(call["tool"]))
     return whole(form for each in entries for name in each.redact for form in both_forms(name))
 
@@ -138,7 +138,7 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
         recorded=data["recorded"],
         session=data["session"] and SessionView(**data["session"]),
         approval=data["approval"],
-        recall=Recall(None, data["recalled"]),
+        lookups=Lookups(None, data["recalled"]),
         looked_up=looked_up,
         withheld=withheld_in(data, policy),
     )

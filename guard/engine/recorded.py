@@ -6,7 +6,7 @@ from typing import Any
 from guard.conditions import nodes
 from guard.engine.case import Call, Case
 from guard.engine.encode.scope import matching_globs, read_by_globs
-from guard.engine.encode.table import Check, Sheet
+from guard.engine.encode.table import Check, FactTable
 from guard.engine.redaction import reads_argument
 from guard.policy.model import Entry
 from guard.redaction.arguments import split
@@ -16,28 +16,28 @@ _INDIRECT = (nodes.Claim, *nodes.REMEMBERING)
 _NO_SECRET = "the policy redacts nothing of this tool call"
 
 
-def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
+def unearned_measurement(case: Case, table: FactTable) -> str | None:
     """Without this, a forger could pass any check by calling its measurement recorded."""
-    from_host = host_measurements(sheet)
+    from_host = host_measurements(table)
     if lacking := from_host - case.recorded.keys():
         return f"the record lacks the measurement {min(lacking)}"
-    if not (given := case.recorded.keys() - from_host - link_measurements(case, sheet)):
+    if not (given := case.recorded.keys() - from_host - link_measurements(case, table)):
         return None
     call, withheld = case.call, case.withheld
     if call is None or not withheld:
         return f"the measurement {min(given)} is given, but {_NO_SECRET}"
     if flaw := _flaw_in_withheld(case, call):
         return f"the measurement {min(given)} is given, but {flaw}"
-    for number, entry in enumerate(sheet.entries):
+    for number, entry in enumerate(table.entries):
         key = f"{number}/globs"
         if key in given and _may_have_matched(entry, case, call, case.recorded[key]):
             given.discard(key)
-    for key, condition in sheet.conditions.values():
+    for key, condition in table.conditions.values():
         # A claim, or an answer of the store, may have held the secret's value.
         parts = nodes.descendants(condition.node)
         if reads_argument(condition.node, withheld) or any(isinstance(p, _INDIRECT) for p in parts):
             given.discard(key)
-    for check in sheet.checks:
+    for check in table.checks:
         if check.key in given and _may_have_found(check, case, call):
             given.discard(check.key)
     if given:
@@ -45,16 +45,16 @@ def unearned_measurement(case: Case, sheet: Sheet) -> str | None:
     return None
 
 
-def host_measurements(sheet: Sheet) -> set[str]:
+def host_measurements(table: FactTable) -> set[str]:
     """The constraints that need the host's code, or that raised."""
-    checks = sheet.checks
+    checks = table.checks
     return {key for key, bound, found in checks if found is None or not bound.constraint.replayable}
 
 
-def link_measurements(case: Case, sheet: Sheet) -> set[str]:
+def link_measurements(case: Case, table: FactTable) -> set[str]:
     """Those that a symbolic link may have caused: each refuses all that the text does, and more."""
-    found = {f"{number}/links" for number, entry in enumerate(sheet.entries) if entry.globs}
-    found |= {each.key for each in sheet.checks if _may_be_linked(each, case)}
+    found = {f"{number}/links" for number, entry in enumerate(table.entries) if entry.globs}
+    found |= {each.key for each in table.checks if _may_be_linked(each, case)}
     return found & case.recorded.keys()
 
 
@@ -74,7 +74,7 @@ def _flaw_in_withheld(case: Case, call: Call) -> str | None:
     if case.policy.edition == 1:
         shown = case.withheld.keys() & call.arguments.keys()
         return f"the record shows the redacted argument {min(shown)}" if shown else None
-    names = case.policy.slice(call.agent_id, call.tool).redact
+    names = case.policy.plan(call.agent_id, call.tool).redact
     whole = filled(call.arguments, case.withheld, MASK, REMOVED)
     again = split(whole, names, copies=False)
     if not again.withheld:
@@ -123,7 +123,7 @@ def _may_have_found(check: Check, case: Case, call: Call) -> bool:
         set(constraint.reads({**shown, name: ""})) == reads for name in withheld.keys() - shown
     ):
         return recorded == {violation.rule for violation in found}
-    if case.policy.slice(call.agent_id, call.tool).redact.redact or ways(withheld) != {REMOVED}:
+    if case.policy.plan(call.agent_id, call.tool).redact.redact or ways(withheld) != {REMOVED}:
         return True
     # Any call may be said to have had a password, so that must not excuse its other arguments.
     if any(key in str(constraint.model_dump()) for key in last_keys(withheld)):

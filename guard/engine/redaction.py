@@ -17,7 +17,7 @@ from guard.engine.case import Case, Fault
 from guard.engine.encode.scope import matching_globs, read_by_globs
 from guard.engine.encode.table import Check
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 from guard.engine.reads import grounds_read
 from guard.policy.model import Condition
 from guard.redaction.arguments import Split, split
@@ -33,28 +33,28 @@ def split_call(case: Case) -> Split:
     """The arguments of a case that still has its secrets."""
     if (call := case.call) is None:
         return Split({}, {}, [])
-    return split(call.arguments, case.policy.slice(call.agent_id, call.tool).redact)
+    return split(call.arguments, case.policy.plan(call.agent_id, call.tool).redact)
 
 
 def redact(evaluation: Evaluation) -> Evaluation:
-    case, sheet, call = evaluation.case, evaluation.sheet, evaluation.case.call
+    case, table, call = evaluation.case, evaluation.table, evaluation.case.call
     arguments, withheld, values = split_call(case)
     if call is None or not withheld:
         return evaluation
     secrets = Secrets(values)
-    recorded: dict[str, Any] = {**sheet.linked, **case.recorded}
+    recorded: dict[str, Any] = {**table.linked, **case.recorded}
 
-    for number, entry in enumerate(sheet.entries):
+    for number, entry in enumerate(table.entries):
         if entry.globs and read_by_globs(entry, withheld):
             recorded[f"{number}/globs"] = matching_globs(entry, call.arguments)
-    for check in sheet.checks:
+    for check in table.checks:
         # Every verdict is kept: with an argument gone, a constraint might pick another to read.
         recorded[check.key] = _verdict(check, call.arguments, arguments, withheld)
 
     # A claim may be about a part of a secret, which no search for the whole would find.
     exposed = {
         predicate
-        for _, condition in sheet.conditions.values()
+        for _, condition in table.conditions.values()
         if reads_argument(condition.node, withheld)
         for node in nodes.descendants(condition.node)
         if isinstance(node, nodes.Claim) and _may_hold_secret(node, withheld)
@@ -74,14 +74,14 @@ def redact(evaluation: Evaluation) -> Evaluation:
     world, concluded = _without_secret_rules(case.world, secrets)
     predicates = {predicate for predicate, _ in tainted} | concluded
     masked = {each: _masked(each, secrets) for each in call.conditions}
-    recalls_secret = secrets.among(case.recall.answers)
+    recalls_secret = secrets.among(case.lookups.answers)
 
     def is_tainted(node: nodes.Node) -> bool:
         if isinstance(node, nodes.Claim):
             return not predicates.isdisjoint(case.world.rules.beneath(node.predicate))
         return recalls_secret and isinstance(node, nodes.REMEMBERING)
 
-    for number, (key, condition) in sheet.conditions.items():
+    for number, (key, condition) in table.conditions.items():
         root = condition.node
         if reads_argument(root, withheld) or any(map(is_tainted, nodes.descendants(root))):
             outcome = recorded[key] = _outcome(evaluation, number)
@@ -91,13 +91,13 @@ def redact(evaluation: Evaluation) -> Evaluation:
     # A second search could take another path, and meet a claim that nothing here has looked at.
     in_view = {
         predicate
-        for key, condition in sheet.conditions.values()
-        if sheet.reaches and key not in recorded
+        for key, condition in table.conditions.values()
+        if table.reaches and key not in recorded
         for node in nodes.descendants(condition.node)
         if isinstance(node, nodes.Claim) and node.predicate in case.world.rules.derived
         for predicate in case.world.rules.beneath(node.predicate)
     }
-    contested = (sheet.grounds[fact[1]] for fact in sheet.facts if fact[0] == "own")
+    contested = (table.grounds[fact[1]] for fact in table.facts if fact[0] == "own")
     in_view.update(*(case.world.rules.beneath(ground.atom[0]) for ground in contested))
 
     def hidden(fault: Fault) -> Fault:
@@ -113,10 +113,10 @@ def redact(evaluation: Evaluation) -> Evaluation:
         call=call._replace(arguments=arguments, conditions=tuple(masked.values())),
         world=replace(world, layers=layers),
         own_rules=tuple(rule for rule in case.own_rules if id(rule) in kept_rules),
-        faults=tuple(map(hidden, sheet.faults)),
+        faults=tuple(map(hidden, table.faults)),
         recorded=recorded,
         withheld=withheld,
-        recall=case.recall.again(),
+        lookups=case.lookups.again(),
         looked_up=[each for each in read if each.atom[0] in in_view and each.atom not in tainted],
     )
     result = evaluate(cleaned, evaluation.solver)
@@ -130,11 +130,11 @@ def redact(evaluation: Evaluation) -> Evaluation:
 
 def reads_hidden(evaluation: Evaluation, withheld: Withheld) -> bool:
     """Whether the answer could be another if the call had what is withheld too."""
-    sheet = evaluation.sheet
+    table = evaluation.table
     return (
-        bool(sheet.checks)
-        or any(entry.globs and read_by_globs(entry, withheld) for entry in sheet.entries)
-        or any(reads_argument(each.node, withheld) for _, each in sheet.conditions.values())
+        bool(table.checks)
+        or any(entry.globs and read_by_globs(entry, withheld) for entry in table.entries)
+        or any(reads_argument(each.node, withheld) for _, each in table.conditions.values())
     )
 
 
@@ -174,7 +174,7 @@ def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
     model = evaluation.model
     truth = next((truth for each, truth in model.get("stands", ()) if each == condition), None)
     codes = [code for code, about in model.get("finding", ()) if about == ("condition", condition)]
-    lacking = Legend(evaluation).missing.get(condition, {}).values()
+    lacking = Explainer(evaluation).missing.get(condition, {}).values()
     missing = {f"{'not ' * read.negated}{read.node}": None for reads in lacking for read in reads}
     if truth:
         return {"truth": truth == "true", "codes": [], "missing": []}

@@ -80,7 +80,7 @@ def wanted(evaluation: Evaluation) -> list[Ground]:
         )
         if is_about_call or code in _SETTLED_WITHOUT_EVIDENCE:
             return []
-    return [evaluation.sheet.grounds[atom] for (atom,) in model["wanted"]]
+    return [evaluation.table.grounds[atom] for (atom,) in model["wanted"]]
 
 
 class Gathering:
@@ -117,7 +117,7 @@ class Gathering:
         prohibiting = _prohibiting(evaluation)
         for ground in grounds:
             prohibits = ground.atom[0] in prohibiting
-            spellings = evaluation.sheet.spellings.get(ground.atom, [ground.arguments])
+            spellings = evaluation.table.spellings.get(ground.atom, [ground.arguments])
             for route in self._sources.routes[ground.atom[0]]:
                 parts = _context_parts(route, ground)
                 if (batch := (id(route.provider), parts)) not in contexts:
@@ -188,7 +188,7 @@ def _prohibiting(evaluation: Evaluation) -> set[str]:
     """The predicates whose claims may stop this call by being there."""
     return {
         predicate
-        for _, condition in evaluation.sheet.conditions.values()
+        for _, condition in evaluation.table.conditions.values()
         for node in nodes.descendants(condition.node)
         if isinstance(node, nodes.Claim) and node.direction in LOOSE
         for predicate in evaluation.case.world.rules.beneath(node.predicate)

@@ -33,7 +33,7 @@ def candidates(records: Iterable[Recorded], policy: Policy) -> list[dict[str, An
     for record in records:
         call = record.case["call"]
         pairs = {("predicate", *pair) for pair in _predicate_pairs(record, policy)}
-        entries = policy.slice(call["agent_id"], call["tool"]).entries
+        entries = policy.plan(call["agent_id"], call["tool"]).entries
         is_unknown = not any(entry.name and entry.can_grant for entry in entries)
         if is_unknown and (tool := nearest_tool(call["tool"])):
             pairs.add(("tool", call["tool"], tool))

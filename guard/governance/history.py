@@ -7,7 +7,7 @@ from typing import Any
 from guard.common.errors import RefusedError, did_you_mean
 from guard.governance.files import revision_of
 from guard.policy.model import Policy
-from guard.runtime.runtime import Decider
+from guard.runtime.runtime import Runtime
 from guard.store import chain
 from worldstate_providers.exact import dumps, reload
 
@@ -21,8 +21,8 @@ _SHORTEST_PREFIX = 6
 class History:
     """A store may serve several policies, so each has a history under its own `name`."""
 
-    def __init__(self, decider: Decider, name: str) -> None:
-        self._store, self._clock, self._journal = decider.store, decider.clock, decider.journal
+    def __init__(self, runtime: Runtime, name: str) -> None:
+        self._store, self._clock, self._audit_log = runtime.store, runtime.clock, runtime.audit_log
         self._key = chain.digest_of(ascii(name))
 
     def add_policy(self, kind: str, policy: Policy, *, audited: bool = True, **more: Any) -> None:
@@ -45,7 +45,7 @@ class History:
                 statement = "INSERT INTO policy_texts VALUES (?, ?) ON CONFLICT DO NOTHING"
                 transaction.run(statement, revision, dumps(text))
             if audited:
-                self._journal.add_event(transaction, "config", **event)
+                self._audit_log.add_event(transaction, "config", **event)
 
     def events(self, before: int | None = None) -> Iterator[Event]:
         """Newest first."""

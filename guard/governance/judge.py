@@ -11,9 +11,9 @@ from guard.common.programs import Solves
 from guard.conditions import nodes
 from guard.conditions.values import Unusable
 from guard.engine.case import Case
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.engine.record import case_from, withheld_in
 from guard.engine.redaction import reads_hidden
 from guard.evidence.gathering import wanted
@@ -66,12 +66,12 @@ class Judge:
         since, data = self._since(record.policy), record.case
         try:
             case = self._case(record, since)
-            case.recall = Recall(look_up, data["recalled"])
+            case.lookups = Lookups(look_up, data["recalled"])
             evaluation = evaluate(case, self._solver)
         except GuardError as error:
             return Verdict(None, [Lack("request", f"it doesn't fit the policy: {error}")])
-        case.recall.close()
-        kinds = {reload(key)[0] for key in case.recall.answers} & since.state | {*missed}
+        case.lookups.close()
+        kinds = {reload(key)[0] for key in case.lookups.answers} & since.state | {*missed}
         of_call = [*_call_lacks(record, evaluation, since)]
         lacks = [
             *of_call,
@@ -159,7 +159,7 @@ def _writers(policy: Policy, kind: str) -> set[str]:
 
 def _measurements(policy: Policy, agent_id: str, tool: str) -> Iterator[tuple[str, str]]:
     """The key under which each is recorded, and what it measures."""
-    for number, entry in enumerate(policy.slice(agent_id, tool).entries):
+    for number, entry in enumerate(policy.plan(agent_id, tool).entries):
         if globs := _globs_of(policy, entry.path):
             yield f"{number}/globs", repr([globs, entry.argument])
             yield f"{number}/links", repr([globs, entry.argument, "links"])
@@ -178,7 +178,7 @@ def _globs_of(policy: Policy, path: Any) -> list[Any] | None:
 
 
 def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -> Iterator[Lack]:
-    call, case, sheet = record.case["call"], evaluation.case, evaluation.sheet
+    call, case, table = record.case["call"], evaluation.case, evaluation.table
     if call["tool"] in since.tools:
         yield Lack("request", f"the name under which {call['tool']} was called")
     for fault in record.case["faults"]:
@@ -186,21 +186,21 @@ def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -
             yield Lack("request", f"it was cut short by {fault['code']}")
     if case.session and case.session.seals and not since.is_same("seal_keys"):
         yield Lack("request", "the keys that signed the session's seals")
-    fresh = _measured_afresh(sheet, case.recorded)
+    fresh = _measured_afresh(table, case.recorded)
     for _, bound, _ in fresh.checks:
         if not bound.constraint.replayable:
             yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
     if _has_lost_a_link(record, case):
         yield Lack("constraint", "where a symbolic link in the call's path leads")
     hidden = withheld_in(record.case, record.policy)
-    if hidden and reads_hidden(replace(evaluation, sheet=fresh), hidden):
+    if hidden and reads_hidden(replace(evaluation, table=fresh), hidden):
         yield Lack("redacted_argument", ", ".join(listed(hidden)))
 
 
 def _has_lost_a_link(record: Recorded, case: Case) -> bool:
     """Whether a link caused a refusal, by a check that the policy on trial has changed."""
     call, recorded = record.case["call"], record.case["recorded"]
-    entries = record.policy.slice(call["agent_id"], call["tool"]).entries if recorded else ()
+    entries = record.policy.plan(call["agent_id"], call["tool"]).entries if recorded else ()
     keys = [f"{number}/links" for number in range(len(entries))] + [
         f"{number}/constraints/{at}"
         for number, entry in enumerate(entries)
@@ -210,11 +210,11 @@ def _has_lost_a_link(record: Recorded, case: Case) -> bool:
     return any(recorded.get(key) and recorded[key] not in case.recorded.values() for key in keys)
 
 
-def _measured_afresh(sheet: Sheet, recorded: Mapping[str, Any]) -> Sheet:
-    fresh = Sheet()
-    fresh.entries = [e for at, e in enumerate(sheet.entries) if f"{at}/globs" not in recorded]
-    fresh.checks = [each for each in sheet.checks if each.key not in recorded]
-    fresh.conditions = {at: c for at, c in sheet.conditions.items() if c[0] not in recorded}
+def _measured_afresh(table: FactTable, recorded: Mapping[str, Any]) -> FactTable:
+    fresh = FactTable()
+    fresh.entries = [e for at, e in enumerate(table.entries) if f"{at}/globs" not in recorded]
+    fresh.checks = [each for each in table.checks if each.key not in recorded]
+    fresh.conditions = {at: c for at, c in table.conditions.items() if c[0] not in recorded}
     return fresh
 
 
@@ -228,7 +228,7 @@ def _evidence_lacks(
     knows_request = record.all_claims is not None and not since.has_world_source
     if world.rules.two_signed and not (since.is_derivation_same or knows_request):
         yield Lack("evidence", "the claims over which the rules could conflict")
-    for ground in evaluation.sheet.grounds:
+    for ground in evaluation.table.grounds:
         predicate = ground.atom[0]
         beneath = {predicate, *world.rules.beneath(predicate), *old.rules.beneath(predicate)}
         if knows_request and beneath.isdisjoint(words.routed | old.vocabulary.routed):
@@ -255,7 +255,7 @@ def _is_denied_anyway(evaluation: Evaluation, of_call: list[Lack]) -> bool:
         if knows_arguments and code in _DENIED_BY_CALL:
             is_condition = about[0] == "condition"
             read = (
-                nodes.descendants(evaluation.sheet.conditions[about[1]][1].node)
+                nodes.descendants(evaluation.table.conditions[about[1]][1].node)
                 if is_condition
                 else ()
             )

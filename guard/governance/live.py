@@ -19,7 +19,7 @@ from guard.governance.suppliers import Supplier, UnreachableError, names_supplie
 from guard.policy.load import load_policy
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
-from guard.runtime.runtime import Decider
+from guard.runtime.runtime import Runtime
 
 POLL_SECONDS = 0.2
 QUIET_SECONDS = 0.7
@@ -34,8 +34,8 @@ class LivePolicy:
     def __init__(self, gate: Guard) -> None:
         self._gate, self._max_bytes = gate, gate._limits.policy_bytes
         self._name = os.path.abspath(gate._file or gate._policy.source.file)  # noqa: PTH100
-        self.history = History(gate._decider, self._name)
-        self.loaded_at, self.reloads, self.refusals = gate._decider.clock(), 0, 0
+        self.history = History(gate._runtime, self._name)
+        self.loaded_at, self.reloads, self.refusals = gate._runtime.clock(), 0, 0
         self.supplier: Supplier | None = None
         self.has_peers = False
         """Whether other processes answer the same clients."""
@@ -80,7 +80,7 @@ class LivePolicy:
 
     def check_fit(self, policy: Policy) -> None:
         """Raises `PolicyError` if the policy would forget a limit in this gate's store."""
-        self._gate._decider.fitted(policy, self.policy)
+        self._gate._runtime.fitted(policy, self.policy)
 
     def close(self) -> None:
         with self.lock:
@@ -92,7 +92,7 @@ class LivePolicy:
     def note_load(self) -> None:
         """Enter the first policy in the history. If it is fixed, its first decision logs it."""
         with self.lock:
-            if self._unnoted and not self._gate._decider.awaits_policy:
+            if self._unnoted and not self._gate._runtime.awaits_policy:
                 event, details = self._unnoted
                 first = {"audited": self.is_watching, "by": "file" if self.file else "host"}
                 if details or not self._is_overtaken():
@@ -108,7 +108,7 @@ class LivePolicy:
 
     def watch_file(self) -> None:
         with self.lock:
-            self._gate._decider.keeps_every_call = True
+            self._gate._runtime.keeps_every_call = True
             self._watcher = Poller(self._poll_file, POLL_SECONDS)
             self.note_load()
 
@@ -117,7 +117,7 @@ class LivePolicy:
         try:
             self._follow(Supplier(Source(text, self._name, self._max_bytes), self._max_bytes))
         except PolicyError:
-            self._gate._decider.close()
+            self._gate._runtime.close()
             raise
         self._own_text = text
         self._poll_provider()
@@ -145,7 +145,7 @@ class LivePolicy:
                 raise RefusedError("base_moved", message)
             content = encoded_like(on_disk, text)
             text = content.decode("utf-8-sig")
-        decider = self._prepare(self.load(text))
+        runtime = self._prepare(self.load(text))
         self.note_load()
         if on_disk and (error := self._errors.get("file")):
             fields = {"by": "file", "error": error["message"]}
@@ -155,7 +155,7 @@ class LivePolicy:
             self._seen = content
         self._own_text = text
         self._errors.clear()
-        self._swap(decider, event, **details)
+        self._swap(runtime, event, **details)
 
     def require_writable(self) -> None:
         if self.supplier:
@@ -177,13 +177,13 @@ class LivePolicy:
             policy = self.load(text)
             if policy.starter and (last := next(self.history.good(), None)):
                 self._require_whole(policy, self.load(self.history.text(last)))
-            self._gate._put_in_force(self._gate._decider.under(policy))
+            self._gate._put_in_force(self._gate._runtime.under(policy))
             self._unnoted = _FIRST_LOAD
         except GuardError as error:
             self._own_text, self._errors["file"] = "\0", self._described(error, "file")
             if last := next(self.history.good(), None):
                 self._gate._put_in_force(
-                    self._gate._decider.under(self.load(self.history.text(last)))
+                    self._gate._runtime.under(self.load(self.history.text(last)))
                 )
 
     def _poll_file(self) -> None:
@@ -214,9 +214,9 @@ class LivePolicy:
             if names_supplier(source := Source(text, self._name, self._max_bytes)):
                 self._follow(Supplier(source, self._max_bytes))
             else:
-                decider = self._prepare_unreviewed(text)
+                runtime = self._prepare_unreviewed(text)
                 self._follow(None)
-                self._swap(decider, "loaded", by="file")
+                self._swap(runtime, "loaded", by="file")
             self._own_text = text
 
     def _holds_own_text(self, content: bytes | None) -> bool:
@@ -257,7 +257,7 @@ class LivePolicy:
             elif "provider" in self._errors:
                 self._record("loaded", by="provider")
 
-    def _prepare_unreviewed(self, text: str) -> Decider:
+    def _prepare_unreviewed(self, text: str) -> Runtime:
         policy = self.load(text)
         self._require_whole(policy, self.policy)
         return self._prepare(policy)
@@ -268,8 +268,8 @@ class LivePolicy:
             hint = "is the text whole? To mean the starter, approve it as a draft"
             raise PolicyError([policy.source.problem((), "the policy has no `agents`", hint)])
 
-    def _prepare(self, policy: Policy) -> Decider:
-        old = self._gate._decider
+    def _prepare(self, policy: Policy) -> Runtime:
+        old = self._gate._runtime
         if policy.spec.policy_provider:
             raise RefusedError("read_only", "a `policy_provider` is set only by editing the file")
         reads_more = policy.remembered - old.policy.remembered or policy.spec.seal_keys
@@ -280,21 +280,21 @@ class LivePolicy:
             raise RefusedError("history_incomplete", message)
         return old.under(policy)
 
-    def _swap(self, decider: Decider, event: str, **details: Any) -> None:
-        old = self._gate._decider
+    def _swap(self, runtime: Runtime, event: str, **details: Any) -> None:
+        old = self._gate._runtime
         if not old.keeps_every_call:
             old.keeps_every_call = True
             with old.store.transaction() as transaction:
                 for decision_id, _ in old.recent.all():
                     old.stored_call(transaction, decision_id)
-        self._gate._put_in_force(decider)
+        self._gate._put_in_force(runtime)
         old.retire()
-        self.loaded_at, self._unnoted = decider.clock(), None
+        self.loaded_at, self._unnoted = runtime.clock(), None
         self.reloads += not old.awaits_policy
         self._record(event, **details)
 
     def _record(self, event: str, **details: Any) -> None:
-        if self._gate._decider.awaits_policy:
+        if self._gate._runtime.awaits_policy:
             return
         try:
             self.history.add_policy(event, self.policy, **details)
@@ -330,5 +330,5 @@ class LivePolicy:
             "message": str(error),
             "problems": list(map(asdict, problems)),
             "source": source,
-            "at": self._gate._decider.clock().isoformat(),
+            "at": self._gate._runtime.clock().isoformat(),
         }

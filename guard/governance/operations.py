@@ -27,7 +27,7 @@ class Governance:
 
     def join_workers(self, folder: Path) -> None:
         """Make this gate one of several processes that serve the same clients."""
-        self.workers, self.live.has_peers = Workers(folder, self._gate._decider.traffic), True
+        self.workers, self.live.has_peers = Workers(folder, self._gate._runtime.traffic), True
 
     def handle(self, operation: str, body: dict[str, Any]) -> Answer:
         request = self._gate._protocol.read(bodies.BODIES[operation], body)
@@ -40,11 +40,11 @@ class Governance:
         self.live.close()
 
     def config_status(self, _: object = None) -> Answer:
-        live, decider = self.live, self._gate._decider
-        supplier, is_loaded = live.supplier, not decider.awaits_policy
+        live, runtime = self.live, self._gate._runtime
+        supplier, is_loaded = live.supplier, not runtime.awaits_policy
         return {
             "loaded": is_loaded,
-            **(_identity(decider.policy) if is_loaded else {"version": None, "revision": None}),
+            **(_identity(runtime.policy) if is_loaded else {"version": None, "revision": None}),
             "loaded_at": live.loaded_at.isoformat() if is_loaded else None,
             "source": "provider" if supplier else "file" if live.file else "host",
             "path": live.file and str(live.file),
@@ -92,7 +92,7 @@ class Governance:
             return self._apply(history.text(event), "rolled_back", body, over_refused=True)
 
     def alias_candidates(self, body: bodies.AliasCandidates) -> Answer:
-        records = islice(recorded_decisions(self._gate._decider), body.limit)
+        records = islice(recorded_decisions(self._gate._runtime), body.limit)
         return {"candidates": aliases.candidates(records, self._in_force())}
 
     def approve_alias(self, body: bodies.ApproveAlias) -> Answer:
@@ -107,9 +107,9 @@ class Governance:
     def shadow_draft(self, body: bodies.ShadowDraft) -> Answer:
         from guard.governance.scenarios import InertGates, cases_beside, shadow_cases
 
-        decider, file, report = self._gate._decider, self.live.file, Report()
-        active, draft = decider.policy, drafts.load_draft(self.live, body.draft)
-        shadow_records(islice(recorded_decisions(decider), body.limit), draft, decider, report)
+        runtime, file, report = self._gate._runtime, self.live.file, Report()
+        active, draft = runtime.policy, drafts.load_draft(self.live, body.draft)
+        shadow_records(islice(recorded_decisions(runtime), body.limit), draft, runtime, report)
         files = [(each.name, each.text) for each in body.scenarios or ()]
         if body.scenarios is None and file:
             files = list(cases_beside(file))
@@ -142,7 +142,7 @@ class Governance:
         draft = drafts.load_draft(self.live, body.draft)
         with self.live.lock:
             self.stop_shadow()
-            self._shadow = LiveShadow(draft, self._gate._decider)
+            self._shadow = LiveShadow(draft, self._gate._runtime)
         return self.shadow_status()
 
     def shadow_status(self, _: object = None) -> Answer:
@@ -157,16 +157,16 @@ class Governance:
         return {"running": False, **(shadow.to_dict() if shadow else {})}
 
     def metrics(self, _: object = None) -> Answer:
-        return metrics.measure((self.workers or self._gate._decider.traffic).totals(), self.live)
+        return metrics.measure((self.workers or self._gate._runtime.traffic).totals(), self.live)
 
     def metrics_prometheus(self, _: object = None) -> Answer:
         return {"content_type": metrics.CONTENT_TYPE, "text": metrics.as_prometheus(self.metrics())}
 
     def _in_force(self) -> Policy:
-        decider = self._gate._decider
-        if decider.awaits_policy:
+        runtime = self._gate._runtime
+        if runtime.awaits_policy:
             raise RefusedError("no_policy", "no good policy has been loaded yet")
-        return decider.policy
+        return runtime.policy
 
     def _check_base(self, body: bodies.Changing) -> None:
         self.live.require_writable()

@@ -10,7 +10,7 @@ from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.record import case_data, policy_from
 from guard.policy.model import Policy
 from guard.runtime.metrics import unknown_predicates
-from guard.runtime.runtime import Decider
+from guard.runtime.runtime import Runtime
 from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
 
@@ -41,22 +41,22 @@ def _from_evaluation(decision_id: str, evaluation: Evaluation) -> Recorded:
     return Recorded(decision_id, case.policy, data, *outcome, unknown_predicates(case))
 
 
-def recorded_decisions(decider: Decider) -> Iterator[Recorded]:
+def recorded_decisions(runtime: Runtime) -> Iterator[Recorded]:
     """Newest first, less revalidations and requests that couldn't be read."""
-    found = _logged(decider) if decider.store.is_durable else _remembered(decider)
+    found = _logged(runtime) if runtime.store.is_durable else _remembered(runtime)
     return (each for each in found if each.case["call"])
 
 
-def _remembered(decider: Decider) -> Iterator[Recorded]:
+def _remembered(runtime: Runtime) -> Iterator[Recorded]:
     # A link may have changed since, and the case holds each one that counted.
     as_recorded = cache(lambda policy: replace(policy, follows_links=False))
-    for decision_id, case in decider.traffic.latest():
-        again = evaluate(replace(case, policy=as_recorded(case.policy)), decider.solver)
+    for decision_id, case in runtime.traffic.latest():
+        again = evaluate(replace(case, policy=as_recorded(case.policy)), runtime.solver)
         yield _from_evaluation(decision_id, again)
 
 
-def _logged(decider: Decider) -> Iterator[Recorded]:
-    store, before = decider.store, 2**62
+def _logged(runtime: Runtime) -> Iterator[Recorded]:
+    store, before = runtime.store, 2**62
 
     @lru_cache(_POLICIES_AT_ONCE)
     def policy(digest: str) -> Policy:

@@ -83,13 +83,13 @@ def _lacks(evaluation: Evaluation | None) -> Iterator[Lack]:
     if evaluation is None:
         yield _STOPPED
         return
-    case, sheet = evaluation.case, evaluation.sheet
-    for ground in sheet.grounds:
+    case, table = evaluation.case, evaluation.table
+    for ground in table.grounds:
         if case.world.notes.get((ground.atom, "unavailable")) == NOT_ASKED:
             yield Lack("evidence", case.world.vocabulary.write(ground))
-    if any(NOT_ASKED in fault.message for fault in sheet.faults):
+    if any(NOT_ASKED in fault.message for fault in table.faults):
         yield Lack("evidence", "the standing world")
-    for _, bound, _ in sheet.checks:
+    for _, bound, _ in table.checks:
         if isinstance(bound.constraint, Unmeasured):
             yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
 

@@ -14,20 +14,20 @@ from guard.governance.recorded import Recorded, from_decision
 from guard.governance.report import Report
 from guard.policy.model import Policy
 from guard.redaction.arguments import split
-from guard.runtime.runtime import Decider
+from guard.runtime.runtime import Runtime
 
 _MOST_WAITING = 1000
 _POLL_SECONDS = 0.1
 
 
 def shadow_records(
-    records: Iterable[Recorded], draft: Policy, decider: Decider, report: Report
+    records: Iterable[Recorded], draft: Policy, runtime: Runtime, report: Report
 ) -> None:
-    on_trial, in_force = Judge(draft, decider.solver), Judge(decider.policy, decider.solver)
+    on_trial, in_force = Judge(draft, runtime.solver), Judge(runtime.policy, runtime.solver)
     for record in records:
         before, lacks = (record.decision, record.reason), list[Lack]()
         # What an older policy decided is not what the draft would change.
-        if record.policy.digest != decider.policy.digest:
+        if record.policy.digest != runtime.policy.digest:
             today, lacks = in_force.judge(record)
             before = (today.decision, today.reason) if today and not lacks else before
         _add(report, record, before, on_trial, lacks)
@@ -44,7 +44,7 @@ def _add(
         "decision_id": record.decision_id,
         "decided_at": record.case["now"],
         **{name: call[name] for name in ("agent_id", "user", "tool")},
-        "arguments": split(call["arguments"], policy.slice(call["agent_id"], tool).redact).shown,
+        "arguments": split(call["arguments"], policy.plan(call["agent_id"], tool).redact).shown,
     }
     report.add(about, before, after, list(dict.fromkeys([*own_lacks, *lacks])))
 
@@ -52,9 +52,9 @@ def _add(
 class LiveShadow:
     """All that a decision pays for it is one append: the judging is done in another thread."""
 
-    def __init__(self, draft: Policy, decider: Decider) -> None:
-        self._judge, self._report = Judge(draft, decider.solver), Report()
-        self._traffic, self._started_at = decider.traffic, decider.clock()
+    def __init__(self, draft: Policy, runtime: Runtime) -> None:
+        self._judge, self._report = Judge(draft, runtime.solver), Report()
+        self._traffic, self._started_at = runtime.traffic, runtime.clock()
         self._waiting: deque[Decision] = deque()
         self._dropped = 0
         self._lock = threading.Lock()

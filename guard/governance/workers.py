@@ -6,11 +6,11 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from guard.runtime.metrics import Totals, Traffic
+from guard.runtime.metrics import Metrics, Totals
 
 
 class Workers:
-    def __init__(self, folder: Path, traffic: Traffic) -> None:
+    def __init__(self, folder: Path, traffic: Metrics) -> None:
         self._folder, self._traffic, self._lock = folder, traffic, threading.Lock()
         # A worker that has died keeps its file, so that no sum ever falls.
         self._own = folder / f"{os.urandom(8).hex()}.totals"

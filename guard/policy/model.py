@@ -93,7 +93,7 @@ class Entry:
         return self.fenced or self.action in ("allow", "ask")
 
 
-class Slice(NamedTuple):
+class Plan(NamedTuple):
     agent_known: bool
     entries: tuple[Entry, ...]
     """Those for its name, the `default` if none of them can grant, and those for a respelling."""
@@ -208,11 +208,11 @@ class Policy:
         return self.label or f"sha256:{self.digest[:12]}"
 
     @cached_property
-    def slice(self) -> Callable[[str, str], Slice]:
+    def plan(self) -> Callable[[str, str], Plan]:
         """The entries for an agent and a tool's canonical name."""
         return lru_cache(maxsize=4096)(self._slice)
 
-    def _slice(self, agent_id: str, tool: str) -> Slice:
+    def _slice(self, agent_id: str, tool: str) -> Plan:
         agents = [agent for agent in self.agents if agent.matches(agent_id)]
         entries = [entry for agent in agents for entry in agent.entries_for(tool)]
         if agents and self.default and not any(entry.can_grant for entry in entries):
@@ -243,9 +243,7 @@ class Policy:
             is_remembered or bool(spends) or any(isinstance(n, REMEMBERING) for n in nodes)
         )
         needs_seal = any(agent.needs_seal for agent in agents)
-        return Slice(
-            bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful, known_as
-        )
+        return Plan(bool(agents), tuple(entries), redact, needs_seal, spends, is_stateful, known_as)
 
     def _known_as(self, tool: str) -> str | None:
         """The tool that a name respells, if the policy doesn't have that name as well."""

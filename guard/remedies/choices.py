@@ -87,7 +87,7 @@ class Choices:
         for node, call in offers.calls():
             if call != self._goal and call not in self._before:
                 yield "feeds", world, self._move(call), node
-        roles = frozenset(each.approvers for each in offers.evaluation.sheet.entries)
+        roles = frozenset(each.approvers for each in offers.evaluation.table.entries)
         self._move(Approval(self._rehearsal.call((), self._goal).tool, roles - {frozenset()}))
 
     def _move(self, step: Step) -> int:
@@ -108,21 +108,21 @@ class Choices:
 
 
 def is_prohibited(evaluation: Evaluation) -> bool:
-    conditions, stands = evaluation.sheet.conditions, evaluation.model.get("stands", ())
+    conditions, stands = evaluation.table.conditions, evaluation.model.get("stands", ())
     return any(truth == "true" and conditions[at][1].kind == "forbid_if" for at, truth in stands)
 
 
 def _with_supposed_value(step: Evidence, offers: Offers, model: Model) -> Evidence:
-    sheet = offers.evaluation.sheet
-    if not offers.has_value(sheet.atoms[step.atom]):
+    table = offers.evaluation.table
+    if not offers.has_value(table.atoms[step.atom]):
         return step
     supposed = {
         node: truth == "true"
         for node, truth in sorted(model.get("supposed", ()))
-        if any(gap.claim and gap.claim.ground.atom == step.atom for gap in sheet.nodes[node].gaps)
+        if any(gap.claim and gap.claim.ground.atom == step.atom for gap in table.nodes[node].gaps)
     }
     return replace(
         step,
-        supposes=frozenset((comparison(sheet.nodes[at]), truth) for at, truth in supposed.items()),
+        supposes=frozenset((comparison(table.nodes[at]), truth) for at, truth in supposed.items()),
         passes=tuple(dict.fromkeys(map(offers.subject, supposed))),
     )

@@ -9,9 +9,9 @@ from typing import Any
 from guard.claims.vocabulary import Ground
 from guard.conditions import nodes
 from guard.engine.encode.measure import Measurer
-from guard.engine.encode.table import Note, Read, Sheet
+from guard.engine.encode.table import FactTable, Note, Read
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.engine.redaction import Secrets, redact
 from guard.policy.model import Condition
 from guard.remedies.steps import Evidence, Run
@@ -23,17 +23,17 @@ class Offers:
 
     def __init__(self, evaluation: Evaluation, secrets: Secrets) -> None:
         self.evaluation, self._secrets = evaluation, secrets
-        self._case, self._sheet = evaluation.case, evaluation.sheet
+        self._case, self._table = evaluation.case, evaluation.table
         self._shown = redact(evaluation)
-        self._roots = list(self._sheet.conditions)
+        self._roots = list(self._table.conditions)
         self._reads: dict[int, list[Read]] = {}
-        for note in self._sheet.nodes:
+        for note in self._table.nodes:
             for read in filter(None, [note.claim, *(gap.claim for gap in note.gaps)]):
-                self._reads.setdefault(self._sheet.atoms[read.ground.atom], []).append(read)
+                self._reads.setdefault(self._table.atoms[read.ground.atom], []).append(read)
 
     def evidence(self) -> Iterator[tuple[int, Evidence]]:
         """Each with its atom's number."""
-        for number, ground in enumerate(self._sheet.grounds):
+        for number, ground in enumerate(self._table.grounds):
             if self._case.world.support(ground.atom).signs or not (text := self._text(number)):
                 continue
             yield number, Evidence(ground.atom, True, ground, text)
@@ -42,10 +42,10 @@ class Offers:
 
     def calls(self) -> Iterator[tuple[int, Run]]:
         """Each with a node that looks for it."""
-        for number in dict.fromkeys(fact[1] for fact in self._sheet.facts if fact[0] == "recalls"):
+        for number in dict.fromkeys(fact[1] for fact in self._table.facts if fact[0] == "recalls"):
             if self._condition(number)[0] in self._shown.case.recorded:
                 continue
-            note = self._sheet.nodes[number]
+            note = self._table.nodes[number]
             lookups = self._lookups(note)
             unmade = [each for each in lookups if not each[2]]
             if isinstance(note.node, nodes.Quantifier) and note.node.needs_all:
@@ -64,16 +64,16 @@ class Offers:
         return self._condition(node)[1].subject
 
     def may_show(self, ground: Ground) -> bool:
-        return ground.atom in self._shown.sheet.atoms and not self._secrets.among(
+        return ground.atom in self._shown.table.atoms and not self._secrets.among(
             [*ground.arguments]
         )
 
     def _condition(self, node: int) -> tuple[str, Condition]:
-        return self._sheet.conditions[self._roots[bisect_right(self._roots, node) - 1]]
+        return self._table.conditions[self._roots[bisect_right(self._roots, node) - 1]]
 
     def _text(self, atom: int) -> str | None:
         """A claim about a secret is written as the policy has it: `card_ok(args.card)`."""
-        if self.may_show(ground := self._sheet.grounds[atom]):
+        if self.may_show(ground := self._table.grounds[atom]):
             return self._case.world.vocabulary.write(ground)
         # A request's own literal would spell the secret out.
         own = self._case.call.conditions if self._case.call else ()
@@ -86,19 +86,21 @@ class Offers:
         found = []
 
         def listen(*query: Any) -> Any:
-            answer = self._case.recall(*query)
+            answer = self._case.lookups(*query)
             if query[0] == "history":
                 found.append((query[1], query[2], answer))
             return answer
 
-        case = replace(self._case, recall=Recall(listen))
+        case = replace(self._case, lookups=Lookups(listen))
         assert case.call is not None
-        Measurer(case, case.call, Sheet(), self.evaluation.solver).value(note.node, note.variables)
+        Measurer(case, case.call, FactTable(), self.evaluation.solver).value(
+            note.node, note.variables
+        )
         return found
 
     @cached_property
     def _valued(self) -> set[nodes.Node]:
-        return _read_for_value(condition.node for _, condition in self._sheet.conditions.values())
+        return _read_for_value(condition.node for _, condition in self._table.conditions.values())
 
 
 def _read_for_value(roots: Iterable[nodes.Node]) -> set[nodes.Node]:

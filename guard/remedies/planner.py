@@ -26,7 +26,7 @@ def find_remedies(
     refused: Evaluation, store: Store, clock: Callable[[], datetime], request_bytes: int
 ) -> list[list[dict[str, Any]]]:
     """`refused` still has its redacted arguments. A search that fails changes no answer."""
-    if refused.case.call is None or refused.sheet.faults:
+    if refused.case.call is None or refused.table.faults:
         return []
     scratch = Scratch(store, clock, refused.case)
     planner = _Planner(Rehearsal(refused, scratch, request_bytes))

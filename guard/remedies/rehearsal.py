@@ -12,9 +12,9 @@ from guard.common.errors import LimitError
 from guard.common.wording import spell
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import measure_approval, shown_as
-from guard.engine.encode.table import Note, Sheet
+from guard.engine.encode.table import FactTable, Note
 from guard.engine.evaluation import Evaluation, measure
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.remedies.scratch import Scratch
 from guard.remedies.steps import Approval, Evidence, Lower, Plan, Run, Wait
 from worldstate_providers import Claim
@@ -56,14 +56,14 @@ class Rehearsal:
         return self._allowed[plan, goal]
 
     def evaluate(self, plan: Plan, goal: Run | None) -> Evaluation:
-        case, sheet = self.measure(plan, goal)
-        facts = tuple(sheet.facts)
+        case, table = self.measure(plan, goal)
+        facts = tuple(table.facts)
         self.spend(_EFFORT_OF_SOLVING + _EFFORT_PER_SOLVED_FACT * len(facts))
-        return Evaluation(case, sheet, facts, self._solver.solve(facts), self._solver)
+        return Evaluation(case, table, facts, self._solver.solve(facts), self._solver)
 
     def measure(
         self, plan: Plan, goal: Run | None, recorded: Mapping[str, Any] | None = None
-    ) -> tuple[Case, Sheet]:
+    ) -> tuple[Case, FactTable]:
         call, scratch = self.call(plan, goal), self._scratch_after(plan)
         assert scratch is not None
         case = replace(
@@ -72,18 +72,18 @@ class Rehearsal:
             call=call,
             world=self._world(plan),
             recorded=recorded or {},
-            recall=Recall(scratch.recall),
+            lookups=Lookups(scratch.recall),
         )
-        sheet = measure(case, self._solver)
-        recalled = sum(len(each) for each in case.recall.answers.values() if type(each) is list)
-        self.spend(self._effort_each + len(sheet.facts) + _EFFORT_OF_RECALLED_CALL * recalled)
-        if any(fault.halts for fault in sheet.faults):
+        table = measure(case, self._solver)
+        recalled = sum(len(each) for each in case.lookups.answers.values() if type(each) is list)
+        self.spend(self._effort_each + len(table.facts) + _EFFORT_OF_RECALLED_CALL * recalled)
+        if any(fault.halts for fault in table.faults):
             raise LimitError("the call is too large to be measured again and again")
-        _suppose_values(sheet, plan)
+        _suppose_values(table, plan)
         # With a call taken out of a plan, its approval must not pass to the next one.
         if plan and isinstance(plan[-1], Approval) and plan[-1].tool == call.tool:
-            _suppose_approval(sheet)
-        return case, sheet
+            _suppose_approval(table)
+        return case, table
 
     def call(self, plan: Plan, goal: Run | None) -> Call:
         if goal:
@@ -159,24 +159,24 @@ def _renewed(world: World, atom: Atom, now: datetime) -> Iterator[Claim]:
             yield claim.model_copy(update={"observed_at": now, "expires_at": None})
 
 
-def _suppose_values(sheet: Sheet, plan: Plan) -> None:
+def _suppose_values(table: FactTable, plan: Plan) -> None:
     """No value can be made up for a claim, so its comparisons are written down as supposed."""
     valued = {
-        sheet.atoms[step.atom]: dict(step.supposes)
+        table.atoms[step.atom]: dict(step.supposes)
         for step in plan
-        if isinstance(step, Evidence) and step.supposes and step.atom in sheet.atoms
+        if isinstance(step, Evidence) and step.supposes and step.atom in table.atoms
     }
     if not valued:
         return
-    sheet.facts += [("asserted", atom, "positive") for atom in valued]
-    for number, note in enumerate(sheet.nodes):
-        lacked = [gap.claim and sheet.atoms[gap.claim.ground.atom] for gap in note.gaps]
+    table.facts += [("asserted", atom, "positive") for atom in valued]
+    for number, note in enumerate(table.nodes):
+        lacked = [gap.claim and table.atoms[gap.claim.ground.atom] for gap in note.gaps]
         truths = {valued[at].get(comparison(note)) if at in valued else None for at in lacked}
         if truths in ({True}, {False}):
-            sheet.facts.append(("measured", number, "true" if True in truths else "false"))
+            table.facts.append(("measured", number, "true" if True in truths else "false"))
 
 
-def _suppose_approval(sheet: Sheet) -> None:
-    shown = {"entry", *(shown_as(sheet, ("condition", number)) for number in sheet.conditions)}
-    approvers = [{"roles": entry.approvers} for entry in sheet.entries]
-    measure_approval(sheet, {"repeated": False, "approvers": approvers, "shown": shown})
+def _suppose_approval(table: FactTable) -> None:
+    shown = {"entry", *(shown_as(table, ("condition", number)) for number in table.conditions)}
+    approvers = [{"roles": entry.approvers} for entry in table.entries]
+    measure_approval(table, {"repeated": False, "approvers": approvers, "shown": shown})

@@ -8,7 +8,7 @@ from typing import Any
 
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.engine.redaction import redact
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, settle
@@ -31,7 +31,7 @@ class Scratch:
         made: tuple[tuple[Evaluation, Evaluation], ...] = (),
     ) -> None:
         self._store, self._clock, self._case, self._made = store, clock, case, made
-        self.recall = Recall(self._look_up)
+        self.recall = Lookups(self._look_up)
 
     def after(self, allowed: Evaluation) -> "Scratch":
         """With this call made too, and recorded as a success without a result."""
@@ -40,7 +40,7 @@ class Scratch:
 
     def with_approval_on_file(self, evaluation: Evaluation) -> Evaluation:
         case = evaluation.case
-        case.recall.close()  # A further lookup would wait for this very transaction.
+        case.lookups.close()  # A further lookup would wait for this very transaction.
         now = self._clock() + (case.world.now - self._case.world.now)
         with self._transaction() as transaction:
             return Ledger(transaction, case, self.session, now).with_approval(evaluation)

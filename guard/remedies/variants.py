@@ -57,7 +57,7 @@ class Variants:
         self._recorded = redact(rehearsal.evaluate(before, goal)).case.recorded
         self._roots = [
             condition.node
-            for key, condition in today.sheet.conditions.values()
+            for key, condition in today.table.conditions.values()
             if key not in self._recorded
         ]
         self._renewals = list(_renewals(today))

@@ -13,7 +13,7 @@ from guard.policy.model import Policy
 from guard.store import Transaction, chain
 
 
-class Journal:
+class AuditLog:
     def __init__(self, policy: Policy, programs: Programs, *, is_kept: bool) -> None:
         self._policy, self._programs, self.is_kept = policy, programs, is_kept
 

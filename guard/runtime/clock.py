@@ -76,8 +76,8 @@ def _depends_on_time(evaluation: Evaluation) -> bool:
     return bool(
         evaluation.reason == "approval_required"
         or (case.session and case.session.seals)
-        or (call and case.policy.slice(call.agent_id, call.tool).is_stateful)
-        or any(each.node.reads_clock for _, each in evaluation.sheet.conditions.values())
+        or (call and case.policy.plan(call.agent_id, call.tool).is_stateful)
+        or any(each.node.reads_clock for _, each in evaluation.table.conditions.values())
         or any(each.max_age is not None for each in declared)
         or any(claim.expires_at for atom in atoms for _, claim in world.claims(atom))
     )

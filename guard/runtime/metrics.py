@@ -28,7 +28,7 @@ class Totals(NamedTuple):
     memo_hits: int
 
 
-class Traffic:
+class Metrics:
     """It outlives every policy, and is on the path of every decision."""
 
     def __init__(self, *, keeps_latest: bool) -> None:
@@ -45,7 +45,7 @@ class Traffic:
         evaluation = decision._evaluation
         outcome = evaluation.decision, evaluation.reason
         size += _OVERHEAD_BYTES
-        if recalled := evaluation.case.recall.answers:
+        if recalled := evaluation.case.lookups.answers:
             lists = (each for each in recalled.values() if type(each) is list)
             size += _BYTES_PER_RECALLED * sum(map(len, lists))
         with self._lock:
@@ -55,7 +55,7 @@ class Traffic:
             self._memo_hits += is_memo_hit
             if self._keeps_latest:
                 # The case alone: keeping the whole decision would add a fifth to its cost.
-                case, linked = evaluation.case, evaluation.sheet.linked
+                case, linked = evaluation.case, evaluation.table.linked
                 case = replace(case, recorded={**linked, **case.recorded}) if linked else case
                 self._latest.append((decision.decision_id, case, size))
                 self._room -= size

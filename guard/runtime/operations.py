@@ -17,7 +17,7 @@ from guard.engine.request import DEFAULT_AGENT, Request, VerifyRequest
 from guard.evidence.steps import Steps
 from guard.policy.spec import Texts
 from guard.redaction.withheld import whole
-from guard.runtime.runtime import Asking, Decider
+from guard.runtime.runtime import RequestContext, Runtime
 from guard.session.approvals import Approvals, public
 from guard.session.history import StoredCall
 from guard.session.results import Receipt, allowed_call, release, settle
@@ -112,19 +112,19 @@ class Revalidation:
 
 
 class Operations:
-    def __init__(self, decider: Decider) -> None:
-        self._decider, self._store, self._journal = decider, decider.store, decider.journal
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._store, self._audit_log = runtime, runtime.store, runtime.audit_log
 
     def open_session(self, body: OpenSession) -> dict[str, Any]:
         if body.goal is not None and body.seal is not None:
             raise InvalidInputError("give a goal or a seal, not both")
         with self._store.transaction() as transaction:
-            sessions = Sessions(transaction, self._decider.policy, self._decider.clock())
+            sessions = Sessions(transaction, self._runtime.policy, self._runtime.clock())
             opened = sessions.open(
                 body.session, body.agent_id, body.user, body.goal or "", body.seal
             )
             # The goal is logged by the decisions that read it, which know what to redact.
-            self._journal.add_event(
+            self._audit_log.add_event(
                 transaction,
                 "session_opened",
                 session=opened.id,
@@ -136,23 +136,23 @@ class Operations:
 
     def add_to_goal(self, body: AddToGoal) -> dict[str, Any]:
         with self._store.transaction() as transaction:
-            sessions = Sessions(transaction, self._decider.policy, self._decider.clock())
-            sessions.add_to_goal(body.session, body.text, self._decider.limits.request_bytes)
-            self._journal.add_event(transaction, "goal_extended", session=body.session)
+            sessions = Sessions(transaction, self._runtime.policy, self._runtime.clock())
+            sessions.add_to_goal(body.session, body.text, self._runtime.limits.request_bytes)
+            self._audit_log.add_event(transaction, "goal_extended", session=body.session)
         return {"session": body.session}
 
     def close_session(self, body: CloseSession) -> dict[str, Any]:
         with self._store.transaction() as transaction:
-            Sessions(transaction, self._decider.policy, self._decider.clock()).close(body.session)
-            self._journal.add_event(transaction, "session_closed", session=body.session)
+            Sessions(transaction, self._runtime.policy, self._runtime.clock()).close(body.session)
+            self._audit_log.add_event(transaction, "session_closed", session=body.session)
         return {"session": body.session}
 
     def revoke_seal(self, body: RevokeSeal) -> dict[str, Any]:
         is_id = re.fullmatch("[0-9a-f]{32}", given := body.seal.strip().lower())
         seal_id = given if is_id else read_seal(body.seal).id
         with self._store.transaction() as transaction:
-            Sessions(transaction, self._decider.policy, self._decider.clock()).revoke(seal_id)
-            self._journal.add_event(transaction, "seal_revoked", seal=seal_id)
+            Sessions(transaction, self._runtime.policy, self._runtime.clock()).revoke(seal_id)
+            self._audit_log.add_event(transaction, "seal_revoked", seal=seal_id)
         return {"seal": seal_id, "revoked": True}
 
     def record_result(self, body: RecordResult) -> Receipt:
@@ -160,21 +160,21 @@ class Operations:
             raise InvalidInputError("give a decision_id or a call_id, and not both")
         with self._store.transaction() as transaction:
             decision_id = body.decision_id or self._allowed_as(transaction, body)
-            recent = self._decider.recent.get(decision_id)
+            recent = self._runtime.recent.get(decision_id)
             secrets = Secrets(split_call(recent).secrets) if recent else None
-            call = self._decider.stored_call(transaction, decision_id)
+            call = self._runtime.stored_call(transaction, decision_id)
             reported = body.status, body.result, body.external_execution_id
-            now, policy = self._decider.clock(), self._decider.policy
+            now, policy = self._runtime.clock(), self._runtime.policy
             receipt, is_new = settle(transaction, call, *reported, now, secrets, policy)
             if is_new:
-                self._journal.add_event(transaction, "receipt", **receipt.to_dict())
+                self._audit_log.add_event(transaction, "receipt", **receipt.to_dict())
         return receipt
 
     def _allowed_as(self, transaction: Transaction, body: RecordResult) -> str:
         """The id of the latest allow under a `call_id`."""
         agent_id, uid = body.agent_id, None
         if body.session:
-            sessions = Sessions(transaction, self._decider.policy, self._decider.clock())
+            sessions = Sessions(transaction, self._runtime.policy, self._runtime.clock())
             session = sessions.use(body.session)
             agent_id, uid = session.caller(agent_id, None)[0], session.uid
         key = transaction.digest(agent_id or DEFAULT_AGENT, uid, body.call_id)
@@ -187,43 +187,45 @@ class Operations:
 
     def approve(self, body: Approve) -> dict[str, Any]:
         with self._store.transaction() as transaction:
-            approvals = Approvals(transaction, self._decider.clock())
+            approvals = Approvals(transaction, self._runtime.clock())
             answer = body.approver, body.roles, body.granted, body.scope
             approval = approvals.answer(body.approval_id, *answer)
             fields = body.model_dump(exclude={"case_id", "now"})
             outcome = {"status": approval["status"], "decision_id": approval["decision_id"]}
-            self._journal.add_event(transaction, "approval", **fields, **outcome)
+            self._audit_log.add_event(transaction, "approval", **fields, **outcome)
         return {"approval_id": approval["id"], **public(approval)}
 
     def list_approvals(self, body: ListApprovals) -> dict[str, Any]:
         with self._store.transaction() as transaction:
-            approvals = Approvals(transaction, self._decider.clock())
+            approvals = Approvals(transaction, self._runtime.clock())
             one = body.approval_id
             found = [approvals.get(one)] if one else approvals.listed(body.status)
         return {"approvals": list(map(public, found))}
 
     def revalidate(self, body: Revalidate) -> Steps[Revalidation]:
         with self._store.transaction() as transaction:
-            call = self._decider.stored_call(transaction, body.decision_id)
+            call = self._runtime.stored_call(transaction, body.decision_id)
             row = transaction.first("SELECT request FROM calls WHERE seq = ?", call.seq)
         if call.status == "released":
             return Revalidation(False, [], None)
         stored = reload(row[0])
         try:
-            decision = yield from self._decider.decide(self._asking_again(call, stored, body))
+            decision = yield from self._runtime.decide(self._asking_again(call, stored, body))
         except RefusedError as error:
             if error.code != "unknown_session":
                 raise
             with self._store.transaction() as transaction:
                 if (call := allowed_call(transaction, call.id)).status == "started":
                     release(transaction, call, "released")
-                    self._journal.add_event(transaction, "released", decision_id=call.id)
+                    self._audit_log.add_event(transaction, "released", decision_id=call.id)
             return Revalidation(False, [], None)
         changed = changed_since(stored["read"], decision._evaluation)
         return Revalidation(decision.execution_allowed, changed, decision)
 
-    def _asking_again(self, call: StoredCall, stored: dict[str, Any], body: Revalidate) -> Asking:
-        recent, unseen = self._decider.recent.get(call.id), None
+    def _asking_again(
+        self, call: StoredCall, stored: dict[str, Any], body: Revalidate
+    ) -> RequestContext:
+        recent, unseen = self._runtime.recent.get(call.id), None
         arguments, claims = call.body["args"], stored["claims"]
         conditions, rules = stored["conditions"], stored["rules"]
         if recent and recent.call:
@@ -249,4 +251,4 @@ class Operations:
             "now": body.now,
         }
         request: Request = VerifyRequest.model_validate(data, context=Copier(2**40, 200))
-        return Asking(request, time.perf_counter(), revalidates=call.id, unseen=unseen)
+        return RequestContext(request, time.perf_counter(), revalidates=call.id, unseen=unseen)

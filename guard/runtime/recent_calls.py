@@ -9,7 +9,7 @@ _MOST_BYTES = 32 * 1024 * 1024
 _OVERHEAD_BYTES = 8 * 1024
 
 
-class Recent:
+class RecentCalls:
     """Two kinds are kept, within one bound on size.
 
     A call with redacted arguments, which no store may hold, but which revalidation needs. And,

@@ -36,10 +36,10 @@ from guard.policy.model import Policy
 from guard.redaction.arguments import split
 from guard.redaction.copies import Copies
 from guard.redaction.withheld import Withheld
-from guard.runtime.audit_log import Journal
+from guard.runtime.audit_log import AuditLog
 from guard.runtime.clock import Clock
-from guard.runtime.metrics import Traffic, unknown_predicates
-from guard.runtime.recent_calls import Recent
+from guard.runtime.metrics import Metrics, unknown_predicates
+from guard.runtime.recent_calls import RecentCalls
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
 from guard.session.history import StoredCall
@@ -63,7 +63,7 @@ class Event(Protocol):
 
 
 @dataclass(slots=True)
-class Asking:
+class RequestContext:
     """One request on its way to an answer."""
 
     request: Request
@@ -78,7 +78,7 @@ class Asking:
     gathering: Gathering | None = None
 
 
-class Decider:
+class Runtime:
     def __init__(
         self,
         policy: Policy,
@@ -95,7 +95,7 @@ class Decider:
         sources = Sources(policy, self._providers)
         self.store, self._has_chosen_store = Store(store), store is not None
         self.clock = Clock(clock, self.store)
-        self.recent, self.traffic = Recent(), Traffic(keeps_latest=not self.store.is_durable)
+        self.recent, self.traffic = RecentCalls(), Metrics(keeps_latest=not self.store.is_durable)
         self.keeps_every_call = self.store.is_durable
         """Whether an allowed call is stored even if this policy will never look it up."""
         try:
@@ -116,7 +116,7 @@ class Decider:
         # Unlike `Path.is_file`, this takes a name that could be no file's.
         return carry_over(policy, uses, file if os.path.isfile(file) else None, earlier)  # noqa: PTH113
 
-    def under(self, policy: Policy) -> "Decider":
+    def under(self, policy: Policy) -> "Runtime":
         """One for another policy, with the same state. Raises `PolicyError`."""
         other, policy = copy(self), self.fitted(policy, self.policy)
         other._take(policy, Sources(policy, self._providers))
@@ -126,7 +126,7 @@ class Decider:
     def _take(self, policy: Policy, sources: Sources) -> None:
         self.policy, self._sources = policy, sources
         self._standing, self._answers = StandingWorlds(sources.standing), AnswerCache()
-        self.journal = Journal(policy, self.solver.programs, is_kept=self.store.is_durable)
+        self.audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)
         self.awaits_policy = policy.text == NO_POLICY or bool(policy.spec.policy_provider)
 
     def retire(self) -> None:
@@ -147,9 +147,9 @@ class Decider:
             request = read_body(model, body, allowance)
         except Exception as error:
             return self.refuse(error, body, verifies=model is VerifyRequest)
-        return (yield from self.decide(Asking(request, started, allowance.used, event)))
+        return (yield from self.decide(RequestContext(request, started, allowance.used, event)))
 
-    def decide(self, asking: Asking) -> Steps[Decision]:
+    def decide(self, asking: RequestContext) -> Steps[Decision]:
         request, case, misses = asking.request, None, self.solver.misses
         try:
             if self.awaits_policy:
@@ -190,10 +190,12 @@ class Decider:
             else:
                 evaluation = _failure(case, error)
             decision = Decision(evaluation, **options)
-            if self.journal.is_kept and not isinstance(error, StoreError):
-                record = self.journal.decision_record(decision, evaluation)
+            if self.audit_log.is_kept and not isinstance(error, StoreError):
+                record = self.audit_log.decision_record(decision, evaluation)
                 with self.store.transaction() as transaction:
-                    decision.audit = self.journal.add_decision(transaction, record, dry_run=is_dry)
+                    decision.audit = self.audit_log.add_decision(
+                        transaction, record, dry_run=is_dry
+                    )
         except Exception as second_error:
             decision = Decision(_failure(case, second_error), **options)
         is_memo_hit = self.solver.misses == misses and not decision._evaluation.has_failed
@@ -211,12 +213,12 @@ class Decider:
         Ledger(transaction, case, None, self.clock()).reserve(full, redact(full), decision_id)
         return allowed_call(transaction, decision_id)
 
-    def _attempt(self, asking: Asking, case: Case) -> Decision | Evaluation:
+    def _attempt(self, asking: RequestContext, case: Case) -> Decision | Evaluation:
         """The decision, or an evaluation that wants evidence: no route is asked under the lock."""
         request, call = asking.request, case.call
         assert call is not None
         needs_store = request.session or request.call_id or asking.revalidates
-        if needs_store or self.policy.slice(call.agent_id, call.tool).is_stateful:
+        if needs_store or self.policy.plan(call.agent_id, call.tool).is_stateful:
             return self._attempt_in_store(asking, case)
         full = self._evaluate(asking, case)
         if request.auto_repair and "wanted" in full.model and wanted(full):
@@ -227,14 +229,14 @@ class Decider:
         decision, shown = self._decision(asking, full)
         counts = decision.execution_allowed and not request.dry_run
         is_stored = self.keeps_every_call
-        if is_stored and (counts or self.journal.is_kept):
+        if is_stored and (counts or self.audit_log.is_kept):
             record = self._record(decision, shown)
             with self.store.transaction() as transaction:
                 if counts:
                     ledger = Ledger(transaction, case, None, self.clock())
                     ledger.reserve(full, shown, decision.decision_id)
                 self.clock.remember(transaction)
-                link = self.journal.add_decision(transaction, record, dry_run=request.dry_run)
+                link = self.audit_log.add_decision(transaction, record, dry_run=request.dry_run)
             decision.audit = link
         if counts and (shown is not full or not is_stored):
             self.recent.add(decision.decision_id, full.case, asking.size)
@@ -243,7 +245,7 @@ class Decider:
                     self.stored_call(transaction, decision.decision_id)
         return decision
 
-    def _attempt_in_store(self, asking: Asking, case: Case) -> Decision | Evaluation:
+    def _attempt_in_store(self, asking: RequestContext, case: Case) -> Decision | Evaluation:
         request = asking.request
         with self.store.transaction() as transaction:
             ledger, case = self._open_ledger(transaction, asking, case)
@@ -254,7 +256,7 @@ class Decider:
                 if full.reason == "approval_required":
                     full = ledger.with_approval(full)
             finally:
-                case.recall.close()
+                case.lookups.close()
             decision, shown = self._decision(asking, full)
             earlier = ledger.earlier.id if ledger.earlier else None
             if request.dry_run:
@@ -268,7 +270,7 @@ class Decider:
                 asked = ledger.ask_approval(full, shown, decision.findings, decision.decision_id)
                 decision.approval_id = asked
             self.clock.remember(transaction)
-            link = self.journal.add_decision(
+            link = self.audit_log.add_decision(
                 transaction,
                 self._record(decision, shown),
                 dry_run=request.dry_run,
@@ -281,13 +283,13 @@ class Decider:
         return decision
 
     def _record(self, decision: Decision, shown: Evaluation) -> dict[str, Any] | None:
-        record = self.journal.decision_record(decision, shown)
+        record = self.audit_log.decision_record(decision, shown)
         if record and (unknown := unknown_predicates(shown.case)):
             record["unknown_predicates"] = unknown
         return record
 
     def _open_ledger(
-        self, transaction: Transaction, asking: Asking, case: Case
+        self, transaction: Transaction, asking: RequestContext, case: Case
     ) -> tuple[Ledger, Case]:
         request, call, now, session = asking.request, case.call, self.clock(), None
         assert call is not None
@@ -308,19 +310,19 @@ class Decider:
             ledger.earlier = earlier
         elif request.call_id:
             ledger.claim_call_id(request.call_id, keep=not request.dry_run)
-        case.recall = ledger.recall()
+        case.lookups = ledger.recall()
         return ledger, case
 
-    def _evaluate(self, asking: Asking, case: Case) -> Evaluation:
+    def _evaluate(self, asking: RequestContext, case: Case) -> Evaluation:
         request = asking.request
-        if asking.gathering or request.session or case.recall.source or self._sources.standing:
+        if asking.gathering or request.session or case.lookups.source or self._sources.standing:
             # Time has passed, waiting for a route or for the lock, and a claim may have expired.
             case.world.now = request.now or self.clock()
         if request.cancelled or (asking.event and asking.event.is_set()):
             case = replace(case, faults=(*case.faults, _CANCELLED))
         evaluation = evaluate(case, self.solver)
         faults = self.clock.doubt(evaluation) if self.clock.is_behind else []
-        if asking.standing.failure and evaluation.sheet.atoms:
+        if asking.standing.failure and evaluation.table.atoms:
             message = f"the standing world can't be fetched: {asking.standing.failure}"
             faults.append(Fault("evidence_unavailable", message))
         if asking.unseen and reads_hidden(evaluation, asking.unseen):
@@ -331,7 +333,7 @@ class Decider:
             else evaluation
         )
 
-    def _decision(self, asking: Asking, full: Evaluation) -> tuple[Decision, Evaluation]:
+    def _decision(self, asking: RequestContext, full: Evaluation) -> tuple[Decision, Evaluation]:
         request, shown = asking.request, redact(full)
         state = request.world_state if isinstance(request, VerifyRequest) else None
         version = (state and state.version) or asking.standing.version or self.policy.world_version
@@ -360,7 +362,7 @@ def _without_secrets(error: Exception, request: Request, policy: Policy) -> Exce
     """The complaint about an action's own literal or rule quotes it, and it may spell a secret."""
     if isinstance(error, InvalidInputError) and isinstance(request, VerifyRequest):
         tool, arguments = request.action.tool, request.action.arguments
-        names = policy.slice(request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool))
+        names = policy.plan(request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool))
         if type(arguments) is dict:
             copies = Copies(split(arguments, names.redact, copies=False).secrets)
             return InvalidInputError(copies.masked(str(error)))

@@ -19,8 +19,8 @@ _SECRET = "SELECT value FROM sealguard WHERE name = 'salt'"
 
 
 def token_for(gate: Guard, session_id: str) -> str:
-    with gate._decider.store.transaction() as transaction:
-        session = Sessions(transaction, gate._policy, gate._decider.clock()).use(session_id)
+    with gate._runtime.store.transaction() as transaction:
+        session = Sessions(transaction, gate._policy, gate._runtime.clock()).use(session_id)
         return _token(transaction.first(_SECRET)[0], session.uid)
 
 
@@ -29,7 +29,7 @@ def session_of(gate: Guard, token: str) -> StoredSession | None:
     if not (parts := _TOKEN.fullmatch(token)):
         return None
     query = f"SELECT ({_SECRET}), body FROM sessions WHERE uid = ? AND expires > ?"
-    for secret, body in read_store(gate, query, parts[1], microseconds(gate._decider.clock())):
+    for secret, body in read_store(gate, query, parts[1], microseconds(gate._runtime.clock())):
         if hmac.compare_digest(token, _token(secret, parts[1])):
             return StoredSession(**reload(body))
     return None
@@ -37,10 +37,10 @@ def session_of(gate: Guard, token: str) -> StoredSession | None:
 
 def read_store(gate: Guard, query: str, *values: Any) -> list[Any]:
     try:
-        return gate._decider.store.read(query, *values)
+        return gate._runtime.store.read(query, *values)
     except StoreError:
         # The database may have restarted since its last use, and the store then connects again.
-        return gate._decider.store.read(query, *values)
+        return gate._runtime.store.read(query, *values)
 
 
 def _token(secret: str, uid: str) -> str:

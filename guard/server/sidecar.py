@@ -74,4 +74,4 @@ class Sidecar:
 
     def _refuse(self, operation: Operation, error: GuardError) -> dict[str, Any]:
         verifies = operation.name == "verify_action"
-        return self.gate._decider.refuse(error, None, verifies=verifies).to_dict()
+        return self.gate._runtime.refuse(error, None, verifies=verifies).to_dict()

@@ -79,7 +79,7 @@ def _uses_in(record: dict[str, Any], policy: Policy) -> Iterator[Use]:
     if policy.edition > 1 or record.get("dry_run") or not (call := record["case"]["call"]):
         return
     agent, tool = call["agent_id"], call["tool"]
-    names = {name for entry in policy.slice(agent, tool).entries for name in entry.spend}
+    names = {name for entry in policy.plan(agent, tool).entries for name in entry.spend}
     # A seal's entries may spend too.
     asked = (reload(key) for key in record["case"]["recalled"] if key.startswith('["spent",'))
     for name in names.union(question[1]["budget"] for question in asked):

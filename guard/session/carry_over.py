@@ -116,7 +116,7 @@ def _may_replace(policy: Policy, name: str, use: Use) -> bool:
     budget = policy.budgets[name]
     if use.budget == budget.was or (use.file and use.file == budget.file):
         return True
-    entries = policy.slice(use.agent, policy.tool_aliases.get(use.tool, use.tool)).entries
+    entries = policy.plan(use.agent, policy.tool_aliases.get(use.tool, use.tool)).entries
     return any(name in entry.spend or name == use.budget for entry in entries)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from guard.conditions import nodes
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import describe
 from guard.engine.redaction import reads_argument
 from guard.redaction.withheld import whole
@@ -16,17 +16,17 @@ def figures(
     transaction: Transaction, evaluation: Evaluation, varying: frozenset[str] = frozenset()
 ) -> dict[str, str]:
     """As salted digests. Conditions that read one of the `varying` arguments are left out."""
-    sheet, legend, found = evaluation.sheet, Legend(evaluation), {}
+    table, explainer, found = evaluation.table, Explainer(evaluation), {}
     for code, about in evaluation.model["finding"]:
         if about[0] != "condition":
             continue
-        root = sheet.conditions[about[1]][1].node
+        root = table.conditions[about[1]][1].node
         names = set(_from_evidence(root))
         if not names or (varying and reads_argument(root, whole(varying))):
             continue
-        for name, value in describe(legend, code, about).values.items():
+        for name, value in describe(explainer, code, about).values.items():
             if name in names:
-                found[transaction.digest(shown_as(sheet, about), name)] = transaction.digest(value)
+                found[transaction.digest(shown_as(table, about), name)] = transaction.digest(value)
     return found
 
 

@@ -9,7 +9,7 @@ from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.explain.findings import Finding
-from guard.engine.lookups import Recall
+from guard.engine.lookups import Lookups
 from guard.engine.reads import claim_data, claim_states
 from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
@@ -46,8 +46,8 @@ class Ledger:
         self.earlier: StoredCall | None = None
         """The same call, allowed and still without a result. It doesn't count against itself."""
 
-    def recall(self) -> Recall:
-        return Recall(self._look_up)
+    def recall(self) -> Lookups:
+        return Lookups(self._look_up)
 
     def claim_call_id(self, call_id: str, *, keep: bool) -> None:
         key = self._call_key = self._transaction.digest(self._call.agent_id, self._uid, call_id)
@@ -89,17 +89,17 @@ class Ledger:
     def ask_approval(
         self, full: Evaluation, shown: Evaluation, findings: list[Finding], decision_id: str
     ) -> str | None:
-        settings, sheet = self._case.policy.spec.sessions, full.sheet
+        settings, table = self._case.policy.spec.sessions, full.table
         details = {
             **self._identity(),
             "session": self._session and self._session.id,
             "arguments": _arguments(shown),
             "redacted": listed(shown.case.withheld),
             "findings": [finding.to_dict() for finding in findings],
-            "shown": sorted({shown_as(sheet, about) for _, about in full.model["finding"]}),
+            "shown": sorted({shown_as(table, about) for _, about in full.model["finding"]}),
             "figures": figures(self._transaction, full),
             "roles": sorted(
-                map(sorted, {each.approvers for each in sheet.entries if each.approvers})
+                map(sorted, {each.approvers for each in table.entries if each.approvers})
             ),
             "decision_id": decision_id,
             "asked_at": full.case.world.now.isoformat(),
@@ -119,13 +119,13 @@ class Ledger:
             self._history.amend(call, approval=approval, time=full.case.world.now.isoformat())
         else:
             call = self._add_call(full, shown, decision_id)
-        for pot, amount, _ in full.sheet.spending.values():
+        for pot, amount, _ in full.table.spending.values():
             self._pots.reserve(call.seq, pot, amount, full.case.world.now)
-        for name in {pot["budget"] for pot, _, _ in full.sheet.spending.values()}:
+        for name in {pot["budget"] for pot, _, _ in full.table.spending.values()}:
             budget = self._case.policy.budgets[name]
             add_use(self._transaction, Use.of(name, budget, self._call.agent_id, self._call.tool))
         if self._session:
-            labels = {label for entry in full.sheet.entries for label in entry.labels}
+            labels = {label for entry in full.table.entries for label in entry.labels}
             provenance.mark(self._transaction, self._session, call.seq, labels)
         if self._approval:
             self._approvals.use(self._approval)
@@ -153,7 +153,7 @@ class Ledger:
         values = split_call(full.case).secrets if withheld else []
         body = {
             "tool": call.tool,
-            "known_as": self._case.policy.slice(call.agent_id, call.tool).known_as,
+            "known_as": self._case.policy.plan(call.agent_id, call.tool).known_as,
             "args": visible,
             "hidden": {name: self._history.hide(value) for name, value in hidden.items()},
             "hidden_parts": part_digests(self._transaction, values),
@@ -162,7 +162,7 @@ class Ledger:
             "user": call.user,
             "session": self._session and self._session.id,
             "time": world.now.isoformat(),
-            "trusted": sorted({path for entry in full.sheet.entries for path in entry.trusted}),
+            "trusted": sorted({path for entry in full.table.entries for path in entry.trusted}),
             "approval": full.case.approval,
         }
         claims = list(map(claim_data, world.own_claims()))
@@ -207,12 +207,12 @@ class Ledger:
 
     def _asking_entries(self, evaluation: Evaluation) -> list[frozenset[str]]:
         """For each entry that asks for the approval, the arguments that it lets vary."""
-        sheet, found = evaluation.sheet, []
+        table, found = evaluation.table, []
         for _, (kind, number) in evaluation.model["finding"]:
             owner = (
-                str(number) if kind == "entry" else sheet.conditions[number][0].partition("/")[0]
+                str(number) if kind == "entry" else table.conditions[number][0].partition("/")[0]
             )
-            found.append(sheet.entries[int(owner)].may_vary if owner.isdigit() else frozenset())
+            found.append(table.entries[int(owner)].may_vary if owner.isdigit() else frozenset())
         return found
 
     def _identity(self) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def settle(
 
 def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any:
     """A login returns a token. Such a field is stored only if a condition picks it by name."""
-    names = policy.slice(call.body["agent"], call.body["tool"]).redact
+    names = policy.plan(call.body["agent"], call.body["tool"]).redact
     shown, withheld, _ = split({"": result}, names, copies=False)
     text = dumps(policy.source.data) if withheld and policy.reads_results else ""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from guard.api.gate import Guard
 from guard.common.keys import SigningKey
 from guard.policy.model import Policy
-from guard.runtime.runtime import Decider
+from guard.runtime.runtime import Runtime
 from guard.store.databases import MEMORY
 from worldstate_providers import Provider
 
@@ -37,7 +37,7 @@ class Gates:
         """Only the policy and the solver's memo are shared, and neither remembers a call."""
         gate = copy(self._first)
         policy = self._trusting if trusts_key else self.policy
-        decider = Decider(policy, gate._limits, MEMORY, self.providers, clock)
-        decider.solver, decider.clock.may_step_back = gate._solver, True
-        gate._start(decider)
+        runtime = Runtime(policy, gate._limits, MEMORY, self.providers, clock)
+        runtime.solver, runtime.clock.may_step_back = gate._solver, True
+        gate._start(runtime)
         return gate

@@ -7,7 +7,7 @@ from guard.api.decision import Decision
 from guard.common.programs import shipped_programs
 from guard.engine.evaluation import evaluate
 from guard.engine.record import case_from, policy_from
-from guard.runtime.audit_log import Journal
+from guard.runtime.audit_log import AuditLog
 from guard.solver import Solver
 from tests.audit.logs import CARD, rechain
 from tests.evidence.support import policy
@@ -30,8 +30,8 @@ def forged(records, measurements):
     record["case"]["recorded"] |= measurements
     evaluation = evaluate(case_from(record["case"], rules), Solver(programs, 1000))
     assert (record["answer"]["decision"], evaluation.decision) == ("deny", "allow")
-    journal = Journal(rules, programs, is_kept=True)
-    made = journal.decision_record(Decision(evaluation), evaluation)
+    audit_log = AuditLog(rules, programs, is_kept=True)
+    made = audit_log.decision_record(Decision(evaluation), evaluation)
     record.update(answer=made["answer"], proof=made["proof"])
     return rechain(records)
 

@@ -25,7 +25,7 @@ def gate(store):
 
 @pytest.fixture
 def log(gate):
-    return gate._decider.store
+    return gate._runtime.store
 
 
 def everything(log, **filters):
@@ -121,7 +121,7 @@ def test_a_decision_comes_without_the_goal_that_it_read(store):
     entry = "{name: mail, action: allow, preconditions: [from_goal(args.to)]}"
     with Guard(f"agents: [{{id: '*', tools: [{entry}]}}]", store=store) as gate:
         made = gate.session(goal="Mail bob my diagnosis").decide("mail", {"to": "bob"})
-        found = str(decisions.one(gate._decider.store, Wanted(id=made.decision_id)))
+        found = str(decisions.one(gate._runtime.store, Wanted(id=made.decision_id)))
     assert "stands in the goal" in found
     assert "diagnosis" not in found
 

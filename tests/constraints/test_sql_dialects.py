@@ -28,7 +28,7 @@ def broken(dialect, query, **keys):
     mysql syntax SELECT 'a\', (SELECT 1 FROM payroll) -- '
     mysql syntax SELECT "a\"; DELETE FROM orders; -- "
     mysql syntax SELECT /*+ SET_VAR(sql_mode = '') */ 1
-    mysql syntax SELECT @@secure_file_priv
+    mysql syntax SELECT case.recalledsecure_file_priv
     mysql verbs DESC DELETE FROM orders WHERE id = 1
     mysql syntax EXPLAIN TABLE payroll
     mysql syntax SHOW COLUMNS FROM orders WHERE (SELECT 1 FROM payroll)

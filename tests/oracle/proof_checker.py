@@ -32,7 +32,7 @@ class Checker:
     def __init__(self, decision, knowledge):
         self.decision, self.knowledge = decision, knowledge
         self.given = set(decision._evaluation.facts)
-        atoms = [ground.atom for ground in decision._evaluation.sheet.grounds]
+        atoms = [ground.atom for ground in decision._evaluation.table.grounds]
         self.atoms = [(predicate, *arguments) for predicate, arguments in atoms]
 
     def faulty_steps(self, proof):
@@ -125,8 +125,8 @@ class Checker:
         return False
 
     def is_misspelt(self, atom):
-        sheet = self.decision._evaluation.sheet
-        return (sheet.grounds[atom].atom, "other_case") in sheet.doubts
+        table = self.decision._evaluation.table
+        return (table.grounds[atom].atom, "other_case") in table.doubts
 
     def feeds(self, premise, atom):
         instances = {instance for instance, head, _ in self.rows("instance") if head == atom}

@@ -117,7 +117,7 @@ def test_no_secret_is_anywhere(tmp_path, caplog):
         session.close()
         assert ask("pay", payment())["reason"] == "invalid_input"
         said.append(gate.handle({"op": "list_approvals"}))
-        log, now = gate._decider.store, gate._decider.clock()
+        log, now = gate._runtime.store, gate._runtime.clock()
         listed = decisions.search(log, decisions.Search())["decisions"]
         said += [decisions.one(log, decisions.Wanted(id=str(each["seq"]))) for each in listed]
         said += [listed, state.budgets(log, gate._policy, now)]

@@ -54,6 +54,6 @@ def test_generated_calls():
             case = case_from(reload(dumps(case_data(shown))), shown.case.policy)
             again = evaluate(case, shown.solver)
             assert again.reason == decision.reason
-            assert unearned_measurement(case, again.sheet) is None, (check, arguments)
+            assert unearned_measurement(case, again.table) is None, (check, arguments)
             if arguments.get("password") == S:
                 assert S not in str([decision.to_dict(), case_data(shown), decision.proof])

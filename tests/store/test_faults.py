@@ -193,7 +193,7 @@ def test_nor_does_a_file_whose_volume_is_away(tmp_path):
     with Guard(POLICY, store=f"sqlite:///{volume}/guard.db") as gate:
         assert gate.decide("pay", {"amount": LIMIT}).execution_allowed
         with suppress(StoreError):
-            gate._decider.store.read("Any failure drops the connection")
+            gate._runtime.store.read("Any failure drops the connection")
         volume.rename(away)
         assert gate.decide("pay", ONE).reason == "gate_error"
         shutil.rmtree(volume, ignore_errors=True)

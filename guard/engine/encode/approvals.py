@@ -4,26 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from guard.common.programs import Term
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 
 
-def shown_as(sheet: Sheet, about: Term) -> str:
+def shown_as(table: FactTable, about: Term) -> str:
     """What an approval is bound to. It has the condition's text, because an id can be reused."""
     if about[0] == "entry":
         return "entry"
-    condition = sheet.conditions[about[1]][1]
+    condition = table.conditions[about[1]][1]
     return f"{condition.kind} {condition.subject}: {condition.node}"
 
 
-def measure_approval(sheet: Sheet, approval: Mapping[str, Any]) -> None:
-    facts = sheet.facts
+def measure_approval(table: FactTable, approval: Mapping[str, Any]) -> None:
+    facts = table.facts
     facts.append(("approval", "repeated" if approval["repeated"] else "first_use"))
     held = {role for approver in approval["approvers"] for role in approver["roles"]}
-    for number, entry in enumerate(sheet.entries):
+    for number, entry in enumerate(table.entries):
         facts += [("shown_entry", number)] if "entry" in approval["shown"] else []
         if entry.approvers:
             facts.append(("needs_role", number))
             facts += [("role_held", number)] if held & entry.approvers else []
-    for number in sheet.conditions:
-        if shown_as(sheet, ("condition", number)) in approval["shown"]:
+    for number in table.conditions:
+        if shown_as(table, ("condition", number)) in approval["shown"]:
             facts.append(("shown_condition", number))

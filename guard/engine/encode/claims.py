@@ -14,7 +14,7 @@ from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Direction
 from guard.engine.case import Case
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 
 
 class Spelt(NamedTuple):
@@ -35,26 +35,26 @@ class Evidence:
         self._steps_left = self._max_steps = case.limits.walking_steps
         self._reaches: dict[Atom, Reach] = {}
         self._supports: dict[Atom, Support] = {}
-        self._entered: dict[Sheet, set[Atom]] = {}
+        self._entered: dict[FactTable, set[Atom]] = {}
 
     def support(self, atom: Atom) -> Support:
         if (support := self._supports.get(atom)) is None:
             support = self._supports[atom] = self._world.support(atom)
         return support
 
-    def enter(self, sheet: Sheet, root: Ground) -> int:
+    def enter(self, table: FactTable, root: Ground) -> int:
         """The number of an atom that a condition reads, with all that bears on it written down."""
         world, atom = self._world, root.atom
-        number = self._number(sheet, root)
+        number = self._number(table, root)
         is_derived, is_misshapen = atom[0] in world.rules.derived, world.is_misshapen(atom[0])
         is_unasserted = not self._supports[atom].signs
         if not (is_derived or is_misshapen or is_unasserted or world.notes):
             return number
-        entered = self._entered.setdefault(sheet, set())
+        entered = self._entered.setdefault(table, set())
         if atom in entered:
             return number
         entered.add(atom)
-        is_unaskable = is_derived and self._enter_instances(sheet, root)
+        is_unaskable = is_derived and self._enter_instances(table, root)
         # A note stands in for claims that the record of a decision doesn't hold.
         for doubt, found in {
             "malformed": is_misshapen,
@@ -63,8 +63,8 @@ class Evidence:
             "near_miss": is_unasserted and self._near_miss(root),
         }.items():
             if found or (atom, doubt) in world.notes:
-                sheet.facts.append(("doubt", number, doubt))
-                sheet.doubts[atom, doubt] = found if type(found) is str else ""
+                table.facts.append(("doubt", number, doubt))
+                table.doubts[atom, doubt] = found if type(found) is str else ""
         return number
 
     def spelt(
@@ -95,20 +95,20 @@ class Evidence:
                 return Spelt(root, is_absent=True)
         return Spelt(root, "other_case")
 
-    def enter_doubt(self, sheet: Sheet, root: Ground, doubt: str) -> int:
+    def enter_doubt(self, table: FactTable, root: Ground, doubt: str) -> int:
         """Like `enter`, for a literal that is claimed, but not in the spelling that is needed."""
-        world, atom, number = self._world, root.atom, self.enter(sheet, root)
-        sheet.doubts[atom, doubt] = ""
+        world, atom, number = self._world, root.atom, self.enter(table, root)
+        table.doubts[atom, doubt] = ""
         if atom[0] in world.vocabulary.routed and (state := world.route_state(atom)):
-            sheet.facts.append(("doubt", number, state))
+            table.facts.append(("doubt", number, state))
         return number
 
-    def enter_own_conflicts(self, sheet: Sheet) -> None:
+    def enter_own_conflicts(self, table: FactTable) -> None:
         for layer in self._world.layers:
             # Without rules, it takes two claims about one atom.
             if layer.origin == "request" and (layer.has_repeats or self._world.rules.derived):
                 for ground in sorted(self._contested(layer), key=lambda each: each.atom):
-                    sheet.facts.append(("own", self.enter(sheet, ground)))
+                    table.facts.append(("own", self.enter(table, ground)))
 
     def _near_miss(self, root: Ground) -> str | None:
         if any(layer.strangers and layer.origin == "request" for layer in self._world.layers):
@@ -150,37 +150,37 @@ class Evidence:
             affirmed = walk.everything(predicate, True, arity) if denied else set()
             yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
 
-    def _enter_instances(self, sheet: Sheet, root: Ground) -> bool:
-        sheet.reaches.append(reach := self._reach(root))
-        facts = sheet.facts
+    def _enter_instances(self, table: FactTable, root: Ground) -> bool:
+        table.reaches.append(reach := self._reach(root))
+        facts = table.facts
         for instance in reach.instances:
-            if instance in sheet.instances:
+            if instance in table.instances:
                 continue
-            number = sheet.instances[instance] = len(sheet.instances)
+            number = table.instances[instance] = len(table.instances)
             rule = instance.rule
-            conclusion = sheet.atoms[instance.conclusion]
+            conclusion = table.atoms[instance.conclusion]
             facts.append(("instance", number, conclusion, _sign(rule.conclusion.positive)))
             facts.append(("premises", number, len(rule.premises)))
             for at, (premise, atom) in enumerate(
                 zip(rule.premises, instance.premises, strict=True)
             ):
                 ground = reach.routed.get(atom) or Ground(atom, atom[1])
-                known_as = self._number(sheet, ground)
+                known_as = self._number(table, ground)
                 facts.append(("premise", number, at, known_as, _sign(premise.positive)))
         return reach.unaskable
 
-    def _number(self, sheet: Sheet, ground: Ground) -> int:
-        if (number := sheet.atoms.get(ground.atom)) is not None:
+    def _number(self, table: FactTable, ground: Ground) -> int:
+        if (number := table.atoms.get(ground.atom)) is not None:
             return number
-        number = sheet.atoms[ground.atom] = len(sheet.grounds)
-        sheet.grounds.append(ground)
+        number = table.atoms[ground.atom] = len(table.grounds)
+        table.grounds.append(ground)
         signs, values, doubts = self.support(ground.atom)
         for sign in signs:
-            sheet.facts.append(("asserted", number, sign))
+            table.facts.append(("asserted", number, sign))
         if len(values) > 1:
-            sheet.facts.append(("two_values", number))
+            table.facts.append(("two_values", number))
         for doubt in doubts:
-            sheet.facts.append(("doubt", number, doubt))
+            table.facts.append(("doubt", number, doubt))
         return number
 
     def _spend(self, steps: int) -> None:

@@ -15,8 +15,8 @@ from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Unknown, Unusable
 from guard.engine.case import Call, Case
 from guard.engine.encode.claims import Evidence
-from guard.engine.encode.state import Memory, Recalled
-from guard.engine.encode.table import Note, Read, Sheet
+from guard.engine.encode.state import Recalled, StateReader
+from guard.engine.encode.table import FactTable, Note, Read
 from guard.policy.model import Condition
 
 _SCALARS = (str, int, bool, Decimal)
@@ -29,7 +29,7 @@ class Measurer(Evaluator):
         self,
         case: Case,
         call: Call,
-        sheet: Sheet,
+        table: FactTable,
         solver: Solves,
         only: Container[Atom] | None = None,
     ) -> None:
@@ -42,7 +42,7 @@ class Measurer(Evaluator):
             "now": case.world.now,
         }
         super().__init__(parts, case.limits.measuring_steps)
-        self._case, self._sheet, self._solver = case, sheet, solver
+        self._case, self._table, self._solver = case, table, solver
         self.evidence, self._only = Evidence(case), only
         self._bodies: dict[tuple[Node, bool, bool], int] = {}
         self._probed: dict[tuple[Atom, bool], bool | None] = {}
@@ -50,7 +50,7 @@ class Measurer(Evaluator):
     def enter_conditions(
         self, owner: int | str, conditions: Iterable[Condition], *, sealed: bool = False
     ) -> None:
-        sheet, recorded = self._sheet, self._case.recorded
+        table, recorded = self._table, self._case.recorded
         for at, condition in enumerate(conditions):
             key = f"{owner}/conditions/{at}"
             self.absence_counts = condition.kind in ("forbid_if", "ask_if")
@@ -58,15 +58,15 @@ class Measurer(Evaluator):
                 number = self._enter_recorded(condition.node, recorded[key])
             else:
                 number = self._enter(condition.node, {})
-            sheet.conditions[number] = key, condition
-            sheet.facts.append(("condition", number, condition.kind))
+            table.conditions[number] = key, condition
+            table.facts.append(("condition", number, condition.kind))
             if sealed:
-                sheet.facts.append(("seal_condition", number))
+                table.facts.append(("seal_condition", number))
         self._check_size()
 
     @cached_property
-    def _memory(self) -> Memory:
-        return Memory(self._case, self.spend, lambda recalled: self.read.append(recalled))
+    def _memory(self) -> StateReader:
+        return StateReader(self._case, self.spend, lambda recalled: self.read.append(recalled))
 
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         if isinstance(node, nodes.History):
@@ -74,9 +74,9 @@ class Measurer(Evaluator):
         if isinstance(node, nodes.SessionField):
             return self._memory.session_field(node)
         if isinstance(node, nodes.Spend):
-            return self._memory.fits(self._sheet, node, operands)
+            return self._memory.fits(self._table, node, operands)
         assert isinstance(node, nodes.Provenance)
-        probe = Sheet()
+        probe = FactTable()
         probe.facts += (
             [("session_seal", 0)] if self._case.session and self._case.session.seals else []
         )
@@ -109,7 +109,7 @@ class Measurer(Evaluator):
         if self._only is not None and ground.atom not in self._only:
             raise Unusable("the decision did not read this claim")
         if node.predicate in vocabulary.routed:
-            self._sheet.spellings.setdefault(ground.atom, {})[tuple(arguments)] = None
+            self._table.spellings.setdefault(ground.atom, {})[tuple(arguments)] = None
         read = Read(ground, node, self.negated and not as_value)  # A value has no denial.
         self.read.append(read)
         absence_counts = self.absence_counts and not as_value
@@ -124,14 +124,14 @@ class Measurer(Evaluator):
         """Ask the solver about one claim, for a measurement that can't go on without it."""
         key = (read.ground.atom, absence_counts)
         if key not in self._probed:
-            probe = Sheet()
+            probe = FactTable()
             probe.facts += [("claim", 0, self.evidence.enter(probe, read.ground))]
             probe.facts += [("absence_counts", 0)] if absence_counts else []
             self._probed[key] = self._ask(probe)
         truth = self._probed[key]
         return Unknown(Gap("lacks", claim=read)) if truth is None else truth
 
-    def _ask(self, probe: Sheet) -> bool | None:
+    def _ask(self, probe: FactTable) -> bool | None:
         """The truth of node 0."""
         self.spend(len(probe.facts))
         stands = self._solver.solve((("condition", 0, "precondition"), *probe.facts)).get("stands")
@@ -139,11 +139,11 @@ class Measurer(Evaluator):
 
     def _note(self, node: Node, variables: Variables) -> tuple[int, Note]:
         note = Note(node, variables, self.absence_counts, self.negated)
-        self._sheet.nodes.append(note)
-        return len(self._sheet.nodes) - 1, note
+        self._table.nodes.append(note)
+        return len(self._table.nodes) - 1, note
 
     def _enter(self, node: Node, variables: Variables) -> int:
-        facts = self._sheet.facts
+        facts = self._table.facts
         number, note = self._note(node, variables)
         if type(node) is nodes.Claim:
             self._enter_claim(number, note, node)
@@ -180,9 +180,9 @@ class Measurer(Evaluator):
             self._enter_result(number, note, read)
             return
         note.claim = self.read.pop()
-        self._sheet.facts.append(("claim", number, self.evidence.enter(self._sheet, read.ground)))
+        self._table.facts.append(("claim", number, self.evidence.enter(self._table, read.ground)))
         if self.absence_counts:
-            self._sheet.facts.append(("absence_counts", number))
+            self._table.facts.append(("absence_counts", number))
         if self.read:
             self._enter_reads(number)
 
@@ -190,7 +190,7 @@ class Measurer(Evaluator):
         value = self.value(node.operand, note.variables)
         try:
             if type(value) is not Unknown:
-                self._memory.enter_provenance(self._sheet, number, node, value)
+                self._memory.enter_provenance(self._table, number, node, value)
                 self._enter_reads(number)
                 return
         except Unusable as error:
@@ -213,19 +213,19 @@ class Measurer(Evaluator):
         self._enter_junction(number, node.needs_all, parts)
 
     def _enter_junction(self, number: int, needs_all: bool, parts: list[int]) -> None:
-        facts = self._sheet.facts
+        facts = self._table.facts
         facts += [("junction", number, _TRUTH[needs_all]), ("parts", number, len(parts))]
         facts += [("part", number, at, part) for at, part in enumerate(parts)]
 
     def _enter_result(self, number: int, note: Note, truth: bool | Unknown) -> None:
-        sheet = self._sheet
+        table = self._table
         if self.read:
             self._enter_reads(number)
         if not isinstance(truth, Unknown):
-            sheet.facts.append(("measured", number, _TRUTH[truth]))
+            table.facts.append(("measured", number, _TRUTH[truth]))
             return
         note.gaps = truth.gaps
-        sheet.facts += dict.fromkeys(
+        table.facts += dict.fromkeys(
             [
                 ("lacks", number, self._lacked(gap.claim))
                 if gap.claim
@@ -236,16 +236,16 @@ class Measurer(Evaluator):
 
     def _lacked(self, read: Read) -> int:
         if read.doubt:
-            return self.evidence.enter_doubt(self._sheet, read.ground, read.doubt)
-        return self.evidence.enter(self._sheet, read.ground)
+            return self.evidence.enter_doubt(self._table, read.ground, read.doubt)
+        return self.evidence.enter(self._table, read.ground)
 
     def _enter_reads(self, number: int) -> None:
-        sheet = self._sheet
-        sheet.facts += dict.fromkeys(
+        table = self._table
+        table.facts += dict.fromkeys(
             [
-                ("recalls", number, sheet.recalled.setdefault(each.statement, len(sheet.recalled)))
+                ("recalls", number, table.recalled.setdefault(each.statement, len(table.recalled)))
                 if type(each) is Recalled
-                else ("reads", number, self.evidence.enter(sheet, each.ground))
+                else ("reads", number, self.evidence.enter(table, each.ground))
                 for each in self.read
             ]
         )
@@ -259,5 +259,5 @@ class Measurer(Evaluator):
         return number
 
     def _check_size(self) -> None:
-        if len(self._sheet.facts) > (most := self._case.limits.solver_facts):
+        if len(self._table.facts) > (most := self._case.limits.solver_facts):
             raise LimitError(f"the call needs more than {most} facts in the solver")

@@ -5,7 +5,7 @@ from typing import Any
 
 from guard.constraints import Constraint, Violation
 from guard.engine.case import Call, Case, Fault
-from guard.engine.encode.table import Check, Sheet
+from guard.engine.encode.table import Check, FactTable
 from guard.globs import strings_in
 from guard.policy.globs import Granting
 from guard.policy.model import BoundConstraint, Entry
@@ -14,9 +14,9 @@ from worldstate_providers.exact import Copier
 _MOST_VIOLATIONS = 20
 
 
-def measure_scope(sheet: Sheet, case: Case, call: Call) -> None:
-    facts = sheet.facts
-    entries = case.policy.slice(call.agent_id, call.tool)
+def measure_scope(table: FactTable, case: Case, call: Call) -> None:
+    facts = table.facts
+    entries = case.policy.plan(call.agent_id, call.tool)
     facts.append(("call",))
     if entries.agent_known:
         facts.append(("agent_known",))
@@ -27,13 +27,13 @@ def measure_scope(sheet: Sheet, case: Case, call: Call) -> None:
         if entry.name is None and has_verdict:
             break  # The default is for calls that no entry speaks of.
         facts.append(("entry", number))
-        has_verdict |= enter_entry(sheet, entry, case, call)
+        has_verdict |= enter_entry(table, entry, case, call)
 
 
-def enter_entry(sheet: Sheet, entry: Entry, case: Case, call: Call) -> bool:
+def enter_entry(table: FactTable, entry: Entry, case: Case, call: Call) -> bool:
     """Returns whether the entry has an action or a glob that matches."""
-    number, facts = len(sheet.entries), sheet.facts
-    sheet.entries.append(entry)
+    number, facts = len(table.entries), table.facts
+    table.entries.append(entry)
     matched = None
     if entry.action:
         facts.append(("action", number, entry.action))
@@ -43,12 +43,12 @@ def enter_entry(sheet: Sheet, entry: Entry, case: Case, call: Call) -> bool:
         matched = case.recorded.get(f"{number}/globs") if case.recorded else None
         if matched is None:
             matched = matching_globs(entry, call.arguments)
-        if overturned := _overturned(sheet, f"{number}/links", entry, matched, case, call):
+        if overturned := _overturned(table, f"{number}/links", entry, matched, case, call):
             matched = [word for word in entry.globs if (word in matched) != (word in overturned)]
         facts += [("matches", number, globs) for globs in matched]
     for at, bound in enumerate(entry.constraints):
-        facts += [("seal_constraint", len(sheet.checks))] if entry.is_sealed else []
-        _check(sheet, f"{number}/constraints/{at}", bound, case, call)
+        facts += [("seal_constraint", len(table.checks))] if entry.is_sealed else []
+        _check(table, f"{number}/constraints/{at}", bound, case, call)
     return bool(entry.action or matched)
 
 
@@ -71,7 +71,7 @@ def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
 
 
 def _overturned(
-    sheet: Sheet, key: str, entry: Entry, matched: list[str], case: Case, call: Call
+    table: FactTable, key: str, entry: Entry, matched: list[str], case: Case, call: Call
 ) -> list[str]:
     """The globs whose verdict a link turns. Even a record can turn one only toward refusal."""
     open_to_it = [
@@ -82,11 +82,11 @@ def _overturned(
     if not case.policy.follows_links:
         return []
     if found := [word for word in open_to_it if entry.globs[word].is_overturned(call.arguments)]:
-        sheet.linked[key] = found
+        table.linked[key] = found
     return found
 
 
-def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:
+def _check(table: FactTable, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:
     violations: Sequence[Violation] | None
     if key in case.recorded:
         recorded = case.recorded[key]
@@ -99,19 +99,19 @@ def _check(sheet: Sheet, key: str, bound: BoundConstraint, case: Case, call: Cal
             if violations and constraint is not textual:
                 by_text = _violations(textual, call, case)
                 if len(violations) > len(by_text):
-                    sheet.linked[key] = violations
+                    table.linked[key] = violations
                 else:
                     violations = by_text
         except Exception as error:  # A host's own kind of constraint may raise anything.
             message = f"the {bound.kind} constraint at {bound.at} raised {type(error).__name__}"
-            sheet.faults.append(Fault("gate_error", message))
+            table.faults.append(Fault("gate_error", message))
             violations = None
-    number = len(sheet.checks)
-    sheet.checks.append(Check(key, bound, violations))
-    sheet.facts.append(("constraint", number))
+    number = len(table.checks)
+    table.checks.append(Check(key, bound, violations))
+    table.facts.append(("constraint", number))
     if violations is not None and not violations:
-        sheet.facts.append(("kept", number))
-    sheet.facts += [("broke", number, at) for at in range(len(violations or ()))]
+        table.facts.append(("kept", number))
+    table.facts += [("broke", number, at) for at in range(len(violations or ()))]
 
 
 def _violations(constraint: Constraint, call: Call, case: Case) -> list[Violation]:

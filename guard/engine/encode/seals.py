@@ -7,25 +7,25 @@ from guard.common.errors import PolicyError
 from guard.conditions import nodes
 from guard.engine.case import Call, Case
 from guard.engine.encode.scope import enter_entry
-from guard.engine.encode.table import Sheet
+from guard.engine.encode.table import FactTable
 from guard.policy.model import Condition, Entry
 
 
-def measure_seals(sheet: Sheet, case: Case, call: Call) -> None:
+def measure_seals(table: FactTable, case: Case, call: Call) -> None:
     """Seals are numbered from the root, which is 0."""
     seals = case.session.seals if case.session else ()
     for number, seal in enumerate(seals):
         if number:
-            sheet.facts.append(("seal_parent", number, number - 1))
+            table.facts.append(("seal_parent", number, number - 1))
         flaw, scope = seal["flaw"], None
         if not flaw:
             try:
                 scope = case.policy.seal_scope(seal)
             except PolicyError as error:
                 flaw = f"does not fit the policy: {error.problems[0].message}"
-        sheet.seal_flaws.append(flaw)
+        table.seal_flaws.append(flaw)
         if not flaw:
-            sheet.facts.append(("seal_sound", number))
+            table.facts.append(("seal_sound", number))
         entries = None
         if scope:
             find = scope.narrowing if case.policy.edition > 1 else scope.entries_for
@@ -33,17 +33,17 @@ def measure_seals(sheet: Sheet, case: Case, call: Call) -> None:
         if scope is None and seal["agent_id"] not in (None, call.agent_id):
             entries = _own_agents_entries(case, seal["agent_id"], call.tool)
         if entries is not None:
-            sheet.facts.append(("seal_narrows", number))
+            table.facts.append(("seal_narrows", number))
             for entry in entries:
-                sheet.facts.append(("seal_entry", number, len(sheet.entries)))
-                enter_entry(sheet, entry, case, call)
+                table.facts.append(("seal_entry", number, len(table.entries)))
+                enter_entry(table, entry, case, call)
     if seals:
-        sheet.facts.append(("session_seal", len(seals) - 1))
+        table.facts.append(("session_seal", len(seals) - 1))
 
 
 def _own_agents_entries(case: Case, agent_id: str, tool: str) -> list[Entry]:
     """A seal that lists no tools hands down what the policy grants its own agent, and no more."""
-    entries = case.policy.slice(agent_id, tool).entries
+    entries = case.policy.plan(agent_id, tool).entries
     if not any(entry.can_grant for entry in entries):
         return []
     return [entry.as_sealed() for entry in entries]

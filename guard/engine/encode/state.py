@@ -15,7 +15,7 @@ from guard.conditions.nodes import Direction
 from guard.conditions.tokens import Text, canonical, goal_text, leaves
 from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
-from guard.engine.encode.table import Sheet, Spending, Traced
+from guard.engine.encode.table import FactTable, Spending, Traced
 from guard.redaction.withheld import MASK, filled, whole
 from worldstate_providers.exact import plain_digits
 
@@ -31,11 +31,11 @@ class Recalled(NamedTuple):
     statement: str
 
 
-class Memory:
+class StateReader:
     def __init__(self, case: Case, spend: Callable[[int], None], read: Callable[[Any], None]):
         self._case, self._spend, self._read = case, spend, read
         self._goal: Text | None = None
-        self._traced: dict[tuple[Sheet, str], int] = {}
+        self._traced: dict[tuple[FactTable, str], int] = {}
 
     def history(self, node: nodes.History, keys: list[Any]) -> list[dict[str, Any]]:
         case = self._case
@@ -57,7 +57,7 @@ class Memory:
             "session": node.in_session and bool(self._session()),
             "results": case.policy.reads_results,
         }
-        calls: list[dict[str, Any]] = case.recall("history", node.tool, keys, options)
+        calls: list[dict[str, Any]] = case.lookups("history", node.tool, keys, options)
         self._spend(50 + len(calls))
         if node.has_exact_keys or (direction and not may_stop):
             calls = [each for each in calls if "respelt" not in each]
@@ -77,9 +77,9 @@ class Memory:
 
     def session_field(self, node: nodes.SessionField) -> str:
         session = self._session()
-        return session.id if node.name == "id" else "\n".join(self._case.recall("goal"))
+        return session.id if node.name == "id" else "\n".join(self._case.lookups("goal"))
 
-    def fits(self, sheet: Sheet, node: nodes.Spend, values: list[Any]) -> bool:
+    def fits(self, table: FactTable, node: nodes.Spend, values: list[Any]) -> bool:
         """`values` are the amounts, and then what the budget is grouped by."""
         amount: Any = 0
         for each in values[: len(node.amounts)]:
@@ -97,8 +97,8 @@ class Memory:
         pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
         budget = self._case.policy.budgets[node.budget]
         since = None if node.seal else budget.since(self._case.world.now)
-        spent = self._case.recall("spent", pot, since and since.isoformat())
-        sheet.spending[node] = Spending(pot, amount, spent)
+        spent = self._case.lookups("spent", pot, since and since.isoformat())
+        table.spending[node] = Spending(pot, amount, spent)
         whose = (
             f" under the seal {node.seal}" if node.seal else f" for {brief(group)}" * bool(group)
         )
@@ -106,19 +106,21 @@ class Memory:
         self._read(Recalled(f"{brief(spent)} of {node.budget} is spent{whose}{when}"))
         return bool(calculate("+", spent, amount) <= node.limit)
 
-    def enter_provenance(self, sheet: Sheet, at: int, node: nodes.Provenance, value: Any) -> None:
+    def enter_provenance(
+        self, table: FactTable, at: int, node: nodes.Provenance, value: Any
+    ) -> None:
         """Says where each value has been seen. Whether that earns trust is for the solver."""
         self._session()
         if node.test == "saw":
-            mark = self._case.recall("label", text(value).casefold())
-            sheet.marks[at] = value, mark
-            sheet.facts.append(("asks_label", at))
+            mark = self._case.lookups("label", text(value).casefold())
+            table.marks[at] = value, mark
+            table.facts.append(("asks_label", at))
             if mark:
-                sheet.facts.append(("marked", at, 0 if mark["shared"] else "session"))
+                table.facts.append(("marked", at, 0 if mark["shared"] else "session"))
             return
-        numbers = {self._trace(sheet, leaf, node.test): None for leaf in self._leaves(value)}
-        sheet.facts.append(("vouches", at, node.test))
-        sheet.facts += [("traces", at, each) for each in numbers]
+        numbers = {self._trace(table, leaf, node.test): None for leaf in self._leaves(value)}
+        table.facts.append(("vouches", at, node.test))
+        table.facts += [("traces", at, each) for each in numbers]
 
     def _leaves(self, value: Any) -> list[Any]:
         found = []
@@ -127,23 +129,23 @@ class Memory:
             found.append(_as_data(leaf))
         return found
 
-    def _trace(self, sheet: Sheet, value: Any, test: str) -> int:
-        if (at := self._traced.get((sheet, spell(value)))) is None:
-            at = self._traced[sheet, spell(value)] = len(sheet.traced)
-            sheet.traced.append(Traced(value, self._in_goal(value)))
-            sheet.facts += [("in_goal", at)] if sheet.traced[at].in_goal else []
-        traced = sheet.traced[at]
+    def _trace(self, table: FactTable, value: Any, test: str) -> int:
+        if (at := self._traced.get((table, spell(value)))) is None:
+            at = self._traced[table, spell(value)] = len(table.traced)
+            table.traced.append(Traced(value, self._in_goal(value)))
+            table.facts += [("in_goal", at)] if table.traced[at].in_goal else []
+        traced = table.traced[at]
         if test == "trusted" and not traced.in_goal and not traced.origin:
             self._spend(100)
-            traced.origin = self._case.recall("returned", canonical(value))
+            traced.origin = self._case.lookups("returned", canonical(value))
             if traced.origin:
                 self._spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
-                sheet.facts.append(("returned", at))
-                sheet.facts += [("passed_first", at)] if traced.origin["passed_first"] else []
+                table.facts.append(("returned", at))
+                table.facts += [("passed_first", at)] if traced.origin["passed_first"] else []
         return at
 
     def _in_goal(self, value: Any) -> bool:
-        messages = self._case.recall("goal")
+        messages = self._case.lookups("goal")
         if self._goal is None:
             self._goal = goal_text(tuple(messages))
         self._spend(sum(1 + len(message) // 256 for message in messages))

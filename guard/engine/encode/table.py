@@ -62,7 +62,7 @@ class Traced:
     origin: Mapping[str, Any] | None = None
 
 
-class Sheet:
+class FactTable:
     """A thing's number is its place in its list."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from guard.conditions.nodes import Node
 from guard.conditions.values import Unknown
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.scope import glob_subjects
-from guard.engine.encode.table import Note, Read, Sheet
+from guard.engine.encode.table import FactTable, Note, Read
 from guard.engine.evaluation import Evaluation
 from guard.engine.explain.derivation import Derivation, derivation_of
 
@@ -31,10 +31,10 @@ _DOUBTS = {
 _OPENED = (nodes.Operation, nodes.Minus, nodes.Choice)
 
 
-class Legend:
+class Explainer:
     def __init__(self, evaluation: Evaluation) -> None:
         self.evaluation = evaluation
-        self.case, self.sheet = evaluation.case, evaluation.sheet
+        self.case, self.table = evaluation.case, evaluation.table
         self._values: dict[int, dict[str, str]] = {}
 
     @cached_property
@@ -44,11 +44,11 @@ class Legend:
         return derivation_of(because, evaluation.decision, evaluation.model.get("ranked", ()))
 
     def literal(self, atom: int, positive: bool = True) -> str:
-        return self.case.world.vocabulary.write(self.sheet.grounds[atom], positive)
+        return self.case.world.vocabulary.write(self.table.grounds[atom], positive)
 
     def folded_literal(self, atom: int) -> str:
         """The one spelling that all the spellings of a claim share."""
-        predicate, arguments = self.sheet.grounds[atom].atom
+        predicate, arguments = self.table.grounds[atom].atom
         return spell_literal(predicate, map(spell, arguments))
 
     def written(self, read: Read) -> str:
@@ -56,7 +56,7 @@ class Legend:
 
     def node(self, number: int) -> str:
         """A node as written; a claim, with its arguments filled in."""
-        note = self.sheet.nodes[number]
+        note = self.table.nodes[number]
         if note.claim:
             return self.case.world.vocabulary.write(note.claim.ground)
         if isinstance(note.node, nodes.Not) and isinstance(note.node.operand, nodes.Claim):
@@ -66,7 +66,7 @@ class Legend:
 
     def is_recorded(self, node: int) -> bool:
         return (
-            node in self.sheet.conditions and self.sheet.conditions[node][0] in self.case.recorded
+            node in self.table.conditions and self.table.conditions[node][0] in self.case.recorded
         )
 
     @cached_property
@@ -77,15 +77,15 @@ class Legend:
             by_node.setdefault((condition, node), set()).add(atom)
         found: dict[int, dict[int, list[Read]]] = {}
         for (condition, node), atoms in by_node.items():
-            note = self.sheet.nodes[node]
+            note = self.table.nodes[node]
             for read in [note.claim] if note.claim else [gap.claim for gap in note.gaps]:
-                if read and (atom := self.sheet.atoms[read.ground.atom]) in atoms:
+                if read and (atom := self.table.atoms[read.ground.atom]) in atoms:
                     found.setdefault(condition, {}).setdefault(atom, []).append(read)
         return found
 
     def why_lacking(self, atom: int) -> list[str]:
         """What is wrong with the claims that were made about an atom."""
-        world, key = self.case.world, self.sheet.grounds[atom].atom
+        world, key = self.case.world, self.table.grounds[atom].atom
         reasons = []
         for _, claim in world.claims(key):
             if claim.status != "verified":
@@ -97,9 +97,9 @@ class Legend:
         doubts = [
             doubt for doubt in world.support(key).doubts if doubt not in ("stale", "malformed")
         ]
-        doubts += [doubt for other, doubt in self.sheet.doubts if other == key]
+        doubts += [doubt for other, doubt in self.table.doubts if other == key]
         for doubt in doubts:
-            detail = world.notes.get((key, doubt)) or self.sheet.doubts.get((key, doubt))
+            detail = world.notes.get((key, doubt)) or self.table.doubts.get((key, doubt))
             reasons.append(f"{_DOUBTS[doubt]}: {detail}" if detail else _DOUBTS[doubt])
         return sorted(set(reasons))
 
@@ -109,7 +109,7 @@ class Legend:
         assert session is not None
         assert call is not None
         said = {
-            "seal_invalid": self.sheet.seal_flaws[number],
+            "seal_invalid": self.table.seal_flaws[number],
             "outside_seal": f"does not admit this call to {brief(call.tool)}",
             None: "is signed by a trusted key, in date and not revoked",
         }
@@ -119,13 +119,13 @@ class Legend:
         """What an entry's globs were matched against."""
         if f"{entry}/globs" in self.case.recorded or self.case.call is None:
             return "the arguments (one is redacted)"
-        strings = glob_subjects(self.sheet.entries[entry], self.case.call.arguments)
+        strings = glob_subjects(self.table.entries[entry], self.case.call.arguments)
         return brief(strings[0] if len(strings) == 1 else strings) if strings else "no text"
 
     def values(self, node: int) -> dict[str, str]:
         """The values that a measurement compared. They are computed again, only when asked for."""
         if node not in self._values:
-            note = self.sheet.nodes[node]
+            note = self.table.nodes[node]
             found = {} if self.is_recorded(node) else self._compared(note)
             self._values[node] = dict(islice(found.items(), _MOST_VALUES))
         return self._values[node]
@@ -133,10 +133,10 @@ class Legend:
     def _compared(self, note: Note) -> dict[str, str]:
         assert self.case.call is not None
         if isinstance(note.node, nodes.Spend):
-            _, amount, spent = self.sheet.spending[note.node]
+            _, amount, spent = self.table.spending[note.node]
             return {"amount": brief(amount), "spent": brief(spent), "limit": brief(note.node.limit)}
         measurer = Measurer(
-            self.case, self.case.call, Sheet(), self.evaluation.solver, self.sheet.atoms
+            self.case, self.case.call, FactTable(), self.evaluation.solver, self.table.atoms
         )
         measurer.absence_counts, measurer.negated = note.absence_counts, note.negated
         found: dict[str, str] = {}

@@ -7,8 +7,8 @@ from typing import Any
 from guard.common.programs import Term
 from guard.common.wording import brief
 from guard.conditions import nodes
-from guard.engine.encode.table import Read, Sheet
-from guard.engine.explain.explainer import Legend
+from guard.engine.encode.table import FactTable, Read
+from guard.engine.explain.explainer import Explainer
 
 _MOST_LISTED = 5
 OBJECTIONS = (
@@ -50,23 +50,23 @@ class Finding:
         return {**found, "values": dict(self.values)} if self.values else found
 
 
-def ranked(legend: Legend) -> list[tuple[str, Term]]:
-    model = legend.evaluation.model
+def ranked(explainer: Explainer) -> list[tuple[str, Term]]:
+    model = explainer.evaluation.model
     places = {code: place for place, code in model.get("ranked", ())}
     return sorted(model.get("finding", ()), key=lambda finding: places[finding[0]])
 
 
-def subject_of(legend: Legend, code: str, about: Term) -> str:
-    sheet, call = legend.sheet, legend.case.call
+def subject_of(explainer: Explainer, code: str, about: Term) -> str:
+    table, call = explainer.table, explainer.case.call
     if code == "seal_invalid":
         return "seal"
     match about:
         case ("condition", number):
-            return sheet.conditions[number][1].subject
+            return table.conditions[number][1].subject
         case ("claim", atom):
-            return legend.folded_literal(atom)
+            return explainer.folded_literal(atom)
         case ("violation", number, at):
-            check = sheet.checks[number]
+            check = table.checks[number]
             return f"{check.bound.kind}.{(check.violations or ())[at].rule}"
         case "agent" if call:
             return call.agent_id
@@ -75,41 +75,41 @@ def subject_of(legend: Legend, code: str, about: Term) -> str:
     return "request"
 
 
-def place_of(sheet: Sheet, about: Term) -> str | None:
+def place_of(table: FactTable, about: Term) -> str | None:
     match about:
         case ("condition", int(number)):
-            return sheet.conditions[number][1].at
+            return table.conditions[number][1].at
         case ("violation", int(number), _):
-            return sheet.checks[number].bound.at
+            return table.checks[number].bound.at
         case ("entry", int(number)):
-            return sheet.entries[number].at
+            return table.entries[number].at
     return None
 
 
-def describe(legend: Legend, code: str, about: Term) -> Finding:
-    sheet, subject = legend.sheet, subject_of(legend, code, about)
+def describe(explainer: Explainer, code: str, about: Term) -> Finding:
+    table, subject = explainer.table, subject_of(explainer, code, about)
     match about:
         case ("condition", number):
-            condition = sheet.conditions[number][1]
-            message, values = _about_condition(legend, code, number)
+            condition = table.conditions[number][1]
+            message, values = _about_condition(explainer, code, number)
             if condition.message:
                 message = condition.message + f" ({message})" * (code not in OBJECTIONS)
             return Finding(code, subject, message, condition.at, values)
         case ("claim", atom):
-            differ = len(legend.case.world.support(sheet.grounds[atom].atom).values) > 1
+            differ = len(explainer.case.world.support(table.grounds[atom].atom).values) > 1
             how = "with different values" if differ else "both as true and as false"
-            return Finding(code, subject, f"{legend.literal(atom)} is verified {how}")
+            return Finding(code, subject, f"{explainer.literal(atom)} is verified {how}")
         case ("violation", number, at):
-            check = sheet.checks[number]
+            check = table.checks[number]
             return Finding(code, subject, (check.violations or ())[at].message, check.bound.at)
         case ("entry", number):
             return Finding(
-                code, subject, _about_entry(legend, code, number), sheet.entries[number].at
+                code, subject, _about_entry(explainer, code, number), table.entries[number].at
             )
         case ("fault", number):
-            return Finding(code, subject, sheet.faults[number].message)
+            return Finding(code, subject, table.faults[number].message)
         case ("seal", number):
-            return Finding(code, subject, legend.seal(number, code))
+            return Finding(code, subject, explainer.seal(number, code))
         case "no_seal":
             return Finding(code, subject, "the agent must work in a session under a seal")
         case "agent":
@@ -117,8 +117,8 @@ def describe(legend: Legend, code: str, about: Term) -> Finding:
     return Finding(code, subject, f"no entry grants {brief(subject)} to this agent")
 
 
-def _about_entry(legend: Legend, code: str, number: int) -> str:
-    entry, call = legend.sheet.entries[number], legend.case.call
+def _about_entry(explainer: Explainer, code: str, number: int) -> str:
+    entry, call = explainer.table.entries[number], explainer.case.call
     said = _ABOUT_TOOL[code].format(tool=brief(call and call.tool))
     if code == "out_of_scope":
         globs = [
@@ -127,54 +127,63 @@ def _about_entry(legend: Legend, code: str, number: int) -> str:
             if word in entry.globs
             for glob in entry.globs[word].globs
         ]
-        return f"{said} for {legend.strings(number)}, only for {brief(globs)}"
+        return f"{said} for {explainer.strings(number)}, only for {brief(globs)}"
     for word in ("deny", "ask", "ask_loosely"):
-        if ("matches", number, word) in legend.evaluation.facts:
-            return f"{said} for {legend.strings(number)} by {brief(list(entry.globs[word].globs))}"
+        if ("matches", number, word) in explainer.evaluation.facts:
+            return (
+                f"{said} for {explainer.strings(number)} by {brief(list(entry.globs[word].globs))}"
+            )
     return said
 
 
-def _about_condition(legend: Legend, code: str, number: int) -> tuple[str, dict[str, str]]:
-    text = legend.node(number)
+def _about_condition(explainer: Explainer, code: str, number: int) -> tuple[str, dict[str, str]]:
+    text = explainer.node(number)
     if code in OBJECTIONS:
-        condition = legend.sheet.conditions[number][1]
+        condition = explainer.table.conditions[number][1]
         truth, template = _OBJECTS[condition.kind]
         if isinstance(condition.node, nodes.Spend):
             text = condition.subject + " of a seal" * bool(condition.node.seal)
         values: dict[str, str] = {}
-        for term in legend.derivation.under(("truth", number, truth)):
+        for term in explainer.derivation.under(("truth", number, truth)):
             if term[0] == "truth" and len(values) < 2 * _MOST_LISTED:
-                values |= _leaf_values(legend, term, number)
+                values |= _leaf_values(explainer, term, number)
         shown = ", ".join(f"{name} = {value}" for name, value in values.items())
         return template.format(text) + (f" ({shown})" if shown else ""), values
-    if code in ("precondition_not_verified", "evidence_unavailable") and number in legend.missing:
-        lacking = legend.missing[number]
+    if (
+        code in ("precondition_not_verified", "evidence_unavailable")
+        and number in explainer.missing
+    ):
+        lacking = explainer.missing[number]
         return (
-            f"needs verified evidence: {_listed(_lack(legend, *each) for each in lacking.items())}",
+            "needs verified evidence: " + _listed(_lack(explainer, *e) for e in lacking.items()),
             {},
         )
     gaps = (
         gap.message.removeprefix(f"{text}: ")
-        for term in legend.derivation.under(("unknown", number))
+        for term in explainer.derivation.under(("unknown", number))
         if term[0] == "gap" and term[2] == code
-        for gap in legend.sheet.nodes[term[1]].gaps
+        for gap in explainer.table.nodes[term[1]].gaps
         if gap.code == code
     )
     return f"can't judge {text}: {_listed(gaps)}", {}
 
 
-def _leaf_values(legend: Legend, term: Term, root: int) -> dict[str, str]:
+def _leaf_values(explainer: Explainer, term: Term, root: int) -> dict[str, str]:
     _, node, truth = term
-    if legend.sheet.nodes[node].claim:
-        return {legend.node(node): truth} if legend.node(node) not in legend.node(root) else {}
-    step = legend.derivation.steps.get(term)
+    if explainer.table.nodes[node].claim:
+        return (
+            {explainer.node(node): truth}
+            if explainer.node(node) not in explainer.node(root)
+            else {}
+        )
+    step = explainer.derivation.steps.get(term)
     is_leaf = step is None or step.rule in ("measured", "one_untraced")
-    return legend.values(node) if is_leaf else {}
+    return explainer.values(node) if is_leaf else {}
 
 
-def _lack(legend: Legend, atom: int, reads: list[Read]) -> str:
-    reasons = "; ".join(legend.why_lacking(atom))
-    return legend.written(reads[0]) + (f" ({reasons})" if reasons else "")
+def _lack(explainer: Explainer, atom: int, reads: list[Read]) -> str:
+    reasons = "; ".join(explainer.why_lacking(atom))
+    return explainer.written(reads[0]) + (f" ({reasons})" if reasons else "")
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -6,13 +6,13 @@ from guard.common.programs import shipped_programs, write_term
 from guard.common.render import safe
 from guard.common.wording import brief
 from guard.engine.evaluation import Evaluation
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 
 
 def listing(evaluation: Evaluation) -> str:
     """A program whose one answer set, in stock clingo, holds the evaluation's decision."""
     lines = [*map(_comment, _heading(evaluation)), "", _title("Legend")]
-    lines += map(_comment, _legend(Legend(evaluation)))
+    lines += map(_comment, _legend(Explainer(evaluation)))
     lines += ["", _title("Facts"), *(f"{write_term(fact)}." for fact in evaluation.facts)]
     for name, text in shipped_programs().deciding.items():
         lines += ["", _title(f"rules/{name}"), text.rstrip()]
@@ -38,39 +38,39 @@ def _heading(evaluation: Evaluation) -> Iterator[str]:
     yield "To solve it yourself: python -m clingo FILE"
 
 
-def _legend(legend: Legend) -> Iterator[str]:
+def _legend(explainer: Explainer) -> Iterator[str]:
     """Named as in the headers of the rule files, which say what each fact's numbers are."""
-    sheet = legend.sheet
-    for number, entry in enumerate(sheet.entries):
+    table = explainer.table
+    for number, entry in enumerate(table.entries):
         name = "the default" if entry.name is None else brief(entry.name)
         yield f"Entry {number}: {name}{_place(entry.at)}"
-    for number, check in enumerate(sheet.checks):
+    for number, check in enumerate(table.checks):
         yield f"Constraint {number}: {check.bound.kind}{_place(check.bound.at)}"
         for at, violation in enumerate(check.violations or ()):
             yield f"    Rule {at}: {violation.message}"
-    yield from _nodes(legend)
-    for number in range(len(sheet.grounds)):
-        yield f"Atom {number}: {legend.literal(number)}"
-    for instance, number in sheet.instances.items():
+    yield from _nodes(explainer)
+    for number in range(len(table.grounds)):
+        yield f"Atom {number}: {explainer.literal(number)}"
+    for instance, number in table.instances.items():
         yield f"Instance {number}: of the rule {instance.rule.name}{_place(instance.rule.at)}"
-    for statement, number in sheet.recalled.items():
+    for statement, number in table.recalled.items():
         yield f"Lookup {number}: {statement}"
-    for number, traced in enumerate(sheet.traced):
+    for number, traced in enumerate(table.traced):
         yield f"Value {number}: {brief(traced.value)}"
-    for number, flaw in enumerate(sheet.seal_flaws):
-        yield f"Seal {number}: {legend.seal(number, 'seal_invalid' if flaw else None)}"
-    for number, fault in enumerate(sheet.faults):
+    for number, flaw in enumerate(table.seal_flaws):
+        yield f"Seal {number}: {explainer.seal(number, 'seal_invalid' if flaw else None)}"
+    for number, fault in enumerate(table.faults):
         yield f"Fault {number}: {fault.message}"
 
 
-def _nodes(legend: Legend) -> Iterator[str]:
-    sheet = legend.sheet
-    measured = {fact[1] for fact in legend.evaluation.facts if fact[0] == "measured"}
-    for number, note in enumerate(sheet.nodes):
-        place = _place(sheet.conditions[number][1].at) if number in sheet.conditions else ""
-        yield f"Node {number}: {legend.node(number)}{place}"
+def _nodes(explainer: Explainer) -> Iterator[str]:
+    table = explainer.table
+    measured = {fact[1] for fact in explainer.evaluation.facts if fact[0] == "measured"}
+    for number, note in enumerate(table.nodes):
+        place = _place(table.conditions[number][1].at) if number in table.conditions else ""
+        yield f"Node {number}: {explainer.node(number)}{place}"
         if number in measured:
-            yield from (f"    {name} = {value}" for name, value in legend.values(number).items())
+            yield from (f"    {name} = {value}" for name, value in explainer.values(number).items())
         yield from (f"    {gap.message}" for gap in note.gaps if gap.message)
 
 

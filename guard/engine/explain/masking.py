@@ -64,7 +64,7 @@ def _keys(schema: Any) -> Iterator[str]:
 
 def _names(case: Case, tool: str) -> SecretNames:
     assert case.call is not None
-    return case.policy.slice(case.call.agent_id, tool).redact
+    return case.policy.plan(case.call.agent_id, tool).redact
 
 
 def _tests(root: nodes.Node) -> Iterator[nodes.Node]:

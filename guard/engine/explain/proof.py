@@ -7,7 +7,7 @@ from typing import Any, Literal
 from guard.common.programs import Term
 from guard.common.wording import brief
 from guard.engine.encode.table import Traced
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import place_of, subject_of
 
 _VERDICTS = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}
@@ -49,10 +49,10 @@ class ProofStep:
         return step
 
 
-def build_proof(legend: Legend) -> list[ProofStep]:
+def build_proof(explainer: Explainer) -> list[ProofStep]:
     """Each step comes after those that it uses, so the outcome is last."""
-    wording, steps = _Wording(legend), list[ProofStep]()
-    for term, fact, rule, uses in legend.derivation.lines:
+    wording, steps = _Wording(explainer), list[ProofStep]()
+    for term, fact, rule, uses in explainer.derivation.lines:
         said = wording.of(term)
         if rule not in (None, "measured"):
             said |= {"kind": "rule", "source": None, "values": {}, **wording.of_rule(rule)}
@@ -87,11 +87,14 @@ def _origin(traced: Traced, test: str) -> str:
 class _Wording:
     """Words each term as it would stand with no rule behind it."""
 
-    def __init__(self, legend: Legend) -> None:
-        self._legend, self._sheet = legend, legend.sheet
-        self._instances, self._recalled = list(legend.sheet.instances), list(legend.sheet.recalled)
-        self._stands = {each[0]: each[1] for each in legend.evaluation.model.get("stands", ())}
-        call = legend.case.call
+    def __init__(self, explainer: Explainer) -> None:
+        self._explainer, self._table = explainer, explainer.table
+        self._instances, self._recalled = (
+            list(explainer.table.instances),
+            list(explainer.table.recalled),
+        )
+        self._stands = {each[0]: each[1] for each in explainer.evaluation.model.get("stands", ())}
+        call = explainer.case.call
         self._tool, self._agent = (brief(call.tool), brief(call.agent_id)) if call else ("", "")
 
     def of(self, term: Term) -> dict[str, Any]:
@@ -106,27 +109,27 @@ class _Wording:
         return {"rule": rule[0] if isinstance(rule, tuple) else rule}
 
     def _outcome(self, term: Term) -> dict[str, Any] | None:
-        sheet = self._sheet
+        table = self._table
         match term:
             case ("decision", decision):
-                reason = self._legend.evaluation.reason
+                reason = self._explainer.evaluation.reason
                 return _input(decision if decision == "allow" else f"{decision}: {reason}")
             case ("finding", code, about):
-                subject = subject_of(self._legend, code, about)
-                return _input(f"{code}: {subject}", at=place_of(sheet, about))
+                subject = subject_of(self._explainer, code, about)
+                return _input(f"{code}: {subject}", at=place_of(table, about))
             case ("cleared", number):
-                condition = sheet.conditions[number][1]
+                condition = table.conditions[number][1]
                 outcome = _CLEARED.get(condition.kind, "has room")
                 if (condition.kind, self._stands[number]) in _NEEDS_APPROVAL:
                     outcome = "is answered by the approval"
                 kind = condition.kind.removeprefix("soft_")
                 return _input(f"{kind} {condition.subject} {outcome}", at=condition.at)
             case ("fault", number, _):
-                return _input(sheet.faults[number].message, "gate")
+                return _input(table.faults[number].message, "gate")
         return None
 
     def _scope(self, term: Term) -> dict[str, Any] | None:
-        entries, checks = self._sheet.entries, self._sheet.checks
+        entries, checks = self._table.entries, self._table.checks
         match term:
             case "no_agent":
                 return _measurement(f"no agent's id matches {self._agent}")
@@ -143,10 +146,12 @@ class _Wording:
                 return _input(f"action: {verdict}", "policy", entries[number].at)
             case ("matches", number, word):
                 globs = brief(list(entries[number].globs[word].globs))
-                said = f"{word.partition('_')[0]}: {globs} matches {self._legend.strings(number)}"
+                said = (
+                    f"{word.partition('_')[0]}: {globs} matches {self._explainer.strings(number)}"
+                )
                 return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
             case ("unmatched", number):
-                said = f"no glob of the entry matches {self._legend.strings(number)}"
+                said = f"no glob of the entry matches {self._explainer.strings(number)}"
                 return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
             case ("kept", number):
                 key, bound, _ = checks[number]
@@ -158,50 +163,50 @@ class _Wording:
         return None
 
     def _condition(self, term: Term) -> dict[str, Any] | None:
-        legend = self._legend
+        explainer = self._explainer
         match term:
             case ("truth", node, truth):
-                said = _measurement(f"{legend.node(node)} is {truth}")
-                step = legend.derivation.steps.get(term)
-                if legend.is_recorded(node):
+                said = _measurement(f"{explainer.node(node)} is {truth}")
+                step = explainer.derivation.steps.get(term)
+                if explainer.is_recorded(node):
                     return said | {"source": "recorded"}
                 is_leaf = step is None or step.rule == "measured"
-                return said | {"values": legend.values(node)} if is_leaf else said
+                return said | {"values": explainer.values(node)} if is_leaf else said
             case ("unknown", node):
-                return _measurement(f"{legend.node(node)} is unknown")
+                return _measurement(f"{explainer.node(node)} is unknown")
             case ("gap", node, code):
-                gaps = [gap.message for gap in self._sheet.nodes[node].gaps if gap.code == code]
-                source = "recorded" if legend.is_recorded(node) else None
+                gaps = [gap.message for gap in self._table.nodes[node].gaps if gap.code == code]
+                source = "recorded" if explainer.is_recorded(node) else None
                 return _measurement(gaps[0], source=source)
         return None
 
     def _session(self, term: Term) -> dict[str, Any] | None:
-        legend, sheet = self._legend, self._sheet
+        explainer, table = self._explainer, self._table
         match term:
             case "no_seal":
                 return _input("the request has no session under a seal", "request")
             case ("seal_sound", number):
-                return _input(legend.seal(number), "seal")
+                return _input(explainer.seal(number), "seal")
             case ("seal_flawed", number):
-                return _input(legend.seal(number, "seal_invalid"), "seal")
+                return _input(explainer.seal(number, "seal_invalid"), "seal")
             case ("seal_refuses", number):
-                return _measurement(legend.seal(number, "outside_seal"))
+                return _measurement(explainer.seal(number, "outside_seal"))
             case ("recalled", number):
                 return _input(self._recalled[number], "store")
             case ("passes" | "untraced", number, test):
-                return _input(_origin(sheet.traced[number], test), "session")
+                return _input(_origin(table.traced[number], test), "session")
             case ("marked", node, _):
-                label, mark = sheet.marks[node]
+                label, mark = table.marks[node]
                 return _input(f"{_call(mark or {})} marked the session {brief(label)}", "session")
             case "approved":
-                approval = legend.case.approval or {}
+                approval = explainer.case.approval or {}
                 names = " and ".join(brief(each["name"]) for each in approval["approvers"])
                 return _input(f"{names} granted the approval {approval['id']}", "store")
         return None
 
     def _claim(self, term: Term) -> dict[str, Any]:
-        legend, world = self._legend, self._legend.case.world
-        literal, atom = legend.literal(term[1]), self._sheet.grounds[term[1]].atom
+        explainer, world = self._explainer, self._explainer.case.world
+        literal, atom = explainer.literal(term[1]), self._table.grounds[term[1]].atom
         match term:
             case ("holds", number, sign):
                 polarity = "+" if sign == "positive" else "-"
@@ -212,12 +217,12 @@ class _Wording:
                     and claim.polarity == polarity
                     and not world.flaw(atom[0], claim)
                 }
-                literal = legend.literal(number, sign == "positive")
+                literal = explainer.literal(number, sign == "positive")
                 return _input(f"{literal} is verified", ", ".join(sorted(sources)))
             case ("unasserted", _):
                 return _input(f"no verified claim or rule gives {literal}", "claims")
             case ("lacking", number):
-                reasons = "".join(f"; {reason}" for reason in legend.why_lacking(number))
+                reasons = "".join(f"; {reason}" for reason in explainer.why_lacking(number))
                 return _input(f"{literal} is not verified{reasons}", "claims")
             case ("two_values", _):
                 values = " and ".join(sorted(map(brief, world.support(atom).values))[:3])
@@ -225,4 +230,4 @@ class _Wording:
         return _input(f"{literal} is in dispute")
 
     def _given(self, key: str) -> dict[str, Any]:
-        return {"source": "recorded"} if key in self._legend.case.recorded else {}
+        return {"source": "recorded"} if key in self._explainer.case.recorded else {}

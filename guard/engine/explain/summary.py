@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from guard.common.programs import Term
 from guard.conditions import nodes
-from guard.engine.explain.explainer import Legend
+from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import OBJECTIONS, describe, ranked, subject_of
 from guard.engine.explain.masking import masked_condition, masked_message, may_quote_secret
 
@@ -51,39 +51,41 @@ _VIOLATIONS = (
 _MOST_GUIDED = 8
 
 
-def missing(legend: Legend) -> list[str]:
+def missing(explainer: Explainer) -> list[str]:
     """In the order of the conditions."""
     found: list[str] = []
-    for number, (key, _) in legend.sheet.conditions.items():
-        found += legend.case.recorded.get(key, {}).get("missing", ())
-        for reads in legend.missing.get(number, {}).values():
-            found += map(legend.written, reads)
+    for number, (key, _) in explainer.table.conditions.items():
+        found += explainer.case.recorded.get(key, {}).get("missing", ())
+        for reads in explainer.missing.get(number, {}).values():
+            found += map(explainer.written, reads)
     return _distinct(found)
 
 
-def contradicted(legend: Legend) -> list[str]:
-    return _labels(legend, ("precondition_contradicted",))
+def contradicted(explainer: Explainer) -> list[str]:
+    return _labels(explainer, ("precondition_contradicted",))
 
 
-def conflicts(legend: Legend) -> list[str]:
-    return _labels(legend, ("conflict",))
+def conflicts(explainer: Explainer) -> list[str]:
+    return _labels(explainer, ("conflict",))
 
 
-def violations(legend: Legend) -> list[str]:
-    return _labels(legend, _VIOLATIONS)
+def violations(explainer: Explainer) -> list[str]:
+    return _labels(explainer, _VIOLATIONS)
 
 
-def next_actions(legend: Legend) -> list[str]:
-    evaluation = legend.evaluation
+def next_actions(explainer: Explainer) -> list[str]:
+    evaluation = explainer.evaluation
     if evaluation.decision == "deny" or evaluation.reason == "cancelled":
         return list(_NEXT_ACTIONS.get(evaluation.reason, ["stop"]))
-    return _distinct(action for code, _ in ranked(legend) for action in _NEXT_ACTIONS.get(code, ()))
+    return _distinct(
+        action for code, _ in ranked(explainer) for action in _NEXT_ACTIONS.get(code, ())
+    )
 
 
-def guidance(legend: Legend) -> str:
+def guidance(explainer: Explainer) -> str:
     """Safe to show the agent's model: the policy's words, with no claim's value or secret."""
-    decision = legend.evaluation.decision
-    findings = ranked(legend)
+    decision = explainer.evaluation.decision
+    findings = ranked(explainer)
     if decision == "deny":
         # Evidence or an approval would not help, so the model isn't sent after them.
         findings = [
@@ -91,9 +93,14 @@ def guidance(legend: Legend) -> str:
         ]
     details: dict[str, list[str]] = {}
     for code, about in findings[:_MOST_GUIDED]:
-        lead, detail = _advice(legend, code, about)
-        if about[0] == "condition" and (condition := legend.sheet.conditions[about[1]][1]).message:
-            details.setdefault(masked_message(condition.message, condition.node, legend.case), [])
+        lead, detail = _advice(explainer, code, about)
+        if (
+            about[0] == "condition"
+            and (condition := explainer.table.conditions[about[1]][1]).message
+        ):
+            details.setdefault(
+                masked_message(condition.message, condition.node, explainer.case), []
+            )
             if code in OBJECTIONS:
                 continue
         details.setdefault(lead, []).extend(filter(None, [detail.removesuffix(".")]))
@@ -103,47 +110,49 @@ def guidance(legend: Legend) -> str:
     return " ".join([_OPENINGS[decision], *sentences])
 
 
-def _advice(legend: Legend, code: str, about: Term) -> tuple[str, str]:
+def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
     """A whole sentence, or the start of one and what this finding adds to it."""
     lead = _GUIDANCE[code]
     match about:
         case ("condition", number):
-            condition = legend.sheet.conditions[number][1]
+            condition = explainer.table.conditions[number][1]
             if isinstance(condition.node, nodes.Spend):
                 return lead, condition.subject
-            return lead, str(masked_condition(condition.node, legend.case))
+            return lead, str(masked_condition(condition.node, explainer.case))
         case ("claim", atom):
-            return lead, legend.sheet.grounds[atom].atom[0]
+            return lead, explainer.table.grounds[atom].atom[0]
         case ("violation", number, at):
-            check = legend.sheet.checks[number]
+            check = explainer.table.checks[number]
             rule, message = (check.violations or ())[at]
-            if not may_quote_secret(check, rule, legend.case):
+            if not may_quote_secret(check, rule, explainer.case):
                 return lead, message
         case ("fault", _) if code in ("invalid_input", "limit_reached"):
-            return lead, describe(legend, code, about).message
+            return lead, describe(explainer, code, about).message
         case ("fault" | "seal", _) | "no_seal":
             return f"{lead}.", ""
-    return lead, subject_of(legend, code, about)
+    return lead, subject_of(explainer, code, about)
 
 
-def _labels(legend: Legend, codes: tuple[str, ...]) -> list[str]:
-    return _distinct(_label(legend, code, about) for code, about in ranked(legend) if code in codes)
+def _labels(explainer: Explainer, codes: tuple[str, ...]) -> list[str]:
+    return _distinct(
+        _label(explainer, code, about) for code, about in ranked(explainer) if code in codes
+    )
 
 
-def _label(legend: Legend, code: str, about: Term) -> str:
+def _label(explainer: Explainer, code: str, about: Term) -> str:
     """A literal with its arguments filled in, or else the subject."""
     match about:
         case ("claim", atom):
-            return legend.literal(atom)
+            return explainer.literal(atom)
         case ("condition", number):
-            condition = legend.sheet.conditions[number][1]
+            condition = explainer.table.conditions[number][1]
             node = condition.node
             is_literal = isinstance(
                 node.operand if isinstance(node, nodes.Not) else node, nodes.Claim
             )
             if is_literal and not condition.id:
-                return legend.node(number)
-    return subject_of(legend, code, about)
+                return explainer.node(number)
+    return subject_of(explainer, code, about)
 
 
 def _distinct(items: Iterable[str]) -> list[str]:

@@ -81,7 +81,7 @@ def draft_from_log(log: Log) -> str:
                 if len(usages) >= MOST_ENTRIES:
                     raise GuardError(f"the log has over {MOST_ENTRIES} pairs of agent and tool")
                 usages[key] = _Usage(Ranges(tool))
-            usages[key].add(record, policy(record["policy"]).slice(agent, tool).entries)
+            usages[key].add(record, policy(record["policy"]).plan(agent, tool).entries)
     if not usages:
         raise GuardError("the audit log holds no calls")
     agents: dict[str | None, list[Proposal]] = defaultdict(list)

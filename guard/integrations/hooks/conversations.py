@@ -11,13 +11,13 @@ from guard.store import Transaction
 
 def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | None) -> None:
     """Opens the session on first sight, whichever of several racing hooks comes first."""
-    decider = gate._decider
-    with decider.store.transaction() as transaction:
+    runtime = gate._runtime
+    with runtime.store.transaction() as transaction:
         query = "SELECT 1 FROM call_ids WHERE digest = ?"
         was_seen = transaction.first(query, _key(transaction, session))
         is_open = False
         with suppress(RefusedError):
-            Sessions(transaction, gate._policy, decider.clock()).use(session)
+            Sessions(transaction, gate._policy, runtime.clock()).use(session)
             is_open = True
     if not is_open:
         if was_seen and _depends_on_past(gate._policy):
@@ -38,7 +38,7 @@ def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | 
 
 def mark_seen(gate: Guard, session: str) -> None:
     """The mark stands among the other ids that hosts have used, and never expires."""
-    with gate._decider.store.transaction() as transaction:
+    with gate._runtime.store.transaction() as transaction:
         statement = "INSERT INTO call_ids VALUES (?, '', NULL, NULL) ON CONFLICT DO NOTHING"
         transaction.run(statement, _key(transaction, session))
 

@@ -147,7 +147,7 @@ class Hook:
 
 
 def _roles(decision: Decision) -> list[list[str]]:
-    entries = decision._evaluation.sheet.entries
+    entries = decision._evaluation.table.entries
     return sorted(map(sorted, {entry.approvers for entry in entries if entry.approvers}))
 
 

@@ -7,7 +7,7 @@ from guard import Decision, Guard
 from guard.engine.evaluation import evaluate
 from guard.engine.redaction import redact
 from guard.engine.request import DecideRequest, read_case
-from guard.runtime.runtime import Asking
+from guard.runtime.runtime import RequestContext
 
 
 def count_overrun(gate: Guard, request: Mapping[str, Any], refusal: Decision) -> None:
@@ -16,14 +16,14 @@ def count_overrun(gate: Guard, request: Mapping[str, Any], refusal: Decision) ->
     While the user reads a prompt, another session may empty the budget. The call runs on their
     yes all the same, and leaving it out would let later calls spend the amount again.
     """
-    decider, body = gate._decider, gate._protocol.read(DecideRequest, request)
-    case = read_case(body, gate._policy, decider.limits, decider.clock())
-    with decider.store.transaction() as transaction:
-        ledger, case = decider._open_ledger(transaction, Asking(body, 0), case)
+    runtime, body = gate._runtime, gate._protocol.read(DecideRequest, request)
+    case = read_case(body, gate._policy, runtime.limits, runtime.clock())
+    with runtime.store.transaction() as transaction:
+        ledger, case = runtime._open_ledger(transaction, RequestContext(body, 0), case)
         try:
-            full = evaluate(case, decider.solver)
+            full = evaluate(case, runtime.solver)
         finally:
-            case.recall.close()
+            case.lookups.close()
         # The refusal had the evidence that an amount may need, but not the redacted arguments.
-        full.sheet.spending.update(refusal._evaluation.sheet.spending)
+        full.table.spending.update(refusal._evaluation.table.spending)
         ledger.reserve(full, redact(full), refusal.decision_id)

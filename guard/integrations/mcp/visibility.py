@@ -10,8 +10,8 @@ from guard.session.sessions import Sessions
 
 def usable_tools(gate: Guard, session_id: str, names: Iterable[str]) -> set[str]:
     """Leaves out the tools that are denied whatever the arguments and the evidence."""
-    policy, now = gate._policy, gate._decider.clock()
-    with gate._decider.store.transaction() as transaction:
+    policy, now = gate._policy, gate._runtime.clock()
+    with gate._runtime.store.transaction() as transaction:
         sessions = Sessions(transaction, policy, now)
         session = sessions.use(session_id)
         seals = sessions.view(session, now).seals
@@ -23,7 +23,7 @@ def usable_tools(gate: Guard, session_id: str, names: Iterable[str]) -> set[str]
         return set()
 
     def is_usable(tool: str) -> bool:
-        own = policy.slice(session.agent_id or DEFAULT_AGENT, tool)
+        own = policy.plan(session.agent_id or DEFAULT_AGENT, tool)
         sealed = [scope.entries_for(tool) for scope in scopes]
         return (
             any(entry.can_grant for entry in own.entries)

@@ -34,7 +34,7 @@ def try_call(gate: Guard, trial: Trial) -> dict[str, Any]:
     """A full answer, and `lacks`: what a real gate would have fetched or checked as well."""
     draft = load_draft(gate._governance().live, trial.draft)
     gates = InertGates(gate, draft, gate._policy)
-    with gates.fresh(gate._decider.clock, trusts_key=False) as scratch:
+    with gates.fresh(gate._runtime.clock, trusts_key=False) as scratch:
         session = scratch.session(agent_id=trial.agent_id, user=trial.user, goal=trial.goal)
         decision = scratch.decide(
             trial.tool,

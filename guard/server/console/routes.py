@@ -38,10 +38,10 @@ class _SignIn(Strict):
 class Console:
     def __init__(self, sidecar: Sidecar) -> None:
         self._sidecar, self._gate, self._settings = sidecar, sidecar.gate, sidecar.settings
-        url, decider = self._settings.store, self._gate._decider
+        url, runtime = self._settings.store, self._gate._runtime
         # On a connection of its own, a search keeps no decision waiting.
-        self._store = decider.store if is_in_memory(url) else Store(url)
-        self._clock, read = decider.clock, self._gate._protocol.read
+        self._store = runtime.store if is_in_memory(url) else Store(url)
+        self._clock, read = runtime.clock, self._gate._protocol.read
         self._sign_ins = SignIns(self._store, self._settings.tokens, self._clock)
         self._views: dict[str, Callable[[Principal, Body], Body]] = {
             "overview": lambda _, body: decisions.overview(
