@@ -13,6 +13,11 @@ def outcome(decision):
 def assert_agrees(policy, request, decision):
     """Returns whether the two were compared in full."""
     found, expected = outcome(decision), reference.decide(policy, request, ARITIES)
+    if found != expected and may_hold_secret(policy, request):
+        # A conflict's subject is masked where it could give a secret away.
+        found, expected = without_conflict_subjects(found), without_conflict_subjects(expected)
+        if found == expected:
+            return False
     if found != expected and (shortcuts := disputed_shortcuts(policy, request)):
         # The gate follows a transitive rule link by link, and so never reads most shortcuts.
         missed = conflicts(expected) - conflicts(found)
@@ -20,7 +25,7 @@ def assert_agrees(policy, request, decision):
         assert missed <= shortcuts
         assert missed or conflicts(found) or found == expected
         return False
-    assert found == expected
+    assert found == expected, f"the gate says {found}, and the reference {expected}"
     return True
 
 
@@ -30,6 +35,17 @@ def assert_proved(policy, request, decision):
     assert list(checker.faulty_steps(proof)) == []
     assert proof[-1].fact == f"decision({decision.decision})"
     assert {used for step in proof for used in step.uses} == {step.id for step in proof[:-1]}
+
+
+def may_hold_secret(policy, request):
+    entries = [policy["default"], *(tool for agent in policy["agents"] for tool in agent["tools"])]
+    names = {name for each in entries if isinstance(each, dict) for name in each.get("redact", [])}
+    return bool(names & set(map(str.lower, request["arguments"])))
+
+
+def without_conflict_subjects(outcome):
+    findings = {(code, "" if code == "conflict" else subject) for code, subject in outcome.findings}
+    return outcome._replace(findings=findings)
 
 
 def conflicts(outcome):

@@ -63,7 +63,18 @@ def worlds(draw):
     return Writer(draw(st.randoms(use_true_random=False))).world()
 
 
-class Writer:
+class Chooser:
+    def pick(self, *options):
+        return options[self.random.randrange(len(options))]
+
+    def one_in(self, count):
+        return self.random.randrange(count) == count - 1
+
+    def several(self, make, *counts):
+        return [make() for _ in range(self.pick(*counts))]
+
+
+class Writer(Chooser):
     def __init__(self, random):
         self.random = random
         # Each scenario dwells on a few predicates, or its conditions would rarely meet its claims.
@@ -80,19 +91,10 @@ class Writer:
     def __repr__(self):
         return "Writer()"
 
-    def pick(self, *options):
-        return options[self.random.randrange(len(options))]
-
-    def one_in(self, count):
-        return self.random.randrange(count) == count - 1
-
-    def several(self, make, *counts):
-        return [make() for _ in range(self.pick(*counts))]
-
     def scenario(self):
         return Scenario(self.policy(), self.several(self.request, 3), self)
 
-    def world(self):
+    def world(self, calls=3):
         """Many rules and claims, and one literal read, so that derivations run deep."""
         self.topics = self.pick(["manages", "above"], ["manages", "above", "vip", "flagged"])
         policy = self.policy()
@@ -114,7 +116,7 @@ class Writer:
                 "claims": self.several(self.claim, 0, 0, 2),
                 "now": NOW,
             }
-            for _ in range(3)
+            for _ in range(calls)
         ]
         return Scenario(policy, requests, self)
 

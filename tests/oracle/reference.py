@@ -9,21 +9,26 @@ import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from tests.oracle.reference_claims import Knowledge
+from tests.oracle.reference_claims import Knowledge, plain_text
 from tests.oracle.reference_conditions import GRANTS, STOPS, Judge, Unknown, parse, spell
 
-PRECEDENCE = {
+ALL_CODES = {
     "conflict": "deny",
     "unknown_agent": "deny",
+    "seal_invalid": "deny",
     "forbidden": "deny",
     "unknown_tool": "deny",
     "out_of_scope": "deny",
+    "outside_seal": "deny",
     "constraint_violated": "deny",
+    "budget_exceeded": "deny",
     "precondition_contradicted": "deny",
     "invalid_input": "step_up",
     "precondition_not_verified": "step_up",
     "approval_required": "step_up",
 }
+STATEFUL = {"seal_invalid", "outside_seal", "budget_exceeded"}
+PRECEDENCE = {code: decision for code, decision in ALL_CODES.items() if code not in STATEFUL}
 OBJECTIONS = {
     "preconditions": (False, "precondition_contradicted"),
     "forbid_if": (True, "forbidden"),
@@ -39,42 +44,55 @@ class Outcome(NamedTuple):
 
 
 def decide(policy, request, arities):
-    agent, arguments = request["agent_id"], request["arguments"]
-    tool = canonical_tool(policy, request["tool"])
-    agents = [each for each in policy["agents"] if fnmatchcase(agent, each["id"])]
-    entries = [
-        entry
-        for each in agents
-        for entry in each["tools"]
-        if fnmatchcase(tool, canonical_tool(policy, entry["name"]))
-    ]
-    if agents and not any(verdict(entry, arguments) for entry in entries):
+    agent, tool = request["agent_id"], canonical_tool(policy, request["tool"])
+    call = {"args": request["arguments"], "agent": agent, "tool": tool, "user": request.get("user")}
+    judge = Judge(policy, call, knowledge_of(policy, request, arities))
+    findings = entry_findings(policy, agent, tool, judge)
+    own = Knowledge(policy, request["claims"], request["now"], arities)
+    findings |= {("conflict", literal(atom)) for atom in {*judge.conflicts_read, *own.conflicts}}
+    return outcome_of(findings)
+
+
+def outcome_of(findings):
+    for code, decision in ALL_CODES.items():
+        if any(code == found for found, _ in findings):
+            return Outcome(decision, code, findings)
+    return Outcome("allow", "allowed", findings)
+
+
+def entry_findings(policy, agent, tool, judge):
+    def matching(spelt):
+        return [
+            entry
+            for each in policy["agents"]
+            if fnmatchcase(spelt(agent), spelt(each["id"]))
+            for entry in each["tools"]
+            if fnmatchcase(spelt(tool), spelt(canonical_tool(policy, entry["name"])))
+        ]
+
+    arguments, entries = judge.call["args"], matching(str)
+    if not any(fnmatchcase(agent, each["id"]) for each in policy["agents"]):
+        return {("unknown_agent", agent)}
+    if not any(verdict(entry, arguments) for entry in entries):
         entries.append(default_entry(policy))
 
-    findings = set()
     verdicts = {verdict(entry, arguments) for entry in entries} - {None}
-    if not agents:
-        findings.add(("unknown_agent", agent))
-    elif not verdicts:
-        findings.add(("unknown_tool", tool))
+    findings = set() if verdicts else {("unknown_tool", tool)}
+    if any(map(can_grant, entries)):
+        entries += matching(plain_text)
+        verdicts = {verdict(entry, arguments) for entry in entries} - {None}
     codes = {"deny": "forbidden", "ask": "approval_required", "outside": "out_of_scope"}
     findings |= {(codes[each], tool) for each in verdicts - {"allow"}}
-
-    call = {"args": arguments, "agent": agent, "tool": tool, "user": request.get("user")}
-    judge = Judge(policy, call, knowledge_of(policy, request, arities))
     for entry in entries:
         findings.update(condition_findings(entry, judge))
         required = entry.get("constraints", {}).get("schema", {}).get("required", [])
         if any(name not in arguments for name in required):
             findings.add(("constraint_violated", "schema.required"))
+    return findings
 
-    own = Knowledge(policy, request["claims"], request["now"], arities)
-    findings |= {("conflict", literal(atom)) for atom in {*judge.conflicts_read, *own.conflicts}}
 
-    for code, decision in PRECEDENCE.items():
-        if any(code == found for found, _ in findings):
-            return Outcome(decision, code, findings)
-    return Outcome("allow", "allowed", findings)
+def can_grant(entry):
+    return entry.get("action") in ("allow", "ask") or "allow" in entry or "ask" in entry
 
 
 def knowledge_of(policy, request, arities):
@@ -107,7 +125,8 @@ def condition_findings(entry, judge):
 
 def literal(atom):
     predicate, *arguments = atom
-    return f"{predicate}({', '.join(map(json.dumps, arguments))})" if arguments else predicate
+    listed = ", ".join(json.dumps(each, ensure_ascii=False) for each in arguments)
+    return f"{predicate}({listed})" if arguments else predicate
 
 
 def verdict(entry, arguments):

@@ -5,8 +5,10 @@ An atom is `(predicate, *arguments)` in folded text. A fact is `(atom, is_positi
 
 import ast
 import json
+import unicodedata
 from collections import defaultdict
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import product
 
 
@@ -14,8 +16,18 @@ def texts_of(arguments):
     return [each if isinstance(each, str) else json.dumps(each) for each in arguments]
 
 
+def visible(text):
+    shown = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    return unicodedata.normalize("NFKC", shown).strip()
+
+
+def plain_text(text):
+    return visible(text).casefold()
+
+
 class Names:
-    def __init__(self, policy):
+    def __init__(self, policy, is_plain):
+        self.is_plain = is_plain
         self.aliases = policy.get("aliases", {})
         self.declared = policy.get("claims", {})
 
@@ -25,13 +37,15 @@ class Names:
     def atom(self, name, arguments):
         predicate = self.predicate(name)
         texts = texts_of(arguments)
+        texts = map(visible, texts) if self.is_plain else texts
         keeps_case = self.declared.get(predicate, {}).get("case_sensitive")
         return (predicate, *(texts if keeps_case else map(str.casefold, texts)))
 
 
 class Knowledge:
-    def __init__(self, policy, claims, now, arities):
-        self.names, self.now = Names(policy), datetime.fromisoformat(now)
+    def __init__(self, policy, claims, now, arities, is_plain=False):
+        self.given = policy, claims, now, arities
+        self.names, self.now = Names(policy, is_plain), datetime.fromisoformat(now)
         self.rules = [Rule(rule, self.names) for rule in policy.get("rules", [])]
         self.asserted, self.values, self.misshapen = set(), defaultdict(list), set()
         self.spellings, doubted = defaultdict(list), set()
@@ -63,6 +77,11 @@ class Knowledge:
         self.conflicts |= {
             atom for atom, values in self.values.items() if len(set(map(json.dumps, values))) > 1
         }
+
+    @cached_property
+    def plainly(self):
+        """What is known once every text is in its plain spelling."""
+        return Knowledge(*self.given, is_plain=True)
 
     def _counts(self, claim, declared):
         if "expires_at" in claim and datetime.fromisoformat(claim["expires_at"]) <= self.now:

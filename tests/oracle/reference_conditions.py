@@ -4,23 +4,29 @@ import ast
 import json
 import operator
 import re
+from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
-from tests.oracle.reference_claims import texts_of
+from tests.oracle.reference_claims import plain_text, texts_of, visible
 
 # What a test's being true does to the call. None is either.
 GRANTS, STOPS = 1, -1
 INVALID, UNVERIFIED = "invalid_input", "precondition_not_verified"
 CONSTANTS = {"true": True, "false": False, "null": None}
-FUNCTIONS = ("all", "any", "len")
+FUNCTIONS = ("all", "any", "len", "exact", "like", "matches")
 SYMBOLS = {
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
-    **{ast.In: "in", ast.Add: "+", ast.Mult: "*"},
+    **{ast.In: "in", ast.NotIn: "not in", ast.Add: "+", ast.Mult: "*"},
 }
 OPERATORS = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
     **{"+": operator.add, "*": operator.mul},
+}
+PATTERNS = {
+    **{"like": fnmatchcase, "startswith": str.startswith, "endswith": str.endswith},
+    "matches": lambda text, pattern: bool(re.search(pattern, text)),
 }
 
 
@@ -45,15 +51,27 @@ def kleene(needs_all, truths):
     return unknown_among(truths) or needs_all
 
 
+def without_exact(tree):
+    is_exact = isinstance(tree, ast.Call) and getattr(tree.func, "id", None) == "exact"
+    return tree.args[0] if is_exact else tree
+
+
+def has_exact(*trees):
+    return any(without_exact(tree) is not tree for tree in trees)
+
+
+@cache
 def parse(text):
     return ast.parse(f"({text})", mode="eval").body
 
 
 class Judge:
     def __init__(self, policy, call, knowledge):
-        self.defined = {name: parse(text) for name, text in policy.get("define", {}).items()}
+        self.defined = {name: parse(str(text)) for name, text in policy.get("define", {}).items()}
         self.call, self.knowledge = call, knowledge
         self.conflicts_read = []
+        self.absence_counts = False
+        """For logic that stands inside the value being worked out."""
 
     def truth(self, tree, bound, absence_counts, way):
         """No operand is skipped, so a conflict is read wherever it stands."""
@@ -78,7 +96,9 @@ class Judge:
         if self._is_claim(tree, bound):
             truth = self._claim(tree, bound, absence_counts, way)
         else:
+            outer, self.absence_counts = self.absence_counts, absence_counts
             truth = as_truth(self.value(tree, bound, way))
+            self.absence_counts = outer
         return unknown() if self.conflicts_read[already:] else truth
 
     def _quantifier(self, needs_all, loop, bound, absence_counts, way):
@@ -136,6 +156,15 @@ class Judge:
     def _claim(self, tree, bound, absence_counts, way):
         if isinstance(atom := self._atom(tree, bound), Unknown):
             return atom
+        if way != GRANTS and (atom, True) not in self.knowledge.holds:
+            plainly = self.knowledge.plainly
+            respelt = plainly.names.atom(atom[0], atom[1:])
+            if (respelt, True) in plainly.holds:
+                for other, sign in self.knowledge.holds:
+                    if sign and plainly.names.atom(other[0], other[1:]) == respelt:
+                        self.conflicts_read += self.knowledge.conflicts_under(other)
+                return True if way == STOPS else unknown(UNVERIFIED)
+            absence_counts = absence_counts and plainly.is_absent(respelt)
         for sign in (True, False):
             if (atom, sign) in self.knowledge.holds:
                 stops = way == (STOPS if sign else GRANTS)
@@ -163,6 +192,8 @@ class Judge:
                 return unknown(INVALID)
             case ast.Name(id=name):
                 return {**CONSTANTS, **self.call, **bound}[name]
+            case ast.Dict():
+                return ast.literal_eval(tree)
             case ast.List(elts=parts):
                 items = [self.value(part, bound) for part in parts]
                 return unknown_among(items) or items
@@ -171,8 +202,36 @@ class Judge:
                 if isinstance(target, dict) and key in target:
                     return target[key]
                 return unknown_among([target]) or unknown(INVALID)
+            case ast.BoolOp() | ast.UnaryOp() | ast.Call(func=ast.Name(id="all" | "any")):
+                return self.truth(tree, bound, self.absence_counts, None)
+            case ast.IfExp():
+                test = self.truth(tree.test, bound, self.absence_counts, None)
+                then, otherwise = self.value(tree.body, bound), self.value(tree.orelse, bound)
+                return test if isinstance(test, Unknown) else then if test else otherwise
+            case ast.ListComp(generators=[loop]):
+                if not isinstance(items := self.value(loop.iter, bound), list):
+                    return unknown_among([items]) or unknown(INVALID)
+                rows = [{**bound, loop.target.id: item} for item in items]
+                tests = [self.truth(loop.ifs[0], row, self.absence_counts, None) for row in rows]
+                kept = [row for row, passes in zip(rows, tests, strict=True) if passes is True]
+                values = [self.value(tree.elt, row) for row in kept]
+                return unknown_among([*tests, *values]) or values
+            case ast.Call(func=ast.Name(id="exact"), args=[ast.Call(args=[_, *_] as rest) as get]):
+                values = [self.value(each, bound) for each in (get.func.value, *rest)]
+                return unknown_among(values) or look_up(True, *values)
+            case ast.Call(func=ast.Name(id="exact"), args=[part]):
+                return self.value(part, bound)
+            case ast.Call(func=ast.Attribute(value=part, attr="get"), args=rest):
+                values = [self.value(each, bound) for each in (part, *rest)]
+                return unknown_among(values) or look_up(has_exact(rest[0]), *values)
+            case (
+                ast.Call(func=ast.Name(id="like" | "matches" as word), args=[part, pattern])
+                | ast.Call(func=ast.Attribute(value=part, attr=word), args=[pattern])
+            ):
+                pair = self.value(part, bound), self.value(pattern, bound)
+                return unknown_among(pair) or fits(word, *pair, GRANTS if has_exact(part) else way)
             case ast.Call(func=ast.Name(id="len"), args=[part]):
-                target = self.value(part, bound)
+                target = self.value(part, bound, way)
                 if isinstance(target, (str, list, dict)):
                     return len(target)
                 return unknown_among([target]) or unknown(INVALID)
@@ -180,8 +239,12 @@ class Judge:
                 ast.Compare(left=left, ops=[sign], comparators=[right])
                 | ast.BinOp(left=left, op=sign, right=right)
             ):
-                pair = self.value(left, bound), self.value(right, bound)
-                return unknown_among(pair) or compare(SYMBOLS[type(sign)], *pair, way)
+                symbol = SYMBOLS[type(sign)]
+                # What a larger left side does to the call, which only history heeds.
+                rising = way and {"+": way, ">": way, "<": -way}.get(symbol[0])
+                rising = rising if isinstance(left, ast.Call | ast.BinOp) else None
+                pair = self.value(left, bound, rising), self.value(right, bound)
+                return unknown_among(pair) or compare(symbol, *pair, way, has_exact(left, right))
         raise NotImplementedError(ast.dump(tree))
 
 
@@ -198,17 +261,42 @@ def as_number(value):
 
 def plain(value):
     if isinstance(value, str):
-        value = value.strip().casefold()
+        value = plain_text(value)
+        value = int(value) if value.isdecimal() else value
     number = as_number(value)
     return (type(value), str(value)) if number is None else number
 
 
-def compare(symbol, left, right, way):
+def look_up(is_exact, table, key, default=None):
+    if not isinstance(table, dict) or not isinstance(key, str):
+        return unknown(INVALID)
+    if key not in table and not is_exact and plain(key) in map(plain, table):
+        return unknown(INVALID)
+    return table.get(key, default)
+
+
+def fits(word, text, patterns, way):
+    if not isinstance(text, str):
+        return unknown(INVALID)
+    patterns = patterns if isinstance(patterns, list) else [patterns]
+    test = PATTERNS[word]
+    if (written := any(test(text, each) for each in patterns)) or way == GRANTS:
+        return written
+    respell = visible if word == "matches" else plain_text
+    if not any(test(respell(text), respell(each)) for each in patterns):
+        return False
+    return True if way == STOPS else unknown(INVALID)
+
+
+def compare(symbol, left, right, way, is_exact=False):
     """As written, and then in the plain spelling, unless a match would grant."""
+    if symbol == "not in":
+        found = compare("in", left, right, way and -way, is_exact)
+        return found if isinstance(found, Unknown) else not found
     written = operate(symbol, left, right)
     matched = symbol != "!="
     way = way if matched else way and -way
-    if symbol not in ("==", "!=", "in") or way == GRANTS or written is matched:
+    if symbol not in ("==", "!=", "in") or is_exact or way == GRANTS or written is matched:
         return written
     if plain(left) not in map(plain, right if symbol == "in" else [right]):
         return written
@@ -252,9 +340,13 @@ def spell(tree, predicate, within=0):
         case ast.BinOp(left=left, op=sign, right=right):
             binding = 5 if isinstance(sign, ast.Add) else 6
             text = f"{of(left, binding)} {SYMBOLS[type(sign)]} {of(right, binding + 1)}"
-        case ast.GeneratorExp(elt=element, generators=[loop]):
+        case (
+            ast.GeneratorExp(elt=element, generators=[loop])
+            | ast.ListComp(elt=element, generators=[loop])
+        ):
             filters = "".join(f" if {of(test, 1)}" for test in loop.ifs)
             text = f"{of(element)} for {loop.target.id} in {of(loop.iter, 1)}{filters}"
+            text = f"[{text}]" if isinstance(tree, ast.ListComp) else text
         case ast.Call():
             text = f"{of(tree.func)}({', '.join(map(of, tree.args))})"
         case ast.List():
@@ -264,5 +356,5 @@ def spell(tree, predicate, within=0):
         case ast.Name():
             text = predicate(tree.id)
         case ast.Constant():
-            text = json.dumps(tree.value)
+            text = json.dumps(tree.value, ensure_ascii=False)
     return text if binding >= within else f"({text})"

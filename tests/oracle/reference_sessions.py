@@ -1,0 +1,362 @@
+"""A gate with a memory, kept in plain lists. It shares no code with the real one.
+
+It takes the protocol's requests, except that a seal is a `Seal` and ids are its own.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from zoneinfo import ZoneInfo
+
+from tests.oracle import reference
+from tests.oracle.reference_approvals import Approval, RefusalError
+from tests.oracle.reference_claims import Knowledge
+from tests.oracle.reference_conditions import (
+    INVALID,
+    Unknown,
+    as_number,
+    parse,
+    plain,
+    without_exact,
+)
+from tests.oracle.reference_history import HistoryJudge, Past
+
+ASKS = "approval_required"
+# It may have been deleted, and the docs don't say how soon.
+GONE = "approval_closed or unknown_approval"
+UNUSABLE = reference.outcome_of({(INVALID, "request")})
+
+
+def duration(text):
+    return timedelta(**{{"m": "minutes", "h": "hours"}[text[-1]]: int(text[:-1])})
+
+
+@dataclass(eq=False)
+class Seal:
+    terms: dict
+    parent: "Seal | None"
+    expires_at: datetime
+    is_trusted: bool
+    is_revoked: bool = False
+    labels: set = field(default_factory=set)
+
+    def chain(self):
+        return [*(self.parent.chain() if self.parent else []), self]
+
+    def holder(self, key):
+        return self.terms.get(key) or (self.parent and self.parent.holder(key))
+
+    def is_sound(self, now):
+        return all(s.is_trusted and not s.is_revoked and now < s.expires_at for s in self.chain())
+
+
+@dataclass(eq=False)
+class Session:
+    agent: str | None
+    user: str | None
+    seal: Seal | None
+    goal: set
+    labels: set
+    used_at: datetime
+    trusted: set = field(default_factory=set)
+    passed: set = field(default_factory=set)
+    is_closed: bool = False
+
+
+@dataclass(eq=False)
+class Call:
+    agent: str
+    user: str | None
+    session: Session | None
+    tool: str
+    arguments: dict
+    id: str = ""
+    status: str = "open"
+    result: object = None
+    spends: list = field(default_factory=list)
+    """Pairs of a pot and an amount."""
+    spent_at: datetime | None = None
+    approved: set = field(default_factory=set)
+
+    def is_same(self, other, but_for=()):
+        def identity(call):
+            arguments = {key: each for key, each in call.arguments.items() if key not in but_for}
+            return call.agent, call.user, call.session, call.tool, arguments
+
+        return identity(self) == identity(other)
+
+
+class Model:
+    def __init__(self, policy, now):
+        self.policy, self.now = policy, now
+        self.knowledge = Knowledge(policy, [], now.isoformat(), {})
+        self.sessions, self.calls, self.approvals, self.call_ids = {}, {}, {}, {}
+
+    def handle(self, request):
+        try:
+            return getattr(self, request["op"])(request) or {}
+        except RefusalError as error:
+            return {"error": str(error)}
+
+    # ---- Sessions and seals ----
+
+    def is_open(self, session):
+        timeout = duration(self.policy["sessions"]["idle_timeout"])
+        return session and not session.is_closed and self.now < session.used_at + timeout
+
+    def session(self, request):
+        if not self.is_open(session := self.sessions.get(request["session"])):
+            raise RefusalError("unknown_session")
+        return session
+
+    def open_session(self, request):
+        agent, user, seal = request.get("agent_id"), request.get("user"), request.get("seal")
+        if self.is_open(self.sessions.get(request["session"])):
+            raise RefusalError("session_exists")
+        if seal:
+            holders = seal.holder("agent_id") or agent, seal.holder("user") or user
+            if not seal.is_sound(self.now) or not fits((agent, user), holders):
+                raise RefusalError("seal_invalid")
+            agent, user = holders
+        root = seal and seal.chain()[0]
+        goal, labels = (root.terms["goal"], root.labels) if root else (request["goal"], set())
+        words = set(goal.lower().split())
+        self.sessions[request["session"]] = Session(agent, user, seal, words, labels, self.now)
+
+    def close_session(self, request):
+        self.session(request).is_closed = True
+
+    def add_to_goal(self, request):
+        if (session := self.session(request)).seal:
+            raise RefusalError("session_sealed")
+        session.goal |= set(request["text"].lower().split())
+        session.used_at = self.now
+
+    def revoke_seal(self, request):
+        request["seal"].is_revoked = True
+
+    # ---- What a call is held to ----
+
+    def entries(self, agent, tool):
+        agents = [each for each in self.policy["agents"] if fnmatchcase(agent, each["id"])]
+        return [e for each in agents for e in each["tools"] if fnmatchcase(tool, e["name"])]
+
+    def judge(self, call):
+        """The findings, what the call would spend, and the entries that ask for approval."""
+        facts = {"args": call.arguments, "agent": call.agent, "tool": call.tool, "user": call.user}
+        past = Past([each for each in self.calls.values() if each is not call], call.session)
+        judge = HistoryJudge(self.policy, facts, self.knowledge, past)
+        findings = reference.entry_findings(self.policy, call.agent, call.tool, judge)
+        entries = self.entries(call.agent, call.tool)
+
+        seal = call.session and call.session.seal
+        agents = [each for each in self.policy["agents"] if fnmatchcase(call.agent, each["id"])]
+        if not seal.is_sound(self.now) if seal else any(a.get("require_seal") for a in agents):
+            # The docs don't say what else is judged under such a seal.
+            strangers = {each for each in findings if each[0] == "unknown_agent"}
+            return {("seal_invalid", "seal"), *strangers}, [], entries, judge
+        chain = seal.chain() if seal else []
+        for each in chain:
+            holder = each.holder("agent_id")
+            if "tools" in each.terms:
+                listed = [{"name": t} if isinstance(t, str) else t for t in each.terms["tools"]]
+                bounds = [{"action": "allow"} | t for t in listed]
+                bounds = [entry for entry in bounds if fnmatchcase(call.tool, entry["name"])]
+            elif holder and holder != call.agent:
+                bounds = self.entries(holder, call.tool)
+                bounds = bounds if any(map(reference.can_grant, bounds)) else []
+            else:
+                continue
+            findings.update(seal_findings(call.tool, bounds, judge))
+            entries += bounds
+
+        spends = []
+        for name in {name for entry in entries for name in entry.get("spend", {})}:
+            texts = {str(e["spend"][name]) for e in entries if name in e.get("spend", {})}
+            findings.update(self.budget_findings(name, texts, judge, chain, spends))
+        return findings, spends, entries, judge
+
+    def budget_findings(self, name, amounts, judge, chain, spends):
+        budget = self.policy["budgets"][name]
+        amounts = [as_number(judge.value(parse(text), {})) for text in amounts]
+        if any(each is None or each < 0 for each in amounts):
+            yield INVALID, name
+            return
+        amount, keys = sum(amounts), [pot_key(text, judge) for text in budget.get("per", [])]
+        over = ASKS if budget.get("over") == "ask" else "budget_exceeded"
+        pots = [((name, keys), budget, budget["limit"], over)]
+        if None in keys:
+            yield INVALID, name
+            pots = []
+        for seal in chain:
+            if name in seal.terms.get("budgets", {}):
+                pots.append(((name, seal), {}, seal.terms["budgets"][name], "budget_exceeded"))
+        for pot, rule, limit, code in pots:
+            spent = sum(
+                taken
+                for call in judge.past.calls
+                for where, taken in call.spends
+                if where == pot and is_in_window(call.spent_at, rule, self.now)
+            )
+            spends.append((pot, amount))
+            if spent + amount > limit:
+                yield code, name
+
+    # ---- Deciding ----
+
+    def decide(self, request):
+        agent, user, session = request.get("agent_id"), request.get("user"), None
+        is_dry = request.get("dry_run", False)
+        if "session" in request:
+            if not self.is_open(session := self.sessions.get(request["session"])):
+                return {"outcome": UNUSABLE}
+            holders = session.agent or agent, session.user or user
+            if not fits((agent, user), holders):
+                return {"outcome": UNUSABLE}
+            agent, user = holders
+        call = Call(agent or "default", user, session, request["tool"], request["arguments"])
+        key = (call.agent, session, request["call_id"]) if "call_id" in request else None
+        if earlier := self.call_ids.get(key):
+            if not earlier.is_same(call):
+                return {"outcome": UNUSABLE}
+            if earlier.id and earlier.status == "open":
+                call = earlier
+        if key and not is_dry:
+            self.call_ids[key] = call
+        return self.conclude(call, is_dry, may_ask=not is_dry)
+
+    def conclude(self, call, is_dry, may_ask):
+        findings, spends, entries, judge = self.judge(call)
+        asked = {each for each in findings if each[0] == ASKS}
+        overruns = {each for each in asked if each[1] in self.policy["budgets"]}
+        lifted, used = set(), None
+        if asked and asked <= call.approved:
+            lifted = asked
+        for each in [] if lifted or not asked else self.approvals.values():
+            if each.covers(call, asked, bool(overruns), may_vary(entries, judge), self.now):
+                lifted, used = asked, each
+                break
+        answer = {"outcome": reference.outcome_of(set() if lifted == findings else findings)}
+        if call.session:
+            call.session.used_at = self.now
+        if is_dry:
+            return answer
+        if answer["outcome"].reason == ASKS and may_ask:
+            answer |= self.ask(call, asked, entries)
+        if answer["outcome"].reason != "allowed":
+            return answer
+        if used:
+            used.status, call.approved = "standing" if used.scope == "session" else "used", lifted
+        call.id = call.id or f"call-{len(self.calls)}"
+        call.spends, call.spent_at, self.calls[call.id] = spends, self.now, call
+        if session := call.session:
+            session.passed |= {str(each).lower() for each in call.arguments.values()}
+            for entry in entries:
+                session.labels |= set(map(str.lower, entry.get("returns", {}).get("labels", [])))
+        return answer | {"decision_id": call.id}
+
+    def ask(self, call, asked, entries):
+        settings = self.policy["sessions"]
+        pending = [a for a in self.approvals.values() if a.status_at(self.now) == "pending"]
+        for each in pending:
+            if each.is_about(call, asked):
+                return {"approval_id": each.id}
+        waiting = sum(each.call.session is call.session for each in pending)
+        if call.session and waiting >= settings["max_pending_approvals"]:
+            return {}
+        approval = Approval(
+            f"approval-{len(self.approvals)}",
+            call,
+            asked,
+            [set(map(str.lower, entry["approvers"])) for entry in entries if "approvers" in entry],
+            self.now + duration(settings["approval_timeout"]),
+        )
+        self.approvals[approval.id] = approval
+        return {"approval_id": approval.id}
+
+    # ---- After a decision ----
+
+    def approve(self, request):
+        if not (approval := self.approvals.get(request["approval_id"])):
+            raise RefusalError("unknown_approval")
+        has_ended = approval.call.session and not self.is_open(approval.call.session)
+        is_old = self.now >= approval.expires_at + timedelta(days=1) and not approval.stands
+        if has_ended or is_old:
+            raise RefusalError(GONE)
+        approval.answer(request, self.now)
+        return {"status": approval.status}
+
+    def allowed(self, request):
+        if request["decision_id"] not in self.calls:
+            raise RefusalError("unknown_decision")
+        return self.calls[request["decision_id"]]
+
+    def record_result(self, request):
+        call, status, result = self.allowed(request), request["status"], request["result"]
+        if (call.status, call.result) == (status, result):
+            return {"status": status}
+        if call.status != "open" and (call.status != "unknown" or status == "unknown"):
+            raise RefusalError("already_settled")
+        call.status, call.result = status, result
+        if status == "failed":
+            call.spends = []
+        entries = self.entries(call.agent, call.tool)
+        is_source = any("trusted" in entry.get("returns", {}) for entry in entries)
+        if status == "succeeded" and is_source and call.session:
+            call.session.trusted |= {result["email"]} - call.session.passed
+        return {"status": status}
+
+    def revalidate(self, request):
+        call, reason = self.allowed(request), None
+        if call.status not in ("open", "released"):
+            raise RefusalError("already_settled")
+        if call.status == "open" and (not call.session or self.is_open(call.session)):
+            reason = self.conclude(call, is_dry=False, may_ask=False)["outcome"].reason
+        if reason != "allowed":
+            call.status, call.spends = "released", []
+        return {"valid": reason == "allowed", "reason": reason}
+
+
+def fits(given, holders):
+    return all(each in (None, holder) for each, holder in zip(given, holders, strict=True))
+
+
+def may_vary(entries, judge):
+    """The arguments that every entry that asks lets vary."""
+    lists = [
+        set(entry.get("approval_may_vary", []))
+        for entry in entries
+        if entry.get("action") == "ask"
+        or any(code == ASKS for code, _ in reference.condition_findings(entry, judge))
+    ]
+    return set.intersection(*lists or [set()])
+
+
+def seal_findings(tool, entries, judge):
+    actions = {entry["action"] for entry in entries if "action" in entry}
+    if "deny" in actions or not actions:
+        yield "outside_seal", tool
+    if "ask" in actions:
+        yield ASKS, tool
+    for entry in entries:
+        for code, subject in reference.condition_findings(entry, judge):
+            is_refusal = code in ("forbidden", "precondition_contradicted")
+            yield "outside_seal" if is_refusal else code, subject
+
+
+def pot_key(text, judge):
+    """None if the value can't pick a pot."""
+    value = judge.value(tree := parse(text), {})
+    if isinstance(value, Unknown):
+        return None
+    if isinstance(value, list | None) and without_exact(tree) is tree:
+        return None
+    return list(map(plain, value)) if isinstance(value, list) else plain(value)
+
+
+def is_in_window(then, budget, now):
+    if (window := budget.get("window")) not in ("day", "week", "month"):
+        return window is None or now - then < duration(window)
+    zone = ZoneInfo(budget.get("timezone", "UTC"))
+    period = {"day": "%F", "week": "%G %V", "month": "%Y %m"}[window]
+    return then.astimezone(zone).strftime(period) == now.astimezone(zone).strftime(period)
