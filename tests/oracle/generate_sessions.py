@@ -42,7 +42,9 @@ class StoryWriter(Chooser):
                 self.budgets[0]: self.budget(60, 100, 300),
                 self.budgets[1]: self.budget(2, 5, 20),
             },
-            "agents": [clerk, helper | self.maybe(3, require_seal=True), shared][: self.pick(2, 3)],
+            "agents": [clerk, helper | self.maybe(3, require_seal=True), shared][
+                : self.pick(2, 3, 3)
+            ],
         }
 
     def budget(self, *limits):
@@ -73,7 +75,7 @@ class StoryWriter(Chooser):
     def checks(self):
         return (
             self.conditions()
-            | self.maybe(3, approvers=self.pick(["manager"], ["Owner"], ["manager", "owner"]))
+            | self.maybe(2, approvers=self.pick(["manager"], ["Owner"], ["manager", "owner"]))
             | self.maybe(2, approval_may_vary=self.pick(["to"], ["to", "amount"]))
             | self.maybe(5, spend={self.budgets[1]: 1})
             | self.maybe(6, redact=[self.pick("order", "to")])

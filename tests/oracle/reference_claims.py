@@ -1,4 +1,4 @@
-"""What claims and rules establish, by trying every rule on every value until nothing is new.
+"""What claims and rules establish, by trying every rule on every fact until nothing is new.
 
 An atom is `(predicate, *arguments)` in folded text. A fact is `(atom, is_positive)`.
 """
@@ -72,11 +72,15 @@ class Knowledge:
                 values.append(True)
         doubted -= {atom for atom, _ in self.asserted}
         self.holds, self.fired = self._closure(self.asserted)
-        self.may_hold, _ = self._closure(self.asserted | set(product(doubted, (True, False))))
+        self.doubted = doubted
         self.conflicts = {atom for atom, sign in self.holds if (atom, not sign) in self.holds}
         self.conflicts |= {
             atom for atom, values in self.values.items() if len(set(map(json.dumps, values))) > 1
         }
+
+    @cached_property
+    def may_hold(self):
+        return self._closure(self.asserted | set(product(self.doubted, (True, False))))[0]
 
     @cached_property
     def plainly(self):
@@ -94,12 +98,9 @@ class Knowledge:
         return True
 
     def _closure(self, given):
-        values = {value for atom, _ in given for value in atom[1:]}
-        values |= {value for rule in self.rules for value in rule.constants}
-        instances = [(rule, *each) for rule in self.rules for each in rule.instances(values)]
         facts = set(given)
         while True:
-            fired = [each for each in instances if facts.issuperset(each[2])]
+            fired = [(rule, *each) for rule in self.rules for each in rule.instances(facts)]
             if facts.issuperset(conclusion for _, conclusion, _ in fired):
                 return facts, fired
             facts.update(conclusion for _, conclusion, _ in fired)
@@ -156,7 +157,7 @@ class Rule:
 
     def __init__(self, rule, names):
         self.name, self.names = rule["rule_id"], names
-        self.variables, self.constants = set(), set()
+        self.variables = set()
         self.head = self._literal(rule["conclusion"])
         self.body = [self._literal(premise) for premise in rule["premises"]]
 
@@ -165,17 +166,26 @@ class Rule:
         name, terms = (tree.func.id, tree.args) if isinstance(tree, ast.Call) else (tree.id, [])
         for term in terms:
             if isinstance(term, ast.Constant):
-                self.constants.add(str(term.value).casefold())
                 continue
             if term.id == "_":
                 term.id = f"_{len(self.variables)}"
             self.variables.add(term.id)
         return self.names.predicate(name), terms, not text.startswith("not ")
 
-    def instances(self, values):
-        """Each `(conclusion, premises)` that filling in the variables can give."""
-        for chosen in product(sorted(values), repeat=len(self.variables)):
-            bound = dict(zip(sorted(self.variables), chosen, strict=True))
+    def instances(self, facts):
+        """Each `(conclusion, premises)` that filling in the variables from the facts can give."""
+        bindings = [{}]
+        for name, terms, is_positive in self.body:
+            rows = [atom[1:] for atom, sign in facts if (atom[0], sign) == (name, is_positive)]
+            guesses = [
+                {term.id: text for term, text in zip(terms, row, strict=True) if is_variable(term)}
+                for row in sorted(rows)
+                if len(row) == len(terms)
+            ]
+            joined = (guess | bound for bound in bindings for guess in guesses)
+            distinct = {tuple(sorted(bound.items())): bound for bound in joined}.values()
+            bindings = [b for b in distinct if self._fact((name, terms, is_positive), b) in facts]
+        for bound in bindings:
             yield self._fact(self.head, bound), [self._fact(each, bound) for each in self.body]
 
     def _fact(self, literal, bound):

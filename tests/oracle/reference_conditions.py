@@ -160,10 +160,12 @@ class Judge:
             plainly = self.knowledge.plainly
             respelt = plainly.names.atom(atom[0], atom[1:])
             if (respelt, True) in plainly.holds:
+                if way != STOPS:
+                    return unknown(UNVERIFIED)
                 for other, sign in self.knowledge.holds:
                     if sign and plainly.names.atom(other[0], other[1:]) == respelt:
                         self.conflicts_read += self.knowledge.conflicts_under(other)
-                return True if way == STOPS else unknown(UNVERIFIED)
+                return True
             absence_counts = absence_counts and plainly.is_absent(respelt)
         for sign in (True, False):
             if (atom, sign) in self.knowledge.holds:

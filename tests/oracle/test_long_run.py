@@ -18,8 +18,7 @@ OUTCOMES = {
     "close_session": {"done", "unknown_session"},
     "revoke_seal": {"done"},
     "record_result": {"succeeded", "failed", "unknown", "already_settled", "unknown_decision"},
-    "revalidate": {"allowed", "done", "already_settled", "unknown_decision"}
-    | {"budget_exceeded", "seal_invalid"},
+    "revalidate": {"allowed", "done", "already_settled", "unknown_decision"} | {"seal_invalid"},
     "approve": {"granted", "pending", "rejected", "invalid_input"}
     | {"unknown_approval", "approval_closed", "approver_refused"},
 }
@@ -50,6 +49,16 @@ def test_a_respelt_started_call_does_not_grant():
     gate = Guard({"agents": [{"id": "*", "tools": tools}]}, store="memory")
     gate.decide("check", {"order": "A1"})
     assert gate.decide("pay", {"order": "a1"}).reason == "invalid_input"
+
+
+@pytest.mark.xfail(strict=True, reason="a claim in doubt lends its spelling to another")
+def test_an_expired_claim_does_not_make_another_spelling_grant():
+    tools = [{"name": "open", "action": "allow", "preconditions": ["owns(args.file)"]}]
+    live = {"predicate": "owns", "arguments": ["ab3x"], "status": "verified"}
+    expired = live | {"arguments": ["Ab3X"], "expires_at": "2020-01-01T00:00:00Z"}
+    gate = Guard({"agents": [{"id": "*", "tools": tools}]})
+    answer = gate.decide("open", {"file": "Ab3X"}, claims=[live, expired])
+    assert answer.reason == "precondition_not_verified"
 
 
 def test_respelt_calls_agree_and_reach_every_outcome():
