@@ -161,7 +161,9 @@ class StoryWriter(Chooser):
                     "result": {"email": self.pick(*ADDRESSES[1:])},
                 }
             case "revalidate":
-                body = {"decision_id": self.recent(model.calls)}
+                waiting = [name for name, each in model.calls.items() if each.status == "open"]
+                self.random.shuffle(waiting)
+                body = {"decision_id": self.recent(model.calls if self.one_in(3) else waiting)}
             case "approve":
                 approval = model.approvals.get(name := self.recent(model.approvals))
                 # The docs don't say how soon an idle session takes its approvals along.

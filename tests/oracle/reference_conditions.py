@@ -153,10 +153,10 @@ class Judge:
         chosen = {at: part for at, part in parts if not isinstance(part, ast.Constant)}
         return {at: texts_of([self.value(part, bound)])[0] for at, part in chosen.items()}
 
-    def _claim(self, tree, bound, absence_counts, way):
+    def _claim(self, tree, bound, absence_counts, way, is_value=False):
         if isinstance(atom := self._atom(tree, bound), Unknown):
             return atom
-        if way != GRANTS and (atom, True) not in self.knowledge.holds:
+        if not is_value and way != GRANTS and (atom, True) not in self.knowledge.holds:
             plainly = self.knowledge.plainly
             respelt = plainly.names.atom(atom[0], atom[1:])
             if (respelt, True) in plainly.holds:
@@ -182,7 +182,7 @@ class Judge:
         if self._is_claim(tree, bound):
             atom = self._atom(tree, bound)
             if not (values := self.knowledge.values.get(atom)):
-                return self._claim(tree, bound, False, None)
+                return self._claim(tree, bound, False, None, is_value=True)
             is_verbatim = self.knowledge.holds_verbatim(atom, "value", self._spelt(tree, bound))
             return values[0] if is_verbatim else unknown(UNVERIFIED)
         match tree:

@@ -18,7 +18,7 @@ from tests.oracle.compare_sessions import Story
 from tests.oracle.generate import Writer
 from tests.oracle.generate_spellings import SpellingWriter
 
-CALLS_TO_A_POLICY = 50
+CALLS_TO_A_POLICY = 100
 
 
 def compare_calls(policy, requests, store):
@@ -49,7 +49,7 @@ def deep_rules(seed, store):
 
 
 def story(seed, store):
-    return Story(seed, store).play()
+    return Story(seed, store).play(500)
 
 
 def decisions(first_seed, store):

@@ -18,7 +18,8 @@ OUTCOMES = {
     "close_session": {"done", "unknown_session"},
     "revoke_seal": {"done"},
     "record_result": {"succeeded", "failed", "unknown", "already_settled", "unknown_decision"},
-    "revalidate": {"allowed", "done", "already_settled", "unknown_decision"} | {"seal_invalid"},
+    "revalidate": {"allowed", "done", "already_settled", "unknown_decision"}
+    | {"seal_invalid", "approval_required"},
     "approve": {"granted", "pending", "rejected", "invalid_input"}
     | {"unknown_approval", "approval_closed", "approver_refused"},
 }
