@@ -160,11 +160,16 @@ class Judge:
             plainly = self.knowledge.plainly
             respelt = plainly.names.atom(atom[0], atom[1:])
             if (respelt, True) in plainly.holds:
-                if way != STOPS:
+                # With none, only a mixture of spellings derives it.
+                others = [
+                    other
+                    for other, sign in self.knowledge.holds
+                    if sign and plainly.names.atom(other[0], other[1:]) == respelt
+                ]
+                if way != STOPS or not others:
                     return unknown(UNVERIFIED)
-                for other, sign in self.knowledge.holds:
-                    if sign and plainly.names.atom(other[0], other[1:]) == respelt:
-                        self.conflicts_read += self.knowledge.conflicts_under(other)
+                for other in others:
+                    self.conflicts_read += self.knowledge.conflicts_under(other)
                 return True
             absence_counts = absence_counts and plainly.is_absent(respelt)
         for sign in (True, False):
