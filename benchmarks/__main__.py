@@ -3,8 +3,8 @@
 import sys
 from importlib import import_module
 
-BESIDE_PEERS = ("cedar", "clayseal", "opa", "shapes", "hook")
-ALONE = ("traffic", "recursion", "scaling", "history", "replay", "analysis")
+BESIDE_PEERS = ("cedar", "clayseal", "traffic", "loading", "opa", "hook")
+ALONE = ("recursion", "scaling", "history", "replay", "analysis")
 ONLY_BY_NAME = ("soak",)
 
 known = (*BESIDE_PEERS, *ALONE, *ONLY_BY_NAME)

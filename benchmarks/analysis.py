@@ -1,14 +1,16 @@
 """`diff`, and a `reach` of eight calls, on 20 and on 200 tools. Policies are loaded beforehand."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from benchmarks.timing import Row, Times, expect
-from guard import Guard
+from guard import Limits
 from guard.analysis.answer import Answer
 from guard.analysis.diff import diff
 from guard.analysis.reach import Hijack, reach
+from guard.policy.load import load_policy
 from guard.policy.model import Policy
 
 STEPS = 8
@@ -33,7 +35,8 @@ def policy(
         entry = {"name": f"stage{stage}_tool{number}", "action": "allow"}
         entry |= {"preconditions": conditions, "forbid_if": forbidden}
         entries.append({**entry, "returns": {"labels": [f"stage-{stage}"]}})
-    return Guard({"agents": [{"id": "agent", "tools": entries}]}, store="memory")._policy
+    text = json.dumps({"agents": [{"id": "agent", "tools": entries}]})
+    return load_policy(text, "policy.json", Limits())
 
 
 def row(work: str, ask: Callable[[], Answer], calls: int | None) -> Row:

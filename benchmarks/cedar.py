@@ -1,12 +1,17 @@
-"""`Guard.decide` beside cedarpy: three claims, a comparison and a glob, on 10 and 1,000 tools."""
+"""`Guard.decide` beside cedarpy and Regorus: three claims, a comparison and a glob."""
 
+import json
 import random
 from collections.abc import Iterator
-from typing import Any
+from itertools import count, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import cedarpy
+import opa_eval
 
-from benchmarks.timing import Row, Times, expect
+from benchmarks.timing import Row, Times, duration, expect
 from guard import Guard
 
 CALLS = 4000
@@ -14,7 +19,16 @@ TURN = 50
 PREDICATES = ("authenticated", "authorized", "in_good_standing")
 
 
-def our_policy(tools: int) -> dict[str, Any]:
+class Call(NamedTuple):
+    """One call, as each side is asked it."""
+
+    ours: dict[str, Any]
+    cedar: dict[str, Any]
+    rego: dict[str, Any]
+    is_allowed: bool
+
+
+def our_policy(tools: int, ceiling: int = 1000) -> dict[str, Any]:
     entries = [
         {
             "name": f"tool_{number}",
@@ -22,7 +36,7 @@ def our_policy(tools: int) -> dict[str, Any]:
             "argument": "path",
             "preconditions": [
                 *(f"{name}(user)" for name in PREDICATES),
-                f"args.amount <= {1000 + number}",
+                f"args.amount <= {ceiling + number}",
             ],
         }
         for number in range(tools)
@@ -39,10 +53,19 @@ def cedar_policy(tools: int) -> str:
     )
 
 
-def calls(tools: int) -> Iterator[tuple[dict[str, Any], dict[str, Any], bool]]:
-    """The same call for each side, and whether it should be allowed. No two are alike."""
+def rego_policy(tools: int) -> str:
+    facts = "; ".join(f"input.{name}" for name in PREDICATES)
+    return "package gate\nimport rego.v1\ndefault allow := false\n" + "\n".join(
+        f'allow if {{ input.tool == "tool_{number}"; input.agent_id == "agent"; {facts};'
+        f' input.amount <= {1000 + number}; startswith(input.path, "docs/") }}'
+        for number in range(tools)
+    )
+
+
+def calls(tools: int) -> Iterator[Call]:
+    """Calls without end, and no two alike."""
     chance = random.Random(tools)
-    for serial in range(CALLS):
+    for serial in count():
         number, user = chance.randrange(tools), f"user-{serial}"
         facts = {name: chance.random() < 0.95 for name in PREDICATES}
         folder = "docs" if chance.random() < 0.9 else "keys"
@@ -52,46 +75,60 @@ def calls(tools: int) -> Iterator[tuple[dict[str, Any], dict[str, Any], bool]]:
             for name, holds in facts.items()
             if holds
         ]
-        ours = {"tool": f"tool_{number}", "arguments": arguments, "user": user, "claims": claims}
-        theirs = {
+        asked = {"agent_id": "agent", "tool": f"tool_{number}", "user": user}
+        ours = {**asked, "arguments": arguments, "claims": claims}
+        cedar = {
             "principal": 'Agent::"agent"',
             "action": f'Action::"tool_{number}"',
             "resource": f'User::"{user}"',
             "context": {**facts, **arguments},
         }
         fits = arguments["amount"] <= 1000 + number
-        yield ours, theirs, all(facts.values()) and folder == "docs" and fits
+        is_allowed = all(facts.values()) and folder == "docs" and fits
+        yield Call(ours, cedar, {**asked, **facts, **arguments}, is_allowed)
 
 
-def compare(tools: int, target: float) -> Iterator[Row]:
-    gate = Guard(our_policy(tools))
-    policies, entities = (
-        cedarpy.PolicySet.from_str(cedar_policy(tools)),
-        cedarpy.Entities.from_json_str("[]"),
-    )
-    every, hits, misses, answers, peer = Times(), Times(), Times(), Times(), Times()
-    work = list(calls(tools))
-    for turn in (work[start : start + TURN] for start in range(0, CALLS, TURN)):
-        decisions = []
-        for ours, _, allowed in turn:
-            before = gate._solver.misses
-            decisions.append(every.of(gate.decide, agent_id="agent", **ours))
-            (hits if gate._solver.misses == before else misses).append(every[-1])
-            expect(decisions[-1].execution_allowed == allowed, f"ours for {ours}")
-        for _, theirs, allowed in turn:
-            result = peer.of(cedarpy.is_authorized, theirs, policies, entities)
-            expect(result.allowed == allowed, f"Cedar's for {theirs}")
-        for decision in decisions:
-            answers.of(decision.to_dict)
-    for name, times, goal in [
-        (f"`Guard.decide`, {tools:,} tools", every, target),
-        (f"· its {len(hits):,} memo hits", hits, None),
-        (f"· its {len(misses):,} memo misses", misses, None),
-        ("· then `to_dict()`: findings, guidance and hashes", answers, None),
-    ]:
-        yield Row(name, str(times), f"cedarpy {peer}", times.median / peer.median, goal)
+def compare(tools: int, folder: Path) -> tuple[Times, Times, Times, Times]:
+    """The times of `decide`, of `decide` with its answer, of cedarpy and of Regorus.
+
+    Each starts cold. The peers' policies are parsed, and Regorus's input is JSON, beforehand.
+    """
+    deciding, answering = Guard(our_policy(tools)), Guard(our_policy(tools))
+    policies = cedarpy.PolicySet.from_str(cedar_policy(tools))
+    entities = cedarpy.Entities.from_json_str("[]")
+    (rego := folder / f"{tools}.rego").write_text(rego_policy(tools))
+    evaluator = opa_eval.OpaEval(str(rego), query="data.gate.allow")
+
+    def answer(**call: Any) -> dict[str, Any]:
+        return answering.decide(**call).to_dict()
+
+    decided, answered, cedar, regorus = Times(), Times(), Times(), Times()
+    fresh = calls(tools)
+    for _ in range(CALLS // TURN):
+        turn, next_turn = list(islice(fresh, TURN)), list(islice(fresh, TURN))
+        for call in turn:
+            decision = decided.of(deciding.decide, **call.ours)
+            expect(decision.execution_allowed == call.is_allowed, f"ours for {call}")
+        for call in turn:
+            result = cedar.of(cedarpy.is_authorized, call.cedar, policies, entities)
+            expect(result.allowed == call.is_allowed, f"Cedar's for {call}")
+        for call in next_turn:
+            whole = answered.of(answer, **call.ours)
+            expect(whole["execution_allowed"] == call.is_allowed, f"our answer for {call}")
+        for call in turn:
+            text = regorus.of(evaluator.evaluate, json.dumps(call.rego))
+            expect(json.loads(text) is call.is_allowed, f"Regorus's for {call}")
+    return decided, answered, cedar, regorus
 
 
 def run() -> Iterator[Row]:
-    yield from compare(10, 1.0)
-    yield from compare(1000, 0.1)
+    with TemporaryDirectory() as folder:
+        decided, answered, cedar, regorus = compare(10, Path(folder))
+        yield Row.of("`Guard.decide`, 10 tools", decided, "cedarpy", cedar, 0.5)
+        ours, theirs = duration(decided.p99), f"cedarpy {duration(cedar.p99)}"
+        yield Row("· its 99th percentile", ours, theirs, decided.p99 / cedar.p99, 1)
+        yield Row.of("· with the whole compact answer", answered, "cedarpy", cedar, 1)
+        yield Row.of("· beside Regorus", decided, "Regorus", regorus)
+        decided, _, cedar, regorus = compare(1000, Path(folder))
+        yield Row.of("`Guard.decide`, 1,000 tools", decided, "cedarpy", cedar, 0.03)
+        yield Row.of("· beside Regorus", decided, "Regorus", regorus)

@@ -61,5 +61,4 @@ def run() -> Iterator[Row]:
             one_session(session.protect(refund), PermissionDeniedError, name, ours)
         wrapped = Guardrail.from_dict(THEIRS).wrap_all({"refund": refund})["refund"]
         one_session(wrapped, Refused, name, theirs)
-    work = "A protected call with a budget, in memory"
-    yield Row(work, str(ours), f"clayseal {theirs}", ours.median / theirs.median, 1.0)
+    yield Row.of("A protected call with a budget, in memory", ours, "clayseal", theirs, 1)

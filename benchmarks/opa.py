@@ -15,32 +15,19 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.cedar import PREDICATES, calls, our_policy
+from benchmarks.cedar import Call, calls, our_policy, rego_policy
 from benchmarks.timing import Row, Times, expect
-from guard.store import Store
 
 TOOLS = 10
 AT_ONCE = 16
 WARM_UP, ALONE, TOGETHER = 200, 800, 3000
 TURN_ALONE, TURN_TOGETHER = 40, 300
 TOKEN = "benchmark"
-
-Call = tuple[dict[str, Any], dict[str, Any], bool]
-
-
-def rego_policy() -> str:
-    facts = "; ".join(f"input.context.{name}" for name in PREDICATES)
-    return "package gate\ndefault allow := false\n" + "\n".join(
-        f'allow if {{ input.agent_id == "agent"; input.tool == "tool_{number}"; {facts};'
-        f" input.context.amount <= {1000 + number};"
-        ' glob.match("docs/**", ["/"], input.context.path) }'
-        for number in range(TOOLS)
-    )
 
 
 class Side:
@@ -75,10 +62,11 @@ class Side:
                     if waiting:
                         send(connection)
             seconds = time.perf_counter() - started
-        for (ours, _, allowed), body in answers:
+        for call, body in answers:
             answer = json.loads(body)
-            is_right = answer.get(self._key) is allowed and answer.get("reason") != "gate_error"
-            expect(is_right, f"{answer} from {self._path} for {ours}")
+            is_right = answer.get(self._key) is call.is_allowed
+            has_failed = answer.get("reason") == "gate_error"
+            expect(is_right and not has_failed, f"{answer} from {self._path} for {call}")
         return each, seconds
 
     def _request(self, call: Call) -> bytes:
@@ -122,24 +110,19 @@ def ours(folder: Path, synchronous: str) -> Iterator[Side]:
     store = f"sqlite:///{folder}/{synchronous}.db?synchronous={synchronous}"
     serve = [sys.executable, "-m", "guard", "serve", "--policy", policy, "--store", store]
     with serving(lambda port: [*serve, f"--token={TOKEN}", f"--port={port}"]) as port:
-        yield Side(
-            port, "/authorize", lambda call: {"agent_id": "agent", **call[0]}, "execution_allowed"
-        )
-    with closing(Store(store)) as log:
-        [(logged,)] = log.read("SELECT COUNT(decision_id) FROM audit")
+        yield Side(port, "/authorize", lambda call: call.ours, "execution_allowed")
+    export = [sys.executable, "-m", "guard", "audit", "export", "--store", store]
+    records = map(json.loads, subprocess.check_output(export).splitlines())
+    logged = sum(record.get("kind") == "decision" for record in records)
     expect(logged == WARM_UP + ALONE + TOGETHER, f"{logged} decisions in the audit log")
 
 
 @contextmanager
 def opa(program: str, folder: Path) -> Iterator[Side]:
-    def body(call: Call) -> dict[str, Any]:
-        asked = {"tool": call[0]["tool"], "user": call[0]["user"], "context": call[1]["context"]}
-        return {"input": {"agent_id": "agent", **asked}}
-
-    (policy := folder / "gate.rego").write_text(rego_policy())
+    (policy := folder / "gate.rego").write_text(rego_policy(TOOLS))
     run = [program, "run", "-s", "--skip-version-check", "--log-level=error", policy]
     with serving(lambda port: [*run, f"--addr=127.0.0.1:{port}"]) as port:
-        yield Side(port, "/v1/data/gate/allow", body, "result")
+        yield Side(port, "/v1/data/gate/allow", lambda call: {"input": call.rego}, "result")
 
 
 def run() -> Iterator[Row]:
