@@ -23,7 +23,7 @@ from guard.engine.encode.measure import Measurer
 from guard.engine.encode.scope import matching_globs
 from guard.engine.encode.table import FactTable
 from guard.policy.model import Policy
-from guard.session.provenance import _compiled
+from guard.session.provenance import compiled_path
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
 
@@ -190,7 +190,7 @@ class Reading(Measurer):
             leaf
             for call, sketch in (earlier if node.test == "trusted" else ())
             for path in sketch.trusted
-            for leaf in leaves(_compiled(path).find(call.result).values())
+            for leaf in leaves(compiled_path(path).find(call.result).values())
         ]
         goal = goal_text((example.goal,))
         return all(each in returned or goal.has(each) for each in leaves(operands[0]))

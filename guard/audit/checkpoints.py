@@ -10,7 +10,7 @@ import msgspec
 
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import StoreLog
-from guard.audit.records import Digest, Entry, Fault, Report, Seq
+from guard.audit.records import Digest, Entry, Fault, Report, Seq, read_row
 from guard.common.errors import InvalidInputError, TextError
 from guard.common.keys import SigningKey, public_key
 from guard.store import Store, chain
@@ -174,13 +174,13 @@ class Signer:
 
     def catch_up(self) -> Iterator[Entry]:
         """Checks the records that are new. Done before `sign`, it keeps the lock's time short."""
-        return self._check.over(StoreLog(self._store.read).read(self._check.seq))
+        return self._check.over(StoreLog(self._store.log).read(self._check.seq))
 
     def sign(self) -> Checkpoint | None:
         """None if the log is faulty, or if it holds nothing that this signer hasn't signed."""
         check = self._check
         with self._store.transaction() as transaction:
-            for _ in check.over(StoreLog(transaction.all).read(check.seq)):
+            for _ in check.over(StoreLog(transaction.log).read(check.seq)):
                 pass
             head = chain.head(transaction)
             if not self._has_refused and head != (check.seq, check.hash):
@@ -189,22 +189,18 @@ class Signer:
                 self._report(Fault("the log", kind, detail))
             if self._has_refused or head.seq == self._own_record:
                 return None
-            (first_hash,) = transaction.first("SELECT hash FROM audit ORDER BY seq LIMIT 1")
-            checkpoint = Checkpoint.sign(self._key, first_hash, head)
+            checkpoint = Checkpoint.sign(self._key, transaction.log.first_hash(), head)
             link = chain.append(transaction, "checkpoint", {"checkpoint": checkpoint.to_dict()})
         self._own_record = link.seq
         return checkpoint
 
     def _last_signed(self) -> chain.Link:
-        # A body's keys are sorted, which puts `checkpoint` first.
-        sql = "SELECT seq FROM audit WHERE body LIKE ? ORDER BY seq DESC LIMIT 1"
-        for (seq,) in self._store.read(sql, '{"checkpoint":%'):
-            for entry in StoreLog(self._store.read).at(seq) if type(seq) is int else ():
-                found = _logged(entry) if isinstance(entry, Entry) else entry
-                if isinstance(found, Fault):
-                    self._report(found)
-                elif found.key == self._key.public_key:
-                    return chain.Link(found.seq, found.hash)
+        if row := self._store.log.last_checkpoint():
+            found = _logged(entry) if isinstance(entry := read_row(*row), Entry) else entry
+            if isinstance(found, Fault):
+                self._report(found)
+            elif found.key == self._key.public_key:
+                return chain.Link(found.seq, found.hash)
         return chain.Link(0, chain.BEFORE_THE_FIRST)
 
     def _report(self, fault: Fault) -> None:

@@ -4,13 +4,13 @@ import os
 import stat
 import time
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
-from typing import Any, BinaryIO, Protocol
+from typing import BinaryIO, Protocol
 
 from guard.audit.records import MAX_RECORD_BYTES, MAX_SEQ, Entry, Fault, read_line, read_row
+from guard.store.audit_table import AuditTable
 
-_PAGE_ROWS = 100
 _POLL_SECONDS = 0.25
 
 
@@ -32,21 +32,21 @@ class Log(Protocol):
 
 
 class StoreLog:
-    """Each page is a query of its own, so a long run holds no lock and no snapshot."""
+    """The log in a store."""
 
-    def __init__(self, query: Callable[..., list[Any]]) -> None:
-        self._query = query
-        self._last: Any = 0
+    def __init__(self, table: AuditTable) -> None:
+        self._table = table
+        self._last = 0
         self._share = 0.0
 
     def read(self, after: int = 0) -> Iterator[Entry | Fault]:
         # A busy gate could otherwise keep a slow reader going for ever.
-        [(end,)] = self._query("SELECT max(seq) FROM audit")
+        end, _ = self._table.last() or (None, None)
         self._last = after
-        for row in self._rows(after, "seq <= ?", end) if end is not None else ():
-            self._last = row[0]
-            if type(end) is int and type(row[0]) is int and end > after:
-                self._share = (row[0] - after) / (end - after)
+        for row in self._table.between(after, end) if end is not None else ():
+            self._last = row.seq
+            if type(end) is int and type(row.seq) is int and end > after:
+                self._share = (row.seq - after) / (end - after)
             yield read_row(*row)
 
     def follow(self, after: int = 0) -> Iterator[Entry | Fault | None]:
@@ -54,7 +54,7 @@ class StoreLog:
         while True:
             yield from self.read(after)
             after = self._last
-            if after and not self._query("SELECT 1 FROM audit WHERE seq >= ? LIMIT 1", after):
+            if after and not self._table.reaches(after):
                 # Waiting would pass over the records that take the lost ones' numbers.
                 yield Fault(f"seq {after}", "shortened", "the log now ends before this record")
                 return
@@ -62,25 +62,13 @@ class StoreLog:
             time.sleep(_POLL_SECONDS)
 
     def containing(self, word: str) -> Iterator[Entry | Fault]:
-        return (read_row(*row) for row in self._rows(0, "body LIKE ?", f"%{word}%"))
+        return (read_row(*row) for row in self._table.containing(word))
 
     def at(self, seq: int) -> Iterator[Entry | Fault]:
-        return (read_row(*row) for row in self._rows(0, "seq = ?", min(seq, MAX_SEQ)))
+        return (read_row(*row) for row in self._table.at(min(seq, MAX_SEQ)))
 
     def share_read(self) -> float | None:
         return self._share
-
-    def _rows(self, after: Any, condition: str, value: Any) -> Iterator[Any]:
-        sql = (
-            f"SELECT seq, decision_id, hash, body FROM audit WHERE seq > ? AND {condition}"
-            f" ORDER BY seq LIMIT {_PAGE_ROWS}"
-        )
-        after = after or -MAX_SEQ  # A row slipped in before the first must be seen too.
-        while page := self._query(sql, after, value):
-            yield from page
-            if len(page) < _PAGE_ROWS:
-                return
-            after = page[-1][0]
 
 
 class FileLog:

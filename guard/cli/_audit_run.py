@@ -15,7 +15,7 @@ from guard.audit.records import Fault
 from guard.cli._common import store_option
 from guard.cli._show import styled
 from guard.common.render import safe
-from guard.store import Store
+from guard.store import SqlStore
 
 _MOST_FAULTS_SHOWN = 100
 _PROGRESS_SECONDS = 2.0
@@ -28,13 +28,13 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
     return store_option(file(command))
 
 
-def open_store(url: str) -> Store:
-    return click.get_current_context().with_resource(closing(Store(url, create=False)))
+def open_store(url: str) -> SqlStore:
+    return click.get_current_context().with_resource(closing(SqlStore(url, create=False)))
 
 
 def open_log(store: str | None, file: BinaryIO | None, *, rewinds: bool = False) -> Log:
     if file is None and store is not None:
-        return StoreLog(open_store(store).read)
+        return StoreLog(open_store(store).log)
     if file is None or store is not None:
         raise click.UsageError("name one log: --store URL, or an exported FILE (- is stdin)")
     if file.seekable():

@@ -11,7 +11,7 @@ from guard import Guard, RefusedError
 from guard.cli._common import open_gate, shared_store_option
 from guard.common.wording import brief, spell
 from guard.session.approvals import Approval
-from guard.store import Store
+from guard.store import SqlStore
 from worldstate_providers.exact import dumps
 
 _STATUSES = ("pending", "granted", "rejected", "expired", "used", "standing", "all")
@@ -101,7 +101,7 @@ def reject(approval_id: str, store: str, approver: str, roles: tuple[str, ...]) 
 
 def _gate(store: str) -> Guard:
     """An approval holds all that answering it needs, so the gate's policy doesn't matter."""
-    Store(store, create=False).close()
+    SqlStore(store, create=False).close()
     return open_gate(None, store)
 
 

@@ -23,8 +23,8 @@ from guard.common.wording import spell
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.session.seals import MAX_SEAL_BYTES, flaw_of
-from guard.session.sessions import is_revoked, misfit_of
-from guard.store import Store
+from guard.session.sessions import misfit_of
+from guard.store import SqlStore
 
 _FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
 
@@ -92,8 +92,8 @@ def inspect(seal: str, policy: Path | None, store: str | None) -> None:
     chain, revoked = read_seal(seal_token(seal)).chain(), set[str]()
     rules = open_gate(policy)._policy if policy else None
     if store is not None:
-        with closing(Store(store, create=False)) as opened, opened.transaction() as transaction:
-            revoked = {each.id for each in chain if is_revoked(transaction, each)}
+        with closing(SqlStore(store, create=False)) as opened, opened.reading() as reader:
+            revoked = {each.id for each in chain if reader.is_revoked(each.id)}
     flaws = {each.id: _flaw(each, rules, revoked=each.id in revoked) for each in chain}
     for each in chain:
         click.echo("\n".join(map(safe, _lines(each))))
@@ -115,7 +115,7 @@ def revoke(seal: str, store: str) -> None:
     is_id = re.fullmatch("[0-9a-fA-F]{32}", seal) and not os.path.isfile(seal)  # noqa: PTH113
     seal_id = seal.lower() if is_id else read_seal(seal_token(seal)).id
     # Revoking in a new store, made from a mistyped URL, would stop nothing.
-    Store(store, create=False).close()
+    SqlStore(store, create=False).close()
     open_gate(None, store).revoke_seal(seal_id)
     click.echo(f"revoked {seal_id}")
 

@@ -35,23 +35,24 @@ class History:
         revision = None if text is None else revision_of(text)
         event = {"event": kind, "at": self._clock().isoformat(), "revision": revision, **fields}
         with self._store.transaction() as transaction:
-            query = "SELECT body FROM policy_events WHERE policy = ? ORDER BY seq DESC LIMIT 1"
-            if (last := transaction.first(query, self._key)) and _repeats(event, reload(last[0])):
+            last = transaction.policy_events(self._key, _NO_BOUND, 1)
+            if last and _repeats(event, reload(last[0])):
                 return
-            (seq,) = transaction.first("SELECT COALESCE(MAX(seq), 0) + 1 FROM policy_events")
-            row = seq, self._key, dumps({"seq": seq, **event})
-            transaction.run("INSERT INTO policy_events VALUES (?, ?, ?)", *row)
+            seq = transaction.latest_policy_event() + 1
+            transaction.add_policy_event(seq, self._key, dumps({"seq": seq, **event}))
             if text is not None:
-                statement = "INSERT INTO policy_texts VALUES (?, ?) ON CONFLICT DO NOTHING"
-                transaction.run(statement, revision, dumps(text))
+                transaction.add_policy_text(revision_of(text), text)
             if audited:
                 self._audit_log.add_event(transaction, "config", **event)
 
     def events(self, before: int | None = None) -> Iterator[Event]:
         """Newest first."""
-        query = "SELECT body FROM policy_events WHERE policy = ? AND seq < ? ORDER BY seq DESC"
-        while rows := self._store.read(f"{query} LIMIT {_PAGE}", self._key, before or _NO_BOUND):
-            yield from (page := [reload(body) for (body,) in rows])
+        while True:
+            with self._store.reading() as reader:
+                found = reader.policy_events(self._key, before or _NO_BOUND, _PAGE)
+            if not found:
+                return
+            yield from (page := list(map(reload, found)))
             before = page[-1]["seq"]
 
     def good(self) -> Iterator[Event]:
@@ -64,8 +65,8 @@ class History:
         return last.get("digest") == policy.digest and last["event"] != "loaded"
 
     def text(self, event: Event) -> str:
-        query = "SELECT body FROM policy_texts WHERE revision = ?"
-        return str(reload(self._store.read(query, event["revision"])[0][0]))
+        with self._store.reading() as reader:
+            return reader.policy_text(event["revision"])
 
     def before(self, revision: str | None) -> Event:
         """The last good policy other than this one."""

@@ -14,7 +14,6 @@ from guard.runtime.runtime import Runtime
 from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
 
-_PAGE = 200
 _POLICIES_AT_ONCE = 8
 
 
@@ -56,23 +55,19 @@ def _remembered(runtime: Runtime) -> Iterator[Recorded]:
 
 
 def _logged(runtime: Runtime) -> Iterator[Recorded]:
-    store, before = runtime.store, 2**62
+    log = runtime.store.log
 
     @lru_cache(_POLICIES_AT_ONCE)
     def policy(digest: str) -> Policy:
-        query = "SELECT body FROM audit JOIN artifacts USING (seq) WHERE digest = ?"
-        return policy_from(reload(store.read(query, digest)[0][0])["content"])
+        return policy_from(reload(log.artifact(digest))["content"])
 
-    query = "SELECT seq, body FROM audit WHERE seq < ? ORDER BY seq DESC"
-    while rows := store.read(f"{query} LIMIT {_PAGE}", before):
-        before = rows[-1][0]
-        for record in (reload(body) for _, body in rows):
-            if record["kind"] == "decision" and "revalidates" not in record:
-                yield Recorded(
-                    record["decision_id"],
-                    policy(record["policy"]),
-                    record["case"],
-                    record["answer"]["decision"],
-                    record["answer"]["reason"],
-                    record.get("unknown_predicates", ()),
-                )
+    for record in (reload(row.body) for row in log.newest_first()):
+        if record["kind"] == "decision" and "revalidates" not in record:
+            yield Recorded(
+                record["decision_id"],
+                policy(record["policy"]),
+                record["case"],
+                record["answer"]["decision"],
+                record["answer"]["reason"],
+                record.get("unknown_predicates", ()),
+            )

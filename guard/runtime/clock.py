@@ -27,9 +27,9 @@ class Clock:
         self._started_at = time.time() - time.monotonic()
         self._is_stored, self._stored_second = source is None and store.is_durable, 0
         if self._is_stored:
-            for (second,) in store.read("SELECT value FROM sealguard WHERE name = 'clock'"):
-                self._stored_second = int(second)
-                self._latest = datetime.fromtimestamp(self._stored_second, UTC)
+            with store.reading() as reader:
+                self._stored_second = reader.clock()
+            self._latest = datetime.fromtimestamp(self._stored_second, UTC)
 
     def __call__(self) -> datetime:
         now, latest = self._source(), self._latest
@@ -51,11 +51,7 @@ class Clock:
     def remember(self, transaction: Transaction) -> None:
         """Tell the processes that start later, at most once a second."""
         if self._is_stored and (second := int(time.time())) > self._stored_second:
-            transaction.run(
-                "INSERT INTO sealguard VALUES ('clock', ?) ON CONFLICT (name) DO UPDATE"
-                " SET value = excluded.value WHERE CAST(sealguard.value AS BIGINT) < ?",
-                *(str(second), second),
-            )
+            transaction.advance_clock(second)
             self._stored_second = second
 
     def _system_time(self) -> datetime:

@@ -3,6 +3,7 @@
 import re
 import time
 import typing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NoReturn
 
@@ -19,14 +20,15 @@ from guard.policy.spec import Texts
 from guard.redaction.withheld import whole
 from guard.runtime.runtime import RequestContext, Runtime
 from guard.session.approvals import Approvals, public
-from guard.session.history import StoredCall
+from guard.session.call_ids import allowed_under
 from guard.session.results import Receipt, allowed_call, release, settle
 from guard.session.seals import read_seal
 from guard.session.sessions import Sessions
 from guard.store import Transaction
+from guard.store.rows import StoredCall, StoredRequest
 from worldstate_providers import Claim
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, lower_case
-from worldstate_providers.exact import Copier, reload
+from worldstate_providers.exact import Copier
 
 _Text = Annotated[
     str, Field(strict=True), BeforeValidator(lambda text, info: info.context.copy(text))
@@ -177,13 +179,7 @@ class Operations:
             sessions = Sessions(transaction, self._runtime.policy, self._runtime.clock())
             session = sessions.use(body.session)
             agent_id, uid = session.caller(agent_id, None)[0], session.uid
-        key = transaction.digest(agent_id or DEFAULT_AGENT, uid, body.call_id)
-        row = transaction.first("SELECT decision_id FROM call_ids WHERE digest = ?", key)
-        if row is None:
-            raise RefusedError("unknown_call", "no call was decided under this call_id")
-        if row[0] is None:
-            raise RefusedError("unknown_decision", "the call under this call_id was not allowed")
-        return str(row[0])
+        return allowed_under(transaction, agent_id or DEFAULT_AGENT, uid, body.call_id)
 
     def approve(self, body: Approve) -> dict[str, Any]:
         with self._store.transaction() as transaction:
@@ -205,10 +201,9 @@ class Operations:
     def revalidate(self, body: Revalidate) -> Steps[Revalidation]:
         with self._store.transaction() as transaction:
             call = self._runtime.stored_call(transaction, body.decision_id)
-            row = transaction.first("SELECT request FROM calls WHERE seq = ?", call.seq)
+            stored = transaction.request(call.seq)
         if call.status == "released":
             return Revalidation(False, [], None)
-        stored = reload(row[0])
         try:
             decision = yield from self._runtime.decide(self._asking_again(call, stored, body))
         except RefusedError as error:
@@ -223,9 +218,11 @@ class Operations:
         return Revalidation(decision.execution_allowed, changed, decision)
 
     def _asking_again(
-        self, call: StoredCall, stored: dict[str, Any], body: Revalidate
+        self, call: StoredCall, stored: StoredRequest, body: Revalidate
     ) -> RequestContext:
         recent, unseen = self._runtime.recent.get(call.id), None
+        claims: Sequence[object]
+        rules: Sequence[object]
         arguments, claims = call.body["args"], stored["claims"]
         conditions, rules = stored["conditions"], stored["rules"]
         if recent and recent.call:

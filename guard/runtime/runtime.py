@@ -42,11 +42,11 @@ from guard.runtime.metrics import Metrics, unknown_predicates
 from guard.runtime.recent_calls import RecentCalls
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
-from guard.session.history import StoredCall
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
 from guard.session.sessions import Sessions
-from guard.store import Store, Transaction
+from guard.store import Transaction, open_store
+from guard.store.rows import StoredCall
 from worldstate_providers import Provider
 from worldstate_providers.exact import Copier
 
@@ -93,7 +93,7 @@ class Runtime:
         self.limits, self._providers = limits, tuple(providers)
         self.solver = Solver(shipped_programs(), limits.memo_facts)
         sources = Sources(policy, self._providers)
-        self.store, self._has_chosen_store = Store(store), store is not None
+        self.store, self._has_chosen_store = open_store(store), store is not None
         self.clock = Clock(clock, self.store)
         self.recent, self.traffic = RecentCalls(), Metrics(keeps_latest=not self.store.is_durable)
         self.keeps_every_call = self.store.is_durable

@@ -41,7 +41,7 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
     console = Console(sidecar)
 
     async def health(_: Request) -> dict[str, Any]:
-        await asyncio.to_thread(read_store, gate, "SELECT 1 FROM sealguard")
+        await asyncio.to_thread(read_store, gate, lambda reader: reader.clock())
         return {"status": "ok"}
 
     async def scrape(_: Request) -> Response:

@@ -6,43 +6,43 @@ session has the same uid, so the token ends with its session even if the id is u
 
 import hmac
 import re
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 
 from guard.api.gate import Guard
 from guard.common.errors import StoreError
 from guard.session.sessions import Sessions, StoredSession
-from guard.store import microseconds
-from worldstate_providers.exact import reload
+from guard.store import Transaction, microseconds
 
 _TOKEN = re.compile("sgs_([0-9a-f]{32})[0-9a-f]{64}")
-_SECRET = "SELECT value FROM sealguard WHERE name = 'salt'"
+_Found = TypeVar("_Found")
 
 
 def token_for(gate: Guard, session_id: str) -> str:
     with gate._runtime.store.transaction() as transaction:
         session = Sessions(transaction, gate._policy, gate._runtime.clock()).use(session_id)
-        return _token(transaction.first(_SECRET)[0], session.uid)
+        return _token(transaction.salt, session.uid)
 
 
 def session_of(gate: Guard, token: str) -> StoredSession | None:
     """The open session that a token is for. A stranger's guess never takes the write lock."""
     if not (parts := _TOKEN.fullmatch(token)):
         return None
-    query = f"SELECT ({_SECRET}), body FROM sessions WHERE uid = ? AND expires > ?"
-    for secret, body in read_store(gate, query, parts[1], microseconds(gate._runtime.clock())):
-        if hmac.compare_digest(token, _token(secret, parts[1])):
-            return StoredSession(**reload(body))
-    return None
+    secret, row = read_store(gate, lambda reader: (reader.salt, reader.session_by_uid(parts[1])))
+    if not row or row.expires <= microseconds(gate._runtime.clock()):
+        return None
+    return StoredSession.of(row) if hmac.compare_digest(token, _token(secret, row.uid)) else None
 
 
-def read_store(gate: Guard, query: str, *values: Any) -> list[Any]:
-    try:
-        return gate._runtime.store.read(query, *values)
-    except StoreError:
-        # The database may have restarted since its last use, and the store then connects again.
-        return gate._runtime.store.read(query, *values)
+def read_store(gate: Guard, read: Callable[[Transaction], _Found]) -> _Found:
+    # The database may have restarted since its last use, and the store then connects again.
+    with suppress(StoreError), gate._runtime.store.reading() as reader:
+        return read(reader)
+    with gate._runtime.store.reading() as reader:
+        return read(reader)
 
 
-def _token(secret: str, uid: str) -> str:
-    mac = hmac.new(bytes.fromhex(secret), f"session token {uid}".encode(), "sha256")
+def _token(secret: bytes, uid: str) -> str:
+    mac = hmac.new(secret, f"session token {uid}".encode(), "sha256")
     return f"sgs_{uid}{mac.hexdigest()}"

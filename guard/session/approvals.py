@@ -8,6 +8,7 @@ from typing import Any
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
 from guard.store import Transaction, microseconds
+from guard.store.rows import ApprovalRow
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain
 
@@ -21,7 +22,7 @@ _PUBLIC = (
 
 
 class Approvals:
-    """An approval is pending, then rejected or granted, and then used or standing."""
+    """Keeps approvals. One is pending, then rejected or granted, and then used or standing."""
 
     def __init__(self, transaction: Transaction, now: datetime) -> None:
         self._transaction, self._now = transaction, now
@@ -31,16 +32,13 @@ class Approvals:
     ) -> str | None:
         """The id of the pending approval for this call and its findings, if there is room."""
         now = microseconds(self._now)
-        expired = microseconds(self._now - _KEPT_AFTER_EXPIRY)
-        self._transaction.run("DELETE FROM approvals WHERE expires < ?", expired)
-        for each in self._where("binding = ? AND status = 'pending' AND expires > ?", binding, now):
+        long_ago = microseconds(self._now - _KEPT_AFTER_EXPIRY)
+        self._transaction.remove_expired_approvals(long_ago - 1)
+        for each in map(self._read, self._transaction.pending_approvals(binding, now)):
             is_same = all(each[name] == details[name] for name in ("shown", "figures", "roles"))
             if is_same and _in_time(each, datetime.fromisoformat(details["asked_at"])):
                 return str(each["id"])
-        query = (
-            "SELECT COUNT(*) FROM approvals WHERE queue = ? AND status = 'pending' AND expires > ?"
-        )
-        if self._transaction.first(query, queue, now)[0] >= most_pending:
+        if self._transaction.count_pending_approvals(queue, now) >= most_pending:
             return None
         approval: Approval = {
             **details,
@@ -52,9 +50,7 @@ class Approvals:
             "expires_at": (self._now + lifetime).isoformat(),
         }
         row = approval["id"], binding, queue, "pending", microseconds(self._now + lifetime)
-        self._transaction.run(
-            "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?)", *row, dumps(approval)
-        )
+        self._transaction.set_approval(ApprovalRow(*row, dumps(approval)))
         return str(approval["id"])
 
     def answer(
@@ -92,12 +88,12 @@ class Approvals:
 
     def get(self, id: str) -> Approval:
         is_id = id.isascii() and id.isalnum()
-        for approval in self._where("id = ?", id) if is_id else ():
-            return approval
+        if is_id and (row := self._transaction.approval(id)):
+            return self._read(row)
         raise RefusedError("unknown_approval", f"there is no approval {brief(id)}")
 
     def listed(self, status: str | None) -> list[Approval]:
-        found = self._where("1 = 1")
+        found = map(self._read, self._transaction.approvals())
         chosen = (each for each in found if status in (None, each["status"]))
         return sorted(chosen, key=lambda each: each["created_at"])
 
@@ -111,7 +107,7 @@ class Approvals:
     ) -> Iterator[tuple[Approval, bool]]:
         """The approvals that might answer a call, each with whether the use is a repeat."""
         fixed = _without(call["digests"], may_vary)
-        for each in self._where("queue = ? AND status IN ('granted', 'standing')", queue):
+        for each in map(self._read, self._transaction.granted_approvals(queue)):
             is_same_call = all(each[name] == call[name] for name in ("agent_id", "user", "tool"))
             # One for the whole session outlives `expires_at`, but only as a repeat.
             is_due = self._now < datetime.fromisoformat(each["expires_at"]) and _in_time(each, at)
@@ -131,19 +127,15 @@ class Approvals:
     def _save(self, approval: Approval) -> None:
         lasts = approval["scope"] == "session" and approval["status"] in ("granted", "standing")
         expires = None if lasts else microseconds(datetime.fromisoformat(approval["expires_at"]))
-        statement = "UPDATE approvals SET status = ?, expires = ?, body = ? WHERE id = ?"
-        self._transaction.run(
-            statement, approval["status"], expires, dumps(approval), approval["id"]
-        )
+        row = approval["id"], approval["binding"], approval["queue"], approval["status"], expires
+        self._transaction.set_approval(ApprovalRow(*row, dumps(approval)))
 
-    def _where(self, condition: str, *values: Any) -> Iterator[Approval]:
-        query = f"SELECT binding, expires, body FROM approvals WHERE {condition}"
-        for binding, expires, body in self._transaction.all(query, *values):
-            approval = {**reload(body), "binding": binding}
-            is_late = expires is not None and expires <= microseconds(self._now)
-            if is_late and approval["status"] in ("pending", "granted"):
-                approval["status"] = "expired"
-            yield approval
+    def _read(self, row: ApprovalRow) -> Approval:
+        approval = {**reload(row.body), "binding": row.binding, "queue": row.queue}
+        is_late = row.expires is not None and row.expires <= microseconds(self._now)
+        if is_late and approval["status"] in ("pending", "granted"):
+            approval["status"] = "expired"
+        return approval
 
 
 def public(approval: Approval) -> Approval:

@@ -12,67 +12,43 @@ from guard.policy.budgets import Pool
 from guard.policy.model import Policy
 from guard.session.carry_over import UNNAMED, Use
 from guard.store import Store, Transaction
+from guard.store.audit_table import AuditTable
 from worldstate_providers.exact import dumps, reload
-
-_UNREAD = "unread"
-"""The row that the migration leaves in a store with spends of release 0.1.0."""
-_PAGE = 500
 
 
 def add_use(transaction: Transaction, use: Use) -> None:
-    statement = "INSERT INTO budget_uses VALUES (?, ?) ON CONFLICT DO NOTHING"
-    transaction.run(statement, transaction.digest(body := dumps(list(use))), body)
+    transaction.add_budget_use(dumps(list(use)))
 
 
 def read_uses(store: Store) -> list[Use]:
-    query = "SELECT digest, body FROM budget_uses ORDER BY digest"
-    if _UNREAD in (rows := dict(store.read(query))):
+    if store.is_durable and store.log.is_unread():
         # Found without the write lock, because a long log takes a while.
-        logged = {*_logged_uses(store), *_unlogged_uses(store)}
+        found = {*_logged_uses(store.log), *_unlogged_uses(store.log)}
         with store.transaction() as transaction:
-            if transaction.run("DELETE FROM budget_uses WHERE digest = ?", _UNREAD).rowcount:
-                for use in logged:
+            if transaction.log.is_unread():
+                transaction.log.mark_read()
+                for use in found:
                     add_use(transaction, use)
-        rows = dict(store.read(query))
-    return [msgspec.convert(reload(body), Use) for body in rows.values()]
+    with store.reading() as reader:
+        return [msgspec.convert(reload(use), Use) for use in reader.budget_uses()]
 
 
-def _logged_uses(store: Store) -> Iterator[Use]:
+def _logged_uses(log: AuditTable) -> Iterator[Use]:
     """Release 0.1.0 keyed a pot by `per` as it was written, which only its audit log knows."""
-
-    @cache
-    def policy_of(digest: str) -> Policy:
-        query = "SELECT body FROM audit JOIN artifacts USING (seq) WHERE digest = ?"
-        return policy_from(reload(store.read(query, digest)[0][0])["content"])
-
-    query = (
-        "SELECT audit.seq, audit.body, calls.id FROM audit LEFT JOIN calls ON id = decision_id"
-        " WHERE audit.seq > ? AND decision_id IS NOT NULL ORDER BY audit.seq LIMIT ?"
-    )
-    last = 0
-    while page := store.read(query, last, _PAGE):
-        for last, body, is_a_call in page:
-            try:
-                record = reload(body)
-                if record["kind"] == "decision" and (is_a_call or record.get("revalidates")):
-                    yield from _uses_in(record, policy_of(record["policy"]))
-            except (LookupError, ValueError) as error:
-                message = f"record {last} of the audit log can't be read, so budgets can't be found"
-                raise StoreError(message) from error
+    policy_of = cache(lambda digest: policy_from(reload(log.artifact(digest))["content"]))
+    for seq, body, is_a_call in log.decisions():
+        try:
+            record = reload(body)
+            if record["kind"] == "decision" and (is_a_call or record.get("revalidates")):
+                yield from _uses_in(record, policy_of(record["policy"]))
+        except (LookupError, ValueError) as error:
+            message = f"record {seq} of the audit log can't be read, so budgets can't be found"
+            raise StoreError(message) from error
 
 
-def _unlogged_uses(store: Store) -> Iterator[Use]:
-    """The spends whose records went with an archived log."""
-    query = (
-        "SELECT seq, body FROM calls WHERE seq > ?"
-        " AND EXISTS (SELECT 1 FROM spends WHERE spends.seq = calls.seq) AND NOT EXISTS"
-        " (SELECT 1 FROM audit WHERE decision_id = calls.id AND body LIKE ?) ORDER BY seq LIMIT ?"
-    )
-    last = 0
-    while page := store.read(query, last, '%"kind":"decision"%', _PAGE):
-        for call in (reload(body) for _, body in page):
-            yield Use(UNNAMED, (), (), None, None, None, call["agent"], call["tool"])
-        last = page[-1][0]
+def _unlogged_uses(log: AuditTable) -> Iterator[Use]:
+    for call in map(reload, log.unlogged_spenders()):
+        yield Use(UNNAMED, (), (), None, None, None, call["agent"], call["tool"])
 
 
 def _uses_in(record: dict[str, Any], policy: Policy) -> Iterator[Use]:

@@ -8,16 +8,21 @@ from typing import Any
 
 from guard.policy.budgets import Budget
 from guard.store import Transaction, microseconds
+from guard.store.rows import Pot, Spend
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 from worldstate_providers.spelling import plain
 
 _FOR_EVER = -(2**62)
 # Wide enough for any sum of amounts to be exact.
 _SUMS = Context(prec=3 * MAX_DIGITS)
+_EMPTY = Pot(_FOR_EVER, Decimal(0))
 
 
 class Pots:
-    """A pot is given as its `budget`, with a `seal` or the values of `per` as they are written."""
+    """Counts what has been spent.
+
+    A pot is given as its `budget`, with a `seal` or the values of `per` as they are written.
+    """
 
     def __init__(self, transaction: Transaction, budgets: Mapping[str, Budget]) -> None:
         self._transaction, self._budgets = transaction, budgets
@@ -29,46 +34,35 @@ class Pots:
         return Decimal(plain_digits(reduce(_SUMS.add, totals)))
 
     def _total(self, key: str, start: int, less_call: int) -> Decimal:
-        if not (row := self._transaction.first("SELECT since, total FROM pots WHERE pot = ?", key)):
+        if not (pot := self._transaction.pot(key)):
             return Decimal(0)
-        counted_from, total = row[0], Decimal(row[1])
-        if start != counted_from:
-            query = "SELECT amount FROM spends WHERE pot = ? AND moment >= ? AND moment < ?"
-            if between := self._transaction.all(query, key, *sorted((start, counted_from))):
-                move = _SUMS.subtract if start > counted_from else _SUMS.add
-                total = reduce(move, (Decimal(amount) for (amount,) in between), total)
-                self._set(key, start, total)
-        if less_call:
-            query = "SELECT amount FROM spends WHERE seq = ? AND pot = ? AND moment >= ?"
-            for (amount,) in self._transaction.all(query, less_call, key, start):
-                total = _SUMS.subtract(total, Decimal(amount))
+        total = pot.total
+        if start != pot.since and (
+            between := self._transaction.amounts_between(key, *sorted((start, pot.since)))
+        ):
+            total = reduce(_SUMS.subtract if start > pot.since else _SUMS.add, between, total)
+            self._transaction.set_pot(key, Pot(start, total))
+        for spend in self._transaction.spends_of(less_call) if less_call else ():
+            if spend.pot == key and spend.moment >= start:
+                total = _SUMS.subtract(total, spend.amount)
         return total
 
     def reserve(
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
     ) -> None:
-        row = call, self._keys(pot)[0], microseconds(at), plain_digits(amount)
-        self._transaction.run("INSERT INTO spends VALUES (?, ?, ?, ?)", *row)
-        self._add(row[1], row[2], Decimal(amount))
+        spend = Spend(call, self._keys(pot)[0], microseconds(at), Decimal(amount))
+        self._transaction.add_spend(spend)
+        self._add(spend, spend.amount)
 
     def release(self, call: int) -> None:
-        query = "SELECT pot, moment, amount FROM spends WHERE seq = ?"
-        for key, moment, amount in self._transaction.all(query, call):
-            self._add(key, moment, Decimal(amount).copy_negate())
-        self._transaction.run("DELETE FROM spends WHERE seq = ?", call)
+        for spend in self._transaction.spends_of(call):
+            self._add(spend, spend.amount.copy_negate())
+        self._transaction.remove_spends(call)
 
-    def _add(self, key: str, moment: int, amount: Decimal) -> None:
-        row = self._transaction.first("SELECT since, total FROM pots WHERE pot = ?", key)
-        since, total = row or (_FOR_EVER, 0)
-        if moment >= since:
-            self._set(key, since, _SUMS.add(Decimal(total), amount))
-
-    def _set(self, key: str, since: int, total: Decimal) -> None:
-        self._transaction.run(
-            "INSERT INTO pots VALUES (?, ?, ?)"
-            " ON CONFLICT (pot) DO UPDATE SET since = excluded.since, total = excluded.total",
-            *(key, since, plain_digits(total)),
-        )
+    def _add(self, spend: Spend, amount: Decimal) -> None:
+        since, total = self._transaction.pot(spend.pot) or _EMPTY
+        if spend.moment >= since:
+            self._transaction.set_pot(spend.pot, Pot(since, _SUMS.add(total, amount)))
 
     def _keys(self, pot: Mapping[str, Any]) -> list[str]:
         """Where the pot's spends are kept. New ones go to the first."""

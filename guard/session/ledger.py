@@ -1,10 +1,12 @@
 """One decision's dealings with the store, all inside one transaction."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
-from guard.common.errors import InvalidInputError
+from msgspec import to_builtins
+
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate
@@ -18,20 +20,25 @@ from guard.session import provenance
 from guard.session.approvals import Approval, Approvals
 from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
+from guard.session.call_ids import CallIdClaim
 from guard.session.carry_over import Use
 from guard.session.figures import figures
-from guard.session.history import History, StoredCall
+from guard.session.history import History
 from guard.session.results import part_digests
-from guard.session.sessions import StoredSession, goal_of
-from guard.store import Transaction, microseconds
+from guard.session.sessions import StoredSession
+from guard.store import Transaction
+from guard.store.rows import CallBody, StoredCall, StoredRequest
 
 # Without sessions, all of one agent's requests for one user share a queue.
 _MOST_PENDING_WITHOUT_SESSION = 1000
-_CALL_IDS_KEPT = timedelta(days=30)
-_SWEPT_AT_ONCE = 20
+_BARE_REQUEST = StoredRequest(
+    conditions={}, claims=[], rules=[], is_masked=False, is_whole=True, read={}
+)
 
 
 class Ledger:
+    """Answers what one decision looks up, and writes down what it allows or asks for."""
+
     def __init__(
         self, transaction: Transaction, case: Case, session: StoredSession | None, now: datetime
     ) -> None:
@@ -42,7 +49,7 @@ class Ledger:
         self._history, self._pots = History(transaction), Pots(transaction, case.policy.budgets)
         self._approvals, self._now = Approvals(transaction, now), now
         self._approval: Approval | None = None
-        self._call_key: str | None = None
+        self._call_id: CallIdClaim | None = None
         self.earlier: StoredCall | None = None
         """The same call, allowed and still without a result. It doesn't count against itself."""
 
@@ -50,17 +57,9 @@ class Ledger:
         return Lookups(self._look_up)
 
     def claim_call_id(self, call_id: str, *, keep: bool) -> None:
-        key = self._call_key = self._transaction.digest(self._call.agent_id, self._uid, call_id)
-        row = self._transaction.first(
-            "SELECT binding, decision_id FROM call_ids WHERE digest = ?", key
-        )
-        if row is None:
-            if keep:
-                self._add_call_id(key)
-        elif row[0] != self._binding():
-            raise InvalidInputError("the call_id was used for another call")
-        elif row[1] and (call := self._history.get(row[1])) and call.status == "started":
-            self.earlier = call
+        agent_id, binding = self._call.agent_id, self._binding()
+        self._call_id = CallIdClaim(self._transaction, agent_id, self._uid, call_id, binding)
+        self.earlier = self._call_id.earlier(self._now, keep=keep)
 
     def with_approval(self, evaluation: Evaluation) -> Evaluation:
         """Offer the solver each approval on file for the call, until it accepts one."""
@@ -87,100 +86,89 @@ class Ledger:
         return evaluation
 
     def ask_approval(
-        self, full: Evaluation, shown: Evaluation, findings: list[Finding], decision_id: str
+        self,
+        unredacted: Evaluation,
+        redacted: Evaluation,
+        findings: list[Finding],
+        decision_id: str,
     ) -> str | None:
-        settings, table = self._case.policy.spec.sessions, full.table
+        settings, table = self._case.policy.spec.sessions, unredacted.table
         details = {
             **self._identity(),
             "session": self._session and self._session.id,
-            "arguments": _arguments(shown),
-            "redacted": listed(shown.case.withheld),
+            "arguments": _arguments(redacted),
+            "redacted": listed(redacted.case.withheld),
             "findings": [finding.to_dict() for finding in findings],
-            "shown": sorted({shown_as(table, about) for _, about in full.model["finding"]}),
-            "figures": figures(self._transaction, full),
+            "shown": sorted({shown_as(table, about) for _, about in unredacted.model["finding"]}),
+            "figures": figures(self._transaction, unredacted),
             "roles": sorted(
                 map(sorted, {each.approvers for each in table.entries if each.approvers})
             ),
             "decision_id": decision_id,
-            "asked_at": full.case.world.now.isoformat(),
+            "asked_at": unredacted.case.world.now.isoformat(),
         }
         most = settings.max_pending_approvals if self._session else _MOST_PENDING_WITHOUT_SESSION
         return self._approvals.ask(
             self._binding(), self._queue(), details, settings.approval_timeout, most
         )
 
-    def reserve(self, full: Evaluation, shown: Evaluation, decision_id: str) -> None:
+    def reserve(self, unredacted: Evaluation, redacted: Evaluation, decision_id: str) -> None:
         """Make the allow count: against budgets, in history, on the session's labels."""
         if call := self.earlier:
             # Today's evidence may give another amount.
             self._pots.release(call.seq)
             # The call is about to run now, and a cooling-off period must start from then.
-            approval = full.case.approval if self._approval else call.body["approval"]
-            self._history.amend(call, approval=approval, time=full.case.world.now.isoformat())
+            approval = unredacted.case.approval if self._approval else call.body["approval"]
+            time = unredacted.case.world.now.isoformat()
+            self._transaction.set_body(call.seq, {**call.body, "approval": approval, "time": time})
         else:
-            call = self._add_call(full, shown, decision_id)
-        for pot, amount, _ in full.table.spending.values():
-            self._pots.reserve(call.seq, pot, amount, full.case.world.now)
-        for name in {pot["budget"] for pot, _, _ in full.table.spending.values()}:
+            call = self._add_call(unredacted, redacted, decision_id)
+        for pot, amount, _ in unredacted.table.spending.values():
+            self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now)
+        for name in {pot["budget"] for pot, _, _ in unredacted.table.spending.values()}:
             budget = self._case.policy.budgets[name]
             add_use(self._transaction, Use.of(name, budget, self._call.agent_id, self._call.tool))
         if self._session:
-            labels = {label for entry in full.table.entries for label in entry.labels}
+            labels = {label for entry in unredacted.table.entries for label in entry.labels}
             provenance.mark(self._transaction, self._session, call.seq, labels)
         if self._approval:
             self._approvals.use(self._approval)
-        if self._call_key:
-            statement = "UPDATE call_ids SET decision_id = ?, expires = ? WHERE digest = ?"
-            self._transaction.run(statement, call.id, self._call_id_expiry(), self._call_key)
+        if self._call_id:
+            self._call_id.keep(call.id, self._now)
 
-    def _add_call_id(self, key: str) -> None:
-        """Each new id clears away more than it adds, so no timer is needed."""
-        self._transaction.run(
-            "DELETE FROM call_ids WHERE digest IN"
-            " (SELECT digest FROM call_ids WHERE expires < ? ORDER BY expires LIMIT ?)",
-            *(microseconds(self._now), _SWEPT_AT_ONCE),
-        )
-        row = key, self._binding(), self._call_id_expiry()
-        self._transaction.run("INSERT INTO call_ids VALUES (?, ?, NULL, ?)", *row)
-
-    def _call_id_expiry(self) -> int:
-        return microseconds(self._now + _CALL_IDS_KEPT)
-
-    def _add_call(self, full: Evaluation, shown: Evaluation, decision_id: str) -> StoredCall:
-        call, visible, world = self._call, _arguments(shown), full.case.world
-        withheld = shown.case.withheld
-        hidden = {name: call.arguments[name] for name in withheld}
-        values = split_call(full.case).secrets if withheld else []
-        body = {
+    def _add_call(
+        self, unredacted: Evaluation, redacted: Evaluation, decision_id: str
+    ) -> StoredCall:
+        transaction, call, withheld = self._transaction, self._call, redacted.case.withheld
+        known_as = self._case.policy.plan(call.agent_id, call.tool).known_as
+        body: CallBody = {
             "tool": call.tool,
-            "known_as": self._case.policy.plan(call.agent_id, call.tool).known_as,
-            "args": visible,
-            "hidden": {name: self._history.hide(value) for name, value in hidden.items()},
-            "hidden_parts": part_digests(self._transaction, values),
-            **({"withheld": withheld} if withheld else {}),
+            "known_as": known_as,
+            "args": _copied(_arguments(redacted)),
+            "hidden": {},
+            "hidden_parts": [],
             "agent": call.agent_id,
             "user": call.user,
-            "session": self._session and self._session.id,
-            "time": world.now.isoformat(),
-            "trusted": sorted({path for entry in full.table.entries for path in entry.trusted}),
-            "approval": full.case.approval,
+            "session": self._session.id if self._session else None,
+            "time": unredacted.case.world.now.isoformat(),
+            "trusted": sorted(
+                {path for entry in unredacted.table.entries for path in entry.trusted}
+            ),
+            "approval": unredacted.case.approval,
         }
-        claims = list(map(claim_data, world.own_claims()))
-        secrets = Secrets(values)
-        kept = [claim for claim in claims if not hidden or not secrets.among(claim)]
-        shown_call = shown.case.call or call
-        request = {
-            "conditions": call_data(shown_call)["conditions"],
-            "claims": kept,
-            "rules": [rule.model_dump() for rule in shown.case.own_rules],
-            "is_masked": shown_call.conditions != call.conditions
-            or shown.case.own_rules != full.case.own_rules,
-            "is_whole": len(kept) == len(claims),
-            "read": claim_states(shown),
-        }
-        unseen = [*values, *originals(call.arguments, withheld)]
-        passed = self._uid and provenance.passed_text(self._transaction, visible, unseen)
-        return self._history.add(decision_id, self._uid, body, request, passed)
+        secrets, unseen = list[Any](), list[Any]()
+        if withheld:
+            secrets = split_call(unredacted.case).secrets
+            unseen = [*secrets, *originals(call.arguments, withheld)]
+            body["hidden"] = {name: self._history.hide(call.arguments[name]) for name in withheld}
+            body["hidden_parts"] = part_digests(transaction, secrets)
+            body["withheld"] = _copied(withheld)
+        seq, tool = transaction.latest_call() + 1, known_as or call.tool
+        stored = StoredCall(seq, decision_id, tool, self._uid, "started", body)
+        passed = provenance.passed_text(transaction, body["args"], unseen) if self._uid else None
+        transaction.add_call(stored, _request(unredacted, redacted, secrets), passed)
+        self._history.add(stored)
+        return stored
 
     def _look_up(self, kind: str, *query: Any) -> Any:
         own, transaction = self.earlier.seq if self.earlier else 0, self._transaction
@@ -202,8 +190,8 @@ class Ledger:
         if kind == "label":
             return provenance.marked(transaction, self._session, query[0], own)
         if kind == "returned":
-            return provenance.returned(transaction, self._session, query[0])
-        return goal_of(transaction, self._session)
+            return provenance.returned(transaction, self._session.uid, query[0])
+        return transaction.goal(self._session.uid)
 
     def _asking_entries(self, evaluation: Evaluation) -> list[frozenset[str]]:
         """For each entry that asks for the approval, the arguments that it lets vary."""
@@ -229,3 +217,27 @@ class Ledger:
 
 def _arguments(evaluation: Evaluation) -> dict[str, Any]:
     return evaluation.case.call.arguments if evaluation.case.call else {}
+
+
+def _request(unredacted: Evaluation, redacted: Evaluation, secrets: list[Any]) -> StoredRequest:
+    case, call, redacted_call = unredacted.case, unredacted.case.call, redacted.case.call
+    assert call is not None
+    claims, table = list(map(claim_data, case.world.own_claims())), unredacted.table
+    if not (claims or call.conditions or case.own_rules or table.grounds or table.reaches):
+        return _BARE_REQUEST
+    hidden, redacted_call = Secrets(secrets), redacted_call or call
+    kept = [claim for claim in claims if not redacted.case.withheld or not hidden.among(claim)]
+    return {
+        "conditions": _copied(call_data(redacted_call)["conditions"]),
+        "claims": _copied(kept),
+        "rules": [rule.model_dump() for rule in redacted.case.own_rules],
+        "is_masked": redacted_call.conditions != call.conditions
+        or redacted.case.own_rules != case.own_rules,
+        "is_whole": len(kept) == len(claims),
+        "read": claim_states(redacted),
+    }
+
+
+def _copied(data: object) -> Any:
+    """A store may keep the very object, and a host could change that through its decision."""
+    return to_builtins(data, builtin_types=(Decimal,))

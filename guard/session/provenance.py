@@ -1,18 +1,17 @@
 """What a session has seen: its labels, the values that tools returned, and those passed to them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from guard.conditions.tokens import canonical, goal_text, leaves
 from guard.session import echoes
-from guard.session.history import History, StoredCall
-from guard.session.sessions import StoredSession, goal_of
+from guard.session.sessions import StoredSession
 from guard.store import Transaction, microseconds
-from worldstate_providers.exact import dumps, reload
+from guard.store.rows import Origin, Returned, StoredCall
+from worldstate_providers.exact import Data
 
-_EARLIER_CALLS = "FROM calls WHERE session = ? AND seq <= ?"
 _LONGEST_PATTERN = 48
 _MOST_SUSPECTS = 50
 
@@ -29,99 +28,95 @@ def mark(
     """Under seals, the root holds the labels: what a sub-agent reads reaches its parent too."""
     root = next(iter(session.seals()), None)
     holder, expires = (root.id, microseconds(root.expires_at)) if root else (session.uid, None)
-    rows = [(holder, dumps(label), call, expires) for label in labels]
-    transaction.run_for_each("INSERT INTO labels VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
+    for label in labels:
+        transaction.add_label(holder, label, call, expires)
 
 
 def marked(
     transaction: Transaction, session: StoredSession, label: str, less_call: int
 ) -> dict[str, Any] | None:
     root = next(iter(session.seals()), None)
-    row = transaction.first(
-        "SELECT id, tool FROM labels JOIN calls USING (seq)"
-        " WHERE holder = ? AND label = ? AND seq <> ? ORDER BY seq LIMIT 1",
-        *(root.id if root else session.uid, dumps(label), less_call),
-    )
-    return {"call": row[0], "tool": reload(row[1]), "shared": bool(root)} if row else None
+    first = transaction.first_labelled(root.id if root else session.uid, label, less_call)
+    return {"call": first[0], "shared": bool(root), "tool": first[1]} if first else None
 
 
-def passed_text(transaction: Transaction, shown: Mapping[str, Any], hidden: Iterable[Any]) -> str:
-    """All that a call handed to its tool, in a form that SQL can search."""
-    texts, unseen = dict.fromkeys(_passed(shown)), set(_texts(list(hidden)))
+def passed_text(
+    transaction: Transaction, visible: Mapping[str, Data], hidden: list[Data]
+) -> Callable[[], str]:
+    """Gives all that a call handed to its tool, in a form that can be searched."""
+    if not hidden:
+        return partial(_searchable, visible, ())
+    unseen = set(_texts(hidden))
+    words = {word for text in _passed(visible) for word in echoes.plain_words(text)}
     secrets = {part for text in unseen for part in echoes.parts_of_secret(text)}
-    if unseen:
-        visible = {word for text in texts for word in echoes.plain_words(text)}
-        secrets.update(*(echoes.outline_of_words(text, visible) for text in unseen))
-    lines = [echoes.searchable(text) for text in texts]
-    return "\n".join([*lines, *(_hidden(transaction, part) for part in secrets)])
+    secrets.update(*(echoes.outline_of_words(text, words) for text in unseen))
+    return partial(_searchable, visible, [_hidden(transaction, part) for part in secrets])
 
 
-def record_returned(transaction: Transaction, call: StoredCall, result: Any) -> None:
+def _searchable(visible: Mapping[str, Data], digests: Iterable[str]) -> str:
+    return "\n".join([*map(echoes.searchable, dict.fromkeys(_passed(visible))), *digests])
+
+
+def record_returned(
+    transaction: Transaction, call: StoredCall, result: Data, *, holds_secret: bool
+) -> None:
     """Only the first return of a value counts, with how many calls had been made by then."""
-    if not call.body["trusted"]:
-        return
-    if not transaction.first("SELECT 1 FROM sessions WHERE uid = ?", call.session):
-        return
-    latest, rows = History(transaction).latest(), dict[str, str]()
+    if call.session and call.body["trusted"] and transaction.session_by_uid(call.session):
+        values = partial(_vouched_for, transaction.digest, call, result, transaction.latest_call())
+        # The store may keep the function, and with it the result.
+        transaction.add_returned(call.session, values().copy if holds_secret else values)
+
+
+def _vouched_for(
+    digest: Callable[..., str], call: StoredCall, result: Data, latest: int
+) -> dict[str, Returned]:
+    found: dict[str, Returned] = {}
     for path in call.body["trusted"]:
-        origin = dumps({"call": call.id, "tool": call.body["tool"], "path": path})
+        first = Returned(latest, {"call": call.id, "tool": call.body["tool"], "path": path})
         data = _with_floats(result) if "?" in path else result
-        for leaf in leaves(_compiled(path).find(data).values()):
+        for leaf in leaves(compiled_path(path).find(data).values()):
             if (value := canonical(leaf.exact if type(leaf) is _Float else leaf)).strip():
-                rows.setdefault(transaction.digest("returned", value), origin)
-    transaction.run_for_each(
-        "INSERT INTO returned VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        ((call.session, digest, latest, origin) for digest, origin in rows.items()),
-    )
+                found.setdefault(digest("returned", value), first)
+    return found
 
 
-def returned(transaction: Transaction, session: StoredSession, value: str) -> dict[str, Any] | None:
+def returned(transaction: Transaction, uid: str, value: str) -> Origin | None:
     """Which call and field first gave the value, and whether it had been passed in before."""
-    key = session.uid, transaction.digest("returned", value)
-    query = "SELECT last_call, body FROM returned WHERE session = ? AND digest = ?"
-    if not (row := transaction.first(query, *key)):
+    if not (row := transaction.returned(uid, digest := transaction.digest("returned", value))):
         return None
-    origin: dict[str, Any] = reload(row[1])
+    last, origin = row
     if "passed_first" not in origin:
         # The calls before a result never change, so they are searched once for each value.
-        origin["passed_first"] = _was_passed(transaction, session, value, row[0])
-        size = f"SELECT SUM(length(passed)) {_EARLIER_CALLS}"
-        origin["searched"] = int(transaction.first(size, session.uid, row[0])[0] or 0)
-        update = "UPDATE returned SET body = ? WHERE session = ? AND digest = ?"
-        transaction.run(update, dumps(origin), *key)
+        origin = origin.copy()
+        origin["passed_first"] = _was_passed(transaction, uid, value, last)
+        origin["searched"] = transaction.passed_size(uid, last)
+        transaction.set_returned(uid, digest, Returned(last, origin))
     return origin
 
 
-def _was_passed(transaction: Transaction, session: StoredSession, value: str, last: int) -> bool:
-    if _may_be_in_secret(transaction, session, value, last):
+def _was_passed(transaction: Transaction, uid: str, value: str, last: int) -> bool:
+    if _may_be_in_secret(transaction, uid, value, last):
         return True
     signs, secret = echoes.signs(value), _hidden(transaction, echoes.skeleton(value))
-    # LIKE may compare the whole pattern at each place, so it gets only the start of a sign.
-    patterns = [f"%{each[:_LONGEST_PATTERN]}%" for each in (*signs, secret)]
-    suspects = transaction.all(
-        f"SELECT passed, body {_EARLIER_CALLS}"
-        f" AND ({' OR '.join(['passed LIKE ?'] * len(patterns))}) LIMIT ?",
-        *(session.uid, last, *patterns, _MOST_SUSPECTS + 1),
-    )
-    if len(suspects) > _MOST_SUSPECTS or any(secret in passed for passed, _ in suspects):
+    # A store may compare the whole pattern at each place, so it gets only the start of a sign.
+    starts = [each[:_LONGEST_PATTERN] for each in (*signs, secret)]
+    suspects = transaction.passed_any(uid, last, starts, _MOST_SUSPECTS + 1)
+    if len(suspects) > _MOST_SUSPECTS or any(secret in each.searchable for each in suspects):
         return True
-    texts = {text for _, body in suspects for text in _passed(reload(body)["args"])}
+    texts = {text for each in suspects for text in _passed(each.arguments)}
     carriers = [text for text in texts if any(map(echoes.searchable(text).__contains__, signs))]
     if not carriers or len(carriers) > _MOST_SUSPECTS:
         return bool(carriers)
     # Looking up the user's own "John Smith" does not spoil the handle john.smith that comes back.
-    return not all(map(goal_text(tuple(goal_of(transaction, session))).has, carriers))
+    return not all(map(goal_text(tuple(transaction.goal(uid))).has, carriers))
 
 
-def _may_be_in_secret(
-    transaction: Transaction, session: StoredSession, value: str, last: int
-) -> bool:
+def _may_be_in_secret(transaction: Transaction, uid: str, value: str, last: int) -> bool:
     """Whether one call's redacted text had words as long as each of a plain value's."""
     words = echoes.plain_words(value) if echoes.is_plain(value) else ()
     outlines = sorted(set(map(echoes.outline, words)))[:_MOST_SUSPECTS]
-    patterns = [f"%{_hidden(transaction, each)}%" for each in outlines]
-    query = f"SELECT 1 {_EARLIER_CALLS}{' AND passed LIKE ?' * len(patterns)} LIMIT 1"
-    return bool(patterns and transaction.first(query, session.uid, last, *patterns))
+    digests = [_hidden(transaction, each) for each in outlines]
+    return bool(digests) and transaction.has_passed_all(uid, last, digests)
 
 
 def _passed(arguments: Mapping[str, Any]) -> Iterator[str]:
@@ -157,7 +152,7 @@ def _hidden(transaction: Transaction, skeleton: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(path: str) -> Any:
+def compiled_path(path: str) -> Any:
     import jsonpath_rfc9535
 
     return jsonpath_rfc9535.compile(path)

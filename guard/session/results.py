@@ -14,10 +14,11 @@ from guard.policy.model import Policy
 from guard.redaction.arguments import split
 from guard.redaction.withheld import MASK, REMOVED, Withheld
 from guard.session.budgets import Pots
-from guard.session.history import History, StoredCall
+from guard.session.history import History
 from guard.session.provenance import record_returned
-from guard.store import Transaction
-from worldstate_providers.exact import dumps, reload
+from guard.store import Transaction, rows
+from guard.store.rows import StoredCall
+from worldstate_providers.exact import dumps
 from worldstate_providers.spelling import plain
 
 _WORD = re.compile(r"[^\W_]+")
@@ -44,12 +45,13 @@ class Receipt:
 
 def allowed_call(transaction: Transaction, decision_id: str) -> StoredCall:
     is_id = decision_id.isascii() and decision_id.isalnum()
-    if call := History(transaction).get(decision_id) if is_id else None:
+    if call := transaction.call(decision_id) if is_id else None:
         return call
     raise RefusedError("unknown_decision", f"no allowed call has the id {brief(decision_id)}")
 
 
 def release(transaction: Transaction, call: StoredCall, status: str) -> None:
+    """Takes a call that did not run out of history and budgets."""
     History(transaction).set_status(call, status)
     Pots(transaction, {}).release(call.seq)
 
@@ -65,45 +67,53 @@ def settle(
     policy: Policy,
 ) -> tuple[Receipt, bool]:
     """Returns the receipt, and whether it is new: a host may send the same result twice."""
-    digest = transaction.digest("result", result)
-    if text := transaction.first("SELECT receipt FROM calls WHERE seq = ?", call.seq)[0]:
-        old = Receipt(**reload(text))
-        if (old.status, old.result_digest, old.external_execution_id) == (
-            status,
-            digest,
-            execution_id,
-        ):
-            return old, False
+    receipt: rows.Receipt = {
+        "decision_id": call.id,
+        "status": status,
+        "external_execution_id": execution_id,
+        "recorded_at": now.isoformat(),
+        "result_digest": transaction.digest("result", result),
+    }
+    old = None if call.status == "started" else transaction.receipt(call.seq)
+    if old and old == {**receipt, "recorded_at": old["recorded_at"]}:
+        return Receipt(**old), False
     if call.status not in ("started", "unknown") or call.status == status:
         raise RefusedError("already_settled", f"the call is already recorded as {call.status}")
     if status == "failed":
         release(transaction, call, status)
     else:
         History(transaction).set_status(call, status)
-    if status == "succeeded" and call.session:
-        record_returned(transaction, call, result)
-    if hidden := {loose for _, loose in call.body["hidden"].values()}:
-        parts = set(call.body["hidden_parts"])
-        result = _scrubbed(
-            result,
-            lambda leaf: (
-                transaction.digest(plain(leaf)) in hidden
-                or bool(secrets and secrets.among(leaf))
-                or not parts.isdisjoint(_digests(transaction, _pieces(leaf)))
-            ),
-        )
-    result = _without_named_secrets(result, policy, call)
-    receipt = Receipt(call.id, status, execution_id, now.isoformat(), digest)
-    statement = "UPDATE calls SET result = ?, receipt = ? WHERE seq = ?"
-    transaction.run(statement, dumps(result), dumps(receipt), call.seq)
-    return receipt, True
+    kept = _without_named_secrets(_without_echoes(transaction, result, call, secrets), policy, call)
+    if status == "succeeded":
+        record_returned(transaction, call, result, holds_secret=kept is not result)
+    transaction.set_result(call.seq, kept, receipt)
+    return Receipt(**receipt), True
+
+
+def _without_echoes(
+    transaction: Transaction, result: Any, call: StoredCall, secrets: Secrets | None
+) -> Any:
+    """A tool may echo a redacted argument, and history would then show it to later decisions."""
+    if not (hidden := {loose for _, loose in call.body["hidden"].values()}):
+        return result
+    parts = set(call.body["hidden_parts"])
+    return _scrubbed(
+        result,
+        lambda leaf: (
+            transaction.digest(plain(leaf)) in hidden
+            or bool(secrets and secrets.among(leaf))
+            or not parts.isdisjoint(_digests(transaction, _pieces(leaf)))
+        ),
+    )
 
 
 def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any:
     """A login returns a token. Such a field is stored only if a condition picks it by name."""
     names = policy.plan(call.body["agent"], call.body["tool"]).redact
-    shown, withheld, _ = split({"": result}, names, copies=False)
-    text = dumps(policy.source.data) if withheld and policy.reads_results else ""
+    redacted, withheld, _ = split({"": result}, names, copies=False)
+    if not withheld:
+        return result
+    text = dumps(policy.source.data) if policy.reads_results else ""
 
     def merged(real: Any, kept: Any, marks: Withheld) -> Any:
         for name, inner in marks.items():
@@ -116,7 +126,7 @@ def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any
                 kept[key] = MASK
         return kept
 
-    return merged({"": result}, shown, withheld)[""]
+    return merged({"": result}, redacted, withheld)[""]
 
 
 def part_digests(transaction: Transaction, hidden: list[Any]) -> list[str]:
@@ -143,7 +153,6 @@ def _text(leaf: Any) -> str:
 
 
 def _scrubbed(value: Any, is_secret: Callable[[Any], bool]) -> Any:
-    """A tool may echo a redacted argument, and history would then show it to later decisions."""
     if isinstance(value, list):
         return [_scrubbed(item, is_secret) for item in value]
     if isinstance(value, dict):

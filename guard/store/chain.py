@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from guard.store import Transaction
+from guard.store.audit_table import Record
+from guard.store.protocol import Transaction
 from worldstate_providers.exact import dumps
 
 RECORD_VERSION = 1
@@ -41,7 +42,7 @@ def digest_of(data: Any) -> str:
 
 
 def head(transaction: Transaction) -> Link:
-    last = transaction.first("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")
+    last = transaction.log.last()
     return Link(*last) if last else Link(0, BEFORE_THE_FIRST)
 
 
@@ -56,13 +57,12 @@ def append(transaction: Transaction, kind: str, fields: Mapping[str, Any]) -> Li
     }
     body = canonical({**fields, **envelope})
     link = Link(previous.seq + 1, hashlib.sha256(body.encode()).hexdigest())
-    row = link.seq, fields.get("decision_id"), link.hash, body
-    transaction.run("INSERT INTO audit VALUES (?, ?, ?, ?)", *row)
+    transaction.log.add(Record(link.seq, fields.get("decision_id"), link.hash, body))
     return link
 
 
 def append_once(transaction: Transaction, artifact: Artifact) -> None:
-    if not transaction.first("SELECT 1 FROM artifacts WHERE digest = ?", artifact.digest):
+    if not transaction.log.has_artifact(artifact.digest):
         fields = {"digest": artifact.digest, "content": artifact.content}
         link = append(transaction, artifact.kind, fields)
-        transaction.run("INSERT INTO artifacts VALUES (?, ?)", artifact.digest, link.seq)
+        transaction.log.add_artifact(artifact.digest, link.seq)

@@ -26,7 +26,6 @@ class Database(NamedTuple):
     begin: str
     """Starts a transaction that holds the one write lock."""
     placeholder: str = "?"
-    is_durable: bool = True
     can_reconnect: bool = True
 
 
@@ -35,11 +34,9 @@ def is_in_memory(url: str | None) -> bool:
     return url is None or url == MEMORY or ":memory:" in url
 
 
-def database_at(url: str | None, *, create: bool) -> Database:
-    if url is None or url == MEMORY:
-        if not create:
-            raise StoreError("a store in memory can't be read from another process")
-        return Database(_memory, (sqlite3.Error,), "BEGIN", is_durable=False, can_reconnect=False)
+def database_at(url: str, *, create: bool) -> Database:
+    if url == MEMORY:
+        raise StoreError("a store in memory can't be read from another process")
     if url.lower().startswith(("postgresql://", "postgres://")):
         return _postgresql(url)
     if not (parts := _SQLITE_URL.fullmatch(url)):

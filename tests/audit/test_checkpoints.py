@@ -10,7 +10,7 @@ import pytest
 from guard import SigningKey
 from guard.audit.checkpoints import Checkpoint, Signer
 from guard.common.keys import public_key
-from guard.store import Store, chain
+from guard.store import SqlStore, chain
 from tests.audit.logs import KEY, rechain
 
 TRUSTED = "--key", KEY.public_key
@@ -35,7 +35,7 @@ def signed(audit, export, pay, key_file, tmp_path):
 
 
 def change(store, sql):
-    with closing(Store(store)) as opened, opened.transaction() as transaction:
+    with closing(SqlStore(store)) as opened, opened.transaction() as transaction:
         transaction.run(sql)
 
 
@@ -141,7 +141,7 @@ def test_a_broken_chain_is_not_signed(audit, export, pay, signed, key_file, seq)
 def test_a_running_signer_skips_an_idle_log_and_refuses_a_shortened_one(pay, store):
     pay(store, 1)
     faults = []
-    with closing(Store(store)) as opened:
+    with closing(SqlStore(store)) as opened:
         signer = Signer(opened, KEY, faults.append)
         assert signer.sign().seq == 3
         assert (signer.sign(), faults) == (None, [])
@@ -178,7 +178,7 @@ def test_every_keeps_signing(audit, pay, signed, key_file):
 
 
 def test_mistakes_in_the_options(audit, key_file, tmp_path):
-    Store(store := f"sqlite:///{tmp_path}/empty.db").close()
+    SqlStore(store := f"sqlite:///{tmp_path}/empty.db").close()
     for arguments, said in [
         (["checkpoint", "--key", key_file], "the log is empty"),
         (["checkpoint", "--key", key_file, "--every", "nan"], "more than 0 seconds"),

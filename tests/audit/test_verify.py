@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from guard.cli import _audit_run
-from guard.store import Store
+from guard.store import SqlStore
 from tests.audit.logs import as_text, rechain, rehash
 
 
@@ -177,14 +177,14 @@ def test_no_forged_field_gives_a_traceback(audit, records, command):
 def test_a_change_in_the_database_is_named(audit, pay, tmp_path, change, named):
     store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
     pay(store, 1, 200, 3)
-    with closing(Store(store)) as opened, opened.transaction() as transaction:
+    with closing(SqlStore(store)) as opened, opened.transaction() as transaction:
         transaction.run(change)
     [fault] = faults(audit("verify", "--store", store))
     assert fault.startswith(named)
 
 
 def test_pages_of_a_store_join_up(audit, pay, store, monkeypatch):
-    monkeypatch.setattr("guard.audit.logs._PAGE_ROWS", 2)
+    monkeypatch.setattr("guard.store.audit_table._PAGE", 2)
     pay(store, 1, 2, 3, 4)
     assert "6 records in an unbroken chain" in audit("verify", "--store", store).stdout
 

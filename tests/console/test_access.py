@@ -7,7 +7,7 @@ import pytest
 from guard import GuardError
 from guard.server.console.sign_in import LIFETIME, SignIns
 from guard.server.settings import known_tokens
-from guard.store import Store
+from guard.store import SqlStore
 from tests.console.support import POLICY, Visitor
 from tests.server.support import ADMIN, AUDITOR, BACKEND, INTERN, MANAGER, Server, refusal
 
@@ -116,7 +116,7 @@ def test_servers_on_one_store_share_a_sign_in_and_its_end(tmp_path):
 
 
 def test_a_sign_in_ends_in_time_and_with_its_token(store):
-    opened, start, tokens = Store(store), datetime.now(UTC), known_tokens("old")
+    opened, start, tokens = SqlStore(store), datetime.now(UTC), known_tokens("old")
     halves = SignIns(opened, tokens, lambda: start).start("old")
     assert SignIns(opened, tokens, lambda: start + LIFETIME / 2).principal(halves).name == "host"
     for ended in (

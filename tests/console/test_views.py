@@ -11,7 +11,8 @@ from guard import Guard, GuardError, SigningKey, issue_seal
 from guard.server.console import decisions, index, state
 from guard.server.console.decisions import Period, Search, Wanted
 from guard.server.console.playground import Trial, try_call
-from guard.store import Store
+from guard.store import SqlStore
+from guard.store.log_index import LogIndex
 from tests.console.support import POLICY
 
 KEY = SigningKey.generate()
@@ -25,7 +26,7 @@ def gate(store):
 
 @pytest.fixture
 def log(gate):
-    return gate._runtime.store
+    return LogIndex(gate._runtime.store)
 
 
 def everything(log, **filters):
@@ -83,7 +84,7 @@ def test_a_search_skips_nothing_while_the_index_has_a_gap(gate, log):
 @pytest.mark.usefixtures("in_small_steps")
 def test_workers_that_index_at_once_count_each_decision_once(gate, log, store):
     def work(_):
-        with closing(Store(store)) as own:
+        with closing(LogIndex(SqlStore(store))) as own:
             while index.catch_up(own).size:
                 pass
 
@@ -103,7 +104,7 @@ def test_a_decision_is_held_to_its_hash(gate, log):
     assert found == decisions.one(log, Wanted(id=str(made.audit["seq"])))
     assert found["is_intact"]
     assert [each["status"] for each in found["related"]] == ["succeeded"]
-    with log.transaction() as transaction:
+    with gate._runtime.store.transaction() as transaction:
         transaction.run("UPDATE audit SET body = replace(body, ?, ?)", '"amount":1', '"amount":2')
     assert not decisions.one(log, Wanted(id=made.decision_id))["is_intact"]
     with pytest.raises(GuardError, match="no such decision"):
@@ -121,7 +122,7 @@ def test_a_decision_comes_without_the_goal_that_it_read(store):
     entry = "{name: mail, action: allow, preconditions: [from_goal(args.to)]}"
     with Guard(f"agents: [{{id: '*', tools: [{entry}]}}]", store=store) as gate:
         made = gate.session(goal="Mail bob my diagnosis").decide("mail", {"to": "bob"})
-        found = str(decisions.one(gate._runtime.store, Wanted(id=made.decision_id)))
+        found = str(decisions.one(LogIndex(gate._runtime.store), Wanted(id=made.decision_id)))
     assert "stands in the goal" in found
     assert "diagnosis" not in found
 
@@ -132,11 +133,11 @@ def test_budgets_show_the_gates_own_totals(gate, log):
     gate.record_result(released.decision_id, "failed")
     sealed = gate.session(seal=issue_seal(KEY, goal="Pay Ann", budgets={"pot": 5}))
     sealed.decide("pay", {"amount": Decimal("0.2"), "note": "ann"})
-    [budget] = state.budgets(log, gate._policy, datetime.now(UTC))["budgets"]
+    [budget] = state.budgets(gate._runtime.store, log, gate._policy, datetime.now(UTC))["budgets"]
     pots = sorted((each["spent"], each["limit"], each.get("per")) for each in budget["pots"])
     assert pots == [(Decimal("0.2"), 5, None), (Decimal("0.3"), 100, ["ann"])]
     for with_goals, goal in ((True, "Pay Ann"), (False, None)):
-        [listed] = state.sessions(log, datetime.now(UTC), with_goals=with_goals)["sessions"]
+        [listed] = state.sessions(gate._runtime.store, datetime.now(UTC), with_goals=with_goals)["sessions"]
         assert (listed["goal"], listed["sealed"], listed["calls"]) == (goal, True, 1)
 
 

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guard import Guard
-from guard.store import Store
+from guard.store import SqlStore
 
 
 def records(host, kind):
-    store = Store(host.store)
+    store = SqlStore(host.store)
     found = [json.loads(body) for (body,) in store.read("SELECT body FROM audit ORDER BY seq")]
     store.close()
     return [each for each in found if each["kind"] == kind]

@@ -8,7 +8,7 @@ from guard import Guard, NeedsApprovalError, PermissionDeniedError, SigningKey, 
 from guard.api.decision import Decision
 from guard.engine.evaluation import evaluate
 from guard.engine.record import case_from, policy_from
-from guard.store import Store
+from guard.store import SqlStore
 from worldstate_providers.exact import reload
 
 KEY = SigningKey.generate()
@@ -86,7 +86,7 @@ def test_in_memory():
 def test_every_record_solves_again_to_the_same_proof(store):
     with Guard(POLICY, store=store) as gate:
         work(gate)
-    log = Store(store)
+    log = SqlStore(store)
     bodies = [body for (body,) in log.read("SELECT body FROM audit ORDER BY seq")]
     log.close()
     assert CARD not in "".join(bodies)

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from guard import Limits
-from guard.store import Store
+from guard.store import SqlStore
 from tests.sessions.support import KEY, policy
 
 POLICY = policy(
@@ -64,7 +64,7 @@ def test_ended_sessions_are_cleared_away(make, clock, database):
     tables = "sessions", "labels", "returned", "approvals"
 
     def rows():
-        with closing(Store(database)) as store:
+        with closing(SqlStore(database)) as store:
             return [store.read(f"SELECT COUNT(*) FROM {table}")[0][0] for table in tables]
 
     sessions = [busy_session(gate, id) for id in "abc"]

@@ -15,7 +15,8 @@ from itertools import count
 import pytest
 
 from guard import Guard, StoreError, issue_seal
-from guard.store import Store, Transaction, databases
+from guard.store import SqlStore, databases
+from guard.store.statements import SqlTransaction
 from tests.sessions.support import KEY, Clock, policy, verified
 from tests.store.test_store import audit
 from worldstate_providers import CallableProvider
@@ -93,7 +94,7 @@ def test_a_database_that_is_full(tmp_path, monkeypatch, threads):
 
 
 def test_whichever_statement_fails_the_approval_and_the_budget_are_untouched(store, monkeypatch):
-    run, answers = Transaction.run, []
+    run, answers = SqlTransaction.run, []
 
     def failing_at(number):
         statements = count()
@@ -104,7 +105,7 @@ def test_whichever_statement_fails_the_approval_and_the_budget_are_untouched(sto
         gate.approve(session.decide("once", ONE).approval_id, "max")
         for number in range(100):
             with monkeypatch.context() as patch:
-                patch.setattr(Transaction, "run", failing_at(number))
+                patch.setattr(SqlTransaction, "run", failing_at(number))
                 answers.append(session.decide("once", ONE, call_id="c1").to_dict())
             if answers[-1]["reason"] != "gate_error":
                 break
@@ -115,7 +116,7 @@ def test_whichever_statement_fails_the_approval_and_the_budget_are_untouched(sto
 
 
 def test_a_locked_database_uses_up_nothing(store, monkeypatch):
-    other = Store(store)
+    other = SqlStore(store)
     monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 1)
     with Guard(POLICY, store=store) as gate, closing(other):
         paid = gate.decide("pay", ONE)
@@ -145,7 +146,7 @@ def test_a_server_that_crashes_under_load(postgresql):
             assert time.monotonic() < deadline
             time.sleep(0.01)
 
-    Store(store).close()
+    SqlStore(store).close()
     with ThreadPoolExecutor(3) as pool:
         workers = [pool.submit(work) for _ in range(3)]
         try:
@@ -181,7 +182,7 @@ def test_a_database_that_comes_back_empty_resets_no_budget(postgresql):
         admin.execute(f"ALTER DATABASE {name} RENAME TO {name}_away")
         admin.execute(f"CREATE DATABASE {name}")
         assert "no Sealguard store" in gate.decide("pay", ONE).findings[0].message
-        Store(store).close()
+        SqlStore(store).close()
         assert "another store" in gate.decide("pay", ONE).findings[0].message
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
         admin.execute(f"ALTER DATABASE {name}_away RENAME TO {name}")
@@ -349,6 +350,6 @@ def test_so_does_a_new_process_until_the_store_forgets_the_time(store):
     assert [reason(), reason()] == ["gate_error"] * 2
     with system_clock(wall=5):
         assert reason() == "allowed"
-    with closing(Store(store, create=False)) as opened, opened.transaction() as transaction:
+    with closing(SqlStore(store, create=False)) as opened, opened.transaction() as transaction:
         transaction.run("DELETE FROM sealguard WHERE name = 'clock'")
     assert reason() == "allowed"

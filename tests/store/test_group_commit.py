@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 
 from guard import StoreError
-from guard.store import Store
+from guard.store import SqlStore
 
 
 @pytest.fixture
 def stores(store):
     """One to write through, and one that sees only what is committed."""
-    with closing(Store(store)) as writer, closing(Store(store)) as observer:
+    with closing(SqlStore(store)) as writer, closing(SqlStore(store)) as observer:
         yield writer, observer
 
 
@@ -35,7 +35,7 @@ def queue_up(store, *works):
             works[at](transaction)
 
     with ThreadPoolExecutor(len(works)) as threads, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("guard.store._HAND_OVER_SECONDS", 60)
+        patch.setattr("guard.store.sql._HAND_OVER_SECONDS", 60)
         store._queued.append(None)  # The first opens a group only if it sees a queue.
         futures = {}
         futures[0] = threads.submit(member, 0)
@@ -77,7 +77,7 @@ def test_a_commit_that_fails_fails_every_member(postgresql):
         transaction.run("CREATE TABLE late (n INTEGER UNIQUE DEFERRABLE INITIALLY DEFERRED)")
         transaction.run("INSERT INTO late VALUES (1), (1)")
 
-    with closing(Store(postgresql.new_database())) as store:
+    with closing(SqlStore(postgresql.new_database())) as store:
         raised = queue_up(store, write("a"), break_the_commit, write("c"))
         assert [type(each) for each in raised] == [StoreError] * 3
         assert written(store) == set()

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from guard import Guard, RefusedError, SigningKey
 from guard.cli import main
 from guard.integrations.hooks.conversations import ensure_session
-from guard.store import Store
+from guard.store import SqlStore
 from guard.store.schema import MIGRATIONS
 from tests.sessions.support import Clock, policy
 from tests.store.test_store import audit
@@ -128,7 +128,7 @@ def test_a_new_log_keeps_budgets_and_history(store, key, tmp_path):
     with Guard(POLICY, store=store) as gate:
         first = buy(gate, 1)
     kept = sign_and_check("old", 1)
-    with closing(Store(store)) as opened, opened.transaction() as transaction:
+    with closing(SqlStore(store)) as opened, opened.transaction() as transaction:
         for statement in NEW_LOG:
             transaction.run(statement)
     with Guard(POLICY, store=store) as gate:

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-import guard.store
+import guard.store.sql
 from guard import Guard, StoreError
 from guard.cli import main
-from guard.store import Store, databases
+from guard.store import SqlStore, databases
 from guard.store.schema import MIGRATIONS
 from worldstate_providers.exact import reload
 
@@ -38,7 +38,7 @@ def audit(*arguments):
 
 
 def settings(url):
-    with closing(Store(url)) as store:
+    with closing(SqlStore(url)) as store:
         return dict(store.read("SELECT name, value FROM sealguard"))
 
 
@@ -46,7 +46,9 @@ def test_a_migration_runs_once_and_an_older_release_then_refuses(store, monkeypa
     salt = settings(store)["salt"]
     assert settings(store)["schema_version"] == str(len(MIGRATIONS))
     with monkeypatch.context() as newer:
-        newer.setattr(guard.store, "MIGRATIONS", (*MIGRATIONS, ("CREATE TABLE later (n BIGINT)",)))
+        newer.setattr(
+            guard.store.sql, "MIGRATIONS", (*MIGRATIONS, ("CREATE TABLE later (n BIGINT)",))
+        )
         upgraded = {"salt": salt, "schema_version": str(len(MIGRATIONS) + 1)}
         assert settings(store) == settings(store) == upgraded
     with pytest.raises(StoreError, match="upgrade Sealguard"):
@@ -57,9 +59,9 @@ def test_a_failed_migration_changes_nothing(store, monkeypatch):
     before = settings(store)
     with monkeypatch.context() as newer:
         broken = "DROP TABLE audit", "NOT SQL"
-        newer.setattr(guard.store, "MIGRATIONS", (*MIGRATIONS, broken))
+        newer.setattr(guard.store.sql, "MIGRATIONS", (*MIGRATIONS, broken))
         with pytest.raises(StoreError):
-            Store(store)
+            SqlStore(store)
     assert settings(store) == before
     with Guard(POLICY, store=store) as gate:
         assert gate.decide("note").execution_allowed
@@ -81,7 +83,7 @@ def test_a_failed_transaction_leaves_nothing(store):
         with opened.transaction() as transaction:
             transaction.run_for_each("INSERT INTO revoked_seals VALUES (?)", [["a"], ["a"]])
 
-    with closing(Store(store)) as opened:
+    with closing(SqlStore(store)) as opened:
         with pytest.raises(StoreError):
             write_twice(opened)
         assert opened.read("SELECT id FROM revoked_seals") == []
@@ -89,7 +91,7 @@ def test_a_failed_transaction_leaves_nothing(store):
 
 def test_a_locked_store_gives_gate_error_and_then_recovers(store, monkeypatch):
     monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 1)
-    with Guard(POLICY, store=store) as gate, closing(Store(store)) as other:
+    with Guard(POLICY, store=store) as gate, closing(SqlStore(store)) as other:
         assert gate.decide("note").execution_allowed
         with other.transaction():
             stopped = gate.decide("note")
@@ -122,7 +124,7 @@ def test_an_auditor_needs_only_the_right_to_read(postgresql):
     url = postgresql.new_database()
     with Guard(POLICY, store=url) as gate:
         gate.decide("note")
-    with closing(Store(url)) as store, store.transaction() as transaction:
+    with closing(SqlStore(url)) as store, store.transaction() as transaction:
         transaction.run("CREATE ROLE auditor LOGIN")
         transaction.run("GRANT SELECT ON sealguard, audit TO auditor")
     assert "1 decision reproduced" in audit("replay", "--store", url.replace("guard@", "auditor@"))
@@ -164,7 +166,7 @@ def test_a_redacted_value_is_nowhere_in_the_database(store, tmp_path, request):
 
 def test_a_new_file_is_private_and_synchronous(tmp_path):
     for suffix, level in [("", 2), ("?synchronous=normal", 1)]:
-        with closing(Store(f"sqlite:///{tmp_path}/new/guard.db{suffix}")) as store:
+        with closing(SqlStore(f"sqlite:///{tmp_path}/new/guard.db{suffix}")) as store:
             assert store.read("PRAGMA synchronous") == [(level,)]
     assert (tmp_path / "new/guard.db").stat().st_mode & 0o777 == 0o600
 
@@ -174,7 +176,7 @@ def test_a_reader_leaves_another_database_as_it_was(tmp_path):
         connection.execute("CREATE TABLE things (name TEXT)")
     before = file.read_bytes()
     with pytest.raises(StoreError, match="holds no Sealguard store"):
-        Store(f"sqlite:///{file}", create=False)
+        SqlStore(f"sqlite:///{file}", create=False)
     assert file.read_bytes() == before
 
 
@@ -184,5 +186,5 @@ def test_a_reader_leaves_another_database_as_it_was(tmp_path):
 )
 def test_a_bad_url_is_refused_without_its_password(url):
     with pytest.raises(StoreError) as refused:
-        Store(url)
+        SqlStore(url)
     assert "hunter2" not in str(refused.value)

@@ -5,16 +5,15 @@ from contextlib import suppress
 from guard import Guard, RefusedError
 from guard.conditions import nodes
 from guard.policy.model import Policy
+from guard.session.call_ids import add_conversation, has_seen_conversation
 from guard.session.sessions import Sessions
-from guard.store import Transaction
 
 
 def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | None) -> None:
     """Opens the session on first sight, whichever of several racing hooks comes first."""
     runtime = gate._runtime
     with runtime.store.transaction() as transaction:
-        query = "SELECT 1 FROM call_ids WHERE digest = ?"
-        was_seen = transaction.first(query, _key(transaction, session))
+        was_seen = has_seen_conversation(transaction, session)
         is_open = False
         with suppress(RefusedError):
             Sessions(transaction, gate._policy, runtime.clock()).use(session)
@@ -37,14 +36,8 @@ def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | 
 
 
 def mark_seen(gate: Guard, session: str) -> None:
-    """The mark stands among the other ids that hosts have used, and never expires."""
     with gate._runtime.store.transaction() as transaction:
-        statement = "INSERT INTO call_ids VALUES (?, '', NULL, NULL) ON CONFLICT DO NOTHING"
-        transaction.run(statement, _key(transaction, session))
-
-
-def _key(transaction: Transaction, session: str) -> str:
-    return transaction.digest("conversation", session)
+        add_conversation(transaction, session)
 
 
 def _depends_on_past(policy: Policy) -> bool:

@@ -1,7 +1,8 @@
 """Recorded decisions: counted, searched, and one in full."""
 
-import re
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -9,7 +10,9 @@ from pydantic import Field
 from guard.audit.records import MAX_SEQ, Entry, read_row
 from guard.common.errors import RefusedError
 from guard.server.console.index import HOUR, Outline, catch_up, outline_of, searchable
-from guard.store import Store, microseconds
+from guard.store import microseconds
+from guard.store.audit_table import Record
+from guard.store.log_index import Filter, LogIndex
 from worldstate_providers.claims import Label, Strict
 from worldstate_providers.exact import dumps, reload
 
@@ -40,47 +43,28 @@ class Wanted(Strict):
     """A record's seq, or a decision's id."""
 
 
-def overview(store: Store, period: Period, now: datetime) -> dict[str, Any]:
+def overview(index: LogIndex, period: Period, now: datetime) -> dict[str, Any]:
     """Counts by the hour, less dry runs and revalidations."""
-    unindexed, last = catch_up(store).size, microseconds(now) // HOUR
+    unindexed, last = catch_up(index).size, microseconds(now) // HOUR
     first = last - period.hours + 1
-
-    def counted(column: str, condition: str = "") -> list[Any]:
-        query = f"SELECT {column}, decision, CAST(sum(calls) AS BIGINT) FROM indexed_counts"
-        return store.read(f"{query} WHERE hour >= ? {condition} GROUP BY 1, 2", first)
-
-    busiest = (
-        f"AND tool IN (SELECT tool FROM indexed_counts WHERE hour >= {first:d} AND tool <> 'null'"
-        f" GROUP BY tool ORDER BY sum(calls) DESC, tool LIMIT {_MOST_RANKED})"
-    )
+    tools = index.counts_by_tool(first, _MOST_RANKED)
     return {
         "unindexed": unindexed,
         "first_hour": first,
         "last_hour": last,
-        "hours": counted("hour"),
-        "reasons": counted("reason", "AND decision <> 'allow'"),
-        "tools": [(reload(tool), *rest) for tool, *rest in counted("tool", busiest)],
+        "hours": index.counts("hour", first),
+        "reasons": [each for each in index.counts("reason", first) if each[1] != "allow"],
+        "tools": [(reload(tool), *rest) for tool, *rest in tools],
     }
 
 
-def search(store: Store, asked: Search) -> dict[str, Any]:
+def search(index: LogIndex, asked: Search) -> dict[str, Any]:
     """Newest first. One request reads a bounded stretch of the log, and says where to go on."""
-    backlog = catch_up(store)
-    newest = store.read("SELECT max(seq) FROM indexed_decisions WHERE seq < ?", asked.before)[0][0]
-    floor = max((newest or 0) - _SEARCHED_AT_ONCE, backlog.newest)
-    conditions: list[tuple[str, Any]] = [("seq < ?", asked.before), ("seq > ?", floor)]
-    session = asked.session and dumps(asked.session)
-    exact = {"decision": asked.decision, "reason": asked.reason, "session": session}
-    conditions += [(f"{column} = ?", value) for column, value in exact.items() if value]
-    for word in asked.words.split():
-        pattern = re.sub("[!%_]", r"!\g<0>", searchable(word))
-        conditions.append(("words LIKE ? ESCAPE '!'", f"%{pattern}%"))
-    tests, values = zip(*conditions, strict=True)
-    found = f"SELECT seq FROM indexed_decisions WHERE {' AND '.join(tests)} ORDER BY seq DESC"
-    rows = store.read(
-        f"SELECT seq, body FROM audit WHERE seq IN ({found} LIMIT ?) ORDER BY seq DESC",
-        *(*values, asked.limit),
-    )
+    backlog = catch_up(index)
+    floor = max(index.newest(asked.before) - _SEARCHED_AT_ONCE, backlog.newest)
+    session, words = asked.session and dumps(asked.session), map(searchable, asked.words.split())
+    wanted = Filter(asked.decision, asked.reason, session, list(words))
+    rows = index.search(floor, asked.before, wanted, asked.limit)
     is_full = len(rows) == asked.limit
     return {
         "unindexed": backlog.size,
@@ -103,13 +87,13 @@ def _line(seq: int, record: Outline) -> dict[str, Any]:
     }
 
 
-def one(store: Store, wanted: Wanted) -> dict[str, Any]:
+def one(index: LogIndex, wanted: Wanted) -> dict[str, Any]:
     """Read from the log itself and held to its hash, with the later records of the same call."""
-    is_seq = len(wanted.id) < 32
-    entries = _entries(store, *(("seq", int(wanted.id)) if is_seq else ("decision_id", wanted.id)))
+    is_seq, log = len(wanted.id) < 32, index.log
+    entries = _entries(log.at(int(wanted.id)) if is_seq else log.of_decision(wanted.id))
     if not (entry := next((each for each in entries if each.kind == "decision"), None)):
         raise RefusedError("unknown_decision", "the log holds no such decision that can be read")
-    related = _entries(store, "decision_id", entry.record["decision_id"]) if is_seq else entries
+    related = _entries(log.of_decision(entry.record["decision_id"])) if is_seq else entries
     record = entry.exported()
     # The rest of a case holds the session's goal and earlier results, which no page shows.
     case = {name: record["case"].get(name) for name in _SHOWN_OF_A_CASE}
@@ -124,7 +108,6 @@ def one(store: Store, wanted: Wanted) -> dict[str, Any]:
     }
 
 
-def _entries(store: Store, column: str, value: int | str) -> list[Entry]:
-    query = f"SELECT seq, decision_id, hash, body FROM audit WHERE {column} = ? ORDER BY seq"
-    read = (read_row(*row) for row in store.read(f"{query} LIMIT {_MOST_RELATED}", value))
+def _entries(rows: Iterator[Record]) -> list[Entry]:
+    read = (read_row(*row) for row in islice(rows, _MOST_RELATED))
     return [each for each in read if isinstance(each, Entry)]

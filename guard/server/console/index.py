@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from guard.store import Store, microseconds
+from guard.store import microseconds
+from guard.store.log_index import Counted, Indexed, LogIndex
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain
 
@@ -83,60 +84,38 @@ class Backlog(NamedTuple):
     newest: int = 0
 
 
-def catch_up(store: Store) -> Backlog:
+def catch_up(index: LogIndex) -> Backlog:
     """Index for a moment."""
-    deadline, chunks = time.monotonic() + _SECONDS_AT_ONCE, list(_unindexed(store))
+    deadline, chunks = time.monotonic() + _SECONDS_AT_ONCE, list(_unindexed(index))
     for at, chunk in enumerate(chunks):
         # A busy gate always has a new first chunk, so the second is what makes headway.
         if at > 1 and time.monotonic() > deadline:
             return Backlog(sum(upto - after for _, after, upto in chunks[at:]), chunk[2])
-        _index(store, *chunk)
+        _index(index, *chunk)
     return Backlog()
 
 
-def _unindexed(store: Store) -> Iterator[tuple[int, int, int]]:
-    end = store.read("SELECT max(seq) FROM audit")[0][0] or 0
-    done = dict(store.read("SELECT chunk, upto FROM indexed_chunks"))
+def _unindexed(index: LogIndex) -> Iterator[tuple[int, int, int]]:
+    (end, _), done = index.log.last() or (0, None), index.chunks()
     for chunk in reversed(range(end // _CHUNK + 1)):
         after, upto = done.get(chunk, chunk * _CHUNK), min(end, (chunk + 1) * _CHUNK)
         if after < upto:
             yield chunk, after, upto
 
 
-def _index(store: Store, chunk: int, after: int, upto: int) -> None:
-    rows, counts, pots = [], Counter[tuple[Any, ...]](), dict[str, tuple[int, str]]()
-    query = "SELECT seq, body FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq"
-    for seq, body in store.read(query, after, upto):
+def _index(index: LogIndex, chunk: int, after: int, upto: int) -> None:
+    rows, counts, pots = [], Counter[Counted](), dict[str, tuple[int, str]]()
+    for seq, _, _, body in index.log.between(after, upto):
         if (record := outline_of(body)) is None:
             continue
         case, answer, moment = record.case, record.answer, microseconds(record.logged_at)
-        session = case.session and dumps(case.session.id)
-        rows.append((seq, answer.decision, answer.reason, session, _words(record)))
+        session = dumps(case.session.id) if case.session else None
+        rows.append(Indexed(seq, answer.decision, answer.reason, session, _words(record)))
         if not record.dry_run and not record.revalidates:
             tool = dumps(case.call and case.call.tool[:200])
-            counts[moment // HOUR, answer.decision, answer.reason, tool] += 1
+            counts[Counted(moment // HOUR, answer.decision, answer.reason, tool)] += 1
             pots |= {dumps(_identity(pot)): (seq, dumps(pot)) for pot in _pots(case)}
-    with store.transaction() as transaction:
-        done = transaction.first("SELECT upto FROM indexed_chunks WHERE chunk = ?", chunk)
-        if done and done[0] != after:
-            return  # Another worker was quicker.
-        transaction.run_for_each("INSERT INTO indexed_decisions VALUES (?, ?, ?, ?, ?)", rows)
-        transaction.run_for_each(
-            "INSERT INTO indexed_counts VALUES (?, ?, ?, ?, ?)"
-            " ON CONFLICT (hour, decision, reason, tool)"
-            " DO UPDATE SET calls = indexed_counts.calls + excluded.calls",
-            ((*key, count) for key, count in counts.items()),
-        )
-        transaction.run_for_each(
-            "INSERT INTO indexed_pots VALUES (?, ?, ?) ON CONFLICT (digest) DO UPDATE"
-            " SET seq = excluded.seq, body = excluded.body WHERE excluded.seq > indexed_pots.seq",
-            ((transaction.digest(name), *row) for name, row in pots.items()),
-        )
-        transaction.run(
-            "INSERT INTO indexed_chunks VALUES (?, ?)"
-            " ON CONFLICT (chunk) DO UPDATE SET upto = excluded.upto",
-            *(chunk, upto),
-        )
+    index.add(chunk, after, upto, rows, counts, pots)
 
 
 def _words(record: Outline) -> str:

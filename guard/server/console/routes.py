@@ -16,8 +16,9 @@ from guard.server.operations import require
 from guard.server.settings import Principal
 from guard.server.sidecar import Sidecar
 from guard.server.wire import error_body, json_response, read_object
-from guard.store import Store
+from guard.store import SqlStore, open_store
 from guard.store.databases import is_in_memory
+from guard.store.log_index import LogIndex
 from worldstate_providers.claims import Strict
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -40,19 +41,26 @@ class Console:
         self._sidecar, self._gate, self._settings = sidecar, sidecar.gate, sidecar.settings
         url, runtime = self._settings.store, self._gate._runtime
         # On a connection of its own, a search keeps no decision waiting.
-        self._store = runtime.store if is_in_memory(url) else Store(url)
+        self._store = runtime.store if is_in_memory(url) else open_store(url)
+        # A store in memory keeps no audit log, so its pages show an empty one.
+        logged = (
+            self._store if isinstance(self._store, SqlStore) else SqlStore("sqlite:///:memory:")
+        )
+        self._index = index = LogIndex(logged)
         self._clock, read = runtime.clock, self._gate._protocol.read
         self._sign_ins = SignIns(self._store, self._settings.tokens, self._clock)
         self._views: dict[str, Callable[[Principal, Body], Body]] = {
             "overview": lambda _, body: decisions.overview(
-                self._store, read(decisions.Period, body), self._clock()
+                index, read(decisions.Period, body), self._clock()
             ),
-            "search": lambda _, body: decisions.search(self._store, read(decisions.Search, body)),
-            "decision": lambda _, body: decisions.one(self._store, read(decisions.Wanted, body)),
+            "search": lambda _, body: decisions.search(index, read(decisions.Search, body)),
+            "decision": lambda _, body: decisions.one(index, read(decisions.Wanted, body)),
             "sessions": lambda principal, _: state.sessions(
                 self._store, self._clock(), with_goals="admin" in principal.roles
             ),
-            "budgets": lambda *_: state.budgets(self._store, self._gate._policy, self._clock()),
+            "budgets": lambda *_: state.budgets(
+                self._store, index, self._gate._policy, self._clock()
+            ),
             "try_call": lambda _, body: playground.try_call(
                 self._gate, read(playground.Trial, body)
             ),
@@ -69,6 +77,7 @@ class Console:
 
     def close(self) -> None:
         self._store.close()
+        self._index.close()
 
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: Request) -> Response:

@@ -17,6 +17,7 @@ from starlette.requests import Request
 from guard.common.errors import RefusedError
 from guard.server.settings import Principal, token_digest
 from guard.store import Store, microseconds
+from guard.store.rows import SignIn
 
 LIFETIME = timedelta(hours=12)
 
@@ -55,21 +56,22 @@ class SignIns:
         if (digest := token_digest(token.strip())) not in self._tokens:
             raise RefusedError("unauthenticated", "the token is not known")
         halves, now = Halves(secrets.token_hex(32), secrets.token_hex(32)), self._clock()
-        row = halves.digest, halves.binding(digest), microseconds(now + LIFETIME)
+        row = SignIn(halves.binding(digest), microseconds(now + LIFETIME))
         with self._store.transaction() as transaction:
-            transaction.run("DELETE FROM sign_ins WHERE expires <= ?", microseconds(now))
-            transaction.run("INSERT INTO sign_ins VALUES (?, ?, ?)", *row)
+            transaction.remove_expired_sign_ins(microseconds(now))
+            transaction.add_sign_in(halves.digest, row)
         return halves
 
     def principal(self, halves: Halves) -> Principal:
         """With the roles that the token has today. Removing a token ends its sign-ins."""
-        query = "SELECT binding FROM sign_ins WHERE digest = ? AND expires > ?"
-        for (binding,) in self._store.read(query, halves.digest, microseconds(self._clock())):
+        with self._store.reading() as reader:
+            row = reader.sign_in(halves.digest)
+        if row and row.expires > microseconds(self._clock()):
             for digest, principal in self._tokens.items():
-                if hmac.compare_digest(binding, halves.binding(digest)):
+                if hmac.compare_digest(row.binding, halves.binding(digest)):
                     return principal
         raise RefusedError("unauthenticated", "sign in to the console")
 
     def end(self, halves: Halves) -> None:
         with self._store.transaction() as transaction:
-            transaction.run("DELETE FROM sign_ins WHERE digest = ?", halves.digest)
+            transaction.remove_sign_in(halves.digest)

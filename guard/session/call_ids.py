@@ -1,0 +1,60 @@
+"""The ids that hosts give their calls and conversations, so that neither counts twice."""
+
+from datetime import datetime, timedelta
+
+from guard.common.errors import InvalidInputError, RefusedError
+from guard.store import Transaction, microseconds
+from guard.store.rows import CallId, StoredCall
+
+_KEPT = timedelta(days=30)
+_SWEPT_AT_ONCE = 20
+
+
+class CallIdClaim:
+    """One request's use of a `call_id`. `binding` is the digest of its call."""
+
+    def __init__(
+        self, transaction: Transaction, agent_id: str, uid: str | None, call_id: str, binding: str
+    ) -> None:
+        self._transaction, self._binding = transaction, binding
+        self._key = transaction.digest(agent_id, uid, call_id)
+
+    def earlier(self, now: datetime, *, keep: bool) -> StoredCall | None:
+        """The call that was allowed under the id, if it has no result yet."""
+        if (known := self._transaction.call_id(self._key)) is None:
+            if keep:
+                # Each new id clears away more than it adds, so no timer is needed.
+                just_before = microseconds(now) - 1
+                self._transaction.remove_expired_call_ids(just_before, _SWEPT_AT_ONCE)
+                self.keep(None, now)
+            return None
+        if known.binding != self._binding:
+            raise InvalidInputError("the call_id was used for another call")
+        call = self._transaction.call(known.decision_id) if known.decision_id else None
+        return call if call and call.status == "started" else None
+
+    def keep(self, decision_id: str | None, now: datetime) -> None:
+        row = CallId(self._binding, decision_id, microseconds(now + _KEPT))
+        self._transaction.set_call_id(self._key, row)
+
+
+def allowed_under(
+    transaction: Transaction, agent_id: str, uid: str | None, call_id: str | None
+) -> str:
+    """The id of the latest allow under a `call_id`."""
+    if (known := transaction.call_id(transaction.digest(agent_id, uid, call_id))) is None:
+        raise RefusedError("unknown_call", "no call was decided under this call_id")
+    if known.decision_id is None:
+        raise RefusedError("unknown_decision", "the call under this call_id was not allowed")
+    return known.decision_id
+
+
+def has_seen_conversation(transaction: Transaction, conversation: str) -> bool:
+    return transaction.call_id(transaction.digest("conversation", conversation)) is not None
+
+
+def add_conversation(transaction: Transaction, conversation: str) -> None:
+    """It stands among the other ids that hosts have used, and never expires."""
+    transaction.set_call_id(
+        transaction.digest("conversation", conversation), CallId("", None, None)
+    )

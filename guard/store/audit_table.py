@@ -1,0 +1,109 @@
+"""The audit log's rows in a database."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+_PAGE = 100
+_NO_BOUND = 2**63 - 1
+_RECORDS = "SELECT seq, decision_id, hash, body FROM audit"
+
+
+class Record(NamedTuple):
+    """A row as it stands, unchecked: in a log that was tampered with, a field may be anything."""
+
+    seq: int
+    decision_id: str | None
+    hash: str
+    body: str
+
+
+class AuditTable:
+    """Each page of a long answer is a query of its own, so it holds no lock and no snapshot."""
+
+    def __init__(self, query: Callable[..., list[Any]]) -> None:
+        self._query = query
+
+    def add(self, record: Record) -> None:
+        self._query("INSERT INTO audit VALUES (?, ?, ?, ?)", *record)
+
+    def last(self) -> tuple[int, str] | None:
+        """The last record's seq and hash."""
+        return next(
+            iter(self._query("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")), None
+        )
+
+    def first_hash(self) -> str:
+        return str(self._query("SELECT hash FROM audit ORDER BY seq LIMIT 1")[0][0])
+
+    def reaches(self, seq: int) -> bool:
+        return bool(self._query("SELECT 1 FROM audit WHERE seq >= ? LIMIT 1", seq))
+
+    def between(self, after: int, upto: int) -> Iterator[Record]:
+        return self._records(after, "seq <= ?", upto)
+
+    def at(self, seq: int) -> Iterator[Record]:
+        return self._records(0, "seq = ?", seq)
+
+    def of_decision(self, decision_id: str) -> Iterator[Record]:
+        return self._records(0, "decision_id = ?", decision_id)
+
+    def containing(self, word: str) -> Iterator[Record]:
+        return self._records(0, "body LIKE ?", f"%{word}%")
+
+    def newest_first(self) -> Iterator[Record]:
+        query = f"{_RECORDS} WHERE seq < ? ORDER BY seq DESC"
+        return map(Record._make, self._paged(query, _NO_BOUND))
+
+    def last_checkpoint(self) -> Record | None:
+        # A body's keys are sorted, which puts `checkpoint` first.
+        query = f"{_RECORDS} WHERE body LIKE ? ORDER BY seq DESC LIMIT 1"
+        return next(map(Record._make, self._query(query, '{"checkpoint":%')), None)
+
+    def has_artifact(self, digest: str) -> bool:
+        return bool(self._query("SELECT 1 FROM artifacts WHERE digest = ?", digest))
+
+    def add_artifact(self, digest: str, seq: int) -> None:
+        self._query("INSERT INTO artifacts VALUES (?, ?)", digest, seq)
+
+    def artifact(self, digest: str) -> str:
+        """The body of its record. Raises `LookupError`."""
+        query = "SELECT body FROM audit JOIN artifacts USING (seq) WHERE digest = ?"
+        return str(self._query(query, digest)[0][0])
+
+    def is_unread(self) -> bool:
+        """Whether there are spends of release 0.1.0, whose budgets only the log can name."""
+        return bool(self._query("SELECT 1 FROM budget_uses WHERE digest = 'unread'"))
+
+    def mark_read(self) -> None:
+        self._query("DELETE FROM budget_uses WHERE digest = 'unread'")
+
+    def decisions(self) -> Iterator[tuple[int, str, bool]]:
+        """The seq and body of each record about a decision, and whether that allowed a call."""
+        return self._paged(
+            "SELECT audit.seq, audit.body, calls.id IS NOT NULL"
+            " FROM audit LEFT JOIN calls ON id = decision_id"
+            " WHERE audit.seq > ? AND decision_id IS NOT NULL ORDER BY audit.seq",
+            0,
+        )
+
+    def unlogged_spenders(self) -> Iterator[str]:
+        """The body of each call that has spent, and whose record went with an archived log."""
+        query = (
+            "SELECT seq, body FROM calls WHERE seq > ?"
+            " AND EXISTS (SELECT 1 FROM spends WHERE spends.seq = calls.seq) AND NOT EXISTS"
+            " (SELECT 1 FROM audit WHERE decision_id = calls.id AND body LIKE ?) ORDER BY seq"
+        )
+        return (body for _, body in self._paged(query, 0, '%"kind":"decision"%'))
+
+    def _records(self, after: int, condition: str, value: object) -> Iterator[Record]:
+        query = f"{_RECORDS} WHERE seq > ? AND {condition} ORDER BY seq"
+        # A row slipped in before the first must be seen too.
+        return map(Record._make, self._paged(query, after or -_NO_BOUND, value))
+
+    def _paged(self, query: str, seq: int, *values: object) -> Iterator[Any]:
+        """The query's first column is a seq, and its first placeholder the one to go on from."""
+        while True:
+            yield from (page := self._query(f"{query} LIMIT {_PAGE}", seq, *values))
+            if len(page) < _PAGE:
+                return
+            seq = page[-1][0]
