@@ -137,7 +137,9 @@ def test_budgets_show_the_gates_own_totals(gate, log):
     pots = sorted((each["spent"], each["limit"], each.get("per")) for each in budget["pots"])
     assert pots == [(Decimal("0.2"), 5, None), (Decimal("0.3"), 100, ["ann"])]
     for with_goals, goal in ((True, "Pay Ann"), (False, None)):
-        [listed] = state.sessions(gate._runtime.store, datetime.now(UTC), with_goals=with_goals)["sessions"]
+        [listed] = state.sessions(gate._runtime.store, datetime.now(UTC), with_goals=with_goals)[
+            "sessions"
+        ]
         assert (listed["goal"], listed["sealed"], listed["calls"]) == (goal, True, 1)
 
 

@@ -291,7 +291,7 @@ ENTRIES = st.builds(
     lambda name, keys: {"name": name, **dict(keys)},
     NAMES,
     st.lists(st.one_of(*(st.tuples(st.just(k), v) for k, v in OPTIONAL.items())), max_size=2),
-)
+).filter(lambda entry: entry.get("action") != "allow" or "allow" not in entry)  # No seal may.
 SCOPES = st.fixed_dictionaries(
     {
         "tools": st.none() | st.lists(ENTRIES, min_size=1, max_size=3),
