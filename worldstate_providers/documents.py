@@ -13,7 +13,7 @@ MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
 
 Path = Sequence[str | int]
 
-_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -108,7 +108,7 @@ class _Builder:
     """Builds from events, because PyYAML's composer recurses without a limit."""
 
     def __init__(self, text: str, max_bytes: int) -> None:
-        self._events = iter(yaml.parse(text, Loader=_LOADER))
+        self._events = iter(yaml.parse(text, Loader=LOADER))
         self._left = self._max_bytes = max_bytes
         self._anchors: dict[str, _Node] = {}
         self._duplicates: list[DocumentError] = []

@@ -42,8 +42,8 @@ class HttpProvider:
         client_certificate: str | os.PathLike[str] | None = None,
         client_key: str | os.PathLike[str] | None = None,
     ) -> None:
-        from worldstate_providers._connections import Connections
-        from worldstate_providers._endpoint import read_endpoint, tls_context
+        from worldstate_providers.endpoint import read_endpoint, tls_context
+        from worldstate_providers.transport import Transport
 
         if type(max_reply_bytes) is not int or max_reply_bytes < 1:
             raise ValueError("max_reply_bytes must be a whole number above 0")
@@ -52,7 +52,7 @@ class HttpProvider:
         self._max_reply_bytes = max_reply_bytes
         url = read_endpoint(endpoint)
         tls = tls_context(url, ca_bundle, client_certificate, client_key)
-        self._connections = Connections(url, tls, check_timeout(timeout_seconds), max_reply_bytes)
+        self._transport = Transport(url, tls, check_timeout(timeout_seconds), max_reply_bytes)
         self._standing: tuple[bytes, WorldState] | None = None
 
     @property
@@ -60,19 +60,19 @@ class HttpProvider:
         return self._predicates
 
     def fetch(self, query: Query) -> WorldState:
-        return self._read(self._connections.post(self._body(query), self._headers()))
+        return self._read(self._transport.send("POST", self._headers(), self._body(query)))
 
     async def afetch(self, query: Query) -> WorldState:
         import asyncio
 
-        reply = await self._connections.apost(self._body(query), self._headers())
+        reply = await self._transport.asend("POST", self._headers(), self._body(query))
         if len(reply) <= _PARSED_ON_THE_LOOP_BYTES:
             return self._read(reply)
         return await asyncio.to_thread(self._read, reply)
 
     def close(self) -> None:
         """Release the connections. Fetches under way finish, and a later one connects again."""
-        self._connections.close()
+        self._transport.close()
 
     def _body(self, query: Query) -> bytes:
         asked = () if self._predicates is None else query.literals
@@ -98,7 +98,7 @@ class HttpProvider:
     def _read(self, reply: bytes) -> WorldState:
         if (last := self._standing) and last[0] == reply:
             return last[1]
-        origin = f"the reply of {self._connections.origin}"
+        origin = f"the reply of {self._transport.origin}"
         try:
             data = exact.loads(reply, self._max_reply_bytes)
         except exact.TooLargeError as error:

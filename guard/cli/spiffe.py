@@ -1,12 +1,11 @@
 """`guard spiffe`: agents' SPIFFE IDs, and SVIDs from a Workload API."""
 
-import os
-import tempfile
 from pathlib import Path
 
 import click
 
 from guard.cli._common import open_gate, policy_option
+from guard.common.files import replacing
 from guard.common.render import safe
 from guard.globs import is_glob
 from guard.integrations.spiffe import Issuer
@@ -62,9 +61,6 @@ def fetch(socket: str, folder: Path) -> None:
         ("svid.pem", identity.certificates),
         ("bundle.pem", identity.bundle),
     ):
-        # Only its owner can read a temporary file, and no reader sees half of a renamed one.
-        descriptor, written = tempfile.mkstemp(dir=folder)
-        with os.fdopen(descriptor, "wb") as file:
+        with replacing(folder / name) as file:
             file.write(content)
-        Path(written).replace(folder / name)
     click.echo(identity.spiffe_id)

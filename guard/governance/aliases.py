@@ -8,8 +8,8 @@ from typing import Any
 
 from guard.common.errors import InvalidInputError, RefusedError, did_you_mean
 from guard.globs import is_glob
-from guard.governance.editing import set_value
 from guard.governance.recorded import Recorded
+from guard.governance.texts import set_value
 from guard.policy.model import Policy
 
 _LEAST_SIMILARITY = 0.7

@@ -7,10 +7,9 @@ from typing import Any
 
 from guard.common.errors import PolicyError, RefusedError
 from guard.governance.changes import Change, changes_between
-from guard.governance.editing import set_value
-from guard.governance.files import revision_of, with_line_ends
 from guard.governance.live import LivePolicy
 from guard.governance.risks import RISKS
+from guard.governance.texts import revision_of, set_value, with_line_ends
 from guard.policy.lint import lint
 from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
@@ -28,7 +27,7 @@ def load_draft(live: LivePolicy, text: str) -> Policy:
     routes = [(("evidence_routes", name), each) for name, each in spec.evidence_routes.items()]
     for path, each in (*routes, (("world_state",), spec.world_state)):
         if isinstance(each, SourceSpec) and each.endpoint:
-            from worldstate_providers._endpoint import read_endpoint
+            from worldstate_providers.endpoint import read_endpoint
 
             try:
                 read_endpoint(each.endpoint)

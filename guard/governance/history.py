@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from guard.common.errors import RefusedError, did_you_mean
-from guard.governance.files import revision_of
+from guard.governance.texts import revision_of
 from guard.policy.model import Policy
 from guard.runtime.runtime import Runtime
 from guard.store import chain

@@ -12,10 +12,11 @@ from typing import Any
 
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, PolicyError, RefusedError, StoreError
-from guard.governance.files import encoded_like, read_bytes, replace_file, revision_of
+from guard.common.files import replace_file
 from guard.governance.history import History
 from guard.governance.polling import Poller
 from guard.governance.suppliers import Supplier, UnreachableError, names_supplier
+from guard.governance.texts import encoded_like, read_bytes, revision_of
 from guard.policy.load import load_policy
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text

@@ -1,15 +1,14 @@
 """A gate's counts since it started, as data and in Prometheus's text format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import accumulate
+from types import SimpleNamespace
 from typing import Any
 
 from guard.governance.live import LivePolicy
 from guard.runtime.metrics import LATENCY_BOUNDS, Totals
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-_Samples = list[tuple[str, Mapping[str, Any], Any]]
 
 
 def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
@@ -42,33 +41,28 @@ def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
 
 
 def as_prometheus(metrics: Mapping[str, Any]) -> str:
-    latency, policy = metrics["latency"], metrics["policy"]
-    decisions: _Samples = [
-        ("", {"decision": each["decision"], "reason": each["reason"]}, each["count"])
-        for each in metrics["by_reason"]
+    """What `measure` gave, as text. The library is slow to import, so only a scrape loads it."""
+    from prometheus_client import generate_latest
+    from prometheus_client.core import CounterMetricFamily as Counter
+    from prometheus_client.core import GaugeMetricFamily as Gauge
+    from prometheus_client.core import HistogramMetricFamily as Histogram
+    from prometheus_client.core import InfoMetricFamily as Info
+
+    latency, memo, policy = metrics["latency"], metrics["memo"], metrics["policy"]
+    decisions = Counter(
+        "sealguard_decisions", "Decisions, by outcome and reason.", labels=("decision", "reason")
+    )
+    for each in metrics["by_reason"]:
+        decisions.add_metric((each["decision"], each["reason"]), each["count"])
+    times = [(each["le"], each["count"]) for each in latency["buckets"]], latency["sum_seconds"]
+    families = [
+        decisions,
+        Histogram("sealguard_decision_seconds", "Time to decide, with routes and store.", *times),
+        Counter("sealguard_memo_hits", "Decisions that needed no solve.", memo["hits"]),
+        Counter("sealguard_memo_misses", "The other decisions.", memo["misses"]),
+        Counter("sealguard_policy_reloads", "Changes of the policy in force.", policy["reloads"]),
+        Counter("sealguard_policy_refusals", "Policies that failed to load.", policy["refusals"]),
+        Gauge("sealguard_policy_healthy", "0 while there is a last_error.", policy["healthy"]),
+        Info("sealguard_policy", "The policy in force.", {"version": policy["version"]}),
     ]
-    times: _Samples = [("_bucket", {"le": b["le"]}, b["count"]) for b in latency["buckets"]]
-    times += [("_sum", {}, latency["sum_seconds"]), ("_count", {}, metrics["total"])]
-    families: list[tuple[str, str, str, Any]] = [
-        ("decisions_total", "counter", "Decisions, by outcome and reason.", decisions),
-        ("decision_seconds", "histogram", "Time to decide, routes and store included.", times),
-        ("memo_hits_total", "counter", "Decisions that needed no solve.", metrics["memo"]["hits"]),
-        ("memo_misses_total", "counter", "The other decisions.", metrics["memo"]["misses"]),
-        ("policy_reloads_total", "counter", "Changes of the policy in force.", policy["reloads"]),
-        ("policy_refusals_total", "counter", "Policies that failed to load.", policy["refusals"]),
-        ("policy_healthy", "gauge", "0 while there is a last_error.", int(policy["healthy"])),
-        ("policy_info", "gauge", "The policy in force.", [("", {"version": policy["version"]}, 1)]),
-    ]
-    return "".join(f"{line}\n" for family in families for line in _lines(*family))
-
-
-def _lines(name: str, kind: str, help: str, samples: _Samples | int) -> Iterator[str]:
-    yield f"# HELP sealguard_{name} {help}"
-    yield f"# TYPE sealguard_{name} {kind}"
-    for suffix, labels, value in samples if isinstance(samples, list) else [("", {}, samples)]:
-        pairs = ",".join(f'{label}="{_escaped(text)}"' for label, text in labels.items())
-        yield f"sealguard_{name}{suffix}{f'{{{pairs}}}' if pairs else ''} {value}"
-
-
-def _escaped(text: str) -> str:
-    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    return generate_latest(SimpleNamespace(collect=lambda: families)).decode()

@@ -8,11 +8,11 @@ from guard.api.gate import Guard
 from guard.common.errors import RefusedError
 from guard.governance import aliases, bodies, drafts, metrics
 from guard.governance.changes import changes_between
-from guard.governance.files import revision_of
 from guard.governance.live import LivePolicy
 from guard.governance.recorded import recorded_decisions
 from guard.governance.report import Report
 from guard.governance.shadow import LiveShadow, shadow_records
+from guard.governance.texts import revision_of
 from guard.governance.workers import Workers
 from guard.policy.model import Policy
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from guard.api.decision import Decision
-from guard.governance.files import revision_of
 from guard.governance.judge import Judge, Lack
 from guard.governance.polling import Poller
 from guard.governance.recorded import Recorded, from_decision
 from guard.governance.report import Report
+from guard.governance.texts import revision_of
 from guard.policy.model import Policy
 from guard.redaction.arguments import split
 from guard.runtime.runtime import Runtime

@@ -11,6 +11,7 @@ from worldstate_providers import ProviderError
 from worldstate_providers.exact import dumps
 
 KEY = "policy_provider"
+_HEADERS = {"user-agent": "sealguard", "accept-encoding": "identity", "cache-control": "no-cache"}
 
 
 class UnreachableError(GuardError):
@@ -25,6 +26,26 @@ class Service(Protocol):
     def fetch(self) -> bytes: ...
 
     def close(self) -> None: ...
+
+
+class HttpService:
+    """A policy from a URL, within the same bounds on time and size as an evidence route."""
+
+    def __init__(self, spec: PolicyProviderSpec, authorities: Path | None, max_bytes: int) -> None:
+        from worldstate_providers.endpoint import read_endpoint, tls_context
+        from worldstate_providers.transport import Transport
+
+        url = read_endpoint(spec.endpoint)
+        tls = tls_context(url, authorities, None, None)
+        self._transport = Transport(url, tls, spec.timeout_seconds, max_bytes)
+        self.origin, self._variables = self._transport.origin, spec.headers_from_env
+
+    def fetch(self) -> bytes:
+        own = {name.lower(): secret(variable) for name, variable in self._variables.items()}
+        return self._transport.send("GET", _HEADERS | own)
+
+    def close(self) -> None:
+        self._transport.close()
 
 
 class Supplier:
@@ -78,8 +99,6 @@ def secret(variable: str) -> str:
 
 def _service(spec: PolicyProviderSpec, authorities: Path | None, max_bytes: int) -> Service:
     if spec.type == "http":
-        from guard.governance.http_service import HttpService
-
         return HttpService(spec, authorities, max_bytes)
     try:
         from guard.governance.redis_service import RedisService

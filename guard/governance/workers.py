@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+from guard.common.files import replacing
 from guard.runtime.metrics import Metrics, Totals
 
 
@@ -16,11 +17,9 @@ class Workers:
         self._own = folder / f"{os.urandom(8).hex()}.totals"
 
     def publish(self) -> None:
-        spare = self._own.with_suffix(".new")
-        with self._lock:
+        with self._lock, replacing(self._own) as file:
             totals = self._traffic.totals()
-            spare.write_text(json.dumps([[*totals.by_outcome.items()], *totals[1:]]))
-            spare.replace(self._own)
+            file.write(json.dumps([[*totals.by_outcome.items()], *totals[1:]]).encode())
 
     def totals(self) -> Totals:
         self.publish()

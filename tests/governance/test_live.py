@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
+from prometheus_client import parser
 
 from guard import Guard
 from guard.cli import main
@@ -187,7 +188,6 @@ def test_a_link_that_is_pointed_elsewhere_is_followed(policy, tmp_path):
 
 
 def test_metrics_outlive_a_policy():
-    parser = pytest.importorskip("prometheus_client.parser")
     with Guard(SHOP) as gate:
         for amount in (1, 2, 500):
             refund(gate, amount)

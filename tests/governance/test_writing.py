@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 from guard import Guard, RefusedError, StoreError
 from guard.cli import main
-from guard.governance.editing import set_value
 from guard.governance.history import History
+from guard.governance.texts import set_value
 from tests.governance.support import SHOP, activate, approval, ask, events, refund, refusal, shop
 
 ALIAS = "approve-alias", "auth_ok=user_authenticated", "--new-version", "v2"
@@ -169,7 +169,8 @@ def test_of_racing_writers_one_wins(policy):
 KILLED_AT_EACH_STEP = """
 import json, os, signal, sys
 from guard import Guard
-from guard.governance import files, history, live
+from guard.common import files
+from guard.governance import history, live
 
 path, url, body = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
 watched = {files.__file__, history.__file__, live.__file__}

@@ -89,7 +89,7 @@ def test_a_run_imports_only_what_it_needs(claude):
     run = subprocess.run(command, input=event, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "clingo" in loaded
-    heavy = {"sqlglot", "tree_sitter", "httpx", "psycopg", "starlette", "joserfc", "jsonschema_rs"}
+    heavy = {"sqlglot", "tree_sitter", "httpx2", "psycopg", "starlette", "joserfc", "jsonschema_rs"}
     assert not loaded & {*heavy, "guard.integrations.hooks.settings"}
 
 
@@ -99,4 +99,4 @@ def test_a_hook_imports_nothing_heavy_that_its_policy_does_not_need(claude):
     done = subprocess.run(command, input=event, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "clingo" in imported
-    assert not imported & {"asyncio", "cryptography", "httpx", "psycopg", "sqlglot", "tree_sitter"}
+    assert not imported & {"asyncio", "cryptography", "httpx2", "psycopg", "sqlglot", "tree_sitter"}

@@ -11,7 +11,7 @@ import pytest
 
 from tests.providers.servers import PATIENCE
 from worldstate_providers import HttpProvider, ProviderError, Query
-from worldstate_providers._connections import MAX_CONNECTIONS
+from worldstate_providers.transport import MAX_CONNECTIONS
 
 
 def echo(exchange):

@@ -19,7 +19,7 @@ import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.server.support import HOST, Server, answer_on, held_route, refusal
-from worldstate_providers._connections import MAX_CONNECTIONS
+from worldstate_providers.transport import MAX_CONNECTIONS
 
 READ = {"agent_id": "support", "tool": "read"}
 

@@ -1,17 +1,15 @@
 """Merges the hooks into a host's settings file."""
 
 import json
-import os
 import shlex
-import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from guard.common.errors import GuardError
+from guard.common.files import replace_file
 from guard.integrations.hooks.events import unique_keys
 from guard.integrations.hooks.hosts import Host
 
@@ -47,9 +45,9 @@ class Settings:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._content = self._read()
+        self._content = path.read_bytes() if path.exists() else None
         try:
-            text = self._content.decode("utf-8-sig").strip()
+            text = (self._content or b"").decode("utf-8-sig").strip()
             self.data = json.loads(text or "{}", object_pairs_hook=unique_keys)
         except (ValueError, RecursionError) as error:
             raise self._broken(f"it is not valid JSON in UTF-8 ({error})") from None
@@ -76,34 +74,12 @@ class Settings:
             return False
         self.data["hooks"] = hooks
         text = json.dumps(self.data, indent=2, ensure_ascii=False) + "\n"
-        if b"\r\n" in self._content:
+        if self._content and b"\r\n" in self._content:
             text = text.replace("\n", "\r\n")
+        self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
         # Half a surrogate pair goes back as the escape that it came as.
-        self._replace(text.encode(errors="backslashreplace"))
+        replace_file(self.path, self._content, text.encode(errors="backslashreplace"))
         return True
-
-    def _read(self) -> bytes:
-        try:
-            return self.path.read_bytes()
-        except FileNotFoundError:
-            return b""
-
-    def _replace(self, content: bytes) -> None:
-        target = self.path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-        try:
-            with os.fdopen(handle, "wb") as draft:
-                draft.write(content)
-                draft.flush()
-                os.fsync(handle)
-            if target.exists():
-                shutil.copymode(target, name)
-            if self._read() != self._content:
-                raise GuardError(f"{self.path} changed just now, and was left as it is; try again")
-            Path(name).replace(target)
-        finally:
-            Path(name).unlink(missing_ok=True)
 
     def _broken(self, problem: str) -> GuardError:
         return GuardError(f"{self.path} was left as it is: {problem}")

@@ -1,6 +1,6 @@
 """Reads server-sent events.
 
-httpx's own line reader has no limit, and also ends a line at U+2028, which JSON strings may hold.
+httpx2's own line reader has no limit, and also ends a line at U+2028, which JSON strings may hold.
 """
 
 from collections.abc import Iterator

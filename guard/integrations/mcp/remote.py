@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-import httpx
+import httpx2
 
 from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.events import EventReader
@@ -14,7 +14,7 @@ from guard.integrations.mcp.mirroring import routing_headers, wrapped
 from guard.integrations.mcp.upstream import NotSentError, UpstreamError
 
 # A tool may take as long as its client will wait.
-_TIMEOUT = httpx.Timeout(30, read=None)
+_TIMEOUT = httpx2.Timeout(30, read=None)
 _SECONDS_TO_ACCEPT = 10
 _SECONDS_TO_CLOSE = 2
 _EVENTS = "text/event-stream"
@@ -32,8 +32,8 @@ class Remote:
 
     async def open(self, push: Emit, on_end: Callable[[], None]) -> None:
         self._push, self._on_end = push, on_end
-        self._http = httpx.AsyncClient(
-            headers=self._own_headers, timeout=_TIMEOUT, limits=httpx.Limits(max_connections=None)
+        self._http = httpx2.AsyncClient(
+            headers=self._own_headers, timeout=_TIMEOUT, limits=httpx2.Limits(max_connections=None)
         )
 
     async def exchange(self, request: Frame, emit: Emit) -> Frame:
@@ -64,7 +64,7 @@ class Remote:
             self._listening.cancel()
             await asyncio.wait([self._listening])
         if "mcp-session-id" in self._legacy:
-            with suppress(httpx.HTTPError):
+            with suppress(httpx2.HTTPError):
                 await self._http.delete(self._url, headers=self._legacy, timeout=_SECONDS_TO_CLOSE)
         await self._http.aclose()
 
@@ -104,7 +104,7 @@ class Remote:
                             await self._push(frame)
             await asyncio.sleep(events.retry_seconds)
 
-    async def _post(self, frame: Frame) -> httpx.Response:
+    async def _post(self, frame: Frame) -> httpx2.Response:
         headers = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
         if frame.is_modern:
             headers |= wrapped({**routing_headers(frame), **(frame.mirrored or {})})
@@ -112,20 +112,20 @@ class Remote:
             headers |= self._legacy
         return await self._request("POST", headers, frame.line())
 
-    async def _get(self, events: EventReader) -> httpx.Response:
+    async def _get(self, events: EventReader) -> httpx2.Response:
         resumes = {"last-event-id": events.last_id} if events.last_id else {}
         return await self._request("GET", {"accept": _EVENTS, **self._legacy, **resumes})
 
     async def _request(
         self, method: str, headers: dict[str, str], body: bytes | None = None
-    ) -> httpx.Response:
+    ) -> httpx2.Response:
         request = self._http.build_request(method, self._url, headers=headers, content=body)
         try:
             reply = await self._http.send(request, stream=True)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             LOG.warning("the server can't be reached: %s", str(error) or type(error).__name__)
             raise NotSentError("the server can't be reached") from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise UpstreamError(f"the server's connection failed: {type(error).__name__}") from None
         # Some servers have no route for GET, and say so with the same status.
         if reply.status_code == 404 and "mcp-session-id" in headers and method == "POST":
@@ -133,15 +133,15 @@ class Remote:
         return reply
 
 
-def _is_stream(reply: httpx.Response) -> bool:
+def _is_stream(reply: httpx2.Response) -> bool:
     return reply.is_success and reply.headers.get("content-type", "").lower().startswith(_EVENTS)
 
 
-async def _frames(reply: httpx.Response, events: EventReader) -> AsyncIterator[Frame]:
+async def _frames(reply: httpx2.Response, events: EventReader) -> AsyncIterator[Frame]:
     """Ends early if the connection breaks."""
     body, is_stream = bytearray(), _is_stream(reply)
     events.restart()
-    with suppress(httpx.HTTPError):
+    with suppress(httpx2.HTTPError):
         async for chunk in reply.aiter_bytes():
             if is_stream:
                 for frame in filter(None, map(read_from_server, events.feed(chunk))):

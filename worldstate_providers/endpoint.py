@@ -4,17 +4,17 @@ import os
 import ssl
 from typing import NoReturn, TypeAlias
 
-import httpx
+import httpx2
 
 _File: TypeAlias = str | os.PathLike[str] | None
 
 
-def read_endpoint(endpoint: str) -> httpx.URL:
+def read_endpoint(endpoint: str) -> httpx2.URL:
     """The errors don't quote the URL, which may hold a token."""
     try:
-        url = httpx.URL(endpoint.strip())
+        url = httpx2.URL(endpoint.strip())
         host = url.host
-    except (httpx.InvalidURL, UnicodeError):
+    except (httpx2.InvalidURL, UnicodeError):
         raise ValueError("the endpoint is not a valid URL") from None
     if url.scheme not in ("http", "https"):
         raise ValueError("the endpoint must start with http:// or https://")
@@ -25,7 +25,9 @@ def read_endpoint(endpoint: str) -> httpx.URL:
     return url
 
 
-def tls_context(url: httpx.URL, ca_bundle: _File, certificate: _File, key: _File) -> ssl.SSLContext:
+def tls_context(
+    url: httpx2.URL, ca_bundle: _File, certificate: _File, key: _File
+) -> ssl.SSLContext:
     if key is not None and certificate is None:
         raise ValueError("client_key needs client_certificate")
     # Verifies certificates and host names, and trusts nobody until told to.
