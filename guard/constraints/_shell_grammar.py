@@ -28,6 +28,8 @@ def _bash() -> "Language":
 
 def check_outline(outline: str) -> None:
     """Refuse bad grammar, an unlisted kind of node, or a command where the reader found none."""
+    if outline == COMMAND:
+        return  # Most lines are one command, and a hook then need not load the parser.
     from tree_sitter import Parser
 
     pending = [Parser(_bash()).parse(outline.encode() + b"\n").root_node]

@@ -47,7 +47,8 @@ def test_without_a_token_one_is_generated(tmp_path):
 def test_a_bad_start_is_explained(tmp_path, options, message):
     (tmp_path / "junk").write_text("junk")
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        command = [sys.executable, "-m", "guard", "serve", "--port=0", "--store=sqlite:///:memory:"]
+        command = [sys.executable, "-m", "guard", "serve", "--store=sqlite:///:memory:"]
+        command += [] if "--port" in options else ["--port=0"]
         command += options.format(taken=taken.getsockname()[1]).split()
         ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (ended.returncode, ended.stdout) == (2, "")
