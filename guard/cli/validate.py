@@ -8,7 +8,7 @@ import click
 from guard import InvalidInputError, Limits, PolicyError, Problem
 from guard.cli._common import echo_problems, open_gate
 from guard.common.render import safe
-from guard.constraints._text import listing
+from guard.constraints.text import listing
 from guard.policy.lint import lint
 from guard.policy.source import read_text
 from guard.policy.tools import Tools, check_tools

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from guard.constraints._overrides import Override, may_override, overrides, overrides_in_query
-from guard.constraints._text import (
+from guard.constraints.base import Violation
+from guard.constraints.overrides import Override, may_override, overrides, overrides_in_query
+from guard.constraints.text import (
     OneOrMany,
     TextConstraint,
     UnreadableError,
@@ -16,8 +17,7 @@ from guard.constraints._text import (
     listing,
     names_like,
 )
-from guard.constraints._urls import DEFAULT_PORTS, read_url
-from guard.constraints.base import Violation
+from guard.constraints.urls import DEFAULT_PORTS, read_url
 
 # fmt: off
 _METHODS = (

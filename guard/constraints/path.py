@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from guard.constraints._text import (
+from guard.constraints.base import Violation
+from guard.constraints.text import (
     OneOrMany,
     Text,
     TextConstraint,
@@ -16,7 +17,6 @@ from guard.constraints._text import (
     listing,
     names_like,
 )
-from guard.constraints.base import Violation
 from guard.globs import name_matcher
 from guard.globs.denied_paths import DeniedPaths
 from guard.globs.links import LinkError, fixed_folders, other_names

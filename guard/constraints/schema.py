@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from guard.constraints._text import Text, excerpt
 from guard.constraints.base import Constraint, Violation
+from guard.constraints.text import Text, excerpt
 from worldstate_providers.exact import Copier
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from guard.common.errors import Problem, did_you_mean
 from guard.conditions import nodes
-from guard.constraints._text import TextConstraint, listing
 from guard.constraints.schema import SchemaConstraint
+from guard.constraints.text import TextConstraint, listing
 from guard.globs import is_glob
 from guard.globs.syntax import alternatives
 from guard.policy.lint import matches, own_entries

@@ -2,8 +2,8 @@
 
 import pytest
 
-from guard.constraints._text import UnreadableError
 from guard.constraints.shell import ShellConstraint, effects, simple_commands
+from guard.constraints.text import UnreadableError
 
 COMMANDS = ["git status", "git diff", "git log", "git commit", "ls", "cat", "grep", "wc", "echo"]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from guard.constraints._shell_programs import find_program, table
 from guard.constraints.shell import ShellConstraint, effects
+from guard.constraints.shell.programs import find_program, table
 
 CALLS = Path(__file__).parents[3] / "shared/cases/coding_agent/calls.jsonl"
 

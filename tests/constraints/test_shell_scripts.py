@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from guard.constraints._shell_scripts import awk_effects, sed_effects
+from guard.constraints.shell.scripts import awk_effects, sed_effects
 
 ROUNDS = 400
 SED = r"""s/a/b/ s/[/]/b/ s/a/[/ s|a|b| s,[,],, y/a/[/ /a/ /[/]/ \,a, /[[:alpha:]/]/ /[\]/ /\//

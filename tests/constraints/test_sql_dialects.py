@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from guard.constraints._text import UnreadableError
 from guard.constraints.sql import SqlConstraint, single_statement
+from guard.constraints.text import UnreadableError
 
 
 def broken(dialect, query, **keys):

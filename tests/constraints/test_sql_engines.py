@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from guard.constraints._sql_functions import OWN
-from guard.constraints._sql_text import TESTED_DIALECTS
-from guard.constraints._text import UnreadableError
 from guard.constraints.sql import SqlConstraint, single_statement
+from guard.constraints.sql.functions import OWN
+from guard.constraints.sql.source import TESTED_DIALECTS
+from guard.constraints.text import UnreadableError
 from tests.constraints.sql_engines import open_engine
 from tests.constraints.sql_generator import statements
 

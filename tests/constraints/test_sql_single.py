@@ -1,7 +1,7 @@
 import pytest
 
-from guard.constraints._text import UnreadableError
 from guard.constraints.sql import single_statement
+from guard.constraints.text import UnreadableError
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 
-from guard.constraints._text import UnreadableError
 from guard.constraints.shell import Effect, effects, simple_commands
+from guard.constraints.text import UnreadableError
 from guard.globs import LooseGlobs, StrictGlobs
 from guard.globs.syntax import WILDCARD, is_glob, spelt_out
 from guard.policy.globs.urls import UrlGlobs

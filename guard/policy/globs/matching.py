@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Protocol, Self
 
-from guard.constraints._text import UnreadableError
+from guard.constraints.text import UnreadableError
 from guard.globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
 from guard.globs.links import LinkError, fixed_folders, may_be_linked, other_names
 from guard.globs.path_arguments import Holds, holds, may_hold_paths, names_the_file, paths_in

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from guard.constraints._text import UnreadableError
 from guard.constraints.sql import single_statement
+from guard.constraints.text import UnreadableError
 from guard.globs import LooseGlobs, StrictGlobs, is_glob
 
 _STRING_OR_COMMENT = re.compile(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from urllib.parse import unquote
 
-from guard.constraints._text import UnreadableError
-from guard.constraints._urls import DEFAULT_PORTS, Target, read_origin, read_url
+from guard.constraints.text import UnreadableError
+from guard.constraints.urls import DEFAULT_PORTS, Target, read_origin, read_url
 from guard.globs import LooseGlobs, StrictGlobs, name_matcher
 from guard.globs.syntax import is_glob, spelt_out
 from guard.policy.globs.context import language_of

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from guard.constraints._sql_lexer import STYLES, Lexeme, ambiguous, scan
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.sql.lexer import STYLES, Lexeme, ambiguous, scan
+from guard.constraints.text import UnreadableError, excerpt
 
 TESTED_DIALECTS = ("postgres", "mysql", "sqlite", "duckdb")
 """Those whose readers are compared with a real engine. The others are read more strictly."""

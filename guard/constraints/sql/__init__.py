@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from guard.constraints._sql_functions import is_pure, reads_only_arguments
-from guard.constraints._sql_names import Name, fold, may_be_file, read_name
-from guard.constraints._sql_split import find_statement
-from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
+from guard.constraints.sql.functions import is_pure, reads_only_arguments
+from guard.constraints.sql.names import Name, fold, may_be_file, read_name
+from guard.constraints.sql.split import find_statement
+from guard.constraints.text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.globs import name_matcher
 
 # fmt: off
@@ -92,7 +92,7 @@ class SqlConstraint(TextConstraint):
         return "sqlite" if self.dialect in ("mysql", "bigquery") else self.dialect
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
-        from guard.constraints._sql_statement import read_statement
+        from guard.constraints.sql.statement import read_statement
 
         statement = read_statement(text, self.dialect)
         unknown = [name for name in statement.functions if not is_pure(name, self.dialect)]

@@ -7,10 +7,10 @@ from itertools import pairwise
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokenizer_core import Token, TokenType
 
-from guard.constraints._sql_lexer import Lexeme, ambiguous
-from guard.constraints._sql_names import Name, lower, words
-from guard.constraints._sql_text import Source
-from guard.constraints._text import UnreadableError
+from guard.constraints.sql.lexer import Lexeme, ambiguous
+from guard.constraints.sql.names import Name, lower, words
+from guard.constraints.sql.source import Source
+from guard.constraints.text import UnreadableError
 
 MAX_DEPTH = 24
 

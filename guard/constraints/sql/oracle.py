@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from guard.constraints._sql_names import Name, fold, lower, words
-from guard.constraints._sql_walk import is_dual, name_of
+from guard.constraints.sql.names import Name, fold, lower, words
+from guard.constraints.sql.walk import is_dual, name_of
 
 _PSEUDOCOLUMNS = words("""
     connect_by_iscycle connect_by_isleaf current_date current_timestamp dbtimezone dummy level

@@ -2,7 +2,7 @@
 
 import re
 
-from guard.constraints._sql_names import Name, fold, words
+from guard.constraints.sql.names import Name, fold, words
 
 _SAME_AS = {"databricks": "spark", "presto": "trino"}
 _CLICKHOUSE_CONVERSION = re.compile(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from guard.constraints._shell_programs import COMMAND, FILE
+from guard.constraints.shell.programs import COMMAND, FILE
 
 _BRACKET = r"\[\^?+\]?+(?:\[:[a-z]+:\]|(?!\[[:.=])[^\]\n])*+\]"
 _SED_GAP = re.compile(r"[\s;]*+")

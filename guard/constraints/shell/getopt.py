@@ -3,8 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
-from guard.constraints._shell_programs import Option, Program, lookup_key
-from guard.constraints._shell_words import Word, literal, unknown
+from guard.constraints.shell.programs import Option, Program, lookup_key
+from guard.constraints.shell.words import Word, literal, unknown
 
 
 class IsValue(Enum):

@@ -5,8 +5,8 @@ They name no table and call nothing, though they look as if they did, and sqlglo
 
 import re
 
-from guard.constraints._sql_names import words
-from guard.constraints._sql_text import Source
+from guard.constraints.sql.names import words
+from guard.constraints.sql.source import Source
 
 READ_HINTS = words("""
     nolock readuncommitted readcommitted readpast nowait noexpand forcescan forceseek snapshot

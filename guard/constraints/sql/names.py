@@ -4,7 +4,7 @@ import re
 import string
 from typing import TypeAlias
 
-from guard.constraints._text import excerpt
+from guard.constraints.text import excerpt
 
 Name: TypeAlias = tuple[tuple[str, bool], ...]
 """The parts of a dotted name, each with whether it was quoted."""

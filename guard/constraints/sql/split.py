@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from guard.constraints._sql_lexer import STYLES, Lexeme, scan
-from guard.constraints._sql_names import words
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.sql.lexer import STYLES, Lexeme, scan
+from guard.constraints.sql.names import words
+from guard.constraints.text import UnreadableError, excerpt
 
 _OTHER_ESCAPING = [STYLES[dialect].with_other_escaping() for dialect in ("postgres", "mysql")]
 _ALL_STYLES = tuple(dict.fromkeys([*STYLES.values(), *_OTHER_ESCAPING]))

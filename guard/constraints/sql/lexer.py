@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from guard.constraints._sql_names import lower
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.sql.names import lower
+from guard.constraints.text import UnreadableError, excerpt
 
 MAX_TOKENS = 20_000
 

@@ -10,15 +10,15 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from guard.constraints._sql_describe import described_table, tables_looked_up
-from guard.constraints._sql_hints import drop_hints
-from guard.constraints._sql_names import lower, words
-from guard.constraints._sql_oracle import calls_without_brackets
-from guard.constraints._sql_split import TSQL_STARTS, refuse_stacking
-from guard.constraints._sql_text import TESTED_DIALECTS, Source, read_source
-from guard.constraints._sql_tokens import calls, tokenize
-from guard.constraints._sql_walk import DDL, Statement, Walk
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.sql.describe import described_table, tables_looked_up
+from guard.constraints.sql.hints import drop_hints
+from guard.constraints.sql.names import lower, words
+from guard.constraints.sql.oracle import calls_without_brackets
+from guard.constraints.sql.source import TESTED_DIALECTS, Source, read_source
+from guard.constraints.sql.split import TSQL_STARTS, refuse_stacking
+from guard.constraints.sql.tokens import calls, tokenize
+from guard.constraints.sql.walk import DDL, Statement, Walk
+from guard.constraints.text import UnreadableError, excerpt
 
 _STARTS = words("( select with values insert update delete merge truncate create alter drop")
 _DUCKDB_STARTS = words("from pivot unpivot")

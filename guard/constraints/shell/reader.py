@@ -9,8 +9,8 @@ an outline that has none of them.
 import re
 from dataclasses import dataclass, field
 
-from guard.constraints._shell_words import Word, WordBuilder
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.shell.words import Word, WordBuilder
+from guard.constraints.text import UnreadableError, excerpt
 
 MAX_OPERATORS = 1000
 MAX_DEPTH = 16

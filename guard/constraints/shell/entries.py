@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from guard.constraints._shell_options import MAX_INNER, Use, find_uses
-from guard.constraints._shell_programs import COMMAND, FILE
-from guard.constraints._shell_words import Word, literal
-from guard.constraints._text import UnreadableError
+from guard.constraints.shell.options import MAX_INNER, Use, find_uses
+from guard.constraints.shell.programs import COMMAND, FILE
+from guard.constraints.shell.words import Word, literal
+from guard.constraints.text import UnreadableError
 
 _Found = tuple[Sequence[Word], Use]
 

@@ -2,9 +2,9 @@
 
 import re
 
-from guard.constraints._sql_names import Name
-from guard.constraints._sql_text import Source
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.sql.names import Name
+from guard.constraints.sql.source import Source
+from guard.constraints.text import UnreadableError, excerpt
 
 _QUOTED = r"(?:n?'_++')"
 _WORD = r"(?:[^\W\d][\w$]*+)"

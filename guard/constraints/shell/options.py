@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from guard.constraints._shell_getopt import Given, IsValue, parse_options
-from guard.constraints._shell_programs import COMMAND, FILE, Option, Program, find_program
-from guard.constraints._shell_reader import PLAIN_VARIABLE
-from guard.constraints._shell_scripts import awk_effects, sed_effects
-from guard.constraints._shell_words import Word, literal, unknown
-from guard.constraints._text import UnreadableError
+from guard.constraints.shell.getopt import Given, IsValue, parse_options
+from guard.constraints.shell.programs import COMMAND, FILE, Option, Program, find_program
+from guard.constraints.shell.reader import PLAIN_VARIABLE
+from guard.constraints.shell.scripts import awk_effects, sed_effects
+from guard.constraints.shell.words import Word, literal, unknown
+from guard.constraints.text import UnreadableError
 
 MAX_INNER = 8
 """How many commands one command may wrap, and how many subcommands it may be taken for."""

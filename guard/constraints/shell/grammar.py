@@ -3,8 +3,8 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from guard.constraints._shell_reader import COMMAND
-from guard.constraints._text import UnreadableError
+from guard.constraints.shell.reader import COMMAND
+from guard.constraints.text import UnreadableError
 
 if TYPE_CHECKING:
     from tree_sitter import Language

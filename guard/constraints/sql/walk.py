@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from guard.constraints._sql_hints import LOCK_HINTS, READ_HINTS
-from guard.constraints._sql_names import Name, fold, lower, words
-from guard.constraints._sql_text import Source
-from guard.constraints._text import UnreadableError, excerpt
+from guard.constraints.sql.hints import LOCK_HINTS, READ_HINTS
+from guard.constraints.sql.names import Name, fold, lower, words
+from guard.constraints.sql.source import Source
+from guard.constraints.text import UnreadableError, excerpt
 
 _VERBS = {
     "Select": "SELECT",

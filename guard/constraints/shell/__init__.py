@@ -8,14 +8,14 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from guard.constraints._shell_entries import Entry, Refusal, all_uses, read_entry, refusals
-from guard.constraints._shell_grammar import check_outline
-from guard.constraints._shell_options import Use
-from guard.constraints._shell_programs import COMMAND, FILE
-from guard.constraints._shell_reader import Script, read_script
-from guard.constraints._shell_words import Word
-from guard.constraints._text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 from guard.constraints.base import Violation
+from guard.constraints.shell.entries import Entry, Refusal, all_uses, read_entry, refusals
+from guard.constraints.shell.grammar import check_outline
+from guard.constraints.shell.options import Use
+from guard.constraints.shell.programs import COMMAND, FILE
+from guard.constraints.shell.reader import Script, read_script
+from guard.constraints.shell.words import Word
+from guard.constraints.text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
 
 _MAX_LENGTH = 100_000
 _MAX_WRAPPED_LENGTH = 200_000
