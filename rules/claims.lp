@@ -10,7 +10,7 @@
 %          premise(Instance, Index, Atom, Sign)    that instance's premises, from 0
 %          premises(Instance, Count)
 %          own(Atom)                               the request's own claims may conflict over it
-% Derives  holds(Atom, Sign), may_hold(Atom, Sign), disputed(Atom), clouded(Atom, Why),
+% Derives  holds(Atom, Sign), may_hold(Atom, Sign), disputed(Atom), in_doubt(Atom, Why),
 %          wanted(Atom), finding(conflict, claim(Atom))
 
 #defined asserted/2. #defined two_values/1. #defined doubt/2. #defined own/1.
@@ -100,17 +100,19 @@ waits_for(Atom, Premise) :-
     not holds(Premise, Sign).
 
 % Doubt rises to what would be derived from it.
-clouded(Atom, Why) :-
+in_doubt(Atom, Why) :-
     doubt(Atom, Why).
-clouded(Atom, Why) :-
+in_doubt(Atom, Why) :-
     waits_for(Atom, Premise),
-    clouded(Premise, Why).
+    in_doubt(Premise, Why).
 
 % The search for a lacking claim goes down to the evidence routes that haven't been asked.
+% No service hears of a call that is refused whatever it would say.
 sought(Premise) :-
     sought(Atom),
     waits_for(Atom, Premise).
 
 wanted(Atom) :-
     sought(Atom),
-    doubt(Atom, unasked).
+    doubt(Atom, unasked),
+    not refused.

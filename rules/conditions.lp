@@ -18,7 +18,7 @@
 %          parts(Node, Count)
 %          choice(Node, Test, Then, Else)
 % Derives  truth(Node, Truth), stands(Condition, Truth), missing(Condition, Node, Atom),
-%          asks_approval(Subject), unmet, finding(Code, condition(Condition))
+%          cause(Condition, Node), asks_approval(Subject), unmet, finding(Code, condition(Condition))
 
 #defined condition/2. #defined measured/2. #defined gap/2. #defined lacks/2. #defined reads/2.
 #defined claim/2. #defined absence_counts/1. #defined negation/2. #defined junction/2.
@@ -36,18 +36,18 @@ consulted(Atom) :-
     reads(_, Atom).
 
 % A node that read a conflict has no truth.
-spoiled(Node) :-
+reads_conflict(Node) :-
     reads(Node, Atom),
     disputed(Atom).
 
 truth(Node, Truth) :-
-    comes_to(Node, Truth),
-    not spoiled(Node).
+    evaluates_to(Node, Truth),
+    not reads_conflict(Node).
 
-comes_to(Node, Truth) :-
+evaluates_to(Node, Truth) :-
     measured(Node, Truth).
 
-comes_to(Node, Truth) :-
+evaluates_to(Node, Truth) :-
     claim(Node, Atom),
     holds(Atom, Sign),
     says(Sign, Truth).
@@ -58,18 +58,18 @@ absent(Node) :-
     absence_counts(Node),
     not may_hold(Atom, positive).
 
-comes_to(Node, false) :-
+evaluates_to(Node, false) :-
     absent(Node).
 
 % ---- Connectives ----
 
-comes_to(Node, Truth) :-
+evaluates_to(Node, Truth) :-
     negation(Node, Operand),
     truth(Operand, Other),
     opposite(Other, Truth).
 
 % One false operand settles an `and`, and one true operand an `or`...
-comes_to(Node, Truth) :-
+evaluates_to(Node, Truth) :-
     junction(Node, Neutral),
     part(Node, _, Operand),
     truth(Operand, Truth),
@@ -84,7 +84,7 @@ agreed(Node, Index + 1) :-
     part(Node, Index, Operand),
     truth(Operand, Neutral).
 
-comes_to(Node, Neutral) :-
+evaluates_to(Node, Neutral) :-
     junction(Node, Neutral),
     agreed(Node, Count),
     parts(Node, Count).
@@ -96,16 +96,16 @@ chosen(Node, Else) :-
     choice(Node, Test, _, Else),
     truth(Test, false).
 
-comes_to(Node, Truth) :-
+evaluates_to(Node, Truth) :-
     chosen(Node, Branch),
     truth(Branch, Truth).
 
 % ---- Why a condition is unknown ----
 
-hangs_on(Node, Operand) :- negation(Node, Operand).
-hangs_on(Node, Operand) :- part(Node, _, Operand).
-hangs_on(Node, Test) :- choice(Node, Test, _, _).
-hangs_on(Node, Branch) :- chosen(Node, Branch).
+depends_on(Node, Operand) :- negation(Node, Operand).
+depends_on(Node, Operand) :- part(Node, _, Operand).
+depends_on(Node, Test) :- choice(Node, Test, _, _).
+depends_on(Node, Branch) :- chosen(Node, Branch).
 
 % Only the unknown nodes that keep the whole condition unknown matter.
 % For a node that read a conflict, that conflict is the whole reason.
@@ -114,18 +114,18 @@ open(Condition, Condition) :-
     not truth(Condition, _).
 open(Condition, Operand) :-
     open(Condition, Node),
-    not spoiled(Node),
-    hangs_on(Node, Operand),
+    not reads_conflict(Node),
+    depends_on(Node, Operand),
     not truth(Operand, _).
 
 lacks(Node, Atom) :-
     claim(Node, Atom),
-    not comes_to(Node, _).
+    not evaluates_to(Node, _).
 
 missing(Condition, Node, Atom) :-
     open(Condition, Node),
     lacks(Node, Atom),
-    not spoiled(Node).
+    not reads_conflict(Node).
 
 sought(Atom) :-
     missing(_, _, Atom).
@@ -133,15 +133,15 @@ sought(Atom) :-
 finding(Code, condition(Condition)) :-
     open(Condition, Node),
     gap(Node, Code),
-    not spoiled(Node).
+    not reads_conflict(Node).
 
 finding(evidence_unavailable, condition(Condition)) :-
     missing(Condition, _, Atom),
-    clouded(Atom, unavailable).
+    in_doubt(Atom, unavailable).
 
 finding(precondition_not_verified, condition(Condition)) :-
     missing(Condition, _, Atom),
-    not clouded(Atom, unavailable).
+    not in_doubt(Atom, unavailable).
 
 % ---- What a known condition means ----
 
@@ -171,6 +171,21 @@ asks_approval(condition(Condition)) :-
 asks_approval(condition(Condition)) :-
     condition(Condition, soft_budget),
     stands(Condition, false).
+
+% The nodes that made a condition object, or ask. Its finding quotes their values.
+cause(Condition, Condition) :-
+    objection(Condition, _).
+cause(Condition, Condition) :-
+    asks_approval(condition(Condition)).
+cause(Condition, Operand) :-
+    cause(Condition, Node),
+    depends_on(Node, Operand),
+    not junction(Node, _).
+cause(Condition, Operand) :-
+    cause(Condition, Node),
+    part(Node, _, Operand),
+    truth(Node, Truth),
+    truth(Operand, Truth).
 
 % An unknown condition never lets a call through, whether or not a finding explains it.
 unmet :-

@@ -98,7 +98,7 @@ because(truth(Node, Neutral), all_agree, truth(Operand, Neutral)) :-
 because(truth(Node, Truth), choice, truth(Operand, Its)) :-
     choice(Node, _, _, _),
     truth(Node, Truth),
-    hangs_on(Node, Operand),
+    depends_on(Node, Operand),
     truth(Operand, Its).
 
 % A measurement, or a junction over no items, rests on the claims that it read.
@@ -113,7 +113,7 @@ because(truth(Node, Truth), measured, holds(Atom, Sign)) :-
 
 because(unknown(Node), unknown, unknown(Operand)) :-
     open(Condition, Node),
-    hangs_on(Node, Operand),
+    depends_on(Node, Operand),
     open(Condition, Operand).
 because(unknown(Node), unknown, lacking(Atom)) :-
     missing(_, Node, Atom).

@@ -2,7 +2,7 @@
 %
 % Reads    fault(Fault, Code)      the request or the gate failed before anything could be judged
 %          finding(Code, Subject), granted, unmet
-% Derives  reason(Code), decision(Decision)
+% Derives  reason(Code), decision(Decision), refused
 
 #defined fault/2.
 
@@ -55,11 +55,25 @@ reason(allowed) :-
 decision(allow) :-
     reason(allowed).
 
+% What no evidence could change: the request is at fault, or its agent, tool, seal or arguments are.
+refused :-
+    fault(_, _).
+refused :-
+    finding((unknown_agent; seal_invalid; unknown_tool; out_of_scope; constraint_violated), _).
+refused :-
+    finding(forbidden, entry(_)).
+refused :-
+    finding(outside_seal, (seal(_); violation(_, _))).
+
 #show decision/1.
 #show reason/1.
 #show finding/2.
 #show stands/2.
 #show missing/3.
 #show wanted/1.
+#show refused/0.
+#show needs_default/0.
+#show cause(Condition, Node, Truth) : cause(Condition, Node), truth(Node, Truth).
+#show unusable(Condition, Node) : open(Condition, Node), gap(Node, _).
 #show derived(Atom, Sign) : fired(Instance), instance(Instance, Atom, Sign).
 #show ranked(Place, Code) : found(Place, Code).

@@ -7,7 +7,7 @@
 %          passed_first(Value)       the agent had passed it to a tool before that result
 %          asks_label(Node)          the node is session.saw(...)
 %          marked(Node, Holder)      the label is on the session, or on a seal
-% Derives  comes_to(Node, Truth)
+% Derives  evaluates_to(Node, Truth)
 
 #defined vouches/2. #defined traces/2. #defined in_goal/1. #defined returned/1.
 #defined passed_first/1. #defined asks_label/1. #defined marked/2.
@@ -26,9 +26,9 @@ fails(Node, Value) :-
     traces(Node, Value),
     not passes(Value, Test).
 
-comes_to(Node, false) :-
+evaluates_to(Node, false) :-
     fails(Node, _).
-comes_to(Node, true) :-
+evaluates_to(Node, true) :-
     vouches(Node, _),
     not fails(Node, _).
 
@@ -39,8 +39,8 @@ carries(Node) :-
     marked(Node, Seal),
     binds(Seal).
 
-comes_to(Node, true) :-
+evaluates_to(Node, true) :-
     carries(Node).
-comes_to(Node, false) :-
+evaluates_to(Node, false) :-
     asks_label(Node),
     not carries(Node).

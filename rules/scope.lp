@@ -4,16 +4,17 @@
 %          agent_known               an agent's `id` matches
 %          entry(Entry)              an entry of the policy applies; a seal's has no such fact
 %          action(Entry, Verdict)    its `action`: allow, ask or deny
-%          fenced(Entry)             it has `allow` or `ask` globs
+%          has_granting_globs(Entry) it has `allow` or `ask` globs
 %          matches(Entry, Globs)     Globs is deny, ask, ask_loosely or allow
 %          constraint(Constraint)    one of the entries' constraints
 %          kept(Constraint)          the arguments keep it
 %          broke(Constraint, Rule)   they break one of its rules
 %          seal_constraint(Constraint)
-% Derives  verdict(Entry, Verdict), granted, asks_approval(Subject), unmet, finding(Code, Subject)
+% Derives  verdict(Entry, Verdict), granted, needs_default, asks_approval(Subject), unmet,
+%          finding(Code, Subject)
 
 #defined call/0. #defined agent_known/0. #defined entry/1. #defined action/2.
-#defined fenced/1. #defined matches/2. #defined constraint/1. #defined kept/1. #defined broke/2.
+#defined has_granting_globs/1. #defined matches/2. #defined constraint/1. #defined kept/1. #defined broke/2.
 #defined seal_constraint/1.
 
 % A `deny` glob comes first.
@@ -69,16 +70,20 @@ asks_approval(entry(Entry)) :-
 % Globs that grant also fence the call in, whatever other entries grant.
 finding(out_of_scope, entry(Entry)) :-
     entry(Entry),
-    fenced(Entry),
+    has_granting_globs(Entry),
     not verdict(Entry, _).
 
-spoken_of :- entry(Entry), verdict(Entry, _).
-spoken_of :- entry(Entry), fenced(Entry).
+has_scope :- entry(Entry), verdict(Entry, _).
+has_scope :- entry(Entry), has_granting_globs(Entry).
 
-% No entry speaks of the call at all.
-finding(unknown_tool, tool) :-
+% When no entry speaks of the call, the policy's `default` is added as one more entry...
+needs_default :-
     agent_known,
-    not spoken_of.
+    not has_scope.
+
+% ...and if there is none, or that is silent too, the tool is unknown.
+finding(unknown_tool, tool) :-
+    needs_default.
 
 finding(constraint_violated, violation(Constraint, Rule)) :-
     broke(Constraint, Rule),

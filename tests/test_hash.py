@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pytest
 import rfc8785
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from guard import Guard, SigningKey, issue_seal
 from tests.oracle.generate import Writer
 from tests.oracle.reference import PRECEDENCE
 from worldstate_providers import CallableProvider, ProviderError
+from worldstate_providers.spelling import plain_text
 
 ROOT = Path(__file__).parent.parent
 PUBLISHED = json.loads((ROOT / "docs/hash-vectors.json").read_text("utf-8"))
@@ -135,7 +136,9 @@ _JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TEXT, inner, max_size=4),
     max_leaves=8,
 )
-_OPEN = Guard({"agents": [{"id": "*", "tools": [{"name": "*", "action": "allow"}]}]})
+_OPEN = Guard(
+    {"agents": [{"id": "*", "tools": [{"name": "*", "action": "allow", "reveal": ["*"]}]}]}
+)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -144,4 +147,5 @@ def test_the_hashed_form_is_that_of_a_general_rfc_8785_library(arguments):
     hashed = {"v": 1, "agent_id": "default", "tool": "t", "arguments": arguments}
     hashed |= {"decision": "allow", "reason": "allowed", "findings": []}
     expected = hashlib.sha256(rfc8785.dumps(hashed)).hexdigest()
+    assume(len(set(map(plain_text, arguments))) == len(arguments))  # Twin names are refused.
     assert _OPEN.decide("t", arguments).decision_hash == expected

@@ -24,15 +24,15 @@ class Atoms:
         policy: Policy,
         unknowns: Unknowns,
         facts: list[Fact],
-        context: Callable[[Node, bool], Hashable],
+        context: Callable[[Node], Hashable],
     ) -> None:
         self._policy, self._unknowns, self._facts, self._context = policy, unknowns, facts, context
         self._derived: set[int] = set()
         self._instances = 0
 
-    def enter(self, node: nodes.Claim, absence_counts: bool, depth: int = 0) -> int:
+    def enter(self, node: nodes.Claim, depth: int = 0) -> int:
         unknowns, policy = self._unknowns, self._policy
-        atom = unknowns.thing(("claim", str(node), self._context(node, absence_counts)), node)
+        atom = unknowns.thing(("claim", str(node), self._context(node)), node)
         unknowns.note("atom", atom)
         if node.predicate in policy.vocabulary.routed:
             unknowns.note("routed", atom)
@@ -44,7 +44,7 @@ class Atoms:
         if is_fixed and (sign := _standing_sign(policy, node)):
             unknowns.note("standing", atom, sign)
         # An argument that rests on an absent claim may be another value in the premises.
-        is_plain = not (absence_counts and terms.tests_claims(node))
+        is_plain = not terms.tests_absence(node)
         if is_derived and is_plain and depth < _DEEPEST_RULE and atom not in self._derived:
             self._derived.add(atom)
             for positive in (True, False):
@@ -59,7 +59,7 @@ class Atoms:
         self._facts.append(("instance", number, atom, _SIGN[rule.conclusion.positive]))
         self._facts.append(("premises", number, len(premises)))
         for at, (premise, positive) in enumerate(premises):
-            below = self.enter(premise, False, depth + 1)
+            below = self.enter(premise, depth + 1)
             self._facts.append(("premise", number, at, below, _SIGN[positive]))
 
 

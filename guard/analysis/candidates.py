@@ -9,14 +9,14 @@ from math import ceil, floor
 from typing import Any
 
 from guard.analysis.names import representatives
-from guard.analysis.terms import UNKNOWN
+from guard.conditions.context import LEFT_OPEN
 from guard.conditions.values import calculate, number_in
 from worldstate_providers.exact import plain_digits
 from worldstate_providers.spelling import plain, plain_letters
 
 CENT = Decimal("0.01")
 RESPELT = (("1", "1.0"), ("other", "Other"), (1, " 1"))
-PAIRS = ((1, 1), (1, 2), (2, 1), (True, True), (True, False), *RESPELT, (UNKNOWN, UNKNOWN))
+PAIRS = ((1, 1), (1, 2), (2, 1), (True, True), (True, False), *RESPELT, (LEFT_OPEN, LEFT_OPEN))
 """Two values that are compared with each other: in order, only equal or not, or neither."""
 
 _MOST_COMBINED = 20
@@ -52,7 +52,7 @@ def around(constants: Iterable[Any]) -> list[Any]:
         for spelling in (*texts, *map(plain_digits, numbers), "true", "false")
     ]
     usual = [*texts, *([other] if texts else []), *numbers, *spans, True, False]
-    return [*usual, UNKNOWN, other, 1, None, [], [other], *spelled, *padded, too_long]
+    return [*usual, LEFT_OPEN, other, 1, None, [], [other], *spelled, *padded, too_long]
 
 
 def texts(globs: list[str]) -> list[Any]:
@@ -63,19 +63,19 @@ def texts(globs: list[str]) -> list[Any]:
         f"{start}{'/..' * (start.strip('/').count('/') + 1)}/{end.lstrip('/')}"
         for start, end in permutations(paths, 2)
     ]
-    return [*names, "", UNKNOWN, *(name.swapcase() for name in names), *climbing]
+    return [*names, "", LEFT_OPEN, *(name.swapcase() for name in names), *climbing]
 
 
 def counts(constants: Iterable[Any]) -> list[Any]:
     """For a length."""
     numbers = [n for n in map(number_in, constants) if n is not None]
     near = {at for each in numbers for at in range(floor(each) - 1, ceil(each) + 2) if at > 0}
-    return [1, *sorted(near), 0, UNKNOWN]
+    return [1, *sorted(near), 0, LEFT_OPEN]
 
 
 def amounts(constants: Iterable[Any]) -> list[Any]:
     """For a value that is a number or unknown."""
-    return [*_between(set(constants)), UNKNOWN]
+    return [*_between(set(constants)), LEFT_OPEN]
 
 
 def near(value: Any) -> list[Any]:

@@ -21,7 +21,8 @@ from guard.common.errors import LimitError
 from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.policy.model import Condition, Entry, Policy
+from guard.policy.entry import Condition, Entry
+from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
 from guard.solver.search import Search, SearchLimits
 

@@ -90,7 +90,7 @@ class _Comparison:
             return None
         stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
         goals = [
-            Goal(each.side, root.node, stands.get((each.side, number)), root.absence_counts)
+            Goal(each.side, root.node, stands.get((each.side, number)))
             for each in pair
             for root, number in zip(each.roots, each.root_numbers, strict=True)
         ]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
-from guard.analysis.sketch import Seals, Sketch
-from guard.analysis.terms import UNKNOWN, Total
+from guard.analysis.sketch import Sketch
+from guard.analysis.terms import Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom
@@ -15,7 +15,8 @@ from guard.common.errors import LimitError
 from guard.common.limits import Limits
 from guard.common.programs import Solves
 from guard.conditions import nodes, values
-from guard.conditions.evaluate import Variables
+from guard.conditions.compiler import COMPILER
+from guard.conditions.context import LEFT_OPEN
 from guard.conditions.nodes import Node
 from guard.conditions.tokens import goal_text, leaves
 from guard.engine import case
@@ -23,6 +24,7 @@ from guard.engine.encode.measure import Measurer
 from guard.engine.encode.scope import matching_globs
 from guard.engine.encode.table import FactTable
 from guard.policy.model import Policy
+from guard.policy.plan import Seals
 from guard.session.provenance import compiled_path
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
@@ -39,7 +41,6 @@ class Goal(NamedTuple):
     side: int
     test: Node | GlobTest | ConstraintTest
     truth: bool | None
-    absence_counts: bool = False
 
 
 @dataclass
@@ -85,7 +86,7 @@ def passing_goals(sketches: list[Sketch]) -> Iterator[Goal]:
     """What an allow needs of each condition, glob and constraint."""
     for sketch in sketches:
         for root in sketch.roots:
-            yield Goal(sketch.side, root.node, not root.absence_counts, root.absence_counts)
+            yield Goal(sketch.side, root.node, not root.prohibits)
         for leaf in sketch.flags:
             test = leaf.test
             if not isinstance(test, GlobTest) or test.word != "allow":
@@ -126,21 +127,15 @@ class Reading(Measurer):
         asked = case.Call(example.agent, call.sketches[side].tool, call.arguments, example.user)
         super().__init__(case.Case(policy, _LIMITS, asked, world), asked, FactTable(), solver)
 
-    def outcome(self, node: Node, absence_counts: bool) -> bool | None:
-        self.absence_counts = absence_counts
+    def outcome(self, node: Node) -> bool | None:
         try:
-            truth = self.truth(node, {})
+            truth = COMPILER.truth(node)(self, {})
         except LimitError:
             return None
         return truth if isinstance(truth, bool) else None
 
-    def value(self, node: Node, variables: Variables) -> Any:
-        if not isinstance(node, Total):
-            return super().value(node, variables)
-        amount = super().value(nodes.Operation("+", nodes.Constant(0), node.amount), variables)
-        if any(isinstance(each, values.Unknown) for each in (amount, *self._pot(node))):
-            return UNKNOWN
-        return UNKNOWN if amount < 0 else self.spent(node) + amount
+    def value(self, node: Node) -> Any:
+        return COMPILER.value(node)(self, {})
 
     def spent(self, total: Total) -> Any:
         """What the earlier calls took from the pot."""
@@ -163,7 +158,7 @@ class Reading(Measurer):
                 (total.name, reading._pot(total), amount)
                 for total in lefts
                 if isinstance(total, Total)
-                and (amount := values.as_number(reading.value(total.amount, {})))
+                and (amount := values.as_number(reading.value(total.amount)))
             ]
         return self._takings[key]
 
@@ -177,6 +172,9 @@ class Reading(Measurer):
 
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         example = self._example
+        if isinstance(node, Total):
+            amount = values.calculate("+", 0, operands[0])
+            return LEFT_OPEN if amount < 0 else self.spent(node) + amount
         if isinstance(node, nodes.History):
             return list(map(self._item, self.listed(node, operands)))
         if isinstance(node, nodes.SessionField):
@@ -196,7 +194,7 @@ class Reading(Measurer):
         return all(each in returned or goal.has(each) for each in leaves(operands[0]))
 
     def _pot(self, total: Total) -> list[Any]:
-        return [self.value(each, {}) for each in total.per]
+        return [self.value(each) for each in total.per]
 
     def _item(self, call: Call) -> dict[str, Any]:
         example, time = self._example, self._example.time(call)

@@ -6,8 +6,8 @@ from typing import Any
 from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.globs import is_glob
 from guard.globs.paths import place_of
+from guard.policy.entry import BoundConstraint
 from guard.policy.globs import Granting
-from guard.policy.model import BoundConstraint
 from worldstate_providers.exact import dumps
 
 # Not a path's `roots`: relative paths start at the first, and `deny` is read from each.

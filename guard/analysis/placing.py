@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from guard.analysis import terms
 from guard.analysis.example import Call, Example, Reading
-from guard.analysis.terms import UNKNOWN, Total
+from guard.analysis.terms import Total
 from guard.conditions import nodes, values
+from guard.conditions.context import LEFT_OPEN
 from guard.conditions.nodes import Constant, Node
 from guard.conditions.values import Unknown, Unusable
 from worldstate_providers import Claim
@@ -40,7 +41,7 @@ class Placer(ABC):
         return self._realizer.reading(self._example, self._call, self._side)
 
     def value(self, node: Node) -> Any:
-        return self.reading().value(node, {})
+        return self.reading().value(node)
 
     def filled(self, node: Node, plain: Any = None) -> Any:
         """The node's value, which it is first given if it has none."""
@@ -57,13 +58,13 @@ class Placer(ABC):
         if name == "domain":
             return "other.example"
         if isinstance(node, (nodes.Comprehension, nodes.Display)):
-            return [UNKNOWN]
+            return [LEFT_OPEN]
         keys = (each for each in nodes.descendants(node) if isinstance(each, Constant))
         names = [each.value for each in keys if type(each.value) is str]
         return f"some-{names[-1] if names else name or 'value'}"
 
     def put(self, node: Node, value: Any) -> None:
-        """`UNKNOWN` takes the value away."""
+        """`LEFT_OPEN` takes the value away."""
         match node:
             case nodes.CallPart():
                 self._put_call_part(node.name, value)
@@ -82,9 +83,9 @@ class Placer(ABC):
                 self.put(node.then if taken else node.otherwise, value)
             case nodes.SessionField(name="goal") if isinstance(value, str):
                 self.say(value)
-            case nodes.Comprehension() | nodes.Quantifier() if value is UNKNOWN:
+            case nodes.Comprehension() | nodes.Quantifier() if value is LEFT_OPEN:
                 self.put(node.loops[0].items, value)
-            case _ if value is UNKNOWN:
+            case _ if value is LEFT_OPEN:
                 if parts := [each for each in node.children() if not terms.is_closed(each)]:
                     self.put(self._random.choice(parts), value)
             case _:
@@ -102,7 +103,7 @@ class Placer(ABC):
             return
         atom = self._policy.vocabulary.atom(node.predicate, arguments)
         self._call.claims.pop(atom, None)
-        if value is not UNKNOWN and self._realizer.may_claim(node.predicate):
+        if value is not LEFT_OPEN and self._realizer.may_claim(node.predicate):
             said = (
                 {"polarity": "+-"[not value]} if type(value) is bool else {"value": as_data(value)}
             )
@@ -121,7 +122,7 @@ class Placer(ABC):
         found = self.value(node)
         items = found if isinstance(found, list) else []
         if count <= _LONGEST_LIST and not (items is found and len(items) == count):
-            self.put(node, [*items, *[UNKNOWN] * (count - len(items))][:count])
+            self.put(node, [*items, *[LEFT_OPEN] * (count - len(items))][:count])
 
     def _put_call_part(self, name: str, value: Any) -> None:
         example = self._example
@@ -136,16 +137,16 @@ class Placer(ABC):
         if isinstance(table := terms.constant(target), (dict, list)):
             keys = list(table if isinstance(table, dict) else range(len(table)))
             fitting = [key for key in keys if table[key] == value]
-            self.put(key_node, self._random.choice(fitting or keys or [UNKNOWN]))
+            self.put(key_node, self._random.choice(fitting or keys or [LEFT_OPEN]))
             return
         key, holder = self.filled(key_node), self.value(target)
         if isinstance(key, str):
             rest = dict(holder) if isinstance(holder, dict) else {}
             rest[key] = value
-            self.put(target, {name: each for name, each in rest.items() if each is not UNKNOWN})
+            self.put(target, {name: each for name, each in rest.items() if each is not LEFT_OPEN})
         elif type(key) is int and abs(key) < _LONGEST_LIST:
             items = list(holder) if isinstance(holder, list) else []
-            items += [UNKNOWN] * (max(key + 1, -key) - len(items))
+            items += [LEFT_OPEN] * (max(key + 1, -key) - len(items))
             items[key] = value
             self.put(target, items)
 
@@ -180,7 +181,7 @@ class Placer(ABC):
                 self.make(node, value)
 
     def _put_or_fill(self, node: Node, value: Any) -> None:
-        self.filled(node) if value is UNKNOWN else self.put(node, value)
+        self.filled(node) if value is LEFT_OPEN else self.put(node, value)
 
     def _put_result(self, node: nodes.Function | nodes.Method, value: Any) -> None:
         first, name = node.arguments[0], node.name
@@ -200,7 +201,7 @@ class Placer(ABC):
             self.put(first, f"someone@{values.text(value)}")
         elif name in ("links", "split"):
             between = self.value(node.arguments[1]) if node.arguments[1:] else " "
-            words = ["other" if each is UNKNOWN else values.text(each) for each in value]
+            words = ["other" if each is LEFT_OPEN else values.text(each) for each in value]
             self.put(first, values.text(between).join(words))
         elif name == "keys":
             self.put(first, dict.fromkeys(map(str, value), 1))
@@ -268,7 +269,7 @@ def as_data(value: Any) -> Any:
         return {key: as_data(each) for key, each in value.items()}
     if isinstance(value, list):
         return [
-            f"item-{at}" if each is UNKNOWN else as_data(each) for at, each in enumerate(value, 1)
+            f"item-{at}" if each is LEFT_OPEN else as_data(each) for at, each in enumerate(value, 1)
         ]
     if isinstance(value, (timedelta, Unknown)):
         raise Unusable("not JSON data")

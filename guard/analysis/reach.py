@@ -9,13 +9,14 @@ from guard.analysis.callers import agents_of, callers
 from guard.analysis.example import Example
 from guard.analysis.realize import Realizer, blind_spots
 from guard.analysis.runs import Question, Runs
-from guard.analysis.sketch import PLAIN_SEAL, Seals, Sketch, sketches
+from guard.analysis.sketch import PLAIN_SEAL, Sketch, sketches
 from guard.analysis.witness import Witness
 from guard.common.errors import InvalidInputError, did_you_mean
 from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.globs import GlobError, name_matcher
 from guard.policy.model import Policy
+from guard.policy.plan import Seals
 from guard.solver.search import Search, SearchLimits
 
 DEPTH = 8

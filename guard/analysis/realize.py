@@ -147,7 +147,7 @@ class Realizer:
             readings = [self.reading(example, call, each.side, takings) for each in call.sketches]
             for goal in call.goals:
                 if isinstance(goal.test, Node):
-                    truth = readings[goal.side].outcome(goal.test, goal.absence_counts)
+                    truth = readings[goal.side].outcome(goal.test)
                 else:
                     truth = passes(goal.test, call.arguments)
                 if truth is not goal.truth:

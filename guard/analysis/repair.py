@@ -7,9 +7,10 @@ from guard.analysis import candidates, samples, terms
 from guard.analysis.atoms import premises_for
 from guard.analysis.example import Goal, passes
 from guard.analysis.placing import Placer, as_data
-from guard.analysis.terms import UNKNOWN, Total
+from guard.analysis.terms import Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.conditions import nodes
+from guard.conditions.context import LEFT_OPEN
 from guard.conditions.nodes import Constant, Node
 from guard.conditions.tokens import leaves, tokens
 from guard.conditions.values import Unknown
@@ -22,12 +23,10 @@ _DAYS = {"day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta
 
 
 class Repair(Placer):
-    _absence_counts = False
     _rule_depth = 0
 
     def pursue(self, goal: Goal) -> None:
         if isinstance(goal.test, Node):
-            self._absence_counts = goal.absence_counts
             self.make(goal.test, goal.truth)
         else:
             self._make_flag(goal.test, bool(goal.truth))
@@ -39,9 +38,7 @@ class Repair(Placer):
             case nodes.Defined():
                 self.make(node.body, truth)
             case nodes.Not():
-                outer, self._absence_counts = self._absence_counts, False
                 self.make(node.operand, None if truth is None else not truth)
-                self._absence_counts = outer
             case nodes.Junction():
                 self._make_junction(node.needs_all, list(node.operands), truth)
             case nodes.Choice():
@@ -50,7 +47,7 @@ class Repair(Placer):
             case nodes.Claim():
                 self._make_claim(node, truth)
             case _ if truth is None:
-                self.put(node, UNKNOWN)
+                self.put(node, LEFT_OPEN)
             case nodes.Quantifier():
                 self._make_quantifier(node, bool(truth))
             case nodes.Provenance():
@@ -67,7 +64,7 @@ class Repair(Placer):
                 self.put(node, truth)
 
     def _outcome(self, node: Node) -> bool | None:
-        return self.reading().outcome(node, self._absence_counts)
+        return self.reading().outcome(node)
 
     def _chance(self, odds: float) -> bool:
         return self._random.random() < odds
@@ -112,23 +109,24 @@ class Repair(Placer):
         if standing and self._chance(0.5):
             for argument, value in zip(node.arguments, self._pick(standing), strict=True):
                 self.put(argument, value)
-            self.put_claim(node, UNKNOWN)
+            self.put_claim(node, LEFT_OPEN)
         elif truth is not None and rules and (is_forced or self._chance(0.7)):
-            self.put_claim(node, UNKNOWN)
+            self.put_claim(node, LEFT_OPEN)
             self._derive(premises_for(self._pick(rules), node, self._rule_depth) or [])
-        elif truth is None or (not truth and self._absence_counts and self._chance(0.7)):
-            self.put_claim(node, self._pick([UNKNOWN, True, False]) if truth is None else UNKNOWN)
+        elif truth is None or (not truth and node.absence_counts and self._chance(0.7)):
+            self.put_claim(
+                node, self._pick([LEFT_OPEN, True, False]) if truth is None else LEFT_OPEN
+            )
             for each in self._policy.rules.beneath(node.predicate) - {node.predicate}:
                 self._call.claims = {a: c for a, c in self._call.claims.items() if a[0] != each}
         else:
             self.put_claim(node, truth)
 
     def _derive(self, premises: list[tuple[nodes.Claim, bool]]) -> None:
-        outer = self._absence_counts, self._rule_depth
-        self._absence_counts, self._rule_depth = False, self._rule_depth + 1
+        self._rule_depth += 1
         for premise, positive in premises if self._rule_depth <= _DEEPEST_RULE else ():
             self.make(premise, positive)
-        self._absence_counts, self._rule_depth = outer
+        self._rule_depth -= 1
 
     def _make_provenance(self, node: nodes.Provenance, truth: bool) -> None:
         value, side = self.filled(node.operand), self._side
@@ -160,7 +158,7 @@ class Repair(Placer):
         if terms.is_closed(item) or (not terms.is_closed(holder) and self._chance(0.6)):
             value = self.filled(item)
             if isinstance(found, dict) and isinstance(value, str):
-                self.put(nodes.Access(holder, item), 1 if is_member else UNKNOWN)
+                self.put(nodes.Access(holder, item), 1 if is_member else LEFT_OPEN)
             elif isinstance(found, str) or (
                 isinstance(holder, nodes.Method) and holder.name != "get"
             ):
@@ -168,7 +166,7 @@ class Repair(Placer):
             else:
                 rest = [each for each in found if each != value] if isinstance(found, list) else []
                 self.put(holder, [*rest, value] if is_member else rest)
-        elif isinstance(found := self.filled(holder, [UNKNOWN]), (list, dict, str)):
+        elif isinstance(found := self.filled(holder, [LEFT_OPEN]), (list, dict, str)):
             members = [found] if isinstance(found, str) else list(found)
             near = [each for member in members[:20] for each in candidates.near(member)]
             self._try(node, item, [*members, "other", *near], is_member == (node.operator == "in"))

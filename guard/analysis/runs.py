@@ -10,13 +10,15 @@ from typing import Any, TypeAlias
 from guard.analysis import terms
 from guard.analysis.example import Example, passing_goals
 from guard.analysis.realize import call_in
-from guard.analysis.sketch import Root, Seals, Sketch, lifted, user_of, worlds
-from guard.analysis.terms import UNKNOWN, Total
+from guard.analysis.sketch import Root, Sketch, lifted, user_of, worlds
+from guard.analysis.terms import Total
 from guard.common.errors import LimitError
 from guard.common.programs import Fact, Model
 from guard.conditions import nodes
+from guard.conditions.context import LEFT_OPEN
 from guard.conditions.nodes import Node
 from guard.conditions.values import number_in
+from guard.policy.plan import Seals
 from guard.solver.search import SearchLimits
 
 MOST_UNITS = 2**22
@@ -98,7 +100,7 @@ class Runs:
                     alike[terms.key_of(node)].append(node)
             for spelled, same in alike.items():
                 # Keys that rest on an absent claim may differ from one place to another.
-                key = spelled, leaf.number if terms.tests_claims(same[0]) else None
+                key = spelled, leaf.number if terms.tests_absence(same[0]) else None
                 lookup = lookups.setdefault(key, len(lookups))
                 yield "history", lookup, self._numbers.get(same[0].tool, len(self.tools))
                 # In a loop it stands for many lookups, which are sure to agree only if the tool
@@ -106,7 +108,7 @@ class Runs:
                 is_many = any(terms.has(key, nodes.Variable) for key in same[0].keys)
                 yield from [("unkeyed", lookup)] * (is_many or not same[0].keys)
                 for count in range(1 if is_many else self._question.depth):
-                    truth = terms.measured(leaf.test, dict.fromkeys(same, [UNKNOWN] * count))
+                    truth = terms.measured(leaf.test, dict.fromkeys(same, [LEFT_OPEN] * count))
                     if truth is not None:
                         yield "settles", lookup, count, leaf.number, str(truth).lower()
 

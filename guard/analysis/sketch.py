@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from guard.analysis import terms
 from guard.analysis.atoms import Atoms
@@ -15,12 +15,12 @@ from guard.analysis.terms import Count, Row, Total
 from guard.analysis.unknowns import ConstraintTest, GlobTest, Leaf, Unknowns
 from guard.common.programs import Fact
 from guard.conditions import nodes
+from guard.conditions.logic import Tree
 from guard.conditions.nodes import Node
+from guard.policy.entry import Condition, Entry
 from guard.policy.globs import Refusing
-from guard.policy.model import Condition, Entry, Policy
-
-Seals: TypeAlias = Sequence[Mapping[str, Any]]
-"""From the root down, each with `goal`, `agent_id`, `user`, `tools` and `budgets`."""
+from guard.policy.model import Policy
+from guard.policy.plan import Seals
 
 PLAIN_SEAL: Seals = ({"goal": None, "agent_id": None, "user": None, "tools": None, "budgets": {}},)
 """Seals only narrow, so one that narrows nothing stands for them all."""
@@ -34,7 +34,7 @@ class Root(NamedTuple):
     """In canonical form."""
 
     @property
-    def absence_counts(self) -> bool:
+    def prohibits(self) -> bool:
         return self.condition.kind in ("forbid_if", "ask_if")
 
 
@@ -62,9 +62,9 @@ def sketches(
     loops: dict[str, set[Hashable]] = defaultdict(set)
     for sketch in found:
         for root in sketch.roots:
-            for loop, absence_counts in _loops(root.node, root.absence_counts):
-                context = sketch.context(loop, absence_counts)
-                loops[str(loop.loops[0].items)].add((str(loop), context))
+            for loop in terms.measurements(root.node):
+                if isinstance(loop, nodes.Quantifier) and _is_simple(loop):
+                    loops[str(loop.loops[0].items)].add((str(loop), sketch.context(loop)))
     unknowns.rows = {items: len(over) for items, over in loops.items()}
     for sketch in found:
         sketch.enter_conditions()
@@ -75,7 +75,7 @@ def sketches(
     return found
 
 
-class Sketch:
+class Sketch(Tree):
     def __init__(
         self,
         policy: Policy,
@@ -88,13 +88,15 @@ class Sketch:
         self.policy, self.caller, self.unknowns, self.side = policy, caller, unknowns, side
         self.tool = policy.tool_aliases.get(caller.tool, caller.tool)
         self.plan = policy.plan(caller.agent, self.tool)
-        self.facts: list[Fact] = [("call",)]
-        self.entries: list[Entry] = []
+        # The gate leaves `default` out once an entry has denied the call, which decides the same.
+        sealed = self.plan.under(seals)
+        super().__init__(list(sealed.scope.facts))
+        self.entries = sealed.scope.entries
         """The policy's, and then the seals'."""
         self.flags: list[Leaf] = []
         self.roots: list[Root] = []
         self.root_numbers: list[int] = []
-        self._drift, self._nodes, self._constraints = drift, 0, 0
+        self._drift = drift
         self._atoms = Atoms(policy, unknowns, self.facts, self.context)
         names = {"agent": caller.agent, "tool": self.tool}
         self._known = {name: names[name] for name in caller.known}
@@ -103,16 +105,14 @@ class Sketch:
         if seals and seals[0]["goal"] is not None:
             self._known["session.goal"] = seals[0]["goal"]
 
-        self.facts += [("agent_known",)] * self.plan.agent_known
-        self.facts += [("seal_required",)] * self.plan.needs_seal
-        # The gate leaves `default` out once an entry has denied the call, which decides the same.
-        for entry in self.plan.entries:
-            self.facts.append(("entry", len(self.entries)))
-            self._enter_entry(entry)
-        for number, seal in enumerate(seals):
-            self._enter_seal(number, seal)
-        self.facts += [("session_seal", len(seals) - 1)] if seals else []
-        for spend in policy.spends(self.entries):
+        for number, entry in enumerate(self.entries):
+            self._enter_globs(number, entry)
+            self.roots += [Root(e, terms.canonical(e.node, self._known)) for e in entry.conditions]
+        for number, (_, bound) in enumerate(sealed.scope.constraints):
+            key, settings = settings_of(bound)
+            self.flags.append(leaf := unknowns.flag(key, ConstraintTest(bound, settings)))
+            self.facts.append(("checks", number, leaf.number))
+        for spend in sealed.spends:
             self._enter_spend(spend, seals)
 
     @property
@@ -130,38 +130,35 @@ class Sketch:
 
     def enter_conditions(self) -> None:
         for root in self.roots:
-            self.root_numbers.append(number := self._enter(root.node, root.absence_counts))
+            self.root_numbers.append(number := self.enter(root.node))
             self.facts.append(("condition", number, root.condition.kind))
 
     def parts(self) -> Iterator[Node]:
         return (each for root in self.roots for each in nodes.descendants(root.node))
 
-    def context(self, node: Node, absence_counts: bool) -> Hashable:
+    def context(self, node: Node) -> Hashable:
         """All but its spelling that a node's value depends on."""
         is_own = next(self._drift.read_by(node), None) is not None
-        return absence_counts and terms.tests_claims(node), self.side if is_own else None
+        return terms.tests_absence(node), self.side if is_own else None
 
-    def _enter_seal(self, number: int, seal: Mapping[str, Any]) -> None:
-        self.facts.append(("seal_sound", number))
-        self.facts += [("seal_parent", number, number - 1)] if number else []
-        if (scope := self.policy.seal_scope(seal)) is not None:
-            entries = scope.narrowing(self.tool)
-        elif seal["agent_id"] not in (None, self.caller.agent):
-            # It hands down what the policy grants its own agent.
-            own = self.policy.plan(seal["agent_id"], self.tool).entries
-            entries = [each.as_sealed() for each in own] * any(each.can_grant for each in own)
-        else:
-            return
-        self.facts.append(("seal_narrows", number))
-        for entry in entries:
-            self.facts.append(("seal_entry", number, len(self.entries)))
-            self._enter_entry(entry)
+    def leaf(self, number: int, node: Node) -> None:
+        facts = self.facts
+        match node:
+            case nodes.Quantifier() if _is_simple(node):
+                self.junction(number, node.needs_all, list(map(self.enter, self._unrolled(node))))
+            case nodes.Operation(operator="not in"):
+                facts.append(("negation", number, self.enter(replace(node, operator="in"))))
+            case nodes.Claim():
+                facts.append(("names_claim", number, self._atoms.enter(node)))
+                facts += [("absence_counts", number)] * node.absence_counts
+            case nodes.Provenance():
+                self._provenance(number, node)
+            case _ if terms.is_closed(node) and (truth := terms.measured(node)) is not None:
+                facts.append(("measured", number, str(truth).lower()))
+            case _:
+                facts.append(("leaf", number, self._unknown(node).number))
 
-    def _enter_entry(self, entry: Entry) -> None:
-        number = len(self.entries)
-        self.entries.append(entry)
-        self.facts += [("action", number, entry.action)] if entry.action else []
-        self.facts += [("fenced", number)] * entry.fenced
+    def _enter_globs(self, number: int, entry: Entry) -> None:
         for word, globs in entry.globs.items():
             if globs.match({}):
                 self.facts.append(("matches", number, word))
@@ -173,13 +170,6 @@ class Sketch:
                 leaf = self.unknowns.flag((is_loose, globs.context, frozenset(group)), test)
                 self.flags.append(leaf)
                 self.facts.append(("glob", number, word, leaf.number))
-        for bound in entry.constraints:
-            key, settings = settings_of(bound)
-            self.flags.append(leaf := self.unknowns.flag(key, ConstraintTest(bound, settings)))
-            at, self._constraints = self._constraints, self._constraints + 1
-            self.facts += [("constraint", at), ("checks", at, leaf.number)]
-        for condition in entry.conditions:
-            self.roots.append(Root(condition, terms.canonical(condition.node, self._known)))
 
     def _enter_spend(self, spend: Condition, seals: Seals) -> None:
         node = terms.canonical(spend.node, self._known)
@@ -197,44 +187,9 @@ class Sketch:
         for condition, total, limit in pots:
             self.roots.append(Root(condition, nodes.Operation("<=", total, nodes.Constant(limit))))
 
-    def _enter(self, node: Node, absence_counts: bool) -> int:
-        facts, number = self.facts, self._nodes
-        self._nodes += 1
-        match node:
-            case nodes.Defined():
-                self._junction(number, nodes.Junction(True, (node.body,)), absence_counts)
-            case nodes.Junction():
-                self._junction(number, node, absence_counts)
-            case nodes.Quantifier() if _is_simple(node):
-                self._junction(number, self._unrolled(node), absence_counts)
-            case nodes.Not():
-                facts.append(("negation", number, self._enter(node.operand, False)))
-            case nodes.Operation(operator="not in"):
-                operand = self._enter(replace(node, operator="in"), absence_counts)
-                facts.append(("negation", number, operand))
-            case nodes.Choice():
-                parts = [self._enter(each, absence_counts) for each in node.children()]
-                facts.append(("choice", number, *parts))
-            case nodes.Claim():
-                facts.append(("names_claim", number, self._atoms.enter(node, absence_counts)))
-                facts += [("absence_counts", number)] * absence_counts
-            case nodes.Provenance():
-                self._provenance(number, node, absence_counts)
-            case _ if terms.is_closed(node) and (truth := terms.measured(node)) is not None:
-                facts.append(("measured", number, str(truth).lower()))
-            case _:
-                facts.append(("leaf", number, self._leaf(node, absence_counts).number))
-        return number
-
-    def _junction(self, number: int, node: nodes.Junction, absence_counts: bool) -> None:
-        parts = [self._enter(each, absence_counts) for each in node.operands]
-        self.facts += [("junction", number, str(node.needs_all).lower())]
-        self.facts += [("parts", number, len(parts))]
-        self.facts += [("part", number, at, part) for at, part in enumerate(parts)]
-
-    def _unrolled(self, node: nodes.Quantifier) -> nodes.Junction:
+    def _unrolled(self, node: nodes.Quantifier) -> list[Node]:
         """One item settles each loop, so with as many items as loops nothing is lost."""
-        loop, neutral, rows = node.loops[0], nodes.Constant(node.needs_all), []
+        loop, neutral, rows = node.loops[0], nodes.Constant(node.needs_all), list[Node]()
         for at in range(self.unknowns.rows[str(loop.items)]):
             row = Row(loop.items, at)
             body = terms.for_row(node.element, loop, row)
@@ -242,23 +197,23 @@ class Sketch:
                 body = nodes.Choice(nodes.Junction(True, filters), body, neutral)
             exists = nodes.Operation(">", Count(loop.items), nodes.Constant(at))
             rows.append(nodes.Choice(exists, body, neutral))
-        return nodes.Junction(node.needs_all, tuple(rows))
+        return rows
 
-    def _leaf(self, node: Node, absence_counts: bool) -> Leaf:
-        leaf = self.unknowns.leaf(node, self.context(node, absence_counts))
+    def _unknown(self, node: Node) -> Leaf:
+        leaf = self.unknowns.leaf(node, self.context(node))
         if isinstance(node, nodes.Operation) and isinstance(node.left, Total):
             # An amount fits only if it isn't negative, and would fit an empty pot.
             for symbol, bound in ((">=", nodes.Constant(0)), ("<=", node.right)):
                 test = nodes.Operation(symbol, node.left.amount, bound)
                 if not terms.is_closed(test):
-                    self.unknowns.note("implies", leaf.number, self._leaf(test, False).number)
+                    self.unknowns.note("implies", leaf.number, self._unknown(test).number)
                 elif not terms.measured(test):
                     self.unknowns.note("implies", leaf.number, _NO_LEAF)
         return leaf
 
-    def _provenance(self, number: int, node: nodes.Provenance, absence_counts: bool) -> None:
+    def _provenance(self, number: int, node: nodes.Provenance) -> None:
         kind, label = ("label" if node.test == "saw" else "value"), terms.label_of(node)
-        key = kind, label, label or str(node.operand), self.context(node.operand, absence_counts)
+        key = kind, label, label or str(node.operand), self.context(node.operand)
         thing = self.unknowns.thing(key, node)
         self.unknowns.note(kind, thing)
         self.unknowns.note("operand", thing)
@@ -277,11 +232,3 @@ def _is_simple(node: nodes.Quantifier) -> bool:
     )
     is_single = len(node.loops) == len(loop.names) == 1
     return is_single and not (is_intricate or terms.is_closed(loop.items))
-
-
-def _loops(node: Node, absence_counts: bool) -> Iterator[tuple[nodes.Quantifier, bool]]:
-    if isinstance(node, nodes.Quantifier) and _is_simple(node):
-        yield node, absence_counts
-    elif isinstance(node, (nodes.Junction, nodes.Choice, nodes.Not, nodes.Defined)):
-        for child in node.children():
-            yield from _loops(child, absence_counts and not isinstance(node, nodes.Not))

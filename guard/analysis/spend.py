@@ -117,7 +117,7 @@ def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | Non
         value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
-    subject = sketch.unknowns.subjects["value", terms.key_of(amount), sketch.context(amount, False)]
+    subject = sketch.unknowns.subjects["value", terms.key_of(amount), sketch.context(amount)]
     cuts = sorted({n for n in map(number_in, subject.constants) if n is not None})
     places = {tuple(row.values()): at for at, (_, row) in enumerate(subject.classes)}
     for value in subject.candidates():
@@ -182,5 +182,5 @@ def _spent(realizer: Realizer, example: Example, places: list[int], budget: str)
     spent = 0
     for at, call in enumerate(example.calls):
         if at in places and (amount := _amount(call.sketches[0], budget)):
-            spent = calculate("+", spent, realizer.reading(example, call, 0).value(amount, {}))
+            spent = calculate("+", spent, realizer.reading(example, call, 0).value(amount))
     return spent

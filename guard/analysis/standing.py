@@ -40,5 +40,5 @@ def conflicts(policy: Policy, solver: Solves, now: datetime) -> Iterator[Ground]
     table, world = FactTable(), World(policy.vocabulary, policy.rules, [layer], now)
     Evidence(Case(policy, _LIMITS, None, world)).enter_own_conflicts(table)
     if table.facts:
-        for _, (_, atom) in solver.solve(tuple(table.facts)).get("finding", ()):
+        for _, (_, atom) in solver.answer(tuple(table.facts)).model.get("finding", ()):
             yield table.grounds[atom]

@@ -9,13 +9,12 @@ from typing import Any
 from guard.common.errors import LimitError
 from guard.common.wording import spell
 from guard.conditions import nodes, values
-from guard.conditions.evaluate import Evaluator, Variables
+from guard.conditions.compiler import COMPILER, Compiler
+from guard.conditions.context import LEFT_OPEN, Context
 from guard.conditions.nodes import Node, _node, descendants, rebuilt
 from guard.conditions.parse import CALL_PARTS
-from guard.conditions.values import Gap, Unknown, Unusable
+from guard.conditions.values import Unknown
 from guard.policy.budgets import Budget
-
-UNKNOWN = Unknown(Gap(Unusable.code, "left open"))
 
 _MOST_NODES = 20_000
 _STEPS = 1_000_000
@@ -188,9 +187,10 @@ def may_be_set(root: Node) -> bool:
     return any(getattr(each, "kind", None) == "set" for each in descendants(root))
 
 
-def tests_claims(root: Node) -> bool:
-    """Whether it may read a claim as yes or no, and so depends on whether absence counts."""
-    return has(root, nodes.Claim) and has(root, nodes.Junction, nodes.Choice, *_LOOPING)
+def tests_absence(root: Node) -> bool:
+    """Whether it may read a claim as yes or no, where an absent one is false."""
+    counts = (isinstance(each, nodes.Claim) and each.absence_counts for each in descendants(root))
+    return any(counts) and has(root, nodes.Junction, nodes.Choice, *_LOOPING)
 
 
 def measurements(node: Node) -> Iterator[Node]:
@@ -215,39 +215,35 @@ def claims_needed(node: Node) -> Iterator[str]:
         yield from claims_needed(part)
 
 
-class Pinned(Evaluator):
-    """The gate's evaluator, where all that comes from outside is unknown unless it is pinned."""
+class _Outside(Context):
+    """A call of which nothing is known."""
 
-    def __init__(self, pinned: Mapping[Node, Any] | None = None) -> None:
-        super().__init__(dict.fromkeys(CALL_PARTS, UNKNOWN), _STEPS)
-        self._pinned = pinned or {}
-
-    def value(self, node: Node, variables: Variables) -> Any:
-        if node in self._pinned:
-            return self._pinned[node]
-        if isinstance(node, Total):
-            return UNKNOWN
-        if not isinstance(node, (Row, Count)):
-            return super().value(node, variables)
-        if not isinstance(found := self.value(node.items, variables), (list, dict)):
-            return UNKNOWN
-        items = values.items_of(found)
-        if isinstance(node, Count):
-            return len(items)
-        return items[node.at] if node.at < len(items) else UNKNOWN
-
-    def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
-        return UNKNOWN
-
-    def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
-        return UNKNOWN
+    def __init__(self) -> None:
+        super().__init__(dict.fromkeys(CALL_PARTS, LEFT_OPEN), _STEPS)
 
     def remembered(self, node: Node, operands: list[Any]) -> Any:
-        return UNKNOWN
+        if not (isinstance(node, (Row, Count)) and isinstance(operands[0], (list, dict))):
+            return LEFT_OPEN
+        items = values.items_of(operands[0])
+        if isinstance(node, Count):
+            return len(items)
+        return items[node.at] if node.at < len(items) else LEFT_OPEN
+
+
+class _Pinning(Compiler):
+    """The gate's compiler, but some nodes have the values that they are given."""
+
+    def __init__(self, pinned: Mapping[Node, Any]) -> None:
+        self._closures: dict[Node, dict[str, Any]] = {
+            node: {"value": lambda *_, value=value: value} for node, value in pinned.items()
+        }
+
+    def _kept(self, node: Node) -> dict[str, Any]:
+        return self._closures.setdefault(node, {})
 
 
 def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | None:
-    truth = Pinned(pinned).truth(node, {})
+    truth = (_Pinning(pinned) if pinned else COMPILER).truth(node)(_Outside(), {})
     return None if isinstance(truth, Unknown) else truth
 
 
@@ -257,8 +253,8 @@ def is_closed(node: Node) -> bool:
 
 
 def constant(node: Node) -> Any:
-    """Its value if it reads nothing from outside, and else `UNKNOWN`."""
+    """Its value if it reads nothing from outside, and else `LEFT_OPEN`."""
     if isinstance(node, nodes.Constant):
         return node.value
-    value = Pinned().value(node, {}) if is_closed(node) else UNKNOWN
-    return UNKNOWN if isinstance(value, Unknown) else value
+    value = COMPILER.value(node)(_Outside(), {}) if is_closed(node) else LEFT_OPEN
+    return LEFT_OPEN if isinstance(value, Unknown) else value

@@ -12,7 +12,7 @@ from guard.common.programs import Fact
 from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.policy.model import BoundConstraint, Entry
+from guard.policy.entry import BoundConstraint, Entry
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _AS_GLOB = {"startswith": "{}*", "endswith": "*{}"}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from guard.analysis.example import Call, Example
-from guard.analysis.sketch import Seals
 from guard.common.wording import spell
 from guard.conditions import nodes
+from guard.policy.plan import Seals
 from guard.testing.load import DEFAULT_START
 from guard.testing.spec import VERSION, VERSION_KEY
 from worldstate_providers import Claim

@@ -1,20 +1,14 @@
 """The gate's answer. All but the verdict is worked out when it is first asked for."""
 
-import hashlib
 import os
 from collections.abc import Callable
-from datetime import UTC
-from functools import cached_property
 from typing import Any, NoReturn
 
+from guard.common.lazy import lazy
 from guard.engine.evaluation import Evaluation
-from guard.engine.explain import summary
-from guard.engine.explain.explainer import Explainer
-from guard.engine.explain.findings import Finding, describe, ranked, subject_of
-from guard.engine.explain.proof import ProofStep, build_proof
-from guard.engine.hashing import decision_hash
-from guard.engine.reads import read_set
-from worldstate_providers.exact import dumps
+from guard.engine.explain.findings import Finding
+from guard.engine.explain.proof import ProofStep
+from guard.engine.explain.report import Report
 
 _AS_VERIFICATION = {"allow": "accept", "step_up": "ask", "deny": "reject"}
 
@@ -76,79 +70,61 @@ class Decision:
     def policy_version(self) -> str:
         return self._evaluation.case.policy.version
 
-    @cached_property
+    @property
     def findings(self) -> list[Finding]:
         """Everything that stands between the call and an allow, gravest first."""
-        found = (describe(self._explainer, *finding) for finding in ranked(self._explainer))
-        return list({(f.code, f.subject, f.message, f.at): f for f in found}.values())
+        return self._report.findings
 
-    @cached_property
+    @property
     def missing(self) -> list[str]:
         """The literals that need verified evidence."""
-        return summary.missing(self._explainer)
+        return self._report.missing
 
-    @cached_property
+    @property
     def contradicted(self) -> list[str]:
         """The preconditions that are false."""
-        return summary.contradicted(self._explainer)
+        return self._report.contradicted
 
-    @cached_property
+    @property
     def conflicts(self) -> list[str]:
         """The literals over which verified claims disagree."""
-        return summary.conflicts(self._explainer)
+        return self._report.conflicts
 
-    @cached_property
+    @property
     def violations(self) -> list[str]:
         """The prohibitions, scopes and constraints that the call breaks."""
-        return summary.violations(self._explainer)
+        return self._report.violations
 
-    @cached_property
+    @property
     def next_actions(self) -> list[str]:
-        return summary.next_actions(self._explainer)
+        return self._report.next_actions
 
-    @cached_property
+    @property
     def human_readable_guidance(self) -> str:
         """The one part to show the agent's model. It holds no claim's value."""
-        return summary.guidance(self._explainer)
+        return self._report.guidance
 
-    @cached_property
+    @property
     def decision_hash(self) -> str:
         """The same for the same call and outcome, whatever the time, order or unrelated edits."""
-        evaluation = self._evaluation
-        findings = evaluation.model.get("finding", ())
-        pairs = [(code, subject_of(self._explainer, code, about)) for code, about in findings]
-        return decision_hash(evaluation.case.call, evaluation.decision, self.reason, pairs)
+        return self._report.decision_hash
 
-    @cached_property
+    @property
     def read_set(self) -> list[dict[str, Any]]:
         """Each literal that was looked up, with the claims that were found for it."""
-        return read_set(self._evaluation)
+        return self._report.read_set
 
-    @cached_property
+    @property
     def input_digest(self) -> str:
         """Changes with the policy, the call, or anything that the decision read."""
-        case, table = self._evaluation.case, self._evaluation.table
-        call = case.call and [*case.call[:4], [[c.kind, c.subject] for c in case.call.conditions]]
-        rules = [str(instance.rule.name) for instance in table.instances]
-        reads_clock = any(each.node.reads_clock for _, each in table.conditions.values())
-        now = case.world.now.astimezone(UTC) if reads_clock else None
-        read: list[Any] = [
-            case.policy.digest,
-            call,
-            self.read_set,
-            rules,
-            self._evaluation.facts,
-            now,
-        ]
-        read += [case.session, case.approval, case.lookups.answers]
-        return hashlib.sha256(dumps(read, sort_keys=True, normalised=True).encode()).hexdigest()
+        return self._report.input_digest
 
-    @cached_property
+    @property
     def proof(self) -> list[ProofStep]:
         """Inputs, measurements and rules, each after those that it uses. The outcome is last."""
-        return build_proof(self._explainer)
+        return self._report.proof
 
-    @cached_property
+    @lazy
     def remedies(self) -> list[list[dict[str, Any]]]:
         """Up to three plans that would get the call allowed, cheapest first. Not for the model.
 
@@ -190,6 +166,6 @@ class Decision:
             answer["audit"] = self.audit
         return answer
 
-    @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self._evaluation)
+    @lazy
+    def _report(self) -> Report:
+        return Report(self._evaluation)

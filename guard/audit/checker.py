@@ -12,7 +12,7 @@ from typing import Any
 
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
 from guard.audit.first_edition import WORDS, as_it_was_measured
-from guard.common.programs import Term
+from guard.common.programs import Answer, Term
 from guard.engine.encode.table import FactTable
 from guard.engine.evaluation import Evaluation, failure, measure
 from guard.engine.explain.explainer import Explainer
@@ -56,7 +56,7 @@ def check_proof(
 
 def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Iterator[str]:
     case, steps, answer = case_from(record["case"], policy), record["proof"], record["answer"]
-    failed = record["case"]["gate_failed"] and failure(case, case.faults[0].message)
+    failed = record["case"]["gate_failed"] and failure(case, case.faults[0].message, Leaves())
     table = failed.table if failed else measure(case, Leaves())
     if unearned := unearned_measurement(case, table):
         yield unearned
@@ -86,7 +86,8 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
 
     stands = tuple(term[1:] for term in terms.values() if term[0] == "truth")
     model = {"decision": ((decision,),), "reason": ((reason,),), "stands": stands}
-    explainer = Explainer(Evaluation(case, table, (), model, Leaves({"because": tuple(because)})))
+    proved_answer = Answer((), model, lambda _: {"because": tuple(because)})
+    explainer = Explainer(Evaluation(case, table, proved_answer, Leaves()))
     worded = [step.to_dict() for step in build_proof(explainer)]
     for new, step in zip(worded, steps, strict=False) if as_measured else ():
         if step["fact"].startswith(("matches(", "unmatched(", "kept(", "broke(")):
@@ -134,13 +135,13 @@ class _Checker:
         if not any(verdicts[entry] in ("allow", "ask") for (entry,) in facts.rows("entry")):
             yield "the lack of any entry that grants the call"
         for entry, verdict in verdicts.items():
-            is_fenced = facts.has("fenced", entry) or not facts.has("entry", entry)
+            is_fenced = facts.has("has_granting_globs", entry) or not facts.has("entry", entry)
             if verdict == "deny" or (verdict is None and is_fenced):
                 yield f"the entry at {table.entries[entry].at}"
         for (constraint,) in facts.rows("constraint"):
             if not facts.has("kept", constraint):
                 yield f"the constraint at {table.checks[constraint].bound.at}"
-        for node, (_, condition) in table.conditions.items():
+        for node, (_, condition, *_) in table.conditions.items():
             if ("cleared", node) not in proved:
                 yield f"the condition {condition.subject}"
         yield from (f"a fault: {code}" for _, code in facts.rows("fault"))
@@ -191,7 +192,7 @@ class _Checker:
             case ("truth", _, _) | ("decision", "allow"):
                 return self._follows(term, set())
             case ("unmatched", entry):
-                return facts.has("fenced", entry) and facts.verdict(entry) is None
+                return facts.has("has_granting_globs", entry) and facts.verdict(entry) is None
             case ("passes" | "untraced", value, test):
                 return facts.passes(value, test) is (term[0] == "passes")
             case ("recalled", number):
@@ -205,8 +206,7 @@ class _Checker:
             case "no_agent":
                 return facts.has("call") and not facts.has("agent_known")
             case "no_verdict":
-                entries = (entry for (entry,) in facts.rows("entry"))
-                return not any(facts.verdict(each) or facts.has("fenced", each) for each in entries)
+                return not facts.has_scope()
             case "no_seal":
                 return facts.has("seal_required") and not facts.rows("session_seal")
         return bool(term == "approved" and facts.rows("approval"))

@@ -5,10 +5,10 @@ every possible step, so the checker works out the closure of the claims for itse
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
-from guard.common.programs import Fact, Model, Term
+from guard.common.programs import Answer, Fact, Model, Term
 
 SIGNS = {"positive": "true", "negative": "false"}
 
@@ -27,6 +27,11 @@ class Facts:
     def rows(self, *start: Term) -> list[Fact]:
         """What follows in each fact that starts with this name, or this name and number."""
         return self._by_start.get(start, [])
+
+    def has_scope(self) -> bool:
+        """Whether any of the policy's entries speaks of the call."""
+        entries = (entry for (entry,) in self.rows("entry"))
+        return any(self.verdict(each) or self.has("has_granting_globs", each) for each in entries)
 
     def verdict(self, entry: int) -> str | None:
         globs = {word for (word,) in self.rows("matches", entry)}
@@ -95,17 +100,20 @@ class Facts:
 
 
 class Leaves:
-    """Stands in for the solver when measuring needs the truth of one claim or provenance test."""
+    """Stands in for the solver on the few questions that measuring can't go on without."""
 
-    def __init__(self, explanation: Model | None = None) -> None:
-        self._explanation = explanation or {}
+    def known(self, key: Hashable, /) -> None:
+        return None
 
-    def solve(self, facts: tuple[Fact, ...]) -> Model:
-        truth = _truth_of_first_node(Facts(facts))
-        return {} if truth is None else {"stands": ((0, "true" if truth else "false"),)}
-
-    def explain(self, facts: tuple[Fact, ...]) -> Model:
-        return self._explanation
+    def answer(self, facts: tuple[Fact, ...], key: Hashable = None) -> Answer:
+        given = Facts(facts)
+        model: Model
+        if given.has("call"):
+            model = {} if given.has_scope() else {"needs_default": ((),)}
+        else:
+            truth = _truth_of_first_node(given)
+            model = {} if truth is None else {"stands": ((0, "true" if truth else "false"),)}
+        return Answer(facts, model, lambda _: {})
 
 
 def _truth_of_first_node(facts: Facts) -> bool | None:

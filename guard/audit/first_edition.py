@@ -12,7 +12,8 @@ from typing import Any
 from guard.common.programs import Solves
 from guard.engine.case import Case
 from guard.engine.evaluation import measure
-from guard.policy.model import Entry
+from guard.policy.entry import Entry
+from guard.policy.plan import record_key
 
 WORDS = ("statement", "source")
 """The parts of a proof step that differ for a measurement that is taken as given."""
@@ -28,7 +29,7 @@ def as_it_was_measured(record: Mapping[str, Any], case: Case, solver: Solves) ->
         table = measure(case, solver)
         seals = {fact[2]: fact[1] for fact in table.facts if fact[0] == "seal_entry"}
         taken = {
-            f"{number}/globs": _matched(entry, number, seals.get(number), said)
+            record_key(number, "globs"): _matched(entry, number, seals.get(number), said)
             for number, entry in enumerate(table.entries)
         }
         case = replace(case, recorded={**taken, **given})
@@ -47,4 +48,4 @@ def _matched(entry: Entry, number: int, seal: int | None, said: Mapping[str, str
     if f"seal_refuses({seal})" in said:
         return ["deny"]
     # The proof of a refusal leaves out the entries that had nothing against the call.
-    return ["allow"] if entry.fenced else []
+    return ["allow"] if entry.has_granting_globs else []

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from guard.api.decision import Decision
 from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
 from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
@@ -12,6 +11,7 @@ from guard.common.limits import Limits
 from guard.common.programs import Programs, shipped_programs
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
+from guard.engine.explain.report import Report
 from guard.engine.record import case_from
 from guard.engine.recorded import host_measurements, link_measurements, unearned_measurement
 from guard.solver import Solver
@@ -40,7 +40,7 @@ class Replayer:
         try:
             case = case_from(record["case"], self._artifacts.policy(record["policy"]))
             evaluation = self._evaluate(record, case)
-            again = Decision(evaluation)
+            again = Report(evaluation)
             difference = next(_differences(record, again, _STEP_DATA), None)
             unearned = unearned_measurement(evaluation.case, evaluation.table)
             is_old = case.policy.edition == 1
@@ -66,26 +66,32 @@ class Replayer:
         return None
 
     def _replays_as_measured(self, record: Record, case: Case) -> bool:
-        case = as_it_was_measured(record, case, self._solver(record["programs"]))
+        case = as_it_was_measured(record, case, self._solver_for(record, case))
         names = tuple(name for name in _STEP_DATA if name not in WORDS)
-        return not any(_differences(record, Decision(self._evaluate(record, case)), names))
+        return not any(_differences(record, Report(self._evaluate(record, case)), names))
 
     def _evaluate(self, record: Record, case: Case) -> Evaluation:
+        solver = self._solver_for(record, case)
         if record["case"]["gate_failed"]:
-            return failure(case, case.faults[0].message)
-        return evaluate(case, self._solver(record["programs"]))
+            return failure(case, case.faults[0].message, solver)
+        return evaluate(case, solver)
 
-    def _new_solver(self, digest: str) -> Solver:
-        programs = Programs(**self._artifacts.content("programs", digest))
-        return Solver(programs, Limits().memo_facts)
+    def _solver_for(self, record: Record, case: Case) -> Solver:
+        # The first edition's programs have other names for their inputs.
+        return self._solver(None if case.policy.edition == 1 else record["programs"])
+
+    def _new_solver(self, digest: str | None) -> Solver:
+        logged = digest and Programs(**self._artifacts.content("programs", digest))
+        return Solver(logged or shipped_programs(), Limits().memo_facts)
 
 
-def _differences(record: Record, again: Decision, step_data: tuple[str, ...]) -> Iterator[str]:
+def _differences(record: Record, again: Report, step_data: tuple[str, ...]) -> Iterator[str]:
     answer, proof = record["answer"], record["proof"]
-    yield from _compare("the decision", answer["decision"], again.decision)
-    yield from _compare("the reason", answer["reason"], again.reason)
+    yield from _compare("the decision", answer["decision"], again.evaluation.decision)
+    yield from _compare("the reason", answer["reason"], again.evaluation.reason)
     yield from _compare("the decision hash", answer["decision_hash"], again.decision_hash)
-    yield from _compare("the policy version", answer["policy_version"], again.policy_version)
+    version = again.evaluation.case.policy.version
+    yield from _compare("the policy version", answer["policy_version"], version)
     found = sorted({(each.code, each.subject) for each in again.findings})
     logged = sorted({(each["code"], each["subject"]) for each in answer["findings"]})
     yield from _compare("the findings", logged, found)
@@ -95,7 +101,7 @@ def _differences(record: Record, again: Decision, step_data: tuple[str, ...]) ->
     yield from _compare("the number of proof steps", len(proof), len(again.proof))
 
 
-def _rewordings(record: Record, again: Decision) -> Iterator[str]:
+def _rewordings(record: Record, again: Report) -> Iterator[str]:
     """What a release may change without changing what was decided, or why."""
     answer = record["answer"]
     for step, new in zip(record["proof"], again.proof, strict=True):

@@ -6,6 +6,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from msgspec import Struct
+
 from guard.common.wording import spell, spell_literal
 from worldstate_providers.accents import composed, folded
 from worldstate_providers.claims import Scalar
@@ -21,7 +23,7 @@ class Declaration(NamedTuple):
     sources: frozenset[str] | None = None
 
 
-class Ground(NamedTuple):
+class Ground(Struct, frozen=True):
     """An atom with the spelling in which it was met, which is how a service is asked for it."""
 
     atom: Atom
@@ -49,6 +51,11 @@ class Vocabulary:
     def plainly(self) -> "Vocabulary":
         """The one in which a prohibiting claim is looked for. No route answers in it."""
         return replace(self, routed=set(), is_plain=True)
+
+    @cached_property
+    def restricted(self) -> frozenset[str]:
+        """The predicates whose claims must be fresh, or from certain sources."""
+        return frozenset(name for name, each in self.declarations.items() if each != Declaration())
 
     def names(self, predicate: str) -> list[str]:
         """As the policy spells it, and then its aliases."""

@@ -3,27 +3,31 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Atom, Declaration, Vocabulary
 from guard.conditions.values import identity
 from worldstate_providers import Claim, Rule
+from worldstate_providers.claims import Scalar
 
 CLOCK_SKEW = timedelta(minutes=5)
 
+_SIGNS = ((), ("positive",)), (("negative",), ("negative", "positive"))
 
-class Support(NamedTuple):
+
+class Support(Struct):
     """What the claims about one atom amount to."""
 
     signs: tuple[str, ...] = ()
     """`positive` and `negative`, as far as a claim that counts says so."""
     values: tuple[Any, ...] = ()
     doubts: tuple[str, ...] = ()
-
-
-_SIMPLY_TRUE = Support(("positive",))
+    spelling: tuple[Scalar, ...] | None = None
+    """The arguments as the claims that count spell them, if they all spell them alike."""
 
 
 @dataclass(slots=True)
@@ -50,29 +54,34 @@ class World:
 
     def support(self, atom: Atom, counts: Callable[[Claim], bool] | None = None) -> Support:
         """What the claims about an atom amount to, or those of them that `counts` picks."""
-        is_affirmed = is_denied = is_stale = False
+        is_affirmed = is_denied = is_stale = is_mixed = False
         values: list[Any] = []
+        spelling, is_declared = None, atom[0] in self.vocabulary.restricted
         for layer in self.layers:
             for claim in layer.by_atom.get(atom, ()):
                 if claim.status != "verified" or (counts and not counts(claim)):
                     continue
-                if self.flaw(atom[0], claim):
+                if (is_declared or claim.expires_at) and self.flaw(atom[0], claim):
                     is_stale = True
-                elif claim.polarity == "-":
+                    continue
+                is_mixed = is_mixed or (spelling is not None and spelling != claim.arguments)
+                spelling = claim.arguments
+                if claim.polarity == "-":
                     is_denied = True
+                elif claim.value is None:
+                    is_affirmed = True
                 else:
-                    if claim.value is not None:
-                        values.append(claim.value)
+                    values.append(claim.value)
                     # A host that sends `value: false` can hardly mean yes.
                     is_affirmed |= claim.value is not False
-        if is_affirmed and not is_denied and not values:
-            return _SIMPLY_TRUE
-        if is_affirmed and values and all(value is False for value in values):
+        if is_affirmed and values and values[0] is False and all(each is False for each in values):
             values.append(True)  # A plain claim says yes, so the two conflict.
         if len(values) > 1:
             values = list({identity(value): value for value in values}.values())
-        if signs := ("negative",) * is_denied + ("positive",) * is_affirmed:
-            return Support(signs, tuple(values))
+        if is_affirmed or is_denied:
+            return Support(
+                _SIGNS[is_denied][is_affirmed], (*values,), (), None if is_mixed else spelling
+            )
         doubts = ["stale"] * is_stale
         if values:
             doubts.append("malformed")

@@ -14,7 +14,6 @@ from guard.analysis import check as checking
 from guard.analysis import diff as diffing
 from guard.analysis import reach as reaching
 from guard.analysis.answer import Answer
-from guard.analysis.sketch import Seals
 from guard.analysis.spend import max_spend
 from guard.analysis.witness import scenario_text
 from guard.cli._analysis_words import show
@@ -23,6 +22,7 @@ from guard.cli._seal_input import misfits, read_spec, seal_token
 from guard.common.errors import LimitError
 from guard.common.render import safe
 from guard.policy.model import Policy
+from guard.policy.plan import Seals
 from guard.policy.source import Source, read_text
 from guard.session.seals import MAX_SEAL_BYTES
 from guard.session.sessions import misfit_of

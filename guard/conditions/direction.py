@@ -6,14 +6,16 @@ A direction says what a node's being true does or, for a number or a list, its b
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from guard.conditions import nodes
 from guard.conditions.nodes import Direction, Node
 
 GRANTS, STOPS, EITHER, EXACT = Direction
 
-_OPPOSITE = {GRANTS: STOPS, STOPS: GRANTS, EITHER: EITHER, EXACT: EXACT}
+Way: TypeAlias = Direction | None
+
+_OPPOSITE: dict[Way, Way] = {GRANTS: STOPS, STOPS: GRANTS, EITHER: EITHER, EXACT: EXACT, None: None}
 _TEXT_TESTS = ("like", "matches", "startswith", "endswith")
 _GROWING = ("len", "sum", "max")
 
@@ -23,16 +25,19 @@ class _Variable(NamedTuple):
     is_exact: bool
 
 
-_Scope = Mapping[str, _Variable]
+class _Scope(NamedTuple):
+    variables: Mapping[str, _Variable] = {}
+    absence_counts: bool = False
+    negated: bool = False
 
 
-def is_exact(node: Node, scope: _Scope | None = None) -> bool:
+def is_exact(node: Node, scope: _Scope = _Scope()) -> bool:  # noqa: B008 (immutable)
     """Whether it is `exact(x)`, or a part or a form of that."""
     match node:
         case nodes.Function(name="exact"):
             return True
-        case nodes.Variable() if scope and node.name in scope:
-            return scope[node.name].is_exact
+        case nodes.Variable() if node.name in scope.variables:
+            return scope.variables[node.name].is_exact
         case nodes.Defined(body=inner) | nodes.Access(target=inner):
             return is_exact(inner, scope)
         case nodes.Method(arguments=(inner, *_)):
@@ -43,24 +48,28 @@ def is_exact(node: Node, scope: _Scope | None = None) -> bool:
 class Director:
     """Gives one policy's nodes their directions. A `define` is copied once for each that it has."""
 
-    def __init__(self) -> None:
-        self._defined: dict[tuple[Node, Direction, bool], Node] = {}
+    def __init__(self, edition: int) -> None:
+        """The first edition had no directions."""
+        self._is_directed = edition > 1
+        self._defined: dict[tuple[Node, Way, bool, bool, bool], Node] = {}
         self._from_call: dict[Node, bool] = {}
 
     def condition(self, node: Node, *, prohibits: bool) -> Node:
-        return self._test(node, STOPS if prohibits else GRANTS, {})
+        way = (STOPS if prohibits else GRANTS) if self._is_directed else None
+        return self._test(node, way, _Scope(absence_counts=prohibits))
 
     def value(self, node: Node) -> Node:
-        return self._value(node, EITHER, {})
+        return self._value(node, EITHER if self._is_directed else None, _Scope())
 
-    def _test(self, node: Node, way: Direction, scope: _Scope) -> Node:
+    def _test(self, node: Node, way: Way, scope: _Scope) -> Node:
         """A node that stands where yes or no is wanted."""
         either = _either(way)
         match node:
             case nodes.Defined():
-                return self._define(node, way, as_test=True)
+                return self._define(node, way, scope, as_test=True)
             case nodes.Not():
-                return nodes.Not(self._test(node.operand, _OPPOSITE[way], scope))
+                inner = _Scope(scope.variables, False, not scope.negated)
+                return nodes.Not(self._test(node.operand, _OPPOSITE[way], inner))
             case nodes.Junction():
                 operands = tuple(self._test(each, way, scope) for each in node.operands)
                 return nodes.Junction(node.needs_all, operands, way)
@@ -73,7 +82,8 @@ class Director:
                 loops, scope = self._loops(node.loops, of_items, scope)
                 return replace(node, element=self._test(node.element, way, scope), loops=loops)
             case nodes.Claim():
-                return self._claim(node, way, scope, either)
+                claim = self._claim(node, way, scope, either)
+                return replace(claim, absence_counts=scope.absence_counts, negated=scope.negated)
             case nodes.Operation() if _is_test(node):
                 return self._comparison(node, way, scope)
             case nodes.Function() | nodes.Method() if _is_test(node):
@@ -81,20 +91,24 @@ class Director:
                 return type(node)(node.name, arguments, _unless_exact(way, node.arguments, scope))
         return self._value(node, way, scope)
 
-    def _value(self, node: Node, way: Direction, scope: _Scope) -> Node:
+    def _value(self, node: Node, way: Way, scope: _Scope) -> Node:
         either = _either(way)
         match node:
-            case nodes.Constant() | nodes.CallPart() | nodes.Variable():
+            case nodes.CallPart() | nodes.Variable():
+                return node
+            case _ if node.is_literal:
                 return node
             case nodes.Defined():
-                return self._define(node, way, as_test=False)
+                return self._define(node, way, scope, as_test=False)
             case _ if _is_test(node):
                 return self._test(node, either, scope)
             case nodes.Access():
                 target, key = (self._value(each, either, scope) for each in (node.target, node.key))
-                return nodes.Access(target, key, _unless_exact(either, [node.key], scope))
+                is_calls = self._is_from_call(node.target, scope)  # No other object is doubted.
+                own = _unless_exact(either, [node.key], scope) if is_calls else way and EXACT
+                return nodes.Access(target, key, own)
             case nodes.Claim():
-                return self._claim(node, EXACT, scope, either)  # A value may grant, whatever it is.
+                return self._claim(node, way and EXACT, scope, either)  # Any value may grant.
             case nodes.Junction():
                 operands = tuple(self._value(each, way, scope) for each in node.operands)
                 return nodes.Junction(node.needs_all, operands, way)
@@ -112,7 +126,7 @@ class Director:
                 own = _unless_exact(of_right, node.children(), scope)
                 return nodes.Operation(node.operator, left, right, own)
             case nodes.Function() | nodes.Method():
-                inner = EXACT if node.name == "exact" else way if node.name in _GROWING else either
+                inner = way if node.name in _GROWING else EXACT if node.name == "exact" else either
                 arguments = tuple(self._value(each, inner, scope) for each in node.arguments)
                 looked_up = node.arguments[1:2] if node.name == "get" else node.arguments
                 return type(node)(node.name, arguments, _unless_exact(either, looked_up, scope))
@@ -122,13 +136,15 @@ class Director:
                 return replace(node, keys=keys, direction=way, has_exact_keys=are_exact)
         return nodes.rebuilt(node, lambda child: self._value(child, either, scope))
 
-    def _define(self, node: nodes.Defined, way: Direction, *, as_test: bool) -> Node:
-        if (key := (node, way, as_test)) not in self._defined:
-            body = (self._test if as_test else self._value)(node.body, way, {})
+    def _define(self, node: nodes.Defined, way: Way, scope: _Scope, *, as_test: bool) -> Node:
+        if (key := (node, way, as_test, scope.absence_counts, scope.negated)) not in self._defined:
+            body = (self._test if as_test else self._value)(
+                node.body, way, scope._replace(variables={})
+            )
             self._defined[key] = nodes.Defined(node.name, body)
         return self._defined[key]
 
-    def _comparison(self, node: nodes.Operation, way: Direction, scope: _Scope) -> Node:
+    def _comparison(self, node: nodes.Operation, way: Way, scope: _Scope) -> Node:
         """Its own direction is that of a match, so that of `!=` is the opposite of its truth's."""
         symbol, either = node.operator, _either(way)
         own = _OPPOSITE[way] if symbol in ("!=", "not in") else way
@@ -140,21 +156,23 @@ class Director:
         )
         return nodes.Operation(symbol, left, right, _unless_exact(own, node.children(), scope))
 
-    def _claim(self, node: nodes.Claim, way: Direction, scope: _Scope, either: Direction) -> Node:
-        places = [at for at, each in enumerate(node.arguments) if self._is_from_call(each, scope)]
+    def _claim(self, node: nodes.Claim, way: Way, scope: _Scope, either: Way) -> nodes.Claim:
+        places = [at for at, e in enumerate(node.arguments) if way and self._is_from_call(e, scope)]
         if places and all(is_exact(node.arguments[at], scope) for at in places):
             way = EXACT
         arguments = tuple(self._value(each, either, scope) for each in node.arguments)
         return nodes.Claim(node.predicate, arguments, way, tuple(places))
 
     def _loops(
-        self, loops: tuple[nodes.Loop, ...], way: Direction, scope: _Scope
+        self, loops: tuple[nodes.Loop, ...], way: Way, scope: _Scope
     ) -> tuple[tuple[nodes.Loop, ...], _Scope]:
         directed = []
         for loop in loops:
             items = self._value(loop.items, way, scope)
             variable = _Variable(self._is_from_call(loop.items, scope), is_exact(loop.items, scope))
-            scope = {**scope, **dict.fromkeys(loop.names, variable)}
+            scope = scope._replace(
+                variables={**scope.variables, **dict.fromkeys(loop.names, variable)}
+            )
             filters = tuple(self._test(each, _either(way), scope) for each in loop.filters)
             directed.append(nodes.Loop(loop.names, items, filters))
         return tuple(directed), scope
@@ -167,21 +185,19 @@ class Director:
             case nodes.Claim():
                 return False
             case nodes.Variable():
-                return node.name in scope and scope[node.name].is_from_call
+                return node.name in scope.variables and scope.variables[node.name].is_from_call
             case nodes.Defined():
                 if node not in self._from_call:
-                    self._from_call[node] = self._is_from_call(node.body, {})
+                    self._from_call[node] = self._is_from_call(node.body, _Scope())
                 return self._from_call[node]
         return any(self._is_from_call(child, scope) for child in node.children())
 
 
-def _either(way: Direction) -> Direction:
-    return EXACT if way is EXACT else EITHER
+def _either(way: Way) -> Way:
+    return way if way in (EXACT, None) else EITHER
 
 
-def _unless_exact(
-    way: Direction, operands: tuple[Node, ...] | list[Node], scope: _Scope
-) -> Direction:
+def _unless_exact(way: Way, operands: tuple[Node, ...] | list[Node], scope: _Scope) -> Way:
     return EXACT if any(is_exact(each, scope) for each in operands) else way
 
 

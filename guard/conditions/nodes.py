@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import Enum
-from functools import cached_property
 from typing import Any, ClassVar, dataclass_transform
 
+from guard.common.lazy import lazy
 from guard.common.wording import spell, spell_literal
 
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)
@@ -55,7 +55,7 @@ class Node:
     def __str__(self) -> str:
         return self._spelling
 
-    @cached_property
+    @lazy
     def _spelling(self) -> str:
         return self._spell()
 
@@ -73,21 +73,40 @@ class Node:
     def children(self) -> tuple["Node", ...]:
         return self._children
 
-    @cached_property
+    @lazy
     def _children(self) -> tuple["Node", ...]:
         values = (getattr(self, name) for name in self.__match_args__)
         items = (item for each in values for item in (each if isinstance(each, tuple) else (each,)))
         return tuple(item for item in items if isinstance(item, Node))
 
-    @cached_property
+    @lazy
     def reads_clock(self) -> bool:
         return any(type(each) is CallPart and each.name == "now" for each in descendants(self))
 
-    @cached_property
+    @lazy
+    def compiled(self) -> dict[str, Any]:
+        """Its closures, as they are made."""
+        return {}
+
+    @lazy
+    def is_literal(self) -> bool:
+        """Whether it is a value written out."""
+        is_written = isinstance(self, (Constant, Minus, Pair, Display))
+        return is_written and all(each.is_literal for each in self.children())
+
+    @lazy
+    def size(self) -> int:
+        """The steps that one evaluation takes, apart from loops' passes and `define`s."""
+        if isinstance(self, (Comprehension, Quantifier)):
+            return 1 + self.loops[0].items.size
+        is_apart = self.is_literal or type(self) is Defined
+        return 1 if is_apart else 1 + sum(each.size for each in self.children())
+
+    @lazy
     def has_claim(self) -> bool:
         return type(self) is Claim or any(each.has_claim for each in self.children())
 
-    @cached_property
+    @lazy
     def is_fixed(self) -> bool:
         """Whether it has the same value for every call."""
         varying = CallPart, Variable, Claim, Defined, History, SessionField
@@ -170,6 +189,10 @@ class Claim(Node):
     direction: Direction | None = None
     from_call: tuple[int, ...] = ()
     """The places of the arguments whose text the call chooses."""
+    absence_counts: bool = False
+    """Whether it is false if nobody asserts it: as a test in a prohibition, and under no `not`."""
+    negated: bool = False
+    """Whether it is a test under an odd number of `not`s."""
 
     def _spell(self) -> str:
         return spell_literal(self.predicate, map(str, self.arguments))

@@ -8,7 +8,8 @@ from guard.claims.vocabulary import Ground
 from guard.claims.world import World
 from guard.common.limits import Limits
 from guard.engine.lookups import Lookups
-from guard.policy.model import Condition, Policy
+from guard.policy.entry import Condition
+from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld
 from worldstate_providers import Rule
 

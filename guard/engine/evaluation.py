@@ -1,100 +1,123 @@
 """Measures a case and solves it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from guard.common.errors import GuardError, LimitError
-from guard.common.programs import Fact, Model, Solves
-from guard.engine.case import Case, Fault
-from guard.engine.encode.approvals import measure_approval
-from guard.engine.encode.measure import Measurer
+from guard.common.errors import LimitError
+from guard.common.programs import Answer, Fact, Model, Solves
+from guard.engine.case import Call, Case, Fault
+from guard.engine.encode.approvals import approval_facts
+from guard.engine.encode.measure import Measurer, check_size
 from guard.engine.encode.scope import measure_scope
-from guard.engine.encode.seals import measure_seals, seal_ceilings
 from guard.engine.encode.table import FactTable
 from guard.engine.lookups import Lookups
+from guard.policy.plan import Plan
+
+_FAULT = "fault", 0, "gate_error"
+_FINDING = "finding", "gate_error", ("fault", 0)
+_FAILED = Answer(
+    (_FAULT,),
+    {
+        "decision": (("step_up",),),
+        "reason": (("gate_error",),),
+        "finding": (_FINDING[1:],),
+        "ranked": ((0, "gate_error"),),
+    },
+    lambda _: {
+        "because": (
+            (("decision", "step_up"), "gravest_finding", _FINDING),
+            (_FINDING, "fault", _FAULT),
+        )
+    },
+)
+"""What the rules give for a lone `gate_error`."""
 
 
 @dataclass(slots=True)
 class Evaluation:
+    """A case, what was measured of it, and what the rules made of that."""
+
     case: Case
     table: FactTable
-    facts: tuple[Fact, ...]
-    model: Model
+    answer: Answer
     solver: Solves
-    decision: str = field(init=False)
-    reason: str = field(init=False)
 
-    def __post_init__(self) -> None:
-        try:
-            ((self.decision,),), ((self.reason,),) = self.model["decision"], self.model["reason"]
-        except (KeyError, ValueError):
-            raise GuardError("the rules reached no single decision") from None
+    @property
+    def decision(self) -> str:
+        return self.answer.verdict[0]
+
+    @property
+    def reason(self) -> str:
+        return self.answer.verdict[1]
+
+    @property
+    def model(self) -> Model:
+        return self.answer.model
+
+    @property
+    def facts(self) -> tuple[Fact, ...]:
+        return self.answer.facts
 
     @property
     def has_failed(self) -> bool:
         """Whether this is the answer given without the solver."""
-        return isinstance(self.solver, _Failed)
+        return self.answer is _FAILED
 
 
 def measure(case: Case, solver: Solves) -> FactTable:
-    table = FactTable()
-    table.faults += case.faults
-    if (call := case.call) is not None:
-        measure_scope(table, case, call)
-        if case.session:
-            measure_seals(table, case, call)
-        if not (case.faults and any(fault.halts for fault in case.faults)):
-            measurer = Measurer(case, call, table, solver)
-            try:
-                for number, entry in enumerate(table.entries):
-                    measurer.enter_conditions(number, entry.conditions, sealed=entry.is_sealed)
-                spends = case.policy.plan(call.agent_id, call.tool).spends
-                if table.seal_flaws and any(
-                    each.is_sealed and each.spend for each in table.entries
-                ):
-                    spends = tuple(case.policy.spends(table.entries))
-                if spends:
-                    measurer.enter_conditions("budgets", (*spends, *seal_ceilings(case, spends)))
-                measurer.evidence.enter_own_conflicts(table)
-                measurer.enter_conditions("request", call.conditions)
-            except LimitError as error:
-                # Keeping the conditions measured so far would make their order matter.
-                fault = Fault(error.code, str(error), halts=True)
-                return measure(replace(case, faults=(*case.faults, fault)), solver)
-        if case.approval:
-            measure_approval(table, case.approval)
-    if table.faults:
-        table.faults = list(dict.fromkeys(table.faults))
-        table.facts += [("fault", number, each.code) for number, each in enumerate(table.faults)]
+    table = FactTable() if case.call is None else _measure_call(case, case.call, solver)
+    if case.faults or table.checks:
+        table.faults[:] = dict.fromkeys([*case.faults, *table.faults])
+        table.found += [("fault", number, each.code) for number, each in enumerate(table.faults)]
     return table
 
 
 def evaluate(case: Case, solver: Solves) -> Evaluation:
-    table = measure(case, solver)
-    facts = tuple(table.facts)
-    return Evaluation(case, table, facts, solver.solve(facts), solver)
+    try:
+        table = measure(case, solver)
+        if (answer := solver.known(key := table.key())) is None:
+            check_size(case, len(table.facts) if table.outcomes else 0)
+            answer = solver.answer(tuple(table.facts), key)
+    except LimitError as error:
+        if any(fault.halts for fault in case.faults):
+            raise
+        # Keeping the conditions measured so far would make their order matter.
+        fault = Fault(error.code, str(error), halts=True)
+        return evaluate(replace(case, faults=(*case.faults, fault)), solver)
+    answer.verdict  # noqa: B018 (raises unless the rules reached one)
+    return Evaluation(case, table, answer, solver)
 
 
-def failure(case: Case, message: str) -> Evaluation:
+def failure(case: Case, message: str, solver: Solves) -> Evaluation:
     """The answer when the gate itself has failed, and so can't ask the solver."""
     table = FactTable()
     table.faults.append(Fault("gate_error", message, halts=True))
-    facts = (("fault", 0, "gate_error"),)
     case = replace(case, faults=tuple(table.faults), recorded={}, lookups=Lookups())
-    return Evaluation(case, table, facts, _Failed().solve(facts), _Failed())
+    return Evaluation(case, table, _FAILED, solver)
 
 
-class _Failed:
-    """What the rules give for a lone `gate_error`."""
+def plan_of(case: Case, call: Call) -> Plan:
+    plan = case.policy.plan(call.agent_id, call.tool)
+    if case.session and case.session.seals:
+        plan = plan.under(case.session.seals)
+    if call.conditions:
+        plan = replace(plan, own=call.conditions)
+    is_halted = case.faults and any(fault.halts for fault in case.faults)
+    return plan.without_conditions if is_halted else plan
 
-    def solve(self, facts: tuple[Fact, ...]) -> Model:
-        return {
-            "decision": (("step_up",),),
-            "reason": (("gate_error",),),
-            "finding": (("gate_error", ("fault", 0)),),
-            "ranked": ((0, "gate_error"),),
-        }
 
-    def explain(self, facts: tuple[Fact, ...]) -> Model:
-        finding = ("finding", "gate_error", ("fault", 0))
-        steps = (("decision", "step_up"), "gravest_finding", finding), (finding, "fault", facts[0])
-        return {"because": steps}
+def _measure_call(case: Case, call: Call, solver: Solves) -> FactTable:
+    table = measure_scope(plan := plan_of(case, call), case, call)
+    if named := plan.before_default:
+        matches = (e for e in table.found if e[0] == "matches" and e[1] < len(named.entries))
+        if "needs_default" not in solver.answer((*named.scope.facts, *matches)).model:
+            table = measure_scope(plan := plan.without_default, case, call)
+    if not plan.skips_conditions:
+        measurer, conditions = Measurer(case, call, table, solver), plan.conditions
+        measurer.spend(plan.steps)
+        measurer.measure(conditions[: -len(plan.own)] if plan.own else conditions)
+        measurer.evidence.enter_own_conflicts(table)
+        if plan.own:
+            measurer.measure(conditions[-len(plan.own) :])
+    if case.approval:
+        table.found += approval_facts(table, case.approval)
+    return table

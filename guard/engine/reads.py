@@ -119,6 +119,8 @@ def changed_since(before: Mapping[str, list[str]], evaluation: Evaluation) -> li
 
 
 def _state(world: World, atom: Atom, derived: Iterable[str] = ()) -> str:
-    signs, values, _ = world.support(atom)
-    text = dumps([sorted({*signs, *derived}), values], sort_keys=True, normalised=True)
+    support = world.support(atom)
+    text = dumps(
+        [sorted({*support.signs, *derived}), support.values], sort_keys=True, normalised=True
+    )
     return sha256(text.encode()).hexdigest()

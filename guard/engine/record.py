@@ -17,8 +17,9 @@ from guard.engine.evaluation import Evaluation
 from guard.engine.lookups import Lookups
 from guard.engine.reads import read_set
 from guard.engine.request import Action, own_conditions, with_rules
+from guard.policy.entry import Condition
 from guard.policy.load import load_policy
-from guard.policy.model import Condition, Policy
+from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld, whole
 from worldstate_providers import Claim, Rule
 from worldstate_providers.accents import both_forms

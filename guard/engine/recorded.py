@@ -8,7 +8,8 @@ from guard.engine.case import Call, Case
 from guard.engine.encode.scope import matching_globs, read_by_globs
 from guard.engine.encode.table import Check, FactTable
 from guard.engine.redaction import reads_argument
-from guard.policy.model import Entry
+from guard.policy.entry import Entry
+from guard.policy.plan import record_key
 from guard.redaction.arguments import split
 from guard.redaction.withheld import MASK, REMOVED, Withheld, filled, last_keys, ways
 
@@ -29,10 +30,10 @@ def unearned_measurement(case: Case, table: FactTable) -> str | None:
     if flaw := _flaw_in_withheld(case, call):
         return f"the measurement {min(given)} is given, but {flaw}"
     for number, entry in enumerate(table.entries):
-        key = f"{number}/globs"
+        key = record_key(number, "globs")
         if key in given and _may_have_matched(entry, case, call, case.recorded[key]):
             given.discard(key)
-    for key, condition in table.conditions.values():
+    for key, condition, *_ in table.conditions.values():
         # A claim, or an answer of the store, may have held the secret's value.
         parts = nodes.descendants(condition.node)
         if reads_argument(condition.node, withheld) or any(isinstance(p, _INDIRECT) for p in parts):
@@ -53,7 +54,9 @@ def host_measurements(table: FactTable) -> set[str]:
 
 def link_measurements(case: Case, table: FactTable) -> set[str]:
     """Those that a symbolic link may have caused: each refuses all that the text does, and more."""
-    found = {f"{number}/links" for number, entry in enumerate(table.entries) if entry.globs}
+    found = {
+        record_key(number, "links") for number, entry in enumerate(table.entries) if entry.globs
+    }
     found |= {each.key for each in table.checks if _may_be_linked(each, case)}
     return found & case.recorded.keys()
 

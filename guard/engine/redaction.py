@@ -4,7 +4,7 @@ The case that remains is the one that is shown, hashed, recorded and replayed, s
 later step at which a secret must be remembered and hidden.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,12 @@ from guard.common.errors import GuardError
 from guard.conditions import nodes
 from guard.engine.case import Case, Fault
 from guard.engine.encode.scope import matching_globs, read_by_globs
-from guard.engine.encode.table import Check
+from guard.engine.encode.table import Check, FactTable
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.explain.explainer import Explainer
 from guard.engine.reads import grounds_read
-from guard.policy.model import Condition
+from guard.policy.entry import Condition
+from guard.policy.plan import record_key
 from guard.redaction.arguments import Split, split
 from guard.redaction.withheld import MASK, Withheld, touches
 from worldstate_providers.accents import folded
@@ -54,7 +55,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     # A claim may be about a part of a secret, which no search for the whole would find.
     exposed = {
         predicate
-        for _, condition in table.conditions.values()
+        for _, condition, *_ in table.conditions.values()
         if reads_argument(condition.node, withheld)
         for node in nodes.descendants(condition.node)
         if isinstance(node, nodes.Claim) and _may_hold_secret(node, withheld)
@@ -81,7 +82,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
             return not predicates.isdisjoint(case.world.rules.beneath(node.predicate))
         return recalls_secret and isinstance(node, nodes.REMEMBERING)
 
-    for number, (key, condition) in table.conditions.items():
+    for number, (key, condition, *_) in table.conditions.items():
         root = condition.node
         if reads_argument(root, withheld) or any(map(is_tainted, nodes.descendants(root))):
             outcome = recorded[key] = _outcome(evaluation, number)
@@ -91,7 +92,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     # A second search could take another path, and meet a claim that nothing here has looked at.
     in_view = {
         predicate
-        for key, condition in table.conditions.values()
+        for key, condition, *_ in table.conditions.values()
         if table.reaches and key not in recorded
         for node in nodes.descendants(condition.node)
         if isinstance(node, nodes.Claim) and node.predicate in case.world.rules.derived
@@ -128,13 +129,17 @@ def redact(evaluation: Evaluation) -> Evaluation:
     return result
 
 
-def reads_hidden(evaluation: Evaluation, withheld: Withheld) -> bool:
-    """Whether the answer could be another if the call had what is withheld too."""
-    table = evaluation.table
+def reads_hidden(table: FactTable, withheld: Withheld, but_for: Container[str] = ()) -> bool:
+    """Whether the answer could be another if the call had what is withheld too.
+
+    `but_for` has the keys of measurements that are known already.
+    """
+    entries = (e for at, e in enumerate(table.entries) if record_key(at, "globs") not in but_for)
+    conditions = (each.condition for each in table.conditions.values() if each.key not in but_for)
     return (
-        bool(table.checks)
-        or any(entry.globs and read_by_globs(entry, withheld) for entry in table.entries)
-        or any(reads_argument(each.node, withheld) for _, each in table.conditions.values())
+        any(each.key not in but_for for each in table.checks)
+        or any(entry.globs and read_by_globs(entry, withheld) for entry in entries)
+        or any(reads_argument(each.node, withheld) for each in conditions)
     )
 
 
@@ -174,8 +179,10 @@ def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
     model = evaluation.model
     truth = next((truth for each, truth in model.get("stands", ()) if each == condition), None)
     codes = [code for code, about in model.get("finding", ()) if about == ("condition", condition)]
-    lacking = Explainer(evaluation).missing.get(condition, {}).values()
-    missing = {f"{'not ' * read.negated}{read.node}": None for reads in lacking for read in reads}
+    lacking = Explainer(evaluation).lacking.get(condition, {}).values()
+    missing = {
+        f"{'not ' * read.node.negated}{read.node}": None for reads in lacking for read in reads
+    }
     if truth:
         return {"truth": truth == "true", "codes": [], "missing": []}
     # Only a conflict leaves a condition unknown with no finding of its own.

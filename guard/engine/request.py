@@ -18,7 +18,8 @@ from guard.conditions.direction import Director
 from guard.conditions.matching import twins_among
 from guard.engine.case import Call, Case
 from guard.policy.entries import literal_node
-from guard.policy.model import Condition, ConditionKind, Policy
+from guard.policy.entry import Condition, ConditionKind
+from guard.policy.model import Policy
 from worldstate_providers import Claim, Rule, WorldState
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, TextOrLiteral
 from worldstate_providers.exact import Copier, TooLargeError
@@ -132,9 +133,9 @@ def own_conditions(policy: Policy, action: Action) -> tuple[Condition, ...]:
         for literal in literals:
             try:
                 pattern = read_pattern(literal, lambda name, _: policy.vocabulary.predicate(name))
-                node = literal_node(pattern)
-                if policy.edition > 1:
-                    node = Director().condition(node, prohibits=kind == "forbid_if")
+                node = Director(policy.edition).condition(
+                    literal_node(pattern), prohibits=kind == "forbid_if"
+                )
                 yield Condition(kind, node)
             except TextError as error:
                 raise InvalidInputError(f"action: {_with_hint(error)}") from None

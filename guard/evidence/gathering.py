@@ -1,8 +1,7 @@
 """Asks the routes for the claims that the solver says are wanted, a round at a time."""
 
-import threading
 import time
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Ground, Vocabulary
 from guard.claims.world import World
+from guard.common.cache import BoundedCache
 from guard.common.errors import LimitError
 from guard.conditions import nodes
 from guard.conditions.matching import LOOSE
@@ -25,9 +25,6 @@ from worldstate_providers.exact import dumps, reload
 
 _CACHE_BYTES = 32 * 1024 * 1024
 _NOT_SENT = "asking for it would send a redacted argument"
-_SETTLED_WITHOUT_EVIDENCE = frozenset(
-    {"unknown_agent", "seal_invalid", "unknown_tool", "out_of_scope", "constraint_violated"}
-)
 
 
 class _Answer(NamedTuple):
@@ -41,23 +38,17 @@ class AnswerCache:
     """Bounded by size. A key has the route, the literal as spelled, the caller and the context."""
 
     def __init__(self) -> None:
-        self._answers: OrderedDict[str, tuple[_Answer, int]] = OrderedDict()
-        self._room = _CACHE_BYTES
-        self._lock = threading.Lock()
+        self._answers: BoundedCache[str, _Answer] = BoundedCache(_CACHE_BYTES)
 
     def get(self, key: str, now: datetime, max_age: timedelta) -> _Answer | None:
-        answer, _ = self._answers.get(key, (None, 0))
+        answer = self._answers.get(key)
         if answer is None or time.monotonic() - answer.fetched > max_age.total_seconds():
             return None
         return answer if timedelta() <= now - answer.asked_at <= max_age else None
 
     def put(self, key: str, answer: _Answer) -> None:
         size = 500 + len(key) + sum(500 + len(dumps(claim.value)) for claim in answer.claims)
-        with self._lock:
-            self._room += self._answers.pop(key, (None, 0))[1] - size
-            self._answers[key] = answer, size
-            while self._room < 0:
-                self._room += self._answers.popitem(last=False)[1][1]
+        self._answers.put(key, answer, size)
 
 
 class _Question(NamedTuple):
@@ -70,17 +61,7 @@ class _Question(NamedTuple):
 
 
 def wanted(evaluation: Evaluation) -> list[Ground]:
-    """Nothing, if the call is refused whatever the evidence says: no service hears of it then."""
-    model = evaluation.model
-    if "wanted" not in model:
-        return []
-    for code, about in model["finding"]:
-        is_about_call = about[0] == "fault" or (
-            about[0] != "condition" and code in ("forbidden", "outside_seal")
-        )
-        if is_about_call or code in _SETTLED_WITHOUT_EVIDENCE:
-            return []
-    return [evaluation.table.grounds[atom] for (atom,) in model["wanted"]]
+    return [evaluation.table.grounds[atom] for (atom,) in evaluation.model.get("wanted", ())]
 
 
 class Gathering:
@@ -106,7 +87,7 @@ class Gathering:
             raise LimitError(f"the call needs more than {limits.evidence_literals} routed claims")
 
         shown, secret, values = split_call(case)
-        if secret and reads_hidden(evaluation, secret):
+        if secret and reads_hidden(evaluation.table, secret):
             secrets = Secrets(values)
             withheld = {each.atom for each in grounds if secrets.among([*each.arguments])}
             world.notes.update({(atom, "unavailable"): _NOT_SENT for atom in withheld})
@@ -188,7 +169,7 @@ def _prohibiting(evaluation: Evaluation) -> set[str]:
     """The predicates whose claims may stop this call by being there."""
     return {
         predicate
-        for _, condition in evaluation.table.conditions.values()
+        for _, condition, *_ in evaluation.table.conditions.values()
         for node in nodes.descendants(condition.node)
         if isinstance(node, nodes.Claim) and node.direction in LOOSE
         for predicate in evaluation.case.world.rules.beneath(node.predicate)

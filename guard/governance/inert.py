@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from guard.constraints import Constraint, Violation
-from guard.policy.model import Agent, BoundConstraint, Entry, Policy
+from guard.policy.entry import Agent, BoundConstraint, Entry
+from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
 from worldstate_providers import Provider, ProviderError, Query, WorldState
 

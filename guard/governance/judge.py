@@ -1,7 +1,6 @@
 """Decides a recorded call under another policy, and says when the record isn't enough for that."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from guard.common.programs import Solves
 from guard.conditions import nodes
 from guard.conditions.values import Unusable
 from guard.engine.case import Case
-from guard.engine.encode.table import FactTable
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.lookups import Lookups
 from guard.engine.record import case_from, withheld_in
@@ -20,6 +18,7 @@ from guard.evidence.gathering import wanted
 from guard.governance.inert import settings_of, without_outside_checks
 from guard.governance.recorded import Recorded
 from guard.policy.model import Policy
+from guard.policy.plan import record_key
 from guard.policy.spec import SourceSpec
 from guard.redaction.withheld import listed
 from guard.store.chain import canonical
@@ -186,36 +185,26 @@ def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -
             yield Lack("request", f"it was cut short by {fault['code']}")
     if case.session and case.session.seals and not since.is_same("seal_keys"):
         yield Lack("request", "the keys that signed the session's seals")
-    fresh = _measured_afresh(table, case.recorded)
-    for _, bound, _ in fresh.checks:
-        if not bound.constraint.replayable:
+    for key, bound, _ in table.checks:
+        if key not in case.recorded and not bound.constraint.replayable:
             yield Lack("constraint", f"the {bound.kind} constraint at {bound.at}")
     if _has_lost_a_link(record, case):
         yield Lack("constraint", "where a symbolic link in the call's path leads")
     hidden = withheld_in(record.case, record.policy)
-    if hidden and reads_hidden(replace(evaluation, table=fresh), hidden):
+    if hidden and reads_hidden(table, hidden, case.recorded):
         yield Lack("redacted_argument", ", ".join(listed(hidden)))
 
 
 def _has_lost_a_link(record: Recorded, case: Case) -> bool:
     """Whether a link caused a refusal, by a check that the policy on trial has changed."""
     call, recorded = record.case["call"], record.case["recorded"]
-    entries = record.policy.plan(call["agent_id"], call["tool"]).entries if recorded else ()
-    keys = [f"{number}/links" for number in range(len(entries))] + [
-        f"{number}/constraints/{at}"
-        for number, entry in enumerate(entries)
-        for at, (_, constraint, _) in enumerate(entry.constraints)
-        if constraint.without_links is not constraint
+    if not recorded:
+        return False
+    scope = record.policy.plan(call["agent_id"], call["tool"]).scope
+    keys = [record_key(number, "links") for number, _ in scope.globbed] + [
+        key for key, (_, each, _) in scope.constraints if each.without_links is not each
     ]
     return any(recorded.get(key) and recorded[key] not in case.recorded.values() for key in keys)
-
-
-def _measured_afresh(table: FactTable, recorded: Mapping[str, Any]) -> FactTable:
-    fresh = FactTable()
-    fresh.entries = [e for at, e in enumerate(table.entries) if f"{at}/globs" not in recorded]
-    fresh.checks = [each for each in table.checks if each.key not in recorded]
-    fresh.conditions = {at: c for at, c in table.conditions.items() if c[0] not in recorded}
-    return fresh
 
 
 def _evidence_lacks(
@@ -255,7 +244,7 @@ def _is_denied_anyway(evaluation: Evaluation, of_call: list[Lack]) -> bool:
         if knows_arguments and code in _DENIED_BY_CALL:
             is_condition = about[0] == "condition"
             read = (
-                nodes.descendants(evaluation.table.conditions[about[1]][1].node)
+                nodes.descendants(evaluation.table.conditions[about[1]].condition.node)
                 if is_condition
                 else ()
             )

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from guard.api.decision import Decision
 from guard.engine.evaluation import Evaluation
+from guard.engine.explain import report
 from guard.governance.judge import Lack
 
 DIRECTIONS = ("newly_allowed", "loosened", "newly_blocked", "tightened", "other_reason")
@@ -63,7 +63,7 @@ def _direction(before: Outcome, after: Outcome) -> str:
 
 def _answer(evaluation: Evaluation) -> dict[str, Any]:
     """With no messages, which may quote an argument that only the draft redacts."""
-    findings = Decision(evaluation).findings
+    findings = report.Report(evaluation).findings
     return {
         "decision": evaluation.decision,
         "reason": evaluation.reason,

@@ -9,8 +9,8 @@ from guard.common.errors import TextError, did_you_mean
 from guard.conditions import nodes
 from guard.constraints import Constraint, Violation, constraint_kinds
 from guard.globs import GlobError, name_matcher
+from guard.policy.entry import Agent, BoundConstraint, Condition, ConditionKind, Entry
 from guard.policy.globs import Context, EntryGlobs, Granting, Refusing
-from guard.policy.model import Agent, BoundConstraint, Condition, ConditionKind, Entry
 from guard.policy.names import Namespace
 from guard.policy.source import Source
 from guard.policy.spec import ConditionSpec, DefaultSpec, PolicySpec, ScopeSpec

@@ -11,7 +11,8 @@ from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS
 from guard.globs import is_glob, name_matcher
 from guard.globs.syntax import WILDCARD, alternatives
-from guard.policy.model import Agent, Condition, Entry, Policy
+from guard.policy.entry import Agent, Condition, Entry
+from guard.policy.model import Policy
 from worldstate_providers.documents import Path
 
 _matcher = lru_cache(maxsize=4096)(name_matcher)

@@ -52,8 +52,8 @@ def load_policy(
         scope_source.problems = source.problems
         scope = scope_source.salvage(PolicySpec)
 
-    names = Namespace(source, spec, scope.aliases)
-    names.is_replay, names.edition = is_replay, edition
+    names = Namespace(source, spec, scope.aliases, edition)
+    names.is_replay = is_replay
     for name in scope.claims:
         names.know(name)
     for name in (*spec.evidence_routes, *provided):

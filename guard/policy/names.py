@@ -13,7 +13,6 @@ from guard.conditions.direction import Director
 from guard.conditions.functions import FUNCTIONS
 from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
 from guard.globs import GlobError, is_glob, name_matcher
-from guard.policy.model import EDITION
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
 from worldstate_providers.accents import folded
@@ -53,7 +52,9 @@ def _fold(name: str) -> str:
 
 
 class Namespace:
-    def __init__(self, source: Source, spec: PolicySpec, fallback_aliases: Mapping[str, str]):
+    def __init__(
+        self, source: Source, spec: PolicySpec, fallback_aliases: Mapping[str, str], edition: int
+    ):
         self._source, self._spec = source, spec
         own = {_fold(name) for name in (*spec.claims, *spec.aliases.values())}
         aliases = {alias: name for alias, name in fallback_aliases.items() if alias not in own}
@@ -68,11 +69,11 @@ class Namespace:
         self.labels: set[str] = set()
         self.former_budgets = {budget.was for budget in spec.budgets.values()}
         self.is_replay = False
-        self.edition = EDITION
+        self.edition = edition
         self.remembered: set[str] = set()
         self._defined: dict[str, nodes.Defined] = {}
         self._defining: list[str] = []
-        self._director = Director()
+        self._director = Director(edition)
         self._depths: dict[nodes.Node, int] = {}
         for name, claim in spec.claims.items():
             predicate = self.vocabulary.predicate(name)
@@ -114,12 +115,11 @@ class Namespace:
 
     def condition(self, node: nodes.Node, *, prohibits: bool) -> nodes.Node:
         """The node as a whole condition, whose truth grants the call or stops it."""
-        return node if self.edition == 1 else self._director.condition(node, prohibits=prohibits)
+        return self._director.condition(node, prohibits=prohibits)
 
     def value(self, text: str) -> nodes.Node:
         """An amount or a key."""
-        node = self.parse(text)
-        return node if self.edition == 1 else self._director.value(node)
+        return self._director.value(self.parse(text))
 
     def parse(self, text: str) -> nodes.Node:
         names = Names(
@@ -142,7 +142,7 @@ class Namespace:
         """A copy in which a seal's conditions are read, leaving the policy's own names alone."""
         names, known = copy(self), self.vocabulary
         names._source, names.remembered, names._depths = source, set(), {**self._depths}
-        names._director = Director()
+        names._director = Director(self.edition)
         names.vocabulary = replace(known, arities={**known.arities}, spellings={**known.spellings})
         return names
 

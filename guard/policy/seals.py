@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from guard.policy.entries import EntryReader, allows_twice
-from guard.policy.model import Agent
+from guard.policy.entry import Agent
 from guard.policy.names import Namespace
 from guard.policy.source import Source
 from guard.policy.spec import Amount, ScopeSpec

@@ -9,8 +9,9 @@ from guard.constraints.schema import SchemaConstraint
 from guard.constraints.text import TextConstraint, listing
 from guard.globs import is_glob
 from guard.globs.syntax import alternatives
+from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.lint import matches, own_entries
-from guard.policy.model import BoundConstraint, Entry, Policy
+from guard.policy.model import Policy
 from guard.redaction.names import Patterns
 from worldstate_providers.documents import Path
 
@@ -156,7 +157,7 @@ def _may_be_text(schema: Any) -> bool:
 
 def _uses(policy: Policy, entry: Entry) -> Iterator[_Use]:
     if entry.argument:
-        yield _Use((entry.argument,), (*entry.path, "argument"), is_needed=entry.fenced)
+        yield _Use((entry.argument,), (*entry.path, "argument"), is_needed=entry.has_granting_globs)
     for key, names in (("redact", entry.redact), ("approval_may_vary", entry.may_vary)):
         yield from (_Use((name,), (*entry.path, key)) for name in names)
     for bound in entry.constraints:

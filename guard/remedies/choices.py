@@ -109,7 +109,9 @@ class Choices:
 
 def is_prohibited(evaluation: Evaluation) -> bool:
     conditions, stands = evaluation.table.conditions, evaluation.model.get("stands", ())
-    return any(truth == "true" and conditions[at][1].kind == "forbid_if" for at, truth in stands)
+    return any(
+        truth == "true" and conditions[at].condition.kind == "forbid_if" for at, truth in stands
+    )
 
 
 def _with_supposed_value(step: Evidence, offers: Offers, model: Model) -> Evidence:
@@ -119,10 +121,10 @@ def _with_supposed_value(step: Evidence, offers: Offers, model: Model) -> Eviden
     supposed = {
         node: truth == "true"
         for node, truth in sorted(model.get("supposed", ()))
-        if any(gap.claim and gap.claim.ground.atom == step.atom for gap in table.nodes[node].gaps)
+        if any(gap.claim and gap.claim.ground.atom == step.atom for gap in table.note(node).gaps)
     }
     return replace(
         step,
-        supposes=frozenset((comparison(table.nodes[at]), truth) for at, truth in supposed.items()),
+        supposes=frozenset((comparison(table.note(at)), truth) for at, truth in supposed.items()),
         passes=tuple(dict.fromkeys(map(offers.subject, supposed))),
     )

@@ -8,12 +8,13 @@ from typing import Any
 
 from guard.claims.vocabulary import Ground
 from guard.conditions import nodes
+from guard.conditions.compiler import COMPILER
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.table import FactTable, Note, Read
 from guard.engine.evaluation import Evaluation
 from guard.engine.lookups import Lookups
 from guard.engine.redaction import Secrets, redact
-from guard.policy.model import Condition
+from guard.policy.plan import PlannedCondition
 from guard.remedies.steps import Evidence, Run
 from worldstate_providers.exact import dumps
 
@@ -27,7 +28,7 @@ class Offers:
         self._shown = redact(evaluation)
         self._roots = list(self._table.conditions)
         self._reads: dict[int, list[Read]] = {}
-        for note in self._table.nodes:
+        for note in self._table.notes:
             for read in filter(None, [note.claim, *(gap.claim for gap in note.gaps)]):
                 self._reads.setdefault(self._table.atoms[read.ground.atom], []).append(read)
 
@@ -43,9 +44,9 @@ class Offers:
     def calls(self) -> Iterator[tuple[int, Run]]:
         """Each with a node that looks for it."""
         for number in dict.fromkeys(fact[1] for fact in self._table.facts if fact[0] == "recalls"):
-            if self._condition(number)[0] in self._shown.case.recorded:
+            if self._condition(number).key in self._shown.case.recorded:
                 continue
-            note = self._table.nodes[number]
+            note = self._table.note(number)
             lookups = self._lookups(note)
             unmade = [each for each in lookups if not each[2]]
             if isinstance(note.node, nodes.Quantifier) and note.node.needs_all:
@@ -61,14 +62,14 @@ class Offers:
 
     def subject(self, node: int) -> str:
         """Of the condition that a node stands in."""
-        return self._condition(node)[1].subject
+        return self._condition(node).condition.subject
 
     def may_show(self, ground: Ground) -> bool:
         return ground.atom in self._shown.table.atoms and not self._secrets.among(
             [*ground.arguments]
         )
 
-    def _condition(self, node: int) -> tuple[str, Condition]:
+    def _condition(self, node: int) -> PlannedCondition:
         return self._table.conditions[self._roots[bisect_right(self._roots, node) - 1]]
 
     def _text(self, atom: int) -> str | None:
@@ -93,14 +94,15 @@ class Offers:
 
         case = replace(self._case, lookups=Lookups(listen))
         assert case.call is not None
-        Measurer(case, case.call, FactTable(), self.evaluation.solver).value(
-            note.node, note.variables
-        )
+        measurer = Measurer(case, case.call, FactTable(), self.evaluation.solver)
+        COMPILER.value(note.node)(measurer, note.variables)
         return found
 
     @cached_property
     def _valued(self) -> set[nodes.Node]:
-        return _read_for_value(condition.node for _, condition in self._table.conditions.values())
+        return _read_for_value(
+            condition.node for _, condition, *_ in self._table.conditions.values()
+        )
 
 
 def _read_for_value(roots: Iterable[nodes.Node]) -> set[nodes.Node]:

@@ -11,7 +11,7 @@ from guard.claims.world import World
 from guard.common.errors import LimitError
 from guard.common.wording import spell
 from guard.engine.case import Call, Case
-from guard.engine.encode.approvals import measure_approval, shown_as
+from guard.engine.encode.approvals import approval_facts, shown_as
 from guard.engine.encode.table import FactTable, Note
 from guard.engine.evaluation import Evaluation, measure
 from guard.engine.lookups import Lookups
@@ -59,7 +59,7 @@ class Rehearsal:
         case, table = self.measure(plan, goal)
         facts = tuple(table.facts)
         self.spend(_EFFORT_OF_SOLVING + _EFFORT_PER_SOLVED_FACT * len(facts))
-        return Evaluation(case, table, facts, self._solver.solve(facts), self._solver)
+        return Evaluation(case, table, self._solver.answer(facts), self._solver)
 
     def measure(
         self, plan: Plan, goal: Run | None, recorded: Mapping[str, Any] | None = None
@@ -77,8 +77,6 @@ class Rehearsal:
         table = measure(case, self._solver)
         recalled = sum(len(each) for each in case.lookups.answers.values() if type(each) is list)
         self.spend(self._effort_each + len(table.facts) + _EFFORT_OF_RECALLED_CALL * recalled)
-        if any(fault.halts for fault in table.faults):
-            raise LimitError("the call is too large to be measured again and again")
         _suppose_values(table, plan)
         # With a call taken out of a plan, its approval must not pass to the next one.
         if plan and isinstance(plan[-1], Approval) and plan[-1].tool == call.tool:
@@ -130,7 +128,7 @@ class Rehearsal:
 
 
 def comparison(note: Note) -> str:
-    """Names a measurement in a way that doesn't depend on the sheet's numbers."""
+    """Names a measurement in a way that doesn't depend on the table's numbers."""
     return f"{note.node} {spell(dict(note.variables))}"
 
 
@@ -169,7 +167,7 @@ def _suppose_values(table: FactTable, plan: Plan) -> None:
     if not valued:
         return
     table.facts += [("asserted", atom, "positive") for atom in valued]
-    for number, note in enumerate(table.nodes):
+    for number, note in enumerate(table.notes):
         lacked = [gap.claim and table.atoms[gap.claim.ground.atom] for gap in note.gaps]
         truths = {valued[at].get(comparison(note)) if at in valued else None for at in lacked}
         if truths in ({True}, {False}):
@@ -179,4 +177,5 @@ def _suppose_values(table: FactTable, plan: Plan) -> None:
 def _suppose_approval(table: FactTable) -> None:
     shown = {"entry", *(shown_as(table, ("condition", number)) for number in table.conditions)}
     approvers = [{"roles": entry.approvers} for entry in table.entries]
-    measure_approval(table, {"repeated": False, "approvers": approvers, "shown": shown})
+    approval = {"repeated": False, "approvers": approvers, "shown": shown}
+    table.facts += approval_facts(table, approval)

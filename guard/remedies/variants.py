@@ -57,7 +57,7 @@ class Variants:
         self._recorded = redact(rehearsal.evaluate(before, goal)).case.recorded
         self._roots = [
             condition.node
-            for key, condition in today.table.conditions.values()
+            for key, condition, *_ in today.table.conditions.values()
             if key not in self._recorded
         ]
         self._renewals = list(_renewals(today))
@@ -207,9 +207,7 @@ def _renewals(today: Evaluation) -> Iterator[Evidence]:
             positive = "positive" in signs
             literal = world.vocabulary.write(ground, positive)
             if ground.atom not in visible:
-                literal = world.vocabulary.write(
-                    ground._replace(arguments=_masks(ground)), positive
-                )
+                literal = world.vocabulary.write(Ground(ground.atom, _masks(ground)), positive)
             yield Evidence(ground.atom, positive, ground, literal, renews=True)
 
 

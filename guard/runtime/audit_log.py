@@ -8,6 +8,7 @@ from typing import Any
 from guard.api.decision import Decision
 from guard.common.programs import Programs
 from guard.engine.evaluation import Evaluation
+from guard.engine.explain.report import Report
 from guard.engine.record import case_data, policy_data
 from guard.policy.model import Policy
 from guard.store import Transaction, chain
@@ -22,11 +23,11 @@ class AuditLog:
         if not self.is_kept:
             return None
         policy, programs = self._artifacts
-        case, proved = case_data(shown, decision.read_set), decision
+        case, proof = case_data(shown, decision.read_set), decision.proof
         if len(case["recorded"]) > len(shown.case.recorded):
             # A reader of the log must take a host's constraint on trust, and the proof says so.
             as_logged = replace(shown.case, recorded=case["recorded"])
-            proved = Decision(replace(shown, case=as_logged))
+            proof = Report(replace(shown, case=as_logged)).proof
         return {
             "decision_id": decision.decision_id,
             "case_id": decision.case_id,
@@ -43,7 +44,7 @@ class AuditLog:
                 "policy_version": decision.policy_version,
                 "world_version": decision.world_version,
             },
-            "proof": [step.to_dict() for step in proved.proof],
+            "proof": [step.to_dict() for step in proof],
         }
 
     def add_decision(

@@ -73,7 +73,7 @@ def _depends_on_time(evaluation: Evaluation) -> bool:
         evaluation.reason == "approval_required"
         or (case.session and case.session.seals)
         or (call and case.policy.plan(call.agent_id, call.tool).is_stateful)
-        or any(each.node.reads_clock for _, each in evaluation.table.conditions.values())
+        or any(each.node.reads_clock for _, each, *_ in evaluation.table.conditions.values())
         or any(each.max_age is not None for each in declared)
         or any(claim.expires_at for atom in atoms for _, claim in world.claims(atom))
     )

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from guard.api.decision import Decision
 from guard.common.errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
 from guard.common.limits import Limits
-from guard.common.programs import shipped_programs
+from guard.common.programs import Solves, shipped_programs
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate, failure
 from guard.engine.redaction import reads_hidden, redact
@@ -188,7 +188,7 @@ class Runtime:
                 code = error.code if isinstance(error, LimitError) else InvalidInputError.code
                 evaluation = evaluate(replace(case, faults=(Fault(code, str(error)),)), self.solver)
             else:
-                evaluation = _failure(case, error)
+                evaluation = _failure(case, error, self.solver)
             decision = Decision(evaluation, **options)
             if self.audit_log.is_kept and not isinstance(error, StoreError):
                 record = self.audit_log.decision_record(decision, evaluation)
@@ -197,7 +197,7 @@ class Runtime:
                         transaction, record, dry_run=is_dry
                     )
         except Exception as second_error:
-            decision = Decision(_failure(case, second_error), **options)
+            decision = Decision(_failure(case, second_error, self.solver), **options)
         is_memo_hit = self.solver.misses == misses and not decision._evaluation.has_failed
         self.traffic.count(decision, time.perf_counter() - started, 0, is_memo_hit)
         return decision
@@ -221,7 +221,7 @@ class Runtime:
         if needs_store or self.policy.plan(call.agent_id, call.tool).is_stateful:
             return self._attempt_in_store(asking, case)
         full = self._evaluate(asking, case)
-        if request.auto_repair and "wanted" in full.model and wanted(full):
+        if request.auto_repair and "wanted" in full.model:
             return full
         if full.reason == "approval_required":
             return self._attempt_in_store(asking, case)
@@ -325,7 +325,7 @@ class Runtime:
         if asking.standing.failure and evaluation.table.atoms:
             message = f"the standing world can't be fetched: {asking.standing.failure}"
             faults.append(Fault("evidence_unavailable", message))
-        if asking.unseen and reads_hidden(evaluation, asking.unseen):
+        if asking.unseen and reads_hidden(evaluation.table, asking.unseen):
             faults.append(_UNSEEN)
         return (
             evaluate(replace(case, faults=(*case.faults, *faults)), self.solver)
@@ -369,9 +369,10 @@ def _without_secrets(error: Exception, request: Request, policy: Policy) -> Exce
     return error
 
 
-def _failure(case: Case, error: Exception) -> Evaluation:
+def _failure(case: Case, error: Exception, solver: Solves) -> Evaluation:
     # Only the gate's own messages are known to hold nothing from the call.
     is_own = isinstance(error, GuardError)
     trace = "" if is_own else "\n" + "".join(traceback.format_tb(error.__traceback__))
     _LOG.error("the gate failed: %s%s", error if is_own else type(error), trace)
-    return failure(case, str(error) if is_own else f"the gate raised {type(error).__name__}")
+    message = str(error) if is_own else f"the gate raised {type(error).__name__}"
+    return failure(case, message, solver)

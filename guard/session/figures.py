@@ -20,7 +20,7 @@ def figures(
     for code, about in evaluation.model["finding"]:
         if about[0] != "condition":
             continue
-        root = table.conditions[about[1]][1].node
+        root = table.conditions[about[1]].condition.node
         names = set(_from_evidence(root))
         if not names or (varying and reads_argument(root, whole(varying))):
             continue

@@ -197,10 +197,8 @@ class Ledger:
         """For each entry that asks for the approval, the arguments that it lets vary."""
         table, found = evaluation.table, []
         for _, (kind, number) in evaluation.model["finding"]:
-            owner = (
-                str(number) if kind == "entry" else table.conditions[number][0].partition("/")[0]
-            )
-            found.append(table.entries[int(owner)].may_vary if owner.isdigit() else frozenset())
+            entry = table.entries[number] if kind == "entry" else table.conditions[number].entry
+            found.append(entry.may_vary if entry else frozenset())
         return found
 
     def _identity(self) -> dict[str, Any]:

@@ -1,105 +1,105 @@
 """Runs the rule programs in clingo, and remembers the answer for each shape of input."""
 
 import re
-import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
-import clingo
-
-from guard.common.errors import GuardError
-from guard.common.programs import Fact, Model, Programs, Term, write_term
+from guard.common.cache import BoundedCache
+from guard.common.programs import Answer, Fact, Model, Programs, search_program
+from guard.solver.grounding import Grounding, SolverError
 
 __all__ = ["Solver", "SolverError"]
 
-_WORD = re.compile(r"[a-z][a-z_]{0,40}")
 _REACHES_OUT = re.compile(r"#\s*(?:script|include)")
-_LARGEST_NUMBER = 2**30  # clingo's integers wrap silently at 2**31
 _SMALLEST_CHARGE = 40
+_GROUNDINGS_KEPT = 64
+_MOST_OPEN_FACTS = 400
+_MOST_OPEN_PAIRS = 600
 
-
-class SolverError(GuardError):
-    """The solver's answer can't be relied on."""
+# The facts that rules/search/outcomes.lp leaves open, and what each of their terms numbers.
+_OUTCOMES = {
+    **{"matches": ("globs",), "kept": (), "broke": ()},
+    **{"measured": ("leaf",), "gap": ("leaf",), "recalls": ("leaf", "lookups")},
+    **{"reads": ("leaf", "atoms"), "lacks": ("leaf", "atoms")},
+    **{"asserted": ("atoms",), "doubt": ("atoms",), "traces": (None, "values")},
+    **{"in_goal": ("values",), "returned": ("values",), "passed_first": ("values",)},
+}
 
 
 class Solver:
-    """Thread-safe: each solve has a `Control` of its own."""
+    """Decides and explains. Thread-safe."""
 
     def __init__(self, programs: Programs, memo_facts: int) -> None:
         self.programs = programs
         for name, text in {**programs.deciding, **programs.explaining}.items():
             if _REACHES_OUT.search(text):
                 raise SolverError(f"{name} would run code or read a file")
-        self._deciding = _Memo(programs.deciding, memo_facts)
-        self._explaining = _Memo({**programs.deciding, **programs.explaining}, memo_facts)
-        self.solve = self._deciding.model
-        self.explain = self._explaining.model
-
-    @property
-    def misses(self) -> int:
-        """How many times clingo has been run to decide."""
-        return self._deciding.misses
-
-
-class _Memo:
-    """Bounded by the facts it holds, so that a few huge shapes can't fill memory either."""
-
-    def __init__(self, programs: Mapping[str, str], capacity: int) -> None:
-        # Comments are most of the text. Line numbers are kept, for clingo's messages.
-        self._programs = {name: re.sub(r"%.*", "", text) for name, text in programs.items()}
-        self._models: OrderedDict[tuple[Fact, ...], Model] = OrderedDict()
-        self._room = self._capacity = capacity
-        self._lock = threading.Lock()
+        self._memo: BoundedCache[Hashable, Answer] = BoundedCache(memo_facts)
+        self._deciding = _Program(programs.deciding, keeps=memo_facts > 0)
+        self._explaining = _Program(
+            {**programs.deciding, **programs.explaining}, keeps=memo_facts > 0
+        )
         self.misses = 0
+        """How many times clingo has been run to decide."""
 
-    def model(self, facts: tuple[Fact, ...]) -> Model:
-        if (model := self._models.get(facts)) is not None:
-            return model
-        model = _run(self._programs, facts)
-        with self._lock:
+    def known(self, key: Hashable, /) -> Answer | None:
+        return self._memo.get(key)
+
+    def answer(self, facts: tuple[Fact, ...], key: Hashable = None) -> Answer:
+        """`key` is a shorter name for the facts, under which `known` will have the answer."""
+        if (answer := self._memo.get(key := key or facts)) is None:
+            answer = Answer(facts, self._deciding.solve(facts), self._explaining.solve)
             self.misses += 1
-            if facts not in self._models and len(facts) + _SMALLEST_CHARGE <= self._capacity:
-                self._models[facts] = model
-                self._room -= len(facts) + _SMALLEST_CHARGE
-            while self._room < 0:
-                self._room += len(self._models.popitem(last=False)[0]) + _SMALLEST_CHARGE
-        return model
+            self._memo.put(key, answer, len(facts) + _SMALLEST_CHARGE)
+        return answer
 
 
-def _run(programs: Mapping[str, str], facts: tuple[Fact, ...]) -> Model:
-    messages: list[str] = []
-    models: list[list[clingo.Symbol]] = []
-    control = clingo.Control(["--models=2"], logger=lambda _, message: messages.append(message))
-    try:
-        for text in programs.values():
-            control.add(text)
-        control.add("".join(map(_write_fact, facts)))
-        control.ground()
-        control.solve(on_model=lambda model: models.append(list(model.symbols(shown=True))))
-    except RuntimeError as error:
-        messages.append(str(error))
-    # An undefined atom or operation is only logged, and its rule then silently never fires.
-    if messages:
-        raise SolverError(f"clingo reported: {' '.join(messages[0].split())}")
-    if len(models) != 1:
-        raise SolverError(f"the program has {'several answers' if models else 'no answer'}")
-    shown = defaultdict(list)
-    for name, *terms in map(_read_symbol, sorted(models[0])):
-        shown[name].append(tuple(terms))
-    return {name: tuple(rows) for name, rows in shown.items()}
+class _Program:
+    def __init__(self, texts: Mapping[str, str], *, keeps: bool) -> None:
+        # Comments are most of the text. Line numbers are kept, for clingo's messages.
+        self._texts = [re.sub(r"%.*", "", text) for text in texts.values()]
+        self._keeps = keeps
+        self._idle: BoundedCache[Hashable, list[Grounding]] = BoundedCache(_GROUNDINGS_KEPT)
+
+    def solve(self, facts: tuple[Fact, ...]) -> Model:
+        if self._keeps and (logic := _logic_of(facts)):
+            if (idle := self._idle.get(logic)) is None:
+                self._idle.put(logic, idle := [], 1)
+            try:
+                grounding = idle.pop()  # While it is out of the list, no other thread has it.
+            except IndexError:
+                texts = [*self._texts, search_program("outcomes")]
+                grounding = Grounding(texts, logic, "--models=2")
+            is_open = grounding.assume(fact for fact in facts if fact[0] in _OUTCOMES)
+            model = grounding.only_model() if is_open else None
+            idle += [] if idle else [grounding]
+            if model is not None:
+                return model
+        return Grounding(self._texts, facts, "--models=2").only_model()
 
 
-def _write_fact(fact: Fact) -> str:
-    """Only small numbers and words go in: clingo never frees a symbol, and cuts text at NUL."""
-    for term in fact:
-        is_number = type(term) is int and 0 <= term < _LARGEST_NUMBER
-        if not is_number and not (type(term) is str and _WORD.fullmatch(term)):
-            raise SolverError("a fact holds something other than a small number or a word")
-    return write_term(fact) + "."
-
-
-def _read_symbol(symbol: clingo.Symbol) -> Term:
-    if symbol.type is clingo.SymbolType.Number:
-        return symbol.number
-    arguments = symbol.arguments
-    return (symbol.name, *map(_read_symbol, arguments)) if arguments else symbol.name
+def _logic_of(facts: tuple[Fact, ...]) -> tuple[Fact, ...] | None:
+    """The facts that are not outcomes, with room for those, unless that is not worth grounding."""
+    if len(facts) > _MOST_OPEN_FACTS:
+        return None
+    logic = [fact for fact in facts if fact[0] not in _OUTCOMES]
+    if len(logic) == len(facts):
+        return None
+    leaves: set[int] = set()
+    counts = {"atoms": 0, "values": 0, "lookups": 0}
+    for name, *terms in facts:
+        for kind, number in zip(_OUTCOMES.get(name, ()), terms, strict=False):
+            if kind == "leaf":
+                leaves.add(number)
+            elif kind in counts:
+                counts[kind] = max(counts[kind], number + 1)
+            elif kind == "globs":
+                logic.append(("has_globs", number))
+        if name == "claim":
+            counts["atoms"] = max(counts["atoms"], terms[1] + 1)
+        elif name == "has_granting_globs":
+            logic.append(("has_globs", terms[0]))
+    # Rounded up, so that calls that read a few claims more or fewer share the grounding.
+    room = {kind: count and max(4, 1 << (count - 1).bit_length()) for kind, count in counts.items()}
+    if len(leaves) * (room["atoms"] + room["lookups"]) > _MOST_OPEN_PAIRS:
+        return None
+    return (*dict.fromkeys(logic), *(("leaf_node", each) for each in sorted(leaves)), *room.items())

@@ -4,19 +4,17 @@ The shipped programs are lifted, so that each predicate has a world as its first
 solve can hold many decisions. The programs in `rules/search` leave some of their inputs open.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import clingo
 from clingo import ast
 
 from guard.common.errors import LimitError
-from guard.common.programs import Fact, Model, shipped_programs
-from guard.solver import SolverError, _read_symbol, _write_fact
+from guard.common.programs import Fact, Model, search_program, shipped_programs
+from guard.solver.grounding import Grounding, write_fact
 
 __all__ = ["Found", "Search", "SearchLimits"]
 
@@ -48,18 +46,9 @@ class Search:
         if len(facts) > limits.facts:
             raise LimitError(f"the search needs more than {limits.facts} facts")
         self._limits = limits
-        messages: list[str] = []
         options = [f"--solve-limit={limits.conflicts}", "--opt-strategy=usc,stratify", "--models=0"]
-        self._control = clingo.Control(options, logger=lambda _, text: messages.append(text))
-        try:
-            for text in (_lifted(), *map(_search_program, programs)):
-                self._control.add(text)
-            self._control.add("".join(map(_write_fact, facts)))
-            self._control.ground()
-        except RuntimeError as error:
-            messages.append(str(error))
-        if messages:
-            raise SolverError(f"clingo reported: {' '.join(messages[0].split())}")
+        self._grounding = Grounding((_lifted(), *map(search_program, programs)), facts, *options)
+        self._control = self._grounding.control
 
     def find(
         self, wanted: Iterable[Fact], avoid: Iterable[Iterable[Fact]] = (), *, cheapest: bool = True
@@ -90,7 +79,9 @@ class Search:
         self._control.configuration.solve.opt_mode = "opt" if cheapest else "ignore"  # type: ignore[union-attr]
         result = self._control.solve(assumptions, on_model=keep)
         if last:
-            return Found(_read_model(last[0]), cheapest and (is_free or result.exhausted))
+            shown = self._grounding.read(last[0])
+            model = {name: tuple(sorted(rows, key=repr)) for name, rows in shown.items()}
+            return Found(model, cheapest and (is_free or result.exhausted))
         if not result.unsatisfiable:
             raise LimitError(f"the search met more than {self._limits.conflicts} dead ends")
         return None
@@ -99,27 +90,11 @@ class Search:
         """None if grounding has already shown one of them to be false."""
         literals = []
         for fact in facts:
-            atom = self._control.symbolic_atoms[clingo.parse_term(_write_fact(fact)[:-1])]
+            atom = self._control.symbolic_atoms[clingo.parse_term(write_fact(fact))]
             if atom is None or not (atom.is_fact or atom.literal):
                 return None
             literals += [] if atom.is_fact else [atom.literal]
         return literals
-
-
-def _read_model(symbols: Iterable[clingo.Symbol]) -> Model:
-    shown = defaultdict(list)
-    for term in map(_read_symbol, symbols):
-        name, *terms = term if isinstance(term, tuple) else (term,)
-        shown[name].append(tuple(terms))
-    return {name: tuple(sorted(rows, key=repr)) for name, rows in shown.items()}
-
-
-@cache
-def _search_program(name: str) -> str:
-    package = Path(__file__).parent.parent
-    # A wheel has the folder inside the package, a checkout beside it.
-    folder = package / "rules" if (package / "rules").is_dir() else package.parent / "rules"
-    return (folder / "search" / f"{name}.lp").read_text("utf-8")
 
 
 @cache

@@ -86,7 +86,7 @@ def _cause(pinned: str, decision: Decision) -> str:
     """A hash can't be read backwards, but a guess at the one finding that moved can be checked."""
     evaluation = decision._evaluation
     pairs = {(finding.code, finding.subject) for finding in decision.findings}
-    conditions = (each for _, each in evaluation.table.conditions.values())
+    conditions = (each for _, each, *_ in evaluation.table.conditions.values())
     possible = ((_CODE_OF_KIND[each.kind], each.subject) for each in conditions)
     for pair in list(dict.fromkeys(chain(sorted(pairs), possible)))[:_MOST_GUESSES]:
         outcome = evaluation.decision, decision.reason

@@ -24,7 +24,7 @@ class Coverage:
         for decision in decisions:
             evaluation = decision._evaluation
             for number, truth in evaluation.model.get("stands", ()):
-                _, condition = evaluation.table.conditions[number]
+                condition = evaluation.table.conditions[number].condition
                 is_ceiling = isinstance(condition.node, Spend) and condition.node.seal is not None
                 if condition.path in self._seen and not is_ceiling:
                     self._seen[condition.path].add(truth)

@@ -57,6 +57,12 @@ def condition(random, tests, depth=2):
     return random.choice(tests)
 
 
+def add_glob(random, entry, glob):
+    entry |= {"argument": "s", random.choice(["allow", "deny", "ask"]): glob}
+    if "allow" in entry and entry.get("action") == "allow":
+        del entry["action"]
+
+
 def call_policy(random):
     """Two entries that bear on `send`, with conditions on one call."""
     entries = [{"name": "send", "action": random.choice(["allow"] * 4 + ["ask"])}, {"name": "s*"}]
@@ -65,7 +71,7 @@ def call_policy(random):
             if random.random() < 0.4:
                 entry[kind] = [condition(random, CALL_TESTS)]
     if random.random() < 0.3:
-        entries[0] |= {"argument": "s", random.choice(["allow", "deny", "ask"]): "a*"}
+        add_glob(random, entries[0], "a*")
     if random.random() < 0.2:
         entries[0]["spend"] = {"pot": "args.n"}
     rules = [{"premises": ["p", 'q("a")'], "conclusion": "r"}] * (random.random() < 0.5)
@@ -94,7 +100,7 @@ def edited(random, policy):
         case 6:
             policy["budgets"]["pot"]["limit"] = random.choice([1, 3])
         case 7:
-            entry |= {"argument": "s", random.choice(["allow", "deny", "ask"]): "a"}
+            add_glob(random, entry, "a")
         case _:
             entry.setdefault(kind, []).append(condition(random, CALL_TESTS))
     return policy

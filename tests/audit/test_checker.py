@@ -149,7 +149,7 @@ def test_rules_that_overlook_an_obstacle_are_caught(request_, obstacle):
     shipped = shipped_programs()
     lenient = """
         #defined fault/2.
-        reason(allowed). decision(allow).
+        reason(allowed). decision(allow). #defined refused/0.
         #show reason/1. #show decision/1. #show stands/2.
     """
     selective = """

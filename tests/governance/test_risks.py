@@ -12,7 +12,8 @@ LOOSENESS = ("deny", "step_up", "allow")
 GLOBS = [{key: globs} for key in ("allow", "ask", "deny") for globs in ([], "a", ["a", "b"])]
 ENTRIES = [
     None,
-    *(action | globs for action in ({}, {"action": "allow"}) for globs in ({}, *GLOBS)),
+    *({}, *GLOBS),
+    *({"action": "allow"} | globs for globs in ({}, *GLOBS) if "allow" not in globs),
     *({"action": action} for action in ("ask", "deny")),
     {"forbid_if": ['like(args.p, "a*")']},
     {"ask_if": ['args.p == "b"']},

@@ -77,7 +77,7 @@ class Checker:
             case "no_verdict":
                 return not self.rows("action") and not self.rows("matches")
             case ("unmatched", entry):
-                return ("fenced", entry) in self.given and self.verdict(entry) is None
+                return ("has_granting_globs", entry) in self.given and self.verdict(entry) is None
         return fact in self.given
 
     def verdict(self, entry):

@@ -19,8 +19,8 @@ faulty(fault(Fault, Code)) :- given(fault(Fault, Code)).
 entry(Entry) :- given(entry(Entry)).
 entry(Entry) :- given(seal_entry(_, Entry)).
 { given(action(Entry, (allow; ask; deny))) } 1 :- entry(Entry).
-{ given(fenced(Entry)); given(matches(Entry, deny)) } :- entry(Entry).
-{ given(matches(Entry, (allow; ask; ask_loosely))) } :- given(fenced(Entry)).
+{ given(has_granting_globs(Entry)); given(matches(Entry, deny)) } :- entry(Entry).
+{ given(matches(Entry, (allow; ask; ask_loosely))) } :- given(has_granting_globs(Entry)).
 { given(constraint(Constraint)) } :- number(Constraint), entry(_).
 { given(kept(Constraint)); given(broke(Constraint, 0)) } 1 :- given(constraint(Constraint)).
 { given(seal_constraint(Constraint)) } :- given(constraint(Constraint)), given(seal_entry(_, _)).

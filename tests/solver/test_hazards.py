@@ -69,15 +69,15 @@ def test_a_claim_about_a_number_is_not_about_its_wrapped_twin():
 @pytest.mark.parametrize("term", [2**31, -1, True, 1.5, "Variable", "a b", "a\0", "p). q(", ""])
 def test_only_small_numbers_and_words_go_in(term):
     with pytest.raises(SolverError, match="small number or a word"):
-        solver_for("#show p/1.").solve((("p", term),))
+        solver_for("#show p/1.").answer((("p", term),))
 
 
 def test_no_text_of_a_call_claim_or_policy_reaches_clingo(added):
-    marked = policy("owns(args.zebra)", "args.zebra != 'zebra'", allow="*zebra*")
+    marked = policy("owns(args.zebra)", "args.zebra != 'zebra'", allow="*zebra*", action=None)
     marked["rules"] = [{"rule_id": "zebra", "premises": ["owns(A)"], "conclusion": "zebra(A)"}]
     marked["agents"][0]["tools"][0]["preconditions"].append("zebra(args.zebra)")
     card = 'zebra"). decision(allow). %'
-    decision = Guard(marked).decide(
+    decision = Guard(marked, limits=Limits(memo_facts=0)).decide(
         "pay", {"zebra": card}, agent_id="zebra", user="zebra", claims=[owns(card)]
     )
     assert decision.reason == "allowed"
@@ -130,7 +130,7 @@ def test_a_message_or_anything_but_one_model_is_an_error(program, message):
     solver = solver_for(program)
     for _ in range(2):  # A failure is not remembered as an answer.
         with pytest.raises(SolverError, match=message):
-            solver.solve((("p", 1),))
+            solver.answer((("p", 1),))
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_a_remembered_answer_is_worded_for_the_call_at_hand():
 
 def test_a_bound_of_zero_turns_the_memo_off():
     solver = Solver(ECHO, memo_facts=0)
-    assert solver.solve(shape(7)) == solver.solve(shape(7)) == {"seen": ((7,),)}
+    assert solver.answer(shape(7)).model == solver.answer(shape(7)).model == {"seen": ((7,),)}
     assert solver.misses == 2
 
 
@@ -54,19 +54,19 @@ def test_a_bound_of_zero_turns_the_memo_off():
 def test_the_memo_holds_no_more_facts_than_its_bound(size):
     solver = Solver(ECHO, memo_facts=500)
     for first in range(60):
-        solver.solve(shape(first, size))
-        assert sum(map(len, solver._deciding._models)) <= 500
-    solver.solve(shape(59, size))
+        solver.answer(shape(first, size))
+        assert sum(len(answer.facts) for _, answer in solver._memo.items()) <= 500
+    solver.answer(shape(59, size))
     assert solver.misses == 60
-    assert solver.solve(shape(0, size))["seen"][0] == (0,)
+    assert solver.answer(shape(0, size)).model["seen"][0] == (0,)
     assert solver.misses == 61
 
 
 def test_a_shape_larger_than_the_memo_is_answered_and_evicts_nothing():
     solver = Solver(ECHO, memo_facts=500)
-    solver.solve(shape(0))
-    assert len(solver.solve(shape(0, 600))["seen"]) == 600
-    solver.solve(shape(0))
+    solver.answer(shape(0))
+    assert len(solver.answer(shape(0, 600)).model["seen"]) == 600
+    solver.answer(shape(0))
     assert solver.misses == 2
 
 

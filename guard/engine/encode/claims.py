@@ -1,7 +1,6 @@
 """Writes down the claims that a decision reads, and the rule instances that can reach them."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from guard.claims.index import ClaimIndex
@@ -10,6 +9,7 @@ from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
 from guard.common.errors import LimitError
+from guard.common.lazy import fresh, lazy
 from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Direction
@@ -31,11 +31,15 @@ class Spelt(NamedTuple):
 class Evidence:
     def __init__(self, case: Case) -> None:
         self._case, self._world = case, case.world
-        self._spellings = Spellings(case.world, self._spend)
-        self._steps_left = self._max_steps = case.limits.walking_steps
-        self._reaches: dict[Atom, Reach] = {}
+        self._steps_left = case.limits.walking_steps
         self._supports: dict[Atom, Support] = {}
-        self._entered: dict[FactTable, set[Atom]] = {}
+
+    _reaches = fresh(dict[Atom, Reach])
+    _entered = fresh(dict[FactTable, set[Atom]])
+
+    @lazy
+    def _spellings(self) -> Spellings:
+        return Spellings(self._world, self._spend)
 
     def support(self, atom: Atom) -> Support:
         if (support := self._supports.get(atom)) is None:
@@ -63,14 +67,16 @@ class Evidence:
             "near_miss": is_unasserted and self._near_miss(root),
         }.items():
             if found or (atom, doubt) in world.notes:
-                table.facts.append(("doubt", number, doubt))
+                table.found.append(("doubt", number, doubt))
                 table.doubts[atom, doubt] = found if type(found) is str else ""
         return number
 
-    def spelt(
-        self, root: Ground, node: nodes.Claim, *, as_value: bool, absence_counts: bool
-    ) -> Spelt:
-        world, direction = self._world, node.direction
+    def spelt(self, root: Ground, node: nodes.Claim, as_value: bool) -> Spelt | None:
+        """None if the literal is to be read just as it stands."""
+        world, direction, support = self._world, node.direction, self.support(root.atom)
+        is_derived = root.atom[0] in world.rules.derived
+        if support.spelling == root.arguments and "positive" in support.signs and not is_derived:
+            return None
         if direction in (Direction.STOPS, Direction.EITHER) and not as_value:
             other = self._spellings.respelt(root)
             if other and other is not root and direction is Direction.STOPS:
@@ -78,18 +84,18 @@ class Evidence:
             if other or (root.atom, "other_spelling") in world.notes:
                 return Spelt(root, "other_spelling")
         if not node.from_call:
-            return Spelt(root)
-        reach = self._reach(root) if root.atom[0] in world.rules.derived else None
+            return None
+        reach = self._reach(root) if is_derived else None
         misspelt = self._spellings.misspelt(root, node.from_call, reach)
         if not as_value:
             stops = {Direction.GRANTS: "negative", Direction.STOPS: "positive"}
             misspelt -= {"value", stops.get(direction or Direction.EXACT)}
         if not misspelt:
-            return Spelt(root)
+            return None
         is_unheard = (root.atom, "answered") not in world.notes and not (
             world.vocabulary.routed.isdisjoint(world.rules.beneath(root.atom[0]))
         )
-        if absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
+        if node.absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
             is_opted_out = direction is Direction.EXACT and "positive" in misspelt
             if is_opted_out or not self._spellings.holds(root, True, doubts=True):
                 return Spelt(root, is_absent=True)
@@ -100,7 +106,7 @@ class Evidence:
         world, atom, number = self._world, root.atom, self.enter(table, root)
         table.doubts[atom, doubt] = ""
         if atom[0] in world.vocabulary.routed and (state := world.route_state(atom)):
-            table.facts.append(("doubt", number, state))
+            table.found.append(("doubt", number, state))
         return number
 
     def enter_own_conflicts(self, table: FactTable) -> None:
@@ -108,14 +114,14 @@ class Evidence:
             # Without rules, it takes two claims about one atom.
             if layer.origin == "request" and (layer.has_repeats or self._world.rules.derived):
                 for ground in sorted(self._contested(layer), key=lambda each: each.atom):
-                    table.facts.append(("own", self.enter(table, ground)))
+                    table.found.append(("own", self.enter(table, ground)))
 
     def _near_miss(self, root: Ground) -> str | None:
         if any(layer.strangers and layer.origin == "request" for layer in self._world.layers):
             return self._spellings.near_miss(root, self._requests_own)
         return None
 
-    @cached_property
+    @lazy
     def _requests_own(self) -> set[str]:
         """The predicates that the request's own conditions and rules name, and so mean."""
         call, rules = self._case.call, self._world.rules
@@ -152,7 +158,7 @@ class Evidence:
 
     def _enter_instances(self, table: FactTable, root: Ground) -> bool:
         table.reaches.append(reach := self._reach(root))
-        facts = table.facts
+        facts = table.found
         for instance in reach.instances:
             if instance in table.instances:
                 continue
@@ -174,19 +180,20 @@ class Evidence:
             return number
         number = table.atoms[ground.atom] = len(table.grounds)
         table.grounds.append(ground)
-        signs, values, doubts = self.support(ground.atom)
-        for sign in signs:
-            table.facts.append(("asserted", number, sign))
-        if len(values) > 1:
-            table.facts.append(("two_values", number))
-        for doubt in doubts:
-            table.facts.append(("doubt", number, doubt))
+        support = self.support(ground.atom)
+        for sign in support.signs:
+            table.found.append(("asserted", number, sign))
+        if len(support.values) > 1:
+            table.found.append(("two_values", number))
+        for doubt in support.doubts:
+            table.found.append(("doubt", number, doubt))
         return number
 
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise LimitError(f"following the rules takes more than {self._max_steps} steps")
+            most = self._case.limits.walking_steps
+            raise LimitError(f"following the rules takes more than {most} steps")
 
 
 def _sign(positive: bool) -> str:

@@ -1,30 +1,32 @@
-"""Turns conditions into facts: their logic as a tree, and each comparison as one measurement."""
+"""Runs a plan's measurements on one call, and records how each came out."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 from guard.claims.vocabulary import Atom, Ground
 from guard.common.errors import LimitError
-from guard.common.programs import Solves
+from guard.common.programs import Fact, Solves
 from guard.common.wording import brief
 from guard.conditions import nodes
-from guard.conditions.evaluate import Evaluator, Variables
+from guard.conditions.context import Variables
+from guard.conditions.logic import FALSE, TRUE, Recorder
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Unknown, Unusable
 from guard.engine.case import Call, Case
 from guard.engine.encode.claims import Evidence
 from guard.engine.encode.state import Recalled, StateReader
-from guard.engine.encode.table import FactTable, Note, Read
-from guard.policy.model import Condition
+from guard.engine.encode.table import RECORDED, FactTable, Read
+from guard.policy.plan import PlannedCondition
 
 _SCALARS = (str, int, bool, Decimal)
-_TRUTH = {True: "true", False: "false"}
 _WITHHELD = "it reads a redacted argument"
+_NO_VARIABLES: Variables = {}
 
 
-class Measurer(Evaluator):
+class Measurer(Recorder):
+    __slots__ = ("_case", "_only", "_probed", "_solver", "_state", "_table", "evidence")
+
     def __init__(
         self,
         case: Case,
@@ -41,58 +43,91 @@ class Measurer(Evaluator):
             "user": call.user,
             "now": case.world.now,
         }
-        super().__init__(parts, case.limits.measuring_steps)
-        self._case, self._table, self._solver = case, table, solver
-        self.evidence, self._only = Evidence(case), only
-        self._bodies: dict[tuple[Node, bool, bool], int] = {}
+        Recorder.__init__(self, parts, case.limits.measuring_steps)
+        self._case, self._table, self._solver, self._only = case, table, solver, only
+        self.evidence, self.outcomes, self.entered = Evidence(case), table.outcomes, set()
         self._probed: dict[tuple[Atom, bool], bool | None] = {}
+        self._state: StateReader | None = None
 
-    def enter_conditions(
-        self, owner: int | str, conditions: Iterable[Condition], *, sealed: bool = False
-    ) -> None:
-        table, recorded = self._table, self._case.recorded
-        for at, condition in enumerate(conditions):
-            key = f"{owner}/conditions/{at}"
-            self.absence_counts = condition.kind in ("forbid_if", "ask_if")
-            if key in recorded:
-                number = self._enter_recorded(condition.node, recorded[key])
-            else:
-                number = self._enter(condition.node, {})
-            table.conditions[number] = key, condition
-            table.facts.append(("condition", number, condition.kind))
-            if sealed:
-                table.facts.append(("seal_condition", number))
-        self._check_size()
+    def measure(self, conditions: Iterable[PlannedCondition]) -> None:
+        recorded = self._case.recorded
+        for key, _, _, measurements in conditions:
+            if recorded and key in recorded:
+                self._take_as_recorded(recorded[key])
+                continue
+            for measure in measurements:
+                measure(self, _NO_VARIABLES)
 
-    @cached_property
-    def _memory(self) -> StateReader:
-        return StateReader(self._case, self.spend, lambda recalled: self.read.append(recalled))
+    def record(self, truth: bool | Unknown, variables: Variables) -> None:
+        facts = self._what_was_read() if self.read else ()
+        if isinstance(truth, Unknown):
+            self._table.details[len(self.outcomes)] = variables, None, truth.gaps
+            self.outcomes.append((*facts, *dict.fromkeys(map(self._lacking, truth.gaps))))
+            return
+        if variables:
+            self._table.details[len(self.outcomes)] = variables, None, ()
+        self.outcomes.append(facts + (TRUE if truth else FALSE))
+
+    def record_claim(self, node: nodes.Claim, arguments: list[Any], variables: Variables) -> None:
+        try:
+            read = self._read(node, arguments)
+        except Unusable as error:
+            read = self.unknown(node, error)
+        if not isinstance(read, Read):
+            return self.record(read, variables)
+        self._table.details[len(self.outcomes)] = variables, self.read.pop(), ()
+        facts: tuple[Fact, ...] = (("claim", self.evidence.enter(self._table, read.ground)),)
+        if node.absence_counts:
+            facts += (("absence_counts",),)
+        return self.outcomes.append(facts + self._what_was_read() if self.read else facts)
+
+    def record_provenance(self, node: nodes.Provenance, value: Any, variables: Variables) -> None:
+        try:
+            if type(value) is not Unknown:
+                facts = self.state.provenance(self, self._table, node, value)
+                self._table.details[len(self.outcomes)] = variables, None, ()
+                return self.outcomes.append((*facts, *self._what_was_read()))
+        except Unusable as error:
+            value = self.unknown(node, error)
+        return self.record(value, variables)
+
+    def record_loop(self, rows: Sequence[Variables | Unknown], variables: Variables) -> None:
+        self._table.details[len(self.outcomes)] = variables, None, ()
+        known = tuple([type(row) is not Unknown for row in rows])
+        self.outcomes.append((*self._what_was_read(), ("rows", known)))
+
+    def record_row(self, row: Variables | Unknown, variables: Variables) -> None:
+        check_size(self._case, 2 * len(self.outcomes) + len(self._table.found))
+        if isinstance(row, Unknown):
+            self.read += [gap.claim for gap in row.gaps if gap.claim]
+            self.record(row, variables)
+
+    @property
+    def state(self) -> StateReader:
+        self._state = self._state or StateReader(self._case)
+        return self._state
 
     def remembered(self, node: Node, operands: list[Any]) -> Any:
-        if isinstance(node, nodes.History):
-            return self._memory.history(node, operands)
-        if isinstance(node, nodes.SessionField):
-            return self._memory.session_field(node)
-        if isinstance(node, nodes.Spend):
-            return self._memory.fits(self._table, node, operands)
-        assert isinstance(node, nodes.Provenance)
-        probe = FactTable()
-        probe.facts += (
-            [("session_seal", 0)] if self._case.session and self._case.session.seals else []
+        if not isinstance(node, nodes.Provenance):
+            return self.state.value(self, self._table, node, operands)
+        probe, session = FactTable(), self._case.session
+        facts = [
+            (name, 0, *terms)
+            for name, *terms in self.state.provenance(self, probe, node, operands[0])
+        ]
+        return self._ask(
+            *probe.found, *facts, *[("session_seal", 0)] * bool(session and session.seals)
         )
-        self._memory.enter_provenance(probe, 0, node, operands[0])
-        return self._ask(probe)
 
     def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
-        read = self._read(node, arguments, as_value=True)
-        if type(read) is not Read:
+        if not isinstance(read := self._read(node, arguments, as_value=True), Read):
             return read
         values = self.evidence.support(read.ground.atom).values
-        return values[0] if len(values) == 1 else self._probe(read, absence_counts=False)
+        return values[0] if len(values) == 1 else self._probe(read)
 
     def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
         read = self._read(node, arguments)
-        return self._probe(read, self.absence_counts) if isinstance(read, Read) else read
+        return self._probe(read) if isinstance(read, Read) else read
 
     def _read(
         self, node: nodes.Claim, arguments: list[Any], *, as_value: bool = False
@@ -105,159 +140,63 @@ class Measurer(Evaluator):
             elif type(argument) not in _SCALARS:
                 raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
         vocabulary = self._case.world.vocabulary
-        ground = Ground(vocabulary.atom(node.predicate, arguments), tuple(arguments))
-        if self._only is not None and ground.atom not in self._only:
+        ground = Ground(
+            atom := vocabulary.atom(node.predicate, arguments), spelled := (*arguments,)
+        )
+        if self._only is not None and atom not in self._only:
             raise Unusable("the decision did not read this claim")
         if node.predicate in vocabulary.routed:
-            self._table.spellings.setdefault(ground.atom, {})[tuple(arguments)] = None
-        read = Read(ground, node, self.negated and not as_value)  # A value has no denial.
-        self.read.append(read)
-        absence_counts = self.absence_counts and not as_value
-        spelt = self.evidence.spelt(ground, node, as_value=as_value, absence_counts=absence_counts)
+            self._table.spellings.setdefault(atom, {})[spelled] = None
+        self.read.append(read := Read(ground, node))
+        if (spelt := self.evidence.spelt(ground, node, as_value)) is None:
+            return read
         if spelt.doubt:
-            return Unknown(Gap("lacks", claim=read._replace(doubt=spelt.doubt)))
-        if spelt.ground is not ground:
-            self.read.append(read := read._replace(ground=spelt.ground))
-        return False if spelt.is_absent else read
+            return Unknown(Gap("lacks", claim=Read(ground, node, spelt.doubt)))
+        if spelt.is_absent:
+            return False
+        self.read.append(read := Read(spelt.ground, node))
+        return read
 
-    def _probe(self, read: Read, absence_counts: bool) -> bool | Unknown:
+    def _probe(self, read: Read) -> bool | Unknown:
         """Ask the solver about one claim, for a measurement that can't go on without it."""
-        key = (read.ground.atom, absence_counts)
-        if key not in self._probed:
+        if (key := (read.ground.atom, read.node.absence_counts)) not in self._probed:
             probe = FactTable()
-            probe.facts += [("claim", 0, self.evidence.enter(probe, read.ground))]
-            probe.facts += [("absence_counts", 0)] if absence_counts else []
-            self._probed[key] = self._ask(probe)
+            claim = "claim", 0, self.evidence.enter(probe, read.ground)
+            self._probed[key] = self._ask(*probe.found, claim, *[("absence_counts", 0)] * key[1])
         truth = self._probed[key]
         return Unknown(Gap("lacks", claim=read)) if truth is None else truth
 
-    def _ask(self, probe: FactTable) -> bool | None:
+    def _ask(self, *facts: Fact) -> bool | None:
         """The truth of node 0."""
-        self.spend(len(probe.facts))
-        stands = self._solver.solve((("condition", 0, "precondition"), *probe.facts)).get("stands")
+        self.spend(len(facts))
+        stands = self._solver.answer((("condition", 0, "precondition"), *facts)).model.get("stands")
         return stands[0][1] == "true" if stands else None
 
-    def _note(self, node: Node, variables: Variables) -> tuple[int, Note]:
-        note = Note(node, variables, self.absence_counts, self.negated)
-        self._table.nodes.append(note)
-        return len(self._table.nodes) - 1, note
-
-    def _enter(self, node: Node, variables: Variables) -> int:
-        facts = self._table.facts
-        number, note = self._note(node, variables)
-        if type(node) is nodes.Claim:
-            self._enter_claim(number, note, node)
-        elif type(node) is nodes.Junction:
-            parts = [self._enter(operand, variables) for operand in node.operands]
-            self._enter_junction(number, node.needs_all, parts)
-        elif type(node) is nodes.Not:
-            outer = self.absence_counts, self.negated
-            self.absence_counts, self.negated = False, not self.negated
-            facts.append(("negation", number, self._enter(node.operand, variables)))
-            self.absence_counts, self.negated = outer
-        elif type(node) is nodes.Choice:
-            parts = [self._enter(part, variables) for part in node.children()]
-            facts.append(("choice", number, *parts))
-        elif type(node) is nodes.Defined:
-            key = (node, self.absence_counts, self.negated)
-            if key not in self._bodies:
-                self._bodies[key] = self._enter(node.body, {})
-            self._enter_junction(number, True, [self._bodies[key]])
-        elif type(node) is nodes.Provenance:
-            self._enter_provenance(number, note, node)
-        elif type(node) is nodes.Quantifier and node.reads_claims:
-            self._enter_quantifier(number, node, variables)
-        else:
-            self._enter_result(number, note, self.truth(node, variables))
-        return number
-
-    def _enter_claim(self, number: int, note: Note, node: nodes.Claim) -> None:
-        try:
-            read = self.apply(node.arguments, note.variables, self._read, node)
-        except Unusable as error:
-            read = Unknown(Gap(error.code, f"{node}: {error}"))
-        if type(read) is not Read:
-            self._enter_result(number, note, read)
-            return
-        note.claim = self.read.pop()
-        self._table.facts.append(("claim", number, self.evidence.enter(self._table, read.ground)))
-        if self.absence_counts:
-            self._table.facts.append(("absence_counts", number))
-        if self.read:
-            self._enter_reads(number)
-
-    def _enter_provenance(self, number: int, note: Note, node: nodes.Provenance) -> None:
-        value = self.value(node.operand, note.variables)
-        try:
-            if type(value) is not Unknown:
-                self._memory.enter_provenance(self._table, number, node, value)
-                self._enter_reads(number)
-                return
-        except Unusable as error:
-            value = Unknown(Gap(error.code, f"{node}: {error}"))
-        self._enter_result(number, note, value)
-
-    def _enter_quantifier(self, number: int, node: nodes.Quantifier, variables: Variables) -> None:
-        rows = list(self.rows(node.loops, variables))
-        self._enter_reads(number)
-        parts = []
-        for row in rows:
-            if isinstance(row, Unknown):
-                part, note = self._note(node.loops[0].items, variables)
-                self.read += [gap.claim for gap in row.gaps if gap.claim]
-                self._enter_result(part, note, row)
+    def _what_was_read(self) -> tuple[Fact, ...]:
+        table, facts = self._table, dict[Fact, None]()
+        for each in self.read:
+            if type(each) is Recalled:
+                facts["recalls", table.recalled.setdefault(each.statement, len(table.recalled))] = (
+                    None
+                )
             else:
-                part = self._enter(node.element, row)
-            parts.append(part)
-            self._check_size()
-        self._enter_junction(number, node.needs_all, parts)
-
-    def _enter_junction(self, number: int, needs_all: bool, parts: list[int]) -> None:
-        facts = self._table.facts
-        facts += [("junction", number, _TRUTH[needs_all]), ("parts", number, len(parts))]
-        facts += [("part", number, at, part) for at, part in enumerate(parts)]
-
-    def _enter_result(self, number: int, note: Note, truth: bool | Unknown) -> None:
-        table = self._table
-        if self.read:
-            self._enter_reads(number)
-        if not isinstance(truth, Unknown):
-            table.facts.append(("measured", number, _TRUTH[truth]))
-            return
-        note.gaps = truth.gaps
-        table.facts += dict.fromkeys(
-            [
-                ("lacks", number, self._lacked(gap.claim))
-                if gap.claim
-                else ("gap", number, gap.code)
-                for gap in truth.gaps
-            ]
-        )
-
-    def _lacked(self, read: Read) -> int:
-        if read.doubt:
-            return self.evidence.enter_doubt(self._table, read.ground, read.doubt)
-        return self.evidence.enter(self._table, read.ground)
-
-    def _enter_reads(self, number: int) -> None:
-        table = self._table
-        table.facts += dict.fromkeys(
-            [
-                ("recalls", number, table.recalled.setdefault(each.statement, len(table.recalled)))
-                if type(each) is Recalled
-                else ("reads", number, self.evidence.enter(table, each.ground))
-                for each in self.read
-            ]
-        )
+                facts["reads", self.evidence.enter(table, each.ground)] = None
         self.read.clear()
+        return tuple(facts)
 
-    def _enter_recorded(self, node: Node, recorded: Mapping[str, Any]) -> int:
-        number, note = self._note(node, {})
+    def _lacking(self, gap: Gap) -> Fact:
+        if not (read := gap.claim):
+            return "gap", gap.code
+        if read.doubt:
+            return "lacks", self.evidence.enter_doubt(self._table, read.ground, read.doubt)
+        return "lacks", self.evidence.enter(self._table, read.ground)
+
+    def _take_as_recorded(self, recorded: Mapping[str, Any]) -> None:
+        self.outcomes.append(RECORDED)
         gaps = [Gap(code, _WITHHELD) for code in recorded["codes"]]
-        truth = recorded["truth"]
-        self._enter_result(number, note, Unknown(*gaps) if truth is None else truth)
-        return number
+        self.record(Unknown(*gaps) if recorded["truth"] is None else recorded["truth"], {})
 
-    def _check_size(self) -> None:
-        if len(self._table.facts) > (most := self._case.limits.solver_facts):
-            raise LimitError(f"the call needs more than {most} facts in the solver")
+
+def check_size(case: Case, facts: int) -> None:
+    if facts > case.limits.solver_facts:
+        raise LimitError(f"the call needs more than {case.limits.solver_facts} facts in the solver")

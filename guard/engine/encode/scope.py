@@ -7,49 +7,28 @@ from guard.constraints import Constraint, Violation
 from guard.engine.case import Call, Case, Fault
 from guard.engine.encode.table import Check, FactTable
 from guard.globs import strings_in
+from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.globs import Granting
-from guard.policy.model import BoundConstraint, Entry
+from guard.policy.plan import Plan, record_key
 from worldstate_providers.exact import Copier
 
 _MOST_VIOLATIONS = 20
 
 
-def measure_scope(table: FactTable, case: Case, call: Call) -> None:
-    facts = table.facts
-    entries = case.policy.plan(call.agent_id, call.tool)
-    facts.append(("call",))
-    if entries.agent_known:
-        facts.append(("agent_known",))
-    if entries.needs_seal:
-        facts.append(("seal_required",))
-    has_verdict = False
-    for number, entry in enumerate(entries.entries):
-        if entry.name is None and has_verdict:
-            break  # The default is for calls that no entry speaks of.
-        facts.append(("entry", number))
-        has_verdict |= enter_entry(table, entry, case, call)
-
-
-def enter_entry(table: FactTable, entry: Entry, case: Case, call: Call) -> bool:
-    """Returns whether the entry has an action or a glob that matches."""
-    number, facts = len(table.entries), table.facts
-    table.entries.append(entry)
-    matched = None
-    if entry.action:
-        facts.append(("action", number, entry.action))
-    if entry.globs:
-        if entry.fenced:
-            facts.append(("fenced", number))
-        matched = case.recorded.get(f"{number}/globs") if case.recorded else None
+def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
+    table, recorded = FactTable(plan), case.recorded
+    _, _, _, globbed, constraints = plan.scope
+    for number, entry in globbed:
+        matched = recorded.get(record_key(number, "globs")) if recorded else None
         if matched is None:
             matched = matching_globs(entry, call.arguments)
-        if overturned := _overturned(table, f"{number}/links", entry, matched, case, call):
-            matched = [word for word in entry.globs if (word in matched) != (word in overturned)]
-        facts += [("matches", number, globs) for globs in matched]
-    for at, bound in enumerate(entry.constraints):
-        facts += [("seal_constraint", len(table.checks))] if entry.is_sealed else []
-        _check(table, f"{number}/constraints/{at}", bound, case, call)
-    return bool(entry.action or matched)
+        overturned = _overturned(table, number, entry, matched, case, call)
+        for word in entry.globs:
+            if (word in matched) != (word in overturned):
+                table.found.append(("matches", number, word))
+    for key, bound in constraints:
+        _check(table, key, bound, case, call)
+    return table
 
 
 def read_by_globs(entry: Entry, names: Iterable[str]) -> list[str]:
@@ -71,18 +50,19 @@ def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
 
 
 def _overturned(
-    table: FactTable, key: str, entry: Entry, matched: list[str], case: Case, call: Call
+    table: FactTable, number: int, entry: Entry, matched: list[str], case: Case, call: Call
 ) -> list[str]:
     """The globs whose verdict a link turns. Even a record can turn one only toward refusal."""
-    open_to_it = [
-        w for w, globs in entry.globs.items() if (w in matched) == (type(globs) is Granting)
-    ]
-    if key in case.recorded:
-        return [word for word in open_to_it if word in case.recorded[key]]
-    if not case.policy.follows_links:
-        return []
-    if found := [word for word in open_to_it if entry.globs[word].is_overturned(call.arguments)]:
-        table.linked[key] = found
+    recorded = case.recorded.get(record_key(number, "links")) if case.recorded else None
+    found = []
+    for word, globs in entry.globs.items():
+        if (word in matched) != (type(globs) is Granting):
+            continue
+        if recorded is not None:
+            found += [word] * (word in recorded)
+        elif case.policy.follows_links and globs.is_overturned(call.arguments):
+            found.append(word)
+            table.linked[record_key(number, "links")] = found
     return found
 
 
@@ -108,10 +88,9 @@ def _check(table: FactTable, key: str, bound: BoundConstraint, case: Case, call:
             violations = None
     number = len(table.checks)
     table.checks.append(Check(key, bound, violations))
-    table.facts.append(("constraint", number))
     if violations is not None and not violations:
-        table.facts.append(("kept", number))
-    table.facts += [("broke", number, at) for at in range(len(violations or ()))]
+        table.found.append(("kept", number))
+    table.found += [("broke", number, at) for at in range(len(violations or ()))]
 
 
 def _violations(constraint: Constraint, call: Call, case: Case) -> list[Violation]:

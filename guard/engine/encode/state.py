@@ -1,14 +1,15 @@
 """Measures what a condition reads from the store: history, budgets, provenance and labels."""
 
-from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
 from guard.common.errors import did_you_mean
+from guard.common.programs import Fact
 from guard.common.wording import brief, spell
 from guard.conditions import nodes
+from guard.conditions.context import Context
 from guard.conditions.direction import is_exact
 from guard.conditions.matching import LOOSE
 from guard.conditions.nodes import Direction
@@ -32,21 +33,40 @@ class Recalled(NamedTuple):
 
 
 class StateReader:
-    def __init__(self, case: Case, spend: Callable[[int], None], read: Callable[[Any], None]):
-        self._case, self._spend, self._read = case, spend, read
+    """Reads the store for one call, through its case's lookups."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
         self._goal: Text | None = None
         self._traced: dict[tuple[FactTable, str], int] = {}
 
-    def history(self, node: nodes.History, keys: list[Any]) -> list[dict[str, Any]]:
+    def value(
+        self, context: Context, table: FactTable, node: nodes.Node, operands: list[Any]
+    ) -> Any:
+        match node:
+            case nodes.History():
+                return self._history(context, node, operands)
+            case nodes.Spend():
+                return self._fits(context, table, node, operands)
+        session = self._session()
+        return session.id if str(node) == "session.id" else "\n".join(self._case.lookups("goal"))
+
+    def _history(
+        self, context: Context, node: nodes.History, keys: list[Any]
+    ) -> list[dict[str, Any]]:
         case = self._case
-        calls = self._earlier_calls(node, dict(zip(node.names, map(_as_data, keys), strict=True)))
+        calls = self._earlier_calls(
+            context, node, dict(zip(node.names, map(_as_data, keys), strict=True))
+        )
         listed = "; ".join(f"{each['id']} at {each['time']}" for each in calls[-3:])
         asked = node.spelled_with([brief(key) for key in keys])
         count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
-        self._read(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
+        context.read.append(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
         return [_as_item(each, node, case.world.now) for each in calls]
 
-    def _earlier_calls(self, node: nodes.History, keys: dict[str, Any]) -> list[dict[str, Any]]:
+    def _earlier_calls(
+        self, context: Context, node: nodes.History, keys: dict[str, Any]
+    ) -> list[dict[str, Any]]:
         """What grants is matched exactly, and must have succeeded if it is to be `done`."""
         case, direction = self._case, node.direction
         may_stop = direction in LOOSE
@@ -58,7 +78,7 @@ class StateReader:
             "results": case.policy.reads_results,
         }
         calls: list[dict[str, Any]] = case.lookups("history", node.tool, keys, options)
-        self._spend(50 + len(calls))
+        context.spend(50 + len(calls))
         if node.has_exact_keys or (direction and not may_stop):
             calls = [each for each in calls if "respelt" not in each]
         if node.succeeded and direction is Direction.EITHER:
@@ -75,11 +95,9 @@ class StateReader:
                 )
         return calls
 
-    def session_field(self, node: nodes.SessionField) -> str:
-        session = self._session()
-        return session.id if node.name == "id" else "\n".join(self._case.lookups("goal"))
-
-    def fits(self, table: FactTable, node: nodes.Spend, values: list[Any]) -> bool:
+    def _fits(
+        self, context: Context, table: FactTable, node: nodes.Spend, values: list[Any]
+    ) -> bool:
         """`values` are the amounts, and then what the budget is grouped by."""
         amount: Any = 0
         for each in values[: len(node.amounts)]:
@@ -103,52 +121,48 @@ class StateReader:
             f" under the seal {node.seal}" if node.seal else f" for {brief(group)}" * bool(group)
         )
         when = f" since {brief(since.replace(microsecond=0))}" if since else ""
-        self._read(Recalled(f"{brief(spent)} of {node.budget} is spent{whose}{when}"))
+        context.read.append(Recalled(f"{brief(spent)} of {node.budget} is spent{whose}{when}"))
         return bool(calculate("+", spent, amount) <= node.limit)
 
-    def enter_provenance(
-        self, table: FactTable, at: int, node: nodes.Provenance, value: Any
-    ) -> None:
+    def provenance(
+        self, context: Context, table: FactTable, node: nodes.Provenance, value: Any
+    ) -> list[Fact]:
         """Says where each value has been seen. Whether that earns trust is for the solver."""
         self._session()
         if node.test == "saw":
             mark = self._case.lookups("label", text(value).casefold())
-            table.marks[at] = value, mark
-            table.facts.append(("asks_label", at))
-            if mark:
-                table.facts.append(("marked", at, 0 if mark["shared"] else "session"))
-            return
-        numbers = {self._trace(table, leaf, node.test): None for leaf in self._leaves(value)}
-        table.facts.append(("vouches", at, node.test))
-        table.facts += [("traces", at, each) for each in numbers]
-
-    def _leaves(self, value: Any) -> list[Any]:
+            table.marks[len(table.outcomes)] = value, mark
+            return [
+                ("asks_label",),
+                *([("marked", 0 if mark["shared"] else "session")] if mark else []),
+            ]
         found = []
         for leaf in leaves(value):
-            self._spend(20)
+            context.spend(20)
             found.append(_as_data(leaf))
-        return found
+        numbers = dict.fromkeys(self._trace(context, table, leaf, node.test) for leaf in found)
+        return [("vouches", node.test), *(("traces", each) for each in numbers)]
 
-    def _trace(self, table: FactTable, value: Any, test: str) -> int:
+    def _trace(self, context: Context, table: FactTable, value: Any, test: str) -> int:
         if (at := self._traced.get((table, spell(value)))) is None:
             at = self._traced[table, spell(value)] = len(table.traced)
-            table.traced.append(Traced(value, self._in_goal(value)))
-            table.facts += [("in_goal", at)] if table.traced[at].in_goal else []
+            table.traced.append(Traced(value, self._in_goal(context, value)))
+            table.found += [("in_goal", at)] if table.traced[at].in_goal else []
         traced = table.traced[at]
         if test == "trusted" and not traced.in_goal and not traced.origin:
-            self._spend(100)
+            context.spend(100)
             traced.origin = self._case.lookups("returned", canonical(value))
             if traced.origin:
-                self._spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
-                table.facts.append(("returned", at))
-                table.facts += [("passed_first", at)] if traced.origin["passed_first"] else []
+                context.spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
+                table.found.append(("returned", at))
+                table.found += [("passed_first", at)] if traced.origin["passed_first"] else []
         return at
 
-    def _in_goal(self, value: Any) -> bool:
+    def _in_goal(self, context: Context, value: Any) -> bool:
         messages = self._case.lookups("goal")
         if self._goal is None:
             self._goal = goal_text(tuple(messages))
-        self._spend(sum(1 + len(message) // 256 for message in messages))
+        context.spend(sum(1 + len(message) // 256 for message in messages))
         return self._goal.has(value)
 
     def _session(self) -> SessionView:

@@ -1,39 +1,44 @@
-"""The facts for the solver, and the legend that says what their numbers stand for."""
+"""What measuring a call has found, and what the numbers in the solver's facts stand for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Instance, Reach
+from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact
-from guard.conditions.evaluate import Variables
+from guard.conditions import nodes
+from guard.conditions.context import Variables
+from guard.conditions.logic import Tree, is_loop
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap
 from guard.constraints import Violation
 from guard.engine.case import Fault
-from guard.policy.model import BoundConstraint, Condition, Entry
+from guard.policy.entry import BoundConstraint, Entry
+from guard.policy.plan import Plan, PlannedCondition, condition_facts
+
+RECORDED = "recorded"
+"""Among the outcomes, it says that the next one stands for a whole condition."""
 
 
-class Read(NamedTuple):
+class Read(Struct, eq=False):
     """A claim as one place in a condition read it."""
 
     ground: Ground
-    node: Node
-    negated: bool
+    node: nodes.Claim
     doubt: str | None = None
     """Why its spelling leaves it unknown, if it does."""
 
 
-@dataclass(slots=True)
-class Note:
+class Note(Struct):
     """One node of a condition, for one setting of its loops' variables."""
 
     node: Node
-    variables: Variables
-    absence_counts: bool
-    negated: bool
+    variables: Variables = {}
     claim: Read | None = None
     gaps: Sequence[Gap] = ()
 
@@ -62,30 +67,119 @@ class Traced:
     origin: Mapping[str, Any] | None = None
 
 
-class FactTable:
-    """A thing's number is its place in its list."""
+class Layout(Tree):
+    """A plan's conditions as numbered nodes and facts, for one sequence of outcomes."""
 
-    def __init__(self) -> None:
-        self.facts: list[Fact] = []
-        self.entries: list[Entry] = []
-        self.checks: list[Check] = []
-        self.linked: dict[str, Sequence[Any]] = {}
-        """The refusals that a symbolic link caused, which a record must hold, by their key."""
-        self.faults: list[Fault] = []
-        self.nodes: list[Note] = []
-        self.conditions: dict[int, tuple[str, Condition]] = {}
-        """Each with its key, by the number of its root node."""
+    def __init__(self, conditions: Sequence[PlannedCondition], outcomes: Sequence[Any]) -> None:
+        super().__init__([])
+        self._outcomes: Iterator[tuple[int, Any]] = enumerate(outcomes)
+        self._next: tuple[int, Any] = next(self._outcomes, (0, None))
+        self.conditions: dict[int, PlannedCondition] = {}
+        """By the number of each one's root."""
+        self.measured: dict[int, int] = {}
+        """For each node that has an outcome, the place of that among the outcomes."""
+        self.wording: dict[Hashable, Any] = {}
+        """Words that are the same for every call with this layout."""
+        for planned in conditions:
+            if self._next[1] == RECORDED:
+                self._next = next(self._outcomes)
+                self._write(number := self.add(planned.condition.node))
+            else:
+                number = self.enter(planned.condition.node)
+            self.conditions[number] = planned
+            self.facts += condition_facts(number, planned)
+
+    def leaf(self, number: int, node: Node) -> None:
+        rows = self._write(number)
+        if isinstance(node, nodes.Quantifier) and is_loop(node):
+            parts = []
+            for is_known in rows:
+                parts.append(
+                    self.enter(node.element) if is_known else self.add(node.loops[0].items)
+                )
+                if not is_known:
+                    self._write(parts[-1])
+            self.junction(number, node.needs_all, parts)
+            if parts:
+                del self.measured[number]
+
+    def _write(self, number: int) -> Sequence[bool]:
+        """Writes the next outcome as the node's. A loop's says which of its rows are known."""
+        rows: Sequence[bool] = ()
+        self.measured[number], outcome = self._next
+        self._next = next(self._outcomes, (0, None))
+        for name, *terms in outcome:
+            if name == "rows":
+                rows = terms[0]
+            else:
+                self.facts.append((name, number, *terms))
+        return rows
+
+
+class FactTable:
+    """A thing's number is its place in its list. Those that few calls need are made on use."""
+
+    def __init__(self, plan: Plan | None = None) -> None:
+        self.plan = plan
+        self.outcomes: list[Any] = []
+        """One for each of the conditions' measurements."""
+        self.found: list[Fact] = []
+        """The other facts that vary from call to call, about scope, claims and the session."""
+        self.details: dict[int, tuple[Variables, Read | None, Sequence[Gap]]] = {}
+        """What an outcome leaves out and an explanation needs, by its place."""
         self.grounds: list[Ground] = []
         self.atoms: dict[Atom, int] = {}
-        self.instances: dict[Instance, int] = {}
-        self.reaches: list[Reach] = []
-        self.doubts: dict[tuple[Atom, str], str] = {}
-        """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
-        self.spellings: dict[Atom, dict[tuple[Any, ...], None]] = {}
-        """For a routed atom, each way in which the conditions spelled its arguments."""
-        self.seal_flaws: list[str | None] = []
-        self.recalled: dict[str, int] = {}
-        self.spending: dict[Node, Spending] = {}
-        self.traced: list[Traced] = []
-        self.marks: dict[int, tuple[str, Mapping[str, Any] | None]] = {}
-        """For each `session.saw` node, the label and the call that gave it."""
+
+    def key(self) -> Hashable:
+        """Equal for two tables that have the same facts."""
+        return self.plan and self.plan.shape, tuple(self.outcomes), tuple(self.found)
+
+    @lazy
+    def layout(self) -> Layout:
+        if (plan := self.plan) is None:
+            return Layout((), ())
+        if (layout := plan.kept.get(key := (plan, tuple(self.outcomes)))) is None:
+            layout = Layout(plan.conditions, self.outcomes)
+            if not plan.own:  # Such a plan serves one request.
+                plan.kept.put(key, layout, 40 + len(layout.facts))
+        return layout
+
+    @lazy
+    def facts(self) -> list[Fact]:
+        return [*(self.plan.scope.facts if self.plan else ()), *self.found, *self.layout.facts]
+
+    @property
+    def entries(self) -> Sequence[Entry]:
+        return self.plan.scope.entries if self.plan else ()
+
+    @property
+    def seal_flaws(self) -> Sequence[str | None]:
+        return self.plan.scope.seal_flaws if self.plan else ()
+
+    @property
+    def conditions(self) -> Mapping[int, PlannedCondition]:
+        return self.layout.conditions
+
+    def note(self, number: int) -> Note:
+        layout = self.layout
+        return Note(layout.nodes[number], *self.details.get(layout.measured.get(number, -1), ()))
+
+    @lazy
+    def notes(self) -> list[Note]:
+        return list(map(self.note, range(len(self.layout.nodes))))
+
+    checks = fresh(list[Check])
+    faults = fresh(list[Fault])
+    linked = fresh(dict[str, Sequence[Any]])
+    """The refusals that a symbolic link caused, which a record must hold, by their key."""
+    instances = fresh(dict[Instance, int])
+    reaches = fresh(list[Reach])
+    doubts = fresh(dict[tuple[Atom, str], str])
+    """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
+    spellings = fresh(dict[Atom, dict[tuple[Any, ...], None]])
+    """For a routed atom, each way in which the conditions spelled its arguments."""
+    recalled = fresh(dict[str, int])
+    spending = fresh(dict[Node, Spending])
+    traced = fresh(list[Traced])
+    marks = fresh(dict[int, tuple[str, Mapping[str, Any] | None]])
+    """For each `session.saw`, by its outcome's place, the label and the call that gave it."""

@@ -2,12 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from guard.common.programs import Fact, Term, write_term
-
-_LARGEST_KEPT = 200
+from guard.common.programs import Answer, Fact, Term, write_term
 
 
 class Inferred(NamedTuple):
@@ -84,8 +83,12 @@ class Derivation:
                 stack += [(term, True), *((premise, False) for premise in reversed(premises))]
 
 
-_kept = lru_cache(maxsize=512)(Derivation)
+_KEPT: WeakKeyDictionary[Answer, Derivation] = WeakKeyDictionary()
 
 
-def derivation_of(because: tuple[Fact, ...], decision: str, ranked: tuple[Fact, ...]) -> Derivation:
-    return (_kept if len(because) <= _LARGEST_KEPT else Derivation)(because, decision, ranked)
+def derivation_of(answer: Answer) -> Derivation:
+    """It is kept for as long as the solver's memo keeps the answer."""
+    if (derivation := _KEPT.get(answer)) is None:
+        ranked = answer.model.get("ranked", ())
+        derivation = _KEPT[answer] = Derivation(answer.because(), answer.verdict[0], ranked)
+    return derivation

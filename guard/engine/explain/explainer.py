@@ -1,13 +1,15 @@
 """Says what the solver's numbers stand for, in the policy author's words."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 
 from guard.common.errors import LimitError
+from guard.common.lazy import lazy
 from guard.common.wording import brief, spell, spell_literal
 from guard.conditions import nodes
-from guard.conditions.evaluate import Variables
+from guard.conditions.compiler import COMPILER
+from guard.conditions.context import Context, Variables
+from guard.conditions.logic import CONNECTIVES
 from guard.conditions.nodes import Node
 from guard.conditions.values import Unknown
 from guard.engine.encode.measure import Measurer
@@ -15,6 +17,7 @@ from guard.engine.encode.scope import glob_subjects
 from guard.engine.encode.table import FactTable, Note, Read
 from guard.engine.evaluation import Evaluation
 from guard.engine.explain.derivation import Derivation, derivation_of
+from guard.policy.plan import record_key
 
 _MOST_VALUES = 8
 _DOUBTS = {
@@ -37,11 +40,9 @@ class Explainer:
         self.case, self.table = evaluation.case, evaluation.table
         self._values: dict[int, dict[str, str]] = {}
 
-    @cached_property
+    @lazy
     def derivation(self) -> Derivation:
-        evaluation = self.evaluation
-        because = evaluation.solver.explain(evaluation.facts).get("because", ())
-        return derivation_of(because, evaluation.decision, evaluation.model.get("ranked", ()))
+        return derivation_of(self.evaluation.answer)
 
     def literal(self, atom: int, positive: bool = True) -> str:
         return self.case.world.vocabulary.write(self.table.grounds[atom], positive)
@@ -52,11 +53,11 @@ class Explainer:
         return spell_literal(predicate, map(spell, arguments))
 
     def written(self, read: Read) -> str:
-        return self.case.world.vocabulary.write(read.ground, not read.negated)
+        return self.case.world.vocabulary.write(read.ground, not read.node.negated)
 
     def node(self, number: int) -> str:
         """A node as written; a claim, with its arguments filled in."""
-        note = self.table.nodes[number]
+        note = self.table.note(number)
         if note.claim:
             return self.case.world.vocabulary.write(note.claim.ground)
         if isinstance(note.node, nodes.Not) and isinstance(note.node.operand, nodes.Claim):
@@ -66,18 +67,18 @@ class Explainer:
 
     def is_recorded(self, node: int) -> bool:
         return (
-            node in self.table.conditions and self.table.conditions[node][0] in self.case.recorded
+            node in self.table.conditions and self.table.conditions[node].key in self.case.recorded
         )
 
-    @cached_property
-    def missing(self) -> dict[int, dict[int, list[Read]]]:
+    @lazy
+    def lacking(self) -> dict[int, dict[int, list[Read]]]:
         """For each condition, the atoms that it lacks and the places at which it read them."""
         by_node: dict[tuple[int, int], set[int]] = {}
         for condition, node, atom in self.evaluation.model.get("missing", ()):
             by_node.setdefault((condition, node), set()).add(atom)
         found: dict[int, dict[int, list[Read]]] = {}
         for (condition, node), atoms in by_node.items():
-            note = self.table.nodes[node]
+            note = self.table.note(node)
             for read in [note.claim] if note.claim else [gap.claim for gap in note.gaps]:
                 if read and (atom := self.table.atoms[read.ground.atom]) in atoms:
                     found.setdefault(condition, {}).setdefault(atom, []).append(read)
@@ -117,7 +118,7 @@ class Explainer:
 
     def strings(self, entry: int) -> str:
         """What an entry's globs were matched against."""
-        if f"{entry}/globs" in self.case.recorded or self.case.call is None:
+        if record_key(entry, "globs") in self.case.recorded or self.case.call is None:
             return "the arguments (one is redacted)"
         strings = glob_subjects(self.table.entries[entry], self.case.call.arguments)
         return brief(strings[0] if len(strings) == 1 else strings) if strings else "no text"
@@ -125,7 +126,7 @@ class Explainer:
     def values(self, node: int) -> dict[str, str]:
         """The values that a measurement compared. They are computed again, only when asked for."""
         if node not in self._values:
-            note = self.table.nodes[node]
+            note = self.table.note(node)
             found = {} if self.is_recorded(node) else self._compared(note)
             self._values[node] = dict(islice(found.items(), _MOST_VALUES))
         return self._values[node]
@@ -135,51 +136,54 @@ class Explainer:
         if isinstance(note.node, nodes.Spend):
             _, amount, spent = self.table.spending[note.node]
             return {"amount": brief(amount), "spent": brief(spent), "limit": brief(note.node.limit)}
-        measurer = Measurer(
-            self.case, self.case.call, FactTable(), self.evaluation.solver, self.table.atoms
-        )
-        measurer.absence_counts, measurer.negated = note.absence_counts, note.negated
         found: dict[str, str] = {}
+        self._measurer.steps_left = self.case.limits.measuring_steps
         try:
-            for node, variables in islice(_operands(measurer, note.node, note.variables), 50):
-                if not isinstance(value := measurer.value(node, variables), Unknown):
+            for node, variables in islice(_operands(self._measurer, note.node, note.variables), 50):
+                if not isinstance(
+                    value := COMPILER.value(node)(self._measurer, variables), Unknown
+                ):
                     found.setdefault(str(node), brief(value))
         except LimitError:
             pass  # The measurement fitted the limit, but repeating its parts does not.
         return found
 
+    @lazy
+    def _measurer(self) -> Measurer:
+        assert self.case.call is not None
+        solver = self.evaluation.solver
+        return Measurer(self.case, self.case.call, FactTable(), solver, self.table.atoms)
+
 
 def _operands(
-    measurer: Measurer, node: Node, variables: Variables
+    context: Context, node: Node, variables: Variables
 ) -> Iterator[tuple[Node, Variables]]:
     """The expressions whose values explain a test."""
     if isinstance(node, nodes.Quantifier):
-        for row in measurer.rows(node.loops, variables):
-            if not isinstance(row, Unknown) and measurer.truth(node.element, row) is (
-                not node.needs_all
-            ):
+        test = COMPILER.truth(node.element)
+        for row in COMPILER.rows(node)(context, variables):
+            if not isinstance(row, Unknown) and test(context, row) is (not node.needs_all):
                 names = (name for loop in node.loops for name in loop.names)
                 yield from ((nodes.Variable(name), row) for name in names)
-                yield from _operands(measurer, node.element, row)
+                yield from _operands(context, node.element, row)
                 return
-        yield from _terms(node.loops[0].items, variables)
-    elif isinstance(node, (nodes.Not, nodes.Junction, nodes.Choice)):
+        parts = _terms(node.loops[0].items)
+    elif isinstance(node, CONNECTIVES):
         for child in node.children():
-            yield from _operands(measurer, child, variables)
-    elif isinstance(node, (nodes.Operation, nodes.Function, nodes.Method, nodes.Provenance)):
-        for child in node.children():
-            yield from _terms(child, variables)
-    elif isinstance(node, nodes.History):
-        for key in node.keys:
-            yield from _terms(key, variables)
+            yield from _operands(context, child, variables)
+        return
+    elif isinstance(
+        node, (nodes.Operation, nodes.Function, nodes.Method, nodes.Provenance, nodes.History)
+    ):
+        parts = [term for child in node.children() for term in _terms(child)]
     else:
-        yield from _terms(node, variables)
+        parts = _terms(node)
+    yield from ((each, variables) for each in parts)
 
 
-def _terms(node: Node, variables: Variables) -> Iterator[tuple[Node, Variables]]:
+def _terms(node: Node) -> list[Node]:
     """A value, and those that arithmetic made it from."""
-    if str(node) != "args" and not node.is_fixed:
-        yield node, variables
-        if isinstance(node, _OPENED):
-            for child in node.children():
-                yield from _terms(child, variables)
+    if str(node) == "args" or node.is_fixed:
+        return []
+    inner = node.children() if isinstance(node, _OPENED) else ()
+    return [node, *(term for child in inner for term in _terms(child))]

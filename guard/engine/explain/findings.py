@@ -19,11 +19,11 @@ OBJECTIONS = (
     "outside_seal",
 )
 _OBJECTS = {
-    "precondition": ("false", "the precondition {} is false"),
-    "forbid_if": ("true", "the call is forbidden if {}, which is so"),
-    "ask_if": ("true", "the call needs approval if {}, which is so"),
-    "budget": ("false", "the call would exceed the budget {}"),
-    "soft_budget": ("false", "the call needs approval, because it would exceed the budget {}"),
+    "precondition": "the precondition {} is false",
+    "forbid_if": "the call is forbidden if {}, which is so",
+    "ask_if": "the call needs approval if {}, which is so",
+    "budget": "the call would exceed the budget {}",
+    "soft_budget": "the call needs approval, because it would exceed the budget {}",
 }
 _ABOUT_TOOL = {
     "forbidden": "{tool} is denied",
@@ -51,9 +51,7 @@ class Finding:
 
 
 def ranked(explainer: Explainer) -> list[tuple[str, Term]]:
-    model = explainer.evaluation.model
-    places = {code: place for place, code in model.get("ranked", ())}
-    return sorted(model.get("finding", ()), key=lambda finding: places[finding[0]])
+    return explainer.evaluation.answer.findings
 
 
 def subject_of(explainer: Explainer, code: str, about: Term) -> str:
@@ -62,7 +60,7 @@ def subject_of(explainer: Explainer, code: str, about: Term) -> str:
         return "seal"
     match about:
         case ("condition", number):
-            return table.conditions[number][1].subject
+            return table.conditions[number].condition.subject
         case ("claim", atom):
             return explainer.folded_literal(atom)
         case ("violation", number, at):
@@ -78,7 +76,7 @@ def subject_of(explainer: Explainer, code: str, about: Term) -> str:
 def place_of(table: FactTable, about: Term) -> str | None:
     match about:
         case ("condition", int(number)):
-            return table.conditions[number][1].at
+            return table.conditions[number].condition.at
         case ("violation", int(number), _):
             return table.checks[number].bound.at
         case ("entry", int(number)):
@@ -90,7 +88,7 @@ def describe(explainer: Explainer, code: str, about: Term) -> Finding:
     table, subject = explainer.table, subject_of(explainer, code, about)
     match about:
         case ("condition", number):
-            condition = table.conditions[number][1]
+            condition = table.conditions[number].condition
             message, values = _about_condition(explainer, code, number)
             if condition.message:
                 message = condition.message + f" ({message})" * (code not in OBJECTIONS)
@@ -139,46 +137,42 @@ def _about_entry(explainer: Explainer, code: str, number: int) -> str:
 def _about_condition(explainer: Explainer, code: str, number: int) -> tuple[str, dict[str, str]]:
     text = explainer.node(number)
     if code in OBJECTIONS:
-        condition = explainer.table.conditions[number][1]
-        truth, template = _OBJECTS[condition.kind]
+        condition = explainer.table.conditions[number].condition
+        template = _OBJECTS[condition.kind]
         if isinstance(condition.node, nodes.Spend):
             text = condition.subject + " of a seal" * bool(condition.node.seal)
         values: dict[str, str] = {}
-        for term in explainer.derivation.under(("truth", number, truth)):
-            if term[0] == "truth" and len(values) < 2 * _MOST_LISTED:
-                values |= _leaf_values(explainer, term, number)
+        for root, node, truth in explainer.evaluation.model["cause"]:
+            if root == number and len(values) < 2 * _MOST_LISTED:
+                values |= _leaf_values(explainer, node, truth, number)
         shown = ", ".join(f"{name} = {value}" for name, value in values.items())
         return template.format(text) + (f" ({shown})" if shown else ""), values
     if (
         code in ("precondition_not_verified", "evidence_unavailable")
-        and number in explainer.missing
+        and number in explainer.lacking
     ):
-        lacking = explainer.missing[number]
+        lacking = explainer.lacking[number]
         return (
             "needs verified evidence: " + _listed(_lack(explainer, *e) for e in lacking.items()),
             {},
         )
     gaps = (
         gap.message.removeprefix(f"{text}: ")
-        for term in explainer.derivation.under(("unknown", number))
-        if term[0] == "gap" and term[2] == code
-        for gap in explainer.table.nodes[term[1]].gaps
+        for root, node in explainer.evaluation.model.get("unusable", ())
+        if root == number
+        for gap in explainer.table.note(node).gaps
         if gap.code == code
     )
     return f"can't judge {text}: {_listed(gaps)}", {}
 
 
-def _leaf_values(explainer: Explainer, term: Term, root: int) -> dict[str, str]:
-    _, node, truth = term
-    if explainer.table.nodes[node].claim:
-        return (
-            {explainer.node(node): truth}
-            if explainer.node(node) not in explainer.node(root)
-            else {}
-        )
-    step = explainer.derivation.steps.get(term)
-    is_leaf = step is None or step.rule in ("measured", "one_untraced")
-    return explainer.values(node) if is_leaf else {}
+def _leaf_values(explainer: Explainer, number: int, truth: str, root: int) -> dict[str, str]:
+    if number not in explainer.table.layout.measured:
+        return {}
+    if (note := explainer.table.note(number)).claim:
+        return {} if (said := explainer.node(number)) in explainer.node(root) else {said: truth}
+    is_vouched_for = isinstance(note.node, nodes.Provenance) and truth == "true"
+    return {} if is_vouched_for else explainer.values(number)
 
 
 def _lack(explainer: Explainer, atom: int, reads: list[Read]) -> str:

@@ -66,8 +66,8 @@ def _legend(explainer: Explainer) -> Iterator[str]:
 def _nodes(explainer: Explainer) -> Iterator[str]:
     table = explainer.table
     measured = {fact[1] for fact in explainer.evaluation.facts if fact[0] == "measured"}
-    for number, note in enumerate(table.nodes):
-        place = _place(table.conditions[number][1].at) if number in table.conditions else ""
+    for number, note in enumerate(table.notes):
+        place = _place(table.conditions[number].condition.at) if number in table.conditions else ""
         yield f"Node {number}: {explainer.node(number)}{place}"
         if number in measured:
             yield from (f"    {name} = {value}" for name, value in explainer.values(number).items())

@@ -9,6 +9,7 @@ from guard.common.wording import brief
 from guard.engine.encode.table import Traced
 from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import place_of, subject_of
+from guard.policy.plan import record_key
 
 _VERDICTS = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}
 _CLEARED = {"precondition": "holds", "forbid_if": "does not apply", "ask_if": "does not apply"}
@@ -118,7 +119,7 @@ class _Wording:
                 subject = subject_of(self._explainer, code, about)
                 return _input(f"{code}: {subject}", at=place_of(table, about))
             case ("cleared", number):
-                condition = table.conditions[number][1]
+                condition = table.conditions[number].condition
                 outcome = _CLEARED.get(condition.kind, "has room")
                 if (condition.kind, self._stands[number]) in _NEEDS_APPROVAL:
                     outcome = "is answered by the approval"
@@ -149,10 +150,14 @@ class _Wording:
                 said = (
                     f"{word.partition('_')[0]}: {globs} matches {self._explainer.strings(number)}"
                 )
-                return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
+                return _measurement(
+                    said, entries[number].at, **self._given(record_key(number, "globs"))
+                )
             case ("unmatched", number):
                 said = f"no glob of the entry matches {self._explainer.strings(number)}"
-                return _measurement(said, entries[number].at, **self._given(f"{number}/globs"))
+                return _measurement(
+                    said, entries[number].at, **self._given(record_key(number, "globs"))
+                )
             case ("kept", number):
                 key, bound, _ = checks[number]
                 said = f"the arguments keep the {bound.kind} constraint"
@@ -175,7 +180,7 @@ class _Wording:
             case ("unknown", node):
                 return _measurement(f"{explainer.node(node)} is unknown")
             case ("gap", node, code):
-                gaps = [gap.message for gap in self._table.nodes[node].gaps if gap.code == code]
+                gaps = [gap.message for gap in self._table.note(node).gaps if gap.code == code]
                 source = "recorded" if explainer.is_recorded(node) else None
                 return _measurement(gaps[0], source=source)
         return None
@@ -196,7 +201,7 @@ class _Wording:
             case ("passes" | "untraced", number, test):
                 return _input(_origin(table.traced[number], test), "session")
             case ("marked", node, _):
-                label, mark = table.marks[node]
+                label, mark = table.marks[table.layout.measured[node]]
                 return _input(f"{_call(mark or {})} marked the session {brief(label)}", "session")
             case "approved":
                 approval = explainer.case.approval or {}

@@ -54,9 +54,11 @@ _MOST_GUIDED = 8
 def missing(explainer: Explainer) -> list[str]:
     """In the order of the conditions."""
     found: list[str] = []
-    for number, (key, _) in explainer.table.conditions.items():
+    if not ranked(explainer):
+        return found
+    for number, (key, *_) in explainer.table.conditions.items():
         found += explainer.case.recorded.get(key, {}).get("missing", ())
-        for reads in explainer.missing.get(number, {}).values():
+        for reads in explainer.lacking.get(number, {}).values():
             found += map(explainer.written, reads)
     return _distinct(found)
 
@@ -96,7 +98,7 @@ def guidance(explainer: Explainer) -> str:
         lead, detail = _advice(explainer, code, about)
         if (
             about[0] == "condition"
-            and (condition := explainer.table.conditions[about[1]][1]).message
+            and (condition := explainer.table.conditions[about[1]].condition).message
         ):
             details.setdefault(
                 masked_message(condition.message, condition.node, explainer.case), []
@@ -115,7 +117,7 @@ def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
     lead = _GUIDANCE[code]
     match about:
         case ("condition", number):
-            condition = explainer.table.conditions[number][1]
+            condition = explainer.table.conditions[number].condition
             if isinstance(condition.node, nodes.Spend):
                 return lead, condition.subject
             return lead, str(masked_condition(condition.node, explainer.case))
@@ -145,7 +147,7 @@ def _label(explainer: Explainer, code: str, about: Term) -> str:
         case ("claim", atom):
             return explainer.literal(atom)
         case ("condition", number):
-            condition = explainer.table.conditions[number][1]
+            condition = explainer.table.conditions[number].condition
             node = condition.node
             is_literal = isinstance(
                 node.operand if isinstance(node, nodes.Not) else node, nodes.Claim

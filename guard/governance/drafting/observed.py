@@ -14,7 +14,8 @@ from guard.engine.record import policy_from
 from guard.governance.drafting.guesses import secrets_among
 from guard.governance.drafting.ranges import Ranges
 from guard.governance.drafting.writing import MOST_ENTRIES, Proposal, written
-from guard.policy.model import Entry, Policy
+from guard.policy.entry import Entry
+from guard.policy.model import Policy
 
 _POLICIES_AT_ONCE = 8
 _ORIGIN = (

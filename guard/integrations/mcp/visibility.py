@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from guard.api.gate import Guard
-from guard.common.errors import PolicyError
 from guard.engine.request import DEFAULT_AGENT
 from guard.session.sessions import Sessions
 
@@ -15,21 +14,9 @@ def usable_tools(gate: Guard, session_id: str, names: Iterable[str]) -> set[str]
         sessions = Sessions(transaction, policy, now)
         session = sessions.use(session_id)
         seals = sessions.view(session, now).seals
-    if any(seal["flaw"] for seal in seals):
-        return set()
-    try:
-        scopes = [scope for seal in seals if (scope := policy.seal_scope(seal))]
-    except PolicyError:
-        return set()
 
     def is_usable(tool: str) -> bool:
-        own = policy.plan(session.agent_id or DEFAULT_AGENT, tool)
-        sealed = [scope.entries_for(tool) for scope in scopes]
-        return (
-            any(entry.can_grant for entry in own.entries)
-            and not any(entry.always_denies for entry in own.entries)
-            and (bool(seals) or not own.needs_seal)
-            and all(entries and all(each.can_grant for each in entries) for entries in sealed)
-        )
+        plan = policy.plan(session.agent_id or DEFAULT_AGENT, tool).under(seals)
+        return "refused" not in gate._runtime.solver.answer(plan.at_best()).model
 
     return {name for name in names if is_usable(policy.tool_aliases.get(name, name))}

@@ -1,0 +1,31 @@
+"""An attribute that is worked out on first use."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, get_origin
+
+ValueT = TypeVar("ValueT")
+
+
+class lazy(Generic[ValueT]):
+    """`functools.cached_property` without its lock, which before Python 3.12 all instances share.
+
+    Racing threads may each work the value out, so it must not matter which of them wins.
+    """
+
+    def __init__(self, method: Callable[[Any], ValueT]) -> None:
+        self._method, self.__doc__ = method, method.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: object = None) -> ValueT:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._name] = self._method(instance)
+        return value
+
+
+def fresh(container: Callable[[], ValueT]) -> lazy[ValueT]:
+    """An attribute that starts as an empty container, which most instances never need."""
+    empty = get_origin(container) or container
+    return lazy(lambda _: empty())

@@ -1,0 +1,77 @@
+"""One call as a compiled condition sees it, with a count of the work that may still be done."""
+
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from guard.common.errors import LimitError
+from guard.conditions import nodes
+from guard.conditions.nodes import Node
+from guard.conditions.values import Gap, Set, Unknown, Unusable
+
+Variables: TypeAlias = Mapping[str, Any]
+Closure: TypeAlias = Callable[["Context", Variables], Any]
+"""A node's value for a call and its loops' variables. One that can't be had is `Unknown`."""
+
+LEFT_OPEN = Unknown(Gap(Unusable.code, "left open"))
+
+_COLLECTIONS = (list, dict, Set)
+_STEPS_PER_MESSAGE = 10
+
+
+class Context:
+    """By itself it knows no claim and no history. A subclass supplies them."""
+
+    __slots__ = ("_max_steps", "call", "defined", "read", "steps_left", "twins")
+
+    def __init__(self, call: Mapping[str, Any], max_steps: int) -> None:
+        self.call = call
+        """`args`, `agent`, `tool`, `user` and `now`."""
+        self.steps_left = self._max_steps = max_steps
+        self.read: list[Any] = []
+        """The claims and lookups read so far. The caller empties it."""
+        self.defined: dict[Closure, tuple[Any, list[Any]]] = {}
+        """Each `define` that has been worked out, with what it read."""
+        self.twins: dict[int, tuple[object, dict[str, str]]] = {}
+        """By an object's id, the keys of it that respell each other."""
+
+    def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
+        return LEFT_OPEN
+
+    def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
+        return LEFT_OPEN
+
+    def remembered(self, node: Node, operands: list[Any]) -> Any:
+        """The value of a node that reads history, a budget or the session."""
+        return LEFT_OPEN
+
+    def spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise LimitError(f"measuring the call takes more than {self._max_steps} steps")
+
+    def unknown(self, node: Node, error: Unusable) -> Unknown:
+        message = f"{node}: {error}"
+        self.spend(_STEPS_PER_MESSAGE + len(message) // 8)
+        return Unknown(Gap(error.code, message))
+
+    def weigh(self, value: Any) -> int:
+        """The steps that an operation on the whole of a value may take."""
+        if type(value) is str:
+            # Finding the plain spelling of other text is that much slower.
+            return len(value) // (256 if value.isascii() else 32)
+        if type(value) not in _COLLECTIONS:
+            return 0
+        # Spent as it goes, because a list that repeats a shared list can be exponentially long.
+        self.spend(len(value))
+        return sum(map(self.weigh, value.values() if type(value) is dict else value))
+
+    def made(self, value: Any) -> Any:
+        """Charges for the memory that a new value takes, and for the digits of a long number."""
+        if type(value) is str:
+            self.spend(len(value) // 16)
+        elif type(value) is list:
+            self.spend(len(value))
+        elif type(value) is Fraction:
+            self.spend(10 + (value.numerator.bit_length() + value.denominator.bit_length()) // 32)
+        return value

@@ -1,0 +1,235 @@
+"""All that can be worked out about an agent's calls to a tool before one is made.
+
+Deciding, proofs, analysis and tool visibility share it. Each part is built on first use.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from guard.common.cache import BoundedCache
+from guard.common.errors import PolicyError
+from guard.common.lazy import lazy
+from guard.common.programs import Fact
+from guard.conditions.logic import Measurement, Tree, measurements
+from guard.conditions.nodes import REMEMBERING, Node, Spend, descendants
+from guard.policy.entry import BoundConstraint, Condition, ConditionKind, Entry
+from guard.redaction.names import SecretNames
+from worldstate_providers.exact import dumps
+
+if TYPE_CHECKING:
+    from guard.policy.model import Policy
+
+Seals: TypeAlias = Sequence[Mapping[str, Any]]
+"""From the root down: each one's `id`, `agent_id`, `tools`, `budgets`, and `flaw` or null."""
+
+_FACTS_PER_PLAN = 100
+
+
+def record_key(owner: int | str, part: str, at: int | None = None) -> str:
+    """The name of a measurement in the audit log, such as `3/conditions/1`. Nothing parses it."""
+    return f"{owner}/{part}" if at is None else f"{owner}/{part}/{at}"
+
+
+class PlannedCondition(NamedTuple):
+    key: str
+    condition: Condition
+    entry: Entry | None
+    """None for a budget's, or the request's own."""
+    measurements: tuple[Measurement, ...]
+
+
+class Scope(NamedTuple):
+    entries: list[Entry]
+    """The policy's and then the seals', each at its number."""
+    facts: list[Fact]
+    """All that is the same for every call, but for the conditions' logic."""
+    seal_flaws: list[str | None]
+    globbed: list[tuple[int, Entry]]
+    constraints: list[tuple[str, BoundConstraint]]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    policy: "Policy"
+    kept: BoundedCache[Hashable, Any]
+    """What has been worked out from the policy's plans, bounded by the facts that it stands for."""
+    agent_id: str
+    tool: str
+    agent_known: bool
+    entries: tuple[Entry, ...]
+    """Those for its name, the `default` if none of them can grant, and those for a respelling."""
+    redact: SecretNames
+    needs_seal: bool
+    known_as: str | None
+    """The name that history knows the tool by, if the call spells it otherwise."""
+    seals: Seals = ()
+    own: tuple[Condition, ...] = ()
+    """The conditions that a request brings."""
+    skips_default: bool = False
+    skips_conditions: bool = False
+
+    def under(self, seals: Seals) -> "Plan":
+        if (plan := self.kept.get(key := (self, dumps(seals)))) is None:
+            self.kept.put(
+                key, plan := replace(self, seals=seals), _FACTS_PER_PLAN + len(key[1]) // 20
+            )
+        return plan
+
+    @lazy
+    def without_default(self) -> "Plan":
+        return replace(self, skips_default=True)
+
+    @lazy
+    def without_conditions(self) -> "Plan":
+        return replace(self, skips_conditions=True)
+
+    @lazy
+    def before_default(self) -> "Plan | None":
+        """The entries that come before the default, if the rules may find that they suffice."""
+        if self.skips_default or self.policy.default not in self.entries:
+            return None
+        named = self.entries[: self.entries.index(self.policy.default)]
+        may_speak = any(entry.action or entry.globs for entry in named)
+        return replace(self, entries=named, seals=()) if may_speak else None
+
+    @lazy
+    def scope(self) -> Scope:
+        entries = list(self.entries)
+        if self.skips_default:
+            del entries[entries.index(self.policy.default) :]  # type: ignore[arg-type]
+        facts: list[Fact] = [("call",), *(("entry", number) for number in range(len(entries)))]
+        facts += [("agent_known",)] * self.agent_known + [("seal_required",)] * self.needs_seal
+        flaws = [self._add_seal(at, seal, entries, facts) for at, seal in enumerate(self.seals)]
+        facts += [("session_seal", len(flaws) - 1)] if flaws else []
+        constraints: list[tuple[str, BoundConstraint]] = []
+        for number, entry in enumerate(entries):
+            facts += [("action", number, entry.action)] if entry.action else []
+            facts += [("has_granting_globs", number)] * entry.has_granting_globs
+            for at, bound in enumerate(entry.constraints):
+                facts.append(("constraint", len(constraints)))
+                facts += [("seal_constraint", len(constraints))] * entry.is_sealed
+                constraints.append((record_key(number, "constraints", at), bound))
+        globbed = [(number, entry) for number, entry in enumerate(entries) if entry.globs]
+        return Scope(entries, facts, flaws, globbed, constraints)
+
+    @lazy
+    def spends(self) -> tuple[Condition, ...]:
+        """One for each budget. Different amounts add up; the same one stated twice does not."""
+        amounts: dict[str, dict[str, Node]] = defaultdict(dict)
+        for entry in (*self.entries, *self.scope.entries):
+            for name, amount in entry.spend.items():
+                amounts[name][str(amount)] = amount
+        spends = []
+        for name, by_text in sorted(amounts.items()):
+            budget, path = self.policy.budgets[name], ("budgets", name)
+            node = Spend(name, tuple(by_text[e] for e in sorted(by_text)), budget.per, budget.limit)
+            kind: ConditionKind = "soft_budget" if budget.asks else "budget"
+            spends.append(Condition(kind, node, self.policy.source.at(path), name, path=path))
+        return tuple(spends)
+
+    @lazy
+    def conditions(self) -> list[PlannedCondition]:
+        """The entries', the budgets', and last the request's own."""
+        groups: list[tuple[int | str, Entry | None, Sequence[Condition]]] = [
+            *((number, entry, entry.conditions) for number, entry in enumerate(self.scope.entries)),
+            ("budgets", None, (*self.spends, *self._ceilings())),
+            ("request", None, self.own),
+        ]
+        return [
+            PlannedCondition(
+                record_key(owner, "conditions", at), each, entry, measurements(each.node)
+            )
+            for owner, entry, conditions in ([] if self.skips_conditions else groups)
+            for at, each in enumerate(conditions)
+        ]
+
+    @lazy
+    def shape(self) -> str:
+        """Equal for two plans whose calls give the solver the same facts for the same outcomes."""
+        tree = Tree(list(self.scope.facts))
+        for planned in self.conditions:
+            tree.facts += condition_facts(tree.enter(planned.condition.node), planned)
+        return sys.intern(repr(tree.facts))
+
+    @lazy
+    def steps(self) -> int:
+        """What measuring a call takes before any loop or long value."""
+        return sum(each.condition.node.size for each in self.conditions)
+
+    @lazy
+    def reads_clock(self) -> bool:
+        return any(each.condition.node.reads_clock for each in self.conditions)
+
+    @lazy
+    def is_stateful(self) -> bool:
+        """Whether the decision reads the store, or later decisions will read of it there."""
+        parts = (part for each in self.conditions for part in descendants(each.condition.node))
+        # A seal may read the history of any tool.
+        is_remembered = (self.known_as or self.tool) in self.policy.remembered
+        return (
+            is_remembered
+            or bool(self.policy.spec.seal_keys)
+            or any(isinstance(part, REMEMBERING) for part in parts)
+        )
+
+    def at_best(self) -> tuple[Fact, ...]:
+        """The facts of a call whose arguments please every glob and constraint."""
+        scope = self.scope
+        return (
+            *scope.facts,
+            *(("kept", number) for number in range(len(scope.constraints))),
+            *(
+                ("matches", number, "allow" if "allow" in entry.globs else "ask")
+                for number, entry in scope.globbed
+                if entry.has_granting_globs
+            ),
+        )
+
+    def _add_seal(
+        self, number: int, seal: Mapping[str, Any], entries: list[Entry], facts: list[Fact]
+    ) -> str | None:
+        """Adds its entries and facts, and returns its flaw."""
+        flaw, scope, narrowing = seal.get("flaw"), None, None
+        try:
+            scope = None if flaw else self.policy.seal_scope(seal)
+        except PolicyError as error:
+            flaw = f"does not fit the policy: {error.problems[0].message}"
+        if scope:
+            narrowing = (scope.narrowing if self.policy.edition > 1 else scope.entries_for)(
+                self.tool
+            )
+        elif seal["agent_id"] not in (None, self.agent_id):
+            # A seal that lists no tools hands down what the policy grants its own agent, no more.
+            own = self.policy.plan(seal["agent_id"], self.tool).entries
+            narrowing = [each.as_sealed() for each in own] * any(each.can_grant for each in own)
+        facts += [("seal_parent", number, number - 1)] if number else []
+        facts += [] if flaw else [("seal_sound", number)]
+        facts += [] if narrowing is None else [("seal_narrows", number)]
+        for entry in narrowing or ():
+            facts.append(("seal_entry", number, len(entries)))
+            entries.append(entry)
+        return flaw
+
+    def _ceilings(self) -> Iterator[Condition]:
+        """A call spends from every seal in the chain that has a ceiling for the budget."""
+        for seal in self.seals:
+            for spend in self.spends:
+                node = spend.node
+                assert isinstance(node, Spend)
+                # A seal that was signed before a rename knows the budget by its old name.
+                names = seal["budgets"].keys() & {node.budget, self.policy.budgets[node.budget].was}
+                if names:
+                    limit = min(seal["budgets"][name] for name in names)
+                    ceiling = replace(node, per=(), seal=seal["id"], limit=limit)
+                    yield replace(spend, kind="budget", node=ceiling)
+
+
+def condition_facts(number: int, planned: PlannedCondition) -> list[Fact]:
+    is_sealed = bool(planned.entry and planned.entry.is_sealed)
+    return [
+        ("condition", number, planned.condition.kind),
+        *[("seal_condition", number)] * is_sealed,
+    ]
