@@ -41,7 +41,7 @@ def loads(text: str | bytes, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DE
     try:
         parsed = json.loads(
             text if isinstance(text, str) else text.decode("utf-8-sig"),
-            object_pairs_hook=_unique_keys,
+            object_pairs_hook=unique_keys,
             parse_float=read_decimal,
             parse_int=lambda digits: int(read_decimal(digits)),
             parse_constant=read_decimal,
@@ -174,7 +174,7 @@ def _bounded(number: Decimal) -> Decimal:
     return number
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:

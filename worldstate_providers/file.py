@@ -39,19 +39,17 @@ class FileProvider:
     While the file is missing, empty or broken, every fetch fails: older content is never served.
     """
 
+    predicates: Collection[str] | None = None
+
     def __init__(
         self, path: str | os.PathLike[str], predicates: Iterable[str] | None = None
     ) -> None:
         # Not resolved, because a deployment may publish a new file by moving a symbolic link.
         self._path = Path(path).absolute()
-        self._predicates = check_predicates(predicates)
+        self.predicates = check_predicates(predicates)
         self._reading: _Reading | None = None
         # One lock a process: a fork may copy a lock that another thread holds.
         self._locks: dict[int, threading.Lock] = {}
-
-    @property
-    def predicates(self) -> Collection[str] | None:
-        return self._predicates
 
     def fetch(self, query: Query) -> WorldState:
         try:
@@ -97,7 +95,7 @@ class FileProvider:
             data = self._parse(raw.decode("utf-8-sig"))
             if data is None or data == {}:
                 return f"{self._path} is empty; write `claims: []` for a world without claims"
-            return StaticProvider(read_state(data, str(self._path)), self._predicates)
+            return StaticProvider(read_state(data, str(self._path)), self.predicates)
         except UnicodeDecodeError:
             return f"{self._path} is not UTF-8 text"
         except exact.DataError as error:

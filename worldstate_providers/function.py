@@ -23,6 +23,8 @@ class CallableProvider:
     runs on the caller's loop under `afetch`, and on a new loop under `fetch`.
     """
 
+    predicates: Collection[str] | None = None
+
     def __init__(
         self,
         function: Callable[[Query], Answer | Awaitable[Answer]],
@@ -34,16 +36,12 @@ class CallableProvider:
             raise ValueError(f"expected a function, not a {type(function).__name__}")
         self._function = function
         self._name = f"the function {getattr(function, '__name__', type(function).__name__)}"
-        self._predicates = check_predicates(predicates)
+        self.predicates = check_predicates(predicates)
         self._timeout = check_timeout(timeout_seconds)
-
-    @property
-    def predicates(self) -> Collection[str] | None:
-        return self._predicates
 
     def fetch(self, query: Query) -> WorldState:
         try:
-            return _in_thread(lambda: self._call_to_the_end(query)).result(self._timeout)
+            return in_thread(lambda: self._call_to_the_end(query)).result(self._timeout)
         except TimeoutError:
             raise self._too_late() from None
 
@@ -69,7 +67,7 @@ class CallableProvider:
         if inspect.iscoroutinefunction(self._function):
             answer = self._call(query)
         else:
-            answer = await asyncio.wrap_future(_in_thread(lambda: self._call(query)))
+            answer = await asyncio.wrap_future(in_thread(lambda: self._call(query)))
         return answer if isinstance(answer, WorldState) else await self._finish(answer)
 
     async def _finish(self, answer: Awaitable[Answer]) -> WorldState:
@@ -117,8 +115,8 @@ class CallableProvider:
         return ProviderError(f"{self._name} did not answer within {self._timeout:g} s")
 
 
-def _in_thread(work: Callable[[], _Result]) -> Future[_Result]:
-    """A pool won't do: hung calls would use up its threads, and Python waits for them at exit."""
+def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
+    """Run what may hang. It would use up a pool's threads, and Python waits for those at exit."""
     future: Future[_Result] = Future()
     future.set_running_or_notify_cancel()
 
@@ -130,7 +128,7 @@ def _in_thread(work: Callable[[], _Result]) -> Future[_Result]:
 
     context = contextvars.copy_context()
     try:
-        threading.Thread(target=context.run, args=[run], name="evidence", daemon=True).start()
+        threading.Thread(target=context.run, args=[run], daemon=True).start()
     except RuntimeError:
         raise ProviderError("no thread could be started for the function") from None
     return future

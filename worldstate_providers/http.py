@@ -30,6 +30,8 @@ class HttpProvider:
     each fetch. Bad settings raise `ValueError`.
     """
 
+    predicates: Collection[str] | None = None
+
     def __init__(
         self,
         endpoint: str,
@@ -47,17 +49,13 @@ class HttpProvider:
 
         if type(max_reply_bytes) is not int or max_reply_bytes < 1:
             raise ValueError("max_reply_bytes must be a whole number above 0")
-        self._predicates = check_predicates(predicates)
+        self.predicates = check_predicates(predicates)
         self._variables = _check_headers(headers_from_env)
         self._max_reply_bytes = max_reply_bytes
         url = read_endpoint(endpoint)
         tls = tls_context(url, ca_bundle, client_certificate, client_key)
         self._transport = Transport(url, tls, check_timeout(timeout_seconds), max_reply_bytes)
         self._standing: tuple[bytes, WorldState] | None = None
-
-    @property
-    def predicates(self) -> Collection[str] | None:
-        return self._predicates
 
     def fetch(self, query: Query) -> WorldState:
         return self._read(self._transport.send("POST", self._headers(), self._body(query)))
@@ -75,7 +73,7 @@ class HttpProvider:
         self._transport.close()
 
     def _body(self, query: Query) -> bytes:
-        asked = () if self._predicates is None else query.literals
+        asked = () if self.predicates is None else query.literals
         literals = [{"predicate": each.predicate, "arguments": each.arguments} for each in asked]
         body = {"literals": literals, "case_id": query.case_id, "context": dict(query.context)}
         try:
@@ -111,7 +109,7 @@ class HttpProvider:
         if isinstance(data, dict) and "claims" not in data:
             raise ProviderError(f"{origin} has no `claims`")
         state = read_state(data, origin, name_keys=False)
-        if self._predicates is None:
+        if self.predicates is None:
             self._standing = reply, state
         return state
 

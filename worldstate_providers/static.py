@@ -16,28 +16,26 @@ class StaticProvider:
     Raises `ValueError` if `state` is not a world state.
     """
 
+    predicates: Collection[str] | None = None
+
     def __init__(
         self, state: WorldState | Mapping[str, Any], predicates: Iterable[str] | None = None
     ) -> None:
-        self._predicates = check_predicates(predicates)
+        self.predicates = check_predicates(predicates)
         try:
             self._state = state if isinstance(state, WorldState) else read_state(state, "the state")
         except ProviderError as error:
             raise ValueError(str(error)) from None
         self._by_subject: dict[tuple[object, ...], list[Claim]] = {}
         self._arities: dict[str, set[int]] = {}
-        if self._predicates is not None:
+        if self.predicates is not None:
             for claim in self._state.claims:
                 self._by_subject.setdefault(_subject(claim), []).append(claim)
                 if claim.status == "verified":
                     self._arities.setdefault(_name(claim), set()).add(len(claim.arguments))
 
-    @property
-    def predicates(self) -> Collection[str] | None:
-        return self._predicates
-
     def fetch(self, query: Query) -> WorldState:
-        if self._predicates is None:
+        if self.predicates is None:
             return self._state
         for each in query.literals:
             # Passed over in silence, a misshapen prohibition would look absent.

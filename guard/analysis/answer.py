@@ -43,7 +43,3 @@ def named(measurements: Iterable[str]) -> list[str]:
     short = [name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME) for name in names]
     more = [f"and {len(short) - _MOST_NAMED} more"] * (len(short) > _MOST_NAMED)
     return short[:_MOST_NAMED] + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

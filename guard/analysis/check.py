@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from guard.analysis import terms
-from guard.analysis.answer import Answer, counted, named
+from guard.analysis.answer import Answer, named
 from guard.analysis.bench import Bench
 from guard.analysis.callers import callers
 from guard.analysis.example import Example, passing_goals
@@ -19,6 +19,7 @@ from guard.analysis.unknowns import ConstraintTest
 from guard.analysis.witness import Witness
 from guard.common.errors import LimitError
 from guard.common.programs import Fact
+from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.policy.entry import Condition, Entry

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from guard.analysis import terms
-from guard.analysis.answer import Answer, counted, named
+from guard.analysis.answer import Answer, named
 from guard.analysis.bench import Bench
 from guard.analysis.callers import Caller, callers
 from guard.analysis.drift import drift_between
@@ -16,6 +16,7 @@ from guard.analysis.terms import Total
 from guard.analysis.witness import Outcome, Witness
 from guard.common.errors import LimitError
 from guard.common.programs import Fact, Model
+from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.policy.model import Policy
 from guard.solver.search import Search, SearchLimits

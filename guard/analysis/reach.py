@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.analysis.answer import Answer, counted, named
+from guard.analysis.answer import Answer, named
 from guard.analysis.bench import Bench
 from guard.analysis.callers import agents_of, callers
 from guard.analysis.example import Example
@@ -13,6 +13,7 @@ from guard.analysis.sketch import PLAIN_SEAL, Sketch, sketches
 from guard.analysis.witness import Witness
 from guard.common.errors import InvalidInputError, did_you_mean
 from guard.common.programs import Fact
+from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.globs import GlobError, name_matcher
 from guard.policy.model import Policy

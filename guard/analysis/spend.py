@@ -9,7 +9,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from guard.analysis import candidates, terms
-from guard.analysis.answer import Answer, counted, named
+from guard.analysis.answer import Answer, named
 from guard.analysis.example import Example, Goal
 from guard.analysis.reach import Hijack
 from guard.analysis.realize import Realizer, blind_spots
@@ -18,7 +18,7 @@ from guard.analysis.sketch import Sketch
 from guard.analysis.witness import Witness
 from guard.common.errors import InvalidInputError, LimitError, did_you_mean
 from guard.common.programs import Model
-from guard.common.wording import spell
+from guard.common.wording import counted, spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.values import calculate, number_in

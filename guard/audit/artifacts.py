@@ -1,7 +1,7 @@
 """The policies and rule programs that a log has shown so far."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, Any
@@ -32,9 +32,14 @@ class Artifacts:
             self._places[entry.kind, record["digest"]] = self._end, size
             self._end += size
 
-    def cover(self, decision: Entry) -> bool:
-        """Whether both that a decision names are here. The chain check reports one that isn't."""
-        return all((kind, decision.record[kind]) in self._places for kind in ARTIFACT_KINDS)
+    def decisions(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """Those that can be examined. The chain check has reported any other."""
+        for entry in entries:
+            if entry.is_intact:
+                self.add(entry)
+                named = ((kind, entry.record[kind]) for kind in ARTIFACT_KINDS)
+                if entry.kind == "decision" and all(each in self._places for each in named):
+                    yield entry
 
     def content(self, kind: str, digest: str) -> Any:
         start, size = self._places[kind, digest]

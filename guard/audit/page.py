@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterator, Sequence
 
 from guard.audit.story import Story, in_a_line, when
-from guard.common.render import Step, safe
+from guard.common.render import Step, safe, step_note, step_values
 
 _STYLE = """
 :root { color-scheme: light dark; --faint: light-dark(#59636e, #9ba5b0);
@@ -91,10 +91,8 @@ def _proof(proof: Sequence[Step]) -> Iterator[str]:
 
 
 def _said(step: Step) -> str:
-    rule, source = step.get("rule"), step.get("source")
-    notes = [rule and f"by {rule}", source and f"from {source}", step.get("at")]
-    note = ", ".join(filter(None, notes)) or step["kind"]
-    values = (f"<code>{_text(f'{k} = {v}')}</code>" for k, v in step.get("values", {}).items())
+    note = step_note(step) or step["kind"]
+    values = (f"<code>{_text(each)}</code>" for each in step_values(step))
     return f"{_text(step['statement'])}<small>{_text(note)}</small>{''.join(values)}"
 
 

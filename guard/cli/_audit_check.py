@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,10 +12,11 @@ from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
 from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
 from guard.audit.integrity import ChainCheck
 from guard.audit.records import Entry, Fault
-from guard.cli._audit_run import Faults, counted, log_options, open_log, open_store, with_progress
+from guard.cli._audit_run import Faults, log_options, open_log, open_store, with_progress
 from guard.common.errors import InvalidInputError, StoreError, TextError
 from guard.common.keys import SigningKey, check_public_key
 from guard.common.render import safe
+from guard.common.wording import counted
 from worldstate_providers.exact import dumps
 
 _MOST_LISTED = 100
@@ -74,7 +75,7 @@ def verify_command(
 
     sound, as_measured = 0, list[int]()
     with kept_artifacts() as artifacts:
-        for entry in _decisions(entries(), artifacts):
+        for entry in artifacts.decisions(entries()):
             sound += proofs and _check_proof(entry, artifacts, faults, as_measured)
     checkpoints.finish(strict=strict)
     _note_measured_otherwise(as_measured)
@@ -125,7 +126,7 @@ def replay_command(store: str | None, file: BinaryIO | None) -> None:
     check = ChainCheck(faults)
     with kept_artifacts() as artifacts:
         replayer = Replayer(artifacts)
-        for entry in _decisions(check.over(with_progress(log.read(), log)), artifacts):
+        for entry in artifacts.decisions(check.over(with_progress(log.read(), log))):
             if fault := replayer.replay(entry):
                 faults(fault)
     notes = {
@@ -141,15 +142,6 @@ def replay_command(store: str | None, file: BinaryIO | None) -> None:
     _note_measured_otherwise(replayer.measured_otherwise)
     _finish(check, faults)
     click.echo(f"OK: {counted(replayer.reproduced, 'decision')} reproduced.")
-
-
-def _decisions(entries: Iterable[Entry], artifacts: Artifacts) -> Iterator[Entry]:
-    """Those that can be examined. The chain check has reported any other."""
-    for entry in entries:
-        if entry.is_intact:
-            artifacts.add(entry)
-            if entry.kind == "decision" and artifacts.cover(entry):
-                yield entry
 
 
 def _finish(check: ChainCheck, faults: Faults) -> None:

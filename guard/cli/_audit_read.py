@@ -1,6 +1,5 @@
 """`guard audit list`, `show` and `export`."""
 
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,7 +8,6 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 import click
-import msgspec
 
 from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
@@ -19,8 +17,8 @@ from guard.audit.records import MAX_SEQ, Entry, summary
 from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_run import Faults, log_options, open_log, with_progress, write_line
 from guard.cli._common import default_store, format_options
-from guard.cli._show import styled
-from guard.common.render import Role, safe, tree_lines
+from guard.cli._show import json_lines, proof_lines, styled
+from guard.common.render import safe
 from worldstate_providers.exact import DataError, dumps, read_instant
 
 _COLUMNS = {
@@ -33,7 +31,6 @@ _COLUMNS = {
     "TOOL": 16,
     "DECISION ID": 0,
 }
-_COLOURS = {"allow": "green", "step_up": "yellow", "deny": "red"}
 
 
 def _open(store: str | None, file: BinaryIO | None, *, rewinds: bool = False) -> Log:
@@ -60,7 +57,7 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime
 @click.option("--tool", metavar="NAME", help="Only decisions on this tool, by its canonical name.")
 @click.option(
     "--decision",
-    type=click.Choice(list(_COLOURS), case_sensitive=False),
+    type=click.Choice(["allow", "step_up", "deny"], case_sensitive=False),
     help="Only these answers.",
 )
 @click.option("--reason", metavar="CODE", type=str.lower, help="Such as approval_required.")
@@ -120,16 +117,8 @@ def _row(cells: list[str | None]) -> str:
 
 def _tree(story: Story) -> Iterator[str]:
     record = story.entry.record
-
-    def paint(text: str, role: Role) -> str:
-        if role == "outcome":
-            return styled(text, fg=_COLOURS[record["answer"]["decision"]], bold=True)
-        if role == "values":
-            return styled(text, fg="cyan")
-        return text if role == "statement" else styled(text, dim=True)
-
     if story.entry.kind == "decision":
-        yield from tree_lines(record["proof"], paint, shutil.get_terminal_size((100, 24)).columns)
+        yield from proof_lines(record["answer"]["decision"], record["proof"])
     else:
         yield safe(story.headline())
     yield ""
@@ -145,7 +134,7 @@ def _tree(story: Story) -> Iterator[str]:
 
 def _json(story: Story) -> Iterator[str]:
     data = {**story.entry.exported(), "related": [each.exported() for each in story.related]}
-    return map(safe, msgspec.json.format(dumps(data)).split("\n"))
+    return json_lines(data)
 
 
 _VIEWS = {"tree": _tree, "json": _json, "html": page_lines}

@@ -15,6 +15,7 @@ from guard.audit.records import Fault
 from guard.cli._common import store_option
 from guard.cli._show import styled
 from guard.common.render import safe
+from guard.common.wording import counted
 from guard.store import SqlStore
 
 _MOST_FAULTS_SHOWN = 100
@@ -80,10 +81,6 @@ def with_progress(items: Iterable[_Item], log: Log | None = None) -> Iterator[_I
             done = f" ({share:.0%})" if share else ""
             click.echo(f"{counted(count, 'record')} read{done}", err=True)
             due = now + max(_PROGRESS_SECONDS, (now - started) / 10)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def write_line(text: str) -> None:

@@ -10,7 +10,7 @@ from guard import Problem
 from guard.cli._analysis_words import show as show_analysis
 from guard.cli._common import echo_problems
 from guard.common.render import safe
-from guard.common.wording import brief, spell
+from guard.common.wording import brief, counted, spell
 
 Answer = Mapping[str, Any]
 
@@ -68,7 +68,7 @@ def show_applied(answer: Answer) -> None:
 
 def show_candidates(answer: Answer) -> None:
     for each in answer["candidates"]:
-        count = f"{each['count']} decision{'s' * (each['count'] != 1)}"
+        count = counted(each["count"], "decision")
         _say(f"{each['alias']}={each['target']}  ({each['kind']}, {count})")
     if not answer["candidates"]:
         _say("No near misses.")

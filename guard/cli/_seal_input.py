@@ -4,11 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from guard import (
-    InvalidInputError,
-    PolicyError,
-    Problem,
-)
+from guard import InvalidInputError, PolicyError, Problem
 from guard.common.errors import did_you_mean
 from guard.globs import is_glob
 from guard.policy.model import Policy
@@ -26,7 +22,10 @@ def seal_token(given: str) -> str:
     return given
 
 
-def read_spec(source: Source, *, needs_goal: bool) -> SealSpec:
+def read_spec(file: Path, policy: Policy | None, *, needs_goal: bool) -> tuple[SealSpec, Source]:
+    """Raises `PolicyError` with its own mistakes, and with what the policy would not accept."""
+    text = read_text(file, MAX_SEAL_BYTES)
+    source = Source(text, str(file), MAX_SEAL_BYTES)
     if not isinstance(source.data, dict):
         hint = f"its keys are {', '.join(SealSpec.model_fields)}"
         raise PolicyError([source.problem((), "expected a mapping of keys to values", hint)])
@@ -36,10 +35,12 @@ def read_spec(source: Source, *, needs_goal: bool) -> SealSpec:
     # A forgotten value would otherwise mean "any tool", "any agent" or "any user".
     for name in (name for name, value in source.data.items() if value is None):
         source.report((name,), f"`{name}` has no value", "give it one, or remove it", key=True)
-    return spec
+    source.problems += _misfits(source, text, policy) if policy else []
+    source.finish()
+    return spec, source
 
 
-def misfits(source: Source, text: str, policy: Policy) -> list[Problem]:
+def _misfits(source: Source, text: str, policy: Policy) -> list[Problem]:
     """The policy reads the file itself, so that its complaints have the file's lines."""
     try:
         policy.read_seal(text)

@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
+import msgspec
 
-from guard import Decision
-from guard.common.render import Role, tree_lines
+from guard.common.render import Role, Step, safe, tree_lines
+from worldstate_providers.exact import dumps
 
 _COLOURS = {"allow": "green", "accept": "green", "step_up": "yellow", "ask": "yellow"}
 
@@ -17,18 +18,21 @@ def styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if text and not os.environ.get("NO_COLOR") else text
 
 
-def in_colour_of(decision: Decision, text: str) -> str:
-    return styled(text, fg=_COLOURS.get(decision.decision, "red"), bold=True)
+def in_colour_of(outcome: str, text: str) -> str:
+    return styled(text, fg=_COLOURS.get(outcome, "red"), bold=True)
 
 
-def proof_lines(decision: Decision, margin: int = 0) -> Iterator[str]:
+def proof_lines(outcome: str, proof: Sequence[Step], margin: int = 0) -> Iterator[str]:
     def paint(text: str, role: Role) -> str:
         if role == "outcome":
-            return in_colour_of(decision, text)
+            return in_colour_of(outcome, text)
         if role == "values":
             return styled(text, fg="cyan")
         return text if role == "statement" else styled(text, dim=True)
 
     width = shutil.get_terminal_size(fallback=(100, 24)).columns - margin
-    lines = tree_lines([step.to_dict() for step in decision.proof], paint, width)
-    return (" " * margin + line for line in lines)
+    return (" " * margin + line for line in tree_lines(proof, paint, width))
+
+
+def json_lines(data: object) -> Iterator[str]:
+    return map(safe, msgspec.json.format(dumps(data)).split("\n"))

@@ -18,13 +18,12 @@ from guard.analysis.spend import max_spend
 from guard.analysis.witness import scenario_text
 from guard.cli._analysis_words import show
 from guard.cli._common import open_gate
-from guard.cli._seal_input import misfits, read_spec, seal_token
+from guard.cli._seal_input import read_spec, seal_token
 from guard.common.errors import LimitError
 from guard.common.render import safe
 from guard.policy.model import Policy
 from guard.policy.plan import Seals
-from guard.policy.source import Source, read_text
-from guard.session.seals import MAX_SEAL_BYTES
+from guard.policy.source import read_text
 from guard.session.sessions import misfit_of
 from worldstate_providers.exact import dumps
 
@@ -118,11 +117,7 @@ def _read_seals(given: str, policy: Policy) -> Seals:
         if misfit := next(filter(None, (misfit_of(each, policy) for each in seals)), None):
             raise SealError(f"the seal {misfit}")
         return seals
-    text = read_text(Path(given), MAX_SEAL_BYTES)
-    source = Source(text, given, MAX_SEAL_BYTES)
-    spec = read_spec(source, needs_goal=False)
-    source.problems += misfits(source, text, policy)
-    source.finish()
+    spec, source = read_spec(Path(given), policy, needs_goal=False)
     return [{key: getattr(spec, key) for key in _SEAL_KEYS} | {"tools": source.data.get("tools")}]
 
 

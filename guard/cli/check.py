@@ -10,6 +10,7 @@ import click
 
 from guard import Limits
 from guard.cli._common import open_gate, policy_option, store_option, watch_option
+from guard.common.files import read_line
 from guard.common.render import safe
 from worldstate_providers.exact import dumps
 
@@ -36,10 +37,8 @@ def command(policy: Path | None, store: str | None, watch: bool, requests: Binar
 def _lines(file: BinaryIO, max_bytes: int) -> Iterator[bytes]:
     """Each line that isn't blank. Of an oversized one, just enough for the gate to refuse it."""
     room = len(BOM_UTF8) + max_bytes + len(b"\r\n")
-    while line := file.readline(room):
+    while line := read_line(file, room):
         if len(line) == room and not line.endswith(b"\n"):
-            while (rest := file.readline(room)) and not rest.endswith(b"\n"):
-                pass
             yield line
         elif (request := line.removeprefix(BOM_UTF8).rstrip(b"\r\n")).strip():
             yield request

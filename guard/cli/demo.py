@@ -61,12 +61,13 @@ def command() -> None:
             tool, arguments, agent_id="support-agent", user="ann", claims=_CLAIMS
         )
         written = ", ".join(f"{name}={spell(value)}" for name, value in arguments.items())
-        click.echo(f"  {in_colour_of(decision, decision.decision.ljust(7))}  {tool}({written})")
+        outcome = in_colour_of(decision.decision, decision.decision.ljust(7))
+        click.echo(f"  {outcome}  {tool}({written})")
         if not decision.execution_allowed:
             click.echo(f"           {styled(_why(decision), dim=True)}")
 
     _heading("Every decision has a proof. This is the last one's.")
-    for line in proof_lines(decision, margin=2):
+    for line in proof_lines(decision.decision, [each.to_dict() for each in decision.proof], 2):
         click.echo(line)
     click.echo(styled(f"\n  hash {decision.decision_hash}", dim=True))
     click.echo(f"\nNext, {styled('guard init', bold=True)} writes a policy of your own.")

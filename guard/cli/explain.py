@@ -5,17 +5,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 import click
-import msgspec
 
 from guard import Decision
 from guard.cli._common import dry_run, format_options, open_gate, policy_option, store_option
-from guard.cli._show import proof_lines, styled
+from guard.cli._show import json_lines, proof_lines, styled
 from guard.common.render import mermaid_lines, remedy_lines, safe
-from worldstate_providers.exact import dumps
 
 
 def _tree(decision: Decision) -> Iterator[str]:
-    yield from proof_lines(decision)
+    yield from proof_lines(decision.decision, [step.to_dict() for step in decision.proof])
     yield ""
     summary = [
         ("guidance", decision.human_readable_guidance),
@@ -31,7 +29,7 @@ def _tree(decision: Decision) -> Iterator[str]:
 
 
 def _json(decision: Decision) -> Iterator[str]:
-    return map(safe, msgspec.json.format(dumps(decision.to_dict(full=True))).split("\n"))
+    return json_lines(decision.to_dict(full=True))
 
 
 def _mermaid(decision: Decision) -> Iterator[str]:

@@ -9,20 +9,13 @@ from pathlib import Path
 
 import click
 
-from guard import (
-    Seal,
-    SealError,
-    SigningKey,
-    issue_seal,
-    read_seal,
-)
+from guard import Seal, SealError, SigningKey, issue_seal, read_seal
 from guard.cli._common import echo_problems, open_gate
-from guard.cli._seal_input import misfits, read_spec, seal_token, unknown_tools
+from guard.cli._seal_input import read_spec, seal_token, unknown_tools
 from guard.common.render import safe
 from guard.common.wording import spell
 from guard.policy.model import Policy
-from guard.policy.source import Source, read_text
-from guard.session.seals import MAX_SEAL_BYTES, flaw_of
+from guard.session.seals import flaw_of
 from guard.session.sessions import misfit_of
 from guard.store import SqlStore
 
@@ -64,13 +57,8 @@ def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -
         if flaw := _flaw(ancestor, None):
             raise SealError(f"the parent seal {ancestor.id} {flaw}")
 
-    text = read_text(spec_file, MAX_SEAL_BYTES)
-    source = Source(text, str(spec_file), MAX_SEAL_BYTES)
-    spec = read_spec(source, needs_goal=parent is None)
     gate = open_gate(policy) if policy else None
-    if gate:
-        source.problems += misfits(source, text, gate._policy)
-    source.finish()
+    spec, source = read_spec(spec_file, gate._policy if gate else None, needs_goal=parent is None)
 
     signer = SigningKey.load(key)
     token = issue_seal(signer, **source.data, parent=parent)

@@ -83,7 +83,7 @@ def command(
     POST /authorize decides a call, and POST /v1/OPERATION does the rest. Callers send
     `Authorization: Bearer TOKEN`. GET /openapi.json describes it all.
     """
-    if not all(map(find_spec, ("starlette", "uvicorn", "httptools", "prometheus_client"))):
+    if not all(map(find_spec, ("starlette", "uvicorn", "httptools"))):
         raise GuardError("serving needs the extra: pip install 'sealguard[server]'")
     from guard.server.running import Listener, serve
 

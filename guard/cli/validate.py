@@ -8,6 +8,7 @@ import click
 from guard import InvalidInputError, Limits, PolicyError, Problem
 from guard.cli._common import echo_problems, open_gate
 from guard.common.render import safe
+from guard.common.wording import counted
 from guard.constraints.text import listing
 from guard.policy.lint import lint
 from guard.policy.source import read_text
@@ -81,6 +82,6 @@ def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
     if unlisted:
         click.echo(safe(f"note: these tools have no entry, and get `default`: {listing(unlisted)}"))
     counts = {"error": len(errors), "warning": len(warnings)}
-    said = [f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
+    said = [counted(count, noun) for noun, count in counts.items() if count]
     click.echo(safe(f"{path}: {', '.join(said) or 'ok'}"))
     return not errors and not (strict and warnings)

@@ -1,4 +1,4 @@
-"""Writes a file in one step, so that no reader and no crash ever sees half of it."""
+"""Reads lines of bounded length, and writes files so that nobody ever sees half of one."""
 
 import os
 import stat
@@ -10,6 +10,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from guard.common.errors import RefusedError
+
+
+def read_line(file: BinaryIO, room: int) -> bytes:
+    """The next line. Of one that doesn't fit, the start is given and the rest is passed over."""
+    line = rest = file.readline(room)
+    while len(rest) == room and not rest.endswith(b"\n"):
+        rest = file.readline(room)
+    return line
 
 
 @contextmanager

@@ -67,8 +67,8 @@ def tree_lines(
                 continue
             if id in marks:
                 line += paint(f"  [{marks[id]}]", "note")
-            below: list[tuple[str, Role]] = [(value, "values") for value in _values(step)]
-            if note := _note(step):
+            below: list[tuple[str, Role]] = [(value, "values") for value in step_values(step)]
+            if note := step_note(step):
                 if width and len(f"{branch}{step['statement']}  ({note})") > width:
                     below.insert(0, (f"({note})", "note"))
                 else:
@@ -87,7 +87,7 @@ def mermaid_lines(proof: Sequence[Step]) -> Iterator[str]:
     """A flowchart with one node a step, and arrows from premises up to their conclusion."""
     yield "flowchart BT"
     for step in proof:
-        lines = filter(None, [step["statement"], *_values(step), _note(step)])
+        lines = filter(None, [step["statement"], *step_values(step), step_note(step)])
         label = "<br>".join(map(_mermaid_text, lines))
         yield f"  s{step['id']:d}{_MERMAID_SHAPES[step['kind']].format(label)}"
         for used in step["uses"]:
@@ -101,11 +101,11 @@ def remedy_lines(remedies: Sequence[Sequence[Step]]) -> Iterator[tuple[str, str]
             yield "  then" if at else "or" if number else "remedy", safe(step["message"])
 
 
-def _values(step: Step) -> list[str]:
+def step_values(step: Step) -> list[str]:
     return [f"{name} = {value}" for name, value in step.get("values", {}).items()]
 
 
-def _note(step: Step) -> str:
+def step_note(step: Step) -> str:
     rule, source, at = step.get("rule"), step.get("source"), step.get("at")
     return ", ".join(filter(None, [rule and f"by {rule}", source and f"from {source}", at]))
 

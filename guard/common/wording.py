@@ -36,6 +36,10 @@ def spell_literal(predicate: str, arguments: Iterable[str], positive: bool = Tru
     return f"{'' if positive else 'not '}{name}{f'({listed})' if listed else ''}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _pieces(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield "{"

@@ -23,6 +23,14 @@ class UnreadableError(ValueError):
     """A text can't be parsed, or could mean something else to the program that runs it."""
 
 
+def require_readable(text: str, max_length: int, *, used: int = 0) -> None:
+    """Raises `UnreadableError`. `used` is how much of the length other texts have taken."""
+    if used + len(text) > max_length:
+        raise UnreadableError(f"it is longer than {max_length} characters")
+    if "\0" in text:
+        raise UnreadableError("it holds a NUL character")
+
+
 def excerpt(text: str, length: int = 60) -> str:
     """Quote untrusted text: short, on one line, with nothing that a terminal would act on."""
     return repr(text[:length]) + ("…" if len(text) > length else "")
@@ -33,15 +41,7 @@ def listing(allowed: Sequence[object]) -> str:
     return shown + (f" and {len(allowed) - 12} more" if len(allowed) > 12 else "")
 
 
-def first_of_each_rule(violations: Iterable[Violation]) -> list[Violation]:
-    """One violation a rule, so that an answer doesn't grow with the call."""
-    first: dict[str, Violation] = {}
-    for violation in violations:
-        first.setdefault(violation.rule, violation)
-    return [first[rule] for rule in sorted(first)]
-
-
-def names_like(arguments: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+def names_like(arguments: Iterable[str], names: Sequence[str]) -> list[str]:
     """Some JSON decoders, Go's among them, would take `URL` for `url`."""
     wanted = {name.casefold() for name in names}
     return sorted(name for name in arguments if name.casefold() in wanted)
@@ -67,7 +67,11 @@ class TextConstraint(Constraint):
         return self._names(arguments)
 
     def violations(self, arguments: Mapping[str, Any]) -> list[Violation]:
-        return first_of_each_rule(self._all_violations(arguments))
+        """One a rule, so that an answer doesn't grow with the call."""
+        first: dict[str, Violation] = {}
+        for violation in self._all_violations(arguments):
+            first.setdefault(violation.rule, violation)
+        return [first[rule] for rule in sorted(first)]
 
     @abstractmethod
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
@@ -95,7 +99,7 @@ class TextConstraint(Constraint):
                 "argument", f"Expected an argument named {expected}, or just one string argument."
             )
         # One allowance for all the texts, so that more of them buy no more work.
-        left, given_up = self.max_length, set()
+        used, given_up = 0, set()
         for name, text in subjects:
             if name in given_up:
                 continue
@@ -103,17 +107,14 @@ class TextConstraint(Constraint):
                 given_up.add(name)
                 yield Violation("argument", f"The argument {excerpt(name)} must be a string.")
                 continue
-            left -= len(text)
             try:
-                if left < 0:
-                    raise UnreadableError(f"it is longer than {self.max_length} characters")
+                require_readable(text, self.max_length, used=used)
                 if not text.strip():
                     raise UnreadableError("it is empty")
-                if "\0" in text:
-                    raise UnreadableError("it holds a NUL character")
                 yield from self._check(text, arguments)
             except UnreadableError as error:
                 given_up.add(name)
                 yield Violation(
                     "syntax", f"The argument {excerpt(name)} can't be checked: {error}."
                 )
+            used += len(text)

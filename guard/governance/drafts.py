@@ -44,15 +44,9 @@ def validate(live: LivePolicy, text: str) -> dict[str, Any]:
         draft = load_draft(live, text)
         live.check_fit(draft)
     except PolicyError as error:
+        refused: dict[str, Any] = {"valid": False, **identity, "version": None, "warnings": []}
         errors = list(map(asdict, error.problems))
-        nothing: dict[str, Any] = {"changes": [], "risk": None, "diff": ""}
-        return {
-            "valid": False,
-            **identity,
-            "version": None,
-            "errors": errors,
-            "warnings": [],
-        } | nothing
+        return {**refused, "errors": errors, "changes": [], "risk": None, "diff": ""}
     warnings = lint(draft)
     if draft.version == active.version and draft.digest != active.digest:
         hint = "give it a new one, so that decisions and rollbacks can tell the two apart"
@@ -74,7 +68,6 @@ def compare(old: Policy, new: Policy) -> dict[str, Any]:
         "changes": [each._asdict() | {"path": list(each.path)} for each in changes],
         "risk": min((each.risk for each in changes), key=RISKS.index, default=None),
         "diff": text_diff(old.text, new.text, old.version, new.version),
-        # The place for a static verdict on whether `new` allows anything that `old` doesn't.
     }
 
 

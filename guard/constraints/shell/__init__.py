@@ -15,7 +15,14 @@ from guard.constraints.shell.options import Use
 from guard.constraints.shell.programs import COMMAND, FILE
 from guard.constraints.shell.reader import Script, read_script
 from guard.constraints.shell.words import Word
-from guard.constraints.text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
+from guard.constraints.text import (
+    OneOrMany,
+    TextConstraint,
+    UnreadableError,
+    excerpt,
+    listing,
+    require_readable,
+)
 
 _MAX_LENGTH = 100_000
 _MAX_WRAPPED_LENGTH = 200_000
@@ -66,10 +73,7 @@ def effects(text: str) -> list[Effect]:
 
 
 def _read(text: str) -> Script:
-    if len(text) > _MAX_LENGTH:
-        raise UnreadableError(f"it is longer than {_MAX_LENGTH} characters")
-    if "\0" in text:
-        raise UnreadableError("it holds a NUL character")
+    require_readable(text, _MAX_LENGTH)
     script = read_script(text)
     for outline in script.outlines:
         check_outline(outline)

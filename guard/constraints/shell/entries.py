@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from guard.constraints.shell.options import MAX_INNER, Use, find_uses
+from guard.constraints.shell.options import Use, check_count, find_uses
 from guard.constraints.shell.programs import COMMAND, FILE
 from guard.constraints.shell.words import Word, literal
-from guard.constraints.text import UnreadableError
 
 _Found = tuple[Sequence[Word], Use]
 
@@ -51,8 +50,7 @@ def all_uses(words: Sequence[Word], sinks: Sequence[str]) -> Iterator[_Found]:
         for use in find_uses(command, sinks):
             yield command, use
             pending += [use.inner] if use.inner else []
-        if len(pending) > MAX_INNER + 1:
-            raise UnreadableError(f"a command runs more than {MAX_INNER} others")
+        check_count(len(pending) - 1)
 
 
 def refusals(

@@ -150,7 +150,7 @@ class _Scan:
             self._has_script |= is_sure
         elif option.effect == "replaces":
             self._placeholders.add("{}" if value is None else value.value or "")
-            self._check_count(len(self._placeholders))
+            check_count(len(self._placeholders))
         elif option.effect == "wraps" and given.certain:
             self._read_wrapping_option(at, given, is_sure)
         elif option.effect and self._has_effect(option, value):
@@ -168,7 +168,7 @@ class _Scan:
             is_filled = placeholder and not takes_the_rest and not word.splits
             inner.append(unknown(word.written, before or "./", splits=False) if is_filled else word)
         self._wrapped.append(Use(given.option.names, False, at, True, inner, inner_at))
-        self._check_count(len(self._wrapped))
+        check_count(len(self._wrapped))
         self._done = takes_the_rest and is_sure
 
     def _has_effect(self, option: Option, value: Word | None) -> bool:
@@ -234,7 +234,7 @@ class _Scan:
             use = option and self._last.get((option.names, True))
             if use and self._program.operands == "shell":
                 self._wrapped.append(use._replace(line=word.text))
-                self._check_count(len(self._wrapped))
+                check_count(len(self._wrapped))
             # Some interpreters go on reading options after code given with one.
             self._done = self._program.operands == "shell" and word.starts[0][:1] != "+" and is_sure
             return
@@ -282,10 +282,10 @@ class _Scan:
     def _add(self, use: Use) -> None:
         self._last[use.names, use.certain] = use
 
-    @staticmethod
-    def _check_count(count: int) -> None:
-        if count > MAX_INNER:
-            raise UnreadableError(f"a command runs more than {MAX_INNER} others")
+
+def check_count(count: int) -> None:
+    if count > MAX_INNER:
+        raise UnreadableError(f"a command runs more than {MAX_INNER} others")
 
 
 def _could_match(word: Word, pattern: str) -> bool:

@@ -5,6 +5,10 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+import yaml
+
+from worldstate_providers.documents import LOADER
+
 COMMAND = "<command>"
 """Names, in an entry, whatever a program's operands or script may run."""
 FILE = "<file>"
@@ -57,24 +61,19 @@ def lookup_key(name: str, syntax: str) -> str:
 def find_program(name: str) -> Program | None:
     """The program that a command's name stands for, in any folder and of any version."""
     name = name.rpartition("/")[2].lower().removesuffix(".exe")
-    return _program(name if name in table() else name.rstrip("0123456789.")) if name else None
+    name = name if name in table() else name.rstrip("0123456789.")
+    return _program(name) if name in table() else None
 
 
 @cache
 def table() -> dict[str, Any]:
-    import yaml
-
     text = resources.files(__package__).joinpath("programs.yaml").read_text("utf-8")
-    return _by_name(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    return _by_name(yaml.load(text, LOADER))
 
 
-_built: dict[str, Program] = {}
-
-
-def _program(name: str) -> Program | None:
-    if name not in _built and name in table():
-        _built[name] = _build(table()[name], None)
-    return _built.get(name)
+@cache
+def _program(name: str) -> Program:
+    return _build(table()[name], None)
 
 
 def _by_name(rows: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,13 @@ from guard.constraints.base import Violation
 from guard.constraints.sql.functions import is_pure, reads_only_arguments
 from guard.constraints.sql.names import Name, fold, may_be_file, read_name
 from guard.constraints.sql.split import find_statement
-from guard.constraints.text import OneOrMany, TextConstraint, UnreadableError, excerpt, listing
+from guard.constraints.text import (
+    OneOrMany,
+    TextConstraint,
+    excerpt,
+    listing,
+    require_readable,
+)
 from guard.globs import name_matcher
 
 # fmt: off
@@ -140,10 +146,7 @@ def single_statement(text: str) -> str:
 
     Raises `UnreadableError` unless it is exactly one statement, and the same one, in every dialect.
     """
-    if len(text) > SqlConstraint.max_length:
-        raise UnreadableError(f"it is longer than {SqlConstraint.max_length} characters")
-    if "\0" in text:
-        raise UnreadableError("it holds a NUL character")
+    require_readable(text, SqlConstraint.max_length)
     return find_statement(text)
 
 

@@ -3,21 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
+from guard.audit.artifacts import kept_artifacts
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import Log
 from guard.audit.records import Fault
 from guard.common.errors import GuardError
-from guard.engine.record import policy_from
 from guard.governance.drafting.guesses import secrets_among
 from guard.governance.drafting.ranges import Ranges
 from guard.governance.drafting.writing import MOST_ENTRIES, Proposal, written
 from guard.policy.entry import Entry
-from guard.policy.model import Policy
 
-_POLICIES_AT_ONCE = 8
 _ORIGIN = (
     "A first draft, from the calls in an audit log. The agents chose those calls, so a habit shown"
     " here is not thereby safe."
@@ -65,24 +62,17 @@ class _Usage:
 
 def draft_from_log(log: Log) -> str:
     """Reads the log once. Raises `GuardError` if it is damaged, or holds no call."""
-    policies: dict[str, Any] = {}
     usages: dict[tuple[str, str], _Usage] = {}
-
-    @lru_cache(_POLICIES_AT_ONCE)
-    def policy(digest: str) -> Policy:
-        return policy_from(policies[digest])
-
-    for entry in ChainCheck(_refuse).over(log.read()):
-        record = entry.record
-        if entry.kind == "policy":
-            policies[record["digest"]] = record["content"]
-        elif entry.kind == "decision" and _is_a_new_call(record):
+    with kept_artifacts() as artifacts:
+        for entry in artifacts.decisions(ChainCheck(_refuse).over(log.read())):
+            if not _is_a_new_call(record := entry.record):
+                continue
             key = agent, tool = record["case"]["call"]["agent_id"], record["case"]["call"]["tool"]
             if key not in usages:
                 if len(usages) >= MOST_ENTRIES:
                     raise GuardError(f"the log has over {MOST_ENTRIES} pairs of agent and tool")
                 usages[key] = _Usage(Ranges(tool))
-            usages[key].add(record, policy(record["policy"]).plan(agent, tool).entries)
+            usages[key].add(record, artifacts.policy(record["policy"]).plan(agent, tool).entries)
     if not usages:
         raise GuardError("the audit log holds no calls")
     agents: dict[str | None, list[Proposal]] = defaultdict(list)

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, BinaryIO
 
 from guard.common.errors import InvalidInputError, LimitError
+from worldstate_providers.exact import unique_keys
 
 # Well past the gate's own limit, because a call whose result is an image must still be recorded.
 MAX_EVENT_BYTES = 64 * 1024 * 1024
@@ -64,12 +65,3 @@ def read_event(stream: BinaryIO) -> Event:
     if not isinstance(fields, dict):
         raise InvalidInputError("the event is not a JSON object")
     return Event(fields)
-
-
-def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key[:40]!r} appears twice")
-        found[key] = value
-    return found

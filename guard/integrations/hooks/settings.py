@@ -10,8 +10,8 @@ from typing import Any
 
 from guard.common.errors import GuardError
 from guard.common.files import replace_file
-from guard.integrations.hooks.events import unique_keys
 from guard.integrations.hooks.hosts import Host
+from worldstate_providers.exact import unique_keys
 
 # Twice the time that the store waits for its lock.
 TIMEOUT_SECONDS = 60

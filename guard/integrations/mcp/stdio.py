@@ -4,12 +4,12 @@ import asyncio
 import os
 import signal
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import BinaryIO, TypeVar
+from functools import partial
+from typing import BinaryIO
 
 from guard.common.errors import GuardError
+from guard.common.files import read_line
 from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
 from guard.integrations.mcp.frames import (
     MAX_CLIENT_BYTES,
@@ -18,8 +18,7 @@ from guard.integrations.mcp.frames import (
     ProtocolError,
     read_from_client,
 )
-
-ResultT = TypeVar("ResultT")
+from worldstate_providers.function import in_thread
 
 _SECONDS_TO_FINISH = 10
 
@@ -39,7 +38,7 @@ async def serve_stdio(opener: Opener) -> None:
     async def emit(frame: Frame) -> None:
         try:
             async with turn:
-                await _in_daemon(lambda: write(frame.line()))
+                await asyncio.wrap_future(in_thread(lambda: write(frame.line())))
         except OSError:
             stop.set()
 
@@ -70,7 +69,8 @@ async def _serve(source: BinaryIO, endpoint: Endpoint, emit: Emit, stop: asyncio
 
 
 async def _read(source: BinaryIO, endpoint: Endpoint, emit: Emit) -> None:
-    while line := await _in_daemon(lambda: _line(source)):
+    next_line = partial(read_line, source, MAX_CLIENT_BYTES + 1)
+    while line := await asyncio.wrap_future(in_thread(next_line)):
         if line.isspace():
             continue
         try:
@@ -81,26 +81,3 @@ async def _read(source: BinaryIO, endpoint: Endpoint, emit: Emit) -> None:
         except ProtocolError as error:
             await emit(error.response())
     await endpoint.drain(_SECONDS_TO_FINISH)
-
-
-def _line(source: BinaryIO) -> bytes:
-    """Of an oversized line, just enough to have it refused."""
-    line = rest = source.readline(MAX_CLIENT_BYTES + 1)
-    while len(rest) > MAX_CLIENT_BYTES and not rest.endswith(b"\n"):
-        rest = source.readline(MAX_CLIENT_BYTES + 1)
-    return line
-
-
-async def _in_daemon(work: Callable[[], ResultT]) -> ResultT:
-    """Unlike a pool's thread, one that is stuck on a silent client doesn't hold up the exit."""
-    future: Future[ResultT] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
