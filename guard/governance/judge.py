@@ -11,7 +11,7 @@ from guard.conditions import nodes
 from guard.conditions.values import Unusable
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.lookups import Lookups
+from guard.engine.lookups import Lookups, Query
 from guard.engine.record import case_from, withheld_in
 from guard.engine.redaction import reads_hidden
 from guard.evidence.gathering import wanted
@@ -58,8 +58,8 @@ class Judge:
     def judge(self, record: Recorded) -> Verdict:
         missed: list[str] = []
 
-        def look_up(kind: str, *_: Any) -> Any:
-            missed.append(kind)
+        def look_up(query: Query[Any]) -> Any:
+            missed.append(str(query.__struct_config__.tag))
             raise Unusable("this was not recorded")
 
         since, data = self._since(record.policy), record.case

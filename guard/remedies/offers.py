@@ -12,7 +12,7 @@ from guard.conditions.compiler import COMPILER
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.table import FactTable, Note, Read
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import Lookups
+from guard.engine.lookups import EarlierCalls, Lookups, Query
 from guard.engine.redaction import Secrets, redact
 from guard.policy.plan import PlannedCondition
 from guard.remedies.steps import Evidence, Run
@@ -86,10 +86,10 @@ class Offers:
         """The tool, keys and answer of each history that a node reads."""
         found = []
 
-        def listen(*query: Any) -> Any:
-            answer = self._case.lookups(*query)
-            if query[0] == "history":
-                found.append((query[1], query[2], answer))
+        def listen(query: Query[Any]) -> Any:
+            answer = self._case.lookups(query)
+            if isinstance(query, EarlierCalls):
+                found.append((query.tool, query.keys, answer))
             return answer
 
         case = replace(self._case, lookups=Lookups(listen))

@@ -8,7 +8,7 @@ from typing import Any
 
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import Lookups
+from guard.engine.lookups import Lookups, Query
 from guard.engine.redaction import redact
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, settle
@@ -53,9 +53,9 @@ class Scratch:
                 session = Sessions(transaction, self._case.policy, self._clock()).use(view.id)
         return session
 
-    def _look_up(self, *query: Any) -> Any:
+    def _look_up(self, query: Query[Any]) -> object:
         with self._transaction() as transaction:
-            return Ledger(transaction, self._case, self.session, self._clock()).recall()(*query)
+            return query.put_to(Ledger(transaction, self._case, self.session, self._clock()))
 
     @contextmanager
     def _transaction(self) -> Iterator[Transaction]:

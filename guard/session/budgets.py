@@ -26,12 +26,17 @@ class Pots:
 
     def __init__(self, transaction: Transaction, budgets: Mapping[str, Budget]) -> None:
         self._transaction, self._budgets = transaction, budgets
+        self._counted: list[tuple[Mapping[str, Any], str]] = []
+        """The pots that have been read, each with the key that its spends go to."""
 
     def spent(self, pot: Mapping[str, Any], since: datetime | None, less_call: int) -> Decimal:
         """What was taken from `since` on. Spends dated later than now count too."""
         start = microseconds(since) if since else _FOR_EVER
-        totals = (self._total(key, start, less_call) for key in dict.fromkeys(self._keys(pot)))
-        return Decimal(plain_digits(reduce(_SUMS.add, totals)))
+        keys, total = self._keys(pot), _EMPTY.total
+        self._counted.append((pot, keys[0]))
+        for key in dict.fromkeys(keys):
+            total = _SUMS.add(total, self._total(key, start, less_call))
+        return Decimal(plain_digits(total))
 
     def _total(self, key: str, start: int, less_call: int) -> Decimal:
         if not (pot := self._transaction.pot(key)):
@@ -50,7 +55,8 @@ class Pots:
     def reserve(
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
     ) -> None:
-        spend = Spend(call, self._keys(pot)[0], microseconds(at), Decimal(amount))
+        key = next((key for each, key in self._counted if each is pot), None) or self._keys(pot)[0]
+        spend = Spend(call, key, microseconds(at), Decimal(amount))
         self._transaction.add_spend(spend)
         self._add(spend, spend.amount)
 

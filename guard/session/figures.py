@@ -1,6 +1,7 @@
 """The values from evidence that an approver is shown, which may change though the call does not."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from guard.conditions import nodes
 from guard.engine.encode.approvals import shown_as
@@ -11,19 +12,25 @@ from guard.engine.redaction import reads_argument
 from guard.redaction.withheld import whole
 from guard.store import Transaction
 
+_NAMES = WeakKeyDictionary[nodes.Node, frozenset[str]]()
+"""The figures of each condition, for as long as its policy lives."""
+
 
 def figures(
     transaction: Transaction, evaluation: Evaluation, varying: frozenset[str] = frozenset()
 ) -> dict[str, str]:
     """As salted digests. Conditions that read one of the `varying` arguments are left out."""
-    table, explainer, found = evaluation.table, Explainer(evaluation), {}
+    table, found = evaluation.table, {}
+    explainer: Explainer | None = None
     for code, about in evaluation.model["finding"]:
         if about[0] != "condition":
             continue
         root = table.conditions[about[1]].condition.node
-        names = set(_from_evidence(root))
+        if (names := _NAMES.get(root)) is None:
+            names = _NAMES[root] = frozenset(_from_evidence(root))
         if not names or (varying and reads_argument(root, whole(varying))):
             continue
+        explainer = explainer or Explainer(evaluation)
         for name, value in describe(explainer, code, about).values.items():
             if name in names:
                 found[transaction.digest(shown_as(table, about), name)] = transaction.digest(value)

@@ -1,5 +1,6 @@
 """One decision's dealings with the store, all inside one transaction."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -11,7 +12,7 @@ from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.explain.findings import Finding
-from guard.engine.lookups import Lookups
+from guard.engine.lookups import HistoryOptions, Lookups
 from guard.engine.reads import claim_data, claim_states
 from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
@@ -27,7 +28,8 @@ from guard.session.history import History
 from guard.session.results import part_digests
 from guard.session.sessions import StoredSession
 from guard.store import Transaction
-from guard.store.rows import CallBody, StoredCall, StoredRequest
+from guard.store.rows import CallBody, Origin, StoredCall, StoredRequest
+from worldstate_providers.exact import Data
 
 # Without sessions, all of one agent's requests for one user share a queue.
 _MOST_PENDING_WITHOUT_SESSION = 1000
@@ -54,7 +56,38 @@ class Ledger:
         """The same call, allowed and still without a result. It doesn't count against itself."""
 
     def recall(self) -> Lookups:
-        return Lookups(self._look_up)
+        return Lookups(lambda query: query.put_to(self))
+
+    def earlier_calls(
+        self, tool: str, keys: Mapping[str, Data], options: HistoryOptions
+    ) -> list[dict[str, Any]]:
+        return self._history.matching(
+            tool,
+            keys,
+            session=self._uid if options.session else None,
+            succeeded=options.succeeded,
+            results=options.results,
+            less_call=self._own_seq(),
+            most=self._case.limits.history_calls,
+        )
+
+    def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal:
+        return self._pots.spent(pot, since, self._own_seq())
+
+    def goal(self) -> list[str]:
+        assert self._uid is not None
+        return self._transaction.goal(self._uid)
+
+    def first_returned(self, value: str) -> Origin | None:
+        assert self._uid is not None
+        return provenance.returned(self._transaction, self._uid, value)
+
+    def first_labelled(self, label: str) -> dict[str, Any] | None:
+        assert self._session is not None
+        return provenance.marked(self._transaction, self._session, label, self._own_seq())
+
+    def _own_seq(self) -> int:
+        return self.earlier.seq if self.earlier else 0
 
     def claim_call_id(self, call_id: str, *, keep: bool) -> None:
         agent_id, binding = self._call.agent_id, self._binding()
@@ -66,6 +99,8 @@ class Ledger:
         case, offers = evaluation.case, list[tuple[Approval | None, Any]]()
         if self.earlier and self.earlier.body["approval"]:
             offers.append((None, self.earlier.body["approval"]))
+        if not offers and not self._transaction.granted_approvals(self._queue()):
+            return evaluation
         asking = self._asking_entries(evaluation)
         may_vary = frozenset.intersection(*asking) if asking else frozenset()
         on_file = self._approvals.covering(
@@ -125,11 +160,10 @@ class Ledger:
             call = self._add_call(unredacted, redacted, decision_id)
         for pot, amount, _ in unredacted.table.spending.values():
             self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now)
-        for name in {pot["budget"] for pot, _, _ in unredacted.table.spending.values()}:
-            budget = self._case.policy.budgets[name]
+            budget = self._case.policy.budgets[name := pot["budget"]]
             add_use(self._transaction, Use.of(name, budget, self._call.agent_id, self._call.tool))
-        if self._session:
-            labels = {label for entry in unredacted.table.entries for label in entry.labels}
+        labels = {label for entry in unredacted.table.entries for label in entry.labels}
+        if self._session and labels:
             provenance.mark(self._transaction, self._session, call.seq, labels)
         if self._approval:
             self._approvals.use(self._approval)
@@ -169,29 +203,6 @@ class Ledger:
         transaction.add_call(stored, _request(unredacted, redacted, secrets), passed)
         self._history.add(stored)
         return stored
-
-    def _look_up(self, kind: str, *query: Any) -> Any:
-        own, transaction = self.earlier.seq if self.earlier else 0, self._transaction
-        if kind == "spent":
-            pot, since = query
-            return self._pots.spent(pot, since and datetime.fromisoformat(since), own)
-        if kind == "history":
-            tool, keys, options = query
-            return self._history.matching(
-                tool,
-                keys,
-                session=self._uid if options["session"] else None,
-                succeeded=options["succeeded"],
-                results=options["results"],
-                less_call=own,
-                most=self._case.limits.history_calls,
-            )
-        assert self._session is not None
-        if kind == "label":
-            return provenance.marked(transaction, self._session, query[0], own)
-        if kind == "returned":
-            return provenance.returned(transaction, self._session.uid, query[0])
-        return transaction.goal(self._session.uid)
 
     def _asking_entries(self, evaluation: Evaluation) -> list[frozenset[str]]:
         """For each entry that asks for the approval, the arguments that it lets vary."""

@@ -17,6 +17,14 @@ from guard.conditions.tokens import Text, canonical, goal_text, leaves
 from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
 from guard.engine.encode.table import FactTable, Spending, Traced
+from guard.engine.lookups import (
+    EarlierCalls,
+    FirstLabelled,
+    FirstReturned,
+    Goal,
+    HistoryOptions,
+    Spent,
+)
 from guard.redaction.withheld import MASK, filled, whole
 from worldstate_providers.exact import plain_digits
 
@@ -49,7 +57,7 @@ class StateReader:
             case nodes.Spend():
                 return self._fits(context, table, node, operands)
         session = self._session()
-        return session.id if str(node) == "session.id" else "\n".join(self._case.lookups("goal"))
+        return session.id if str(node) == "session.id" else "\n".join(self._case.lookups(Goal()))
 
     def _history(
         self, context: Context, node: nodes.History, keys: list[Any]
@@ -72,12 +80,12 @@ class StateReader:
         may_stop = direction in LOOSE
         for name, key in keys.items() if may_stop and not node.has_exact_keys else ():
             _require_plain_key(key, name)
-        options = {
-            "succeeded": node.succeeded and not may_stop,
-            "session": node.in_session and bool(self._session()),
-            "results": case.policy.reads_results,
-        }
-        calls: list[dict[str, Any]] = case.lookups("history", node.tool, keys, options)
+        options = HistoryOptions(
+            succeeded=node.succeeded and not may_stop,
+            session=node.in_session and bool(self._session()),
+            results=case.policy.reads_results,
+        )
+        calls = case.lookups(EarlierCalls(node.tool, keys, options))
         context.spend(50 + len(calls))
         if node.has_exact_keys or (direction and not may_stop):
             calls = [each for each in calls if "respelt" not in each]
@@ -115,7 +123,7 @@ class StateReader:
         pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
         budget = self._case.policy.budgets[node.budget]
         since = None if node.seal else budget.since(self._case.world.now)
-        spent = self._case.lookups("spent", pot, since and since.isoformat())
+        spent = self._case.lookups(Spent(pot, since.isoformat() if since else None))
         table.spending[node] = Spending(pot, amount, spent)
         whose = (
             f" under the seal {node.seal}" if node.seal else f" for {brief(group)}" * bool(group)
@@ -130,7 +138,7 @@ class StateReader:
         """Says where each value has been seen. Whether that earns trust is for the solver."""
         self._session()
         if node.test == "saw":
-            mark = self._case.lookups("label", text(value).casefold())
+            mark = self._case.lookups(FirstLabelled(text(value).casefold()))
             table.marks[len(table.outcomes)] = value, mark
             return [
                 ("asks_label",),
@@ -151,7 +159,7 @@ class StateReader:
         traced = table.traced[at]
         if test == "trusted" and not traced.in_goal and not traced.origin:
             context.spend(100)
-            traced.origin = self._case.lookups("returned", canonical(value))
+            traced.origin = self._case.lookups(FirstReturned(canonical(value)))
             if traced.origin:
                 context.spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
                 table.found.append(("returned", at))
@@ -159,7 +167,7 @@ class StateReader:
         return at
 
     def _in_goal(self, context: Context, value: Any) -> bool:
-        messages = self._case.lookups("goal")
+        messages = self._case.lookups(Goal())
         if self._goal is None:
             self._goal = goal_text(tuple(messages))
         context.spend(sum(1 + len(message) // 256 for message in messages))
