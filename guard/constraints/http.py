@@ -88,18 +88,19 @@ class HttpConstraint(TextConstraint):
 
     def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
         others = (name for name, value in arguments.items() if may_override(name, value))
-        return [*self._names(arguments), *names_like(arguments, ["method"]), *others]
+        return [*self._names(arguments), *names_like(arguments, "method"), *others]
 
     @cached_property
     def _prefixes(self) -> list[str]:
         return [read_url(f"https://example.com{path}").path for path in self.path_prefixes or ()]
 
     def _names(self, arguments: Mapping[str, Any]) -> list[str]:
-        return super()._names({k: v for k, v in arguments.items() if k.casefold() != "method"})
+        methods = names_like(arguments, "method")
+        return super()._names({k: v for k, v in arguments.items() if k not in methods})
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
         text = text.strip(" \t\r\n")
-        methods = [arguments[name] for name in names_like(arguments, ["method"])]
+        methods = [arguments[name] for name in names_like(arguments, "method")]
         if line := _REQUEST_LINE.fullmatch(text):
             methods.append(line[1])
             text = line[2]

@@ -114,7 +114,7 @@ class PathConstraint(TextConstraint):
 
     def _found(self, arguments: Mapping[str, Any]) -> dict[str, list[object]]:
         """The paths in each argument that could hold one."""
-        conventional = names_like(arguments, self.conventional_names)
+        conventional = names_like(arguments, *self.conventional_names)
         kinds = {name: holds(name) for name in arguments if may_hold_paths(name)}
         found: dict[str, list[object]] = {
             name: [*paths]

@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from guard.constraints.base import Constraint, Violation
+from worldstate_providers.spelling import plain_text
 
 _T = TypeVar("_T")
 
@@ -41,10 +43,15 @@ def listing(allowed: Sequence[object]) -> str:
     return shown + (f" and {len(allowed) - 12} more" if len(allowed) > 12 else "")
 
 
-def names_like(arguments: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Some JSON decoders, Go's among them, would take `URL` for `url`."""
-    wanted = {name.casefold() for name in names}
-    return sorted(name for name in arguments if name.casefold() in wanted)
+def names_like(arguments: Iterable[str], *names: str) -> list[str]:
+    """In the plain spelling: some JSON decoders, Go's among them, would take `URL` for `url`."""
+    wanted = _plain_names(names)
+    return [name for name in arguments if plain_text(name) in wanted]
+
+
+@lru_cache(maxsize=4096)
+def _plain_names(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(plain_text, names))
 
 
 class TextConstraint(Constraint):
@@ -78,7 +85,7 @@ class TextConstraint(Constraint):
         """The violations of one text. Raises `UnreadableError`."""
 
     def _names(self, arguments: Mapping[str, Any]) -> list[str]:
-        named = names_like(arguments, self.argument or self.conventional_names)
+        named = sorted(names_like(arguments, *self.argument or self.conventional_names))
         if named or self.argument:
             return named
         strings = [name for name, value in arguments.items() if isinstance(value, str)]

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from guard.globs.denied_paths import DeniedPaths
 from guard.globs.path_arguments import is_prose
-from guard.globs.paths import Place, place_of, places, plain_separators, resolve_dots
+from guard.globs.paths import PLAIN_PATH, Place, place_of, places, plain_separators, resolve_dots
 from guard.globs.syntax import GlobError, Matcher, is_glob, matcher, spelt_out, translate
 from worldstate_providers.accents import normalised
 from worldstate_providers.exact import Data, plain_digits
@@ -64,6 +64,8 @@ class StrictGlobs:
         return self._match_anything or (bool(strings) and all(map(self.covers, strings)))
 
     def covers(self, text: str) -> bool:
+        if PLAIN_PATH.fullmatch(text):  # It has no other reading.
+            return self._matches_elsewhere(text) if text[0] == "/" else self._matches(text)
         if self._covers_as_written(text):
             return True
         if text[:5].lower() == "file:" or (self._on_windows and _FROM_A_DRIVE.match(text)):
@@ -184,4 +186,10 @@ def _loose_spellings(text: str) -> set[str]:
 
 
 def _strictly(globs: Iterable[str]) -> Matcher:
-    return matcher(translate(glob.removeprefix("./"), "[^/]") for glob in globs)
+    globs = [glob.removeprefix("./") for glob in globs]
+    starts = tuple(glob[:-2] for glob in globs if glob.endswith("**"))
+    whole = {glob for glob in globs if not glob.endswith("**")}
+    if len(starts) > 32 or any(map(is_glob, [*starts, *whole])):
+        return matcher(translate(glob, "[^/]") for glob in globs)
+    # A call into RE2 costs ten times as much.
+    return lambda text: text.startswith(starts) or text in whole

@@ -5,7 +5,7 @@ import posixpath
 import stat
 from collections.abc import Iterable, Sequence
 
-from guard.globs.paths import Place, place_of
+from guard.globs.paths import PLAIN_PATH, Place, place_of
 from guard.globs.syntax import WILDCARD, spelt_out
 
 _IS_WINDOWS = os.name == "nt"
@@ -27,6 +27,13 @@ def fixed_folders(globs: Iterable[str]) -> list[Place]:
             if each
         ]
     return list(dict.fromkeys(folders))
+
+
+def is_plain_and_unlinked(value: object) -> bool:
+    """A quick way to tell, of most values, that they lead nowhere else."""
+    if not isinstance(value, str):
+        return not isinstance(value, (list, dict))
+    return not (_IS_WINDOWS or not PLAIN_PATH.fullmatch(value) or _has_linked_segment(value, False))
 
 
 def may_be_linked(place: Place) -> bool:
@@ -99,9 +106,13 @@ def _crosses_link(path: str, must_see: bool) -> bool:
         if len(path) > 2 * _LONGEST_PATH:
             return True
         return os.path.realpath(path) != os.path.abspath(path)  # noqa: PTH100 (no link is resolved)
-    end = 0
+    return _has_linked_segment(path, must_see)
+
+
+def _has_linked_segment(path: str, must_see: bool) -> bool:
+    end, ended = 0, f"{path}/"
     while end < len(path):
-        end = f"{path}/".index("/", end + 1)
+        end = ended.index("/", end + 1)
         try:
             if stat.S_ISLNK(os.lstat(path[:end]).st_mode):
                 return True

@@ -9,6 +9,8 @@ SHARE = "\\\\"
 """The anchor of a Windows network path, whose first two segments are the server and the share."""
 UNKNOWN = "?"
 """The anchor of a URL, a device or a path that starts with a variable."""
+PLAIN_PATH = re.compile(r"/?+\.?+[\w-]++(?:(?:\.|/\.?+)[\w-]++)*+", re.A)
+"""A path that every tool reads alike, as most are."""
 
 _ORDINARY = re.compile(r"(?![~$/]/|[~$])[^\\%:\s．／＼]*")
 _DISGUISED = re.compile(r"[\\／＼]|%(?:25)*(?:2f|5c)|(?P<dot>．|%(?:25)*2e)", re.I)

@@ -5,7 +5,7 @@ shell, and `[*]` is a literal star.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import islice, product
 
@@ -23,12 +23,21 @@ class GlobError(ValueError):
 
 
 def is_glob(name: str) -> bool:
-    return any(character in name for character in "*?[{")
+    return "*" in name or "?" in name or "[" in name or "{" in name
+
+
+def surely_compile(globs: Sequence[str]) -> bool:
+    """Whether none can raise `GlobError`, so that compiling can wait until they are used."""
+    text = "".join(globs)
+    is_plain = len(text) < 1000 and text.isascii() and "[" not in text
+    return is_plain and all(glob.count("{") < 2 for glob in globs)
 
 
 @lru_cache(maxsize=4096)
 def alternatives(glob: str) -> tuple[str, ...]:
     """`a` and `b*` for `{a,b*}`."""
+    if "{" not in glob:
+        return (glob,)
     tokens = TOKEN.findall(glob)
     options = [each[1:-1].split(",") if each[0] == "{" and each[1:] else [each] for each in tokens]
     spelled = ["".join(each) for each in islice(product(*options), _MOST_ALTERNATIVES + 1)]

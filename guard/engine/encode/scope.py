@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from guard.constraints import Constraint, Violation
+from guard.constraints.text import names_like
 from guard.engine.case import Call, Case, Fault
 from guard.engine.encode.table import Check, FactTable
 from guard.globs import strings_in
@@ -20,11 +21,18 @@ def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
     _, _, _, globbed, constraints = plan.scope
     for number, entry in globbed:
         matched = recorded.get(record_key(number, "globs")) if recorded else None
-        if matched is None:
-            matched = matching_globs(entry, call.arguments)
-        overturned = _overturned(table, number, entry, matched, case, call)
-        for word in entry.globs:
-            if (word in matched) != (word in overturned):
+        linked = recorded.get(record_key(number, "links")) if recorded else None
+        for word, globs in entry.globs.items():
+            is_match = globs.match(call.arguments) if matched is None else word in matched
+            # A link, even a recorded one, can turn a verdict only toward refusal.
+            if is_match == (type(globs) is Granting):
+                if linked is not None:
+                    is_match ^= word in linked
+                elif case.policy.follows_links and globs.is_overturned(call.arguments):
+                    is_match = not is_match
+                    key = record_key(number, "links")
+                    table.linked[key] = [*table.linked.get(key, ()), word]
+            if is_match:
                 table.found.append(("matches", number, word))
     for key, bound in constraints:
         _check(table, key, bound, case, call)
@@ -32,9 +40,7 @@ def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
 
 
 def read_by_globs(entry: Entry, names: Iterable[str]) -> list[str]:
-    """Some JSON decoders, Go's among them, would take `Path` for `path`."""
-    wanted = entry.argument and entry.argument.casefold()
-    return [name for name in names if not wanted or name.casefold() == wanted]
+    return names_like(names, entry.argument) if entry.argument else list(names)
 
 
 def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
@@ -47,23 +53,6 @@ def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
 def matching_globs(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
     """By the text alone."""
     return [word for word, globs in entry.globs.items() if globs.match(arguments)]
-
-
-def _overturned(
-    table: FactTable, number: int, entry: Entry, matched: list[str], case: Case, call: Call
-) -> list[str]:
-    """The globs whose verdict a link turns. Even a record can turn one only toward refusal."""
-    recorded = case.recorded.get(record_key(number, "links")) if case.recorded else None
-    found = []
-    for word, globs in entry.globs.items():
-        if (word in matched) != (type(globs) is Granting):
-            continue
-        if recorded is not None:
-            found += [word] * (word in recorded)
-        elif case.policy.follows_links and globs.is_overturned(call.arguments):
-            found.append(word)
-            table.linked[record_key(number, "links")] = found
-    return found
 
 
 def _check(table: FactTable, key: str, bound: BoundConstraint, case: Case, call: Call) -> None:

@@ -48,11 +48,6 @@ class Context(NamedTuple):
         is_bash = not any(each.lower() in _OTHER_SHELLS for each in alternatives(tool or ""))
         return cls(argument, frozenset(named | written), is_broad, is_bash)
 
-    def names(self, arguments: Iterable[str]) -> list[str]:
-        """Some JSON decoders, Go's among them, would take `Path` for `path`."""
-        wanted = self.argument and self.argument.casefold()
-        return [name for name in arguments if not wanted or name.casefold() == wanted]
-
     def languages_in(self, values: Mapping[str, Any]) -> dict[str, dict[Language, bool]]:
         """For each argument that may be in a language, whether it is sure to be."""
         found: dict[str, dict[Language, bool]] = {}

@@ -5,16 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, Protocol, Self
 
+from guard.common.lazy import fresh, lazy
 from guard.constraints.text import UnreadableError
 from guard.globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
-from guard.globs.links import LinkError, fixed_folders, may_be_linked, other_names
+from guard.globs.links import (
+    LinkError,
+    fixed_folders,
+    is_plain_and_unlinked,
+    may_be_linked,
+    other_names,
+)
 from guard.globs.path_arguments import Holds, holds, may_hold_paths, names_the_file, paths_in
 from guard.globs.paths import Place, places
+from guard.globs.syntax import surely_compile
 from guard.policy.globs.context import Context, Language, language_of
 from guard.policy.globs.urls import UrlGlobs
+from worldstate_providers.spelling import plain_text
 
 _URL_NAMES = ("url", "urls", "uri", "href", "link", "endpoint")
 
@@ -22,13 +30,21 @@ _URL_NAMES = ("url", "urls", "uri", "href", "link", "endpoint")
 class EntryGlobs(ABC):
     """The globs under one of an entry's keys. Raises `GlobError`."""
 
+    _text: lazy[Any]
+
     def __init__(self, globs: Sequence[str], context: Context) -> None:
         self.globs, self.context = tuple(globs), context
-        name_matcher(*globs)
-        self._urls = UrlGlobs(globs)
-        self._for_files = any(
-            "/" in glob and " " not in glob and "://" not in glob for glob in globs
-        )
+        if not surely_compile(globs):
+            name_matcher(*globs)
+            _ = self._urls, self._text
+
+    @lazy
+    def _urls(self) -> UrlGlobs:
+        return UrlGlobs(self.globs)
+
+    @lazy
+    def _for_files(self) -> bool:
+        return any("/" in glob and " " not in glob and "://" not in glob for glob in self.globs)
 
     def only(self, globs: Sequence[str]) -> Self:
         return type(self)(globs, self.context)
@@ -42,13 +58,21 @@ class EntryGlobs(ABC):
         """Whether a symbolic link on this machine turns the text's verdict toward refusal."""
 
     def _values(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-        if self.context.argument is None:
+        if (argument := self.context.argument) is None:
             return arguments
-        return {name: arguments[name] for name in self.context.names(arguments)}
+        wanted, values = self._plain_argument, {}
+        for name, value in arguments.items():  # `names_like`, written out for speed.
+            if name == argument or plain_text(name) == wanted:
+                values[name] = value
+        return values
 
-    def _places(self, arguments: Mapping[str, Any]) -> Iterator[Place]:
+    @lazy
+    def _plain_argument(self) -> str:
+        return plain_text(self.context.argument or "")
+
+    def _places(self, values: Mapping[str, Any]) -> Iterator[Place]:
         """The files that the values may name."""
-        for name, value in self._values(arguments).items():
+        for name, value in values.items():
             if not isinstance(value, (str, list, dict)):
                 continue
             kind = holds(name)
@@ -60,7 +84,7 @@ class EntryGlobs(ABC):
                 if is_sure or "/" in path or "." in path:
                     yield from places(path)
 
-    @cached_property
+    @lazy
     def _folders(self) -> list[Place]:
         return [Place("", ""), *fixed_folders(self._urls.others)]
 
@@ -68,18 +92,31 @@ class EntryGlobs(ABC):
 class Granting(EntryGlobs):
     """Every string must be covered: each command in it, its one statement, its URL or its text."""
 
-    def __init__(self, globs: Sequence[str], context: Context) -> None:
-        super().__init__(globs, context)
-        self._match_anything = "**" in globs
-        written = {glob: language_of(glob) for glob in self._urls.others}
-        self._text = StrictGlobs([glob for glob, language in written.items() if not language])
-        self._written = frozenset(filter(None, written.values()))
-        self._parsed: dict[Language, Callable[[str], bool]] = {}
+    _parsed = fresh(dict[Language, Callable[[str], bool]])
+
+    @lazy
+    def _text(self) -> StrictGlobs:
+        return StrictGlobs([glob for glob in self._urls.others if not language_of(glob)])
+
+    @lazy
+    def _written(self) -> frozenset[Language]:
+        return frozenset(filter(None, map(language_of, self._urls.others)))
+
+    @lazy
+    def _only_reading(self) -> Callable[[str], bool]:
+        """For a call in which `argument` is one text, under no second spelling."""
+        name = self.context.argument or ""
+        languages = self.context.languages_in({name: ""}).get(name)
+        if languages or self._written or self._urls:
+            return lambda text: self._covers(text, languages)
+        return self._text.covers
 
     def match(self, arguments: Mapping[str, Any]) -> bool:
-        if self._match_anything:
+        if "**" in self.globs:
             return True
         values, argument = self._values(arguments), self.context.argument
+        if argument and len(values) == 1 and type(text := values.get(argument)) is str:
+            return self._only_reading(text)
         # Another spelling of the argument can refuse a call, but can't stand in for it.
         if argument and not strings_in(arguments.get(argument)):
             return False
@@ -116,12 +153,15 @@ class Granting(EntryGlobs):
         return self._parsed[language]
 
     def is_overturned(self, arguments: Mapping[str, Any]) -> bool:
-        if self._match_anything:
+        if "**" in self.globs:
+            return False
+        values = self._values(arguments)
+        if all(map(is_plain_and_unlinked, values.values())):
             return False
         try:
             return not all(
                 any(self._text.covers(str(name)) for name in names)
-                for place in filter(may_be_linked, self._places(arguments))
+                for place in filter(may_be_linked, self._places(values))
                 for names in other_names(place, self._folders)
             )
         except LinkError:
@@ -135,16 +175,17 @@ class _Refusals(Protocol):
 class Refusing(EntryGlobs):
     """Any string or number may match, as it is or by any part that a parser finds in it."""
 
-    def __init__(self, globs: Sequence[str], context: Context) -> None:
-        super().__init__(globs, context)
-        self._text = LooseGlobs(globs)
-        self._parsed: dict[Language, _Refusals] = {}
+    _parsed = fresh(dict[Language, _Refusals])
+
+    @lazy
+    def _text(self) -> LooseGlobs:
+        return LooseGlobs(self.globs)
 
     def match(self, arguments: Mapping[str, Any]) -> bool:
         values = self._values(arguments)
         if self._text.match([text for value in values.values() for text in _scalars(value)]):
             return True
-        if any(self._text.as_paths.match(place) for place in self._places(arguments)):
+        if any(self._text.as_paths.match(place) for place in self._places(values)):
             return True
         if self._urls and any(
             self._urls.refuse(
@@ -183,7 +224,7 @@ class Refusing(EntryGlobs):
         try:
             return any(
                 self._text.as_paths.match_file(names)
-                for place in self._places(arguments)
+                for place in self._places(self._values(arguments))
                 for names in other_names(place, self._folders)
             )
         except LinkError:
