@@ -95,7 +95,7 @@ def canonical(root: Node, known: Mapping[str, str]) -> Node:
                     names = {**names, **dict(zip(loop.names, fresh, strict=True))}
                     depth += len(fresh)
                     filters = tuple(visit(each, names, depth) for each in loop.filters)
-                    loops.append(nodes.Loop(fresh, items, filters))
+                    loops.append(nodes.Loop(fresh, items, filters, loop.sees_values))
                 return replace(node, element=visit(node.element, names, depth), loops=tuple(loops))
         new = rebuilt(node, lambda child: visit(child, names, depth))
         if isinstance(node, nodes.Junction) and isinstance(new, nodes.Junction):
@@ -169,6 +169,8 @@ def _is_swayed(node: Any) -> bool:
             return may_be_set(node)
         case nodes.Claim():
             return bool(node.from_call)
+        case nodes.Comprehension():
+            return True
     return isinstance(node, (nodes.Operation, nodes.Function, nodes.Method, nodes.History))
 
 

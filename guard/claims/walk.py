@@ -13,7 +13,7 @@ from guard.claims.index import Keys
 from guard.claims.rules import Inference, Pattern, Variable
 from guard.claims.vocabulary import Atom, Ground, as_text, spelled_alike
 from guard.claims.world import World
-from worldstate_providers.claims import Scalar
+from worldstate_providers.claims import Claim, Scalar
 
 _Bindings: TypeAlias = dict[Variable, Scalar]
 _Arguments: TypeAlias = Sequence[Any]
@@ -148,8 +148,13 @@ class Walk:
                 self._spend(len(layer.by_atom[atom]))
                 is_doubted = self._follows_doubts and support.doubts
                 if is_doubted or ("positive" if positive else "negative") in support.signs:
-                    claims = layer.by_atom[atom]
-                    yield from (each.arguments for each in claims if each.status == "verified")
+                    yield from (e.arguments for e in layer.by_atom[atom] if self._counts(atom, e))
+
+    def _counts(self, atom: Atom, claim: Claim) -> bool:
+        """A stale claim must not lend its spelling to a sound one."""
+        return claim.status == "verified" and (
+            self._follows_doubts or not self._world.flaw(atom[0], claim)
+        )
 
     def _answer(self, goal: _Goal, arguments: _Arguments) -> None:
         spelling = tuple(map(as_text, arguments))

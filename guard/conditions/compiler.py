@@ -7,6 +7,7 @@ from guard.common.wording import brief
 from guard.conditions import nodes, operations, values
 from guard.conditions.context import Closure, Context, Variables
 from guard.conditions.nodes import Node
+from guard.conditions.tokens import leaves
 from guard.conditions.values import Set, Unknown, Unusable, unknown_among
 
 Rows: TypeAlias = Callable[[Context, Variables], Iterator[Variables | Unknown]]
@@ -58,7 +59,10 @@ class Compiler:
 
         def run(context: Context, variables: Variables) -> Iterator[Variables | Unknown]:
             items = items_of(context, variables)
-            if type(items) is not list:
+            if type(items) is dict and loop.sees_values:
+                context.spend(context.weigh(items))
+                items = [*items, *(each for each in leaves(items) if type(each) is str)]
+            elif type(items) is not list:
                 try:
                     items = items if type(items) is Unknown else values.items_of(items)
                 except Unusable as error:
@@ -245,6 +249,7 @@ class Compiler:
 
     def _comprehension(self, node: nodes.Comprehension) -> Closure:
         rows, element, collect = self.rows(node), self.value(node.element), _COLLECTORS[node.kind]
+        element = _unless_helped_by_doubt(element, node.direction) if node.direction else element
 
         def run(context: Context, variables: Variables) -> Any:
             items = [
@@ -273,6 +278,20 @@ class Compiler:
 
 
 COMPILER = Compiler()
+
+
+def _unless_helped_by_doubt(term: Closure, direction: nodes.Direction) -> Closure:
+    """In a sum, a call that is open or respelt counts only where it tends to stop this one."""
+
+    def run(context: Context, row: Variables) -> Any:
+        value = term(context, row)
+        if context.doubted and not context.doubted.keys().isdisjoint(map(id, row.values())):
+            number = values.as_number(value)
+            if number and (number > 0) is (direction is nodes.Direction.GRANTS):
+                return 0
+        return value
+
+    return run
 
 
 def _as_set(context: Context, items: list[Any]) -> Set:

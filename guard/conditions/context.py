@@ -22,7 +22,7 @@ _STEPS_PER_MESSAGE = 10
 class Context:
     """By itself it knows no claim and no history. A subclass supplies them."""
 
-    __slots__ = ("_max_steps", "call", "defined", "read", "steps_left", "twins")
+    __slots__ = ("_max_steps", "call", "defined", "doubted", "read", "steps_left", "twins")
 
     def __init__(self, call: Mapping[str, Any], max_steps: int) -> None:
         self.call = call
@@ -32,6 +32,8 @@ class Context:
         """The claims and lookups read so far. The caller empties it."""
         self.defined: dict[Closure, tuple[Any, list[Any]]] = {}
         """Each `define` that has been worked out, with what it read."""
+        self.doubted: dict[int, object] = {}
+        """By their ids, the earlier calls that are listed only because they might stop this one."""
         self.twins: dict[int, tuple[object, dict[str, str]]] = {}
         """By an object's id, the keys of it that respell each other."""
 

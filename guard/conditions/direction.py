@@ -17,7 +17,8 @@ Way: TypeAlias = Direction | None
 
 _OPPOSITE: dict[Way, Way] = {GRANTS: STOPS, STOPS: GRANTS, EITHER: EITHER, EXACT: EXACT, None: None}
 _TEXT_TESTS = ("like", "matches", "startswith", "endswith")
-_GROWING = ("len", "sum", "max")
+_GROWING = ("len", "max")
+_MATCHES = ("==", "!=", "in", "not in", *_TEXT_TESTS)
 
 
 class _Variable(NamedTuple):
@@ -80,7 +81,10 @@ class Director:
             case nodes.Quantifier():
                 of_items = _OPPOSITE[way] if node.needs_all else way
                 loops, scope = self._loops(node.loops, of_items, scope)
-                return replace(node, element=self._test(node.element, way, scope), loops=loops)
+                element, last = self._test(node.element, way, scope), loops[-1]
+                if of_items is STOPS and self._looks_for_text(element, last, scope):
+                    loops = (*loops[:-1], replace(last, sees_values=True))
+                return replace(node, element=element, loops=loops)
             case nodes.Claim():
                 claim = self._claim(node, way, scope, either)
                 return replace(claim, absence_counts=scope.absence_counts, negated=scope.negated)
@@ -106,7 +110,7 @@ class Director:
                 target, key = (self._value(each, either, scope) for each in (node.target, node.key))
                 is_calls = self._is_from_call(node.target, scope)  # No other object is doubted.
                 own = _unless_exact(either, [node.key], scope) if is_calls else way and EXACT
-                return nodes.Access(target, key, own)
+                return nodes.Access(_read_at(target, key), key, own)
             case nodes.Claim():
                 return self._claim(node, way and EXACT, scope, either)  # Any value may grant.
             case nodes.Junction():
@@ -125,6 +129,8 @@ class Director:
                 right = self._value(node.right, of_right, scope)
                 own = _unless_exact(of_right, node.children(), scope)
                 return nodes.Operation(node.operator, left, right, own)
+            case nodes.Function(name="sum", arguments=(terms,)) if way in (GRANTS, STOPS):
+                return nodes.Function("sum", (self._terms(terms, way, scope),), either)
             case nodes.Function() | nodes.Method():
                 inner = way if node.name in _GROWING else EXACT if node.name == "exact" else either
                 arguments = tuple(self._value(each, inner, scope) for each in node.arguments)
@@ -135,6 +141,27 @@ class Director:
                 are_exact = bool(keys) and all(is_exact(each, scope) for each in node.keys)
                 return replace(node, keys=keys, direction=way, has_exact_keys=are_exact)
         return nodes.rebuilt(node, lambda child: self._value(child, either, scope))
+
+    def _terms(self, node: Node, way: Way, scope: _Scope) -> Node:
+        """A term may be negative, so whether an earlier call grants is known only by its term."""
+        if isinstance(node, nodes.Defined):
+            body = self._terms(node.body, way, scope._replace(variables={}))
+            return nodes.Defined(node.name, body)
+        if not isinstance(node, nodes.Comprehension):
+            return self._value(node, EITHER, scope)
+        loops: tuple[nodes.Loop, ...] = ()
+        for loop in node.loops:
+            own, scope = self._loops((loop,), STOPS if _lists_calls(loop.items) else EITHER, scope)
+            loops += own
+        return nodes.Comprehension(node.kind, self._value(node.element, EITHER, scope), loops, way)
+
+    def _looks_for_text(self, test: Node, loop: nodes.Loop, scope: _Scope) -> bool:
+        """Whether all that a loop does is to seek, among the call's items, what would stop it."""
+        source = loop.items
+        is_args = type(source) is nodes.CallPart  # Its keys are the tool's own words.
+        if is_args or loop.filters or loop.names[1:] or is_exact(source, scope):
+            return False
+        return not source.has_claim and self._is_from_call(source, scope) and _only_seeks(test)
 
     def _define(self, node: nodes.Defined, way: Way, scope: _Scope, *, as_test: bool) -> Node:
         if (key := (node, way, as_test, scope.absence_counts, scope.negated)) not in self._defined:
@@ -191,6 +218,34 @@ class Director:
                     self._from_call[node] = self._is_from_call(node.body, _Scope())
                 return self._from_call[node]
         return any(self._is_from_call(child, scope) for child in node.children())
+
+
+def _lists_calls(node: Node) -> bool:
+    if isinstance(node, nodes.Defined) or getattr(node, "operator", None) == "+":
+        return all(map(_lists_calls, node.children()))
+    return isinstance(node, nodes.History)
+
+
+def _read_at(target: Node, key: Node) -> Node:
+    sign, written = (-1, key.operand) if isinstance(key, nodes.Minus) else (1, key)
+    match target, written:
+        case nodes.Defined(), nodes.Constant() if _lists_calls(target):
+            return nodes.Defined(target.name, _read_at(target.body, key))
+        case nodes.History(), nodes.Constant(value=int(index)):
+            return replace(target, index=sign * index)
+    return target
+
+
+def _only_seeks(test: Node) -> bool:
+    if isinstance(test, (nodes.Junction, nodes.Not)):
+        return all(map(_only_seeks, test.children()))
+    name = getattr(test, "operator", None) or getattr(test, "name", None)
+    is_match = isinstance(test, nodes.Claim) or name in _MATCHES
+    # With `args.options[key]`, the keys are meant.
+    lookups = (e for e in nodes.descendants(test) if isinstance(e, (nodes.Access, nodes.Method)))
+    keys = (key for each in lookups for key in each.children()[1:])
+    is_lookup = any(type(key) is nodes.Variable for key in keys)
+    return is_match and getattr(test, "direction", None) is STOPS and not is_lookup
 
 
 def _either(way: Way) -> Way:

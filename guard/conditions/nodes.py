@@ -346,6 +346,8 @@ class Loop(Node):
     names: tuple[str, ...]
     items: Node
     filters: tuple[Node, ...]
+    sees_values: bool = False
+    """Whether, over an object, it also takes the texts in that. They could hide there otherwise."""
 
     def _spell(self) -> str:
         filters = "".join(f" if {test.within(_OR)}" for test in self.filters)
@@ -359,6 +361,8 @@ class Comprehension(Node):
     kind: str
     element: Node
     loops: tuple[Loop, ...]
+    direction: Direction | None = None
+    """That of the sum that it is the terms of, if any."""
 
     def _spell(self) -> str:
         inside = " ".join(map(str, (self.element, *self.loops)))
@@ -392,6 +396,8 @@ class History(Node):
     keys: tuple[Node, ...]
     direction: Direction | None = None
     has_exact_keys: bool = False
+    index: int | None = None
+    """The one item that is read, if that is plain."""
 
     def _spell(self) -> str:
         return self.spelled_with(list(map(str, self.keys)))

@@ -12,7 +12,7 @@ from guard.conditions.nodes import Direction
 from guard.conditions.values import Unusable, text
 from guard.globs import GlobError, name_matcher
 from guard.globs.paths import plain_separators, resolve_dots
-from worldstate_providers.spelling import plain_letters, undisguised
+from worldstate_providers.spelling import plain, plain_letters, undisguised
 
 _MAX_PATTERN = 10_000
 
@@ -60,6 +60,8 @@ def _possibly(function: str, subject: str, pattern: str) -> bool:
         # An expression says for itself whether case counts.
         reading = undisguised(subject)
         return any(map(matches, {reading, reading.strip()} - {subject}))
+    if function == "like" and type(number := plain(pattern)) is not str:
+        return bool(number == plain(subject))
     reading, plainer = plain_letters(subject), plain_letters(pattern)
     readings = {reading, reading.strip()}
     if _is_path(pattern):

@@ -22,6 +22,7 @@ from worldstate_providers import Claim, Literal, Query, WorldState
 from worldstate_providers.accents import folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import dumps, reload
+from worldstate_providers.spelling import plain
 
 _CACHE_BYTES = 32 * 1024 * 1024
 _NOT_SENT = "asking for it would send a redacted argument"
@@ -214,8 +215,11 @@ def _literals(
     if prohibits:
         names = {**dict(zip(aliases, aliases, strict=True)), **names}
         for given in list(ways):
-            plain = zip(given, vocabulary.plainly.atom(predicate, given)[1], strict=True)
-            ways[tuple(key if type(each) is str else each for each, key in plain)] = None
+            texts = vocabulary.plainly.atom(predicate, given)[1]
+            pairs = zip(given, texts, strict=True)
+            ways[tuple(text if type(each) is str else each for each, text in pairs)] = None
+            # A service may keep the id 17 as text or as a number.
+            ways |= dict.fromkeys((tuple(texts), tuple(map(plain, texts))))
     return [
         Literal.model_construct(predicate=name, arguments=arguments)
         for name in sorted(names.values(), key=lambda name: name != first)

@@ -162,6 +162,13 @@ def test_a_provider_is_asked_under_each_alias_and_plainly(routed, claimed, to):
     assert gate.decide("t", {"to": "Bob "}).reason == "allowed"
 
 
+@pytest.mark.parametrize(("kept", "given"), [(17, "17"), ("17", 17), (17, "017")])
+def test_a_provider_is_asked_for_a_number_as_text_too(kept, given):
+    provider = CallableProvider(to_the_letter(verified("blocked", kept)), ["blocked"])
+    gate = Guard(policy(FORBID), providers=[provider])
+    assert gate.decide("t", {"to": given}).reason == "forbidden"
+
+
 def test_each_spelling_in_one_call_is_asked_for():
     entry = {"action": "allow", "forbid_if": ["any(blocked(each) for each in args.to)"]}
     provider = CallableProvider(to_the_letter(verified("blocked", "Eve")), ["blocked"])

@@ -238,3 +238,26 @@ def test_a_field_of_a_denied_claim_is_no_such_record(condition):
 )
 def test_a_quoted_name_may_hold_a_comma(address, expected):
     assert truth('domain(args.to) == "shop.example"', {"to": address}) == expected
+
+
+@pytest.mark.parametrize("tags", [["prod"], {"prod": 1}, {"env": "prod"}, {"a": {"b": ["PROD"]}}])
+def test_a_loop_that_seeks_what_stops_the_call_looks_inside_an_object(tags):
+    assert reason("forbid_if", 'any(t == "prod" for t in args.tags)', {"tags": tags}) == "forbidden"
+    assert reason("preconditions", 'all(t != "prod" for t in args.t)', {"t": tags}) != "allowed"
+
+
+@pytest.mark.parametrize(
+    ("kind", "condition"),
+    [
+        ("preconditions", 'all(key in ["env", "tries"] for key in args.options)'),
+        ("forbid_if", 'any(key == "force" for key in args.options)'),
+        ("forbid_if", 'any(args.options[key] in ["x", 0] for key in args.options)'),
+        ("forbid_if", 'any(key == "prod" for key in exact(args.options))'),
+    ],
+)
+def test_a_loop_can_still_judge_an_objects_keys(kind, condition):
+    assert reason(kind, condition, {"options": {"env": "prod", "tries": 3}}) == "allowed"
+
+
+def test_a_pattern_that_is_a_number_stops_each_spelling_of_it():
+    assert reason("forbid_if", 'like(args.account, "1234")', {"account": "01234"}) == "forbidden"

@@ -97,13 +97,11 @@ class StoryWriter(Chooser):
         key = self.pick("", "order=args.order", "order=args.order", "order=exact(args.order)")
         word = self.pick("", "session.") + self.pick("done", "started")
         calls = f"{word}.{self.pick(*self.tools[:2])}({key})"
-        # See `test_a_respelt_started_call_does_not_grant`.
-        symbols = ["<", ">="] if "started" in word and "=args" in key else ["<", ">=", "=="]
         return self.pick(
             calls,
             calls,
             f"exact({calls})",
-            f"len({calls}) {self.pick(*symbols)} {self.pick(1, 2, 4)}",
+            f"len({calls}) {self.pick('<', '>=', '==')} {self.pick(1, 2, 4)}",
             f"sum(c.args.amount for c in {calls}) + args.amount <= 100",
             "session.saw('private')",
             "from_goal(args.to)",

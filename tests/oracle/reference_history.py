@@ -54,11 +54,15 @@ class HistoryJudge(Judge):
                 return self.value(tree.args[0], bound, GRANTS)
             case ["sum"]:
                 (loop,) = tree.args[0].generators
-                if isinstance(items := self.value(loop.iter, bound, way), Unknown):
+                if isinstance(items := self.value(loop.iter, bound, way and STOPS), Unknown):
                     return items
                 terms = [self.value(tree.args[0].elt, {loop.target.id: each}) for each in items]
                 numbers = list(map(as_number, terms))
-                return unknown(INVALID) if None in numbers else sum(numbers)
+                if None in numbers:
+                    return unknown(INVALID)
+                # A call in doubt counts only where its term tends to stop this one.
+                pairs = zip(numbers, items, strict=True)
+                return sum(number for number, item in pairs if item["sure"] or number * way < 0)
         return super().value(tree, bound, way)
 
     def _history(self, word, calls, keywords, bound, way):
@@ -87,4 +91,5 @@ class HistoryJudge(Judge):
         ]
         if way is None and maybe != surely:
             return unknown(INVALID)
-        return [{"args": each.arguments} for each in (maybe if way == STOPS else surely)]
+        listed = maybe if way == STOPS else surely
+        return [{"args": e.arguments, "sure": any(e is s for s in surely)} for e in listed]

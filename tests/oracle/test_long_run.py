@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 
-import pytest
-
 from guard import Guard
 from tests.oracle import reference_sessions, run
 from tests.oracle.compare_sessions import Story
@@ -43,7 +41,6 @@ def test_stories_agree_on_one_sqlite_file(tmp_path):
         assert list(Story(seed, f"sqlite:///{tmp_path}/guard.db").play(150))
 
 
-@pytest.mark.xfail(strict=True, reason="only `done` is doubted where history may do either")
 def test_a_respelt_started_call_does_not_grant():
     once = "len(started.check(order=args.order)) == 1"
     tools = [{"name": "*", "action": "allow"}, {"name": "pay", "preconditions": [once]}]
@@ -52,7 +49,6 @@ def test_a_respelt_started_call_does_not_grant():
     assert gate.decide("pay", {"order": "a1"}).reason == "invalid_input"
 
 
-@pytest.mark.xfail(strict=True, reason="a claim in doubt lends its spelling to another")
 def test_an_expired_claim_does_not_make_another_spelling_grant():
     tools = [{"name": "open", "action": "allow", "preconditions": ["owns(args.file)"]}]
     live = {"predicate": "owns", "arguments": ["ab3x"], "status": "verified"}

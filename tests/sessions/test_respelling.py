@@ -123,3 +123,45 @@ def test_a_redacted_result_is_not_taken_for_another_value(make):
     paid = gate.decide("pay", {"card": "4111-2222"})
     gate.record_result(paid.decision_id, "succeeded", {"card": "4111-2222"})
     assert gate.decide("refund", {"card": "4111-2222"}).reason == UNKNOWN
+
+
+FLOOR = "sum(c.args.delta for c in {}.refund(account=args.account)) + args.delta"
+
+
+@pytest.mark.parametrize("history", ["started", "done"])
+@pytest.mark.parametrize("account", ["a", "A", "a ", ["a"]])
+@pytest.mark.parametrize(("kind", "test"), [("preconditions", ">= -100"), ("forbid_if", "< -100")])
+def test_a_floor_counts_the_calls_that_a_ceiling_would(make, history, account, kind, test):
+    gate = make(policy(refund(kind, f"{FLOOR.format(history)} {test}")))
+    assert gate.decide("refund", {"account": "a", "delta": -100}).execution_allowed
+    assert not gate.decide("refund", {"account": account, "delta": -100}).execution_allowed
+    assert gate.decide("refund", {"account": "b", "delta": -100}).execution_allowed
+
+
+@pytest.mark.parametrize(("sign", "test"), [(1, "<= 100"), (-1, ">= -100")])
+@pytest.mark.parametrize(
+    ("account", "status", "is_allowed"),
+    [("a", "succeeded", True), ("A", "succeeded", False), ("a", "unknown", False)],
+)
+def test_only_a_certain_call_makes_room_in_a_sum(make, sign, test, account, status, is_allowed):
+    gate = make(policy(refund("preconditions", f"{FLOOR.format('done')} {test}")))
+    first = gate.decide("refund", {"account": account, "delta": -50 * sign})
+    gate.record_result(first.decision_id, status)
+    later = gate.decide("refund", {"account": "a", "delta": 150 * sign})
+    assert later.execution_allowed is is_allowed
+
+
+@pytest.mark.parametrize("checks", ["done.check(id=args.id)", "checks"])
+def test_only_a_later_open_call_puts_the_last_result_in_doubt(make, checks):
+    entries = {"name": "check"}, refund("preconditions", f"{checks}[-1].result.ok")
+    gate = make(policy(*entries) | {"define": {"checks": "done.check(id=args.id)"}})
+    reasons = []
+    for status, result in [("unknown", None), ("succeeded", {"ok": True}), ("unknown", None)]:
+        gate.record_result(gate.decide("check", {"id": 1}).decision_id, status, result=result)
+        reasons.append(gate.decide("refund", {"id": 1}).reason)
+    assert reasons == [UNKNOWN, "allowed", UNKNOWN]
+
+
+def test_a_key_that_is_part_of_the_calls_own_argument_is_unknown(make):
+    gate = make(policy(refund("forbid_if", "started.refund(to=domain(args.to))")))
+    assert gate.decide("refund", {"to": "ann@shop.example"}).reason == UNKNOWN

@@ -27,6 +27,7 @@ from guard.engine.lookups import (
 )
 from guard.redaction.withheld import MASK, filled, whole
 from worldstate_providers.exact import plain_digits
+from worldstate_providers.spelling import plain_text
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
 _SEARCHED_PER_STEP = 1024
@@ -70,7 +71,10 @@ class StateReader:
         asked = node.spelled_with([brief(key) for key in keys])
         count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
         context.read.append(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
-        return [_as_item(each, node, case.world.now) for each in calls]
+        items = [_as_item(each, node, case.world.now) for each in calls]
+        doubted = (item for item, call in zip(items, calls, strict=True) if _doubt(call, node))
+        context.doubted.update((id(item), item) for item in doubted)
+        return items
 
     def _earlier_calls(
         self, context: Context, node: nodes.History, keys: dict[str, Any]
@@ -89,18 +93,16 @@ class StateReader:
         context.spend(50 + len(calls))
         if node.has_exact_keys or (direction and not may_stop):
             calls = [each for each in calls if "respelt" not in each]
-        if node.succeeded and direction is Direction.EITHER:
-            if any("open" in each for each in calls):
-                raise Unusable("an earlier call has no result yet")
-            if any("respelt" in each for each in calls):
-                raise Unusable("an earlier call matches only in another spelling")
-        call = case.call
-        if may_stop and not calls and call and call.tool == node.tool:
-            for name in (name for name in keys if name not in call.arguments):
-                hint = did_you_mean(name, islice(call.arguments, 50))
-                raise Unusable(
-                    f"the call has no {brief(name)} to be found by{f' ({hint})' * bool(hint)}"
-                )
+        if direction is Direction.EITHER:
+            # A call in doubt that comes before the last one can't change which is the last.
+            at = node.index
+            for each in calls if at is None else calls[at:] if at < 0 else calls[: at + 1]:
+                if doubt := _doubt(each, node):
+                    raise Unusable(doubt)
+            calls = [each for each in calls if not _doubt(each, node)]
+        if may_stop and not calls and case.call and case.call.tool == node.tool:
+            for name, source in zip(node.names, node.keys, strict=True):
+                _require_own_key(case.call.arguments, name, source, keys[name])
         return calls
 
     def _fits(
@@ -183,6 +185,24 @@ def _require_plain_key(key: Any, name: str) -> None:
     """Wrapped in a list, one value would pass for a new one, with nothing spent and no history."""
     if key is None or type(key) in (list, dict):
         raise Unusable(f"the key {name} is {brief(key)}, and not text, a number or a boolean")
+
+
+def _require_own_key(arguments: dict[str, Any], name: str, source: nodes.Node, key: Any) -> None:
+    """A key by which this very call would never be found can't show that it is the first."""
+    if name not in arguments:
+        hint = did_you_mean(name, islice(arguments, 50))
+        raise Unusable(f"the call has no {brief(name)} to be found by{f' ({hint})' * bool(hint)}")
+    own = arguments[name]
+    if own is not key and type(own) is type(key) is str:
+        is_part = plain_text(key) != plain_text(own) and plain_text(key) in plain_text(own)
+        if is_part and f"args.{name}" in map(str, nodes.descendants(source)):
+            raise Unusable(f"a call is found by the whole of its {brief(name)}, not by a part")
+
+
+def _doubt(call: dict[str, Any], node: nodes.History) -> str | None:
+    if node.succeeded and "open" in call:
+        return "an earlier call has no result yet"
+    return "an earlier call matches only in another spelling" if "respelt" in call else None
 
 
 def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[str, Any]:
