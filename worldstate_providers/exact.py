@@ -25,6 +25,11 @@ _NORMALISER = msgspec.json.Decoder(
     float_hook=lambda digits: msgspec.Raw(plain_digits(Decimal(digits)))
 )
 
+encode_normalised = msgspec.json.Encoder(
+    decimal_format=lambda number: msgspec.Raw(plain_digits(number)), order="sorted"
+).encode
+"""Writes `Data` as `dumps` does with `sort_keys` and `normalised`, in one pass."""
+
 
 class DataError(ValueError):
     """A value is not JSON data."""

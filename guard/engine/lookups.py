@@ -3,16 +3,14 @@
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
 from guard.conditions.values import Unusable
-from worldstate_providers.exact import Data, dumps, plain_digits, reload
+from worldstate_providers.exact import Data, encode_normalised, reload
 
 AnswerT = TypeVar("AnswerT")
-
-_AS_LOGGED = msgspec.json.Decoder(float_hook=lambda digits: reload(plain_digits(Decimal(digits))))
 
 
 class HistoryOptions(msgspec.Struct, frozen=True):
@@ -38,8 +36,6 @@ class State(Protocol):
 class Query(msgspec.Struct, Generic[AnswerT], array_like=True, frozen=True):
     """A question for the store. Its JSON, the tag and then the fields, is its key in the log."""
 
-    holds_numbers: ClassVar[bool] = False
-
     def put_to(self, state: State) -> AnswerT:
         raise NotImplementedError
 
@@ -47,7 +43,6 @@ class Query(msgspec.Struct, Generic[AnswerT], array_like=True, frozen=True):
 class EarlierCalls(Query[list[dict[str, Any]]], tag="history", frozen=True):
     """The calls that history lists, oldest first."""
 
-    holds_numbers: ClassVar[bool] = True
     tool: str
     keys: dict[str, Data]
     options: HistoryOptions
@@ -59,7 +54,6 @@ class EarlierCalls(Query[list[dict[str, Any]]], tag="history", frozen=True):
 class Spent(Query[int | Decimal], tag="spent", frozen=True):
     """The amount taken from a budget's pot."""
 
-    holds_numbers: ClassVar[bool] = True
     pot: Mapping[str, Any]
     since: str | None
 
@@ -106,7 +100,7 @@ class Lookups:
         self.answers: dict[str, Any] = {}
 
     def __call__(self, query: Query[AnswerT]) -> AnswerT:
-        key = dumps(query, sort_keys=True, normalised=query.holds_numbers)
+        key = encode_normalised(query).decode()
         if key not in self.answers:
             if key in self._known:
                 self.answers[key] = self._known[key]
@@ -114,8 +108,9 @@ class Lookups:
                 raise Unusable("this was not looked up when the call was decided")
             else:
                 # A copy in the form that the log will give it back in, so a replay sees the same.
-                self.answers[key] = _AS_LOGGED.decode(dumps(self.source(query), sort_keys=True))
-        return cast("AnswerT", self.answers[key])
+                self.answers[key] = reload(encode_normalised(self.source(query)))
+        answer: AnswerT = self.answers[key]
+        return answer
 
     def again(self) -> "Lookups":
         """One that knows the same answers, and has given none yet."""

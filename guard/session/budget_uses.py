@@ -1,14 +1,14 @@
 """The store's record of which budgets have been spent from, since a pot's digest doesn't say."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
 
 from guard.common.errors import StoreError
 from guard.engine.record import policy_from
-from guard.policy.budgets import Pool
+from guard.policy.budgets import Budget, Pool
 from guard.policy.model import Policy
 from guard.session.carry_over import UNNAMED, Use
 from guard.store import Store, Transaction
@@ -16,8 +16,13 @@ from guard.store.audit_table import AuditTable
 from worldstate_providers.exact import dumps, reload
 
 
-def add_use(transaction: Transaction, use: Use) -> None:
-    transaction.add_budget_use(dumps(list(use)))
+def add_use(transaction: Transaction, name: str, budget: Budget, agent: str, tool: str) -> None:
+    transaction.add_budget_use(_use_json(name, budget, agent, tool))
+
+
+@lru_cache(maxsize=256)
+def _use_json(name: str, budget: Budget, agent: str, tool: str) -> str:
+    return dumps(Use.of(name, budget, agent, tool))
 
 
 def read_uses(store: Store) -> list[Use]:
@@ -28,7 +33,7 @@ def read_uses(store: Store) -> list[Use]:
             if transaction.log.is_unread():
                 transaction.log.mark_read()
                 for use in found:
-                    add_use(transaction, use)
+                    transaction.add_budget_use(dumps(use))
     with store.reading() as reader:
         return [msgspec.convert(reload(use), Use) for use in reader.budget_uses()]
 

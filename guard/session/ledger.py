@@ -22,7 +22,6 @@ from guard.session.approvals import Approval, Approvals
 from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
 from guard.session.call_ids import CallIdClaim
-from guard.session.carry_over import Use
 from guard.session.figures import figures
 from guard.session.history import History
 from guard.session.results import part_digests
@@ -161,7 +160,7 @@ class Ledger:
         for pot, amount, _ in unredacted.table.spending.values():
             self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now)
             budget = self._case.policy.budgets[name := pot["budget"]]
-            add_use(self._transaction, Use.of(name, budget, self._call.agent_id, self._call.tool))
+            add_use(self._transaction, name, budget, self._call.agent_id, self._call.tool)
         labels = {label for entry in unredacted.table.entries for label in entry.labels}
         if self._session and labels:
             provenance.mark(self._transaction, self._session, call.seq, labels)

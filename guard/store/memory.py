@@ -15,6 +15,7 @@ from guard.common.errors import StoreError
 from guard.store import rows
 from guard.store.databases import LOCK_TIMEOUT_SECONDS
 from guard.store.memory_table import NEVER, Journal, Places, Table
+from guard.store.protocol import Transaction
 from worldstate_providers.exact import Data, dumps, reload
 
 _BY_EXPIRY = None
@@ -87,9 +88,9 @@ class _Tables:
         self.clock = Table[None, int](journal)
 
     def undo(self) -> None:
-        while self.journal:
-            table, key, row = self.journal.pop()
-            table.restore(key, row)
+        for table, key, row in self.journal[::-1]:
+            table.put(key, row)
+        self.journal.clear()
 
 
 class MemoryStore:
@@ -140,7 +141,7 @@ class MemoryStore:
             self._lock.release()
 
 
-class MemoryTransaction:
+class MemoryTransaction(Transaction):
     """A `Transaction` that changes the tables at once, and undoes that if its block raises."""
 
     def __init__(self, store: MemoryStore) -> None:
@@ -156,9 +157,6 @@ class MemoryTransaction:
     @property
     def log(self) -> NoReturn:
         raise StoreError(_NO_LOG)
-
-    def digest(self, *parts: object) -> str:
-        return rows.salted_digest(self.salt, *parts)
 
     def session(self, id: str) -> rows.SessionRow | None:
         return self._tables.sessions.get(self._tables.uids.get(id, ""))
@@ -277,11 +275,11 @@ class MemoryTransaction:
 
     def set_body(self, seq: int, body: rows.CallBody) -> None:
         row = self._tables.calls.rows[seq]
-        self._tables.calls.put(seq, replace(row, call=replace(row.call, body=body)))
+        self._tables.calls.change(seq, replace(row, call=replace(row.call, body=body)))
 
     def set_status(self, seq: int, status: str) -> None:
         row = self._tables.calls.rows[seq]
-        self._tables.calls.put(seq, replace(row, call=replace(row.call, status=status)))
+        self._tables.calls.change(seq, replace(row, call=replace(row.call, status=status)))
 
     def request(self, seq: int) -> rows.StoredRequest:
         return self._tables.calls.rows[seq].request
@@ -291,7 +289,7 @@ class MemoryTransaction:
 
     def set_result(self, seq: int, result: Data, receipt: rows.Receipt) -> None:
         calls = self._tables.calls
-        calls.put(seq, replace(calls.rows[seq], result=dumps(result), receipt=receipt))
+        calls.change(seq, replace(calls.rows[seq], result=dumps(result), receipt=receipt))
 
     def call_id(self, digest: str) -> rows.CallId | None:
         return self._tables.call_ids.get(digest)

@@ -23,29 +23,28 @@ class Table(Generic[KeyT, RowT]):
         self._groups: dict[Hashable, list[tuple[int, KeyT]]] = {}
 
     def put(self, key: KeyT, row: RowT | None) -> None:
-        """None removes the row."""
-        self._journal.append((self, key, self.get(key)))
-        self.restore(key, row)
-
-    def restore(self, key: KeyT, row: RowT | None) -> None:
-        """As `put`, but the journal doesn't hear of it."""
-        if places := self._places:
-            old = () if (was := self.get(key)) is None else places(was)
-            if old != (new := () if row is None else places(row)):
-                self._move(key, old, new)
+        """None removes the row. If this is interrupted, putting the old row back repairs it."""
+        self._journal.append((self, key, was := self.get(key)))
+        places, groups = self._places, self._groups
+        if places and was is not None:
+            for group, rank in places(was):
+                members = groups.get(group, [])
+                at = bisect_left(members, (rank, key))
+                if members[at : at + 1] == [(rank, key)]:
+                    del members[at]
+                if not members:
+                    groups.pop(group, None)
         if row is None:
             self.rows.pop(key, None)
-        else:
-            self.rows[key] = row
+            return
+        self.rows[key] = row
+        for group, rank in places(row) if places else ():
+            insort(groups.setdefault(group, []), (rank, key))
 
-    def _move(self, key: KeyT, old: Places, new: Places) -> None:
-        for group, rank in new:
-            insort(self._groups.setdefault(group, []), (rank, key))
-        for group, rank in old:
-            members = self._groups[group]
-            del members[bisect_left(members, (rank, key))]
-            if not members:
-                del self._groups[group]
+    def change(self, key: KeyT, row: RowT) -> None:
+        """A quicker `put`, for a row that is there already and keeps its places."""
+        self._journal.append((self, key, self.rows[key]))
+        self.rows[key] = row
 
     def keys(
         self, group: Hashable, start: int = -NEVER, end: int = NEVER + 1, *, reverse: bool = False

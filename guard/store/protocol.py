@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from decimal import Decimal
+from hashlib import blake2b
 from typing import Protocol
 
 from guard.store import rows
 from guard.store.audit_table import AuditTable
-from worldstate_providers.exact import Data
+from worldstate_providers.exact import Data, encode_normalised
 
 
 class Transaction(Protocol):
@@ -28,6 +29,7 @@ class Transaction(Protocol):
 
     def digest(self, *parts: object) -> str:
         """A key for JSON data, which doesn't show the data and means nothing outside this store."""
+        return blake2b(encode_normalised(parts), digest_size=20, key=self.salt).hexdigest()
 
     # Sessions, and what they have seen. A label's holder is a session's uid or a seal's id.
     def session(self, id: str) -> rows.SessionRow | None: ...

@@ -3,23 +3,17 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from hashlib import blake2b
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from msgspec import Struct
 
-from worldstate_providers.exact import Data, dumps
+from worldstate_providers.exact import Data
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta.resolution
-
-
-def salted_digest(salt: bytes, *parts: object) -> str:
-    text = dumps(parts, sort_keys=True, normalised=True)
-    return blake2b(text.encode(), digest_size=20, key=salt).hexdigest()
 
 
 class SessionRow(Struct, frozen=True):

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from guard.store import rows
 from guard.store.audit_table import AuditTable
+from guard.store.protocol import Transaction
 from worldstate_providers.exact import Data, dumps, plain_digits, reload
 
 _CALL = "seq, id, tool, session, status, body"
@@ -15,7 +16,7 @@ _EARLIER_CALLS = "FROM calls WHERE session = ? AND seq <= ?"
 _PENDING = "status = 'pending' AND expires > ?"
 
 
-class SqlTransaction:
+class SqlTransaction(Transaction):
     """A `Transaction` on one connection."""
 
     mark = 0
@@ -41,9 +42,6 @@ class SqlTransaction:
     @property
     def log(self) -> AuditTable:
         return AuditTable(self.all)
-
-    def digest(self, *parts: object) -> str:
-        return rows.salted_digest(self.salt, *parts)
 
     def _sessions(self, condition: str, *values: object) -> list[rows.SessionRow]:
         found = self.all(f"SELECT body, expires FROM sessions WHERE {condition}", *values)
