@@ -116,6 +116,16 @@ class Plan:
         return Scope(entries, facts, flaws, globbed, constraints)
 
     @lazy
+    def labels(self) -> set[str]:
+        """Those that an allowed call gives its session."""
+        return {label for entry in self.scope.entries for label in entry.labels}
+
+    @lazy
+    def trusted(self) -> list[str]:
+        """The JSONPaths of the fields that the call's result vouches for."""
+        return sorted({path for entry in self.scope.entries for path in entry.trusted})
+
+    @lazy
     def spends(self) -> tuple[Condition, ...]:
         """One for each budget. Different amounts add up; the same one stated twice does not."""
         amounts: dict[str, dict[str, Node]] = defaultdict(dict)

@@ -161,9 +161,8 @@ class Ledger:
             self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now)
             budget = self._case.policy.budgets[name := pot["budget"]]
             add_use(self._transaction, name, budget, self._call.agent_id, self._call.tool)
-        labels = {label for entry in unredacted.table.entries for label in entry.labels}
-        if self._session and labels:
-            provenance.mark(self._transaction, self._session, call.seq, labels)
+        if self._session and (plan := unredacted.table.plan) and plan.labels:
+            provenance.mark(self._transaction, self._session, call.seq, plan.labels)
         if self._approval:
             self._approvals.use(self._approval)
         if self._call_id:
@@ -173,10 +172,10 @@ class Ledger:
         self, unredacted: Evaluation, redacted: Evaluation, decision_id: str
     ) -> StoredCall:
         transaction, call, withheld = self._transaction, self._call, redacted.case.withheld
-        known_as = self._case.policy.plan(call.agent_id, call.tool).known_as
+        plan = unredacted.table.plan or self._case.policy.plan(call.agent_id, call.tool)
         body: CallBody = {
             "tool": call.tool,
-            "known_as": known_as,
+            "known_as": plan.known_as,
             "args": _copied(_arguments(redacted)),
             "hidden": {},
             "hidden_parts": [],
@@ -184,9 +183,7 @@ class Ledger:
             "user": call.user,
             "session": self._session.id if self._session else None,
             "time": unredacted.case.world.now.isoformat(),
-            "trusted": sorted(
-                {path for entry in unredacted.table.entries for path in entry.trusted}
-            ),
+            "trusted": plan.trusted,
             "approval": unredacted.case.approval,
         }
         secrets, unseen = list[Any](), list[Any]()
@@ -196,7 +193,7 @@ class Ledger:
             body["hidden"] = {name: self._history.hide(call.arguments[name]) for name in withheld}
             body["hidden_parts"] = part_digests(transaction, secrets)
             body["withheld"] = _copied(withheld)
-        seq, tool = transaction.latest_call() + 1, known_as or call.tool
+        seq, tool = transaction.latest_call() + 1, plan.known_as or call.tool
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body)
         passed = provenance.passed_text(transaction, body["args"], unseen) if self._uid else None
         transaction.add_call(stored, _request(unredacted, redacted, secrets), passed)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from msgspec import Raw
+
 from guard.common.errors import RefusedError
 from guard.common.wording import brief, spell
 from guard.conditions.tokens import leaves
@@ -18,7 +20,7 @@ from guard.session.history import History
 from guard.session.provenance import record_returned
 from guard.store import Transaction, rows
 from guard.store.rows import StoredCall
-from worldstate_providers.exact import dumps
+from worldstate_providers.exact import dumps, encode_normalised
 from worldstate_providers.spelling import plain
 
 _WORD = re.compile(r"[^\W_]+")
@@ -67,12 +69,13 @@ def settle(
     policy: Policy,
 ) -> tuple[Receipt, bool]:
     """Returns the receipt, and whether it is new: a host may send the same result twice."""
+    encoded = encode_normalised(result)
     receipt: rows.Receipt = {
         "decision_id": call.id,
         "status": status,
         "external_execution_id": execution_id,
         "recorded_at": now.isoformat(),
-        "result_digest": transaction.digest("result", result),
+        "result_digest": transaction.digest("result", Raw(encoded)),
     }
     old = None if call.status == "started" else transaction.receipt(call.seq)
     if old and old == {**receipt, "recorded_at": old["recorded_at"]}:
@@ -86,7 +89,7 @@ def settle(
     kept = _without_named_secrets(_without_echoes(transaction, result, call, secrets), policy, call)
     if status == "succeeded":
         record_returned(transaction, call, result, holds_secret=kept is not result)
-    transaction.set_result(call.seq, kept, receipt)
+    transaction.set_result(call.seq, encoded.decode() if kept is result else dumps(kept), receipt)
     return Receipt(**receipt), True
 
 

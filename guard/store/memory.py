@@ -16,7 +16,7 @@ from guard.store import rows
 from guard.store.databases import LOCK_TIMEOUT_SECONDS
 from guard.store.memory_table import NEVER, Journal, Places, Table
 from guard.store.protocol import Transaction
-from worldstate_providers.exact import Data, dumps, reload
+from worldstate_providers.exact import Data, reload
 
 _BY_EXPIRY = None
 """The group of all the rows in a table that expire."""
@@ -287,9 +287,9 @@ class MemoryTransaction(Transaction):
     def receipt(self, seq: int) -> rows.Receipt | None:
         return self._tables.calls.rows[seq].receipt
 
-    def set_result(self, seq: int, result: Data, receipt: rows.Receipt) -> None:
+    def set_result(self, seq: int, result_json: str, receipt: rows.Receipt) -> None:
         calls = self._tables.calls
-        calls.change(seq, replace(calls.rows[seq], result=dumps(result), receipt=receipt))
+        calls.change(seq, replace(calls.rows[seq], result=result_json, receipt=receipt))
 
     def call_id(self, digest: str) -> rows.CallId | None:
         return self._tables.call_ids.get(digest)

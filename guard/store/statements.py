@@ -170,9 +170,9 @@ class SqlTransaction(Transaction):
         text = self._value("SELECT receipt FROM calls WHERE seq = ?", seq)
         return reload(text) if text else None
 
-    def set_result(self, seq: int, result: Data, receipt: rows.Receipt) -> None:
+    def set_result(self, seq: int, result_json: str, receipt: rows.Receipt) -> None:
         statement = "UPDATE calls SET result = ?, receipt = ? WHERE seq = ?"
-        self.run(statement, dumps(result), dumps(receipt), seq)
+        self.run(statement, result_json, dumps(receipt), seq)
 
     def call_id(self, digest: str) -> rows.CallId | None:
         query = "SELECT binding, decision_id, expires FROM call_ids WHERE digest = ?"

@@ -29,6 +29,7 @@ from guard.store.rows import (
     StoredCall,
 )
 from guard.store.schema import MIGRATIONS
+from worldstate_providers.exact import dumps
 
 ODD = "a\x00b %s ? '; -- 退款"
 REQUEST = {"conditions": {}, "claims": [], "rules": [], "is_whole": True, "read": {"p": ["a", "b"]}}
@@ -125,7 +126,7 @@ def test_a_transaction_that_raises_leaves_nothing(opened):
         before = contents(db)
     with undone(opened) as db:
         fill(db, "t", 2)
-        db.set_result(1, "paid", RECEIPT)
+        db.set_result(1, "true", RECEIPT)
         db.set_status(1, "failed")
         db.set_body(1, {"args": {}})
         db.set_approval(approval("a1", "granted"))
@@ -202,7 +203,7 @@ def test_a_call_is_kept_exactly(db):
     body, result = {"args": {"n": Decimal("0.10")}}, {ODD: [10**30, Decimal("1.50"), None]}
     db.set_body(1, body)
     db.set_status(1, "succeeded")
-    db.set_result(1, result, RECEIPT)
+    db.set_result(1, dumps(result), RECEIPT)
     db.add_history([("key", 1)])
     changed = replace(call(1, ODD, None), body=body, status="succeeded")
     assert (db.call("c1"), db.receipt(1)) == (changed, RECEIPT)
