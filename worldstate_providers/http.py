@@ -44,7 +44,6 @@ class HttpProvider:
         client_certificate: str | os.PathLike[str] | None = None,
         client_key: str | os.PathLike[str] | None = None,
     ) -> None:
-        from worldstate_providers.endpoint import read_endpoint, tls_context
         from worldstate_providers.transport import Transport
 
         if type(max_reply_bytes) is not int or max_reply_bytes < 1:
@@ -52,9 +51,8 @@ class HttpProvider:
         self.predicates = check_predicates(predicates)
         self._variables = _check_headers(headers_from_env)
         self._max_reply_bytes = max_reply_bytes
-        url = read_endpoint(endpoint)
-        tls = tls_context(url, ca_bundle, client_certificate, client_key)
-        self._transport = Transport(url, tls, check_timeout(timeout_seconds), max_reply_bytes)
+        timeout, tls = check_timeout(timeout_seconds), (ca_bundle, client_certificate, client_key)
+        self._transport = Transport(endpoint, timeout, max_reply_bytes, tls)
         self._standing: tuple[bytes, WorldState] | None = None
 
     def fetch(self, query: Query) -> WorldState:

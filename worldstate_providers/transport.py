@@ -15,6 +15,7 @@ import time
 import weakref
 from concurrent.futures import Future
 from contextlib import aclosing
+from typing import NoReturn, TypeAlias
 
 import anyio
 import httpx2
@@ -25,6 +26,9 @@ MAX_CONNECTIONS = 32
 # Requests wait at a semaphore and not in the pool, so that closing can wait behind them.
 _LIMITS = httpx2.Limits(max_keepalive_connections=MAX_CONNECTIONS, keepalive_expiry=30)
 _HUNG_UP = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
+_File: TypeAlias = str | os.PathLike[str] | None
+_TlsFiles: TypeAlias = tuple[_File, _File, _File]
+"""The authorities to trust, and the client's certificate and key."""
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -74,12 +78,12 @@ def _release(key: object) -> None:
 class Transport:
     """Gives the body of a reply with status 200, or raises `ProviderError`."""
 
-    def __init__(
-        self, url: httpx2.URL, tls: ssl.SSLContext, timeout: float, max_bytes: int
-    ) -> None:
+    def __init__(self, endpoint: str, timeout: float, max_bytes: int, tls_files: _TlsFiles) -> None:
+        """Raises `ValueError` for a bad address or bad TLS files, and sends nothing."""
+        self._url = url = read_endpoint(endpoint)
         self.origin = f"{url.scheme}://{url.netloc.decode()}"
         """How errors name the service. A path or query might hold a token."""
-        self._url, self._tls, self._timeout, self._max_bytes = url, tls, timeout, max_bytes
+        self._tls, self._timeout, self._max_bytes = _tls(url, *tls_files), timeout, max_bytes
         self._key = object()
         weakref.finalize(self, _release, self._key).atexit = False
         # The first pool imports httpcore, which shouldn't count against a deadline.
@@ -177,3 +181,55 @@ def _describe(error: Exception) -> str:
     if isinstance(error, _HUNG_UP):
         return "closed the connection early or sent something other than HTTP"
     return f"could not be reached ({type(error).__name__})"
+
+
+def read_endpoint(endpoint: str) -> httpx2.URL:
+    """The errors don't quote the URL, which may hold a token."""
+    try:
+        url = httpx2.URL(endpoint.strip())
+        host = url.host
+    except (httpx2.InvalidURL, UnicodeError):
+        raise ValueError("the endpoint is not a valid URL") from None
+    if url.scheme not in ("http", "https"):
+        raise ValueError("the endpoint must start with http:// or https://")
+    if url.userinfo:
+        raise ValueError("the endpoint holds credentials; pass them with headers_from_env")
+    if not host or (url.port is not None and not 0 < url.port < 65536):
+        raise ValueError("the endpoint needs a host, and a port from 1 to 65535 if it has one")
+    return url
+
+
+def _tls(url: httpx2.URL, ca_bundle: _File, certificate: _File, key: _File) -> ssl.SSLContext:
+    if key is not None and certificate is None:
+        raise ValueError("client_key needs client_certificate")
+    # Verifies certificates and host names, and trusts nobody until told to.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if url.scheme == "http":
+        if ca_bundle is not None or certificate is not None:
+            raise ValueError("ca_bundle and client_certificate need an https:// endpoint")
+        return context
+    try:
+        if ca_bundle is None:
+            context.load_default_certs()
+        else:
+            context.load_verify_locations(ca_bundle)
+    except OSError as error:
+        raise ValueError(f"ca_bundle {ca_bundle} can't be read: {_cause(error)}") from None
+    if certificate is not None:
+        try:
+            context.load_cert_chain(certificate, key, _refuse_password)
+        except OSError as error:
+            files = f"client_certificate {certificate} and its key {key or '(in the same file)'}"
+            raise ValueError(f"{files} can't be read: {_cause(error)}") from None
+    return context
+
+
+def _cause(error: OSError) -> str | None:
+    if not isinstance(error, ssl.SSLError):
+        return error.strerror
+    return "they don't match" if error.reason == "KEY_VALUES_MISMATCH" else "expected PEM"
+
+
+def _refuse_password() -> NoReturn:
+    """Otherwise OpenSSL would prompt for one on the terminal."""
+    raise ValueError("the client key is encrypted; give an unencrypted one")

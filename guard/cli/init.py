@@ -89,7 +89,7 @@ def _file_at(path: Path, force: bool) -> Path:
 
 
 def _from_mcp(server: list[str]) -> str:
-    from guard.governance.drafting import draft_from_tools
+    from guard.governance.drafting.listed import draft_from_tools
     from guard.integrations.mcp import list_tools
 
     return draft_from_tools(list_tools(server))
@@ -97,6 +97,6 @@ def _from_mcp(server: list[str]) -> str:
 
 def _from_audit(store: str) -> str:
     from guard.cli._audit_run import open_log
-    from guard.governance.drafting import draft_from_log
+    from guard.governance.drafting.observed import draft_from_log
 
     return draft_from_log(open_log(store, None))

@@ -27,7 +27,7 @@ def load_draft(live: LivePolicy, text: str) -> Policy:
     routes = [(("evidence_routes", name), each) for name, each in spec.evidence_routes.items()]
     for path, each in (*routes, (("world_state",), spec.world_state)):
         if isinstance(each, SourceSpec) and each.endpoint:
-            from worldstate_providers.endpoint import read_endpoint
+            from worldstate_providers.transport import read_endpoint
 
             try:
                 read_endpoint(each.endpoint)
@@ -67,15 +67,15 @@ def compare(old: Policy, new: Policy) -> dict[str, Any]:
     return {
         "changes": [each._asdict() | {"path": list(each.path)} for each in changes],
         "risk": min((each.risk for each in changes), key=RISKS.index, default=None),
-        "diff": text_diff(old.text, new.text, old.version, new.version),
+        "diff": _text_diff(old, new),
     }
 
 
-def text_diff(old: str, new: str, old_name: str, new_name: str) -> str:
-    before, after = (with_line_ends(text).removesuffix("\n").split("\n") for text in (old, new))
+def _text_diff(old: Policy, new: Policy) -> str:
+    before, after = (with_line_ends(p.text).removesuffix("\n").split("\n") for p in (old, new))
     if max(len(before), len(after)) > _MOST_LINES_DIFFED:
         return f"(texts of over {_MOST_LINES_DIFFED} lines are not compared line by line)\n"
-    lines = difflib.unified_diff(before, after, old_name, new_name, lineterm="")
+    lines = difflib.unified_diff(before, after, old.version, new.version, lineterm="")
     return "".join(f"{line}\n" for line in lines)
 
 

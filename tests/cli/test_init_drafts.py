@@ -12,7 +12,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from guard import Guard
-from guard.governance.drafting import draft_from_tools
+from guard.governance.drafting.listed import draft_from_tools
 from guard.policy.lint import lint
 
 SERVER = """

@@ -34,12 +34,8 @@ def kind_of(tool: str, argument: str) -> Kind | None:
     return next((kind for kind, ending in endings if words.endswith(f"_{ending}")), None)
 
 
-def secrets_among(tool: str, arguments: Iterable[str]) -> list[str]:
-    return [name for name in arguments if kind_of(tool, name) == "secret"]
-
-
-def amounts_among(tool: str, arguments: Iterable[str]) -> list[str]:
-    return [name for name in arguments if kind_of(tool, name) == "amount"]
+def among(tool: str, arguments: Iterable[str], kind: Kind) -> list[str]:
+    return [name for name in arguments if kind_of(tool, name) == kind]
 
 
 def _words(name: str) -> str:

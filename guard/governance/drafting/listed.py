@@ -4,16 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from guard.common.errors import GuardError
-from guard.governance.drafting.guesses import amounts_among, kind_of, secrets_among
-from guard.governance.drafting.ranges import expression_for
-from guard.governance.drafting.writing import (
-    AMOUNT_NOTE,
-    MOST_ARGUMENTS,
-    MOST_ENTRIES,
-    Proposal,
-    brief,
-    written,
-)
+from guard.governance.drafting import writing
+from guard.governance.drafting.guesses import among, kind_of
+from guard.governance.drafting.writing import Proposal
 
 _ORIGIN = (
     "A first draft, from the tools that an MCP server lists. Names, and the lines marked `>`, are"
@@ -32,14 +25,14 @@ def draft_from_tools(tools: Iterable[Any]) -> str:
     named = [each for each in tools if isinstance(_object(each).get("name"), str)]
     if not named:
         raise GuardError("the server lists no tools")
-    if len(named) > MOST_ENTRIES:
-        raise GuardError(f"the server lists more than {MOST_ENTRIES} tools")
+    if len(named) > writing.MOST_ENTRIES:
+        raise GuardError(f"the server lists more than {writing.MOST_ENTRIES} tools")
     proposals: dict[str, Proposal] = {}
     for proposal in map(_proposal, named):
         if proposal.tool in proposals:
             proposal.action, proposal.why = "deny", "The server lists this name more than once."
         proposals[proposal.tool] = proposal
-    return written(_ORIGIN, {None: list(proposals.values())})
+    return writing.written(_ORIGIN, {None: list(proposals.values())})
 
 
 def _proposal(tool: Mapping[str, Any]) -> Proposal:
@@ -53,11 +46,11 @@ def _proposal(tool: Mapping[str, Any]) -> Proposal:
     if isinstance(description := tool.get("description"), str):
         proposal.description = description
     arguments = list(_object(_object(tool.get("inputSchema")).get("properties")))
-    shown = arguments[:MOST_ARGUMENTS]
+    shown = arguments[: writing.MOST_ARGUMENTS]
     if arguments:
         more = ["..."] * (len(arguments) > len(shown))
-        proposal.notes.append(f"Arguments: {', '.join([*map(brief, shown), *more])}")
-    proposal.redact = secrets_among(name, arguments)
+        proposal.notes.append(f"Arguments: {', '.join([*map(writing.brief, shown), *more])}")
+    proposal.redact = among(name, arguments, "secret")
     constraints: dict[str | None, dict[str, Any]] = {}
     for argument in shown:
         if (kind := kind_of(name, argument)) in _EXAMPLES:
@@ -65,9 +58,11 @@ def _proposal(tool: Mapping[str, Any]) -> Proposal:
             constraints.setdefault(kind, blank)["argument"].append(argument)
     if constraints:
         proposal.suggested["constraints"] = constraints
-    if amounts := amounts_among(name, shown):
-        proposal.notes.append(AMOUNT_NOTE)
-        proposal.suggested["preconditions"] = [f"{expression_for(each)} > 0" for each in amounts]
+    if amounts := among(name, shown, "amount"):
+        proposal.notes.append(writing.AMOUNT_NOTE)
+        proposal.suggested["preconditions"] = [
+            f"{writing.expression_for(each)} > 0" for each in amounts
+        ]
     return proposal
 
 

@@ -1,6 +1,7 @@
 """Writes a draft as YAML. What a server or an agent wrote goes in only as a string or a comment."""
 
 import json
+import keyword
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -66,6 +67,11 @@ def is_plain(name: str) -> bool:
 
 def quoted(value: Any) -> str:
     return _visible(json.dumps(value, ensure_ascii=False))
+
+
+def expression_for(name: str) -> str:
+    is_a_word = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return f"args.{name}" if is_a_word and name[0] != "_" else f"args[{quoted(name)}]"
 
 
 def brief(name: str) -> str:
