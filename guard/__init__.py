@@ -3,10 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from guard.api.governor import Governor, register_governor
+
 if TYPE_CHECKING:
-    from guard.api.decision import Decision
+    from guard.api.core import Core
+    from guard.api.decision import Decision, Revalidation
     from guard.api.gate import Guard
-    from guard.api.protect import CallStoppedError, NeedsApprovalError, PermissionDeniedError
+    from guard.api.lifecycle import CallStoppedError, NeedsApprovalError, PermissionDeniedError
     from guard.api.session import Session
     from guard.common.errors import (
         GuardError,
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from guard.constraints import Constraint, Violation, register_constraint
     from guard.engine.explain.findings import Finding
     from guard.engine.explain.proof import ProofStep
-    from guard.runtime.operations import Revalidation
     from guard.session.results import Receipt
     from guard.session.seals import Seal, issue_seal, read_seal
     from worldstate_providers import Claim
@@ -59,12 +61,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "guard.api.decision": "Decision",
+    "guard.api.decision": "Decision Revalidation",
     "guard.api.gate": "Guard",
     "guard.common.keys": "SigningKey",
     "guard.common.limits": "Limits",
-    "guard.runtime.operations": "Revalidation",
-    "guard.api.protect": "CallStoppedError NeedsApprovalError PermissionDeniedError",
+    "guard.api.lifecycle": "CallStoppedError NeedsApprovalError PermissionDeniedError",
     "guard.api.session": "Session",
     "guard.constraints": "Constraint Violation register_constraint",
     "guard.engine.explain.findings": "Finding",
@@ -73,6 +74,16 @@ _HOMES = {
     "guard.session.seals": "Seal issue_seal read_seal",
     "worldstate_providers": "Claim",
 }
+
+
+def _governance(core: "Core") -> Governor:
+    """Loaded on the first governance operation, or when the policy is watched."""
+    from guard.governance import Governance
+
+    return Governance(core)
+
+
+register_governor(_governance)
 
 if not TYPE_CHECKING:
 

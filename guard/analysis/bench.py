@@ -10,27 +10,20 @@ from guard.analysis.example import Example
 from guard.analysis.sketch import Sketch, sketches
 from guard.analysis.standing import offline
 from guard.analysis.witness import Witness, scenario_text
+from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.gate import Guard
+from guard.common.errors import PolicyError
 from guard.common.programs import Solves
 from guard.policy.model import Policy
-from guard.policy.source import Source
 from guard.runtime.runtime import NO_POLICY
 from guard.testing.gates import Gates
-from guard.testing.load import _Reader
+from guard.testing.load import read_suite
 from guard.testing.run import run_case
-from guard.testing.spec import FileSpec
-from guard.testing.suite import Suite
-from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 
 _MOVES = 6000
 _MOVES_PER_CALLER = 40
 _LEAST_MOVES = 300
-
-
-class _Gates(Gates):
-    def __init__(self, gate: Guard, policy: Policy) -> None:
-        self._first, self.policy = gate, policy
 
 
 class Bench:
@@ -52,11 +45,11 @@ class Bench:
     @cached_property
     def _gates(self) -> list[Gates]:
         with Guard(NO_POLICY, store="memory") as gate:
-            return [_Gates(gate, policy) for policy in self.policies]
+            return [Gates(policy, core_of(gate).runtime) for policy in self.policies]
 
     @property
     def solver(self) -> Solves:
-        return self._gates[0]._first._solver
+        return self._gates[0].solver
 
     def top_up(self) -> None:
         """One hard question must not leave the easy ones after it without an example."""
@@ -81,10 +74,11 @@ class Bench:
     def replay(self, witness: Witness, side: int = 0) -> Decision | None:
         """The last call's decision, if all before it are allowed. It runs as `guard test` would."""
         text = scenario_text({"witness": witness}, "policy.yaml")
-        source, gates = Source(text, "witness", MAX_DOCUMENT_BYTES), self._gates[side]
-        (case,) = _Reader(source, gates).cases(FileSpec.model_validate(source.data))
-        if source.problems:
+        try:
+            suite = read_suite(Path("witness"), text, self._gates[side])
+        except PolicyError:
             return None
+        (case,) = suite.cases
         case = replace(case, steps=(*case.steps[:-1], replace(case.steps[-1], expected={})))
-        result = run_case(Suite(Path("witness"), text, source, gates, (case,)), case)
+        result = run_case(suite, case)
         return None if result.mismatches else result.decisions[-1]

@@ -11,7 +11,7 @@ from guard.common.wording import spell
 from guard.conditions import nodes, values
 from guard.conditions.compiler import COMPILER, Compiler
 from guard.conditions.context import LEFT_OPEN, Context
-from guard.conditions.nodes import Node, _node, descendants, rebuilt
+from guard.conditions.nodes import Node, descendants, node_class, rebuilt
 from guard.conditions.parse import CALL_PARTS
 from guard.conditions.values import Unknown
 from guard.policy.budgets import Budget
@@ -21,7 +21,7 @@ _STEPS = 1_000_000
 _LOOPING = (nodes.Comprehension, nodes.Quantifier)
 
 
-@_node
+@node_class
 class Row(Node):
     """One of the few items that stand for a whole collection."""
 
@@ -32,7 +32,7 @@ class Row(Node):
         return f"<item {self.at + 1} of {self.items}>"
 
 
-@_node
+@node_class
 class Count(Node):
     """How many items a loop would see. Unlike `len`, it refuses text."""
 
@@ -42,7 +42,7 @@ class Count(Node):
         return f"<number of {self.items}>"
 
 
-@_node
+@node_class
 class Total(Node):
     """What a budget's pot would hold after the call."""
 

@@ -1,47 +1,74 @@
 """The gate's answer. All but the verdict is worked out when it is first asked for."""
 
-import os
 from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NoReturn
 
 from guard.common.lazy import lazy
-from guard.engine.evaluation import Evaluation
 from guard.engine.explain.findings import Finding
 from guard.engine.explain.proof import ProofStep
-from guard.engine.explain.report import Report
+from guard.runtime.outcome import Outcome, Remedies
 
 _AS_VERIFICATION = {"allow": "accept", "step_up": "ask", "deny": "reject"}
+
+
+def _field(path: str, doc: str | None = None) -> Any:
+    """An attribute of a decision that its outcome holds."""
+    return property(attrgetter(f"_outcome.{path}"), doc=doc or "")
 
 
 class Decision:
     """Whether a call may run, and why. Only `execution_allowed` says that it may."""
 
-    _find_remedies: Callable[[], list[list[dict[str, Any]]]] | None = None
+    case_id: str | int | None = _field("case_id")
+    decision_id: str = _field("decision_id")
+    policy_version: str = _field("redacted.case.policy.version")
+    world_version: str | None = _field("world_version")
+    dry_run: bool = _field(
+        "dry_run", "Whether the call was only tried. Nothing was reserved, so it must not be run."
+    )
+    repeats: str | None = _field(
+        "repeats", "The `decision_id` of an open allow under the same `call_id`. Run it only once."
+    )
+    approval_id: str | None = _field(
+        "approval_id", "What to give `approve`, if one can be given and would let the call run."
+    )
+    audit: dict[str, Any] | None = _field(
+        "audit", "The `seq` and `hash` of this decision's record, if the store keeps an audit log."
+    )
+    findings: list[Finding] = _field(
+        "report.findings", "Everything that stands between the call and an allow, gravest first."
+    )
+    missing: list[str] = _field("report.missing", "The literals that need verified evidence.")
+    contradicted: list[str] = _field("report.contradicted", "The preconditions that are false.")
+    conflicts: list[str] = _field(
+        "report.conflicts", "The literals over which verified claims disagree."
+    )
+    violations: list[str] = _field(
+        "report.violations", "The prohibitions, scopes and constraints that the call breaks."
+    )
+    next_actions: list[str] = _field("report.next_actions")
+    human_readable_guidance: str = _field(
+        "report.guidance", "The one part to show the agent's model. It holds no claim's value."
+    )
+    decision_hash: str = _field(
+        "report.decision_hash",
+        "The same for the same call and outcome, whatever the time, order or unrelated edits.",
+    )
+    read_set: list[dict[str, Any]] = _field(
+        "report.read_set", "Each literal that was looked up, with the claims found for it."
+    )
+    input_digest: str = _field(
+        "report.input_digest", "Changes with the policy, the call, or anything that was read."
+    )
+    proof: list[ProofStep] = _field(
+        "report.proof",
+        "Inputs, measurements and rules, each after those that it uses. The outcome is last.",
+    )
 
-    def __init__(
-        self,
-        evaluation: Evaluation,
-        *,
-        case_id: str | int | None = None,
-        world_version: str | None = None,
-        verifies: bool = False,
-        full: bool = False,
-        seconds: float = 0,
-        dry_run: bool = False,
-    ) -> None:
-        self._evaluation, self._verifies, self._full = evaluation, verifies, full
-        self._seconds = seconds
-        self.case_id = case_id
-        self.decision_id = os.urandom(16).hex()
-        self.world_version = world_version
-        self.dry_run = dry_run
-        """Whether the call was only tried. Nothing was reserved for it, so it must not be run."""
-        self.repeats: str | None = None
-        """The `decision_id` of an open allow under the same `call_id`. Run the call only once."""
-        self.approval_id: str | None = None
-        """What to give `approve`, if an approval would let the call run and one can be given."""
-        self.audit: dict[str, Any] | None = None
-        """The `seq` and `hash` of this decision's record, if the store keeps an audit log."""
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a Decision is neither true nor false; test `decision.execution_allowed`")
@@ -52,120 +79,82 @@ class Decision:
     @property
     def decision(self) -> str:
         """allow, step_up or deny. From `verify_action`: accept, ask, reject or conflict."""
-        decision = self._evaluation.decision
-        if not self._verifies:
+        decision, reason = self._outcome.verdict
+        if not self._outcome.verifies:
             return decision
-        return "conflict" if self.reason == "conflict" else _AS_VERIFICATION[decision]
+        return "conflict" if reason == "conflict" else _AS_VERIFICATION[decision]
 
     @property
     def reason(self) -> str:
         """The code of the gravest finding, or `allowed`."""
-        return self._evaluation.reason
+        return self._outcome.verdict[1]
 
     @property
     def execution_allowed(self) -> bool:
-        return self._evaluation.decision == "allow"
-
-    @property
-    def policy_version(self) -> str:
-        return self._evaluation.case.policy.version
-
-    @property
-    def findings(self) -> list[Finding]:
-        """Everything that stands between the call and an allow, gravest first."""
-        return self._report.findings
-
-    @property
-    def missing(self) -> list[str]:
-        """The literals that need verified evidence."""
-        return self._report.missing
-
-    @property
-    def contradicted(self) -> list[str]:
-        """The preconditions that are false."""
-        return self._report.contradicted
-
-    @property
-    def conflicts(self) -> list[str]:
-        """The literals over which verified claims disagree."""
-        return self._report.conflicts
-
-    @property
-    def violations(self) -> list[str]:
-        """The prohibitions, scopes and constraints that the call breaks."""
-        return self._report.violations
-
-    @property
-    def next_actions(self) -> list[str]:
-        return self._report.next_actions
-
-    @property
-    def human_readable_guidance(self) -> str:
-        """The one part to show the agent's model. It holds no claim's value."""
-        return self._report.guidance
-
-    @property
-    def decision_hash(self) -> str:
-        """The same for the same call and outcome, whatever the time, order or unrelated edits."""
-        return self._report.decision_hash
-
-    @property
-    def read_set(self) -> list[dict[str, Any]]:
-        """Each literal that was looked up, with the claims that were found for it."""
-        return self._report.read_set
-
-    @property
-    def input_digest(self) -> str:
-        """Changes with the policy, the call, or anything that the decision read."""
-        return self._report.input_digest
-
-    @property
-    def proof(self) -> list[ProofStep]:
-        """Inputs, measurements and rules, each after those that it uses. The outcome is last."""
-        return self._report.proof
+        return self._outcome.verdict[0] == "allow"
 
     @lazy
-    def remedies(self) -> list[list[dict[str, Any]]]:
+    def remedies(self) -> Remedies:
         """Up to three plans that would get the call allowed, cheapest first. Not for the model.
 
         The first use searches for them, and may read the store.
         """
-        return self._find_remedies() if self._find_remedies else []
+        return self._outcome.find_remedies()
 
     def to_dict(self, *, full: bool | None = None) -> dict[str, Any]:
         """The answer as it goes over the wire. `full` defaults to the request's `response_mode`."""
+        outcome = self._outcome
+        report = outcome.report
         answer: dict[str, Any] = {
-            "case_id": self.case_id,
-            "decision_id": self.decision_id,
+            "case_id": outcome.case_id,
+            "decision_id": outcome.decision_id,
             "decision": self.decision,
-            "reason": self.reason,
+            "reason": outcome.verdict[1],
             "execution_allowed": self.execution_allowed,
-            "missing": self.missing,
-            "contradicted": self.contradicted,
-            "conflicts": self.conflicts,
-            "violations": self.violations,
-            "findings": [finding.to_dict() for finding in self.findings],
-            "next_actions": self.next_actions,
-            "human_readable_guidance": self.human_readable_guidance,
-            "decision_hash": self.decision_hash,
-            "policy_version": self.policy_version,
-            "world_version": self.world_version,
-            "input_digest": self.input_digest,
+            "missing": report.missing,
+            "contradicted": report.contradicted,
+            "conflicts": report.conflicts,
+            "violations": report.violations,
+            "findings": [finding.to_dict() for finding in report.findings],
+            "next_actions": report.next_actions,
+            "human_readable_guidance": report.guidance,
+            "decision_hash": report.decision_hash,
+            "policy_version": report.case.policy.version,
+            "world_version": outcome.world_version,
+            "input_digest": report.input_digest,
         }
-        if self.approval_id:
-            answer["approval_id"] = self.approval_id
-        if self.dry_run:
+        if outcome.approval_id:
+            answer["approval_id"] = outcome.approval_id
+        if outcome.dry_run:
             answer["dry_run"] = True
-        if self.repeats:
-            answer["repeats"] = self.repeats
-        if self._full if full is None else full:
-            answer["proof"] = [step.to_dict() for step in self.proof]
-            answer["read_set"] = self.read_set
+        if outcome.repeats:
+            answer["repeats"] = outcome.repeats
+        if outcome.is_full if full is None else full:
+            answer["proof"] = [step.to_dict() for step in report.proof]
+            answer["read_set"] = report.read_set
             answer["remedies"] = self.remedies
-            answer["timings"] = {"decide_ms": round(self._seconds * 1000, 3)}
-            answer["audit"] = self.audit
+            answer["timings"] = {"decide_ms": round(outcome.seconds * 1000, 3)}
+            answer["audit"] = outcome.audit
         return answer
 
-    @lazy
-    def _report(self) -> Report:
-        return Report(self._evaluation)
+
+outcome_of: Callable[[Decision], Outcome] = attrgetter("_outcome")
+"""For the front ends and the tools: all that the runtime knows of a decision."""
+
+
+@dataclass(frozen=True)
+class Revalidation:
+    """Whether an allowed call is still allowed. If not, its reservation has been released."""
+
+    valid: bool
+    changed: list[str]
+    """The claims that the allow read, derived ones included, that now say something else."""
+    decision: Decision | None
+    """Today's decision, unless the call had been released or its session had ended."""
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a Revalidation is neither true nor false; test `revalidation.valid`")
+
+    def to_dict(self) -> dict[str, Any]:
+        today = None if self.decision is None else self.decision.reason
+        return {"valid": self.valid, "changed": self.changed, "reason": today}

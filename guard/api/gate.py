@@ -1,38 +1,26 @@
 """The gate. Every front end asks it, and nothing else decides."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
-from guard.api.decision import Decision
-from guard.api.protocol import Message, Protocol
+from guard.api import protocol
+from guard.api.core import Core, core_of
+from guard.api.decision import Decision, Revalidation
+from guard.api.protocol import Message, perform
 from guard.api.session import Session
 from guard.common.limits import Limits
 from guard.engine.request import DecideRequest, VerifyRequest
 from guard.evidence.steps import Steps, awaited, plain, threaded
 from guard.policy.load import STARTER_NAME, load_policy, starter_text
-from guard.policy.model import Policy
 from guard.policy.source import Source, read_text, text_of
-from guard.runtime import operations as bodies
-from guard.runtime.operations import Operations, Revalidation
-from guard.runtime.runtime import NO_POLICY, Event, Runtime
+from guard.runtime import operations
+from guard.runtime.outcome import NO_OPTIONS, Event, Options
+from guard.runtime.runtime import NO_POLICY, Runtime
 from guard.session.results import Receipt
 from worldstate_providers import Claim, Provider, WorldState
-
-if TYPE_CHECKING:
-    from guard.governance import Governance
-    from guard.solver import Solver
-
-
-class _Snapshot(NamedTuple):
-    """All that depends on the policy. A request takes one at its start, and sees no other."""
-
-    runtime: Runtime
-    operations: Operations
-    protocol: Protocol
 
 
 class _Options(TypedDict, total=False):
@@ -71,9 +59,9 @@ class Guard:
         provided = {predicate for each in providers for predicate in each.predicates or ()}
         is_supplied = _names_provider(text, name, limits)
         first = load_policy(NO_POLICY if is_supplied else text, name, limits, provided=provided)
-        self._start(Runtime(first, limits, store, providers, clock))
+        self._core = Core(Runtime(first, limits, store, providers, clock))
         if is_supplied:
-            self._governance().live.follow_provider(text)
+            self._core.governed().follow_provider(text)
 
     @classmethod
     def from_file(
@@ -82,56 +70,14 @@ class Guard:
         """Load a YAML or JSON policy. With `watch`, each good edit of it is put in force."""
         text = read_text(Path(path), (options.get("limits") or Limits()).policy_bytes)
         gate = cls(text, name=os.fspath(path), **options)
-        gate._file = Path(path).absolute()
+        core_of(gate).file = Path(path).absolute()
         if watch:
-            gate._governance().live.watch_file()
+            core_of(gate).governed().watch_file()
         return gate
-
-    def _start(self, runtime: Runtime) -> None:
-        self._limits, self._starting = runtime.limits, threading.Lock()
-        self._file: Path | None = None
-        self._governed: Governance | None = None
-        self._put_in_force(runtime)
-
-    def _put_in_force(self, runtime: Runtime) -> None:
-        operations = Operations(runtime)
-        self._snapshot = _Snapshot(runtime, operations, Protocol(runtime, operations, self._govern))
-
-    def _governance(self) -> "Governance":
-        from guard.governance import Governance
-
-        with self._starting:
-            self._governed = self._governed or Governance(self)
-            return self._governed
-
-    def _govern(self, operation: str, body: dict[str, Any]) -> dict[str, Any]:
-        return self._governance().handle(operation, body)
-
-    @property
-    def _runtime(self) -> Runtime:
-        return self._snapshot.runtime
-
-    @property
-    def _operations(self) -> Operations:
-        return self._snapshot.operations
-
-    @property
-    def _protocol(self) -> Protocol:
-        return self._snapshot.protocol
-
-    @property
-    def _policy(self) -> Policy:
-        return self._snapshot.runtime.policy
-
-    @property
-    def _solver(self) -> "Solver":
-        return self._snapshot.runtime.solver
 
     def close(self) -> None:
         """Stop watching, and let go of the store and of the connections to evidence routes."""
-        if self._governed:
-            self._governed.close()
-        self._runtime.close()
+        self._core.close()
 
     def __enter__(self) -> Self:
         return self
@@ -158,7 +104,7 @@ class Guard:
         response_mode: Literal["compact", "full"] = "compact",
     ) -> Steps[Decision]:
         """Decide one call. Bad input and the gate's own failures step up; they don't raise."""
-        event = cancelled if hasattr(cancelled, "is_set") else None
+        options = Options(cancelled) if hasattr(cancelled, "is_set") else NO_OPTIONS
         body = {
             "tool": tool,
             "arguments": arguments,
@@ -172,10 +118,10 @@ class Guard:
             "call_id": call_id,
             "dry_run": dry_run,
             "auto_repair": auto_repair,
-            "cancelled": event is None and bool(cancelled),
+            "cancelled": options is NO_OPTIONS and bool(cancelled),
             "response_mode": response_mode,
         }
-        return self._snapshot.runtime.answer(DecideRequest, body, event)
+        return Decision((yield from self._core.runtime.decide(DecideRequest, body, options)))
 
     def _verify_action(
         self,
@@ -204,15 +150,15 @@ class Guard:
             "auto_repair": auto_repair,
             "response_mode": response_mode,
         }
-        return self._runtime.answer(VerifyRequest, body)
+        return Decision((yield from self._core.runtime.decide(VerifyRequest, body)))
 
     def _ask(self, request: Message) -> Steps[Decision]:
         """Answer a `decide` or `verify_action` request, given as data or as JSON."""
-        return self._protocol.ask(request)
+        return protocol.ask(self._core.runtime, request)
 
     def _handle(self, request: Message) -> Steps[dict[str, Any]]:
         """Answer any request of the JSON Lines protocol, given as data or as JSON. Never raises."""
-        return self._protocol.handle(request)
+        return protocol.handle(self._core, request)
 
     def _revalidate(
         self,
@@ -223,7 +169,7 @@ class Guard:
     ) -> Steps[Revalidation]:
         """Decide an allowed call again, just before it runs. If it no longer passes, release it."""
         body = {"decision_id": decision_id, "claims": claims, "now": now}
-        return self._operations.revalidate(self._protocol.read(bodies.Revalidate, body))
+        return protocol.revalidate(self._core.runtime, body)
 
     decide, adecide = plain(_decide), awaited(_decide)
     verify_action, averify_action = plain(_verify_action), awaited(_verify_action)
@@ -246,7 +192,8 @@ class Guard:
             "result": result,
             "external_execution_id": external_execution_id,
         }
-        return self._operations.record_result(self._protocol.read(bodies.RecordResult, body))
+        runtime = self._core.runtime
+        return operations.record_result(runtime, runtime.read(operations.RecordResult, body))
 
     def session(
         self,
@@ -259,8 +206,7 @@ class Guard:
     ) -> Session:
         """Open a session with the user's goal, or a seal, before the agent reads anything else."""
         body = {"session": session, "agent_id": agent_id, "user": user, "goal": goal, "seal": seal}
-        opened = self._operations.open_session(self._protocol.read(bodies.OpenSession, body))
-        return Session(self, opened["session"])
+        return Session(self, perform(self._core.runtime, "open_session", body)["session"])
 
     def approve(
         self,
@@ -279,20 +225,26 @@ class Guard:
             "granted": granted,
             "scope": scope,
         }
-        return self._operations.approve(self._protocol.read(bodies.Approve, body))
+        return perform(self._core.runtime, "approve", body)
 
     def approvals(self, status: str | None = "pending") -> list[dict[str, Any]]:
         """The approvals with this status, or all of them, oldest first."""
-        body = self._protocol.read(bodies.ListApprovals, {"status": status})
-        return list(self._operations.list_approvals(body)["approvals"])
+        return list(perform(self._core.runtime, "list_approvals", {"status": status})["approvals"])
 
     def revoke_seal(self, seal: str) -> None:
         """Revoke a seal, given whole or by its id, and with it all its descendants."""
-        self._operations.revoke_seal(self._protocol.read(bodies.RevokeSeal, {"seal": seal}))
+        perform(self._core.runtime, "revoke_seal", {"seal": seal})
 
     arecord_result, asession = threaded(record_result), threaded(session)
     aapprove, aapprovals = threaded(approve), threaded(approvals)
     arevoke_seal = threaded(revoke_seal)
+
+
+class RuntimeGuard(Guard):
+    """A gate on a runtime that a tool has put together, from a policy that is already loaded."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._core = Core(runtime)
 
 
 def _names_provider(text: str, name: str, limits: Limits) -> bool:

@@ -7,29 +7,34 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from guard.api.decision import Decision
+from guard.api.core import Core
+from guard.api.decision import Decision, Revalidation
 from guard.common.errors import GuardError, InvalidInputError, LimitError, PolicyError, did_you_mean
-from guard.engine.request import BodyT, DecideRequest, Request, VerifyRequest, read_body
+from guard.engine.request import DecideRequest, Request, VerifyRequest
 from guard.evidence.steps import Steps
-from guard.runtime import operations as bodies
-from guard.runtime.operations import Operations
+from guard.runtime import operations
 from guard.runtime.runtime import Runtime
-from worldstate_providers.exact import Copier, DataError, TooLargeError, loads
+from worldstate_providers.exact import DataError, TooLargeError, loads
 
 Message = Mapping[str, Any] | str | bytes
 
-_DECIDING: dict[str, type[Request]] = {"decide": DecideRequest, "verify_action": VerifyRequest}
-_PLAIN: dict[str, tuple[type[BaseModel], Callable[[Operations, Any], Any]]] = {
-    "open_session": (bodies.OpenSession, Operations.open_session),
-    "add_to_goal": (bodies.AddToGoal, Operations.add_to_goal),
-    "close_session": (bodies.CloseSession, Operations.close_session),
+DECIDING: dict[str, type[Request]] = {"decide": DecideRequest, "verify_action": VerifyRequest}
+_PLAIN: dict[str, tuple[type[BaseModel], Callable[[Runtime, Any], dict[str, Any]]]] = {
+    "open_session": (operations.OpenSession, operations.open_session),
+    "add_to_goal": (operations.AddToGoal, operations.add_to_goal),
+    "close_session": (operations.CloseSession, operations.close_session),
     "record_result": (
-        bodies.RecordResult,
-        lambda *given: Operations.record_result(*given).to_dict(),
+        operations.RecordResult,
+        lambda runtime, body: operations.record_result(runtime, body).to_dict(),
     ),
-    "approve": (bodies.Approve, Operations.approve),
-    "list_approvals": (bodies.ListApprovals, Operations.list_approvals),
-    "revoke_seal": (bodies.RevokeSeal, Operations.revoke_seal),
+    "approve": (operations.Approve, operations.approve),
+    "list_approvals": (operations.ListApprovals, operations.list_approvals),
+    "revoke_seal": (operations.RevokeSeal, operations.revoke_seal),
+}
+BODIES: dict[str, type[BaseModel]] = {
+    **DECIDING,
+    **{name: model for name, (model, _) in _PLAIN.items()},
+    "revalidate": operations.Revalidate,
 }
 GOVERNING = (
     *("config_status", "config_history", "config_text", "config_diff"),
@@ -37,82 +42,84 @@ GOVERNING = (
     *("validate_draft", "shadow_draft", "approve_draft"),
     *("start_shadow", "shadow_status", "stop_shadow", "metrics", "metrics_prometheus"),
 )
-_OPERATIONS = (*_DECIDING, *_PLAIN, "revalidate", *GOVERNING)
-
-Govern = Callable[[str, dict[str, Any]], dict[str, Any]]
+OPERATIONS = (*BODIES, *GOVERNING)
 
 
-class Protocol:
-    def __init__(self, runtime: Runtime, operations: Operations, govern: Govern) -> None:
-        self._runtime, self._operations, self._govern = runtime, operations, govern
+def ask(runtime: Runtime, message: Message) -> Steps[Decision]:
+    """Answer a request for a decision."""
+    try:
+        operation, body = _open(runtime, message)
+    except GuardError as error:
+        return Decision(runtime.refuse(error, message))
+    if operation not in DECIDING:
+        return _refuse_operation(runtime, operation, body)
+    return Decision((yield from runtime.decide(DECIDING[operation], body)))
 
-    def read(self, model: type[BodyT], body: object) -> BodyT:
-        limits = self._runtime.limits
-        return read_body(model, body, Copier(limits.request_bytes, limits.request_depth - 1))
 
-    def ask(self, message: Message) -> Steps[Decision]:
+def handle(core: Core, message: Message) -> Steps[dict[str, Any]]:
+    """Answer any request. Never raises."""
+    runtime = core.runtime
+    try:
+        operation, body = _open(runtime, message)
+    except GuardError as error:
+        return Decision(runtime.refuse(error, message)).to_dict()
+    if operation in DECIDING:
+        outcome = yield from runtime.decide(DECIDING[operation], body)
         try:
-            operation, body = self._open(message)
-        except GuardError as error:
-            return self._runtime.refuse(error, message)
-        return (yield from self._ask(operation, body))
-
-    def handle(self, message: Message) -> Steps[dict[str, Any]]:
-        try:
-            operation, body = self._open(message)
-        except GuardError as error:
-            return self._runtime.refuse(error, message).to_dict()
-        if operation in _DECIDING or operation not in _OPERATIONS:
-            decision = yield from self._ask(operation, body)
-            try:
-                return decision.to_dict()
-            except Exception as error:
-                verifies = operation == "verify_action"
-                return self._runtime.refuse(error, body, verifies=verifies).to_dict()
-        try:
-            if operation in GOVERNING:
-                return self._govern(operation, body)
-            if operation == "revalidate":
-                request = self.read(bodies.Revalidate, body)
-                return (yield from self._operations.revalidate(request)).to_dict()
-            model, run = _PLAIN[operation]
-            return dict(run(self._operations, self.read(model, body)))
-        except PolicyError as error:
-            problems = list(map(asdict, error.problems))
-            return {"error": {"code": error.code, "message": str(error), "problems": problems}}
-        except GuardError as error:
-            return {"error": {"code": error.code, "message": str(error)}}
+            return Decision(outcome).to_dict()
         except Exception as error:
-            logging.getLogger("guard").exception("%s failed", operation)
-            return {
-                "error": {
-                    "code": "gate_error",
-                    "message": f"the gate raised {type(error).__name__}",
-                }
-            }
+            return Decision(runtime.refuse(error, body, verifies=outcome.verifies)).to_dict()
+    try:
+        if operation in _PLAIN:
+            return perform(runtime, operation, body)
+        if operation == "revalidate":
+            return (yield from revalidate(runtime, body)).to_dict()
+        if operation in GOVERNING:
+            return core.governed().handle(operation, body)
+        return _refuse_operation(runtime, operation, body).to_dict()
+    except PolicyError as error:
+        problems = list(map(asdict, error.problems))
+        return {"error": {"code": error.code, "message": str(error), "problems": problems}}
+    except GuardError as error:
+        return {"error": {"code": error.code, "message": str(error)}}
+    except Exception as error:
+        logging.getLogger("guard").exception("%s failed", operation)
+        message = f"the gate raised {type(error).__name__}"
+        return {"error": {"code": "gate_error", "message": message}}
 
-    def _ask(self, operation: str, body: dict[str, Any]) -> Steps[Decision]:
-        if operation in _DECIDING:
-            return (yield from self._runtime.answer(_DECIDING[operation], body))
-        hint = (
-            did_you_mean(operation, _OPERATIONS) or f"the operations are {', '.join(_OPERATIONS)}"
-        )
-        problem = f"unknown op {operation[:40]!r} ({hint})"
-        if operation in _OPERATIONS:
-            problem = f"{operation} gives no decision"
-        return self._runtime.refuse(InvalidInputError(problem), body)
 
-    def _open(self, message: object) -> tuple[str, dict[str, Any]]:
-        if isinstance(message, (str, bytes)):
-            limits = self._runtime.limits
-            try:
-                message = loads(message, limits.request_bytes, limits.request_depth)
-            except DataError as error:
-                is_too_large = isinstance(error, TooLargeError)
-                raise (LimitError if is_too_large else InvalidInputError)(str(error)) from None
-        if not isinstance(message, Mapping):
-            raise InvalidInputError("a request is a JSON object")
-        body = dict(message)
-        if not isinstance(operation := body.pop("op", "decide"), str):
-            raise InvalidInputError("op: expected text")
-        return operation, body
+def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> dict[str, Any]:
+    """Do an operation that decides nothing. Raises `GuardError`."""
+    model, run = _PLAIN[operation]
+    return run(runtime, runtime.read(model, body))
+
+
+def revalidate(runtime: Runtime, body: Mapping[str, Any]) -> Steps[Revalidation]:
+    request = runtime.read(operations.Revalidate, body)
+    today, changed = yield from operations.revalidate(runtime, request)
+    if today is None:
+        return Revalidation(False, changed, None)
+    return Revalidation(today.verdict[0] == "allow", changed, Decision(today))
+
+
+def _refuse_operation(runtime: Runtime, operation: str, body: dict[str, Any]) -> Decision:
+    hint = did_you_mean(operation, OPERATIONS) or f"the operations are {', '.join(OPERATIONS)}"
+    problem = f"unknown op {operation[:40]!r} ({hint})"
+    if operation in OPERATIONS:
+        problem = f"{operation} gives no decision"
+    return Decision(runtime.refuse(InvalidInputError(problem), body))
+
+
+def _open(runtime: Runtime, message: object) -> tuple[str, dict[str, Any]]:
+    if isinstance(message, (str, bytes)):
+        try:
+            message = loads(message, runtime.limits.request_bytes, runtime.limits.request_depth)
+        except DataError as error:
+            is_too_large = isinstance(error, TooLargeError)
+            raise (LimitError if is_too_large else InvalidInputError)(str(error)) from None
+    if not isinstance(message, (dict, Mapping)):
+        raise InvalidInputError("a request is a JSON object")
+    body = dict(message)
+    if not isinstance(operation := body.pop("op", "decide"), str):
+        raise InvalidInputError("op: expected text")
+    return operation, body

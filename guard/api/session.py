@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
+from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.protect import ApprovalCallback, Claims, Protection
+from guard.api.protocol import perform
 from guard.common.errors import RefusedError
 from guard.evidence.steps import threaded
-from guard.runtime import operations as bodies
 
 if TYPE_CHECKING:
     from guard.api.gate import Guard
@@ -20,7 +21,7 @@ class Session:
     """`Guard.session` opens one. `Session(gate, id)` takes up one that is already open."""
 
     def __init__(self, gate: "Guard", id: str) -> None:
-        self._gate, self.id = gate, id
+        self._gate, self._core, self.id = gate, core_of(gate), id
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r}>"
@@ -45,12 +46,10 @@ class Session:
 
     def add_to_goal(self, text: str) -> None:
         """Add a later message of the user's. Never add anything else: it becomes trusted."""
-        body = self._gate._protocol.read(bodies.AddToGoal, {"session": self.id, "text": text})
-        self._gate._operations.add_to_goal(body)
+        perform(self._core.runtime, "add_to_goal", {"session": self.id, "text": text})
 
     def close(self) -> None:
-        body = self._gate._protocol.read(bodies.CloseSession, {"session": self.id})
-        self._gate._operations.close_session(body)
+        perform(self._core.runtime, "close_session", {"session": self.id})
 
     aadd_to_goal, aclose = threaded(add_to_goal), threaded(close)
 
@@ -99,5 +98,5 @@ class Session:
         if not all(isinstance(each, type) and issubclass(each, BaseException) for each in harmless):
             raise TypeError("`no_effect` takes exception types")
         fixed = claims if callable(claims) else tuple(claims)
-        protection = Protection(self._gate, self.id, tool, fixed, harmless, on_approval)
+        protection = Protection(self._core, self.id, tool, fixed, harmless, on_approval)
         return protection.wrap if function is None else protection.wrap(function)

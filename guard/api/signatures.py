@@ -3,30 +3,26 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
 from guard.common.errors import PolicyError, RefusedError
 from guard.engine.request import DEFAULT_AGENT
-from guard.session.sessions import Sessions
-
-if TYPE_CHECKING:
-    from guard.api.gate import Guard
+from guard.runtime.runtime import Runtime
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
-def require_fit(gate: "Guard", session: str, tool: str, schema: Any) -> None:
+def require_fit(runtime: Runtime, session: str, tool: str, schema: Any) -> None:
     """Raises `PolicyError` if the policy names an argument that the tool doesn't have."""
     from guard.policy.tools import check_tool  # It imports every kind of constraint.
 
-    runtime, problems = gate._runtime, []
-    now = runtime.clock()
+    problems = []
     # In a session that has ended, no call runs.
     with suppress(RefusedError):
         with runtime.store.transaction() as transaction:
-            agent_id = Sessions(transaction, runtime.policy, now).use(session).agent_id
+            agent_id = runtime.sessions(transaction).use(session).agent_id
         problems = check_tool(runtime.policy, agent_id or DEFAULT_AGENT, tool, schema)
     if problems:
         raise PolicyError(problems)

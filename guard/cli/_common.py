@@ -14,6 +14,7 @@ import click
 import platformdirs
 
 from guard import Decision, Guard, GuardError, Limits, Problem
+from guard.api.core import core_of
 from guard.cli._show import styled
 from guard.common.render import safe
 from guard.store.databases import MEMORY
@@ -90,11 +91,16 @@ def open_gate(
     options["store"] = MEMORY if store is None and watch is None else store
     gate = Guard.from_file(policy, watch=bool(watch), **options) if policy else Guard(**options)
     click.get_current_context().with_resource(gate)
-    if watch is None and gate._runtime.awaits_policy and gate._governed:
-        error = gate._governed.live.last_error or {"message": "it has not answered"}
+    runtime = core_of(gate).runtime
+    if watch is None and runtime.awaits_policy and core_of(gate).governor:
+        error = gate.handle({"op": "config_status"})["last_error"] or {
+            "message": "it has not answered"
+        }
         raise GuardError(f"the policy_provider gave no good policy: {error['message']}")
-    if watch is not None and policy and gate._runtime.store.is_durable:
-        gate._governance().live.note_load()
+    if watch is not None and policy and runtime.store.is_durable:
+        from guard.governance import governance_of
+
+        governance_of(core_of(gate)).live.note_load()
     return gate
 
 

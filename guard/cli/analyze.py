@@ -16,6 +16,7 @@ from guard.analysis import reach as reaching
 from guard.analysis.answer import Answer
 from guard.analysis.spend import max_spend
 from guard.analysis.witness import scenario_text
+from guard.api.core import core_of
 from guard.cli._analysis_words import show
 from guard.cli._common import open_gate
 from guard.cli._seal_input import read_spec, seal_token
@@ -106,7 +107,7 @@ def reach(
 
 
 def _load(path: Path) -> Policy:
-    return open_gate(path)._policy
+    return core_of(open_gate(path)).policy
 
 
 def _read_seals(given: str, policy: Policy) -> Seals:

@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 import click
 
+from guard.api.decision import outcome_of
 from guard.cli._common import dry_run, open_gate, policy_option, store_option
 from guard.engine.explain.listing import listing
 
@@ -23,4 +24,4 @@ def command(policy: Path | None, store: str | None, request: BinaryIO) -> None:
         guard compile request.json | python -m clingo
     """
     decision = dry_run(open_gate(policy, store), request)
-    click.echo(listing(decision._evaluation))
+    click.echo(listing(outcome_of(decision).redacted))

@@ -9,11 +9,12 @@ from typing import Any
 import click
 
 from guard import Guard, Limits, Problem
+from guard.api.core import core_of
 from guard.cli import _config_words as words
 from guard.cli._common import shared_store_option
 from guard.common.errors import GuardError, PolicyError
 from guard.common.render import safe
-from guard.governance import Governance
+from guard.governance import Governance, governance_of
 from guard.policy.source import read_text
 from guard.runtime.runtime import NO_POLICY
 from worldstate_providers.documents import read_document
@@ -58,8 +59,8 @@ def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], cl
         def run(policy: Path, store: str, as_json: bool, **options: Any) -> None:
             # The file may be broken or gone, which is just when a rollback is wanted.
             with Guard(NO_POLICY, name=str(policy), store=store) as gate:
-                gate._file = policy.absolute()
-                governance = gate._governance()
+                core_of(gate).file = policy.absolute()
+                governance = governance_of(core_of(gate))
                 governance.live.inspect_file()
                 answer = function(governance, **options)
             if as_json:

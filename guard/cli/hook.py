@@ -105,6 +105,7 @@ def install(
 ) -> None:
     """Add the hooks to the settings of the project in this folder."""
     from guard import Guard
+    from guard.api.core import core_of
     from guard.integrations.hooks.settings import Settings, hook_command, imported_folders
     from guard.integrations.hooks.shipped import DEFAULT_POLICY, shipped_policy
 
@@ -115,7 +116,7 @@ def install(
     if policy is None and not policy_file.exists():
         text = shipped_policy(Path.cwd(), settings.path, store_file)
     with Guard(text, store=store) if text else Guard.from_file(policy_file, store=store) as gate:
-        if not gate._policy.plan(agent or "default", "Bash").agent_known:
+        if not core_of(gate).policy.plan(agent or "default", "Bash").agent_known:
             raise GuardError(
                 f"the policy has no agent {agent or 'default'!r}; name one with --agent"
             )

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from guard import Seal, SealError, SigningKey, issue_seal, read_seal
+from guard.api.core import core_of
 from guard.cli._common import echo_problems, open_gate
 from guard.cli._seal_input import read_spec, seal_token, unknown_tools
 from guard.common.render import safe
@@ -58,13 +59,15 @@ def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -
             raise SealError(f"the parent seal {ancestor.id} {flaw}")
 
     gate = open_gate(policy) if policy else None
-    spec, source = read_spec(spec_file, gate._policy if gate else None, needs_goal=parent is None)
+    spec, source = read_spec(
+        spec_file, core_of(gate).policy if gate else None, needs_goal=parent is None
+    )
 
     signer = SigningKey.load(key)
     token = issue_seal(signer, **source.data, parent=parent)
     if gate:
         gate.session(seal=token).close()
-        echo_problems(unknown_tools(source, spec, gate._policy), "warning", err=True)
+        echo_problems(unknown_tools(source, spec, core_of(gate).policy), "warning", err=True)
     click.echo(token)
 
 
@@ -78,7 +81,7 @@ def inspect(seal: str, policy: Path | None, store: str | None) -> None:
     The exit status is 1 if one of them fails a check.
     """
     chain, revoked = read_seal(seal_token(seal)).chain(), set[str]()
-    rules = open_gate(policy)._policy if policy else None
+    rules = core_of(open_gate(policy)).policy if policy else None
     if store is not None:
         with closing(SqlStore(store, create=False)) as opened, opened.reading() as reader:
             revoked = {each.id for each in chain if reader.is_revoked(each.id)}

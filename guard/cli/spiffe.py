@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from guard.api.core import core_of
 from guard.cli._common import open_gate, policy_option
 from guard.common.files import replacing
 from guard.common.render import safe
@@ -34,7 +35,7 @@ def ids(policy: Path | None, trust_domain: str, agents: tuple[str, ...]) -> None
     """Print the ID to register for each AGENT, or for each that the policy names."""
     gate = open_gate(policy)
     issuer = Issuer(gate, trust_domain)
-    named = (agent.id for agent in gate._policy.agents if not is_glob(agent.id))
+    named = (agent.id for agent in core_of(gate).policy.agents if not is_glob(agent.id))
     if not (wanted := dict.fromkeys(agents or named)):
         raise click.UsageError("the policy has only globs for agents; name an AGENT")
     for agent_id in wanted:

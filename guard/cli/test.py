@@ -85,7 +85,7 @@ class _Tester:
 
     def _gates_for(self, policy: Path) -> Gates:
         if (key := policy.resolve()) not in self._gates:
-            self._gates[key] = Gates(policy)
+            self._gates[key] = Gates.from_file(policy)
         return self._gates[key]
 
     def _run(self, suite: Suite, at: int, coverage: Coverage) -> Result:

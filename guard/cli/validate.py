@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from guard import InvalidInputError, Limits, PolicyError, Problem
+from guard.api.core import core_of
 from guard.cli._common import echo_problems, open_gate
 from guard.common.render import safe
 from guard.common.wording import counted
@@ -70,7 +71,7 @@ def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
     warnings: list[Problem] = []
     unlisted: list[str] = []
     try:
-        policy = open_gate(path)._policy
+        policy = core_of(open_gate(path)).policy
     except PolicyError as error:
         errors = error.problems
     else:

@@ -38,7 +38,7 @@ class Direction(Enum):
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def _node(cls: Any) -> Any:
+def node_class(cls: Any) -> Any:
     """Frozen for the type checker only: each method that `dataclass` writes slows every start."""
     return dataclass(eq=False, repr=False)(cls)
 
@@ -147,7 +147,7 @@ def _listed(nodes: tuple[Node, ...]) -> str:
     return ", ".join(map(str, nodes))
 
 
-@_node
+@node_class
 class Constant(Node):
     value: Any
 
@@ -155,7 +155,7 @@ class Constant(Node):
         return spell(self.value)
 
 
-@_node
+@node_class
 class CallPart(Node):
     """`args`, `agent`, `tool`, `user` or `now`."""
 
@@ -165,7 +165,7 @@ class CallPart(Node):
         return self.name
 
 
-@_node
+@node_class
 class Variable(Node):
     name: str
 
@@ -173,7 +173,7 @@ class Variable(Node):
         return self.name
 
 
-@_node
+@node_class
 class Defined(Node):
     name: str
     body: Node
@@ -182,7 +182,7 @@ class Defined(Node):
         return self.name
 
 
-@_node
+@node_class
 class Claim(Node):
     predicate: str
     arguments: tuple[Node, ...]
@@ -198,7 +198,7 @@ class Claim(Node):
         return spell_literal(self.predicate, map(str, self.arguments))
 
 
-@_node
+@node_class
 class Access(Node):
     """`target.key` and `target[key]` are one operation."""
 
@@ -212,7 +212,7 @@ class Access(Node):
         return self.target.within(_ATOM) + suffix
 
 
-@_node
+@node_class
 class Function(Node):
     name: str
     arguments: tuple[Node, ...]
@@ -222,7 +222,7 @@ class Function(Node):
         return f"{self.name}({_listed(self.arguments)})"
 
 
-@_node
+@node_class
 class Method(Node):
     """The first of the arguments is the value before the dot."""
 
@@ -234,7 +234,7 @@ class Method(Node):
         return f"{self.arguments[0].within(_ATOM)}.{self.name}({_listed(self.arguments[1:])})"
 
 
-@_node
+@node_class
 class Not(Node):
     operand: Node
 
@@ -246,7 +246,7 @@ class Not(Node):
         return f"not {self.operand.within(_NOT)}"
 
 
-@_node
+@node_class
 class Junction(Node):
     """`and` if `needs_all`, else `or`."""
 
@@ -272,7 +272,7 @@ class Junction(Node):
         return word.join(operand.within(self.binding) for operand in self.operands)
 
 
-@_node
+@node_class
 class Choice(Node):
     test: Node
     then: Node
@@ -287,7 +287,7 @@ class Choice(Node):
         return f"{self.then.within(_OR)} if {self.test.within(_OR)} else {self.otherwise}"
 
 
-@_node
+@node_class
 class Operation(Node):
     """A comparison, or arithmetic."""
 
@@ -305,7 +305,7 @@ class Operation(Node):
         return f"{left} {self.operator} {self.right.within(self.binding + 1)}"
 
 
-@_node
+@node_class
 class Minus(Node):
     operand: Node
 
@@ -317,7 +317,7 @@ class Minus(Node):
         return f"-{self.operand.within(_SIGN)}"
 
 
-@_node
+@node_class
 class Pair(Node):
     """One item of a dict."""
 
@@ -328,7 +328,7 @@ class Pair(Node):
         return f"{self.key}: {self.value}"
 
 
-@_node
+@node_class
 class Display(Node):
     """A `list`, `set` or `dict` written out. A tuple is a list."""
 
@@ -339,7 +339,7 @@ class Display(Node):
         return ("[{}]" if self.kind == "list" else "{{{}}}").format(_listed(self.items))
 
 
-@_node
+@node_class
 class Loop(Node):
     """One `for` of a comprehension, with its `if`s."""
 
@@ -354,7 +354,7 @@ class Loop(Node):
         return f"for {', '.join(self.names)} in {self.items.within(_OR)}{filters}"
 
 
-@_node
+@node_class
 class Comprehension(Node):
     """A generator is a list."""
 
@@ -369,7 +369,7 @@ class Comprehension(Node):
         return f"[{inside}]" if self.kind == "list" else f"{{{inside}}}"
 
 
-@_node
+@node_class
 class Quantifier(Node):
     """`all` if `needs_all`, else `any`, over a comprehension."""
 
@@ -384,7 +384,7 @@ class Quantifier(Node):
         return f"{'all' if self.needs_all else 'any'}({inside})"
 
 
-@_node
+@node_class
 class History(Node):
     """`done.tool(name=key)` if `succeeded`, else `started.tool(name=key)`."""
 
@@ -411,7 +411,7 @@ class History(Node):
         return f"{Access(start, Constant(self.tool))}({', '.join(pairs)})"
 
 
-@_node
+@node_class
 class SessionField(Node):
     name: str
 
@@ -419,7 +419,7 @@ class SessionField(Node):
         return f"session.{self.name}"
 
 
-@_node
+@node_class
 class Provenance(Node):
     """`from_goal(x)`, `trusted(x)` or `session.saw(x)`, which the solver judges."""
 
@@ -430,7 +430,7 @@ class Provenance(Node):
         return f"{'session.' * (self.test == 'saw')}{self.test}({self.operand})"
 
 
-@_node
+@node_class
 class Spend(Node):
     """Whether the call's amounts fit a budget's pot, or a seal's. The loader makes these."""
 

@@ -1,4 +1,7 @@
-"""Lets one piece of code serve plain and async callers: it yields when it needs evidence."""
+"""Lets one piece of code serve plain and async callers: it yields when it has to wait.
+
+It yields fetches, and is sent their replies; or a callback of the host's, and is sent its result.
+"""
 
 import inspect
 from collections.abc import Callable, Coroutine, Generator, Sequence
@@ -17,28 +20,32 @@ class Fetch(NamedTuple):
 
 
 Replies: TypeAlias = list[WorldState | Exception]
-Steps: TypeAlias = Generator[Sequence[Fetch], Replies, ResultT]
+Wait: TypeAlias = Sequence[Fetch] | Callable[[], Any]
+Steps: TypeAlias = Generator[Wait, Any, ResultT]
 
 
 def run(steps: Steps[ResultT]) -> ResultT:
-    try:
-        fetches = next(steps)
-        while True:
-            fetches = steps.send(_fetch_all(fetches))
-    except StopIteration as finished:
-        return finished.value  # type: ignore[no-any-return]
+    reply = None
+    while True:
+        try:
+            wait = steps.send(reply)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+        # Outside the `try`: a callback's own StopIteration must not pass for the steps' end.
+        reply = wait() if callable(wait) else _fetch_all(wait)
 
 
 async def run_async(steps: Steps[ResultT]) -> ResultT:
-    """The solver and the store work in a thread. Waiting for a route takes none."""
+    """The solver and the store work in a thread. Waiting for a route or a callback takes none."""
     import asyncio
 
-    replies = None
+    reply = None
     while True:
-        fetches, results = await in_thread(_resume, steps, replies)
+        wait, results = await in_thread(_resume, steps, reply)
         if results:
             return results[0]
-        replies = list(await asyncio.gather(*map(_fetch_async, fetches)))
+        reply = wait() if callable(wait) else asyncio.gather(*map(_fetch_async, wait))
+        reply = await reply if inspect.isawaitable(reply) else reply
 
 
 async def in_thread(
@@ -83,11 +90,9 @@ def _named(call: CallT, method: Callable[..., Any], prefix: str) -> CallT:
     return call
 
 
-def _resume(
-    steps: Steps[ResultT], replies: Replies | None
-) -> tuple[Sequence[Fetch], tuple[ResultT, ...]]:
+def _resume(steps: Steps[ResultT], reply: Any) -> tuple[Wait, tuple[ResultT, ...]]:
     try:
-        return next(steps) if replies is None else steps.send(replies), ()
+        return steps.send(reply), ()
     except StopIteration as finished:
         return (), (finished.value,)
 

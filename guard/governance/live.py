@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from guard.api.gate import Guard
+from guard.api.core import Core
 from guard.common.errors import GuardError, PolicyError, RefusedError, StoreError
 from guard.common.files import replace_file
 from guard.governance.history import History
@@ -32,11 +32,11 @@ _UNSEEN = b"\xff"  # No file that has been read as text holds this.
 
 
 class LivePolicy:
-    def __init__(self, gate: Guard) -> None:
-        self._gate, self._max_bytes = gate, gate._limits.policy_bytes
-        self._name = os.path.abspath(gate._file or gate._policy.source.file)  # noqa: PTH100
-        self.history = History(gate._runtime, self._name)
-        self.loaded_at, self.reloads, self.refusals = gate._runtime.clock(), 0, 0
+    def __init__(self, core: Core) -> None:
+        self._core, self._max_bytes = core, core.runtime.limits.policy_bytes
+        self._name = os.path.abspath(core.file or core.policy.source.file)  # noqa: PTH100
+        self.history = History(core.runtime, self._name)
+        self.loaded_at, self.reloads, self.refusals = core.runtime.clock(), 0, 0
         self.supplier: Supplier | None = None
         self.has_peers = False
         """Whether other processes answer the same clients."""
@@ -45,7 +45,7 @@ class LivePolicy:
         self._locks: dict[int, threading.RLock] = {}
         self._watcher: Poller | None = None
         self._poller: Poller | None = None
-        self._own_text = gate._policy.text
+        self._own_text = core.policy.text
         """The file's last good text, which with a provider is not the whole policy."""
         self._supplied: str | None = None
         self._seen: bytes | None = _UNSEEN
@@ -61,11 +61,11 @@ class LivePolicy:
 
     @property
     def policy(self) -> Policy:
-        return self._gate._policy
+        return self._core.policy
 
     @property
     def file(self) -> Path | None:
-        return self._gate._file
+        return self._core.file
 
     @property
     def is_watching(self) -> bool:
@@ -77,11 +77,13 @@ class LivePolicy:
 
     def load(self, text: str) -> Policy:
         """Opens no file and reaches no service. Raises `PolicyError`."""
-        return load_policy(text, self._name, self._gate._limits, provided=self.policy.provided)
+        return load_policy(
+            text, self._name, self._core.runtime.limits, provided=self.policy.provided
+        )
 
     def check_fit(self, policy: Policy) -> None:
         """Raises `PolicyError` if the policy would forget a limit in this gate's store."""
-        self._gate._runtime.fitted(policy, self.policy)
+        self._core.runtime.fitted(policy, self.policy)
 
     def close(self) -> None:
         with self.lock:
@@ -93,7 +95,7 @@ class LivePolicy:
     def note_load(self) -> None:
         """Enter the first policy in the history. If it is fixed, its first decision logs it."""
         with self.lock:
-            if self._unnoted and not self._gate._runtime.awaits_policy:
+            if self._unnoted and not self._core.runtime.awaits_policy:
                 event, details = self._unnoted
                 first = {"audited": self.is_watching, "by": "file" if self.file else "host"}
                 if details or not self._is_overtaken():
@@ -109,7 +111,7 @@ class LivePolicy:
 
     def watch_file(self) -> None:
         with self.lock:
-            self._gate._runtime.keeps_every_call = True
+            self._core.runtime.keep_every_call()
             self._watcher = Poller(self._poll_file, POLL_SECONDS)
             self.note_load()
 
@@ -118,7 +120,7 @@ class LivePolicy:
         try:
             self._follow(Supplier(Source(text, self._name, self._max_bytes), self._max_bytes))
         except PolicyError:
-            self._gate._runtime.close()
+            self._core.runtime.close()
             raise
         self._own_text = text
         self._poll_provider()
@@ -178,14 +180,12 @@ class LivePolicy:
             policy = self.load(text)
             if policy.starter and (last := next(self.history.good(), None)):
                 self._require_whole(policy, self.load(self.history.text(last)))
-            self._gate._put_in_force(self._gate._runtime.under(policy))
+            self._core.runtime = self._core.runtime.under(policy)
             self._unnoted = _FIRST_LOAD
         except GuardError as error:
             self._own_text, self._errors["file"] = "\0", self._described(error, "file")
             if last := next(self.history.good(), None):
-                self._gate._put_in_force(
-                    self._gate._runtime.under(self.load(self.history.text(last)))
-                )
+                self._core.runtime = self._core.runtime.under(self.load(self.history.text(last)))
 
     def _poll_file(self) -> None:
         assert self.file is not None
@@ -270,7 +270,7 @@ class LivePolicy:
             raise PolicyError([policy.source.problem((), "the policy has no `agents`", hint)])
 
     def _prepare(self, policy: Policy) -> Runtime:
-        old = self._gate._runtime
+        old = self._core.runtime
         if policy.spec.policy_provider:
             raise RefusedError("read_only", "a `policy_provider` is set only by editing the file")
         reads_more = policy.remembered - old.policy.remembered or policy.spec.seal_keys
@@ -282,20 +282,16 @@ class LivePolicy:
         return old.under(policy)
 
     def _swap(self, runtime: Runtime, event: str, **details: Any) -> None:
-        old = self._gate._runtime
-        if not old.keeps_every_call:
-            old.keeps_every_call = True
-            with old.store.transaction() as transaction:
-                for decision_id, _ in old.recent.all():
-                    old.stored_call(transaction, decision_id)
-        self._gate._put_in_force(runtime)
+        old = self._core.runtime
+        old.keep_every_call()
+        self._core.runtime = runtime
         old.retire()
         self.loaded_at, self._unnoted = runtime.clock(), None
         self.reloads += not old.awaits_policy
         self._record(event, **details)
 
     def _record(self, event: str, **details: Any) -> None:
-        if self._gate._runtime.awaits_policy:
+        if self._core.runtime.awaits_policy:
             return
         try:
             self.history.add_policy(event, self.policy, **details)
@@ -331,5 +327,5 @@ class LivePolicy:
             "message": str(error),
             "problems": list(map(asdict, problems)),
             "source": source,
-            "at": self._gate._runtime.clock().isoformat(),
+            "at": self._core.runtime.clock().isoformat(),
         }

@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from guard.api.gate import Guard
+from guard.api.core import Core
 from guard.common.errors import RefusedError
 from guard.governance import aliases, bodies, drafts, metrics
 from guard.governance.changes import changes_between
@@ -20,17 +20,29 @@ Answer = dict[str, Any]
 
 
 class Governance:
-    def __init__(self, gate: Guard) -> None:
-        self._gate, self.live = gate, LivePolicy(gate)
+    """The `Governor` of one gate."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self.live = core, LivePolicy(core)
         self._shadow: LiveShadow | None = None
         self.workers: Workers | None = None
 
+    @property
+    def follows_policy(self) -> bool:
+        return self.live.is_watching or self.live.supplier is not None
+
+    def watch_file(self) -> None:
+        self.live.watch_file()
+
+    def follow_provider(self, text: str) -> None:
+        self.live.follow_provider(text)
+
     def join_workers(self, folder: Path) -> None:
         """Make this gate one of several processes that serve the same clients."""
-        self.workers, self.live.has_peers = Workers(folder, self._gate._runtime.traffic), True
+        self.workers, self.live.has_peers = Workers(folder, self._core.runtime.metrics), True
 
     def handle(self, operation: str, body: dict[str, Any]) -> Answer:
-        request = self._gate._protocol.read(bodies.BODIES[operation], body)
+        request = self._core.runtime.read(bodies.BODIES[operation], body)
         answer: Answer = getattr(self, operation)(request)
         return answer
 
@@ -40,7 +52,7 @@ class Governance:
         self.live.close()
 
     def config_status(self, _: object = None) -> Answer:
-        live, runtime = self.live, self._gate._runtime
+        live, runtime = self.live, self._core.runtime
         supplier, is_loaded = live.supplier, not runtime.awaits_policy
         return {
             "loaded": is_loaded,
@@ -92,7 +104,7 @@ class Governance:
             return self._apply(history.text(event), "rolled_back", body, over_refused=True)
 
     def alias_candidates(self, body: bodies.AliasCandidates) -> Answer:
-        records = islice(recorded_decisions(self._gate._runtime), body.limit)
+        records = islice(recorded_decisions(self._core.runtime), body.limit)
         return {"candidates": aliases.candidates(records, self._in_force())}
 
     def approve_alias(self, body: bodies.ApproveAlias) -> Answer:
@@ -107,13 +119,13 @@ class Governance:
     def shadow_draft(self, body: bodies.ShadowDraft) -> Answer:
         from guard.governance.scenarios import InertGates, cases_beside, shadow_cases
 
-        runtime, file, report = self._gate._runtime, self.live.file, Report()
+        runtime, file, report = self._core.runtime, self.live.file, Report()
         active, draft = runtime.policy, drafts.load_draft(self.live, body.draft)
         shadow_records(islice(recorded_decisions(runtime), body.limit), draft, runtime, report)
         files = [(each.name, each.text) for each in body.scenarios or ()]
         if body.scenarios is None and file:
             files = list(cases_beside(file))
-        before, after = (InertGates(self._gate, each, active) for each in (active, draft))
+        before, after = (InertGates(runtime, each) for each in (active, draft))
         for name, text in files:
             shadow_cases(name, text, before, after, report)
         return {
@@ -142,7 +154,7 @@ class Governance:
         draft = drafts.load_draft(self.live, body.draft)
         with self.live.lock:
             self.stop_shadow()
-            self._shadow = LiveShadow(draft, self._gate._runtime)
+            self._shadow = LiveShadow(draft, self._core.runtime)
         return self.shadow_status()
 
     def shadow_status(self, _: object = None) -> Answer:
@@ -157,13 +169,13 @@ class Governance:
         return {"running": False, **(shadow.to_dict() if shadow else {})}
 
     def metrics(self, _: object = None) -> Answer:
-        return metrics.measure((self.workers or self._gate._runtime.traffic).totals(), self.live)
+        return metrics.measure((self.workers or self._core.runtime.metrics).totals(), self.live)
 
     def metrics_prometheus(self, _: object = None) -> Answer:
         return {"content_type": metrics.CONTENT_TYPE, "text": metrics.as_prometheus(self.metrics())}
 
     def _in_force(self) -> Policy:
-        runtime = self._gate._runtime
+        runtime = self._core.runtime
         if runtime.awaits_policy:
             raise RefusedError("no_policy", "no good policy has been loaded yet")
         return runtime.policy
@@ -179,6 +191,12 @@ class Governance:
         self.live.apply(text, event, by=body.approver, note=body.note, **more)
         is_saved = self.live.file is not None
         return {**_identity(self.live.policy), "previous": previous, "saved": is_saved}
+
+
+def governance_of(core: Core) -> Governance:
+    governor = core.governed()
+    assert isinstance(governor, Governance)
+    return governor
 
 
 def _analysis(old: Policy, new: Policy) -> Answer:

@@ -12,14 +12,14 @@ _RUNNING: "weakref.WeakSet[Poller]" = weakref.WeakSet()
 class Poller:
     def __init__(self, poll: Callable[[], None], seconds: float) -> None:
         self._poll, self.seconds = weakref.WeakMethod(poll), seconds
-        self._start()
+        self.start()
         _RUNNING.add(self)
 
     def stop(self) -> None:
         _RUNNING.discard(self)
         self._stopped.set()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name="guard-policy", daemon=True).start()
 
@@ -35,7 +35,7 @@ class Poller:
 def _restart_all() -> None:
     """A pre-forking server's workers inherit the gate, but none of its threads."""
     for poller in list(_RUNNING):
-        poller._start()
+        poller.start()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from guard.api.decision import Decision
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.record import case_data, policy_from
 from guard.policy.model import Policy
-from guard.runtime.metrics import unknown_predicates
+from guard.runtime.audit_log import unknown_predicates
 from guard.runtime.runtime import Runtime
 from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
@@ -30,11 +29,7 @@ class Recorded(NamedTuple):
     """If it is known that the request brought just these, and no provider any others."""
 
 
-def from_decision(decision: Decision) -> Recorded:
-    return _from_evaluation(decision.decision_id, decision._evaluation)
-
-
-def _from_evaluation(decision_id: str, evaluation: Evaluation) -> Recorded:
+def from_evaluation(decision_id: str, evaluation: Evaluation) -> Recorded:
     case, outcome = evaluation.case, (evaluation.decision, evaluation.reason)
     data = reload(dumps(case_data(evaluation)))
     return Recorded(decision_id, case.policy, data, *outcome, unknown_predicates(case))
@@ -49,9 +44,9 @@ def recorded_decisions(runtime: Runtime) -> Iterator[Recorded]:
 def _remembered(runtime: Runtime) -> Iterator[Recorded]:
     # A link may have changed since, and the case holds each one that counted.
     as_recorded = cache(lambda policy: replace(policy, follows_links=False))
-    for decision_id, case in runtime.traffic.latest():
+    for decision_id, case in runtime.recent.latest():
         again = evaluate(replace(case, policy=as_recorded(case.policy)), runtime.solver)
-        yield _from_evaluation(decision_id, again)
+        yield from_evaluation(decision_id, again)
 
 
 def _logged(runtime: Runtime) -> Iterator[Recorded]:

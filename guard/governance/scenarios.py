@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from guard.api.gate import Guard
-from guard.common.errors import PolicyError
+from guard.api.decision import outcome_of
 from guard.engine.evaluation import Evaluation
 from guard.governance.inert import (
     NOT_ASKED,
@@ -18,11 +17,11 @@ from guard.governance.judge import Lack
 from guard.governance.report import Report
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
+from guard.runtime.runtime import Runtime
 from guard.testing.gates import Gates
-from guard.testing.load import _check_version, _Reader
+from guard.testing.load import read_suite
 from guard.testing.names import is_cases_file
 from guard.testing.run import run_case
-from guard.testing.spec import FileSpec
 from guard.testing.suite import Case, Suite
 from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 
@@ -30,11 +29,11 @@ _STOPPED = Lack("state", "the case can't get this far under both policies")
 
 
 class InertGates(Gates):
-    def __init__(self, gate: Guard, policy: Policy, active: Policy) -> None:
-        self._first = gate
-        self.policy, self.providers = without_outside_sources(
-            without_outside_checks(policy), active
-        )
+    """Gates for trying a policy beside the one that a runtime has in force."""
+
+    def __init__(self, runtime: Runtime, policy: Policy) -> None:
+        inert, providers = without_outside_sources(without_outside_checks(policy), runtime.policy)
+        super().__init__(inert, runtime, providers)
 
 
 def cases_beside(policy: Path) -> Iterator[tuple[str, str]]:
@@ -49,37 +48,27 @@ def cases_beside(policy: Path) -> Iterator[tuple[str, str]]:
 
 def shadow_cases(name: str, text: str, active: Gates, draft: Gates, report: Report) -> None:
     """Raises `PolicyError` for a file with mistakes."""
-    old, new = _suite(name, text, active), _suite(name, text, draft)
+    old, new = (read_suite(Path(name), text, gates) for gates in (active, draft))
     for before, after in zip(old.cases, new.cases, strict=True):
         olds, news = _decisions(old, before), _decisions(new, after)
         lacks: list[Lack] = []
         for at, step in enumerate(each for each in before.steps if each.decides):
             was, now = (each[at] if at < len(each) else None for each in (olds, news))
             # The steps that follow build on one that couldn't be judged.
-            lacks += [lack for each in (now, was) for lack in _lacks(each) if lack not in lacks]
+            lacks += [lack for each in (now, was) for lack in lacks_of(each) if lack not in lacks]
             about = {"source": "scenario", "case": before.name, "at": old.source.at(step.path)}
             outcome = (was.decision, was.reason) if was else ("unknown", "unknown")
             report.add(about | _call_of(now or was), outcome, now, lacks)
-
-
-def _suite(name: str, text: str, gates: Gates) -> Suite:
-    source = Source(text, name, MAX_DOCUMENT_BYTES)
-    _check_version(source)
-    if (top := source.validate(FileSpec, source.data)) is None:
-        raise PolicyError(source.problems)
-    cases = tuple(_Reader(source, gates).cases(top))
-    source.finish()
-    return Suite(Path(name), text, source, gates, cases)
 
 
 def _decisions(suite: Suite, case: Case) -> list[Evaluation]:
     """A run ends at an answer that it doesn't expect, and here any answer is of interest."""
     steps = (replace(each, expected={}, hash=None) if each.decides else each for each in case.steps)
     result = run_case(suite, replace(case, steps=tuple(steps)))
-    return [decision._evaluation for decision in result.decisions]
+    return [outcome_of(decision).redacted for decision in result.decisions]
 
 
-def _lacks(evaluation: Evaluation | None) -> Iterator[Lack]:
+def lacks_of(evaluation: Evaluation | None) -> Iterator[Lack]:
     if evaluation is None:
         yield _STOPPED
         return

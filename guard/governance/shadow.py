@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from guard.api.decision import Decision
 from guard.governance.judge import Judge, Lack
 from guard.governance.polling import Poller
-from guard.governance.recorded import Recorded, from_decision
+from guard.governance.recorded import Recorded, from_evaluation
 from guard.governance.report import Report
 from guard.governance.texts import revision_of
 from guard.policy.model import Policy
 from guard.redaction.arguments import split
+from guard.runtime.outcome import Outcome
 from guard.runtime.runtime import Runtime
 
 _MOST_WAITING = 1000
@@ -54,15 +54,15 @@ class LiveShadow:
 
     def __init__(self, draft: Policy, runtime: Runtime) -> None:
         self._judge, self._report = Judge(draft, runtime.solver), Report()
-        self._traffic, self._started_at = runtime.traffic, runtime.clock()
-        self._waiting: deque[Decision] = deque()
+        self._metrics, self._started_at = runtime.metrics, runtime.clock()
+        self._waiting: deque[Outcome] = deque()
         self._dropped = 0
         self._lock = threading.Lock()
         self._poller = Poller(self._catch_up, _POLL_SECONDS)
-        self._traffic.observer = self._observe
+        self._metrics.observer = self._observe
 
     def stop(self) -> None:
-        self._traffic.observer = None
+        self._metrics.observer = None
         self._poller.stop()
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,9 +77,9 @@ class LiveShadow:
                 **self._report.to_dict(),
             }
 
-    def _observe(self, decision: Decision) -> None:
+    def _observe(self, outcome: Outcome) -> None:
         if len(self._waiting) < _MOST_WAITING:
-            self._waiting.append(decision)
+            self._waiting.append(outcome)
         else:
             self._dropped += 1
 
@@ -92,11 +92,11 @@ class LiveShadow:
                     self._dropped += 1
                     logging.getLogger("guard").exception("the live shadow failed on a decision")
 
-    def _compare(self, decision: Decision) -> None:
-        case = decision._evaluation.case
+    def _compare(self, outcome: Outcome) -> None:
+        case = outcome.redacted.case
         if case.call is None:
             return
-        record = from_decision(decision)
+        record = from_evaluation(outcome.decision_id, outcome.redacted)
         if not case.withheld and all(layer.origin != "provider" for layer in case.world.layers):
             record = record._replace(all_claims=case.world.own_claims())
         _add(self._report, record, (record.decision, record.reason), self._judge, [])

@@ -1,36 +1,31 @@
 """What the agent-framework adapters share: a tool call's way through the gate."""
 
-import asyncio
-import inspect
 import logging
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
+from guard.api import lifecycle
+from guard.api.arguments import as_data
+from guard.api.core import core_of
 from guard.api.decision import Decision
-from guard.api.protect import (
-    ApprovalCallback,
-    CallStoppedError,
-    as_data,
-    record_outcome,
-    require_allow,
-    require_valid,
-    survives_answer,
-)
+from guard.api.lifecycle import Body, CallStoppedError
+from guard.api.protect import ApprovalCallback, ClaimList
+from guard.api.protocol import perform
 from guard.api.session import Session
 from guard.api.signatures import model_schema, require_fit
 from guard.common.errors import GuardError, RefusedError, StoreError
 from guard.evidence.steps import Steps, awaited, run, run_async, threaded
-from guard.runtime import operations as bodies
-from worldstate_providers import Claim
 from worldstate_providers.exact import DataError, loads
 
-_ClaimList: TypeAlias = Iterable[Claim | Mapping[str, Any]]
-ToolClaims: TypeAlias = _ClaimList | Callable[[str, dict[str, Any]], _ClaimList]
+ToolClaims: TypeAlias = ClaimList | Callable[[str, dict[str, Any]], ClaimList]
 """The host's claims, or a function from a tool's name and arguments to them."""
+Pause: TypeAlias = Callable[[dict[str, Any]], object]
+"""Stops a framework's run for an approval, by raising, or gives what the run was resumed with."""
 
 _GATE_FAILED = "The call was not run, because it could not be checked."
 _NOT_GRANTED = "The call was not run, because its approval was not granted."
@@ -44,20 +39,25 @@ class ToolCall(NamedTuple):
 
 
 class NotRunError(GuardError):
-    """The message is all that the model is told. `approval` is one that would let the call run."""
-
-    def __init__(self, message: str, approval: dict[str, Any] | None = None) -> None:
-        super().__init__(message)
-        self.approval = approval
+    """A tool was not run. The message is all that the model is told."""
 
 
 class Gatekeeper:
-    """A tool may run once each time `admit` returns. Otherwise that raises `NotRunError`."""
+    """Takes a framework's calls through the lifecycle.
+
+    A tool may run once each time `admit` returns. Otherwise that raises `NotRunError`, or
+    `pauses_with`, the exception by which the framework stops a run.
+    """
 
     def __init__(
-        self, session: Session, claims: ToolClaims, on_approval: ApprovalCallback | None = None
+        self,
+        session: Session,
+        claims: ToolClaims,
+        on_approval: ApprovalCallback | None = None,
+        pauses_with: type[Exception] = NotRunError,
     ) -> None:
-        self.gate, self._session, self._on_approval = session._gate, session.id, on_approval
+        self._core, self._session = core_of(session), session.id
+        self._on_approval, self._pauses_with = on_approval, pauses_with
         self._claims = claims if callable(claims) else tuple(claims)
         self._fitting: set[str] = set()
 
@@ -71,78 +71,52 @@ class Gatekeeper:
             schema = model_schema(schema) if is_model else schema
             # A store that fails here also fails the decision, which tells the model less.
             with suppress(StoreError):
-                require_fit(self.gate, self._session, tool, schema)
+                require_fit(self._core.runtime, self._session, tool, schema)
                 self._fitting.add(tool)
 
-    def admit(self, call: ToolCall) -> Decision:
-        with failing_closed():
-            try:
-                return run(self._admit(call))
-            except CallStoppedError as stopped:
-                if not (approval_id := stopped.decision.approval_id):
-                    raise
-                if not self._on_approval:
-                    raise NotRunError(str(stopped), self._approval(approval_id)) from None
-                self._take_answer(approval_id, self._on_approval(stopped.decision))
-            return run(self._admit(call))
+    def admit(self, call: ToolCall, pause: Pause | None = None) -> Decision:
+        with failing_closed(self._pauses_with):
+            return run(self._admit(call, pause))
 
-    async def aadmit(self, call: ToolCall) -> Decision:
-        with failing_closed():
-            try:
-                return await run_async(self._admit(call))
-            except CallStoppedError as stopped:
-                if not (approval_id := stopped.decision.approval_id):
-                    raise
-                if not self._on_approval:
-                    approval = await asyncio.to_thread(self._approval, approval_id)
-                    raise NotRunError(str(stopped), approval) from None
-                answer = self._on_approval(stopped.decision)
-                answer = await answer if inspect.isawaitable(answer) else answer
-                await asyncio.to_thread(self._take_answer, approval_id, answer)
-            return await run_async(self._admit(call))
+    async def aadmit(self, call: ToolCall, pause: Pause | None = None) -> Decision:
+        with failing_closed(self._pauses_with):
+            return await run_async(self._admit(call, pause))
 
-    def resume(self, approval: Mapping[str, Any], answer: object) -> None:
-        """Take what the host resumed with, and raise unless the approval is then granted.
-
-        An answer counts only for the approval that it names. A framework replays old answers, and
-        the approval may have been replaced by one that the person has not seen.
-        """
-        given = dict(answer) if isinstance(answer, Mapping) else {}
-        is_named = given.pop("approval_id", None) == approval["approval_id"]
-        with failing_closed():
-            self._take_answer(approval["approval_id"], given if is_named else None)
+    def approve(self, answer: Mapping[str, Any]) -> dict[str, Any]:
+        return perform(self._core.runtime, "approve", answer)
 
     def _wanted_approval(self, call: ToolCall) -> Steps[dict[str, Any] | None]:
         """The approval that a call would need. It may never run, so it isn't charged for yet."""
-        if (yield from self._decide(call, dry_run=True)).reason != "approval_required":
+        tried = yield from lifecycle.decide(self._core, {**self._request(call), "dry_run": True})
+        if tried.reason != "approval_required":
             return None
-        approval_id = (yield from self._decide(call)).approval_id
+        approval_id = (yield from lifecycle.decide(self._core, self._request(call))).approval_id
         return self._approval(approval_id) if approval_id else None
 
     def succeeded(self, decision: Decision, result: Any) -> None:
         """Frameworks pass results as JSON text, and `returns.trusted` reads their fields."""
         if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
-            limits = self.gate._limits
+            limits = self._core.runtime.limits
             with suppress(DataError):
                 result = loads(result, limits.request_bytes, limits.request_depth)
-        record_outcome(self.gate, decision, "succeeded", result)
+        lifecycle.record_or_log(self._core, decision.decision_id, "succeeded", as_data(result))
 
-    acheck, aresume, asucceeded = threaded(check), threaded(resume), threaded(succeeded)
+    acheck, aapprove, asucceeded = threaded(check), threaded(approve), threaded(succeeded)
     awanted_approval = awaited(_wanted_approval)
 
-    def _admit(self, call: ToolCall) -> Steps[Decision]:
+    def _admit(self, call: ToolCall, pause: Pause | None) -> Steps[Decision]:
         """The call is on record as `unknown` before it runs, and stays so unless it succeeds.
 
         Calls with one id share an allow until it has a result, and the model picks the ids. Only
         one of them can record this first result; the others ask again, and pay for themselves.
         """
+        approver = partial(self._ask, call, pause)
         while True:
-            decision = yield from self._decide(call)
             try:
-                require_valid((yield from self.gate._revalidate(require_allow(decision))), decision)
-                run_id = secrets.token_hex(16)
-                self.gate.record_result(
-                    decision.decision_id, "unknown", external_execution_id=run_id
+                decision = yield from lifecycle.admit(self._core, self._request(call), approver)
+                run_id = {"external_execution_id": secrets.token_hex(16)}
+                lifecycle.record(
+                    self._core, {"decision_id": decision.decision_id, **run_id}, "unknown"
                 )
             except RefusedError as error:
                 if error.code != "already_settled":
@@ -150,37 +124,43 @@ class Gatekeeper:
             else:
                 return decision
 
-    def _decide(self, call: ToolCall, *, dry_run: bool = False) -> Steps[Decision]:
+    def _request(self, call: ToolCall) -> Body:
         arguments = {name: as_data(value) for name, value in call.arguments.items()}
-        return self.gate._decide(
-            call.tool,
-            arguments,
-            session=self._session,
-            claims=self._claims(call.tool, arguments) if callable(self._claims) else self._claims,
-            call_id=call.id or None,
-            dry_run=dry_run,
-        )
+        claims = self._claims(call.tool, arguments) if callable(self._claims) else self._claims
+        ids = {"session": self._session, "call_id": call.id or None}
+        return {"tool": call.tool, "arguments": arguments, "claims": claims, **ids}
 
-    def _take_answer(self, approval_id: str, answer: object) -> None:
+    def _ask(self, call: ToolCall, pause: Pause | None, decision: Decision) -> Steps[Body | None]:
+        approval_id = str(decision.approval_id)
+        if self._on_approval:
+            answer = yield partial(self._on_approval, decision)
+        elif pause:
+            # An answer counts only for the approval that it names. A framework replays old
+            # answers, and the approval may have been replaced by one that the person has not seen.
+            answer = yield partial(pause, self._approval(approval_id))
+            is_named = isinstance(answer, Mapping) and answer.get("approval_id") == approval_id
+            answer = answer if is_named else None
+        else:
+            return None
         try:
-            survives_answer(self.gate, approval_id, answer)
+            lifecycle.submit_answer(self._core, approval_id, answer)
         except RefusedError as error:
             logging.getLogger("guard").warning("an approval's answer was refused: %s", error)
         if self._approval(approval_id)["status"] not in ("granted", "standing"):
             raise NotRunError(_NOT_GRANTED)
+        return self._request(call)
 
     def _approval(self, approval_id: str) -> dict[str, Any]:
-        body = self.gate._protocol.read(bodies.ListApprovals, {"approval_id": approval_id})
-        (approval,) = self.gate._operations.list_approvals(body)["approvals"]
-        return {"approval_id": approval_id, **approval}
+        found = perform(self._core.runtime, "list_approvals", {"approval_id": approval_id})
+        return {"approval_id": approval_id, **found["approvals"][0]}
 
 
 @contextmanager
-def failing_closed() -> Iterator[None]:
+def failing_closed(passing: type[Exception] = NotRunError) -> Iterator[None]:
     """Frameworks show an exception's text to the model, so the host's and the store's stay here."""
     try:
         yield
-    except NotRunError:
+    except (NotRunError, passing):
         raise
     except CallStoppedError as stopped:
         raise NotRunError(str(stopped)) from None

@@ -43,9 +43,7 @@ def guard_tools(
         settings = {name: getattr(tool, name) for name in BaseTool.model_fields}
         # A cached result would be handed out with no decision.
         settings["cache_function"] = _never
-        wrapper = _GuardedTool(**settings)
-        wrapper._keeper, wrapper._tool = keeper, tool
-        guarded.append(wrapper)
+        guarded.append(_GuardedTool(keeper, tool, **settings))
     return guarded
 
 
@@ -53,12 +51,16 @@ class _GuardedTool(BaseTool):
     _keeper: Gatekeeper
     _tool: BaseTool
 
+    def __init__(self, keeper: Gatekeeper, tool: BaseTool, /, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._keeper, self._tool = keeper, tool
+
     def _run(self, /, **arguments: Any) -> Any:
         try:
             decision = self._keeper.admit(ToolCall(sanitize_tool_name(self.name), arguments))
         except NotRunError as stopped:
             return ToolFailure(message=str(stopped))
-        result = self._tool._run(**arguments)
+        result = self._tool._run(**arguments)  # noqa: SLF001 (`run` converts them again)
         result = asyncio.run(result) if asyncio.iscoroutine(result) else result
         if not isinstance(result, ToolFailure):
             self._keeper.succeeded(decision, result)
@@ -69,7 +71,8 @@ class _GuardedTool(BaseTool):
             decision = await self._keeper.aadmit(ToolCall(sanitize_tool_name(self.name), arguments))
         except NotRunError as stopped:
             return ToolFailure(message=str(stopped))
-        if not isinstance(result := await self._tool._arun(**arguments), ToolFailure):
+        result = await self._tool._arun(**arguments)  # noqa: SLF001 (as `_run`)
+        if not isinstance(result, ToolFailure):
             await self._keeper.asucceeded(decision, result)
         return result
 

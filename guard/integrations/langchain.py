@@ -20,6 +20,7 @@ with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
     from langchain_core.messages import ToolMessage
     from langchain_core.tools import BaseTool
+    from langgraph.errors import GraphBubbleUp
     from langgraph.types import Command, interrupt
 
 __all__ = ["GuardMiddleware"]
@@ -32,7 +33,7 @@ class GuardMiddleware(AgentMiddleware):
 
     def __init__(self, session: Session, *, claims: ToolClaims = ()) -> None:
         super().__init__()
-        self._keeper = Gatekeeper(session, claims)
+        self._keeper = Gatekeeper(session, claims, pauses_with=GraphBubbleUp)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Reply]
@@ -40,14 +41,7 @@ class GuardMiddleware(AgentMiddleware):
         if request.tool:
             self._keeper.check(request.tool.name, request.tool.args_schema)
         try:
-            call = _call(request)
-            try:
-                decision = self._keeper.admit(call)
-            except NotRunError as stopped:
-                if not stopped.approval:
-                    raise
-                self._keeper.resume(stopped.approval, interrupt(stopped.approval))
-                decision = self._keeper.admit(call)
+            decision = self._keeper.admit(_call(request), interrupt)
         except NotRunError as stopped:
             return _refusal(request, stopped)
         if not _is_error(reply := handler(request)):
@@ -60,14 +54,7 @@ class GuardMiddleware(AgentMiddleware):
         if request.tool:
             await self._keeper.acheck(request.tool.name, request.tool.args_schema)
         try:
-            call = _call(request)
-            try:
-                decision = await self._keeper.aadmit(call)
-            except NotRunError as stopped:
-                if not stopped.approval:
-                    raise
-                await self._keeper.aresume(stopped.approval, interrupt(stopped.approval))
-                decision = await self._keeper.aadmit(call)
+            decision = await self._keeper.aadmit(_call(request), interrupt)
         except NotRunError as stopped:
             return _refusal(request, stopped)
         if not _is_error(reply := await handler(request)):

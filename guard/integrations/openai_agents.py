@@ -50,7 +50,7 @@ class GuardedTools:
         self, state: RunState[Any, Any], item: ToolApprovalItem, **answer: Any
     ) -> None:
         """Give a person's answer, as the arguments of `Guard.approve`, to the gate and the run."""
-        status = (await self._keeper.gate.aapprove(**answer))["status"]
+        status = (await self._keeper.aapprove(answer))["status"]
         if status == "granted":
             state.approve(item)
         elif status == "rejected":

@@ -27,7 +27,7 @@ class GuardCapability(AbstractCapability[Any]):
 
     def __init__(self, session: Session, *, claims: ToolClaims = ()) -> None:
         super().__init__()
-        self._keeper = Gatekeeper(session, claims)
+        self._keeper = Gatekeeper(session, claims, pauses_with=ApprovalRequired)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -54,18 +54,15 @@ class _GuardedToolset(WrapperToolset[Any]):
             # The schema has aliases, and spreads out a lone model. The call has the real names.
             names = dict.fromkeys(tool_args, True) | schema["properties"]
             await self.keeper.acheck(name, {**schema, "properties": names})
-        call = ToolCall(name, tool_args, ctx.tool_call_id)
-        answer = ctx.tool_call_metadata if ctx.tool_call_approved else None
+
+        def pause(approval: dict[str, Any]) -> object:
+            answer = ctx.tool_call_metadata if ctx.tool_call_approved else None
+            if isinstance(answer, Mapping) and "approval_id" in answer:
+                return answer
+            raise ApprovalRequired(approval)
+
         try:
-            try:
-                decision = await self.keeper.aadmit(call)
-            except NotRunError as stopped:
-                if not stopped.approval:
-                    raise
-                if not (isinstance(answer, Mapping) and "approval_id" in answer):
-                    raise ApprovalRequired(stopped.approval) from None
-                await self.keeper.aresume(stopped.approval, answer)
-                decision = await self.keeper.aadmit(call)
+            decision = await self.keeper.aadmit(ToolCall(name, tool_args, ctx.tool_call_id), pause)
         except NotRunError as stopped:
             raise ToolFailed(str(stopped)) from None
         result = await self.wrapped.call_tool(name, tool_args, ctx, tool)

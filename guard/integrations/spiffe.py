@@ -13,6 +13,7 @@ from joserfc import jws
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, RSAKey
 
+from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, InvalidInputError
 from guard.common.wording import brief
@@ -145,7 +146,7 @@ class Issuer:
 
     def id_for(self, agent_id: str) -> SpiffeId:
         """Raises `InvalidInputError` if the policy doesn't know the agent."""
-        policy = self._gate._policy
+        policy = core_of(self._gate).policy
         bound = {each.id: each.spiffe_id for each in policy.spec.agents if each.spiffe_id}
         if agent_id in bound:
             return SpiffeId.parse(bound[agent_id])
@@ -163,7 +164,7 @@ class Issuer:
         return SpiffeId.parse(issued)
 
     def agent_for(self, spiffe_id: SpiffeId) -> str | None:
-        for agent in self._gate._policy.spec.agents:
+        for agent in core_of(self._gate).policy.spec.agents:
             if agent.spiffe_id == str(spiffe_id):
                 return agent.id
         agent_id = unquote(spiffe_id.path.removeprefix(_AGENTS).replace(".", "%"))

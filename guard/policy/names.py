@@ -140,7 +140,8 @@ class Namespace:
 
     def for_seal(self, source: Source) -> "Namespace":
         """A copy in which a seal's conditions are read, leaving the policy's own names alone."""
-        names, known = copy(self), self.vocabulary
+        names: Namespace = copy(self)
+        known = self.vocabulary
         names._source, names.remembered, names._depths = source, set(), {**self._depths}
         names._director = Director(self.edition)
         names.vocabulary = replace(known, arities={**known.arities}, spellings={**known.spellings})

@@ -33,7 +33,7 @@ from worldstate_providers.exact import MAX_BYTES, Copier, dumps
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _listed(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -102,14 +102,14 @@ def _nothing_is_empty(value: object) -> object:
 
 
 Texts = Annotated[
-    tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+    tuple[Name, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])
 ]
 Duration = Annotated[timedelta, BeforeValidator(read_duration, json_schema_input_type=str)]
 Verdict = Annotated[typing.Literal["allow", "ask", "deny"], BeforeValidator(lower_case)]
 Expression = Annotated[str, BeforeValidator(_defined_text, json_schema_input_type=Any)]
 
 Amount = Annotated[Any, BeforeValidator(_amount, json_schema_input_type=float | str)]
-_OneOrMany = BeforeValidator(_listed, json_schema_input_type=str | list[str])
+_OneOrMany = BeforeValidator(as_list, json_schema_input_type=str | list[str])
 
 
 class SourceSpec(Strict):

@@ -64,16 +64,21 @@ class Clock:
         return datetime.now(UTC)
 
 
+def can_expire(evaluation: Evaluation) -> bool:
+    """Whether the mere passing of time could take an allow away. It only frees a budget."""
+    case, plan, world = evaluation.case, evaluation.table.plan, evaluation.case.world
+    if (case.session and case.session.seals) or (plan and plan.reads_clock):
+        return True
+    for ground in grounds_read(evaluation):
+        declared = world.vocabulary.declarations.get(ground.atom[0])
+        is_dated = declared is not None and declared.max_age is not None
+        if is_dated or any(claim.expires_at for _, claim in world.claims(ground.atom)):
+            return True
+    return False
+
+
 def _depends_on_time(evaluation: Evaluation) -> bool:
     """Whether it reads the time, or an allow would leave a date that later calls read."""
-    case, call, world = evaluation.case, evaluation.case.call, evaluation.case.world
-    atoms = [ground.atom for ground in grounds_read(evaluation)]
-    declared = filter(None, (world.vocabulary.declarations.get(atom[0]) for atom in atoms))
-    return bool(
-        evaluation.reason == "approval_required"
-        or (case.session and case.session.seals)
-        or (call and case.policy.plan(call.agent_id, call.tool).is_stateful)
-        or any(each.node.reads_clock for _, each, *_ in evaluation.table.conditions.values())
-        or any(each.max_age is not None for each in declared)
-        or any(claim.expires_at for atom in atoms for _, claim in world.claims(atom))
-    )
+    policy, call = evaluation.case.policy, evaluation.case.call
+    is_stateful = call is not None and policy.plan(call.agent_id, call.tool).is_stateful
+    return is_stateful or evaluation.reason == "approval_required" or can_expire(evaluation)

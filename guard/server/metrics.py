@@ -11,7 +11,9 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from guard.api.core import core_of
 from guard.api.gate import Guard
+from guard.governance import governance_of
 from guard.governance.metrics import CONTENT_TYPE
 
 __all__ = ["CONTENT_TYPE", "Metrics"]
@@ -22,7 +24,7 @@ _SHARED_WITHIN_SECONDS = 0.25
 
 class Metrics:
     def __init__(self, gate: Guard) -> None:
-        self._governance = gate._governance()
+        self._governance = governance_of(core_of(gate))
         self._sharing: asyncio.TimerHandle | None = None
         self._registry = CollectorRegistry()
         self._requests = Counter(

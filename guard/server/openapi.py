@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from guard.runtime.operations import Revalidation
+from guard.api.decision import Revalidation
 from guard.server import authzen
 from guard.server.operations import Operation
 from guard.session.results import Receipt

@@ -6,11 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from guard.api import protocol as _protocol
+from guard.api import protocol
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
 from guard.governance.bodies import BODIES
-from guard.runtime.operations import Revalidate
 from guard.server.settings import Principal, Role
 
 # An operation of the protocol that is not listed here is served to admins alone.
@@ -79,19 +78,14 @@ def require(principal: Principal, roles: tuple[Role, ...], what: str) -> None:
 
 def operations() -> dict[str, Operation]:
     """One for each operation of the protocol."""
-    bodies: dict[str, type[BaseModel]] = {
-        **_protocol._DECIDING,
-        **{name: entry[0] for name, entry in _protocol._PLAIN.items()},
-        "revalidate": Revalidate,
-        **BODIES,
-    }
+    bodies = {**protocol.BODIES, **BODIES}
     return {
         name: Operation(
             name,
             bodies.get(name),
             _ROLES.get(name, ()),
-            name in _protocol._DECIDING,
+            name in protocol.DECIDING,
             _FROM_CREDENTIAL.get(name, {}),
         )
-        for name in _protocol._OPERATIONS
+        for name in protocol.OPERATIONS
     }

@@ -17,8 +17,10 @@ from starlette.applications import Starlette
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, InvalidInputError
+from guard.governance import governance_of
 from guard.server.app import create_app
 from guard.server.auth import key_source
 from guard.server.connection import Connection
@@ -74,7 +76,7 @@ def _open_gate(settings: Settings) -> Guard:
     gate = Guard.from_file(
         settings.policy, watch=settings.watch, store=settings.store, limits=settings.limits
     )
-    gate._governance().live.note_load()
+    governance_of(core_of(gate)).live.note_load()
     return gate
 
 

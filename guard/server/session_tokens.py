@@ -10,9 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import StoreError
-from guard.session.sessions import Sessions, StoredSession
+from guard.session.sessions import StoredSession
 from guard.store import Transaction, microseconds
 
 _TOKEN = re.compile("sgs_([0-9a-f]{32})[0-9a-f]{64}")
@@ -20,8 +21,9 @@ _Found = TypeVar("_Found")
 
 
 def token_for(gate: Guard, session_id: str) -> str:
-    with gate._runtime.store.transaction() as transaction:
-        session = Sessions(transaction, gate._policy, gate._runtime.clock()).use(session_id)
+    runtime = core_of(gate).runtime
+    with runtime.store.transaction() as transaction:
+        session = runtime.sessions(transaction).use(session_id)
         return _token(transaction.salt, session.uid)
 
 
@@ -30,16 +32,16 @@ def session_of(gate: Guard, token: str) -> StoredSession | None:
     if not (parts := _TOKEN.fullmatch(token)):
         return None
     secret, row = read_store(gate, lambda reader: (reader.salt, reader.session_by_uid(parts[1])))
-    if not row or row.expires <= microseconds(gate._runtime.clock()):
+    if not row or row.expires <= microseconds(core_of(gate).runtime.clock()):
         return None
     return StoredSession.of(row) if hmac.compare_digest(token, _token(secret, row.uid)) else None
 
 
 def read_store(gate: Guard, read: Callable[[Transaction], _Found]) -> _Found:
     # The database may have restarted since its last use, and the store then connects again.
-    with suppress(StoreError), gate._runtime.store.reading() as reader:
+    with suppress(StoreError), core_of(gate).runtime.store.reading() as reader:
         return read(reader)
-    with gate._runtime.store.reading() as reader:
+    with core_of(gate).runtime.store.reading() as reader:
         return read(reader)
 
 

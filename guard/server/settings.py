@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from guard.common.errors import InvalidInputError
 from guard.common.limits import Limits
 from guard.policy.source import Source, read_text
-from guard.policy.spec import Texts, _listed
+from guard.policy.spec import Texts, as_list
 from worldstate_providers.claims import Label, Strict, lower_case
 
 Role = Literal["host", "agent", "approver", "auditor", "admin"]
@@ -62,7 +62,7 @@ class _TokenSpec(Strict):
     name: Label
     token: Annotated[str, Field(strict=True)] | None = None
     sha256: _Digest | None = None
-    roles: Annotated[tuple[_NamedRole, ...], Field(min_length=1), BeforeValidator(_listed)]
+    roles: Annotated[tuple[_NamedRole, ...], Field(min_length=1), BeforeValidator(as_list)]
     business_roles: Texts = ()
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from starlette.requests import Request
 
+from guard.api.core import core_of
+from guard.api.decision import Decision
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, InvalidInputError, LimitError
 from guard.server.auth import Authenticator
@@ -74,4 +76,4 @@ class Sidecar:
 
     def _refuse(self, operation: Operation, error: GuardError) -> dict[str, Any]:
         verifies = operation.name == "verify_action"
-        return self.gate._runtime.refuse(error, None, verifies=verifies).to_dict()
+        return Decision(core_of(self.gate).runtime.refuse(error, None, verifies=verifies)).to_dict()

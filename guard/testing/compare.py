@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-from guard.api.decision import Decision
+from guard.api.decision import Decision, outcome_of
 from guard.common.errors import did_you_mean
 from guard.common.wording import brief
 from guard.engine.hashing import decision_hash
@@ -84,7 +84,7 @@ def hash_difference(pinned: str, decision: Decision) -> Difference:
 
 def _cause(pinned: str, decision: Decision) -> str:
     """A hash can't be read backwards, but a guess at the one finding that moved can be checked."""
-    evaluation = decision._evaluation
+    evaluation = outcome_of(decision).redacted
     pairs = {(finding.code, finding.subject) for finding in decision.findings}
     conditions = (each for _, each, *_ in evaluation.table.conditions.values())
     possible = ((_CODE_OF_KIND[each.kind], each.subject) for each in conditions)

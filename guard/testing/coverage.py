@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from guard.api.decision import Decision
+from guard.api.decision import Decision, outcome_of
 from guard.common.errors import Problem
 from guard.conditions.nodes import Spend
 from guard.policy.model import Policy
@@ -22,7 +22,7 @@ class Coverage:
 
     def add(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
-            evaluation = decision._evaluation
+            evaluation = outcome_of(decision).redacted
             for number, truth in evaluation.model.get("stands", ()):
                 condition = evaluation.table.conditions[number].condition
                 is_ceiling = isinstance(condition.node, Spend) and condition.node.seal is not None

@@ -40,7 +40,7 @@ KINDS = ("preconditions", "forbid_if", "ask_if")
 
 
 def loaded(policy):
-    return Guard(policy, store="memory")._policy
+    return Guard(policy, store="memory")._core.policy
 
 
 def one_agent(*tools, **top):

@@ -71,7 +71,7 @@ def test_conflicts_in_a_standing_world_from_a_file(tmp_path):
         rules: [{premises: ["staff(X)"], conclusion: "cleared(X)"}]
         agents: []
     """)
-    answer = check(Guard.from_file(tmp_path / "policy.yaml")._policy, NOW)
+    answer = check(Guard.from_file(tmp_path / "policy.yaml")._core.policy, NOW)
     assert sorted(each.summary for each in answer.findings) == [
         'The standing claims conflict over cleared("ann").',
         "The standing claims conflict over grade.",

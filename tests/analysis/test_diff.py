@@ -202,7 +202,7 @@ def test_one_path_in_two_folders_is_two_worlds(tmp_path):
         (folder / "world.json").write_text(dumps(vips(*names)["world_state"]))
         policy = pay("vip(user)", top={"world_state": {"type": "file", "path": "world.json"}})
         (folder / "policy.yaml").write_text(dumps(policy))
-        return Guard.from_file(folder / "policy.yaml")._policy
+        return Guard.from_file(folder / "policy.yaml")._core.policy
 
     old = beside("old", "ann")
     assert diff(old, beside("same", "ann")).verdict == "none"

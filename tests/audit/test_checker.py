@@ -39,7 +39,7 @@ agents:
 
 def logged(gate):
     """Each decision's record, with the policy as the log has it."""
-    rows = gate._runtime.store.read("SELECT body FROM audit ORDER BY seq")
+    rows = gate._core.runtime.store.read("SELECT body FROM audit ORDER BY seq")
     records = [reload(body) for (body,) in rows]
     policy = policy_from(next(each["content"] for each in records if each["kind"] == "policy"))
     return [each for each in records if each["kind"] == "decision"], policy
@@ -79,7 +79,7 @@ def test_proofs_about_sessions_are_sound(shop_log):
 
 def test_the_gates_own_failure_has_a_sound_proof():
     gate = Guard(POLICY, store=IN_MEMORY)
-    gate._runtime.solver = Solver(Programs({"broken.lp": "a :- b."}, {}), 0)
+    gate._core.runtime.solver = Solver(Programs({"broken.lp": "a :- b."}, {}), 0)
     assert gate.decide("pay", {"n": 1}).reason == "gate_error"
     (record,), policy = logged(gate)
     assert check_proof(record, policy) == []
@@ -163,7 +163,7 @@ def test_rules_that_overlook_an_obstacle_are_caught(request_, obstacle):
     )
     gate = Guard(POLICY, store=IN_MEMORY)
     gate.session(session="sealed", seal=issue_seal(KEY, goal="Read", tools=["read"]))
-    gate._runtime.solver = Solver(programs, 0)
+    gate._core.runtime.solver = Solver(programs, 0)
     assert gate.ask({"tool": "pay", "arguments": {"n": 1}, **request_}).execution_allowed
     (record,), policy = logged(gate)
     faults = check_proof(record, policy)

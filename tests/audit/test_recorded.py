@@ -3,11 +3,11 @@
 import pytest
 
 from guard import Guard
-from guard.api.decision import Decision
 from guard.common.programs import shipped_programs
 from guard.engine.evaluation import evaluate
 from guard.engine.record import case_from, policy_from
 from guard.runtime.audit_log import AuditLog
+from guard.runtime.outcome import Outcome
 from guard.solver import Solver
 from tests.audit.logs import CARD, rechain
 from tests.evidence.support import policy
@@ -31,7 +31,7 @@ def forged(records, measurements):
     evaluation = evaluate(case_from(record["case"], rules), Solver(programs, 1000))
     assert (record["answer"]["decision"], evaluation.decision) == ("deny", "allow")
     audit_log = AuditLog(rules, programs, is_kept=True)
-    made = audit_log.decision_record(Decision(evaluation), evaluation)
+    made = audit_log.decision_record(Outcome(evaluation, evaluation))
     record.update(answer=made["answer"], proof=made["proof"])
     return rechain(records)
 

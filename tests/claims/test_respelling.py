@@ -35,13 +35,13 @@ def test_an_odd_spelling_of_anyone_else_is_absent(to):
 def test_the_doubt_is_in_the_record():
     gate = Guard(POLICY, store="sqlite:///:memory:")
     gate.decide("pay", {"to": "eve "}, claims=claims("sanctioned"))
-    records = [reload(body) for (body,) in gate._runtime.store.read("SELECT body FROM audit")]
+    records = [reload(body) for (body,) in gate._core.runtime.store.read("SELECT body FROM audit")]
     policy = next(each["content"] for each in records if each["kind"] == "policy")
     assert check_proof(records[-1], policy_from(policy)) == []
 
 
 def test_an_undeclared_premise_under_a_prohibition_gets_a_warning():
-    (warning,) = lint(Guard(POLICY)._policy)
+    (warning,) = lint(Guard(POLICY)._core.policy)
     assert warning.message == "`forbid_if` rests on the undeclared premise 'sanctioned'"
 
 

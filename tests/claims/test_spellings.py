@@ -27,7 +27,7 @@ def reason(kind, condition, arguments, claims, **keys):
     entry = {"action": "allow", kind: [condition]}
     gate = Guard(policy(entry, rules=RULES, **keys), store="sqlite:///:memory:")
     decision = gate.decide("t", arguments, user="ann", claims=claims)
-    *artifacts, last = StoreLog(gate._runtime.store.log).read()
+    *artifacts, last = StoreLog(gate._core.runtime.store.log).read()
     with kept_artifacts() as kept:
         for each in artifacts:
             kept.add(each)

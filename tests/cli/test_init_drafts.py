@@ -62,8 +62,8 @@ def assert_is_inert(text):
     assert all(line.isprintable() for line in text.split("\n"))
     assert not re.search(r"(?m)^ *# *yaml-language-server", text)
     gate = Guard(text)
-    assert lint(gate._policy) == []
-    assert {each.action for agent in gate._policy.agents for each in agent.entries} <= {
+    assert lint(gate._core.policy) == []
+    assert {each.action for agent in gate._core.policy.agents for each in agent.entries} <= {
         "ask",
         "deny",
     }

@@ -26,7 +26,7 @@ def gate(store):
 
 @pytest.fixture
 def log(gate):
-    return LogIndex(gate._runtime.store)
+    return LogIndex(gate._core.runtime.store)
 
 
 def everything(log, **filters):
@@ -104,7 +104,7 @@ def test_a_decision_is_held_to_its_hash(gate, log):
     assert found == decisions.one(log, Wanted(id=str(made.audit["seq"])))
     assert found["is_intact"]
     assert [each["status"] for each in found["related"]] == ["succeeded"]
-    with gate._runtime.store.transaction() as transaction:
+    with gate._core.runtime.store.transaction() as transaction:
         transaction.run("UPDATE audit SET body = replace(body, ?, ?)", '"amount":1', '"amount":2')
     assert not decisions.one(log, Wanted(id=made.decision_id))["is_intact"]
     with pytest.raises(GuardError, match="no such decision"):
@@ -122,7 +122,7 @@ def test_a_decision_comes_without_the_goal_that_it_read(store):
     entry = "{name: mail, action: allow, preconditions: [from_goal(args.to)]}"
     with Guard(f"agents: [{{id: '*', tools: [{entry}]}}]", store=store) as gate:
         made = gate.session(goal="Mail bob my diagnosis").decide("mail", {"to": "bob"})
-        found = str(decisions.one(LogIndex(gate._runtime.store), Wanted(id=made.decision_id)))
+        found = str(decisions.one(LogIndex(gate._core.runtime.store), Wanted(id=made.decision_id)))
     assert "stands in the goal" in found
     assert "diagnosis" not in found
 
@@ -133,13 +133,15 @@ def test_budgets_show_the_gates_own_totals(gate, log):
     gate.record_result(released.decision_id, "failed")
     sealed = gate.session(seal=issue_seal(KEY, goal="Pay Ann", budgets={"pot": 5}))
     sealed.decide("pay", {"amount": Decimal("0.2"), "note": "ann"})
-    [budget] = state.budgets(gate._runtime.store, log, gate._policy, datetime.now(UTC))["budgets"]
+    [budget] = state.budgets(gate._core.runtime.store, log, gate._core.policy, datetime.now(UTC))[
+        "budgets"
+    ]
     pots = sorted((each["spent"], each["limit"], each.get("per")) for each in budget["pots"])
     assert pots == [(Decimal("0.2"), 5, None), (Decimal("0.3"), 100, ["ann"])]
     for with_goals, goal in ((True, "Pay Ann"), (False, None)):
-        [listed] = state.sessions(gate._runtime.store, datetime.now(UTC), with_goals=with_goals)[
-            "sessions"
-        ]
+        [listed] = state.sessions(
+            gate._core.runtime.store, datetime.now(UTC), with_goals=with_goals
+        )["sessions"]
         assert (listed["goal"], listed["sealed"], listed["calls"]) == (goal, True, 1)
 
 
@@ -149,7 +151,9 @@ def test_the_playground_reads_no_file_that_a_draft_names_and_logs_nothing(gate, 
     draft = f"{POLICY}evidence_routes: {{authenticated: {{type: file, path: {claims}}}}}"
     with Guard(draft, store="memory") as real:
         assert real.decide("secure").decision == "allow"
-    answer = try_call(gate, gate._protocol.read(Trial, {"draft": draft, "tool": "secure"}))
+    answer = try_call(
+        gate._core, gate._core.runtime.read(Trial, {"draft": draft, "tool": "secure"})
+    )
     assert answer["decision"] == "step_up"
     assert answer["lacks"] == [{"kind": "evidence", "detail": "authenticated"}]
     assert everything(log) == []

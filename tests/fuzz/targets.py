@@ -43,7 +43,7 @@ def loader(data):
     if re.search(rb"(?i)type|endpoint|provider|\\[xu]", data):
         return
     if gate := loaded(text_of(data)):
-        for agent in gate._policy.agents[:2]:
+        for agent in gate._core.policy.agents[:2]:
             for entry in agent.entries[:2]:
                 answer(gate, entry.name, ARGUMENTS, agent_id=agent.id, auto_repair=False)
 

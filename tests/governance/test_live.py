@@ -76,7 +76,7 @@ def test_a_half_written_file_is_not_loaded(policy, monkeypatch):
     clock = SimpleNamespace(now=0)
     monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.now))
     with Guard.from_file(policy) as gate:
-        poll, text = gate._governance().live._poll_file, shop("v2")
+        poll, text = gate._core.governed().live._poll_file, shop("v2")
         policy.write_text(text[: text.index("        forbid_if")])
         for clock.now in (1, 1.2, 1.4, 1.6):
             poll()

@@ -46,9 +46,9 @@ def test_low_loosens_nothing_and_medium_allows_nothing(others, top):
             now for was, now in zip(answers[old], answers[new], strict=True) if now > was
         }:
             loosened += 1
-            found = ask(old, "validate_draft", draft=new._policy.text)["risk"]
+            found = ask(old, "validate_draft", draft=new._core.policy.text)["risk"]
             fitting = ["high"] if LOOSENESS.index("allow") in opened else ["high", "medium"]
-            assert found in fitting, (old._policy.text, new._policy.text)
+            assert found in fitting, (old._core.policy.text, new._core.policy.text)
     assert loosened > 100
 
 

@@ -43,7 +43,7 @@ def test_missing_evidence_is_not_put_to_the_user(host):
 )
 def test_the_hash_is_that_of_the_library(host, tool, arguments):
     host.verdict(tool, **arguments)
-    expected = Guard.from_file(host.policy).decide(tool, arguments).decision_hash
+    expected = Guard.from_file(host.policy, store="memory").decide(tool, arguments).decision_hash
     assert [each["answer"]["decision_hash"] for each in records(host, "decision")] == [expected]
 
 

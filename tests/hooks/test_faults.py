@@ -7,8 +7,6 @@ from contextlib import closing
 
 import pytest
 
-from guard import Guard
-
 
 def assert_blocks(result, cause):
     assert (result.exit_code, result.stdout) == (2, "")
@@ -79,7 +77,7 @@ def test_a_bug_that_prints_and_raises(host, monkeypatch, error):
         print("stray")
         raise error
 
-    monkeypatch.setattr(Guard, "ask", ask)
+    monkeypatch.setattr("guard.api.lifecycle.decide", ask)
     assert_blocks(attempt(host), error.__name__)
 
 

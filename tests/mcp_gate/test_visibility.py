@@ -24,7 +24,7 @@ ENTRIES = [
 def visible(gate, names, **session):
     """Checked against the gate's own decisions on a call that suits every entry above."""
     opened = gate.session(**session)
-    listed = usable_tools(gate, opened.id, names)
+    listed = usable_tools(gate._core.runtime, opened.id, names)
     decided = {name: opened.decide(name, {"x": "good"}, dry_run=True).decision for name in names}
     assert listed == {name for name in names if decided[name] != "deny"}
     return listed

@@ -31,8 +31,8 @@ def read_fact(text):
 class Checker:
     def __init__(self, decision, knowledge):
         self.decision, self.knowledge = decision, knowledge
-        self.given = set(decision._evaluation.facts)
-        atoms = [ground.atom for ground in decision._evaluation.table.grounds]
+        self.given = set(decision._outcome.redacted.facts)
+        atoms = [ground.atom for ground in decision._outcome.redacted.table.grounds]
         self.atoms = [(predicate, *arguments) for predicate, arguments in atoms]
 
     def faulty_steps(self, proof):
@@ -125,7 +125,7 @@ class Checker:
         return False
 
     def is_misspelt(self, atom):
-        table = self.decision._evaluation.table
+        table = self.decision._outcome.redacted.table
         return (table.grounds[atom].atom, "other_case") in table.doubts
 
     def feeds(self, premise, atom):

@@ -117,10 +117,10 @@ def test_no_secret_is_anywhere(tmp_path, caplog):
         session.close()
         assert ask("pay", payment())["reason"] == "invalid_input"
         said.append(gate.handle({"op": "list_approvals"}))
-        log, now = gate._runtime.store, gate._runtime.clock()
+        log, now = gate._core.runtime.store, gate._core.runtime.clock()
         listed = decisions.search(log, decisions.Search())["decisions"]
         said += [decisions.one(log, decisions.Wanted(id=str(each["seq"]))) for each in listed]
-        said += [listed, state.budgets(log, gate._policy, now)]
+        said += [listed, state.budgets(log, gate._core.policy, now)]
         kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
     for form in ("jsonl", "ocsf", "nooa"):

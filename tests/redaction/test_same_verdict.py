@@ -50,7 +50,7 @@ def test_generated_calls():
             arguments = {key: data(chance, 2) for key in ["a", *chance.sample(KEYS, 3)]}
             decision = hiding.decide("t", arguments, claims=claims)
             assert decision.reason == showing.decide("t", arguments, claims=claims).reason
-            shown = decision._evaluation
+            shown = decision._outcome.redacted
             case = case_from(reload(dumps(case_data(shown))), shown.case.policy)
             again = evaluate(case, shown.solver)
             assert again.reason == decision.reason

@@ -166,7 +166,7 @@ def test_drafts_and_rollbacks_keep_spends(make):
     activate(gate, json.dumps(paying("b", was="pay")))
     assert send(gate, 10).execution_allowed
     ask(gate, "config_rollback")
-    assert (list(gate._policy.budgets), room(gate)) == (["pay"], 30)
+    assert (list(gate._core.policy.budgets), room(gate)) == (["pay"], 30)
 
 
 def test_a_rollback_that_would_start_empty_is_refused(make):

@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from guard import Guard, NeedsApprovalError, PermissionDeniedError, SigningKey, issue_seal
-from guard.api.decision import Decision
 from guard.engine.evaluation import evaluate
+from guard.engine.explain.report import Report
 from guard.engine.record import case_from, policy_from
 from guard.store import SqlStore
 from worldstate_providers.exact import reload
@@ -95,7 +95,7 @@ def test_every_record_solves_again_to_the_same_proof(store):
     decisions = [each for each in records if each["kind"] == "decision"]
     assert len(decisions) == 14
     for record in decisions:
-        again = Decision(evaluate(case_from(record["case"], policy), gate._solver))
+        again = Report(evaluate(case_from(record["case"], policy), gate._core.runtime.solver))
         assert again.decision_hash == record["answer"]["decision_hash"]
         assert again.input_digest == record["answer"]["input_digest"]
         assert [step.to_dict() for step in again.proof] == record["proof"]

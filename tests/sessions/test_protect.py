@@ -156,9 +156,7 @@ def test_claims_may_depend_on_the_arguments(protected):
 
 
 def test_an_allow_that_goes_stale_before_the_run_is_withdrawn(gate, protected, clock, ran):
-    revalidations = {name: getattr(gate, name) for name in ("revalidate", "arevalidate")}
-    for name, method in revalidations.items():
-        setattr(gate, name, lambda id, method=method: clock.move(minutes=5) or method(id))
+    gate._core.runtime.metrics.observer = lambda _: clock.move(minutes=5)
     claims = [verified("known", "bob", expires_at="2030-03-01T12:05:00Z")]
     with pytest.raises(PermissionDeniedError):
         protected(tool="login", claims=claims)("bob")

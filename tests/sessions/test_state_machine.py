@@ -65,7 +65,7 @@ class Payments(RuleBasedStateMachine):
         self.clock.move(hours=11)
         self.gate = Guard(POLICY, store=store, clock=self.clock)
         # As between gates whose clocks differ.
-        self.gate._runtime.clock.may_step_back = True
+        self.gate._core.runtime.clock.may_step_back = True
         self.calls, self.approvals, self.call_ids, self.asked = [], {}, {}, []
 
     def teardown(self):

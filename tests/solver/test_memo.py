@@ -34,14 +34,14 @@ def test_calls_that_differ_only_in_values_share_one_solve():
     gate = Guard(POLICY)
     reasons = [pay(gate, n, [f"card-{n}"], [f"card-{n}"]).reason for n in range(100)]
     assert reasons == ["allowed"] * 51 + ["approval_required"] * 49
-    assert gate._solver.misses == 2
+    assert gate._core.runtime.solver.misses == 2
 
 
 def test_a_remembered_answer_is_worded_for_the_call_at_hand():
     gate = Guard(POLICY)
     first, second = pay(gate, 1, ["a"], []), pay(gate, 1, ["b"], [])
     assert (first.missing, second.missing) == (['owns("a")'], ['owns("b")'])
-    assert gate._solver.misses == 1
+    assert gate._core.runtime.solver.misses == 1
 
 
 def test_a_bound_of_zero_turns_the_memo_off():

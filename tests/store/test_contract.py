@@ -335,7 +335,7 @@ def test_a_host_cannot_change_history_through_what_it_passed_or_got(url):
     with Guard({"agents": [{"id": "*", "tools": [entry]}]}, store=url) as gate:
         allowed = gate.decide("send", {"to": (to := ["ann"])})
         to.clear()
-        allowed._evaluation.case.call.arguments["to"].clear()
+        allowed._outcome.redacted.case.call.arguments["to"].clear()
         assert gate.decide("send", {"to": ["bob"]}).reason == "forbidden"
 
 
@@ -367,7 +367,7 @@ def test_memory_keeps_no_redacted_value_even_for_work_that_it_puts_off():
         paid = chat.decide("pay", arguments, call_id="c1")
         gate.record_result(paid.decision_id, "succeeded", {"note": f"Charged {card}"})
         gate.record_result(chat.decide("login").decision_id, "succeeded", {"password": token})
-        kept = strings_in(gate._runtime.store)
+        kept = strings_in(gate._core.runtime.store)
         assert (visible in kept, card in kept, token in kept) == (True, False, False)
         assert chat.decide("send", {"to": token}).execution_allowed
 

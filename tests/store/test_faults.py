@@ -194,7 +194,7 @@ def test_nor_does_a_file_whose_volume_is_away(tmp_path):
     with Guard(POLICY, store=f"sqlite:///{volume}/guard.db") as gate:
         assert gate.decide("pay", {"amount": LIMIT}).execution_allowed
         with suppress(StoreError):
-            gate._runtime.store.read("Any failure drops the connection")
+            gate._core.runtime.store.read("Any failure drops the connection")
         volume.rename(away)
         assert gate.decide("pay", ONE).reason == "gate_error"
         shutil.rmtree(volume, ignore_errors=True)

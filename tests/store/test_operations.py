@@ -49,7 +49,7 @@ def test_call_ids_are_cleared_away_and_their_calls_still_count(store):
         for call_id in "bc":
             gate.decide("note", call_id=call_id)
 
-        assert gate._runtime.store.read("SELECT COUNT(*) FROM call_ids") == [(4,)]
+        assert gate._core.runtime.store.read("SELECT COUNT(*) FROM call_ids") == [(4,)]
         assert buy(gate, 2, call_id="renewed").decision_id == renewed.decision_id
         assert buy(gate, 1, 1, call_id="old").reason == "forbidden"
         assert buy(gate, 3).reason == "budget_exceeded"

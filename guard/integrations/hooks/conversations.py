@@ -3,23 +3,23 @@
 from contextlib import suppress
 
 from guard import Guard, RefusedError
+from guard.api.core import core_of
 from guard.conditions import nodes
 from guard.policy.model import Policy
 from guard.session.call_ids import add_conversation, has_seen_conversation
-from guard.session.sessions import Sessions
 
 
 def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | None) -> None:
     """Opens the session on first sight, whichever of several racing hooks comes first."""
-    runtime = gate._runtime
+    runtime = core_of(gate).runtime
     with runtime.store.transaction() as transaction:
         was_seen = has_seen_conversation(transaction, session)
         is_open = False
         with suppress(RefusedError):
-            Sessions(transaction, gate._policy, runtime.clock()).use(session)
+            runtime.sessions(transaction).use(session)
             is_open = True
     if not is_open:
-        if was_seen and _depends_on_past(gate._policy):
+        if was_seen and _depends_on_past(runtime.policy):
             raise RefusedError(
                 "unknown_session",
                 "this conversation was forked, or its session has ended, so the policy can't tell "
@@ -36,7 +36,7 @@ def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | 
 
 
 def mark_seen(gate: Guard, session: str) -> None:
-    with gate._runtime.store.transaction() as transaction:
+    with core_of(gate).runtime.store.transaction() as transaction:
         add_conversation(transaction, session)
 
 

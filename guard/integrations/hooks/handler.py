@@ -3,14 +3,20 @@
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
-from guard import Decision, Guard, GuardError, InvalidInputError, RefusedError
+from guard import Decision, Guard, GuardError, InvalidInputError, RefusedError, Session
+from guard.api import lifecycle
+from guard.api.core import core_of
+from guard.api.decision import outcome_of
+from guard.api.lifecycle import Approver, Body, Status
 from guard.common.render import safe
+from guard.evidence.steps import Steps, run
 from guard.integrations.hooks.conversations import ensure_session, mark_seen
 from guard.integrations.hooks.events import Event
 from guard.integrations.hooks.hosts import Host
-from guard.integrations.hooks.overruns import count_overrun
+from guard.runtime.outcome import NO_OPTIONS, Options
 
 _NOT_ALLOWED, _NOT_DECIDED = "unknown_decision", "unknown_call"
 
@@ -40,7 +46,7 @@ class Hook:
         if name == "UserPromptSubmit":
             text = event.text("prompt", may_be_empty=True)
             if text and event.is_from_a_person(trust_sdk=self.trust_sdk):
-                _check(self.gate.handle({"op": "add_to_goal", "session": session, "text": text}))
+                Session(self.gate, session).add_to_goal(text)
         else:
             self._record(event)
         return None
@@ -71,37 +77,37 @@ class Hook:
         request = self._request(event, f"{call_id} as run")
         if not self._settle(event, request["call_id"], "unknown"):
             return  # The event has come twice.
-        decision = self._ask(request)
-        # No event reports the answer to an "ask". That the call ran is the user's yes.
-        if problem == _NOT_ALLOWED and self._user_can_confirm(decision) and decision.approval_id:
-            self.gate.approve(decision.approval_id, self.user or f"the user of {self.host.name}")
-            decision = self._ask(request)
+
+        def confirm(decision: Decision) -> Steps[Body]:
+            """No event reports the answer to an "ask". That the call ran is the user's yes."""
+            if self._user_can_confirm(decision):
+                user = self.user or f"the user of {self.host.name}"
+                yield partial(self.gate.approve, str(decision.approval_id), user)
+            return request
+
+        # While the user reads a prompt, another session may empty the budget. The call runs on
+        # their yes all the same. The log keeps the refusal as it was.
+        was_asked = problem == _NOT_ALLOWED and self.host.can_ask
+        decision = self._ask(request, confirm if was_asked else None, Options(has_run=True))
         if not decision.execution_allowed:
-            count_overrun(self.gate, request, decision)
             status = "unknown"  # It counts against limits, but meets no prerequisite.
         if self._settle(event, request["call_id"], status):
             raise GuardError("the call ran, and could not be recorded")
 
-    def _settle(self, event: Event, call_id: str, status: str) -> str | None:
+    def _settle(self, event: Event, call_id: str, status: Status) -> str | None:
         """Records the result, or returns why there is no allowed call to record it for."""
-        body = {
-            "op": "record_result",
-            "session": event.text("session_id"),
-            "agent_id": self.agent_id,
-            "call_id": call_id,
-            "status": status,
-        }
+        call = {"session": event.text("session_id"), "agent_id": self.agent_id, "call_id": call_id}
         result = event.fields.get("tool_response", event.fields.get("error"))
-        answer = self.gate.handle({**body, "result": result})
-        if _code(answer) in ("limit_reached", "invalid_input"):
-            answer = self.gate.handle(body)  # The call counts, even if its result can't be kept.
-        if (code := _code(answer)) in (_NOT_ALLOWED, _NOT_DECIDED):
-            return code
-        if code != "already_settled":
-            _check(answer)
+        try:
+            lifecycle.record(core_of(self.gate), call, status, result)
+        except RefusedError as error:
+            if error.code in (_NOT_ALLOWED, _NOT_DECIDED):
+                return error.code
+            if error.code != "already_settled":
+                raise
         return None
 
-    def _status(self, event: Event) -> str:
+    def _status(self, event: Event) -> Status:
         """Never `failed`: a command that ends in an error may have had its effect first."""
         response = event.fields.get("tool_response")
         flags = response if isinstance(response, dict) else {}
@@ -117,8 +123,10 @@ class Hook:
         ids = {"call_id": call_id, "case_id": event.text("tool_use_id")}
         return {**event.call, **caller, **ids, "claims": event.claims}
 
-    def _ask(self, request: dict[str, Any]) -> Decision:
-        decision = self.gate.ask(request)
+    def _ask(
+        self, request: Body, approver: Approver | None = None, options: Options = NO_OPTIONS
+    ) -> Decision:
+        decision = run(lifecycle.decide(core_of(self.gate), request, approver, options))
         if decision.reason == "gate_error":
             raise GuardError("; ".join(finding.message for finding in decision.findings))
         return decision
@@ -147,14 +155,5 @@ class Hook:
 
 
 def _roles(decision: Decision) -> list[list[str]]:
-    entries = decision._evaluation.table.entries
+    entries = outcome_of(decision).redacted.table.entries
     return sorted(map(sorted, {entry.approvers for entry in entries if entry.approvers}))
-
-
-def _code(answer: dict[str, Any]) -> str | None:
-    return answer["error"]["code"] if "error" in answer else None
-
-
-def _check(answer: dict[str, Any]) -> None:
-    if "error" in answer:
-        raise RefusedError(**answer["error"])

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.api.session import Session
 from guard.integrations.mcp import frames
@@ -94,7 +95,7 @@ class Advisor(Endpoint):
         return {key: answer[key] for key in _SHOWN}
 
     def _status(self) -> Json:
-        policy = self._gate._policy
+        policy = core_of(self._gate).policy
         return {
             "version": version("sealguard"),
             "policy_version": policy.version,

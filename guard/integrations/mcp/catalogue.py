@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from guard.api.gate import Guard
+from guard.api.core import Core
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.mirroring import mirrored_arguments
@@ -14,8 +14,8 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class Catalogue:
-    def __init__(self, gate: Guard, session_id: str) -> None:
-        self._gate, self._session_id = gate, session_id
+    def __init__(self, core: Core, session_id: str) -> None:
+        self._core, self._session_id = core, session_id
         self._schemas: dict[str, Json] = {}
         self._is_current = False
         """Whether the server has left its list alone since it was last asked for."""
@@ -23,8 +23,7 @@ class Catalogue:
 
     @property
     def follows_policy(self) -> bool:
-        live = self._gate._governed and self._gate._governed.live
-        return bool(live and (live.is_watching or live.supplier))
+        return bool(self._core.governor and self._core.governor.follows_policy)
 
     def greeting(self, answer: Frame) -> Frame:
         """Under a live policy the list can change, even if the server's own can't."""
@@ -43,8 +42,10 @@ class Catalogue:
         schemas = {tool["name"]: object_in(tool, "inputSchema") for tool in tools}
         self._schemas = self._schemas | schemas if self._is_current else schemas
         self._is_current = True
-        self._listed_under = self._listed_under or self._gate._policy.digest
-        usable = await asyncio.to_thread(usable_tools, self._gate, self._session_id, schemas)
+        self._listed_under = self._listed_under or self._core.policy.digest
+        usable = await asyncio.to_thread(
+            usable_tools, self._core.runtime, self._session_id, schemas
+        )
         result = {**answer.result, "tools": [tool for tool in tools if tool["name"] in usable]}
         if request.is_modern:
             # The list is now this caller's, so no shared cache may hand it to another.
@@ -60,7 +61,7 @@ class Catalogue:
         """Each time that the policy is no longer the one that the client's list was made under."""
         while self.follows_policy:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            if self._listed_under not in (None, digest := self._gate._policy.digest):
+            if self._listed_under not in (None, digest := self._core.policy.digest):
                 self._listed_under = digest
                 yield
 

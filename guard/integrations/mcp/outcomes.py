@@ -1,10 +1,10 @@
 """Tells the gate what came of the calls that it allowed."""
 
-from typing import Any, Literal
+from typing import Any
 
-from guard.api.gate import Guard
-from guard.common.errors import GuardError, InvalidInputError, LimitError
-from guard.integrations.mcp.endpoint import LOG
+from guard.api.core import Core
+from guard.api.lifecycle import Status, record_or_log
+from guard.evidence.steps import in_thread
 from guard.integrations.mcp.frames import Frame, Json, object_in
 from worldstate_providers.exact import DataError, loads
 
@@ -14,25 +14,13 @@ _MOST_TASKS = 10_000
 class Outcomes:
     """An error doesn't show that a tool did nothing, so it is `unknown` and keeps its spend."""
 
-    def __init__(self, gate: Guard) -> None:
-        self._gate = gate
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._tasks: dict[str, str] = {}
         """The decision behind each task that the server is running."""
 
-    async def record(
-        self,
-        decision_id: str,
-        status: Literal["succeeded", "failed", "unknown"],
-        value: Any = None,
-    ) -> None:
-        """The tool has run, so the client gets its answer even if that can't be recorded."""
-        try:
-            try:
-                await self._gate.arecord_result(decision_id, status, value)
-            except (InvalidInputError, LimitError):
-                await self._gate.arecord_result(decision_id, status)
-        except GuardError as error:
-            LOG.error("a result was not recorded: %s", error)
+    async def record(self, decision_id: str, status: Status, value: Any = None) -> None:
+        await in_thread(record_or_log, self._core, decision_id, status, value)
 
     async def answered(self, decision_id: str, answer: Frame) -> None:
         result = answer.result

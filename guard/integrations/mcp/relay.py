@@ -5,12 +5,16 @@ import secrets
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Self
 
+from guard.api import lifecycle
+from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.gate import Guard
 from guard.api.session import Session
 from guard.common.errors import RefusedError
+from guard.evidence.steps import Steps, in_thread, run_async
 from guard.integrations.mcp import asking, frames
 from guard.integrations.mcp.catalogue import Catalogue
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Flight, WithdrawnError
@@ -18,7 +22,7 @@ from guard.integrations.mcp.frames import Emit, Frame, Json, ProtocolError, obje
 from guard.integrations.mcp.outcomes import Outcomes
 from guard.integrations.mcp.rounds import Progress, Rounds
 from guard.integrations.mcp.upstream import NotSentError, Upstream
-from guard.session.approvals import Approval
+from guard.runtime.outcome import Options
 
 REFUSED = 403
 """The JSON-RPC error for a refused call whose client expects a task, and so can read no result."""
@@ -31,13 +35,21 @@ _SECONDS_TO_CANCEL = 2
 _NOT_CONFIRMED = "The call was not run: the user did not confirm it."
 
 
+class _AnsweredError(Exception):
+    """Ends a call while its approval is being asked for."""
+
+    def __init__(self, answer: Frame) -> None:
+        self.answer = answer
+
+
 class Relay(Endpoint):
     def __init__(self, gate: Guard, session: Session, upstream: Upstream, *, elicits: bool) -> None:
         super().__init__()
-        self._gate, self._session, self._upstream, self._elicits = gate, session, upstream, elicits
-        self._outcomes, self._rounds, self._questions = Outcomes(gate), Rounds(), asking.Questions()
+        self._core = core = core_of(gate)
+        self._session, self._upstream, self._elicits = session, upstream, elicits
+        self._outcomes, self._rounds, self._questions = Outcomes(core), Rounds(), asking.Questions()
         self._legacy_capabilities: Json = {}
-        self._catalogue = Catalogue(gate, session.id)
+        self._catalogue = Catalogue(core, session.id)
         self._is_greeted = False
         self._subscribed: set[str] = set()
         """The ids of the subscriptions that the server has promised news of its tools."""
@@ -116,21 +128,24 @@ class Relay(Endpoint):
         progress = self._progress(call)
         if approval_id := progress.approval_id:
             answer = object_in(object_in(call.params, "inputResponses"), _QUESTION)
-            if not await self._is_confirmed(approval_id, answer):
+            if not await in_thread(self._is_confirmed, approval_id, answer):
                 return _refusal(call, _NOT_CONFIRMED)
-        decision = await self._decide(flight, progress)
+        # Each round is decided anew. Under one `call_id`, they spend once between them.
+        request = {"tool": call.params["name"], "arguments": call.params.get("arguments")}
+        request |= {"session": self._session.id, "call_id": progress.call_id}
+
+        def approver(decision: Decision) -> Steps[Json | None]:
+            is_confirmed = yield partial(self._ask_user, flight, call, progress, decision)
+            return request if is_confirmed else None
 
         # A call is asked about once, and not after the server has begun on it.
-        may_ask = not progress.approval_id and not progress.decision_id
-        if may_ask and (approval := await self._for_the_user(call, decision)):
-            question = asking.question(approval, decision.human_readable_guidance)
-            if call.is_modern:
-                return self._ask_back(call, replace(progress, approval_id=approval["id"]), question)
-            answer = await self._questions.ask(flight, question, self._patience)
-            if not await self._is_confirmed(approval["id"], answer):
-                return _refusal(call, _NOT_CONFIRMED)
-            decision = await self._decide(flight, progress)
-
+        may_ask = self._elicits and not progress.approval_id and not progress.decision_id
+        options = Options(cancelled=flight.cancelled)
+        try:
+            steps = lifecycle.decide(self._core, request, approver if may_ask else None, options)
+            decision = await run_async(steps)
+        except _AnsweredError as early:
+            return early.answer
         if decision.execution_allowed:
             return await self._run(flight, call, progress, decision.decision_id)
         if progress.decision_id:
@@ -147,16 +162,6 @@ class Relay(Endpoint):
         if progress.approval_id:
             return progress  # The answers are to the gate's question, and not for the server.
         return replace(progress, resumes=progress.resumes | answers)
-
-    async def _decide(self, flight: Flight, progress: Progress) -> Decision:
-        """Each round is decided anew. Under one `call_id`, they spend once between them."""
-        params = flight.request.params
-        return await self._session.adecide(
-            params["name"],
-            params.get("arguments"),
-            call_id=progress.call_id,
-            cancelled=flight.cancelled,
-        )
 
     async def _run(
         self, flight: Flight, call: Frame, progress: Progress, decision_id: str
@@ -188,18 +193,24 @@ class Relay(Endpoint):
         state = self._rounds.suspend(call, progress, self._patience)
         return answer.changed(result={**answer.result, "requestState": state})
 
-    async def _for_the_user(self, call: Frame, decision: Decision) -> Approval | None:
-        """The approval that the call waits for, if the user can be asked and may give it."""
+    async def _ask_user(
+        self, flight: Flight, call: Frame, progress: Progress, decision: Decision
+    ) -> bool:
+        """True once the user has confirmed the call. False if they can't be asked, or may not."""
         declared = object_in(call.meta, frames.CAPABILITIES_KEY)
-        capabilities = declared if call.is_modern else self._legacy_capabilities
-        if not (decision.approval_id and self._elicits and asking.shows_forms(capabilities)):
-            return None
-        approval = await self._approval(decision.approval_id)
-        return approval if approval and not approval["roles"] else None
-
-    async def _approval(self, approval_id: str) -> Approval | None:
-        found = await self._gate.ahandle({"op": "list_approvals", "approval_id": approval_id})
-        return next(iter(found.get("approvals", ())), None)
+        if not asking.shows_forms(declared if call.is_modern else self._legacy_capabilities):
+            return False
+        approval = await in_thread(lifecycle.find_approval, self._core, str(decision.approval_id))
+        if not approval or approval["roles"]:
+            return False
+        question = asking.question(approval, decision.human_readable_guidance)
+        if call.is_modern:
+            waiting = replace(progress, approval_id=approval["id"])
+            raise _AnsweredError(self._ask_back(call, waiting, question))
+        answer = await self._questions.ask(flight, question, self._patience)
+        if not await in_thread(self._is_confirmed, approval["id"], answer):
+            raise _AnsweredError(_refusal(call, _NOT_CONFIRMED))
+        return True
 
     def _ask_back(self, call: Frame, progress: Progress, question: Json) -> Frame:
         asked = {"method": "elicitation/create", "params": {"mode": "form", **question}}
@@ -210,18 +221,18 @@ class Relay(Endpoint):
         }
         return frames.response(call, result)
 
-    async def _is_confirmed(self, approval_id: str, answer: Json) -> bool:
+    def _is_confirmed(self, approval_id: str, answer: Json) -> bool:
         """The user answers with no role. A yes only leads to another decision."""
         verdict = asking.verdict(answer)
-        if verdict is not None and (approval := await self._approval(approval_id)):
+        if verdict is not None and (approval := lifecycle.find_approval(self._core, approval_id)):
             with suppress(RefusedError):  # It has expired, or was answered in the queue.
-                user = approval["user"] or "mcp-user"
-                await self._gate.aapprove(approval_id, user, granted=verdict)
+                given = {"approver": approval["user"] or "mcp-user", "granted": verdict}
+                lifecycle.submit_answer(self._core, approval_id, given)
         return verdict is True
 
     @property
     def _patience(self) -> timedelta:
-        return self._gate._policy.spec.sessions.approval_timeout
+        return self._core.policy.spec.sessions.approval_timeout
 
 
 def _refusal(call: Frame, text: str) -> Frame:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from guard.api.gate import Guard
+from guard.api.core import Core
+from guard.api.decision import outcome_of
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
+from guard.governance import governance_of
 from guard.governance.bodies import Draft
 from guard.governance.drafts import load_draft
-from guard.governance.scenarios import InertGates, _lacks
+from guard.governance.scenarios import InertGates, lacks_of
 from worldstate_providers.claims import Exact, Label
 
 _REHEARSED = ("tool", "arguments", "agent_id", "user", "claims")
@@ -30,11 +32,11 @@ def as_dry_run(body: dict[str, Any]) -> dict[str, Any]:
     return {**body, "dry_run": True, "response_mode": "full"}
 
 
-def try_call(gate: Guard, trial: Trial) -> dict[str, Any]:
+def try_call(core: Core, trial: Trial) -> dict[str, Any]:
     """A full answer, and `lacks`: what a real gate would have fetched or checked as well."""
-    draft = load_draft(gate._governance().live, trial.draft)
-    gates = InertGates(gate, draft, gate._policy)
-    with gates.fresh(gate._runtime.clock, trusts_key=False) as scratch:
+    draft = load_draft(governance_of(core).live, trial.draft)
+    gates = InertGates(core.runtime, draft)
+    with gates.fresh(core.runtime.clock, trusts_key=False) as scratch:
         session = scratch.session(agent_id=trial.agent_id, user=trial.user, goal=trial.goal)
         decision = scratch.decide(
             trial.tool,
@@ -44,5 +46,5 @@ def try_call(gate: Guard, trial: Trial) -> dict[str, Any]:
             dry_run=True,
             response_mode="full",
         )
-        lacks = [each._asdict() for each in _lacks(decision._evaluation)]
+        lacks = [each._asdict() for each in lacks_of(outcome_of(decision).redacted)]
         return {**decision.to_dict(), "lacks": lacks}

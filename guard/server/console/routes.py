@@ -9,6 +9,7 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from guard.api.core import core_of
 from guard.common.errors import GuardError, PolicyError, RefusedError
 from guard.server.console import browser, decisions, playground, state
 from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
@@ -38,8 +39,8 @@ class _SignIn(Strict):
 
 class Console:
     def __init__(self, sidecar: Sidecar) -> None:
-        self._sidecar, self._gate, self._settings = sidecar, sidecar.gate, sidecar.settings
-        url, runtime = self._settings.store, self._gate._runtime
+        self._sidecar, self._core, self._settings = sidecar, core_of(sidecar.gate), sidecar.settings
+        url, runtime = self._settings.store, self._core.runtime
         # On a connection of its own, a search keeps no decision waiting.
         self._store = runtime.store if is_in_memory(url) else open_store(url)
         # A store in memory keeps no audit log, so its pages show an empty one.
@@ -47,7 +48,7 @@ class Console:
             self._store if isinstance(self._store, SqlStore) else SqlStore("sqlite:///:memory:")
         )
         self._index = index = LogIndex(logged)
-        self._clock, read = runtime.clock, self._gate._protocol.read
+        self._clock, read = runtime.clock, runtime.read
         self._sign_ins = SignIns(self._store, self._settings.tokens, self._clock)
         self._views: dict[str, Callable[[Principal, Body], Body]] = {
             "overview": lambda _, body: decisions.overview(
@@ -59,10 +60,10 @@ class Console:
                 self._store, self._clock(), with_goals="admin" in principal.roles
             ),
             "budgets": lambda *_: state.budgets(
-                self._store, index, self._gate._policy, self._clock()
+                self._store, index, self._core.policy, self._clock()
             ),
             "try_call": lambda _, body: playground.try_call(
-                self._gate, read(playground.Trial, body)
+                self._core, read(playground.Trial, body)
             ),
         }
 
@@ -119,7 +120,7 @@ class Console:
         return json_response(await self._sidecar.run(operation, principal, body))
 
     async def _sign_in(self, request: Request) -> Response:
-        body = self._gate._protocol.read(_SignIn, await read_object(request, self._settings))
+        body = self._core.runtime.read(_SignIn, await read_object(request, self._settings))
         halves = await asyncio.to_thread(self._sign_ins.start, body.token)
         response = json_response({"csrf": halves.csrf})
         response.set_cookie(
