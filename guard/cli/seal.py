@@ -17,7 +17,7 @@ from guard.common.render import safe
 from guard.common.wording import spell
 from guard.policy.model import Policy
 from guard.session.seals import flaw_of
-from guard.session.sessions import misfit_of
+from guard.session.sessions import is_revoked, misfit_of
 from guard.store import SqlStore
 
 _FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
@@ -84,7 +84,7 @@ def inspect(seal: str, policy: Path | None, store: str | None) -> None:
     rules = core_of(open_gate(policy)).policy if policy else None
     if store is not None:
         with closing(SqlStore(store, create=False)) as opened, opened.reading() as reader:
-            revoked = {each.id for each in chain if reader.is_revoked(each.id)}
+            revoked = {each.id for each in chain if is_revoked(reader, each)}
     flaws = {each.id: _flaw(each, rules, revoked=each.id in revoked) for each in chain}
     for each in chain:
         click.echo("\n".join(map(safe, _lines(each))))

@@ -1,6 +1,6 @@
 """What a decision looks up in the store. Each answer is kept, so that a replay needs no store."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Generic, Protocol, TypeVar
@@ -28,7 +28,7 @@ class State(Protocol):
         self, tool: str, keys: Mapping[str, Data], options: HistoryOptions
     ) -> list[dict[str, Any]]: ...
     def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal: ...
-    def goal(self) -> list[str]: ...
+    def goal(self) -> Sequence[str]: ...
     def first_returned(self, value: str) -> Mapping[str, Any] | None: ...
     def first_labelled(self, label: str) -> Mapping[str, Any] | None: ...
 
@@ -61,10 +61,10 @@ class Spent(Query[int | Decimal], tag="spent", frozen=True):
         return state.spent(self.pot, datetime.fromisoformat(self.since) if self.since else None)
 
 
-class Goal(Query[list[str]], tag="goal", frozen=True):
+class Goal(Query[Sequence[str]], tag="goal", frozen=True):
     """The user's messages. Under seals there is one: the root's goal."""
 
-    def put_to(self, state: State) -> list[str]:
+    def put_to(self, state: State) -> Sequence[str]:
         return state.goal()
 
 

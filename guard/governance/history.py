@@ -8,13 +8,12 @@ from guard.common.errors import RefusedError, did_you_mean
 from guard.governance.texts import revision_of
 from guard.policy.model import Policy
 from guard.runtime.runtime import Runtime
-from guard.store import chain
+from guard.store import chain, rows
 from worldstate_providers.exact import dumps, reload
 
 Event = dict[str, Any]
 
 _PAGE = 200
-_NO_BOUND = 2**62
 _SHORTEST_PREFIX = 6
 
 
@@ -35,25 +34,27 @@ class History:
         revision = None if text is None else revision_of(text)
         event = {"event": kind, "at": self._clock().isoformat(), "revision": revision, **fields}
         with self._store.transaction() as transaction:
-            last = transaction.policy_events(self._key, _NO_BOUND, 1)
-            if last and _repeats(event, reload(last[0])):
+            last = transaction.find(rows.POLICY_EVENTS_BY_POLICY, self._key, most=1, reverse=True)
+            if last and _repeats(event, reload(last[0].body)):
                 return
-            seq = transaction.latest_policy_event() + 1
-            transaction.add_policy_event(seq, self._key, dumps({"seq": seq, **event}))
+            seq = transaction.last_seq(rows.POLICY_EVENTS) + 1
+            row = rows.PolicyEvent(seq, self._key, dumps({"seq": seq, **event}))
+            transaction.add(rows.POLICY_EVENTS, row)
             if text is not None:
-                transaction.add_policy_text(revision_of(text), text)
+                transaction.put(rows.POLICY_TEXTS, rows.PolicyText(revision_of(text), text))
             if audited:
                 self._audit_log.add_event(transaction, "config", **event)
 
     def events(self, before: int | None = None) -> Iterator[Event]:
         """Newest first."""
+        index, upto = rows.POLICY_EVENTS_BY_POLICY, before - 1 if before else None
         while True:
             with self._store.reading() as reader:
-                found = reader.policy_events(self._key, before or _NO_BOUND, _PAGE)
-            if not found:
+                page = reader.find(index, self._key, upto=upto, most=_PAGE, reverse=True)
+            if not page:
                 return
-            yield from (page := list(map(reload, found)))
-            before = page[-1]["seq"]
+            yield from (reload(row.body) for row in page)
+            upto = page[-1].seq - 1
 
     def good(self) -> Iterator[Event]:
         """The events that put a policy in force, newest first."""
@@ -66,7 +67,9 @@ class History:
 
     def text(self, event: Event) -> str:
         with self._store.reading() as reader:
-            return reader.policy_text(event["revision"])
+            row = reader.get(rows.POLICY_TEXTS, event["revision"])
+        assert row is not None
+        return row.body
 
     def before(self, revision: str | None) -> Event:
         """The last good policy other than this one."""

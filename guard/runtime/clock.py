@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from guard.engine.case import Fault
 from guard.engine.evaluation import Evaluation
 from guard.engine.reads import grounds_read
-from guard.store import Store, Transaction
+from guard.store import Store, Transaction, rows
 
 _TOLERATED_STEP = timedelta(minutes=1)
 
@@ -28,7 +28,7 @@ class Clock:
         self._is_stored, self._stored_second = source is None and store.is_durable, 0
         if self._is_stored:
             with store.reading() as reader:
-                self._stored_second = reader.clock()
+                self._stored_second = _stored_second(reader)
             self._latest = datetime.fromtimestamp(self._stored_second, UTC)
 
     def __call__(self) -> datetime:
@@ -51,7 +51,8 @@ class Clock:
     def remember(self, transaction: Transaction) -> None:
         """Tell the processes that start later, at most once a second."""
         if self._is_stored and (second := int(time.time())) > self._stored_second:
-            transaction.advance_clock(second)
+            if second > _stored_second(transaction):
+                transaction.put(rows.SETTINGS, rows.Setting("clock", str(second)))
             self._stored_second = second
 
     def _system_time(self) -> datetime:
@@ -75,6 +76,10 @@ def can_expire(evaluation: Evaluation) -> bool:
         if is_dated or any(claim.expires_at for _, claim in world.claims(ground.atom)):
             return True
     return False
+
+
+def _stored_second(transaction: Transaction) -> int:
+    return int(row.value) if (row := transaction.get(rows.SETTINGS, "clock")) else 0
 
 
 def _depends_on_time(evaluation: Evaluation) -> bool:

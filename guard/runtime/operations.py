@@ -19,7 +19,7 @@ from guard.runtime.outcome import Options, Outcome
 from guard.runtime.runtime import Runtime
 from guard.session.approvals import Approvals, public
 from guard.session.call_ids import allowed_under
-from guard.session.results import Receipt, allowed_call, release, settle
+from guard.session.results import Receipt, allowed_call, release, settle, stored_request
 from guard.session.seals import read_seal
 from guard.store import Transaction
 from guard.store.rows import StoredCall, StoredRequest
@@ -182,7 +182,7 @@ def revalidate(runtime: Runtime, body: Revalidate) -> Steps[tuple[Outcome | None
     """Today's outcome, unless the call has been released, and the claims that have changed."""
     with runtime.store.transaction() as transaction:
         call = runtime.stored_call(transaction, body.decision_id)
-        stored = transaction.request(call.seq)
+        stored = stored_request(transaction, call)
     if call.status == "released":
         return None, []
     today = yield from decide_again(runtime, call.id, *_stored_request(runtime, call, stored, body))

@@ -25,6 +25,7 @@ from guard.server.session_tokens import read_store
 from guard.server.settings import Settings
 from guard.server.sidecar import Sidecar
 from guard.server.wire import error_body, json_response, status_of
+from guard.store.rows import SETTINGS
 
 Handler = Callable[[Request], Awaitable[dict[str, Any] | Response]]
 
@@ -41,7 +42,7 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
     console = Console(sidecar)
 
     async def health(_: Request) -> dict[str, Any]:
-        await asyncio.to_thread(read_store, gate, lambda reader: reader.clock())
+        await asyncio.to_thread(read_store, gate, lambda reader: reader.get(SETTINGS, "clock"))
         return {"status": "ok"}
 
     async def scrape(_: Request) -> Response:

@@ -14,7 +14,7 @@ from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import StoreError
 from guard.session.sessions import StoredSession
-from guard.store import Transaction, microseconds
+from guard.store import Transaction, microseconds, rows
 
 _TOKEN = re.compile("sgs_([0-9a-f]{32})[0-9a-f]{64}")
 _Found = TypeVar("_Found")
@@ -31,10 +31,12 @@ def session_of(gate: Guard, token: str) -> StoredSession | None:
     """The open session that a token is for. A stranger's guess never takes the write lock."""
     if not (parts := _TOKEN.fullmatch(token)):
         return None
-    secret, row = read_store(gate, lambda reader: (reader.salt, reader.session_by_uid(parts[1])))
-    if not row or row.expires <= microseconds(core_of(gate).runtime.clock()):
-        return None
-    return StoredSession.of(row) if hmac.compare_digest(token, _token(secret, row.uid)) else None
+    now = microseconds(core_of(gate).runtime.clock())
+    secret, found = read_store(gate, lambda it: (it.salt, it.find(rows.SESSIONS_BY_UID, parts[1])))
+    for row in found:
+        if row.expires > now and hmac.compare_digest(token, _token(secret, row.uid)):
+            return StoredSession.of(row)
+    return None
 
 
 def read_store(gate: Guard, read: Callable[[Transaction], _Found]) -> _Found:

@@ -7,8 +7,7 @@ from typing import Any
 
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
-from guard.store import Transaction, microseconds
-from guard.store.rows import ApprovalRow
+from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain
 
@@ -33,12 +32,16 @@ class Approvals:
         """The id of the pending approval for this call and its findings, if there is room."""
         now = microseconds(self._now)
         long_ago = microseconds(self._now - _KEPT_AFTER_EXPIRY)
-        self._transaction.remove_expired_approvals(long_ago - 1)
-        for each in map(self._read, self._transaction.pending_approvals(binding, now)):
+        self._transaction.clear(rows.APPROVALS_BY_EXPIRY, None, upto=long_ago - 1)
+        pending = self._transaction.find(rows.APPROVALS_BY_BINDING, (binding, "pending"), after=now)
+        for each in map(self._read, pending):
             is_same = all(each[name] == details[name] for name in ("shown", "figures", "roles"))
             if is_same and _in_time(each, datetime.fromisoformat(details["asked_at"])):
                 return str(each["id"])
-        if self._transaction.count_pending_approvals(queue, now) >= most_pending:
+        if (
+            self._transaction.count(rows.APPROVALS_BY_STATUS, (queue, "pending"), now)
+            >= most_pending
+        ):
             return None
         approval: Approval = {
             **details,
@@ -50,7 +53,7 @@ class Approvals:
             "expires_at": (self._now + lifetime).isoformat(),
         }
         row = approval["id"], binding, queue, "pending", microseconds(self._now + lifetime)
-        self._transaction.set_approval(ApprovalRow(*row, dumps(approval)))
+        self._transaction.put(rows.APPROVALS, rows.Approval(*row, dumps(approval)))
         return str(approval["id"])
 
     def answer(
@@ -88,26 +91,34 @@ class Approvals:
 
     def get(self, id: str) -> Approval:
         is_id = id.isascii() and id.isalnum()
-        if is_id and (row := self._transaction.approval(id)):
+        if is_id and (row := self._transaction.get(rows.APPROVALS, id)):
             return self._read(row)
         raise RefusedError("unknown_approval", f"there is no approval {brief(id)}")
 
     def listed(self, status: str | None) -> list[Approval]:
-        found = map(self._read, self._transaction.approvals())
+        found = map(self._read, self._transaction.scan(rows.APPROVALS))
         chosen = (each for each in found if status in (None, each["status"]))
         return sorted(chosen, key=lambda each: each["created_at"])
 
+    def granted(self, queue: str) -> list[Approval]:
+        """Oldest first, and then those that have been used and are standing."""
+        found: list[Approval] = []
+        for status in ("granted", "standing"):
+            same = self._transaction.find(rows.APPROVALS_BY_STATUS, (queue, status))
+            found += sorted(map(self._read, same), key=lambda each: each["created_at"])
+        return found
+
     def covering(
         self,
+        granted: list[Approval],
         binding: str,
-        queue: str,
         call: Mapping[str, Any],
         may_vary: Collection[str],
         at: datetime,
     ) -> Iterator[tuple[Approval, bool]]:
         """The approvals that might answer a call, each with whether the use is a repeat."""
         fixed = _without(call["digests"], may_vary)
-        for each in map(self._read, self._transaction.granted_approvals(queue)):
+        for each in granted:
             is_same_call = all(each[name] == call[name] for name in ("agent_id", "user", "tool"))
             # One for the whole session outlives `expires_at`, but only as a repeat.
             is_due = self._now < datetime.fromisoformat(each["expires_at"]) and _in_time(each, at)
@@ -128,9 +139,9 @@ class Approvals:
         lasts = approval["scope"] == "session" and approval["status"] in ("granted", "standing")
         expires = None if lasts else microseconds(datetime.fromisoformat(approval["expires_at"]))
         row = approval["id"], approval["binding"], approval["queue"], approval["status"], expires
-        self._transaction.set_approval(ApprovalRow(*row, dumps(approval)))
+        self._transaction.put(rows.APPROVALS, rows.Approval(*row, dumps(approval)))
 
-    def _read(self, row: ApprovalRow) -> Approval:
+    def _read(self, row: rows.Approval) -> Approval:
         approval = {**reload(row.body), "binding": row.binding, "queue": row.queue}
         is_late = row.expires is not None and row.expires <= microseconds(self._now)
         if is_late and approval["status"] in ("pending", "granted"):

@@ -11,13 +11,21 @@ from guard.engine.record import policy_from
 from guard.policy.budgets import Budget, Pool
 from guard.policy.model import Policy
 from guard.session.carry_over import UNNAMED, Use
-from guard.store import Store, Transaction
+from guard.store import Store, Transaction, rows
 from guard.store.audit_table import AuditTable
 from worldstate_providers.exact import dumps, reload
 
+_UNREAD = "unread"
+"""The row that the migration leaves in a store with spends of release 0.1.0."""
+
 
 def add_use(transaction: Transaction, name: str, budget: Budget, agent: str, tool: str) -> None:
-    transaction.add_budget_use(_use_json(name, budget, agent, tool))
+    _add(transaction, _use_json(name, budget, agent, tool))
+
+
+def _add(transaction: Transaction, use: str) -> None:
+    if not transaction.get(rows.BUDGET_USES, digest := transaction.digest(use)):
+        transaction.add(rows.BUDGET_USES, rows.BudgetUse(digest, use))
 
 
 @lru_cache(maxsize=256)
@@ -26,16 +34,18 @@ def _use_json(name: str, budget: Budget, agent: str, tool: str) -> str:
 
 
 def read_uses(store: Store) -> list[Use]:
-    if store.is_durable and store.log.is_unread():
-        # Found without the write lock, because a long log takes a while.
-        found = {*_logged_uses(store.log), *_unlogged_uses(store.log)}
-        with store.transaction() as transaction:
-            if transaction.log.is_unread():
-                transaction.log.mark_read()
-                for use in found:
-                    transaction.add_budget_use(dumps(use))
     with store.reading() as reader:
-        return [msgspec.convert(reload(use), Use) for use in reader.budget_uses()]
+        uses = {row.digest: row.body for row in reader.scan(rows.BUDGET_USES)}
+    if _UNREAD not in uses:
+        return [msgspec.convert(reload(uses[digest]), Use) for digest in sorted(uses)]
+    # Found without the write lock, because a long log takes a while.
+    found = {*_logged_uses(store.log), *_unlogged_uses(store.log)}
+    with store.transaction() as transaction:
+        if transaction.get(rows.BUDGET_USES, _UNREAD):
+            transaction.remove(rows.BUDGET_USES, _UNREAD)
+            for use in found:
+                _add(transaction, dumps(use))
+    return read_uses(store)
 
 
 def _logged_uses(log: AuditTable) -> Iterator[Use]:

@@ -7,15 +7,13 @@ from functools import reduce
 from typing import Any
 
 from guard.policy.budgets import Budget
-from guard.store import Transaction, microseconds
-from guard.store.rows import Pot, Spend
+from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 from worldstate_providers.spelling import plain
 
 _FOR_EVER = -(2**62)
 # Wide enough for any sum of amounts to be exact.
 _SUMS = Context(prec=3 * MAX_DIGITS)
-_EMPTY = Pot(_FOR_EVER, Decimal(0))
 
 
 class Pots:
@@ -32,43 +30,44 @@ class Pots:
     def spent(self, pot: Mapping[str, Any], since: datetime | None, less_call: int) -> Decimal:
         """What was taken from `since` on. Spends dated later than now count too."""
         start = microseconds(since) if since else _FOR_EVER
-        keys, total = self._keys(pot), _EMPTY.total
+        keys, total = self._keys(pot), Decimal(0)
         self._counted.append((pot, keys[0]))
         for key in dict.fromkeys(keys):
             total = _SUMS.add(total, self._total(key, start, less_call))
         return Decimal(plain_digits(total))
 
-    def _total(self, key: str, start: int, less_call: int) -> Decimal:
-        if not (pot := self._transaction.pot(key)):
-            return Decimal(0)
-        total = pot.total
-        if start != pot.since and (
-            between := self._transaction.amounts_between(key, *sorted((start, pot.since)))
+    def _total(self, key: str, start: int, less_call: int) -> int | Decimal:
+        if not (pot := self._transaction.get(rows.POTS, key)):
+            return 0
+        total, (first, end) = pot.total, sorted((start, pot.since))
+        if first != end and (
+            between := self._transaction.find(
+                rows.SPENDS_BY_POT, key, after=first - 1, upto=end - 1
+            )
         ):
-            total = reduce(_SUMS.subtract if start > pot.since else _SUMS.add, between, total)
-            self._transaction.set_pot(key, Pot(start, total))
-        for spend in self._transaction.spends_of(less_call) if less_call else ():
-            if spend.pot == key and spend.moment >= start:
-                total = _SUMS.subtract(total, spend.amount)
-        return total
+            move = _SUMS.subtract if start > pot.since else _SUMS.add
+            total = reduce(move, (spend.amount for spend in between), total)
+            self._transaction.put(rows.POTS, rows.Pot(key, start, total))
+        own = self._transaction.get(rows.SPENDS, (less_call, key)) if less_call else None
+        return _SUMS.subtract(total, own.amount) if own and own.moment >= start else total
 
     def reserve(
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
     ) -> None:
         key = next((key for each, key in self._counted if each is pot), None) or self._keys(pot)[0]
-        spend = Spend(call, key, microseconds(at), Decimal(amount))
-        self._transaction.add_spend(spend)
-        self._add(spend, spend.amount)
+        self._transaction.add(rows.SPENDS, spend := rows.Spend(call, key, microseconds(at), amount))
+        self._add(spend, amount)
 
     def release(self, call: int) -> None:
-        for spend in self._transaction.spends_of(call):
-            self._add(spend, spend.amount.copy_negate())
-        self._transaction.remove_spends(call)
+        for spend in self._transaction.find(rows.SPENDS_BY_CALL, call):
+            self._add(spend, _SUMS.minus(spend.amount))
+        self._transaction.clear(rows.SPENDS_BY_CALL, call)
 
-    def _add(self, spend: Spend, amount: Decimal) -> None:
-        since, total = self._transaction.pot(spend.pot) or _EMPTY
-        if spend.moment >= since:
-            self._transaction.set_pot(spend.pot, Pot(since, _SUMS.add(total, amount)))
+    def _add(self, spend: rows.Spend, amount: int | Decimal) -> None:
+        pot = self._transaction.get(rows.POTS, spend.pot) or rows.Pot(spend.pot, _FOR_EVER, 0)
+        if spend.moment >= pot.since:
+            total = _SUMS.add(pot.total, amount)
+            self._transaction.put(rows.POTS, rows.Pot(spend.pot, pot.since, total))
 
     def _keys(self, pot: Mapping[str, Any]) -> list[str]:
         """Where the pot's spends are kept. New ones go to the first."""

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from guard.common.errors import InvalidInputError, RefusedError
-from guard.store import Transaction, microseconds
-from guard.store.rows import CallId, StoredCall
+from guard.store import Transaction, microseconds, rows
+from guard.store.rows import StoredCall
 
 _KEPT = timedelta(days=30)
 _SWEPT_AT_ONCE = 20
@@ -21,28 +21,39 @@ class CallIdClaim:
 
     def earlier(self, now: datetime, *, keep: bool) -> StoredCall | None:
         """The call that was allowed under the id, if it has no result yet."""
-        if (known := self._transaction.call_id(self._key)) is None:
+        if (known := self._transaction.get(rows.CALL_IDS, self._key)) is None:
             if keep:
-                # Each new id clears away more than it adds, so no timer is needed.
-                just_before = microseconds(now) - 1
-                self._transaction.remove_expired_call_ids(just_before, _SWEPT_AT_ONCE)
+                self._sweep(microseconds(now))
                 self.keep(None, now)
             return None
         if known.binding != self._binding:
             raise InvalidInputError("the call_id was used for another call")
-        call = self._transaction.call(known.decision_id) if known.decision_id else None
+        call = call_with_id(self._transaction, known.decision_id) if known.decision_id else None
         return call if call and call.status == "started" else None
 
     def keep(self, decision_id: str | None, now: datetime) -> None:
-        row = CallId(self._binding, decision_id, microseconds(now + _KEPT))
-        self._transaction.set_call_id(self._key, row)
+        row = rows.CallId(self._key, self._binding, decision_id, microseconds(now + _KEPT))
+        self._transaction.put(rows.CALL_IDS, row)
+
+    def _sweep(self, now: int) -> None:
+        """Each new id clears away more than it adds, so no timer is needed."""
+        old = self._transaction.find(
+            rows.CALL_IDS_BY_EXPIRY, None, upto=now - 1, most=_SWEPT_AT_ONCE
+        )
+        self._transaction.remove(rows.CALL_IDS, *(each.digest for each in old))
+
+
+def call_with_id(transaction: Transaction, decision_id: str) -> StoredCall | None:
+    return next(iter(transaction.find(rows.CALLS_BY_ID, decision_id)), None)
 
 
 def allowed_under(
     transaction: Transaction, agent_id: str, uid: str | None, call_id: str | None
 ) -> str:
     """The id of the latest allow under a `call_id`."""
-    if (known := transaction.call_id(transaction.digest(agent_id, uid, call_id))) is None:
+    if (
+        known := transaction.get(rows.CALL_IDS, transaction.digest(agent_id, uid, call_id))
+    ) is None:
         raise RefusedError("unknown_call", "no call was decided under this call_id")
     if known.decision_id is None:
         raise RefusedError("unknown_decision", "the call under this call_id was not allowed")
@@ -50,11 +61,12 @@ def allowed_under(
 
 
 def has_seen_conversation(transaction: Transaction, conversation: str) -> bool:
-    return transaction.call_id(transaction.digest("conversation", conversation)) is not None
+    return (
+        transaction.get(rows.CALL_IDS, transaction.digest("conversation", conversation)) is not None
+    )
 
 
 def add_conversation(transaction: Transaction, conversation: str) -> None:
     """It stands among the other ids that hosts have used, and never expires."""
-    transaction.set_call_id(
-        transaction.digest("conversation", conversation), CallId("", None, None)
-    )
+    digest = transaction.digest("conversation", conversation)
+    transaction.put(rows.CALL_IDS, rows.CallId(digest, "", None, None))

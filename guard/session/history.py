@@ -8,14 +8,13 @@ from typing import Any
 from guard.common.errors import LimitError
 from guard.conditions.tokens import leaves
 from guard.conditions.values import identity
-from guard.store import Transaction
-from guard.store.rows import CallBody, HistoryIndex, StoredCall
-from worldstate_providers.exact import Data
+from guard.store import Transaction, rows
+from guard.store.rows import CallBody, StoredCall
+from worldstate_providers.exact import Data, dumps, reload
 from worldstate_providers.spelling import plain, plain_text
 
 _PAGE = 1000
 _MOST_KEYS = 100_000
-_NEVER_RAN = ("failed", "released")
 
 
 class History:
@@ -29,13 +28,11 @@ class History:
         return [self._transaction.digest(value), self._transaction.digest(plain(value))]
 
     def add(self, call: StoredCall) -> None:
-        self._transaction.add_history(self._entries(call))
+        self._transaction.add(rows.HISTORY, *self._entries(call))
 
-    def set_status(self, call: StoredCall, status: str) -> None:
-        self._transaction.set_status(call.seq, status)
-        if status in _NEVER_RAN:
-            # No lookup lists it any more, so a thousand failed retries slow nothing down.
-            self._transaction.remove_history(self._entries(call))
+    def remove(self, call: StoredCall) -> None:
+        """So that a thousand failed retries slow no lookup down."""
+        self._transaction.remove(rows.HISTORY, *map(rows.HISTORY.key_of, self._entries(call)))
 
     def matching(
         self,
@@ -49,10 +46,9 @@ class History:
         most: int,
     ) -> list[dict[str, Any]]:
         """The calls as conditions see them, oldest first."""
-        index = HistoryIndex(session is not None, tuple(sorted(keys)))
-        if index not in self._transaction.history_indexes(tool):
-            self._build_index(tool, index)
-        values = [self._transaction.digest(plain(keys[name])) for name in index.names]
+        index: list[Any] = [session is not None, *sorted(keys)]
+        self._build_index(tool, index)
+        values = [self._transaction.digest(plain(keys[name])) for name in index[1:]]
         digest = self._digest(tool, index, session, values)
         statuses = ("succeeded",) if succeeded else ("succeeded", "started", "unknown")
         calls = self._transaction.history(digest, statuses, less_call, most + 1, results=results)
@@ -61,13 +57,13 @@ class History:
                 f"more than {most} earlier calls to {tool} match; add a key or a budget"
             )
         found = []
-        for call, result in calls:
+        for call in calls:
             is_exact = call.body["tool"] == tool and all(
                 self._is_exactly(call.body, *each) for each in keys.items()
             )
             if is_exact or not succeeded:
                 item = _item(call) | ({} if is_exact else {"respelt": True})
-                found.append({**item, "result": result} if results else item)
+                found.append({**item, "result": reload(call.result or "null")} if results else item)
         return found
 
     def _is_exactly(self, body: CallBody, name: str, value: Data) -> bool:
@@ -75,28 +71,30 @@ class History:
             return body["hidden"][name][0] == self._transaction.digest(value)
         return identity(body["args"].get(name)) == identity(value)
 
-    def _build_index(self, tool: str, index: HistoryIndex) -> None:
+    def _build_index(self, tool: str, index: Sequence[Any]) -> None:
         """The first lookup by some keys indexes the earlier calls, so a new policy sees them."""
-        self._transaction.add_history_index(tool, index)
+        if self._transaction.get(rows.HISTORY_INDEXES, key := (tool, dumps(index))):
+            return
+        self._transaction.add(rows.HISTORY_INDEXES, rows.HistoryIndex(*key))
         last = 0
-        while page := self._transaction.calls_to(tool, last, _PAGE):
-            ran = (call for call in page if call.status not in _NEVER_RAN)
-            self._transaction.add_history(
-                [(key, call.seq) for call in ran for key in self._keys(index, call)]
+        while page := self._transaction.find(rows.CALLS_BY_TOOL, tool, after=last, most=_PAGE):
+            ran = (call for call in page if call.status not in ("failed", "released"))
+            self._transaction.add(
+                rows.HISTORY, *(e for call in ran for e in self._under(index, call))
             )
             last = page[-1].seq
 
-    def _entries(self, call: StoredCall) -> Iterator[tuple[str, int]]:
-        for index in self._transaction.history_indexes(call.tool):
-            for key in self._keys(index, call):
-                yield key, call.seq
+    def _entries(self, call: StoredCall) -> Iterator[rows.HistoryEntry]:
+        for index in self._transaction.find(rows.HISTORY_INDEXES_BY_TOOL, call.tool):
+            yield from self._under(reload(index.names), call)
 
-    def _keys(self, index: HistoryIndex, call: StoredCall) -> set[str]:
-        """All that a call is found by."""
-        choices = [self._spellings(name, call.body) for name in index.names]
+    def _under(self, index: Sequence[Any], call: StoredCall) -> list[rows.HistoryEntry]:
+        """All that a call is found by. An index is whether it is by session, and then names."""
+        choices = [self._spellings(name, call.body) for name in index[1:]]
         if prod(map(len, choices)) > _MOST_KEYS:
             raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
-        return {self._digest(call.tool, index, call.session, each) for each in product(*choices)}
+        digests = (self._digest(call.tool, index, call.session, each) for each in product(*choices))
+        return [rows.HistoryEntry(digest, call.seq) for digest in digests]
 
     def _spellings(self, name: str, body: CallBody) -> set[str]:
         """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
@@ -107,10 +105,9 @@ class History:
         return {self._transaction.digest(plain(e)) for e in (*(given or [None]), *leaves(given))}
 
     def _digest(
-        self, tool: str, index: HistoryIndex, session: str | None, values: Sequence[str]
+        self, tool: str, index: Sequence[Any], session: str | None, values: Sequence[str]
     ) -> str:
-        names = [index.by_session, *index.names]
-        return self._transaction.digest(tool, names, session if index.by_session else None, values)
+        return self._transaction.digest(tool, index, session if index[0] else None, values)
 
 
 def _item(call: StoredCall) -> dict[str, Any]:

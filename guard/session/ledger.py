@@ -1,6 +1,6 @@
 """One decision's dealings with the store, all inside one transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -25,8 +25,8 @@ from guard.session.call_ids import CallIdClaim
 from guard.session.figures import figures
 from guard.session.history import History
 from guard.session.results import part_digests
-from guard.session.sessions import StoredSession
-from guard.store import Transaction
+from guard.session.sessions import StoredSession, goal_of
+from guard.store import Transaction, rows
 from guard.store.rows import CallBody, Origin, StoredCall, StoredRequest
 from worldstate_providers.exact import Data
 
@@ -73,13 +73,13 @@ class Ledger:
     def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal:
         return self._pots.spent(pot, since, self._own_seq())
 
-    def goal(self) -> list[str]:
-        assert self._uid is not None
-        return self._transaction.goal(self._uid)
+    def goal(self) -> Sequence[str]:
+        assert self._session is not None
+        return goal_of(self._transaction, self._session)
 
     def first_returned(self, value: str) -> Origin | None:
-        assert self._uid is not None
-        return provenance.returned(self._transaction, self._uid, value)
+        assert self._session is not None
+        return provenance.returned(self._transaction, self._session, value)
 
     def first_labelled(self, label: str) -> dict[str, Any] | None:
         assert self._session is not None
@@ -98,12 +98,12 @@ class Ledger:
         case, offers = evaluation.case, list[tuple[Approval | None, Any]]()
         if self.earlier and self.earlier.body["approval"]:
             offers.append((None, self.earlier.body["approval"]))
-        if not offers and not self._transaction.granted_approvals(self._queue()):
+        if not (granted := self._approvals.granted(self._queue())) and not offers:
             return evaluation
         asking = self._asking_entries(evaluation)
         may_vary = frozenset.intersection(*asking) if asking else frozenset()
         on_file = self._approvals.covering(
-            self._binding(), self._queue(), self._identity(), may_vary, case.world.now
+            granted, self._binding(), self._identity(), may_vary, case.world.now
         )
         for approval, repeated in on_file:
             offer = {name: approval[name] for name in ("id", "approvers", "shown", "figures")}
@@ -154,7 +154,8 @@ class Ledger:
             # The call is about to run now, and a cooling-off period must start from then.
             approval = unredacted.case.approval if self._approval else call.body["approval"]
             time = unredacted.case.world.now.isoformat()
-            self._transaction.set_body(call.seq, {**call.body, "approval": approval, "time": time})
+            body = {**call.body, "approval": approval, "time": time}
+            self._transaction.update(rows.CALLS, call.seq, body=body)
         else:
             call = self._add_call(unredacted, redacted, decision_id)
         for pot, amount, _ in unredacted.table.spending.values():
@@ -193,10 +194,11 @@ class Ledger:
             body["hidden"] = {name: self._history.hide(call.arguments[name]) for name in withheld}
             body["hidden_parts"] = part_digests(transaction, secrets)
             body["withheld"] = _copied(withheld)
-        seq, tool = transaction.latest_call() + 1, plan.known_as or call.tool
-        stored = StoredCall(seq, decision_id, tool, self._uid, "started", body)
+        seq, tool = transaction.last_seq(rows.CALLS) + 1, plan.known_as or call.tool
+        request = _request(unredacted, redacted, secrets)
+        stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
         passed = provenance.passed_text(transaction, body["args"], unseen) if self._uid else None
-        transaction.add_call(stored, _request(unredacted, redacted, secrets), passed)
+        transaction.add_call(stored, passed)
         self._history.add(stored)
         return stored
 

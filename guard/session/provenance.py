@@ -7,8 +7,8 @@ from typing import Any
 
 from guard.conditions.tokens import canonical, goal_text, leaves
 from guard.session import echoes
-from guard.session.sessions import StoredSession
-from guard.store import Transaction, microseconds
+from guard.session.sessions import StoredSession, goal_of
+from guard.store import Transaction, microseconds, rows
 from guard.store.rows import Origin, Returned, StoredCall
 from worldstate_providers.exact import Data
 
@@ -29,15 +29,18 @@ def mark(
     root = next(iter(session.seals()), None)
     holder, expires = (root.id, microseconds(root.expires_at)) if root else (session.uid, None)
     for label in labels:
-        transaction.add_label(holder, label, call, expires)
+        transaction.put(rows.LABELS, rows.Label(holder, label, call, expires))
 
 
 def marked(
     transaction: Transaction, session: StoredSession, label: str, less_call: int
 ) -> dict[str, Any] | None:
     root = next(iter(session.seals()), None)
-    first = transaction.first_labelled(root.id if root else session.uid, label, less_call)
-    return {"call": first[0], "shared": bool(root), "tool": first[1]} if first else None
+    holder = root.id if root else session.uid
+    for mark in transaction.find(rows.LABELS_BY_NAME, (holder, label), most=2):
+        if mark.seq != less_call and (call := transaction.get(rows.CALLS, mark.seq)):
+            return {"call": call.id, "shared": bool(root), "tool": call.tool}
+    return None
 
 
 def passed_text(
@@ -61,54 +64,58 @@ def record_returned(
     transaction: Transaction, call: StoredCall, result: Data, *, holds_secret: bool
 ) -> None:
     """Only the first return of a value counts, with how many calls had been made by then."""
-    if call.session and call.body["trusted"] and transaction.session_by_uid(call.session):
-        values = partial(_vouched_for, transaction.digest, call, result, transaction.latest_call())
+    if (
+        call.session
+        and call.body["trusted"]
+        and transaction.count(rows.SESSIONS_BY_UID, call.session)
+    ):
+        latest = transaction.last_seq(rows.CALLS)
+        values = partial(_vouched_for, transaction, call.session, call, result, latest)
         # The store may keep the function, and with it the result.
         transaction.add_returned(call.session, values().copy if holds_secret else values)
 
 
 def _vouched_for(
-    digest: Callable[..., str], call: StoredCall, result: Data, latest: int
-) -> dict[str, Returned]:
-    found: dict[str, Returned] = {}
+    transaction: Transaction, uid: str, call: StoredCall, result: Data, latest: int
+) -> list[Returned]:
+    found: dict[str, Origin] = {}
     for path in call.body["trusted"]:
-        first = Returned(latest, {"call": call.id, "tool": call.body["tool"], "path": path})
+        origin = Origin(call=call.id, tool=call.body["tool"], path=path)
         data = _with_floats(result) if "?" in path else result
         for leaf in leaves(compiled_path(path).find(data).values()):
             if (value := canonical(leaf.exact if type(leaf) is _Float else leaf)).strip():
-                found.setdefault(digest("returned", value), first)
-    return found
+                found.setdefault(value, origin)
+    digest = partial(transaction.digest, "returned")
+    return [Returned(uid, digest(value), latest, origin) for value, origin in found.items()]
 
 
-def returned(transaction: Transaction, uid: str, value: str) -> Origin | None:
+def returned(transaction: Transaction, session: StoredSession, value: str) -> Origin | None:
     """Which call and field first gave the value, and whether it had been passed in before."""
-    if not (row := transaction.returned(uid, digest := transaction.digest("returned", value))):
+    if not (row := transaction.returned(session.uid, transaction.digest("returned", value))):
         return None
-    last, origin = row
-    if "passed_first" not in origin:
+    if "passed_first" not in (origin := row.body.copy()):
         # The calls before a result never change, so they are searched once for each value.
-        origin = origin.copy()
-        origin["passed_first"] = _was_passed(transaction, uid, value, last)
-        origin["searched"] = transaction.passed_size(uid, last)
-        transaction.set_returned(uid, digest, Returned(last, origin))
+        origin["passed_first"] = _was_passed(transaction, session, value, row.last_call)
+        origin["searched"] = transaction.passed_size(session.uid, row.last_call)
+        transaction.update(rows.RETURNED, (session.uid, row.digest), body=origin)
     return origin
 
 
-def _was_passed(transaction: Transaction, uid: str, value: str, last: int) -> bool:
-    if _may_be_in_secret(transaction, uid, value, last):
+def _was_passed(transaction: Transaction, session: StoredSession, value: str, last: int) -> bool:
+    if _may_be_in_secret(transaction, session.uid, value, last):
         return True
     signs, secret = echoes.signs(value), _hidden(transaction, echoes.skeleton(value))
     # A store may compare the whole pattern at each place, so it gets only the start of a sign.
     starts = [each[:_LONGEST_PATTERN] for each in (*signs, secret)]
-    suspects = transaction.passed_any(uid, last, starts, _MOST_SUSPECTS + 1)
-    if len(suspects) > _MOST_SUSPECTS or any(secret in each.searchable for each in suspects):
+    suspects = transaction.passed(session.uid, last, starts, _MOST_SUSPECTS + 1, needs_all=False)
+    if len(suspects) > _MOST_SUSPECTS or any(secret in passed for passed, _ in suspects):
         return True
-    texts = {text for each in suspects for text in _passed(each.arguments)}
+    texts = {text for _, call in suspects for text in _passed(call.body["args"])}
     carriers = [text for text in texts if any(map(echoes.searchable(text).__contains__, signs))]
     if not carriers or len(carriers) > _MOST_SUSPECTS:
         return bool(carriers)
     # Looking up the user's own "John Smith" does not spoil the handle john.smith that comes back.
-    return not all(map(goal_text(tuple(transaction.goal(uid))).has, carriers))
+    return not all(map(goal_text(tuple(goal_of(transaction, session))).has, carriers))
 
 
 def _may_be_in_secret(transaction: Transaction, uid: str, value: str, last: int) -> bool:
@@ -116,7 +123,7 @@ def _may_be_in_secret(transaction: Transaction, uid: str, value: str, last: int)
     words = echoes.plain_words(value) if echoes.is_plain(value) else ()
     outlines = sorted(set(map(echoes.outline, words)))[:_MOST_SUSPECTS]
     digests = [_hidden(transaction, each) for each in outlines]
-    return bool(digests) and transaction.has_passed_all(uid, last, digests)
+    return bool(digests and transaction.passed(uid, last, digests, 1, needs_all=True))
 
 
 def _passed(arguments: Mapping[str, Any]) -> Iterator[str]:

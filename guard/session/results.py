@@ -16,6 +16,7 @@ from guard.policy.model import Policy
 from guard.redaction.arguments import split
 from guard.redaction.withheld import MASK, REMOVED, Withheld
 from guard.session.budgets import Pots
+from guard.session.call_ids import call_with_id
 from guard.session.history import History
 from guard.session.provenance import record_returned
 from guard.store import Transaction, rows
@@ -47,14 +48,22 @@ class Receipt:
 
 def allowed_call(transaction: Transaction, decision_id: str) -> StoredCall:
     is_id = decision_id.isascii() and decision_id.isalnum()
-    if call := transaction.call(decision_id) if is_id else None:
+    if call := call_with_id(transaction, decision_id) if is_id else None:
         return call
     raise RefusedError("unknown_decision", f"no allowed call has the id {brief(decision_id)}")
 
 
+def stored_request(transaction: Transaction, call: StoredCall) -> rows.StoredRequest:
+    whole = transaction.get(rows.CALLS, call.seq, whole=True)
+    request = whole and whole.request
+    assert request
+    return request
+
+
 def release(transaction: Transaction, call: StoredCall, status: str) -> None:
     """Takes a call that did not run out of history and budgets."""
-    History(transaction).set_status(call, status)
+    transaction.update(rows.CALLS, call.seq, status=status)
+    History(transaction).remove(call)
     Pots(transaction, {}).release(call.seq)
 
 
@@ -77,19 +86,24 @@ def settle(
         "recorded_at": now.isoformat(),
         "result_digest": transaction.digest("result", Raw(encoded)),
     }
-    old = None if call.status == "started" else transaction.receipt(call.seq)
-    if old and old == {**receipt, "recorded_at": old["recorded_at"]}:
+    settled = (
+        None if call.status == "started" else transaction.get(rows.CALLS, call.seq, whole=True)
+    )
+    if (
+        settled
+        and (old := settled.receipt)
+        and old == {**receipt, "recorded_at": old["recorded_at"]}
+    ):
         return Receipt(**old), False
     if call.status not in ("started", "unknown") or call.status == status:
         raise RefusedError("already_settled", f"the call is already recorded as {call.status}")
     if status == "failed":
         release(transaction, call, status)
-    else:
-        History(transaction).set_status(call, status)
     kept = _without_named_secrets(_without_echoes(transaction, result, call, secrets), policy, call)
     if status == "succeeded":
         record_returned(transaction, call, result, holds_secret=kept is not result)
-    transaction.set_result(call.seq, encoded.decode() if kept is result else dumps(kept), receipt)
+    text = encoded.decode() if kept is result else dumps(kept)
+    transaction.update(rows.CALLS, call.seq, status=status, result=text, receipt=receipt)
     return Receipt(**receipt), True
 
 

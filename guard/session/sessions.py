@@ -1,19 +1,18 @@
 """Sessions in the store, and the seals that they run under."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec import Struct
 
 from guard.common.errors import InvalidInputError, LimitError, PolicyError, RefusedError, SealError
 from guard.common.wording import brief
 from guard.engine.case import SessionView
 from guard.policy.model import Policy
 from guard.session.seals import Seal, flaw_of, read_seal
-from guard.store import Transaction, microseconds
-from guard.store.rows import SessionRow
+from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import dumps
 
 _SWEPT_AT_ONCE = 20
@@ -21,12 +20,19 @@ _SWEPT_AT_ONCE = 20
 _CLOCKS_DIFFER_BY = timedelta(days=1)
 
 
-class StoredSession(SessionRow, frozen=True):
+class StoredSession(Struct, frozen=True):
     """An open session."""
 
+    digest: str
+    id: str
+    uid: str
+    agent_id: str | None
+    user: str | None
+    seal: str | None
+
     @classmethod
-    def of(cls, row: SessionRow) -> "StoredSession":
-        return cls(*astuple(row))
+    def of(cls, row: rows.Session) -> "StoredSession":
+        return cls(row.digest, **row.body)
 
     def seals(self) -> list[Seal]:
         return read_seal(self.seal).chain() if self.seal else []
@@ -51,9 +57,9 @@ class Sessions:
     def open(
         self, id: str | None, agent_id: str | None, user: str | None, goal: str, seal: str | None
     ) -> StoredSession:
-        id = id or secrets.token_hex(16)
+        id, uid = id or secrets.token_hex(16), secrets.token_hex(16)
         self._sweep()
-        if self._find(id):
+        if self._find(digest := self._transaction.digest("session", id)):
             raise RefusedError("session_exists", f"the session {brief(id)} is already open")
         if seal is not None:
             chain = read_seal(seal).chain()
@@ -61,16 +67,17 @@ class Sessions:
             agents = [each.agent_id for each in chain if each.agent_id][-1:]
             agent_id = _bound("agent", agent_id, agents)
             user = _bound("user", user, [each.user for each in chain if each.user])
-        session = StoredSession(id, secrets.token_hex(16), agent_id, user, seal, self._expiry())
+        body = rows.SessionBody(id=id, uid=uid, agent_id=agent_id, user=user, seal=seal)
+        session = StoredSession.of(row := rows.Session(digest, uid, self._expiry(), body, [goal]))
         for each in self.view(session, self._now).seals:
             self._check(each)
-        self._transaction.add_session(session, [goal])
+        self._transaction.add(rows.SESSIONS, row)
         return session
 
     def use(self, id: str) -> StoredSession:
-        if not (session := self._find(id)):
+        if not (session := self._find(self._transaction.digest("session", id))):
             raise RefusedError("unknown_session", f"no session {brief(id)} is open")
-        self._transaction.prolong_session(session.uid, self._expiry())
+        self._transaction.update(rows.SESSIONS, session.digest, expires=self._expiry())
         return session
 
     def view(self, session: StoredSession, now: datetime) -> SessionView:
@@ -84,7 +91,7 @@ class Sessions:
                 "agent_id": seal.agent_id,
                 "tools": seal.tools,
                 "budgets": seal.budgets,
-                "flaw": flaw_of(seal, keys, latest, revoked=self._transaction.is_revoked(seal.id)),
+                "flaw": flaw_of(seal, keys, latest, revoked=is_revoked(self._transaction, seal)),
             }
             for seal in session.seals()
         ]
@@ -94,37 +101,54 @@ class Sessions:
         session = self.use(id)
         if session.seal:
             raise RefusedError("session_sealed", "a sealed session's goal can't change")
-        goal = [*self._transaction.goal(session.uid), text]
+        goal = [*goal_of(self._transaction, session), text]
         if len(dumps(goal)) > max_bytes:
             raise LimitError(f"a session's goal is at most {max_bytes} bytes")
-        self._transaction.set_goal(session.uid, goal)
+        self._transaction.update(rows.SESSIONS, session.digest, goal=goal)
 
     def close(self, id: str) -> None:
-        """Its calls and spends stay: ending a session resets no limit."""
-        self._transaction.remove_session(self.use(id).uid)
+        self._remove(self.use(id))
 
     def revoke(self, seal_id: str) -> None:
-        self._transaction.revoke(seal_id)
+        self._transaction.put(rows.REVOKED_SEALS, rows.RevokedSeal(seal_id))
 
     def _check(self, seal: Mapping[str, Any]) -> None:
         if flaw := seal["flaw"] or misfit_of(seal, self._policy):
             raise SealError(f"the seal {seal['id']} {flaw}")
 
-    def _find(self, id: str) -> StoredSession | None:
-        row = self._transaction.session(id)
+    def _find(self, digest: str) -> StoredSession | None:
+        row = self._transaction.get(rows.SESSIONS, digest)
         if row and row.expires <= microseconds(self._now):
-            self._transaction.remove_session(row.uid)
+            self._remove(row)
             return None
         return StoredSession.of(row) if row else None
 
     def _sweep(self) -> None:
         """Each opening clears away more sessions than it adds, so no timer is needed."""
-        for row in self._transaction.expired_sessions(microseconds(self._now), _SWEPT_AT_ONCE):
-            self._transaction.remove_session(row.uid)
-        self._transaction.remove_expired_labels(microseconds(self._now - _CLOCKS_DIFFER_BY))
+        now, long_ago = microseconds(self._now), microseconds(self._now - _CLOCKS_DIFFER_BY)
+        find = self._transaction.find
+        for row in find(rows.SESSIONS_BY_EXPIRY, None, upto=now, most=_SWEPT_AT_ONCE):
+            self._remove(row)
+        self._transaction.clear(rows.LABELS_BY_EXPIRY, None, upto=long_ago)
+
+    def _remove(self, session: StoredSession | rows.Session) -> None:
+        """Its calls and spends stay: ending a session resets no limit."""
+        self._transaction.remove(rows.SESSIONS, session.digest)
+        self._transaction.clear(rows.LABELS_BY_HOLDER, session.uid)
+        self._transaction.clear(rows.APPROVALS_BY_QUEUE, session.uid)
+        self._transaction.forget_values(session.uid)
 
     def _expiry(self) -> int:
         return microseconds(self._now + self._policy.spec.sessions.idle_timeout)
+
+
+def goal_of(transaction: Transaction, session: StoredSession) -> Sequence[str]:
+    row = transaction.get(rows.SESSIONS, session.digest, whole=True)
+    return row.goal if row else ()
+
+
+def is_revoked(transaction: Transaction, seal: Seal) -> bool:
+    return transaction.get(rows.REVOKED_SEALS, seal.id) is not None
 
 
 def misfit_of(scope: Mapping[str, Any], policy: Policy) -> str | None:

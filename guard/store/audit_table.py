@@ -70,13 +70,6 @@ class AuditTable:
         query = "SELECT body FROM audit JOIN artifacts USING (seq) WHERE digest = ?"
         return str(self._query(query, digest)[0][0])
 
-    def is_unread(self) -> bool:
-        """Whether there are spends of release 0.1.0, whose budgets only the log can name."""
-        return bool(self._query("SELECT 1 FROM budget_uses WHERE digest = 'unread'"))
-
-    def mark_read(self) -> None:
-        self._query("DELETE FROM budget_uses WHERE digest = 'unread'")
-
     def decisions(self) -> Iterator[tuple[int, str, bool]]:
         """The seq and body of each record about a decision, and whether that allowed a call."""
         return self._paged(

@@ -3,10 +3,11 @@
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, islice
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,92 +15,46 @@ from msgspec.structs import replace
 from guard.common.errors import StoreError
 from guard.store import rows
 from guard.store.databases import LOCK_TIMEOUT_SECONDS
-from guard.store.memory_table import NEVER, Journal, Places, Table
 from guard.store.protocol import Transaction
-from worldstate_providers.exact import Data, reload
+from guard.store.table import GroupT, Index, KeyT, RowT, Table
 
-_BY_EXPIRY = None
-"""The group of all the rows in a table that expire."""
+_Indexes = Iterable[Index[Any, Any]]
+
+_NO_RANK = 2**63
 _NO_LOG = "a store in memory keeps no audit log"
-
-
-class _Call(Struct, frozen=True):
-    call: rows.StoredCall
-    request: rows.StoredRequest
-    result: str = "null"
-    """As JSON, which takes a fraction of the room that its objects would."""
-    receipt: rows.Receipt | None = None
 
 
 class _Passed(Struct):
     """What a call handed to its tool, which is made searchable when it is first searched."""
 
-    call: rows.StoredCall
-    source: Callable[[], str] | str
-
-    def searchable(self) -> str:
-        if not isinstance(self.source, str):
-            self.source = self.source()
-        return self.source
+    seq: int
+    text: Callable[[], str] | str
 
 
-def _expiring(expires: int | None) -> Places:
-    return () if expires is None else ((_BY_EXPIRY, expires),)
+class _Unread(Struct):
+    """A result whose trusted values nobody has asked about yet."""
+
+    seq: int
+    session: str
+    values: Callable[[], Iterable[rows.Returned]]
 
 
-def _approval_places(row: rows.ApprovalRow) -> Places:
-    rank = NEVER if row.expires is None else row.expires
-    groups = _BY_EXPIRY, row.queue, (row.status, row.queue), (row.status, row.binding)
-    return [(group, rank) for group in groups]
-
-
-class _Tables:
-    """A function beside a table says which groups each of its rows is found in."""
-
-    def __init__(self) -> None:
-        self.journal: Journal = []
-        journal = self.journal
-        self.uids = Table[str, str](journal)
-        self.sessions = Table[str, rows.SessionRow](journal, lambda row: _expiring(row.expires))
-        self.goals = Table[str, list[str]](journal)
-        self.revoked = Table[str, bool](journal)
-        self.labels = Table[tuple[str, str, int], tuple[str, str, int, int | None]](
-            journal, lambda row: ((row[0], row[2]), (row[:2], row[2]), *_expiring(row[3]))
-        )
-        self.returned = Table[str, Table[str, rows.Returned]](journal)
-        self.unread_results = Table[
-            int, tuple[str, int, Callable[[], Mapping[str, rows.Returned]]]
-        ](journal, lambda row: (row[:2],))
-        self.passed = Table[int, _Passed](journal, lambda row: ((row.call.session, row.call.seq),))
-        self.seqs = Table[str, int](journal)
-        self.calls = Table[int, _Call](journal, lambda row: ((row.call.tool, row.call.seq),))
-        self.call_ids = Table[str, rows.CallId](journal, lambda row: _expiring(row.expires))
-        self.history_indexes = Table[str, tuple[rows.HistoryIndex, ...]](journal)
-        self.history = Table[tuple[str, int], tuple[str, int]](journal, lambda entry: (entry,))
-        self.pots = Table[str, rows.Pot](journal)
-        self.spends = Table[int, tuple[rows.Spend, ...]](
-            journal, lambda spends: [(each.pot, each.moment) for each in spends]
-        )
-        self.budget_uses = Table[str, bool](journal)
-        self.approvals = Table[str, rows.ApprovalRow](journal, _approval_places)
-        self.policy_events = Table[int, tuple[str, int, str]](journal, lambda row: (row[:2],))
-        self.policy_texts = Table[str, str](journal)
-        self.sign_ins = Table[str, rows.SignIn](journal, lambda row: _expiring(row.expires))
-        self.clock = Table[None, int](journal)
-
-    def undo(self) -> None:
-        for table, key, row in self.journal[::-1]:
-            table.put(key, row)
-        self.journal.clear()
+_PASSED = Table[int, _Passed]("passed", _Passed, "seq")
+_UNREAD = Table[int, _Unread]("unread", _Unread, "seq")
+_UNREAD_BY_SESSION = Index[str, _Unread](_UNREAD, "session", "seq")
 
 
 class MemoryStore:
-    """A `Store` in dicts, behind one lock."""
+    """A `Store` in dicts, behind one lock. Changes are made at once, and noted for undoing."""
 
     is_durable = False
 
     def __init__(self) -> None:
-        self.tables, self.salt, self.serials = _Tables(), secrets.token_bytes(32), count(1)
+        self.rows = defaultdict[Table[Any, Any], dict[Any, Any]](dict)
+        self.groups = defaultdict[Index[Any, Any], dict[Any, list[tuple[int, Any]]]](dict)
+        """Each group of an index is a sorted list of ranks, each with its row's key."""
+        self.salt, self.serials = secrets.token_bytes(32), count(1)
+        self._journal: list[tuple[Table[Any, Any], Any, Any]] = []
         self._lock, self._process = threading.Lock(), os.getpid()
         self._last_written, self._is_closed = 0, False
 
@@ -123,29 +78,72 @@ class MemoryStore:
         if self._process != os.getpid():
             # A thread of the parent may have been halfway through a transaction.
             self._process, self._lock = os.getpid(), threading.Lock()
-            self.tables.undo()
+            self._undo()
         if self._is_closed:
             raise StoreError("the store is closed")
-        if not self._lock.acquire(timeout=2 * LOCK_TIMEOUT_SECONDS):
+        if not self._lock.acquire(True, 2 * LOCK_TIMEOUT_SECONDS):
             raise StoreError("the store is busy")
         return next(self.serials)
 
     def end(self, mark: int, *, commit: bool) -> None:
         try:
             if not commit:
-                self.tables.undo()
-            elif self.tables.journal:
+                self._undo()
+            elif self._journal:
                 self._last_written = mark
-                self.tables.journal.clear()
+                self._journal.clear()
         finally:
             self._lock.release()
 
+    def write(
+        self,
+        table: Table[KeyT, RowT],
+        key: KeyT,
+        row: RowT | None,
+        moves: _Indexes,
+    ) -> None:
+        """None removes the row. `moves` are the indexes in which its place may change.
+
+        The steps are so ordered that, wherever this is interrupted, undoing it repairs the indexes.
+        """
+        held = self.rows[table]
+        self._journal.append((table, key, was := held.get(key)))
+        if was is not None:
+            for index in moves:
+                self._unfile(index, key, was)
+        if row is None:
+            held.pop(key, None)
+            return
+        held[key] = row
+        for index in moves:
+            group, rank = _place(index, row)
+            insort(self.groups[index].setdefault(group, []), (rank, key))
+
+    def _unfile(self, index: Index[Any, RowT], key: object, row: RowT) -> None:
+        (group, rank), groups = _place(index, row), self.groups[index]
+        members = groups.get(group, [])
+        at = bisect_left(members, member := (rank, key))
+        if at < len(members) and members[at] == member:
+            del members[at]
+        if not members:
+            groups.pop(group, None)
+
+    def _undo(self) -> None:
+        for table, key, row in self._journal[::-1]:
+            self.write(table, key, row, table.indexes)
+        self._journal.clear()
+
+
+def _place(index: Index[Any, RowT], row: RowT) -> tuple[Any, int]:
+    rank = getattr(row, index.rank) if index.rank else None
+    return index.group_of and index.group_of(row), _NO_RANK if rank is None else rank
+
 
 class MemoryTransaction(Transaction):
-    """A `Transaction` that changes the tables at once, and undoes that if its block raises."""
+    """A `Transaction` that holds a store's lock for the length of its block."""
 
     def __init__(self, store: MemoryStore) -> None:
-        self._store, self._tables, self.salt, self.mark = store, store.tables, store.salt, 0
+        self._store, self._rows, self.salt, self.mark = store, store.rows, store.salt, 0
 
     def __enter__(self) -> "MemoryTransaction":
         self.mark = self._store.begin()
@@ -158,252 +156,109 @@ class MemoryTransaction(Transaction):
     def log(self) -> NoReturn:
         raise StoreError(_NO_LOG)
 
-    def session(self, id: str) -> rows.SessionRow | None:
-        return self._tables.sessions.get(self._tables.uids.get(id, ""))
+    def get(self, table: Table[KeyT, RowT], key: KeyT, *, whole: bool = False) -> RowT | None:
+        return self._rows[table].get(key)
 
-    def session_by_uid(self, uid: str) -> rows.SessionRow | None:
-        return self._tables.sessions.get(uid)
+    def scan(self, table: Table[Any, RowT]) -> list[RowT]:
+        return list(self._rows[table].values())
 
-    def add_session(self, session: rows.SessionRow, goal: list[str]) -> None:
-        self._tables.uids.put(session.id, session.uid)
-        self._tables.sessions.put(session.uid, session)
-        self.set_goal(session.uid, goal)
+    def last_seq(self, table: Table[int, Any]) -> int:
+        return len(self._rows[table])
 
-    def prolong_session(self, uid: str, expires: int) -> None:
-        sessions = self._tables.sessions
-        sessions.put(uid, replace(sessions.rows[uid], expires=expires))
+    def add(self, table: Table[Any, RowT], *rows: RowT) -> None:
+        for row in rows:
+            if (key := table.key_of(row)) in self._rows[table]:
+                raise StoreError(f"the store failed: a key of {table.name} is taken")
+            self._store.write(table, key, row, table.indexes)
 
-    def expired_sessions(self, now: int, most: int) -> list[rows.SessionRow]:
-        return list(islice(self._tables.sessions.find(_BY_EXPIRY, end=now + 1), most))
+    def put(self, table: Table[Any, RowT], row: RowT) -> None:
+        self._store.write(table, table.key_of(row), row, table.indexes)
 
-    def count_open_sessions(self, now: int) -> int:
-        return self._tables.sessions.count(_BY_EXPIRY, now + 1)
+    def update(self, table: Table[KeyT, Any], key: KeyT, **columns: object) -> None:
+        if (row := self._rows[table].get(key)) is not None:
+            moves: set[Index[Any, Any]] = set()
+            for name in columns:
+                moves.update(table.indexes_on.get(name, ()))
+            self._store.write(table, key, replace(row, **columns), moves)
 
-    def open_sessions(self, now: int, most: int) -> list[rows.SessionRow]:
-        uids = islice(self._tables.sessions.keys(_BY_EXPIRY, now + 1, reverse=True), most)
-        return [self._tables.sessions.rows[uid] for uid in uids]
+    def remove(self, table: Table[KeyT, Any], *keys: KeyT) -> None:
+        for key in keys:
+            self._store.write(table, key, None, table.indexes)
 
-    def remove_session(self, uid: str) -> None:
-        tables = self._tables
-        tables.uids.put(tables.sessions.rows[uid].id, None)
-        for by_uid in (tables.sessions, tables.goals, tables.returned):
-            by_uid.put(uid, None)
-        for grouped in (tables.labels, tables.unread_results, tables.approvals, tables.passed):
-            grouped.remove(uid)
+    def _span(
+        self, index: Index[Any, Any], group: object, after: int | None, upto: int | None
+    ) -> tuple[Sequence[tuple[int, Any]], range]:
+        """A group's members, and the places of those within the bounds."""
+        members = self._store.groups[index].get(group, ())
+        if not members or (after is None and upto is None):
+            return members, range(len(members))
+        start = 0 if after is None else bisect_left(members, (after + 1,))
+        end = bisect_left(members, (_NO_RANK if upto is None else upto + 1,))
+        return members, range(start, end)
 
-    def goal(self, uid: str) -> list[str]:
-        return list(self._tables.goals.get(uid, ()))
+    def find(
+        self,
+        index: Index[GroupT, RowT],
+        group: GroupT,
+        *,
+        after: int | None = None,
+        upto: int | None = None,
+        most: int | None = None,
+        reverse: bool = False,
+    ) -> list[RowT]:
+        if group not in self._store.groups[index]:
+            return []
+        (members, span), held = self._span(index, group, after, upto), self._rows[index.table]
+        return [held[members[at][1]] for at in (span[::-1] if reverse else span)[:most]]
 
-    def set_goal(self, uid: str, goal: list[str]) -> None:
-        self._tables.goals.put(uid, goal)
+    def count(self, index: Index[GroupT, Any], group: GroupT, after: int | None = None) -> int:
+        return len(self._span(index, group, after, None)[1])
 
-    def is_revoked(self, seal_id: str) -> bool:
-        return seal_id in self._tables.revoked.rows
-
-    def revoke(self, seal_id: str) -> None:
-        self._tables.revoked.put(seal_id, True)
-
-    def labels(self, holder: str) -> set[str]:
-        return {label for _, label, _ in self._tables.labels.keys(holder)}
-
-    def add_label(self, holder: str, label: str, seq: int, expires: int | None) -> None:
-        self._tables.labels.put((holder, label, seq), (holder, label, seq, expires))
-
-    def remove_expired_labels(self, now: int) -> None:
-        self._tables.labels.remove(_BY_EXPIRY, now + 1)
-
-    def first_labelled(self, holder: str, label: str, less_call: int) -> tuple[str, str] | None:
-        for *_, seq in self._tables.labels.keys((holder, label)):
-            if seq != less_call:
-                call = self._tables.calls.rows[seq].call
-                return call.id, call.tool
-        return None
-
-    def _returned(self, uid: str) -> Table[str, rows.Returned]:
-        """A session's returned values, with those of the results that nobody had asked about."""
-        tables = self._tables
-        if (known := tables.returned.get(uid)) is None:
-            tables.returned.put(uid, known := Table(tables.journal))
-        for _, _, values in tables.unread_results.find(uid):
-            for digest, returned in values().items():
-                if digest not in known.rows:
-                    known.put(digest, returned)
-        tables.unread_results.remove(uid)
-        return known
-
-    def returned(self, uid: str, digest: str) -> rows.Returned | None:
-        return self._returned(uid).get(digest)
-
-    def set_returned(self, uid: str, digest: str, returned: rows.Returned) -> None:
-        self._returned(uid).put(digest, returned)
-
-    def add_returned(self, uid: str, values: Callable[[], Mapping[str, rows.Returned]]) -> None:
-        serial = next(self._store.serials)
-        self._tables.unread_results.put(serial, (uid, serial, values))
-
-    def _passed(self, uid: str, last: int) -> Iterator[rows.Passed]:
-        for each in self._tables.passed.find(uid, end=last + 1):
-            yield rows.Passed(each.searchable(), each.call.body["args"])
-
-    def passed_size(self, uid: str, last: int) -> int:
-        return sum(len(each.searchable) for each in self._passed(uid, last))
-
-    def has_passed_all(self, uid: str, last: int, parts: Sequence[str]) -> bool:
-        return any(all(part in text for part in parts) for text, _ in self._passed(uid, last))
-
-    def passed_any(self, uid: str, last: int, parts: Sequence[str], most: int) -> list[rows.Passed]:
-        calls = self._passed(uid, last)
-        return list(islice((e for e in calls if any(part in e.searchable for part in parts)), most))
-
-    def call(self, id: str) -> rows.StoredCall | None:
-        seq = self._tables.seqs.get(id)
-        return self._tables.calls.rows[seq].call if seq else None
-
-    def latest_call(self) -> int:
-        return len(self._tables.calls.rows)
-
-    def add_call(
-        self, call: rows.StoredCall, request: rows.StoredRequest, passed: Callable[[], str] | None
-    ) -> None:
-        self._tables.seqs.put(call.id, call.seq)
-        self._tables.calls.put(call.seq, _Call(call, request))
-        if passed:
-            self._tables.passed.put(call.seq, _Passed(call, passed))
-
-    def count_calls(self, uid: str) -> int:
-        return self._tables.passed.count(uid)
-
-    def set_body(self, seq: int, body: rows.CallBody) -> None:
-        row = self._tables.calls.rows[seq]
-        self._tables.calls.change(seq, replace(row, call=replace(row.call, body=body)))
-
-    def set_status(self, seq: int, status: str) -> None:
-        row = self._tables.calls.rows[seq]
-        self._tables.calls.change(seq, replace(row, call=replace(row.call, status=status)))
-
-    def request(self, seq: int) -> rows.StoredRequest:
-        return self._tables.calls.rows[seq].request
-
-    def receipt(self, seq: int) -> rows.Receipt | None:
-        return self._tables.calls.rows[seq].receipt
-
-    def set_result(self, seq: int, result_json: str, receipt: rows.Receipt) -> None:
-        calls = self._tables.calls
-        calls.change(seq, replace(calls.rows[seq], result=result_json, receipt=receipt))
-
-    def call_id(self, digest: str) -> rows.CallId | None:
-        return self._tables.call_ids.get(digest)
-
-    def set_call_id(self, digest: str, call_id: rows.CallId) -> None:
-        self._tables.call_ids.put(digest, call_id)
-
-    def remove_expired_call_ids(self, now: int, most: int) -> None:
-        self._tables.call_ids.remove(_BY_EXPIRY, now + 1, most)
-
-    def calls_to(self, tool: str, after: int, most: int) -> list[rows.StoredCall]:
-        return [row.call for row in islice(self._tables.calls.find(tool, after + 1), most)]
-
-    def history_indexes(self, tool: str) -> Sequence[rows.HistoryIndex]:
-        return self._tables.history_indexes.get(tool, ())
-
-    def add_history_index(self, tool: str, index: rows.HistoryIndex) -> None:
-        self._tables.history_indexes.put(tool, (*self.history_indexes(tool), index))
-
-    def add_history(self, entries: Iterable[tuple[str, int]]) -> None:
-        for entry in entries:
-            self._tables.history.put(entry, entry)
-
-    def remove_history(self, entries: Iterable[tuple[str, int]]) -> None:
-        for entry in entries:
-            self._tables.history.put(entry, None)
+    def clear(self, index: Index[GroupT, Any], group: GroupT, upto: int | None = None) -> None:
+        members, span = self._span(index, group, None, upto)
+        for at in reversed(span):
+            self.remove(index.table, members[at][1])
 
     def history(
         self, digest: str, statuses: Sequence[str], less_call: int, most: int, *, results: bool
-    ) -> list[tuple[rows.StoredCall, Data]]:
-        calls, entries = self._tables.calls.rows, self._tables.history.keys(digest)
-        found = (calls[seq] for _, seq in entries if seq != less_call)
-        wanted = islice((row for row in found if row.call.status in statuses), most)
-        return [(row.call, reload(row.result) if results else None) for row in wanted]
+    ) -> list[rows.StoredCall]:
+        entries, _ = self._span(rows.HISTORY_BY_DIGEST, digest, None, None)
+        calls = (self._rows[rows.CALLS][seq] for seq, _ in entries if seq != less_call)
+        return list(islice((call for call in calls if call.status in statuses), most))
 
-    def pot(self, key: str) -> rows.Pot | None:
-        return self._tables.pots.get(key)
+    def add_call(self, call: rows.StoredCall, passed: Callable[[], str] | None) -> None:
+        self.add(rows.CALLS, call)
+        if passed:
+            self._store.write(_PASSED, call.seq, _Passed(call.seq, passed), ())
 
-    def set_pot(self, key: str, pot: rows.Pot) -> None:
-        self._tables.pots.put(key, pot)
+    def _texts(self, uid: str, upto: int) -> Iterator[tuple[str, rows.StoredCall]]:
+        for call in self.find(rows.CALLS_BY_SESSION, uid, upto=upto):
+            if passed := self.get(_PASSED, call.seq):
+                if not isinstance(passed.text, str):
+                    passed.text = passed.text()
+                yield passed.text, call
 
-    def spends_of(self, seq: int) -> list[rows.Spend]:
-        return list(self._tables.spends.get(seq, ()))
+    def passed(
+        self, uid: str, upto: int, parts: Sequence[str], most: int, *, needs_all: bool
+    ) -> list[tuple[str, rows.StoredCall]]:
+        texts, holds = self._texts(uid, upto), all if needs_all else any
+        return list(islice((e for e in texts if holds(map(e[0].__contains__, parts))), most))
 
-    def add_spend(self, spend: rows.Spend) -> None:
-        self._tables.spends.put(spend.seq, (*self.spends_of(spend.seq), spend))
+    def passed_size(self, uid: str, upto: int) -> int:
+        return sum(len(text) for text, _ in self._texts(uid, upto))
 
-    def remove_spends(self, seq: int) -> None:
-        self._tables.spends.put(seq, None)
+    def add_returned(self, uid: str, values: Callable[[], Iterable[rows.Returned]]) -> None:
+        self.put(_UNREAD, _Unread(next(self._store.serials), uid, values))
 
-    def budget_uses(self) -> list[str]:
-        return list(self._tables.budget_uses.rows)
+    def returned(self, uid: str, digest: str) -> rows.Returned | None:
+        for unread in self.find(_UNREAD_BY_SESSION, uid):
+            for row in unread.values():
+                if (uid, row.digest) not in self._rows[rows.RETURNED]:
+                    self.put(rows.RETURNED, row)
+        self.clear(_UNREAD_BY_SESSION, uid)
+        return self.get(rows.RETURNED, (uid, digest))
 
-    def add_budget_use(self, use: str) -> None:
-        if use not in self._tables.budget_uses.rows:
-            self._tables.budget_uses.put(use, True)
-
-    def amounts_between(self, key: str, start: int, end: int) -> list[Decimal]:
-        calls = self._tables.spends.find(key, start, end)
-        return [spend.amount for spends in calls for spend in spends if spend.pot == key]
-
-    def approval(self, id: str) -> rows.ApprovalRow | None:
-        return self._tables.approvals.get(id)
-
-    def approvals(self) -> list[rows.ApprovalRow]:
-        return list(self._tables.approvals.rows.values())
-
-    def pending_approvals(self, binding: str, now: int) -> list[rows.ApprovalRow]:
-        return list(self._tables.approvals.find(("pending", binding), now + 1))
-
-    def count_pending_approvals(self, queue: str, now: int) -> int:
-        return self._tables.approvals.count(("pending", queue), now + 1)
-
-    def set_approval(self, approval: rows.ApprovalRow) -> None:
-        self._tables.approvals.put(approval.id, approval)
-
-    def remove_expired_approvals(self, now: int) -> None:
-        self._tables.approvals.remove(_BY_EXPIRY, now + 1)
-
-    def granted_approvals(self, queue: str) -> list[rows.ApprovalRow]:
-        find = self._tables.approvals.find
-        return [*find(("granted", queue)), *find(("standing", queue))]
-
-    def policy_events(self, policy: str, before: int, most: int) -> list[str]:
-        events = self._tables.policy_events
-        seqs = islice(events.keys(policy, end=before, reverse=True), most)
-        return [events.rows[seq][2] for seq in seqs]
-
-    def latest_policy_event(self) -> int:
-        return len(self._tables.policy_events.rows)
-
-    def add_policy_event(self, seq: int, policy: str, event: str) -> None:
-        self._tables.policy_events.put(seq, (policy, seq, event))
-
-    def policy_text(self, revision: str) -> str:
-        return self._tables.policy_texts.rows[revision]
-
-    def add_policy_text(self, revision: str, text: str) -> None:
-        self._tables.policy_texts.put(revision, text)
-
-    def sign_in(self, digest: str) -> rows.SignIn | None:
-        return self._tables.sign_ins.get(digest)
-
-    def add_sign_in(self, digest: str, sign_in: rows.SignIn) -> None:
-        self._tables.sign_ins.put(digest, sign_in)
-
-    def remove_sign_in(self, digest: str) -> None:
-        self._tables.sign_ins.put(digest, None)
-
-    def remove_expired_sign_ins(self, now: int) -> None:
-        self._tables.sign_ins.remove(_BY_EXPIRY, now + 1)
-
-    def clock(self) -> int:
-        return self._tables.clock.get(None, 0)
-
-    def advance_clock(self, second: int) -> None:
-        self._tables.clock.put(None, max(second, self.clock()))
+    def forget_values(self, uid: str) -> None:
+        self.clear(rows.RETURNED_BY_SESSION, uid)
+        self.clear(_UNREAD_BY_SESSION, uid)
+        self.remove(_PASSED, *(call.seq for call in self.find(rows.CALLS_BY_SESSION, uid)))

@@ -1,12 +1,16 @@
-"""What the store holds. A row is never changed once made, and times are microseconds since 1970."""
+"""What the store holds: each kind of row, its table, and the indexes that it is found by.
 
-from collections.abc import Mapping
+A row is shared, and so never changed once made. Times are microseconds since 1970.
+"""
+
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from msgspec import Struct
 
+from guard.store.table import Index, Table
 from worldstate_providers.exact import Data
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -16,14 +20,22 @@ def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta.resolution
 
 
-class SessionRow(Struct, frozen=True):
+class SessionBody(TypedDict):
     id: str
     uid: str
-    """What the session's facts hang on. No later session with the same `id` shares it."""
     agent_id: str | None
     user: str | None
     seal: str | None
+
+
+class Session(Struct, frozen=True):
+    digest: str
+    """Of its id."""
+    uid: str
+    """What the session's facts hang on. No later session with the same id shares it."""
     expires: int
+    body: SessionBody
+    goal: Sequence[str] = ()
 
 
 class CallBody(TypedDict):
@@ -43,20 +55,6 @@ class CallBody(TypedDict):
     trusted: list[str]
     """The JSONPaths of the fields that its result vouches for."""
     approval: Mapping[str, Any] | None
-
-
-class StoredCall(Struct, frozen=True):
-    """A call that was allowed."""
-
-    seq: int
-    id: str
-    tool: str
-    """As the policy spells it."""
-    session: str | None
-    """The session's `uid`."""
-    status: str
-    """started, succeeded, failed, unknown, or released by a revalidation."""
-    body: CallBody
 
 
 class StoredRequest(TypedDict):
@@ -81,36 +79,68 @@ class Receipt(TypedDict):
     result_digest: str
 
 
-class CallId(NamedTuple):
-    """An id that a host has used."""
+class StoredCall(Struct, frozen=True):
+    """A call that was allowed."""
 
+    seq: int
+    id: str
+    tool: str
+    """As the policy spells it."""
+    session: str | None
+    """The session's `uid`."""
+    status: str
+    """started, succeeded, failed, unknown, or released by a revalidation."""
+    body: CallBody
+    request: StoredRequest | None = None
+    result: str | None = None
+    """As JSON, which also takes a fraction of the room that its objects would."""
+    receipt: Receipt | None = None
+
+
+class CallId(Struct, frozen=True):
+    """An id that a host has used, for the call whose digest is `binding`."""
+
+    digest: str
     binding: str
-    """The digest of the call that it was used for."""
     decision_id: str | None
     expires: int | None
 
 
-class HistoryIndex(NamedTuple):
+class HistoryIndex(Struct, frozen=True):
     """One way in which a tool's calls are looked up."""
 
-    by_session: bool
-    names: tuple[str, ...]
-    """Those of the arguments, sorted."""
+    tool: str
+    names: str
+    """A JSON list: whether it is by session, and then the arguments' names."""
 
 
-class Pot(NamedTuple):
+class HistoryEntry(Struct, frozen=True):
+    digest: str
+    seq: int
+
+
+class Pot(Struct, frozen=True):
     """`total` is the sum of the pot's spends from `since` on."""
 
+    pot: str
     since: int
-    total: Decimal
+    total: int | Decimal
 
 
 class Spend(Struct, frozen=True):
     seq: int
-    """The call's."""
     pot: str
     moment: int
-    amount: Decimal
+    amount: int | Decimal
+
+
+class Label(Struct, frozen=True):
+    """That a call has marked a session, whose uid or root seal's id is the `holder`."""
+
+    holder: str
+    label: str
+    seq: int
+    expires: int | None
 
 
 class Origin(TypedDict):
@@ -123,20 +153,16 @@ class Origin(TypedDict):
     searched: NotRequired[int]
 
 
-class Returned(NamedTuple):
+class Returned(Struct, frozen=True):
+    """A value that a tool returned, when the latest call was `last_call`."""
+
+    session: str
+    digest: str
     last_call: int
-    """The `seq` of the latest call when the value was returned."""
-    origin: Origin
+    body: Origin
 
 
-class Passed(NamedTuple):
-    """What a call handed to its tool."""
-
-    searchable: str
-    arguments: dict[str, Data]
-
-
-class ApprovalRow(NamedTuple):
+class Approval(Struct, frozen=True):
     id: str
     binding: str
     """The digest of the call."""
@@ -145,9 +171,78 @@ class ApprovalRow(NamedTuple):
     status: str
     expires: int | None
     body: str
-    """JSON."""
 
 
-class SignIn(NamedTuple):
+class RevokedSeal(Struct, frozen=True):
+    id: str
+
+
+class BudgetUse(Struct, frozen=True):
+    digest: str
+    body: str
+
+
+class PolicyEvent(Struct, frozen=True):
+    seq: int
+    policy: str
+    body: str
+
+
+class PolicyText(Struct, frozen=True):
+    revision: str
+    body: str
+
+
+class SignIn(Struct, frozen=True):
+    digest: str
     binding: str
     expires: int
+
+
+class Setting(Struct, frozen=True):
+    name: str
+    value: str
+
+
+SESSIONS = Table[str, Session]("sessions", Session, "digest", json="body goal")
+SESSIONS_BY_UID = Index[str, Session](SESSIONS, "uid")
+SESSIONS_BY_EXPIRY = Index[None, Session](SESSIONS, rank="expires")
+LABELS = Table[tuple[str, str, int], Label]("labels", Label, "holder label seq", json="label")
+LABELS_BY_HOLDER = Index[str, Label](LABELS, "holder")
+LABELS_BY_NAME = Index[tuple[str, str], Label](LABELS, "holder label", "seq")
+LABELS_BY_EXPIRY = Index[None, Label](LABELS, rank="expires")
+RETURNED = Table[tuple[str, str], Returned]("returned", Returned, "session digest", json="body")
+RETURNED_BY_SESSION = Index[str, Returned](RETURNED, "session")
+REVOKED_SEALS = Table[str, RevokedSeal]("revoked_seals", RevokedSeal, "id")
+
+CALLS = Table[int, StoredCall]("calls", StoredCall, "seq", json="tool body request receipt")
+CALLS_BY_ID = Index[str, StoredCall](CALLS, "id")
+CALLS_BY_TOOL = Index[str, StoredCall](CALLS, "tool", "seq")
+CALLS_BY_SESSION = Index[str, StoredCall](CALLS, "session", "seq")
+CALL_IDS = Table[str, CallId]("call_ids", CallId, "digest")
+CALL_IDS_BY_EXPIRY = Index[None, CallId](CALL_IDS, rank="expires")
+HISTORY_INDEXES = Table[tuple[str, str], HistoryIndex](
+    "history_indexes", HistoryIndex, "tool names", json="tool"
+)
+HISTORY_INDEXES_BY_TOOL = Index[str, HistoryIndex](HISTORY_INDEXES, "tool")
+HISTORY = Table[tuple[str, int], HistoryEntry]("history", HistoryEntry, "digest seq")
+HISTORY_BY_DIGEST = Index[str, HistoryEntry](HISTORY, "digest", "seq")
+
+POTS = Table[str, Pot]("pots", Pot, "pot", json="total")
+SPENDS = Table[tuple[int, str], Spend]("spends", Spend, "seq pot", json="amount")
+SPENDS_BY_CALL = Index[int, Spend](SPENDS, "seq")
+SPENDS_BY_POT = Index[str, Spend](SPENDS, "pot", "moment")
+BUDGET_USES = Table[str, BudgetUse]("budget_uses", BudgetUse, "digest")
+
+APPROVALS = Table[str, Approval]("approvals", Approval, "id")
+APPROVALS_BY_QUEUE = Index[str, Approval](APPROVALS, "queue")
+APPROVALS_BY_STATUS = Index[tuple[str, str], Approval](APPROVALS, "queue status", "expires")
+APPROVALS_BY_BINDING = Index[tuple[str, str], Approval](APPROVALS, "binding status", "expires")
+APPROVALS_BY_EXPIRY = Index[None, Approval](APPROVALS, rank="expires")
+
+POLICY_EVENTS = Table[int, PolicyEvent]("policy_events", PolicyEvent, "seq")
+POLICY_EVENTS_BY_POLICY = Index[str, PolicyEvent](POLICY_EVENTS, "policy", "seq")
+POLICY_TEXTS = Table[str, PolicyText]("policy_texts", PolicyText, "revision", json="body")
+SIGN_INS = Table[str, SignIn]("sign_ins", SignIn, "digest")
+SIGN_INS_BY_EXPIRY = Index[None, SignIn](SIGN_INS, rank="expires")
+SETTINGS = Table[str, Setting]("sealguard", Setting, "name")

@@ -15,25 +15,14 @@ from msgspec.structs import replace
 
 import guard
 from guard import Guard, StoreError
-from guard.store import open_store
-from guard.store.rows import (
-    ApprovalRow,
-    CallId,
-    HistoryIndex,
-    Passed,
-    Pot,
-    Returned,
-    SessionRow,
-    SignIn,
-    Spend,
-    StoredCall,
-)
+from guard.store import open_store, rows
 from guard.store.schema import MIGRATIONS
-from worldstate_providers.exact import dumps
+from guard.store.table import Index, Table
 
 ODD = "a\x00b %s ? '; -- 退款"
 REQUEST = {"conditions": {}, "claims": [], "rules": [], "is_whole": True, "read": {"p": ["a", "b"]}}
 RECEIPT = {"decision_id": "c1", "status": "succeeded", "result_digest": "d"}
+TABLES, INDEXES = ([e for e in vars(rows).values() if type(e) is kind] for kind in (Table, Index))
 EVERY_STATUS = "started", "succeeded", "failed"
 
 
@@ -56,60 +45,55 @@ def db(opened):
         yield transaction
 
 
-def session(uid, expires=100):
-    return SessionRow(ODD + uid, uid, "agent", ODD, None, expires)
+def call(seq, uid="s", tool="pay"):
+    return rows.StoredCall(seq, f"c{seq}", tool, uid, "started", {"args": {ODD: ODD}}, REQUEST)
 
 
-def call(seq, tool="pay", uid="s"):
-    return StoredCall(seq, f"c{seq}", tool, uid, "started", {"args": {"n": seq, ODD: ODD}})
+def returned(digest, last, uid="s"):
+    return rows.Returned(uid, digest, last, {"call": f"c{last}", "tool": ODD, "path": "$"})
 
 
-def returned(last):
-    return Returned(last, {"call": f"c{last}", "tool": ODD, "path": "$"})
+def samples(n):
+    """A row for every table. Those of two numbers differ in their keys, and share some groups."""
+    name, expires = f"n{n}", None if n == 3 else 10 * n
+    return {
+        rows.SESSIONS: rows.Session(name, name, 10 * n, {"id": ODD}, [ODD]),
+        rows.LABELS: rows.Label("s", ODD, n, expires),
+        rows.RETURNED: returned(name, n),
+        rows.REVOKED_SEALS: rows.RevokedSeal(name),
+        rows.CALLS: replace(call(n, tool=ODD), result="[1.50]", receipt=RECEIPT),
+        rows.CALL_IDS: rows.CallId(name, "b", None, expires),
+        rows.HISTORY_INDEXES: rows.HistoryIndex(ODD, f"[{n}]"),
+        rows.HISTORY: rows.HistoryEntry("key", n),
+        rows.POTS: rows.Pot(name, -(2**62), Decimal("1e-100") if n == 1 else 10**2000),
+        rows.SPENDS: rows.Spend(n, "pot", -n, Decimal("0.10") * (n - 1)),
+        rows.BUDGET_USES: rows.BudgetUse(name, "[]"),
+        rows.APPROVALS: rows.Approval(name, "b", "s", "pending", expires, "{}"),
+        rows.POLICY_EVENTS: rows.PolicyEvent(n, "policy", "{}"),
+        rows.POLICY_TEXTS: rows.PolicyText(name, ODD),
+        rows.SIGN_INS: rows.SignIn(name, "b", 10 * n),
+        rows.SETTINGS: rows.Setting(name, "1"),
+    }
 
 
-def approval(id, status="pending", expires=100, binding="b", queue="s"):
-    return ApprovalRow(id, binding, queue, status, expires, "{}")
+def fill(db, *numbers):
+    for number in numbers:
+        for table, row in samples(number).items():
+            db.add(table, row)
 
 
-def ids(rows):
-    return sorted(row.id for row in rows)
-
-
-def fill(db, uid="s", seq=1):
-    """Something in every table."""
-    db.add_session(session(uid), [ODD])
-    db.add_call(call(seq, uid=uid), REQUEST, lambda: "one two")
-    db.add_label(uid, ODD, seq, None)
-    db.add_returned(uid, lambda: {"value": returned(seq)})
-    db.set_approval(approval(f"a{seq}", queue=uid))
-    db.set_call_id(f"id{seq}", CallId("b", None, 100))
-    db.add_history_index("pay", HistoryIndex(False, (uid,)))
-    db.add_history([("key", seq)])
-    db.add_spend(Spend(seq, "pot", 10, Decimal(seq)))
-    db.set_pot("pot", Pot(0, Decimal(seq)))
-    db.add_budget_use(f'["{uid}"]')
-    db.revoke(uid)
-    db.add_policy_event(seq, "policy", "{}")
-    db.add_sign_in(uid, SignIn("b", 100))
-    db.advance_clock(seq)
+def found(db, index, row, **bounds):
+    """The keys in the group of a row."""
+    group = index.group_of and index.group_of(row)
+    return list(map(index.table.key_of, db.find(index, group, **bounds)))
 
 
 def contents(db):
-    of_sessions = [
-        *(db.session(ODD + uid) for uid in "st"),
-        *(read(uid) for uid in "st" for read in (db.goal, db.labels, db.is_revoked, db.sign_in)),
-        *(db.returned(uid, "value") for uid in "st"),
-        *(db.passed_any(uid, 9, ["one"], 9) for uid in "st"),
-        *(db.open_sessions(0, 9), db.first_labelled("s", ODD, 0), db.count_calls("s")),
-    ]
-    of_calls = [db.call("c1"), db.call("c2"), db.latest_call(), db.calls_to("pay", 0, 9)]
-    of_calls += [list(db.history_indexes("pay")), db.call_id("id1"), db.call_id("id2")]
-    of_calls += [db.history("key", EVERY_STATUS, 0, 9, results=True), db.receipt(1)]
-    of_budgets = db.pot("pot"), db.amounts_between("pot", 0, 99), db.spends_of(1), db.budget_uses()
-    of_approvals = db.approvals(), db.pending_approvals("b", 0), db.granted_approvals("s")
-    others = db.policy_events("policy", 9, 9), db.latest_policy_event(), db.clock()
-    return of_sessions, of_calls, of_budgets, of_approvals, others
+    made = [samples(number) for number in range(1, 5)]
+    by_key = [db.get(t, t.key_of(each[t]), whole=True) for t in TABLES for each in made]
+    by_index = [found(db, index, each[index.table]) for index in INDEXES for each in made]
+    searched = [text for text, _ in db.passed("s", 9, ["a"], 9, needs_all=True)]
+    return by_key, [set(keys) for keys in by_index], searched, db.returned("s", "late")
 
 
 @contextmanager
@@ -119,176 +103,123 @@ def undone(store):
         raise ZeroDivisionError
 
 
+def test_every_table_keeps_its_rows_exactly(db):
+    fill(db, 1, 2)
+    for table in TABLES:
+        first, second, third = (samples(number)[table] for number in (1, 2, 3))
+        keys = [table.key_of(row) for row in (first, second, third)]
+        assert [db.get(table, key, whole=True) for key in keys] == [first, second, None]
+        db.put(table, first)
+        db.put(table, third)
+        db.remove(table, keys[1], keys[1])
+        assert [db.get(table, key, whole=True) for key in keys] == [first, None, third]
+        kept = [row for row in db.scan(table) if table.key_of(row) in keys]
+        assert sorted(kept, key=table.key_of) == [first, third]
+
+
+def test_every_index_finds_counts_and_clears_as_a_plain_filter_would(opened):
+    with opened.transaction() as db:
+        fill(db, 2, 1, 4, 3)
+    for index in INDEXES:
+        table, first = index.table, samples(1)[index.table]
+        group = index.group_of and index.group_of(first)
+        made = (samples(number)[table] for number in range(1, 5))
+        members = [row for row in made if (index.group_of and index.group_of(row)) == group]
+        ranks = {table.key_of(row): getattr(row, index.rank, None) for row in members}
+        ranked = sorted((key for key in ranks if ranks[key] is not None), key=ranks.get)
+        with undone(opened) as db:
+            assert set(found(db, index, first)) == set(ranks)
+            assert db.count(index, group) == len(ranks)
+            for at, key in enumerate(ranked, 1):
+                assert found(db, index, first, upto=ranks[key]) == ranked[:at]
+                assert found(db, index, first, after=ranks[key], most=2) == ranked[at:][:2]
+                assert found(db, index, first, upto=ranks[key], most=1, reverse=True) == [key]
+                assert db.count(index, group, ranks[key]) == len(ranked) - at
+            if ranked:
+                db.clear(index, group, upto=ranks[ranked[1]])
+                assert set(found(db, index, first)) == set(ranks) - set(ranked[:2])
+            db.clear(index, group)
+            assert (found(db, index, first), len(db.scan(table))) == ([], 4 - len(ranks))
+
+
+def test_a_changed_row_moves_in_its_indexes(db):
+    fill(db, 1, 2)
+    db.update(rows.APPROVALS, "n1", expires=99)
+    db.update(rows.APPROVALS, "missing", expires=1)
+    pending = db.find(rows.APPROVALS_BY_STATUS, ("s", "pending"))
+    assert [(each.id, each.expires) for each in pending] == [("n2", 20), ("n1", 99)]
+    db.put(rows.APPROVALS, granted := replace(pending[0], status="granted"))
+    assert db.find(rows.APPROVALS_BY_BINDING, ("b", "pending")) == pending[1:]
+    assert db.find(rows.APPROVALS_BY_BINDING, ("b", "granted")) == [granted]
+    db.update(rows.CALLS, 1, status="failed", body={"args": {}})
+    changed = replace(samples(1)[rows.CALLS], status="failed", body={"args": {}})
+    assert db.get(rows.CALLS, 1, whole=True) == changed
+    assert (db.last_seq(rows.CALLS), db.last_seq(rows.POLICY_EVENTS)) == (2, 2)
+
+
+def test_a_key_is_added_only_once(opened):
+    with pytest.raises(StoreError), opened.transaction() as db:
+        db.add(rows.REVOKED_SEALS, rows.RevokedSeal("a"), rows.RevokedSeal("a"))
+    with opened.reading() as db:
+        assert (db.scan(rows.REVOKED_SEALS), db.last_seq(rows.CALLS)) == ([], 0)
+
+
 def test_a_transaction_that_raises_leaves_nothing(opened):
     with opened.transaction() as db:
-        fill(db)
+        fill(db, 1, 2)
+        db.add_call(call(3), lambda: "a")
+        db.add_returned("s", lambda: [returned("late", 1)])
     with undone(opened) as db:  # Even a read may make a back end do work that it had put off.
         before = contents(db)
     with undone(opened) as db:
-        fill(db, "t", 2)
-        db.set_result(1, "true", RECEIPT)
-        db.set_status(1, "failed")
-        db.set_body(1, {"args": {}})
-        db.set_approval(approval("a1", "granted"))
-        db.set_returned("s", "value", returned(7))
-        db.prolong_session("s", 500)
-        db.remove_history([("key", 1)])
-        db.remove_spends(1)
-        db.remove_session("s")
-        db.remove_expired_call_ids(100, 9)
-        db.remove_expired_sign_ins(100)
+        fill(db, 4)
+        db.update(rows.SESSIONS, "n2", expires=5, goal=[])
+        db.put(rows.APPROVALS, replace(samples(2)[rows.APPROVALS], status="used"))
+        for table, row in samples(1).items():
+            db.remove(table, table.key_of(row))
+        db.forget_values("s")
         assert contents(db) != before
     with opened.reading() as db:
         assert contents(db) == before
-
-
-def test_sessions_expire_at_their_moment_and_in_order(db):
-    for uid, expires in [("a", 10), ("b", 20), ("c", 30)]:
-        db.add_session(session(uid, expires), [""])
-    db.prolong_session("a", 40)
-    db.set_goal("a", ["one", ODD])
-    assert db.session(ODD + "a") == db.session_by_uid("a") == session("a", 40)
-    assert (db.session("a"), db.goal("a")) == (None, ["one", ODD])
-    assert (db.expired_sessions(19, 9), db.expired_sessions(20, 9)) == ([], [session("b", 20)])
-    assert len(db.expired_sessions(40, 2)) == db.count_open_sessions(20) == 2
-    assert [each.uid for each in db.open_sessions(0, 2)] == ["a", "c"]
-
-
-def test_a_session_takes_its_facts_with_it_but_not_its_calls_or_spends(db):
-    fill(db)
-    fill(db, "t", 2)
-    db.remove_session("s")
-    for uid, left in [("s", False), ("t", True)]:
-        facts = db.session_by_uid(uid), db.session(ODD + uid), db.goal(uid), db.labels(uid)
-        facts += db.returned(uid, "value"), db.passed_size(uid, 9)
-        assert [bool(each) for each in facts] == [left] * 6
-    assert (ids(db.approvals()), db.call("c1")) == (["a2"], call(1))
-    assert sorted(db.amounts_between("pot", 0, 99)) == [1, 2]
-
-
-def test_a_label_names_the_first_other_call_that_gave_it(db):
-    for seq, expires in [(1, 10), (2, None)]:
-        db.add_call(call(seq, ODD), REQUEST, None)
-        db.add_label("seal", ODD, seq, expires)
-        db.add_label("seal", ODD, seq, expires)
-    assert [db.first_labelled("seal", ODD, less) for less in (0, 1)] == [("c1", ODD), ("c2", ODD)]
-    assert db.first_labelled("seal", "other", 0) is db.first_labelled("other", ODD, 0) is None
-    db.remove_expired_labels(10)
-    assert (db.first_labelled("seal", ODD, 2), db.labels("seal")) == (None, {ODD})
+    assert before[2:] == (["a"], returned("late", 1))
 
 
 def test_a_returned_value_keeps_its_first_origin(db):
-    db.add_returned("s", lambda: {"a": returned(1)})
-    db.add_returned("s", lambda: {"a": returned(2), "b": returned(2)})
-    assert [db.returned("s", each) for each in "abc"] == [returned(1), returned(2), None]
-    db.set_returned("s", "b", returned(3))
-    db.add_returned("s", lambda: {"b": returned(4), "c": returned(4)})
-    assert [db.returned("s", each) for each in "bc"] == [returned(3), returned(4)]
+    db.add_returned("s", lambda: [returned("a", 1)])
+    db.add_returned("s", lambda: [returned("a", 2), returned("b", 2)])
+    assert [db.returned("s", each) for each in "abc"] == [returned("a", 1), returned("b", 2), None]
+    db.add_returned("s", lambda: [returned("b", 3), returned("c", 3)])
+    assert [db.returned("s", each) for each in "bc"] == [returned("b", 2), returned("c", 3)]
     assert db.returned("other", "a") is None
 
 
-def test_passed_text_is_searched_up_to_a_call(db):
+def test_passed_text_is_searched_up_to_a_call_until_it_is_forgotten(db):
+    def searched(upto, parts, most=9, needs_all=False):
+        matches = db.passed("s", upto, parts, most, needs_all=needs_all)
+        return sorted((each.seq, text) for text, each in matches)
+
     for seq, (uid, text) in enumerate([("s", "a 退"), ("t", "a b"), ("s", "b c"), ("s", "a b")], 1):
-        db.add_call(call(seq, uid=uid), REQUEST, lambda text=text: text)
-    assert (db.passed_size("s", 3), db.count_calls("s")) == (6, 3)
-    assert [db.has_passed_all("s", last, ["a", "b"]) for last in (3, 4)] == [False, True]
-    assert db.passed_any("s", 3, ["退", "z"], 9) == [Passed("a 退", call(1).body["args"])]
-    assert [len(db.passed_any("s", 4, ["a", "c"], most)) for most in (2, 9)] == [2, 3]
-
-
-def test_a_call_is_kept_exactly(db):
-    assert (db.latest_call(), db.call("c1")) == (0, None)
-    db.add_call(call(1, ODD, None), REQUEST, None)
-    assert (db.latest_call(), db.request(1), db.receipt(1)) == (1, REQUEST, None)
-    body, result = {"args": {"n": Decimal("0.10")}}, {ODD: [10**30, Decimal("1.50"), None]}
-    db.set_body(1, body)
-    db.set_status(1, "succeeded")
-    db.set_result(1, dumps(result), RECEIPT)
-    db.add_history([("key", 1)])
-    changed = replace(call(1, ODD, None), body=body, status="succeeded")
-    assert (db.call("c1"), db.receipt(1)) == (changed, RECEIPT)
-    assert db.history("key", EVERY_STATUS, 0, 9, results=True) == [(changed, result)]
-    assert db.history("key", EVERY_STATUS, 0, 9, results=False) == [(changed, None)]
+        db.add_call(call(seq, uid), lambda text=text: text)
+        db.add_returned(uid, lambda uid=uid: [returned("a", 1, uid)])
+    assert [searched(upto, ["a", "b"], needs_all=True) for upto in (3, 4)] == [[], [(4, "a b")]]
+    assert (searched(3, ["退", "z"]), db.passed_size("s", 3)) == ([(1, "a 退")], 6)
+    assert [len(searched(4, ["a", "c"], most)) for most in (2, 9)] == [2, 3]
+    db.forget_values("s")
+    assert (searched(4, ["a"]), db.returned("s", "a"), db.passed_size("t", 4)) == ([], None, 3)
+    assert (db.count(rows.CALLS_BY_SESSION, "s"), db.returned("t", "a").session) == (3, "t")
 
 
 def test_history_is_oldest_first_and_filtered_before_it_is_cut(db):
     def listed(statuses=EVERY_STATUS, less=0, most=9):
-        return [each.seq for each, _ in db.history("key", statuses, less, most, results=False)]
+        return [each.seq for each in db.history("key", statuses, less, most, results=False)]
 
     for seq in range(1, 6):
-        db.add_call(call(seq, "other" if seq == 2 else "pay"), REQUEST, None)
-    db.add_history([("key", 4), ("key", 1), ("key", 3), ("other", 5)])
-    db.set_status(4, "succeeded")
-    assert (listed(), listed(less=1, most=1), listed(["succeeded"], most=1)) == (
-        [1, 3, 4],
-        [3],
-        [4],
-    )
-    db.remove_history([("key", 3), ("key", 5)])
-    assert listed() == [1, 4]
-    assert [each.seq for each in db.calls_to("pay", 1, 2)] == [3, 4]
-    indexes = {HistoryIndex(True, ()), HistoryIndex(False, ("a", ODD))}
-    for index in indexes:
-        db.add_history_index(ODD, index)
-    assert (set(db.history_indexes(ODD)), list(db.history_indexes("pay"))) == (indexes, [])
-
-
-def test_spends_are_found_by_call_and_by_time(db):
-    tiny = Decimal("1e-100")
-    spends = [Spend(1, "a", 20, tiny), Spend(1, "b", 20, Decimal(5)), Spend(2, "a", 10, Decimal(7))]
-    for spend in spends:
-        db.add_spend(spend)
-    assert sorted(db.spends_of(1), key=lambda each: each.pot) == spends[:2]
-    assert [db.amounts_between("a", *span) for span in [(10, 20), (11, 21)]] == [[7], [tiny]]
-    db.remove_spends(1)
-    assert db.spends_of(1) == db.amounts_between("b", 0, 99) == []
-    for pot in (Pot(-(2**62), tiny), Pot(5, Decimal(10**40))):
-        db.set_pot("a", pot)
-        assert (db.pot("a"), db.pot("b")) == (pot, None)
-    for use in ("[1]", "[2]", "[1]"):
-        db.add_budget_use(use)
-    assert sorted(db.budget_uses()) == ["[1]", "[2]"]
-
-
-def test_approvals_are_found_by_status_until_they_are_removed(db):
-    for row in [approval("late", expires=10), approval("due"), approval("other", binding="c")]:
-        db.set_approval(row)
-    db.set_approval(approval("far", queue="t", binding="d"))
-    assert (ids(db.pending_approvals("b", 10)), db.count_pending_approvals("s", 10)) == (["due"], 2)
-    db.set_approval(approval("late", "granted", 10))
-    db.set_approval(standing := approval("due", "standing", None))
-    assert ids(db.granted_approvals("s")) == ["due", "late"]
-    assert (db.pending_approvals("b", 0), db.count_pending_approvals("s", 0)) == ([], 1)
-    db.remove_expired_approvals(100)
-    assert (db.approvals(), db.approval("due"), db.approval("late")) == ([standing], standing, None)
-
-
-def test_call_ids_and_sign_ins_are_removed_when_they_expire(db):
-    for name, expires in [("a", 1), ("b", 2), ("c", 3), ("d", None), ("a", 9)]:
-        db.set_call_id(name, CallId("binding", name, expires))
-    db.remove_expired_call_ids(3, 1)
-    assert [name for name in "abcd" if db.call_id(name)] == ["a", "c", "d"]
-    db.remove_expired_call_ids(9, 9)
-    assert list(filter(None, map(db.call_id, "abcd"))) == [CallId("binding", "d", None)]
-    for expires, name in enumerate("abc"):
-        db.add_sign_in(name, SignIn(name, expires))
-    db.remove_expired_sign_ins(0)
-    db.remove_sign_in("b")
-    assert list(map(db.sign_in, "abc")) == [None, None, SignIn("c", 2)]
-
-
-def test_policy_events_are_newest_first(db):
-    for policy in "abaa":
-        db.add_policy_event(seq := db.latest_policy_event() + 1, policy, str(seq))
-        db.add_policy_text("revision", ODD)
-    assert (db.policy_events("a", 9, 2), db.policy_events("a", 3, 9)) == (["4", "3"], ["1"])
-    assert db.policy_text("revision") == ODD
-
-
-def test_the_clock_never_goes_back(db):
-    for second, expected in [(100, 100), (99, 100), (1000, 1000)]:
-        db.advance_clock(second)
-        assert db.clock() == expected
+        db.add_call(call(seq), None)
+    db.add(rows.HISTORY, *(rows.HistoryEntry("key", seq) for seq in (4, 1, 3)))
+    db.add(rows.HISTORY, rows.HistoryEntry("other", 5))
+    db.update(rows.CALLS, 4, status="succeeded", result="7")
+    assert (listed(), listed(less=1, most=1)) == ([1, 3, 4], [3])
+    assert [each.result for each in db.history("key", ["succeeded"], 0, 1, results=True)] == ["7"]
 
 
 def test_a_digest_is_the_stores_own_and_knows_no_spelling_of_a_number(db):
@@ -301,32 +232,51 @@ def test_a_digest_is_the_stores_own_and_knows_no_spelling_of_a_number(db):
 def test_threads_lose_no_update(opened):
     def spend(_):
         with opened.transaction() as db:
-            total = (db.pot("pot") or Pot(0, 0)).total
+            total = (db.get(rows.POTS, "pot") or rows.Pot("pot", 0, 0)).total
             threading.Event().wait(0.0001)
-            db.set_pot("pot", Pot(0, Decimal(total + 1)))
+            db.put(rows.POTS, rows.Pot("pot", 0, total + 1))
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(spend, range(100)))
     with opened.reading() as db:
-        assert db.pot("pot").total == 100
+        assert db.get(rows.POTS, "pot").total == 100
 
 
 def test_a_store_is_never_wrongly_said_to_be_unchanged(opened, url):
     with opened.transaction() as first:
-        first.revoke("a")
+        first.put(rows.REVOKED_SEALS, rows.RevokedSeal("a"))
     with opened.transaction() as reader:
-        reader.is_revoked("a")
+        reader.get(rows.REVOKED_SEALS, "a")
     with undone(opened) as db:
-        db.revoke("b")
+        db.put(rows.REVOKED_SEALS, rows.RevokedSeal("b"))
     assert opened.is_unchanged_since(first.mark) == (url == "memory")
     with opened.transaction() as last:
-        last.revoke("c")
+        last.put(rows.REVOKED_SEALS, rows.RevokedSeal("c"))
     assert not opened.is_unchanged_since(first.mark)
     assert not opened.is_unchanged_since(reader.mark)
     opened.close()
     assert not opened.is_unchanged_since(last.mark)
     with pytest.raises(StoreError, match="closed"), opened.transaction():
         pass
+
+
+def test_a_session_takes_its_facts_with_it_but_not_its_calls_or_spends(url):
+    read = {"name": "read", "action": "allow", "spend": {"reads": 1}}
+    read["returns"] = {"trusted": ["$"], "labels": ["private"]}
+    send = {"name": "send", "action": "ask", "preconditions": ["trusted(args.to)"]}
+    policy = {"budgets": {"reads": {"limit": 5}}, "agents": [{"id": "*", "tools": [read, send]}]}
+
+    def sizes():
+        tables = rows.SESSIONS, rows.LABELS, rows.RETURNED, rows.APPROVALS, rows.CALLS, rows.SPENDS
+        with gate._runtime.store.reading() as db:
+            return [len(db.scan(table)) for table in tables]
+
+    with Guard(policy, store=url) as gate:
+        with gate.session(goal="Read") as chat:
+            gate.record_result(chat.decide("read").decision_id, "succeeded", "ann@shop.example")
+            assert chat.decide("send", {"to": "ann@shop.example"}).reason == "approval_required"
+            assert sizes() == [1] * 6
+        assert sizes() == [0, 0, 0, 0, 1, 1]
 
 
 def test_a_host_cannot_change_history_through_what_it_passed_or_got(url):
@@ -379,7 +329,7 @@ def test_a_child_forked_in_the_middle_of_a_transaction_has_none_of_it():
 
     def write():
         with store.transaction() as db:
-            db.revoke("a")
+            db.put(rows.REVOKED_SEALS, rows.RevokedSeal("a"))
             has_written.set()
             has_forked.wait(60)
 
@@ -390,7 +340,7 @@ def test_a_child_forked_in_the_middle_of_a_transaction_has_none_of_it():
             is_clean = False
             try:
                 with store.reading() as db:
-                    is_clean = not db.is_revoked("a")
+                    is_clean = not db.get(rows.REVOKED_SEALS, "a")
             finally:
                 os._exit(0 if is_clean else 1)
         has_forked.set()

@@ -16,8 +16,7 @@ from starlette.requests import Request
 
 from guard.common.errors import RefusedError
 from guard.server.settings import Principal, token_digest
-from guard.store import Store, microseconds
-from guard.store.rows import SignIn
+from guard.store import Store, microseconds, rows
 
 LIFETIME = timedelta(hours=12)
 
@@ -56,16 +55,16 @@ class SignIns:
         if (digest := token_digest(token.strip())) not in self._tokens:
             raise RefusedError("unauthenticated", "the token is not known")
         halves, now = Halves(secrets.token_hex(32), secrets.token_hex(32)), self._clock()
-        row = SignIn(halves.binding(digest), microseconds(now + LIFETIME))
+        row = rows.SignIn(halves.digest, halves.binding(digest), microseconds(now + LIFETIME))
         with self._store.transaction() as transaction:
-            transaction.remove_expired_sign_ins(microseconds(now))
-            transaction.add_sign_in(halves.digest, row)
+            transaction.clear(rows.SIGN_INS_BY_EXPIRY, None, upto=microseconds(now))
+            transaction.add(rows.SIGN_INS, row)
         return halves
 
     def principal(self, halves: Halves) -> Principal:
         """With the roles that the token has today. Removing a token ends its sign-ins."""
         with self._store.reading() as reader:
-            row = reader.sign_in(halves.digest)
+            row = reader.get(rows.SIGN_INS, halves.digest)
         if row and row.expires > microseconds(self._clock()):
             for digest, principal in self._tokens.items():
                 if hmac.compare_digest(row.binding, halves.binding(digest)):
@@ -74,4 +73,4 @@ class SignIns:
 
     def end(self, halves: Halves) -> None:
         with self._store.transaction() as transaction:
-            transaction.remove_sign_in(halves.digest)
+            transaction.remove(rows.SIGN_INS, halves.digest)

@@ -6,8 +6,8 @@ from typing import Any
 from guard.policy.model import Policy
 from guard.server.console.index import catch_up
 from guard.session.budgets import Pots
-from guard.session.sessions import StoredSession
-from guard.store import Store, Transaction, microseconds
+from guard.session.sessions import StoredSession, goal_of
+from guard.store import Store, Transaction, microseconds, rows
 from guard.store.log_index import LogIndex
 from worldstate_providers.exact import reload
 
@@ -18,22 +18,24 @@ _LONGEST_GOAL = 500
 def sessions(store: Store, now: datetime, *, with_goals: bool) -> dict[str, Any]:
     """The most lately used first. A goal is the user's own words, which nothing has redacted."""
     with store.reading() as reader:
-        rows = reader.open_sessions(moment := microseconds(now), _MOST_LISTED)
-        listed = [_session(reader, StoredSession.of(row), with_goals) for row in rows]
-        return {"sessions": listed, "total": reader.count_open_sessions(moment)}
+        index, moment = rows.SESSIONS_BY_EXPIRY, microseconds(now)
+        found = reader.find(index, None, after=moment, most=_MOST_LISTED, reverse=True)
+        listed = [_session(reader, row, with_goals) for row in found]
+        return {"sessions": listed, "total": reader.count(index, None, after=moment)}
 
 
-def _session(reader: Transaction, session: StoredSession, with_goal: bool) -> dict[str, Any]:
-    seals = session.seals()
-    ends = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=session.expires)
+def _session(reader: Transaction, row: rows.Session, with_goal: bool) -> dict[str, Any]:
+    seals = (session := StoredSession.of(row)).seals()
+    labels = reader.find(rows.LABELS_BY_HOLDER, seals[0].id if seals else session.uid)
+    ends = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=row.expires)
     return {
         "id": session.id,
         "agent_id": session.agent_id,
         "user": session.user,
-        "goal": "\n".join(reader.goal(session.uid))[:_LONGEST_GOAL] if with_goal else None,
+        "goal": "\n".join(goal_of(reader, session))[:_LONGEST_GOAL] if with_goal else None,
         "sealed": bool(seals),
-        "labels": sorted(reader.labels(seals[0].id if seals else session.uid)),
-        "calls": reader.count_calls(session.uid),
+        "labels": sorted({each.label for each in labels}),
+        "calls": reader.count(rows.CALLS_BY_SESSION, session.uid),
         "expires_at": ends.isoformat(),
     }
 

@@ -1,0 +1,40 @@
+"""Describes a table and its indexes once, for every back end."""
+
+from collections.abc import Callable, Hashable
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+KeyT = TypeVar("KeyT", bound=Hashable)
+GroupT = TypeVar("GroupT", bound=Hashable)
+RowT = TypeVar("RowT", bound=Struct)
+
+
+class Table(Generic[KeyT, RowT]):
+    """Rows of one type, whose fields are the columns. A key of several columns is a tuple.
+
+    A database holds the `json` columns as JSON text. The columns with a default are bulky and
+    seldom wanted, so a back end may leave them out of a row that wasn't asked for `whole`.
+    """
+
+    def __init__(self, name: str, row: type[RowT], key: str, json: str = "") -> None:
+        self.name, self.row, self.key, self.json = name, row, key.split(), set(json.split())
+        self.columns = row.__struct_fields__
+        self.key_of: Callable[[RowT], Any] = attrgetter(*self.key)
+        self.indexes: list[Index[Any, RowT]] = []
+        self.indexes_on: dict[str, list[Index[Any, RowT]]] = {}
+
+
+class Index(Generic[GroupT, RowT]):
+    """Finds the rows that agree in the `group` columns, in the order of `rank`, a time or a seq.
+
+    With no such columns there is one group, None.
+    """
+
+    def __init__(self, table: Table[Any, RowT], group: str = "", rank: str = "") -> None:
+        self.table, self.group, self.rank = table, group.split(), rank
+        self.group_of: Callable[[RowT], Any] | None = attrgetter(*self.group) if group else None
+        table.indexes.append(self)
+        for column in (*self.group, rank):
+            table.indexes_on.setdefault(column, []).append(self)
