@@ -268,7 +268,7 @@ def test_a_session_takes_its_facts_with_it_but_not_its_calls_or_spends(url):
 
     def sizes():
         tables = rows.SESSIONS, rows.LABELS, rows.RETURNED, rows.APPROVALS, rows.CALLS, rows.SPENDS
-        with gate._runtime.store.reading() as db:
+        with core_of(gate).runtime.store.reading() as db:
             return [len(db.scan(table)) for table in tables]
 
     with Guard(policy, store=url) as gate:
