@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 import guard
 from guard import Guard, StoreError
+from guard.api.core import core_of
 from guard.store import open_store, rows
 from guard.store.schema import MIGRATIONS
 from guard.store.table import Index, Table
