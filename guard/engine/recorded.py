@@ -11,10 +11,12 @@ from guard.engine.redaction import reads_argument
 from guard.policy.entry import Entry
 from guard.policy.plan import record_key
 from guard.redaction.arguments import split
-from guard.redaction.withheld import MASK, REMOVED, Withheld, filled, last_keys, ways
+from guard.redaction.withheld import COPY, MASK, REMOVED, Withheld, filled, last_keys, ways
 
 _INDIRECT = (nodes.Claim, *nodes.REMEMBERING)
 _NO_SECRET = "the policy redacts nothing of this tool call"
+# Under these keywords of a schema, one more field may mend any violation.
+_HOLISTIC = ("anyOf", "oneOf", "'not'", "'if'", "contains", "uniqueItems")
 
 
 def unearned_measurement(case: Case, table: FactTable) -> str | None:
@@ -78,27 +80,30 @@ def _flaw_in_withheld(case: Case, call: Call) -> str | None:
         shown = case.withheld.keys() & call.arguments.keys()
         return f"the record shows the redacted argument {min(shown)}" if shown else None
     names = case.policy.plan(call.agent_id, call.tool).redact
-    whole = filled(call.arguments, case.withheld, MASK, REMOVED)
-    again = split(whole, names, copies=False)
-    if not again.withheld:
+    again = split(filled(call.arguments, case.withheld, MASK, REMOVED), names, copies=False)
+    # The mask of a copy may cover the very name that made something else secret.
+    has_copies = COPY in ways(case.withheld)
+    if not again.withheld and ways(case.withheld) == {REMOVED}:
         return _NO_SECRET
-    if not _is_explained(case.withheld, again.withheld, call.arguments):
+    if not _is_explained(case.withheld, again.withheld, call.arguments, has_copies):
         return "the record withholds an argument that the policy does not redact"
-    return None if again.shown == call.arguments else "the record shows a redacted argument"
+    # A text that has a mask in it may be taken apart otherwise than the real one was.
+    ours, theirs = (filled(each, case.withheld, MASK) for each in (again.shown, call.arguments))
+    return None if ours == theirs else "the record shows a redacted argument"
 
 
-def _is_explained(withheld: Withheld, named: Any, shown: Any) -> bool:
+def _is_explained(withheld: Withheld, named: Any, shown: Any, has_copies: bool) -> bool:
     """Each place is secret by its name, or shows a mask."""
     inside = shown if isinstance(shown, dict) else {}
     inside = {str(at): item for at, item in enumerate(shown)} if isinstance(shown, list) else inside
     for key, inner in withheld.items():
         known, value = named.get(key) if isinstance(named, dict) else None, inside.get(key)
         if isinstance(inner, dict):
-            is_sound = bool(inner) and _is_explained(inner, known, value)
+            is_sound = bool(inner) and _is_explained(inner, known, value, has_copies)
         elif inner != REMOVED:
             is_sound = key in inside and (MASK in key or (type(value) is str and MASK in value))
         else:
-            is_sound = inner == known
+            is_sound = key not in inside and (inner == known or has_copies)
         if not is_sound:
             return False
     return True
@@ -114,22 +119,21 @@ def _may_have_matched(entry: Entry, case: Case, call: Call, matched: Sequence[st
 
 
 def _may_have_found(check: Check, case: Case, call: Call) -> bool:
-    """A constraint that would read the same with any of the secrets is measured again."""
-    constraint, shown, withheld = (
-        check.bound.constraint.without_links,
-        call.arguments,
-        case.withheld,
-    )
-    recorded = {violation.rule for violation in check.violations or ()}
-    found, reads = set(constraint.violations(shown)), set(constraint.reads(shown))
-    if reads.isdisjoint(withheld) and all(
-        set(constraint.reads({**shown, name: ""})) == reads for name in withheld.keys() - shown
-    ):
-        return recorded == {violation.rule for violation in found}
+    """A secret may add any violation, but excuses none that holds whatever the secret was."""
+    constraint, withheld = check.bound.constraint.without_links, case.withheld
+    shown, recorded = call.arguments, {violation.rule for violation in check.violations or ()}
+    # A secret's type decides which argument is "the only string", even if it is not read itself.
+    trials = [shown, filled(shown, withheld, MASK)]
+    trials += [{**shown, name: MASK} for name in sorted(withheld.keys() - shown)[:1]]
+    is_read = any(not withheld.keys().isdisjoint(constraint.reads(each)) for each in trials)
+    trials.append(filled(shown, withheld, {"path": MASK}))
+    found = [set(constraint.violations(each)) for each in trials]
+    if not is_read:
+        return any(recorded >= {violation.rule for violation in each} for each in found)
     if case.policy.plan(call.agent_id, call.tool).redact.redact or ways(withheld) != {REMOVED}:
         return True
     # Any call may be said to have had a password, so that must not excuse its other arguments.
-    if any(key in str(constraint.model_dump()) for key in last_keys(withheld)):
+    keys = str(constraint.model_dump())
+    if any(key in keys for key in (*last_keys(withheld), *_HOLISTIC)):
         return True
-    found &= set(constraint.violations(filled(shown, withheld, MASK)))
-    return recorded >= {violation.rule for violation in found}
+    return recorded >= {violation.rule for violation in set.intersection(*found)}

@@ -1,6 +1,7 @@
 """Checks a policy's names of tools and arguments against the tools themselves."""
 
 from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from typing import Any, NamedTuple, TypeAlias
 
 from guard.common.errors import Problem, did_you_mean
@@ -12,7 +13,7 @@ from guard.globs.syntax import alternatives
 from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.lint import matches, own_entries
 from guard.policy.model import Policy
-from guard.redaction.names import Patterns
+from guard.redaction.names import Patterns, bare, resembles, secret_names
 from worldstate_providers.documents import Path
 
 Tools: TypeAlias = Mapping[str, Any]
@@ -62,7 +63,10 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
         # The default comes last, when all the tools that have an entry are known.
         found = found if entry.name else [name for name in tools if name not in named]
         if schemas := {name: tools[name] for name in found}:
-            for problem, is_certain in _check_arguments(policy, entry, schemas):
+            for problem, is_certain in (
+                *_check_arguments(policy, entry, schemas),
+                *_check_redact(policy, entry, schemas),
+            ):
                 (errors if is_certain else warnings).append(problem)
     unlisted = [name for name in tools if name not in named and "agents" in policy.source.data]
     return Report(sorted(set(errors)), sorted(set(warnings)), unlisted)
@@ -80,14 +84,14 @@ def check_tool(policy: Policy, agent_id: str, name: str, schema: Any) -> list[Pr
                 errors += _check_history(policy, entry, {tool: schema})
             if entry.name == tool:
                 errors += (problem for problem, _ in _check_arguments(policy, entry, tools))
+            if entry.name == tool and not has_aliases:
+                errors += (each for each, leaks in _check_redact(policy, entry, tools) if leaks)
     return errors
 
 
 def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tuple[Problem, bool]]:
     """Each problem, and whether it holds for all the entry's tools."""
     for use in _uses(policy, entry):
-        if use.path[-1] == "redact" and any(map(Patterns(use.steps).may_be_in, tools.values())):
-            continue
         misses = {name: miss for name in tools if (miss := _miss(tools[name], use.steps))}
         if misses and ((is_certain := len(misses) == len(tools)) or use.is_needed):
             depth = max(depth for depth, _ in misses.values())
@@ -101,6 +105,34 @@ def _check_arguments(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tup
             path = (*entry.path, "constraints", bound.kind)
             problem = policy.source.problem(path, message, "name one with `argument:`", key=True)
             yield problem, len(lacking) == len(tools)
+
+
+def _check_redact(policy: Policy, entry: Entry, tools: Tools) -> Iterator[tuple[Problem, bool]]:
+    """A name that matches nothing is a precaution, unless it misses an argument only narrowly."""
+    fields = {name for schema in tools.values() for name in _field_names(schema)}
+    for name in entry.redact:
+        if any(map((patterns := Patterns([name])).spells, fields)):
+            continue
+        others, last = secret_names(frozenset(entry.redact) - {name}), name.rpartition(".")[2]
+        near = [each for each in fields if _is_near(each, last) and not others.may_be_secret(each)]
+        if near or not any(map(patterns.may_be_in, tools.values())):
+            hint = f"did you mean {min(near)!r}?" if near else did_you_mean(last, fields)
+            message = f"{_have(tools)} no argument {name!r}"
+            yield policy.source.problem((*entry.path, "redact"), message, hint), bool(near)
+
+
+def _is_near(field: str, name: str) -> bool:
+    """Stricter than a hint: `order_number` is no slip for `card_number`."""
+    return resembles(field, name) or SequenceMatcher(None, bare(field), bare(name)).ratio() >= 0.8
+
+
+def _field_names(schema: Any) -> Iterator[str]:
+    """At any depth."""
+    if isinstance(schema, dict):
+        yield from fields if isinstance(fields := schema.get("properties"), dict) else ()
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list) else ():
+        yield from _field_names(part)
 
 
 def _check_history(policy: Policy, entry: Entry, tools: Tools) -> Iterator[Problem]:
@@ -158,8 +190,7 @@ def _may_be_text(schema: Any) -> bool:
 def _uses(policy: Policy, entry: Entry) -> Iterator[_Use]:
     if entry.argument:
         yield _Use((entry.argument,), (*entry.path, "argument"), is_needed=entry.has_granting_globs)
-    for key, names in (("redact", entry.redact), ("approval_may_vary", entry.may_vary)):
-        yield from (_Use((name,), (*entry.path, key)) for name in names)
+    yield from (_Use((name,), (*entry.path, "approval_may_vary")) for name in entry.may_vary)
     for bound in entry.constraints:
         yield from _constraint_uses(bound, (*entry.path, "constraints", bound.kind))
     for condition in entry.conditions:

@@ -16,6 +16,11 @@ DEFAULT_ENDINGS = (
 """Secret whatever stands before them, as in `db_password` and `X-API-Key`."""
 DEFAULT_NAMES = ("authorization", "proxy_authorization", "cookie", "set_cookie", "id_token")
 """Secret only on their own: a `prior_authorization` is not."""
+DEFAULT_SUFFIXES = (
+    *("confirm", "confirmation", "repeat", "again", "old", "new"),
+    *("value", "string", "hash", "pem", "list"),
+)
+"""After one of those, these name the same secret, as a plural or a number does."""
 
 _SEPARATORS = re.compile(r"[-_\s]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -34,7 +39,10 @@ def bare(name: str) -> str:
     return _SEPARATORS.sub("", plain_text(name))
 
 
-_ENDINGS, _NAMES = tuple(map(bare, DEFAULT_ENDINGS)), frozenset(map(bare, DEFAULT_NAMES))
+_DEFAULT = re.compile(
+    rf"(?:{'|'.join(map(bare, DEFAULT_ENDINGS))}|\A(?:{'|'.join(map(bare, DEFAULT_NAMES))}))"
+    rf"(?:{'|'.join(DEFAULT_SUFFIXES)})?(?P<plural>s)?\d*+\Z"
+)
 
 
 class Patterns:
@@ -61,14 +69,14 @@ class Patterns:
         if isinstance(fields := schema.get("properties"), dict):
             is_open = schema.get("additionalProperties") not in (None, False)
             return is_open or any(
-                self._spells(name) or self.may_pass_through(name) or self.may_be_in(field)
+                self.spells(name) or self.may_pass_through(name) or self.may_be_in(field)
                 for name, field in fields.items()
             )
         if schema.get("type") == "array":
             return self.may_be_in(schema.get("items"))
         return schema.get("type") not in ("string", "number", "integer", "boolean", "null")
 
-    def _spells(self, name: str) -> bool:
+    def spells(self, name: str) -> bool:
         """`cardnumber` does hide `card_number`, but is worth correcting."""
         if bare(name) not in self._literal:
             return self.may_end_in(name)
@@ -88,7 +96,9 @@ class SecretNames:
     redact: frozenset[str] = frozenset()
     reveal: frozenset[str] = frozenset()
     harmless: set[str] = field(default_factory=set, compare=False, repr=False)
-    """Keys that are known to need no second look, kept for `arguments.split`."""
+    """Keys that are known to name no secret and no special form, kept for `arguments.split`."""
+    textual: set[str] = field(default_factory=set, compare=False, repr=False)
+    """Keys that are known to name no secret, but a form of text that may hold one."""
 
     @cached_property
     def listed(self) -> Patterns:
@@ -99,11 +109,15 @@ class SecretNames:
         return Patterns(self.reveal)
 
     def is_secret(self, trail: Sequence[str], value: object) -> bool:
-        """By default `reset_password: true` is no secret, and neither is an empty one."""
+        """By default `reset_password: true` and `max_secrets: 5` are no secrets."""
         if self.redact and self.listed.match(trail):
             return True
-        is_empty = value is None or type(value) is bool or value in ("", [], {})
-        return not is_empty and _is_default(trail[-1]) and not self._revealed.match(trail)
+        if value is None or type(value) is bool or value in ("", [], {}):
+            return False
+        found = _DEFAULT.search(bare(_last_field(trail[-1])))
+        if not found or (found["plural"] and type(value) is int):
+            return False
+        return not self._revealed.match(trail)
 
     def may_be_secret(self, name: str) -> bool:
         """Whether it is so at some place, with some value."""
@@ -128,11 +142,6 @@ def resembles(tool: str, name: str) -> bool:
 
 def _slips(word: str) -> set[str]:
     return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
-
-
-def _is_default(name: str) -> bool:
-    last = bare(_last_field(name))
-    return last in _NAMES or last.endswith(_ENDINGS)
 
 
 def _last_field(name: str) -> str:

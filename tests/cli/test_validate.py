@@ -140,6 +140,7 @@ def test_tool_lists_in_their_usual_shapes(against, tools):
         ("name: refund, forbid_if: ['started.refund(amont=1)']", "amount"),
         ("name: refund, approval_may_vary: [amont]", "amount"),
         ("name: refund, redact: [cardnumber]", "card_number"),
+        ("name: refund, redact: [contry]", "country"),
         ("name: refund, argument: cardnumber, deny: '4*'", "card_number"),
         ("name: report, constraints: {sql: {argument: statment}}", "statement"),
         ("name: refund, constraints: {schema: {properties: {amont: {maximum: 5}}}}", "amount"),
@@ -176,6 +177,12 @@ def test_what_may_be_meant_only_warns(against):
     assert "warning: 'report' has no argument 'amount'" in result.stdout
     assert "warning: no listed tool is named 'bash'" in result.stdout
     assert "no entry, and get `default`: anything\n" in result.stdout
+    assert result.exit_code == 0
+
+
+def test_a_precautionary_redact_only_warns(against):
+    result = against(policy("name: refund, action: allow, redact: [iban]"))
+    assert "warning: 'refund' has no argument 'iban'" in result.stdout
     assert result.exit_code == 0
 
 

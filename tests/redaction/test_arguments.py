@@ -2,6 +2,7 @@
 
 import time
 from copy import deepcopy
+from json import dumps
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from guard.redaction.arguments import split
-from guard.redaction.names import DEFAULT_ENDINGS, DEFAULT_NAMES, SecretNames
+from guard.redaction.names import DEFAULT_ENDINGS, DEFAULT_NAMES, DEFAULT_SUFFIXES, SecretNames
 from guard.redaction.withheld import listed
 
 S, M = "zq9-Xv77wk", "[redacted]"
@@ -28,6 +29,7 @@ def shown(arguments, *redact, reveal=()):
         *("password", "PASSWORD", " Password", "ｐａｓｓｗｏｒｄ", "pass\u200bword", "PGPASSWORD"),
         *("API-Key", "apiKey", "X-Api-Key", "OPENAI_API_KEY", "client_secret", "accessToken"),
         *("Authorization", "Proxy-Authorization", "Cookie", "user[password]", "db.password"),
+        *("passwords", "api_keys", "cookies", "password_confirmation", "password2", "SecretString"),
     ],
 )
 def test_a_default_name_is_left_out_at_any_depth(name):
@@ -39,6 +41,9 @@ def test_a_default_name_is_left_out_at_any_depth(name):
     [
         {"page_token": S, "max_tokens": 5, "token": "USDC", "key": S, "idempotency_key": S},
         {"secret_id": S, "password_hint": S, "prior_authorization": S, "secretary": S},
+        {"max_secrets": 5, "cookies": 12, "fortune_cookies": S, "secret_names": [S]},
+        {"text": '{"a":1,\n"b": "password"}', "link": "see https://ann@x.example:8/?a=b"},
+        {"command": "curl https://a:$(id)@x.example https://x.example/?api_key=`id`"},
         {"reset_password": True, "api_key": None, "password": "", "secret": []},
         {"body": "Password: see above", "text": "password=x", "fields": ["password", "email"]},
         {"url": "https://x.example/a@b?page=2", "headers": ["Accept: */*", "Host: x"]},
@@ -67,6 +72,22 @@ def test_harmless_arguments_are_untouched(arguments):
         ("dsn", f"postgresql://ann:{S}@db/shop", f"postgresql://ann:{M}@db/shop"),
         ("body", f'{{"a": "b", "password": "\\"{S}"}}', f'{{"a": "b", "password": "{M}"}}'),
         ("body", f"client_secret={S}&a=b", f"client_secret={M}&a=b"),
+        ("headers", f'{{"Authorization": "Bearer {S}"}}', f'{{"Authorization": "{M}"}}'),
+        ("headers", f'[["Cookie", "{S}"]]', f'[["Cookie", "{M}"]]'),
+        ("headers", f'{{"Cookie": "{S}", "Cookie": "b"}}', f'{{"Cookie": "{M}", "Cookie": "{M}"}}'),
+        ("text", f' {{"n": 1.5, "api_keys": ["{S}"]}}', f'{{"n": 1.5, "api_keys": "{M}"}}'),
+        ("text", '{"pass\\u0077ord": 1234}', f'{{"password": "{M}"}}'),
+        ("text", dumps([dumps({"secret": S})]), dumps([dumps({"secret": M})])),
+        ("text", f'{{"password": "{S}', f'{{"password": "{M}'),
+        ("text", str({"secret": S, "a": "b"}), str({"secret": M, "a": "b"})),
+        ("connection_string", f"postgres://u:{S}@h/d", f"postgres://u:{M}@h/d"),
+        ("connectionString", f"Server=h;Pwd={{a;{S}}};Uid=u", f"Server=h;Pwd={M};Uid=u"),
+        ("conninfo", f"host=h password='a {S}' user=u", f"host=h password={M} user=u"),
+        ("dsn", f"u:{S}@tcp(h)/d", f"u:{M}@tcp(h)/d"),
+        ("database", f"redis://:$({S}@h", f"redis://:{M}@h"),
+        ("env", [f"DATABASE=mysql://u:{S}@h"], [f"DATABASE=mysql://u:{M}@h"]),
+        ("command", f"git clone https://u:{S}@h/r; ls", f"git clone https://u:{M}@h/r; ls"),
+        ("command", f"curl http://h/?a=1&api_key={S}&id", f"curl http://h/?a=1&api_key={M}&id"),
     ],
 )
 def test_a_secret_with_no_key_of_its_own(name, value, left):
@@ -136,6 +157,30 @@ def test_many_secrets_take_linear_time():
     assert left[:-1] == [{"note": f"was {M}"}] * 19_999
 
 
+@pytest.mark.parametrize("name", ["text", "headers", "url", "dsn", "body"])
+def test_long_texts_take_linear_time(name):
+    started = time.process_time()
+    for piece in ("://", "://a:", "a='", "a={", 'a="', "a= ", " ", "[", '"a', "{'a':'", "&a", "a:"):
+        for start in ("", "{", "a://", "a=b"):
+            assert split({name: start + piece * 20_000 + " :@="}, SecretNames()).shown[name]
+    assert time.process_time() - started < 5
+
+
+def test_a_key_that_was_harmless_once_is_still_looked_into():
+    names = SecretNames()
+    for name, value in [
+        ("url", f"https://u:{S}@h"),
+        ("headers", f"Cookie: {S}"),
+        ("headers", f'["Cookie", "{S}"]'),
+        ("headers", ["Cookie", S]),
+        ("headers", {"Cookie": S}),
+        ("body", f"secret={S}"),
+        ("text", f'{{"secret": "{S}"}}'),
+    ]:
+        assert not split({name: "https://h"}, names).withheld
+        assert S not in str(split({name: value}, names).shown)
+
+
 KEYS = st.sampled_from(["a", "Password", "headers", "url", "body", "name", "value", S])
 TEXTS = st.sampled_from([S, f"x {S}", "Cookie", f"Cookie: {S}", f"?api_key={S}", "", 7, None])
 DATA = st.recursive(TEXTS, lambda each: st.lists(each) | st.dictionaries(KEYS, each), max_leaves=8)
@@ -149,4 +194,5 @@ def test_no_shape_keeps_a_secret(data):
 
 def test_the_manual_lists_every_default_name():
     page = (Path(__file__).parents[2] / "docs/redaction.md").read_text()
-    assert [name for name in DEFAULT_ENDINGS + DEFAULT_NAMES if f"`{name}`" not in page] == []
+    names = DEFAULT_ENDINGS + DEFAULT_NAMES + DEFAULT_SUFFIXES
+    assert [name for name in names if f"`{name}`" not in page] == []

@@ -1,5 +1,6 @@
 """Redaction changes no verdict, and what it leaves is a record that an auditor accepts."""
 
+import os
 import random
 
 from guard import Guard
@@ -11,11 +12,19 @@ from worldstate_providers.exact import dumps, reload
 
 S = "zqx-hunter"
 KEYS = ["a", "b", "password", "card", "headers", "url", "value", "name"]
+KEYS += ["cookies", "dsn", "body", "file_path", "host"]
 VALUES = [S, f"a {S}", f"https://u:{S}@x.example/", f"Cookie: {S}", "Cookie", "docs/a", 5, None]
+VALUES += [f'{{"secret": "{S}"}}', f"a=b;Pwd={S}", "https://x.example/", "/etc/a", "SELECT 1"]
+VALUES += ["file_path", "dbpassword", "password", "a b&", "a b&secret=c"]
+CALLS = int(os.environ.get("SEALGUARD_TEST_CALLS", "25"))
 CHECKS = [
     *({"deny": glob} for glob in ("zqx*", "docs/*")),
     {"deny": "*hunter*", "argument": "a"},
     {"constraints": {"http": {"hosts": ["x.example"]}}},
+    {"constraints": {"path": {"roots": "/srv"}}},
+    {"constraints": {"sql": {"verbs": "SELECT"}}},
+    {"constraints": {"shell": {"commands": "a"}}},
+    {"constraints": {"schema": {"additionalProperties": {"uniqueItems": True}}}},
     {"constraints": {"schema": {"properties": {"a": {"type": "string", "maxLength": 11}}}}},
     {"constraints": {"schema": {"required": ["password"], "maxProperties": 2}}},
     *(
@@ -46,7 +55,7 @@ def test_generated_calls():
             Guard(policy({"action": "allow", **check, **keys}, claims={"ok": {}}))
             for keys in ({"redact": chance.choice([[], ["a.card"]])}, {"reveal": ["*"]})
         )
-        for _ in range(25):
+        for _ in range(CALLS):
             arguments = {key: data(chance, 2) for key in ["a", *chance.sample(KEYS, 3)]}
             decision = hiding.decide("t", arguments, claims=claims)
             assert decision.reason == showing.decide("t", arguments, claims=claims).reason

@@ -222,7 +222,7 @@ def _with_masks_unknown(value: Any) -> Any:
         return {key: _with_masks_unknown(item) for key, item in value.items()}
     if type(value) is list:
         return list(map(_with_masks_unknown, value))
-    is_masked = type(value) is str and value == MASK
+    is_masked = type(value) is str and MASK in value
     return Unknown(Gap(Unusable.code, "an earlier result is redacted")) if is_masked else value
 
 
