@@ -24,8 +24,10 @@ class History:
         self._transaction = transaction
 
     def hide(self, value: Data) -> list[str]:
-        """Enough of a redacted value to match it exactly or loosely, and no more."""
-        return [self._transaction.digest(value), self._transaction.digest(plain(value))]
+        """Enough of a redacted value to match it exactly, loosely or by an item, and no more."""
+        digest = self._transaction.digest
+        items = {digest(plain(leaf)) for leaf in leaves(value) if leaf is not value}
+        return [digest(value), digest(plain(value)), *sorted(items)]
 
     def add(self, call: StoredCall) -> None:
         self._transaction.add(rows.HISTORY, *self._entries(call))
@@ -99,8 +101,8 @@ class History:
     def _spellings(self, name: str, body: CallBody) -> set[str]:
         """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
         wanted = plain_text(name)
-        if hidden := {pair[1] for key, pair in body["hidden"].items() if plain_text(key) == wanted}:
-            return hidden
+        if hidden := [each for key, each in body["hidden"].items() if plain_text(key) == wanted]:
+            return {digest for digests in hidden for digest in digests[1:]}
         given = [value for key, value in body["args"].items() if plain_text(key) == wanted]
         return {self._transaction.digest(plain(e)) for e in (*(given or [None]), *leaves(given))}
 

@@ -111,7 +111,7 @@ def _without_echoes(
     transaction: Transaction, result: Any, call: StoredCall, secrets: Secrets | None
 ) -> Any:
     """A tool may echo a redacted argument, and history would then show it to later decisions."""
-    if not (hidden := {loose for _, loose in call.body["hidden"].values()}):
+    if not (hidden := {digests[1] for digests in call.body["hidden"].values()}):
         return result
     parts = set(call.body["hidden_parts"])
     return _scrubbed(
@@ -137,7 +137,7 @@ def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any
             key = int(name) if isinstance(real, list) else name
             if not isinstance(inner, str):
                 merged(real[key], kept[key], inner)
-            elif name and any(start + name in text for start in (".", "'", '\\"')):
+            elif name and key == name and any(mark + name in text for mark in (".", "'", '\\"')):
                 kept[key] = real[key]
             elif inner == REMOVED:
                 kept[key] = MASK

@@ -75,6 +75,27 @@ def test_one_that_read_the_secret_passes(audit, export, tmp_path, command, entry
     assert result.exit_code == 0, result.output
 
 
+@pytest.mark.parametrize(
+    ("constraints", "arguments"),
+    [
+        ({"http": {"hosts": ["x.example"]}}, {"headers": "https://x.example/", "password": "a"}),
+        ({"http": {"hosts": ["x.example"]}}, {"url": "https://x.example", "secret": {"host": "b"}}),
+        (SELECTS, {"password": "SELECT 1", "secret": 5}),
+        ({"path": {"roots": "/srv"}}, {"a": "b", "c": "d", "secret": {"path": "e"}}),
+        (
+            {"schema": {"properties": {"a": {"uniqueItems": True}}}},
+            {"a": [{"password": "b"}, {"password": "c"}]},
+        ),
+        (SELECTS, {"a": {"name": "dbpassword", "value": "b"}, "secret": "password"}),
+        (SELECTS, {"body": "a b&secret=c", "password": "a b&"}),
+    ],
+)
+def test_an_honest_record_replays(audit, export, tmp_path, constraints, arguments):
+    records = logged(export, tmp_path, {"constraints": constraints}, card=0, **arguments)
+    result = audit("replay", "-", input=records)
+    assert result.exit_code == 0, result.output
+
+
 CARD_OK = {"predicate": "card_ok", "arguments": [CARD]}
 FINE = {"predicate": "fine"}
 
