@@ -12,7 +12,7 @@ from guard import GuardError
 from guard.cli import main
 from guard.integrations.mcp import list_tools
 from guard.integrations.mcp.frames import MAX_CLIENT_BYTES, notification, read_from_client
-from tests.mcp_gate.support import PATIENCE, is_running
+from tests.mcp_gate.support import PATIENCE, Place, is_running
 
 ECHO = """
 import json, sys
@@ -91,6 +91,16 @@ def test_messages_arrive_as_written_on_one_line(place):
     got = {each["id"]: each["result"]["got"] for each in answers}
     assert got == {1: call + "\n", "b": nested.replace("\r", " ") + "\n"}
     assert "a banner on the wrong stream" in log
+
+
+def test_names_that_the_server_lacks_are_logged_once(tmp_path):
+    entries = "[{name: slow, action: allow, redact: [ccc]}, {name: slwo, action: deny}]"
+    place = Place(tmp_path, f'agents: [{{id: "*", tools: {entries}}}]')
+    lists = (json.dumps({"jsonrpc": "2.0", "id": n, "method": "tools/list"}) for n in (1, 2))
+    answers, log = run(place, "\n".join(lists))
+    assert [len(each["result"]["tools"]) for each in answers] == [1, 1]
+    assert log.count("no listed tool is named 'slwo' hint: did you mean 'slow'?") == 1
+    assert log.count("'slow' has no argument 'ccc'") == 1
 
 
 def test_the_server_inherits_none_of_the_gates_secrets(place, monkeypatch):

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from guard import Guard
 from guard.cli import main
 from guard.server.console import decisions, state
+from guard.store.log_index import LogIndex
 from tests.policy.support import policy, problems, verified
 from worldstate_providers import WorldState
 
@@ -118,9 +119,10 @@ def test_no_secret_is_anywhere(tmp_path, caplog):
         assert ask("pay", payment())["reason"] == "invalid_input"
         said.append(gate.handle({"op": "list_approvals"}))
         log, now = gate._core.runtime.store, gate._core.runtime.clock()
-        listed = decisions.search(log, decisions.Search())["decisions"]
-        said += [decisions.one(log, decisions.Wanted(id=str(each["seq"]))) for each in listed]
-        said += [listed, state.budgets(log, gate._core.policy, now)]
+        index = LogIndex(log)
+        listed = decisions.search(index, decisions.Search())["decisions"]
+        said += [decisions.one(index, decisions.Wanted(id=str(each["seq"]))) for each in listed]
+        said += [listed, state.budgets(log, index, gate._core.policy, now)]
         kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
     for form in ("jsonl", "ocsf", "nooa"):

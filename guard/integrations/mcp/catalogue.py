@@ -5,10 +5,14 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from guard.api.core import Core
+from guard.common.errors import Problem
+from guard.common.render import safe
 from guard.integrations.mcp import frames
+from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.mirroring import mirrored_arguments
 from guard.integrations.mcp.visibility import usable_tools
+from guard.policy.tools import check_tools
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -20,6 +24,7 @@ class Catalogue:
         self._is_current = False
         """Whether the server has left its list alone since it was last asked for."""
         self._listed_under: str | None = None
+        self._logged: set[Problem] = set()
 
     @property
     def follows_policy(self) -> bool:
@@ -43,6 +48,8 @@ class Catalogue:
         self._schemas = self._schemas | schemas if self._is_current else schemas
         self._is_current = True
         self._listed_under = self._listed_under or self._core.policy.digest
+        if not answer.result.get("nextCursor"):
+            await asyncio.to_thread(self._log_problems)
         usable = await asyncio.to_thread(
             usable_tools, self._core.runtime, self._session_id, schemas
         )
@@ -53,6 +60,13 @@ class Catalogue:
             if self.follows_policy:
                 result["ttlMs"] = 0
         return answer.changed(result=result)
+
+    def _log_problems(self) -> None:
+        """What `validate --tools` finds. It stops nothing: a policy may cover many servers."""
+        errors, warnings, _ = check_tools(self._core.policy, self._schemas)
+        for problem in sorted({*errors, *warnings} - self._logged):
+            self._logged.add(problem)
+            LOG.warning("%s", " ".join(safe(line.strip()) for line in str(problem).split("\n")))
 
     def outdate(self) -> None:
         self._is_current = False
