@@ -17,9 +17,9 @@ from guard.common.errors import PolicyError
 from guard.common.programs import Solves
 from guard.policy.model import Policy
 from guard.runtime.runtime import NO_POLICY
-from guard.testing.gates import Gates
 from guard.testing.load import read_suite
 from guard.testing.run import run_case
+from guard.testing.suite import Gates
 
 _MOVES = 6000
 _MOVES_PER_CALLER = 40

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from os import SEEK_END
 from typing import IO, Any
 
 from guard.audit.records import ARTIFACT_KINDS, Entry
@@ -21,16 +22,14 @@ class Artifacts:
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
         self._places: dict[tuple[str, str], tuple[int, int]] = {}
-        self._end = 0
         self.policy = lru_cache(LOADED_AT_ONCE)(self._policy)
 
     def add(self, entry: Entry) -> None:
         record = entry.record
         if entry.kind in ARTIFACT_KINDS and chain.digest_of(record["content"]) == record["digest"]:
-            self._spool.seek(self._end)
+            start = self._spool.seek(0, SEEK_END)
             size = self._spool.write(chain.canonical(record["content"]).encode())
-            self._places[entry.kind, record["digest"]] = self._end, size
-            self._end += size
+            self._places[entry.kind, record["digest"]] = start, size
 
     def decisions(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """Those that can be examined. The chain check has reported any other."""

@@ -7,7 +7,9 @@
 """
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
@@ -80,9 +82,8 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
     findings = [term[1:] for term in terms.values() if term[0] == "finding"]
     reason = min((code for code, _ in findings), key=_GRAVEST_FIRST.index, default="allowed")
     if decision == "allow":
-        yield from (
-            f"the allow passes over {each}" for each in checker.obstacles({*terms.values()})
-        )
+        for obstacle in checker.obstacles({*terms.values()}):
+            yield f"the allow passes over {obstacle}"
 
     stands = tuple(term[1:] for term in terms.values() if term[0] == "truth")
     model = {"decision": ((decision,),), "reason": ((reason,),), "stands": stands}
@@ -112,12 +113,10 @@ def _read_term(tree: ast.expr) -> Term:
 class _Checker:
     def __init__(self, facts: Facts, table: FactTable) -> None:
         self._facts, self._table = facts, table
-        self._instances: dict[Term, list[tuple[int, str]]] = {}
+        self._instances: dict[Term, list[tuple[int, str]]] = defaultdict(list)
         for instance, number in table.instances.items():
             ((atom, sign),) = facts.rows("instance", number)
-            self._instances.setdefault(("holds", atom, sign), []).append(
-                (number, instance.rule.name)
-            )
+            self._instances["holds", atom, sign].append((number, instance.rule.name))
 
     def rule_for(self, term: Term, named: str | None, uses: set[Term]) -> Term:
         """The rule by which a step follows, as the solver would call it, or None."""
@@ -167,11 +166,9 @@ class _Checker:
     def _approval_answers(self, asked: Sequence[Term]) -> bool:
         facts = self._facts
         overruns = any(facts.has(*each, "soft_budget") for each in asked)
+        may_repeat = facts.has("approval", "repeated") and not overruns
         return (
-            (
-                facts.has("approval", "first_use")
-                or (facts.has("approval", "repeated") and not overruns)
-            )
+            (facts.has("approval", "first_use") or may_repeat)
             and all(facts.has(f"shown_{kind}", number) for kind, number in asked)
             and all(facts.has("role_held", entry) for (entry,) in facts.rows("needs_role"))
         )
@@ -250,11 +247,9 @@ class _Checker:
                 if facts.has("seal_condition", node) and kind != "ask_if":
                     objection = "outside_seal"
                 can_be_unknown = code == "conflict" or code in _GRAVEST_FIRST[-5:-1]
-                return (
-                    ("truth", node, truth)
-                    if code == objection
-                    else can_be_unknown and ("unknown", node)
-                )
+                if code == objection:
+                    return "truth", node, truth
+                return can_be_unknown and ("unknown", node)
             case "constraint_violated" | "outside_seal", ("violation", constraint, rule):
                 return "broke", constraint, rule
             case "forbidden" | "approval_required", ("entry", entry):
@@ -299,12 +294,7 @@ class _Checker:
     def _reasons_to_be_unknown(self, node: int) -> set[Term]:
         facts = self._facts
         parts = [part for _, part in facts.rows("part", node)]
-        parts += [
-            each
-            for name in ("negation", "choice")
-            for row in facts.rows(name, node)
-            for each in row
-        ]
+        parts += chain(*facts.rows("negation", node), *facts.rows("choice", node))
         return {
             *(("unknown", part) for part in parts),
             *((word, atom) for atom in facts.reads(node) for word in ("lacking", "disputed")),

@@ -6,29 +6,12 @@ import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import count
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 from guard.audit.records import MAX_RECORD_BYTES, MAX_SEQ, Entry, Fault, read_line, read_row
 from guard.store.audit_table import AuditTable
 
 _POLL_SECONDS = 0.25
-
-
-class Log(Protocol):
-    def read(self, after: int = 0) -> Iterator[Entry | Fault]:
-        """The records past the seq `after`, as far as the log goes now."""
-
-    def follow(self, after: int = 0) -> Iterator[Entry | Fault | None]:
-        """The same, and then each new record. None says that there is no more for now."""
-
-    def containing(self, word: str) -> Iterator[Entry | Fault]:
-        """At least the records whose text has this word of ASCII letters and digits."""
-
-    def at(self, seq: int) -> Iterator[Entry | Fault]:
-        """At least the record with this seq."""
-
-    def share_read(self) -> float | None:
-        """How far `read` has come, from 0 to 1, if that can be known."""
 
 
 class StoreLog:
@@ -40,6 +23,7 @@ class StoreLog:
         self._share = 0.0
 
     def read(self, after: int = 0) -> Iterator[Entry | Fault]:
+        """The records past the seq `after`, as far as the log goes now."""
         # A busy gate could otherwise keep a slow reader going for ever.
         end, _ = self._table.last() or (None, None)
         self._last = after
@@ -50,6 +34,7 @@ class StoreLog:
             yield read_row(*row)
 
     def follow(self, after: int = 0) -> Iterator[Entry | Fault | None]:
+        """The same, and then each new record. None says that there is no more for now."""
         # Records commit in the order of their seq, under one lock, so none can appear behind us.
         while True:
             yield from self.read(after)
@@ -62,17 +47,20 @@ class StoreLog:
             time.sleep(_POLL_SECONDS)
 
     def containing(self, word: str) -> Iterator[Entry | Fault]:
+        """At least the records whose text has this word of ASCII letters and digits."""
         return (read_row(*row) for row in self._table.containing(word))
 
     def at(self, seq: int) -> Iterator[Entry | Fault]:
+        """At least the record with this seq."""
         return (read_row(*row) for row in self._table.at(min(seq, MAX_SEQ)))
 
     def share_read(self) -> float | None:
+        """How far `read` has come, from 0 to 1, if that can be known."""
         return self._share
 
 
 class FileLog:
-    """JSON Lines. Only `containing` and `at` need a file that can be rewound."""
+    """The same, in JSON Lines. Only `containing` and `at` need a file that can be rewound."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -125,3 +113,6 @@ class FileLog:
                 rest = self._file.readline(room)
             if text.removeprefix(BOM_UTF8).strip():
                 yield text, number
+
+
+Log = StoreLog | FileLog

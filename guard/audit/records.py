@@ -233,12 +233,10 @@ def _check_shape(record: Record) -> None:
 
 def _where(record: Mapping[str, Any], line: int | None = None) -> str:
     seq, decision_id = record.get("seq"), record.get("decision_id")
-    parts = [
-        type(seq) is int and f"seq {seq}",
-        line and f"line {line}",
-        isinstance(decision_id, str) and f"decision {decision_id[:64]}",
-    ]
-    return ", ".join(str(part) for part in parts if part) or "a record"
+    parts = [f"seq {seq}"] if type(seq) is int else []
+    parts += [f"line {line}"] if line else []
+    parts += [f"decision {decision_id[:64]}"] if isinstance(decision_id, str) else []
+    return ", ".join(parts) or "a record"
 
 
 def summary(entry: Entry) -> dict[str, Any]:

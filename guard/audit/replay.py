@@ -1,6 +1,6 @@
 """Decides a recorded case again, from the log alone, and compares the outcome with the record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -96,26 +96,24 @@ def _differences(record: Record, again: Report, step_data: tuple[str, ...]) -> I
     logged = sorted({(each["code"], each["subject"]) for each in answer["findings"]})
     yield from _compare("the findings", logged, found)
     yield from _compare("the missing evidence", answer["missing"], again.missing)
-    for step, new in zip(proof, again.proof, strict=False):
-        yield from _compare_step(step, new.to_dict(), ("id", *step_data))
+    yield from _compare_steps(record, again, ("id", *step_data))
     yield from _compare("the number of proof steps", len(proof), len(again.proof))
 
 
 def _rewordings(record: Record, again: Report) -> Iterator[str]:
     """What a release may change without changing what was decided, or why."""
     answer = record["answer"]
-    for step, new in zip(record["proof"], again.proof, strict=True):
-        yield from _compare_step(step, new.to_dict(), ("statement",))
+    yield from _compare_steps(record, again, ("statement",))
     findings = [each.to_dict() for each in again.findings]
     yield from _compare("the wording of the findings", answer["findings"], findings)
     yield from _compare("the input digest", answer["input_digest"], again.input_digest)
 
 
-def _compare_step(
-    step: Mapping[str, Any], new: Mapping[str, Any], names: tuple[str, ...]
-) -> Iterator[str]:
-    for name in names:
-        yield from _compare(f"`{name}` of proof step {step['id']}", step.get(name), new.get(name))
+def _compare_steps(record: Record, again: Report, names: tuple[str, ...]) -> Iterator[str]:
+    for step, new in zip(record["proof"], (each.to_dict() for each in again.proof), strict=False):
+        for name in names:
+            what = f"`{name}` of proof step {step['id']}"
+            yield from _compare(what, step.get(name), new.get(name))
 
 
 def _compare(what: str, logged: Any, replayed: Any) -> Iterator[str]:

@@ -10,12 +10,10 @@ from guard.cli._common import echo_problems
 from guard.cli._show import styled
 from guard.common.render import safe
 from guard.testing.coverage import Coverage
-from guard.testing.gates import Gates
 from guard.testing.load import find_files, load_suite
 from guard.testing.pin import pin
-from guard.testing.report import describe
-from guard.testing.run import Result, run_case
-from guard.testing.suite import Suite
+from guard.testing.run import Result, describe, run_case
+from guard.testing.suite import Gates, Suite
 
 
 @click.command("test")

@@ -73,6 +73,9 @@ class Node:
     def children(self) -> tuple["Node", ...]:
         return self._children
 
+    def has(self, *kinds: type["Node"]) -> bool:
+        return any(isinstance(each, kinds) for each in descendants(self))
+
     @lazy
     def _children(self) -> tuple["Node", ...]:
         values = (getattr(self, name) for name in self.__match_args__)
@@ -109,8 +112,7 @@ class Node:
     @lazy
     def is_fixed(self) -> bool:
         """Whether it has the same value for every call."""
-        varying = CallPart, Variable, Claim, Defined, History, SessionField
-        return not any(isinstance(each, varying) for each in descendants(self))
+        return not self.has(CallPart, Variable, Claim, Defined, History, SessionField)
 
 
 def descendants(root: Node, seen: set[Node] | None = None) -> Iterator[Node]:

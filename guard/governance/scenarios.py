@@ -18,11 +18,10 @@ from guard.governance.report import Report
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.runtime.runtime import Runtime
-from guard.testing.gates import Gates
+from guard.testing import is_cases_file
 from guard.testing.load import read_suite
-from guard.testing.names import is_cases_file
 from guard.testing.run import run_case
-from guard.testing.suite import Case, Suite
+from guard.testing.suite import Case, Gates, Suite
 from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 
 _STOPPED = Lack("state", "the case can't get this far under both policies")

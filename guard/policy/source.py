@@ -78,9 +78,11 @@ class Source:
                 place = Place(place.line, place.verbatim_from + error.offset)
             self._add(self._problem(place, error.message, error.hint))
 
-    def validate(self, model: type[ModelT], data: Any, path: Path = ()) -> ModelT | None:
+    def validate(
+        self, model: type[ModelT], data: Any, path: Path = (), context: Any = None
+    ) -> ModelT | None:
         try:
-            return model.model_validate(data)
+            return model.model_validate(data, context=context)
         except ValidationError as error:
             for found in complaints(error, model):
                 is_key = found.kind == "extra_forbidden"

@@ -8,7 +8,6 @@ from guard.common.programs import Fact, Model
 from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets
 from guard.remedies.offers import Offers
-from guard.remedies.premises import spelled_out
 from guard.remedies.rehearsal import Rehearsal, comparison
 from guard.remedies.steps import Approval, Evidence, Plan, Run, Step, price_of
 from guard.remedies.variants import Variant, Variants
@@ -102,7 +101,7 @@ class Choices:
         return Choice(
             tuple(step for step in steps if isinstance(step, Run)),
             world.changes,
-            spelled_out(evidence, world.offers),
+            world.offers.spelled_out(evidence),
             tuple(step for step in steps if isinstance(step, Approval)),
         )
 

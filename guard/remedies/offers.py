@@ -1,12 +1,15 @@
 """The moves that could bear on one measured call: claims to supply, and calls to make first."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice, product
 from typing import Any
 
-from guard.claims.vocabulary import Ground
+from guard.claims.rules import Pattern, Variable
+from guard.claims.vocabulary import Atom, Ground
+from guard.claims.world import World
 from guard.conditions import nodes
 from guard.conditions.compiler import COMPILER
 from guard.engine.encode.measure import Measurer
@@ -16,7 +19,11 @@ from guard.engine.lookups import EarlierCalls, Lookups, Query
 from guard.engine.redaction import Secrets, redact
 from guard.policy.plan import PlannedCondition
 from guard.remedies.steps import Evidence, Run
+from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import dumps
+
+_MOST_WAYS = 3
+_MOST_RULES_TRIED = 200
 
 
 class Offers:
@@ -57,6 +64,11 @@ class Offers:
                 if not self._secrets.among(list(keys.values())):
                     yield number, Run(tool, dumps(keys, sort_keys=True))
 
+    def spelled_out(self, evidence: Sequence[Evidence]) -> list[tuple[Evidence, ...]]:
+        """A few ways to establish all of the claims, shortest first."""
+        ways = _Tracer(self._case.world).ways
+        return _joined([ways(e, ()) if self._may_show(e.ground) else [(e,)] for e in evidence])
+
     def has_value(self, atom: int) -> bool:
         return any(read.node in self._valued for read in self._reads.get(atom, ()))
 
@@ -64,17 +76,16 @@ class Offers:
         """Of the condition that a node stands in."""
         return self._condition(node).condition.subject
 
-    def may_show(self, ground: Ground) -> bool:
-        return ground.atom in self._shown.table.atoms and not self._secrets.among(
-            [*ground.arguments]
-        )
+    def _may_show(self, ground: Ground) -> bool:
+        is_read = ground.atom in self._shown.table.atoms
+        return is_read and not self._secrets.among([*ground.arguments])
 
     def _condition(self, node: int) -> PlannedCondition:
         return self._table.conditions[self._roots[bisect_right(self._roots, node) - 1]]
 
     def _text(self, atom: int) -> str | None:
         """A claim about a secret is written as the policy has it: `card_ok(args.card)`."""
-        if self.may_show(ground := self._table.grounds[atom]):
+        if self._may_show(ground := self._table.grounds[atom]):
             return self._case.world.vocabulary.write(ground)
         # A request's own literal would spell the secret out.
         own = self._case.call.conditions if self._case.call else ()
@@ -100,9 +111,7 @@ class Offers:
 
     @cached_property
     def _valued(self) -> set[nodes.Node]:
-        return _read_for_value(
-            condition.node for _, condition, *_ in self._table.conditions.values()
-        )
+        return _read_for_value(each.condition.node for each in self._table.conditions.values())
 
 
 def _read_for_value(roots: Iterable[nodes.Node]) -> set[nodes.Node]:
@@ -125,3 +134,52 @@ def _read_for_value(roots: Iterable[nodes.Node]) -> set[nodes.Node]:
         seen |= fresh
         stack += fresh
     return {node for node, for_value in seen if for_value}
+
+
+class _Tracer:
+    """Trades a derived claim for a rule's premises, which are what a host can go and verify."""
+
+    def __init__(self, world: World) -> None:
+        self._world, self._tries_left = world, _MOST_RULES_TRIED
+
+    def ways(self, step: Evidence, above: tuple[Atom, ...]) -> list[tuple[Evidence, ...]]:
+        if signs := self._world.support(step.atom).signs:
+            return [()] if signs == ("positive" if step.positive else "negative",) else []
+        if step.atom in above:
+            return []
+        bodies = list(self._bodies(step))
+        self._tries_left -= len(bodies)
+        if not bodies or step.supposes or self._tries_left < 0:
+            return [(step,)]
+        found: list[tuple[Evidence, ...]] = []
+        for premises in filter(None, bodies):
+            found += _joined([self.ways(each, (*above, step.atom)) for each in premises])
+        if not found and None in bodies:
+            return [(step,)]
+        return sorted(found, key=len)[:_MOST_WAYS]
+
+    def _bodies(self, step: Evidence) -> Iterator[list[Evidence] | None]:
+        """Each rule's premises, or None if they have a variable that the claim leaves open."""
+        for rule in self._world.rules.concluding(step.atom[0], step.positive):
+            if len(rule.conclusion.terms) != len(step.ground.arguments):
+                continue
+            bound = {each: step.ground.arguments[at] for at, each in rule.conclusion.variables()}
+            if self._filled(rule.conclusion, bound).atom != step.atom:
+                continue
+            if all(each in bound for premise in rule.premises for _, each in premise.variables()):
+                yield [self._filled(premise, bound) for premise in rule.premises]
+            else:
+                yield None
+
+    def _filled(self, pattern: Pattern, bound: Mapping[Variable, Scalar]) -> Evidence:
+        vocabulary = self._world.vocabulary
+        terms = [bound[each] if isinstance(each, Variable) else each for each in pattern.terms]
+        ground = Ground(vocabulary.atom(pattern.predicate, terms), terms)
+        literal = vocabulary.write(ground, pattern.positive)
+        return Evidence(ground.atom, pattern.positive, ground, literal)
+
+
+def _joined(parts: Sequence[list[tuple[Evidence, ...]]]) -> list[tuple[Evidence, ...]]:
+    """One way for each part."""
+    ways = (tuple(dict.fromkeys(chain(*each))) for each in product(*parts))
+    return sorted(islice(ways, _MOST_WAYS**2), key=len)[:_MOST_WAYS]

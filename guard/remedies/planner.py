@@ -14,7 +14,7 @@ from guard.engine.redaction import Secrets, split_call
 from guard.remedies.choices import Choices, is_prohibited
 from guard.remedies.rehearsal import Rehearsal
 from guard.remedies.scratch import Scratch
-from guard.remedies.steps import Evidence, Lower, Plan, Run, Step, Wait, price_of, to_wire
+from guard.remedies.steps import Approval, Evidence, Lower, Plan, Run, Step, Wait, price_of, to_wire
 from guard.store import Store
 
 _MOST_PLANS = 3
@@ -51,9 +51,11 @@ class _Planner:
         for found in self._ways((), ()):
             plan = self._without_spare_steps(found)
             # An amount or a time that made room for a spare call is not the best one.
-            if _has(found, Lower, Wait) and _has(tuple({*found} - {*plan}), Run):
+            has_spare_call = any(isinstance(step, Run) for step in {*found} - {*plan})
+            if has_spare_call and any(isinstance(step, (Lower, Wait)) for step in found):
                 continue
-            if plan and self._is_new(plan) and not self._lifts_prohibition(plan):
+            is_new = _gist(plan) not in map(_gist, self.plans)
+            if plan and is_new and not self._lifts_prohibition(plan):
                 self.plans = sorted([*self.plans, plan], key=price_of)[:_MOST_PLANS]
 
     def _ways(self, before: Plan, goals: tuple[Run, ...]) -> Iterator[Plan]:
@@ -64,7 +66,8 @@ class _Planner:
         if allows(before, goal):
             yield before
             return
-        if not self._is_worth_extending(before) or (frozenset(before), goals) in self._searched:
+        is_dear = len(self.plans) == _MOST_PLANS and price_of(before) >= price_of(self.plans[-1])
+        if is_dear or (frozenset(before), goals) in self._searched:
             return
         self._searched.add((frozenset(before), goals))
         starts: list[tuple[Plan, tuple[Run, ...]]] = []
@@ -103,20 +106,11 @@ class _Planner:
             return [before]
         return [(*plan, call) for plan in islice(self._ways(before, (*goals, call)), _MOST_PLANS)]
 
-    def _is_worth_extending(self, plan: Plan) -> bool:
-        is_full = len(self.plans) == _MOST_PLANS
-        return not is_full or price_of(plan) < price_of(self.plans[-1])
-
     def _without_spare_steps(self, plan: Plan) -> Plan:
-        while True:
-            shorter = (plan[:at] + plan[at + 1 :] for at in reversed(range(len(plan))))
-            enough = next((each for each in shorter if self._rehearsal.allows(each, None)), None)
-            if enough is None:
-                return plan
-            plan = enough
-
-    def _is_new(self, plan: Plan) -> bool:
-        return all(_gist(plan) != _gist(other) for other in self.plans)
+        for at in reversed(range(len(plan))):
+            if self._rehearsal.allows(shorter := plan[:at] + plan[at + 1 :], None):
+                return self._without_spare_steps(shorter)
+        return plan
 
     def _lifts_prohibition(self, plan: Plan) -> bool:
         """One may run out, or not cover a smaller amount. No claim or call may set it aside."""
@@ -132,22 +126,12 @@ def _changes_no_fact(step: Step) -> bool:
     return isinstance(step, (Lower, Wait)) or (isinstance(step, Evidence) and step.renews)
 
 
-def _has(plan: Plan, *kinds: type) -> bool:
-    return any(isinstance(step, kinds) for step in plan)
-
-
 def _gist(plan: Plan) -> set[Hashable]:
     """The same for plans that differ only in their order, their figures or the values hoped for."""
-    found: set[Hashable] = set()
-    for step in plan:
-        match step:
-            case Evidence(atom, positive):
-                found.add((atom, positive))
-            case Lower(argument):
-                found.add(argument)
-            case _:
-                found.add(Wait if isinstance(step, Wait) else step)
-    return found
+    claims = {(step.atom, step.positive) for step in plan if isinstance(step, Evidence)}
+    lowered = {step.argument for step in plan if isinstance(step, Lower)}
+    waits = {Wait for step in plan if isinstance(step, Wait)}
+    return {*claims, *lowered, *waits, *(e for e in plan if isinstance(e, (Run, Approval)))}
 
 
 def _with_evidence(plan: Plan, evidence: tuple[Evidence, ...]) -> Plan:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from guard.claims.index import ClaimIndex
@@ -37,23 +38,15 @@ class Rehearsal:
         self.case, self._call, self._solver = refused.case, refused.case.call, refused.solver
         steps = self.case.limits.measuring_steps // _SHARE_OF_MEASURING_STEPS
         self._limits = replace(self.case.limits, measuring_steps=steps)
-        self._scratches: dict[Plan, Scratch | None] = {(): scratch}
-        self._allowed: dict[tuple[Plan, Run | None], bool] = {}
+        self._scratch_after = cache(self._make_calls)
         self._effort_left = _EFFORT
         self._effort_each = _EFFORT_OF_MEASURING + request_bytes // _BYTES_PER_EFFORT
-        self.scratch = scratch
+        self.scratch, self.allows = scratch, cache(self._allows)
 
     def spend(self, effort: int) -> None:
         self._effort_left -= effort
         if self._effort_left < 0:
             raise LimitError("the search for remedies has reached its limit")
-
-    def allows(self, plan: Plan, goal: Run | None) -> bool:
-        """Whether each call in the plan is allowed, and then the goal."""
-        if (plan, goal) not in self._allowed:
-            is_open = self._scratch_after(plan) is not None
-            self._allowed[plan, goal] = is_open and self._decide(plan, goal).decision == "allow"
-        return self._allowed[plan, goal]
 
     def evaluate(self, plan: Plan, goal: Run | None) -> Evaluation:
         case, table = self.measure(plan, goal)
@@ -92,24 +85,26 @@ class Rehearsal:
     def time_after(self, plan: Plan) -> datetime:
         return max([self.case.world.now, *(step.until for step in plan if isinstance(step, Wait))])
 
+    def _allows(self, plan: Plan, goal: Run | None) -> bool:
+        """Whether each call in the plan is allowed, and then the goal."""
+        return bool(self._scratch_after(plan)) and self._decide(plan, goal).decision == "allow"
+
     def _decide(self, plan: Plan, goal: Run | None) -> Evaluation:
         evaluation, scratch = self.evaluate(plan, goal), self._scratch_after(plan)
         if scratch and evaluation.reason == "approval_required":
             return scratch.with_approval_on_file(evaluation)
         return evaluation
 
-    def _scratch_after(self, plan: Plan) -> Scratch | None:
+    def _make_calls(self, plan: Plan) -> Scratch | None:
         """None if one of the plan's calls would not be allowed."""
-        plan = plan[: _since_last_call(plan)]
-        if plan not in self._scratches:
-            before, last = plan[:-1], plan[-1]
-            assert isinstance(last, Run)
-            self._scratches[plan] = None
-            if scratch := self._scratch_after(before):
-                evaluation = self._decide(before, last)
-                if evaluation.decision == "allow":
-                    self._scratches[plan] = scratch.after(evaluation)
-        return self._scratches[plan]
+        if not plan:
+            return self.scratch
+        before, last = plan[:-1], plan[-1]
+        scratch = self._scratch_after(before)
+        if scratch is None or not isinstance(last, Run):
+            return scratch
+        evaluation = self._decide(before, last)
+        return scratch.after(evaluation) if evaluation.decision == "allow" else None
 
     def _world(self, plan: Plan) -> World:
         world, now = self.case.world, self.time_after(plan)
@@ -130,10 +125,6 @@ class Rehearsal:
 def comparison(note: Note) -> str:
     """Names a measurement in a way that doesn't depend on the table's numbers."""
     return f"{note.node} {spell(dict(note.variables))}"
-
-
-def _since_last_call(plan: Plan) -> int:
-    return max((at + 1 for at, step in enumerate(plan) if isinstance(step, Run)), default=0)
 
 
 def _claims(world: World, step: Evidence, now: datetime) -> Iterator[Claim]:

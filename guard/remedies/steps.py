@@ -29,14 +29,6 @@ class Evidence:
     passes: tuple[str, ...] = field(default=(), compare=False)
     """The conditions that those comparisons stand in."""
 
-    def to_dicts(self) -> Iterator[dict[str, Any]]:
-        message = f"Supply verified evidence of {self.literal}"
-        if self.renews:
-            message = f"Verify {self.literal} again, because its claim will have lapsed"
-        elif self.passes:
-            message += f", whose value must get the call past {' and '.join(self.passes)}"
-        yield {"kind": "evidence", "literal": self.literal, "message": f"{message}."}
-
 
 @dataclass(frozen=True)
 class Run:
@@ -47,12 +39,6 @@ class Run:
     tool: str
     keys: str
     """Its arguments, as JSON."""
-
-    def to_dicts(self) -> Iterator[dict[str, Any]]:
-        tool, arguments = self.tool, reload(self.keys)
-        given = f" with {brief(arguments)}" if arguments else ""
-        message = f"Call {tool}{given}, and record that it succeeded."
-        yield {"kind": "call", "tool": tool, "arguments": arguments, "message": message}
 
 
 @dataclass(frozen=True)
@@ -65,12 +51,6 @@ class Approval:
     roles: frozenset[frozenset[str]]
     """One role of each set is needed."""
 
-    def to_dicts(self) -> Iterator[dict[str, Any]]:
-        for roles in _one_for_each_person(self.roles) or [[]]:
-            who = f"somebody with the role {' or '.join(roles)}" if roles else "a person"
-            message = f"Have {who} approve the call to {self.tool}."
-            yield {"kind": "approval", "roles": roles, "message": message}
-
 
 @dataclass(frozen=True)
 class Lower:
@@ -78,11 +58,6 @@ class Lower:
 
     argument: str
     amount: int | Decimal
-
-    def to_dicts(self) -> Iterator[dict[str, Any]]:
-        argument, amount = self.argument, self.amount
-        message = f"Lower {argument} to {spell(amount)}."
-        yield {"kind": "lower", "argument": argument, "amount": amount, "message": message}
 
 
 @dataclass(frozen=True)
@@ -92,11 +67,6 @@ class Wait:
     until: datetime
     outlasts_session: bool = False
     """Whether the session would end meanwhile, if it were left idle."""
-
-    def to_dicts(self) -> Iterator[dict[str, Any]]:
-        until = spell(self.until)
-        meanwhile = ", and keep the session in use meanwhile" * self.outlasts_session
-        yield {"kind": "wait", "until": until, "message": f"Wait until {until}{meanwhile}."}
 
 
 Step: TypeAlias = Evidence | Run | Approval | Lower | Wait
@@ -110,11 +80,37 @@ def price_of(plan: Plan) -> int:
 def to_wire(plan: Plan) -> list[dict[str, Any]]:
     """Claims about the parts of a redacted argument read alike, and their number stays hidden."""
     steps: list[dict[str, Any]] = []
-    for step in plan:
-        steps += [
-            each for each in step.to_dicts() if type(step) is not Evidence or each not in steps
-        ]
+    for each in (each for step in plan for each in _described(step)):
+        if each["kind"] != "evidence" or each not in steps:
+            steps.append(each)
     return steps
+
+
+def _described(step: Step) -> Iterator[dict[str, Any]]:
+    match step:
+        case Evidence(literal=literal):
+            message = f"Supply verified evidence of {literal}"
+            if step.renews:
+                message = f"Verify {literal} again, because its claim will have lapsed"
+            elif step.passes:
+                message += f", whose value must get the call past {' and '.join(step.passes)}"
+            yield {"kind": "evidence", "literal": literal, "message": f"{message}."}
+        case Run(tool, keys):
+            given = f" with {brief(arguments)}" if (arguments := reload(keys)) else ""
+            message = f"Call {tool}{given}, and record that it succeeded."
+            yield {"kind": "call", "tool": tool, "arguments": arguments, "message": message}
+        case Approval(tool, needed):
+            for roles in _one_for_each_person(needed) or [[]]:
+                who = f"somebody with the role {' or '.join(roles)}" if roles else "a person"
+                message = f"Have {who} approve the call to {tool}."
+                yield {"kind": "approval", "roles": roles, "message": message}
+        case Lower(argument, amount):
+            message = f"Lower {argument} to {spell(amount)}."
+            yield {"kind": "lower", "argument": argument, "amount": amount, "message": message}
+        case Wait(until, outlasts_session):
+            meanwhile = ", and keep the session in use meanwhile" * outlasts_session
+            message = f"Wait until {spell(until)}{meanwhile}."
+            yield {"kind": "wait", "until": spell(until), "message": message}
 
 
 def _one_for_each_person(needed: Iterable[frozenset[str]]) -> list[list[str]]:

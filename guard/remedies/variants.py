@@ -55,20 +55,15 @@ class Variants:
         today = rehearsal.evaluate((), goal)
         # With what reads a secret held still, no amount or time is worked out from one.
         self._recorded = redact(rehearsal.evaluate(before, goal)).case.recorded
-        self._roots = [
-            condition.node
-            for key, condition, *_ in today.table.conditions.values()
-            if key not in self._recorded
-        ]
+        planned = today.table.conditions.values()
+        self._roots = [each.condition.node for each in planned if each.key not in self._recorded]
         self._renewals = list(_renewals(today))
         self._shape = cache(self._measure)
 
     def all(self) -> list[Variant]:
         """The call as it is, and then with ever more waiting and lowering."""
-        waits = self._waits()
-        found = [
-            Variant(wait, lower) for wait in [None, *waits] for lower in [None, *self._lowers(wait)]
-        ]
+        waits = [None, *self._waits()]
+        found = [Variant(wait, lower) for wait in waits for lower in [None, *self._lowers(wait)]]
         return found[:_MOST_VARIANTS]
 
     def steps(self, variant: Variant) -> Plan:
@@ -84,7 +79,7 @@ class Variants:
         return tuple(self._rehearsal.measure(plan, self._goal, self._recorded)[1].facts)
 
     def _waits(self) -> list[Wait]:
-        if not any(_reads_clock(node) for root in self._roots for node in nodes.descendants(root)):
+        if not any(e.reads_clock or e.has(nodes.History, nodes.Spend) for e in self._roots):
             return []
         case, start = self._rehearsal.case, self._rehearsal.time_after(self._before)
         idle_timeout = case.policy.spec.sessions.idle_timeout
@@ -193,11 +188,6 @@ def _amounts(
             yield name, amount
 
 
-def _reads_clock(node: nodes.Node) -> bool:
-    is_now = isinstance(node, nodes.CallPart) and node.name == "now"
-    return is_now or isinstance(node, (nodes.History, nodes.Spend))
-
-
 def _renewals(today: Evaluation) -> Iterator[Evidence]:
     """One for each claim that is read, and verified by somebody other than a route."""
     world, visible = today.case.world, {ground.atom for ground in grounds_read(redact(today))}
@@ -205,11 +195,6 @@ def _renewals(today: Evaluation) -> Iterator[Evidence]:
         signs = world.support(ground.atom).signs
         if signs and all(origin != "route" for origin, _ in world.claims(ground.atom)):
             positive = "positive" in signs
-            literal = world.vocabulary.write(ground, positive)
-            if ground.atom not in visible:
-                literal = world.vocabulary.write(Ground(ground.atom, _masks(ground)), positive)
+            masked = Ground(ground.atom, ["[redacted]"] * len(ground.arguments))
+            literal = world.vocabulary.write(ground if ground.atom in visible else masked, positive)
             yield Evidence(ground.atom, positive, ground, literal, renews=True)
-
-
-def _masks(ground: Ground) -> list[str]:
-    return ["[redacted]"] * len(ground.arguments)

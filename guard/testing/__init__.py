@@ -2,3 +2,7 @@
 
 Every pytest run imports this package for its plugin, so it imports nothing itself.
 """
+
+
+def is_cases_file(name: str) -> bool:
+    return f".{name.lower()}".endswith((".cases.yaml", ".cases.yml"))

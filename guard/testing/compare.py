@@ -66,13 +66,9 @@ def _lacks(expected: Any, actual: Any, where: str) -> Iterator[str]:
                 yield from _lacks(value, actual[key], inner)
             else:
                 yield "; ".join(filter(None, [f"it has no {inner}", did_you_mean(key, actual)]))
-    elif (
-        isinstance(expected, list)
-        and isinstance(actual, (list, tuple))
-        and len(expected) == len(actual)
-    ):
-        for at, pair in enumerate(zip(expected, actual, strict=True)):
-            yield from _lacks(pair[0], pair[1], f"{where}[{at}]")
+    elif type(expected) is list and type(actual) in (list, tuple) and len(expected) == len(actual):
+        for at, item in enumerate(expected):
+            yield from _lacks(item, actual[at], f"{where}[{at}]")
     elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
         yield f"expected {where} to be {brief(expected)}, got {brief(actual)}"
 

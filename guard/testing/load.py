@@ -6,17 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from guard.claims.rules import read_pattern
 from guard.claims.vocabulary import Atom
 from guard.common.errors import PolicyError, TextError, did_you_mean
-from guard.common.validation import complaints
 from guard.policy.source import Source, read_text
-from guard.testing import spec
-from guard.testing.gates import Gates
-from guard.testing.names import is_cases_file
-from guard.testing.suite import Case, Step, Suite
+from guard.testing import is_cases_file, spec
+from guard.testing.suite import Case, Gates, Step, Suite
 from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 from worldstate_providers.documents import Path as KeyPath
 from worldstate_providers.exact import Copier
@@ -24,7 +19,7 @@ from worldstate_providers.exact import Copier
 DEFAULT_START = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 _NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
-_EXPECTATIONS = {"expect", "reason", "findings", "missing", "changed", "error", "answer"}
+_EXPECTATIONS = ("expect", "reason", "findings", "missing", "changed", "error", "answer")
 _INHERITED = ("agent_id", "user", "session", "auto_repair")
 
 _Given = dict[Atom, dict[str, Any]]
@@ -96,10 +91,7 @@ class _Reader:
         for at, data in enumerate(top.cases):
             path, start = ("cases", at), top.now or DEFAULT_START
             self._decisions, self._seals = set(), set()
-            if isinstance(data, dict) and "steps" not in data and _has_steps_misspelt(data):
-                self._source.validate(spec.StepsSpec, data, path)
-                continue
-            if isinstance(data, dict) and "steps" in data:
+            if isinstance(data, dict) and _has_steps(data):
                 if (case := self._source.validate(spec.StepsSpec, data, path)) is None:
                     continue
                 inherited = shared | _shared(case), self._given(case.given, path, given)
@@ -135,29 +127,23 @@ class _Reader:
                 message = f"`{name}` already gives the {operation.subject}"
                 self._source.report((*path, operation.subject), message, key=True)
             fields[operation.subject] = data[name]
-        own_keys, request_keys = operation.own.model_fields, operation.request.model_fields
-        for key in fields.keys() - {*own_keys, *request_keys}:
-            known = sorted({*own_keys, *request_keys})
+        own_keys = operation.own.model_fields.keys()
+        known = sorted({*own_keys, *operation.request.model_fields})
+        for key in fields.keys() - known:
             hint = did_you_mean(key, known) or f"the keys here are {', '.join(known)}"
             self._source.report((*path, key), f"unknown key {key[:60]!r}", hint, key=True)
         own_data = {key: value for key, value in fields.items() if key in own_keys}
-        request = {
-            key: fields[key] for key in fields if key in request_keys and key not in own_keys
-        }
+        request = {key: fields[key] for key in fields if key in known and key not in own_keys}
         own = self._source.validate(operation.own, own_data, path)
         self._follow_names(name, request, data, path)
         if own is None:
             return None
         values = dict(own)
-        expected = {
-            key: value
-            for key, value in values.items()
-            if key in _EXPECTATIONS and value not in (None, {})
-        }
+        expected = {key: values[key] for key in _EXPECTATIONS if values.get(key) not in (None, {})}
         # A mistyped request steps up, and would pass a case that expects only that.
         is_meant = "invalid_input" in (expected.get("reason"), expected.get("error"))
         if not is_meant or name == "issue_seal":
-            self._check_request(operation.request, request, path)
+            self._source.validate(operation.request, request, path, Copier(MAX_DOCUMENT_BYTES))
         if name == "revalidate" and not expected.keys() & {"expect", "error"}:
             self._source.report(path, "the key 'expect' is missing", "write valid or invalid")
         claims = None
@@ -175,14 +161,6 @@ class _Reader:
             values.get("hash"),
             self._outcome(values, own_data, path),
         )
-
-    def _check_request(self, model: type[BaseModel], request: Any, path: KeyPath) -> None:
-        try:
-            model.model_validate(request, context=Copier(MAX_DOCUMENT_BYTES))
-        except ValidationError as error:
-            for found in complaints(error, model):
-                is_key = found.kind == "extra_forbidden"
-                self._source.report((*path, *found.path), found.message, found.hint, key=is_key)
 
     def _operation(self, data: Mapping[str, Any], path: KeyPath) -> str | None:
         names = [key for key in data if key in spec.OPERATIONS]
@@ -278,8 +256,10 @@ class _Reader:
         return predicate
 
 
-def _has_steps_misspelt(data: Mapping[str, Any]) -> bool:
-    return any(did_you_mean(key, ["steps"]) for key in data if isinstance(data[key], list))
+def _has_steps(data: Mapping[str, Any]) -> bool:
+    """A misspelt `steps` counts, so that it is reported as such."""
+    lists = (key for key in data if isinstance(data[key], list))
+    return "steps" in data or any(did_you_mean(key, ["steps"]) for key in lists)
 
 
 def _shared(level: spec.Shared) -> dict[str, Any]:

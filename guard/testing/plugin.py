@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from guard.testing.names import is_cases_file
+from guard.testing import is_cases_file
 
 if TYPE_CHECKING:
     from guard.testing.suite import Case, Suite
@@ -49,8 +49,7 @@ class CaseItem(pytest.Item):
         self._suite, self._case = suite, case
 
     def runtest(self) -> None:
-        from guard.testing.report import describe
-        from guard.testing.run import run_case
+        from guard.testing.run import describe, run_case
 
         if lines := describe(self._suite, run_case(self._suite, self._case)):
             pytest.fail("\n".join(lines), pytrace=False)

@@ -1,18 +1,21 @@
-"""Runs one case on a gate of its own."""
+"""Runs one case on a gate of its own, and says what went wrong."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard.api.decision import Decision
 from guard.common.errors import GuardError
 from guard.common.keys import SigningKey
+from guard.common.render import safe
 from guard.session.seals import issue_seal
 from guard.testing.compare import Difference, differences, hash_difference
 from guard.testing.suite import Case, Step, Suite
 
+_MOST_FINDINGS = 10
 
-@dataclass(frozen=True)
-class Mismatch:
+
+class Mismatch(NamedTuple):
     step: Step
     differences: list[Difference]
     decision: Decision | None = None
@@ -132,3 +135,30 @@ def _with_claims(holder: Any, claims: list[dict[str, Any]]) -> Any:
     if not isinstance(holder, dict) or not isinstance(own := holder.get("claims") or [], list):
         return holder
     return {**holder, "claims": [*claims, *own]}
+
+
+def describe(suite: Suite, result: Result) -> list[str]:
+    """A failed case in words, the same for `guard test` and for pytest."""
+    return list(map(safe, _lines(suite, result)))
+
+
+def _lines(suite: Suite, result: Result) -> Iterator[str]:
+    case = result.case
+    for step, found, decision in result.mismatches:
+        title = case.name
+        if step.path != case.path:
+            doing = step.name or step.request.get("tool") or step.operation or "the clock"
+            title += f", step {case.steps.index(step) + 1} ({doing})"
+        # An expectation that was merged in stands above the step, at its anchor.
+        line = max(suite.line(step.path), suite.line((*step.path, found[0].key)))
+        yield f"{suite.file}:{line}: {title}"
+        for key, summary, details in found:
+            yield f"  {'decision' if key == 'expect' and decision is not None else key}: {summary}"
+            yield from (f"    {detail}" for detail in details)
+        findings = [] if decision is None else decision.findings
+        for finding in findings[:_MOST_FINDINGS]:
+            at = f" at {finding.at}" if finding.at else ""
+            yield f"  found {finding.code}{at}: {finding.message}"
+            yield from (f"    {name} = {value}" for name, value in finding.values.items())
+        if len(findings) > _MOST_FINDINGS:
+            yield f"  and {len(findings) - _MOST_FINDINGS} more findings"

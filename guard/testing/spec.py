@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
+from guard.engine.explain.summary import GUIDANCE
 from guard.engine.request import DecideRequest, VerifyRequest
 from guard.policy.spec import Duration
 from guard.runtime import operations as bodies
@@ -14,26 +15,10 @@ from worldstate_providers.claims import Instant, Label, Name, Strict, lower_case
 VERSION_KEY = "guard_test"
 VERSION = 1
 
-Reason = typing.Literal[
-    "conflict",
-    "unknown_agent",
-    "seal_invalid",
-    "forbidden",
-    "unknown_tool",
-    "out_of_scope",
-    "outside_seal",
-    "constraint_violated",
-    "budget_exceeded",
-    "precondition_contradicted",
-    "gate_error",
-    "cancelled",
-    "invalid_input",
-    "limit_reached",
-    "evidence_unavailable",
-    "precondition_not_verified",
-    "approval_required",
-    "allowed",
-]
+if typing.TYPE_CHECKING:
+    Reason = str
+else:
+    Reason = typing.Literal[*GUIDANCE, "allowed"]
 
 
 def _listed(value: object) -> object:

@@ -17,7 +17,7 @@ _NEXT_ACTIONS = {
     "precondition_not_verified": ["request_evidence", "refresh_world_state"],
     "approval_required": ["request_approval"],
 }
-_GUIDANCE = {
+GUIDANCE = {
     "conflict": "The evidence is in conflict",
     "unknown_agent": "The policy does not know the agent",
     "seal_invalid": "The goal seal is not valid",
@@ -114,7 +114,7 @@ def guidance(explainer: Explainer) -> str:
 
 def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
     """A whole sentence, or the start of one and what this finding adds to it."""
-    lead = _GUIDANCE[code]
+    lead = GUIDANCE[code]
     match about:
         case ("condition", number):
             condition = explainer.table.conditions[number].condition
