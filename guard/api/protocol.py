@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from guard.api.core import Core
 from guard.api.decision import Decision, Revalidation
 from guard.common.errors import GuardError, InvalidInputError, LimitError, PolicyError, did_you_mean
+from guard.common.limits import Limits
 from guard.engine.request import DecideRequest, Request, VerifyRequest
 from guard.evidence.steps import Steps
 from guard.runtime import operations
@@ -77,15 +78,11 @@ def handle(core: Core, message: Message) -> Steps[dict[str, Any]]:
         if operation in GOVERNING:
             return core.governed().handle(operation, body)
         return _refuse_operation(runtime, operation, body).to_dict()
-    except PolicyError as error:
-        problems = list(map(asdict, error.problems))
-        return {"error": {"code": error.code, "message": str(error), "problems": problems}}
     except GuardError as error:
-        return {"error": {"code": error.code, "message": str(error)}}
+        return error_answer(error)
     except Exception as error:
         logging.getLogger("guard").exception("%s failed", operation)
-        message = f"the gate raised {type(error).__name__}"
-        return {"error": {"code": "gate_error", "message": message}}
+        return error_answer(GuardError(f"the gate raised {type(error).__name__}"))
 
 
 def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> dict[str, Any]:
@@ -110,16 +107,28 @@ def _refuse_operation(runtime: Runtime, operation: str, body: dict[str, Any]) ->
     return Decision(runtime.refuse(InvalidInputError(problem), body))
 
 
-def _open(runtime: Runtime, message: object) -> tuple[str, dict[str, Any]]:
+def error_answer(error: GuardError) -> dict[str, Any]:
+    described: dict[str, Any] = {"code": error.code, "message": str(error)}
+    if isinstance(error, PolicyError):
+        described["problems"] = list(map(asdict, error.problems))
+    return {"error": described}
+
+
+def read_message(message: object, limits: Limits) -> dict[str, Any]:
+    """A request's object, given as data or as JSON."""
     if isinstance(message, (str, bytes)):
         try:
-            message = loads(message, runtime.limits.request_bytes, runtime.limits.request_depth)
+            message = loads(message, limits.request_bytes, limits.request_depth)
         except DataError as error:
             is_too_large = isinstance(error, TooLargeError)
             raise (LimitError if is_too_large else InvalidInputError)(str(error)) from None
     if not isinstance(message, (dict, Mapping)):
         raise InvalidInputError("a request is a JSON object")
-    body = dict(message)
+    return dict(message)
+
+
+def _open(runtime: Runtime, message: object) -> tuple[str, dict[str, Any]]:
+    body = read_message(message, runtime.limits)
     if not isinstance(operation := body.pop("op", "decide"), str):
         raise InvalidInputError("op: expected text")
     return operation, body

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from guard import Guard, RefusedError
+from guard import Guard
+from guard.api.core import core_of
+from guard.api.protocol import perform
 from guard.cli._common import open_gate, shared_store_option
 from guard.common.wording import brief, spell
 from guard.session.approvals import Approval
@@ -62,10 +64,8 @@ def list_(store: str, status: str, as_json: bool) -> None:
 @_as_json
 def show(approval_id: str, store: str, as_json: bool) -> None:
     """Show exactly what would run, and why it needs approval."""
-    answer = _gate(store).handle({"op": "list_approvals", "approval_id": approval_id})
-    if "error" in answer:
-        raise RefusedError(**answer["error"])
-    [approval] = answer["approvals"]
+    runtime = core_of(_gate(store)).runtime
+    [approval] = perform(runtime, "list_approvals", {"approval_id": approval_id})["approvals"]
     for line in [dumps(approval)] if as_json else _lines(approval):
         _echo(line)
 

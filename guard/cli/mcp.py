@@ -15,7 +15,7 @@ from typing import Any
 import ada_url
 import click
 
-from guard import Guard, GuardError, Session
+from guard import GuardError, Session
 from guard.cli._common import open_gate, policy_option, shared_store_option, watch_option
 from guard.cli._seal_input import seal_token
 from guard.integrations.mcp.advisor import Advisor
@@ -121,8 +121,8 @@ def proxy(
         _remote(upstream, [*headers, *bearer]) if upstream else partial(Child, located(server))
     )
 
-    async def open_relay(gate: Guard, session: Session, push: Emit) -> Endpoint:
-        return await Relay(gate, session, connect(), elicits=not no_elicit).open(push)
+    async def open_relay(session: Session, push: Emit) -> Endpoint:
+        return await Relay(session, connect(), elicits=not no_elicit).open(push)
 
     _serve(open_relay, _Options(**options))
 
@@ -132,8 +132,8 @@ def proxy(
 def serve(**options: Any) -> None:
     """Offer verify_action and status as MCP tools. This advises; only the proxy enforces."""
 
-    async def open_advisor(gate: Guard, session: Session, _: Emit) -> Endpoint:
-        return Advisor(gate, session)
+    async def open_advisor(session: Session, _: Emit) -> Endpoint:
+        return Advisor(session)
 
     _serve(open_advisor, _Options(**options))
 
@@ -151,7 +151,7 @@ def _remote(url: str, lines: list[str]) -> Callable[[], Upstream]:
     return partial(Remote, ada_url.normalize_url(url), headers)
 
 
-def _serve(make: Callable[[Guard, Session, Emit], Awaitable[Endpoint]], options: _Options) -> None:
+def _serve(make: Callable[[Session, Emit], Awaitable[Endpoint]], options: _Options) -> None:
     if options.goal is not None and options.seal is not None:
         raise click.UsageError("give --goal or --seal, not both")
     logging.basicConfig(format="sealguard: %(message)s")
@@ -159,7 +159,7 @@ def _serve(make: Callable[[Guard, Session, Emit], Awaitable[Endpoint]], options:
     seal = None if options.seal is None else seal_token(options.seal)
     gate = open_gate(options.policy, options.store, watch=options.watch)
     who = {"agent_id": options.agent, "user": options.user, "goal": options.goal, "seal": seal}
-    opener = Opener(partial(gate.asession, **who), partial(make, gate))
+    opener = Opener(partial(gate.asession, **who), make)
     if options.listen is None:
         asyncio.run(serve_stdio(opener))
     else:

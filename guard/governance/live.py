@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from guard.api.core import Core
+from guard.api.protocol import error_answer
 from guard.common.errors import GuardError, PolicyError, RefusedError, StoreError
 from guard.common.files import replace_file
 from guard.governance.history import History
@@ -321,11 +321,5 @@ class LivePolicy:
     def _described(self, error: Exception, source: str) -> dict[str, Any]:
         if not isinstance(error, GuardError):
             error = GuardError(f"the gate raised {type(error).__name__}")
-        problems = error.problems if isinstance(error, PolicyError) else []
-        return {
-            "code": error.code,
-            "message": str(error),
-            "problems": list(map(asdict, problems)),
-            "source": source,
-            "at": self._core.runtime.clock().isoformat(),
-        }
+        at = self._core.runtime.clock().isoformat()
+        return {"problems": [], **error_answer(error)["error"], "source": source, "at": at}

@@ -105,9 +105,10 @@ class Runtime:
             if self._sources.standing:
                 afresh = options.revalidates is not None
                 context.standing = yield from self._standing.add_to(case, afresh=afresh)
-            assert case.call is not None
+            call = case.call
+            assert call is not None
             needs_store = bool(request.session or request.call_id or options.revalidates)
-            needs_store = needs_store or self.policy.plan(*case.call[:2]).is_stateful
+            needs_store = needs_store or self.policy.plan(call.agent_id, call.tool).is_stateful
             while True:
                 with self.store.transaction() if needs_store else _NO_TRANSACTION as transaction:
                     ledger = self._open_ledger(transaction, context, case) if transaction else None
@@ -131,8 +132,8 @@ class Runtime:
         except Exception as error:
             if options.revalidates and isinstance(error, GuardError):
                 raise
-            shown = refusals.without_secrets(error, request, self.policy)
-            return self.refuse(shown, request or body, verifies=model is VerifyRequest)
+            masked = refusals.without_secrets(error, request, self.policy)
+            return self.refuse(masked, request or body, verifies=model is VerifyRequest)
         return outcome
 
     def refuse(self, error: Exception, body: object, *, verifies: bool = False) -> Outcome:

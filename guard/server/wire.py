@@ -7,9 +7,10 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from guard.common.errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
+from guard.api.protocol import error_answer, read_message
+from guard.common.errors import GuardError, LimitError, RefusedError, StoreError
 from guard.server.settings import Settings
-from worldstate_providers.exact import DataError, TooLargeError, dumps, loads
+from worldstate_providers.exact import dumps
 
 _PARSED_IN_PLACE = 16384
 _STATUSES = {
@@ -48,7 +49,7 @@ def error_body(error: GuardError) -> dict[str, Any]:
         return {"error": {"code": "store_unavailable", "message": "the store can't be reached"}}
     if error.code == "spiffe_unavailable":
         return {"error": {"code": error.code, "message": "the trust bundle can't be read"}}
-    return {"error": {"code": error.code, "message": str(error)}}
+    return error_answer(error)
 
 
 async def read_object(request: Request, settings: Settings) -> dict[str, Any]:
@@ -59,16 +60,9 @@ async def read_object(request: Request, settings: Settings) -> dict[str, Any]:
             content = await _read(request, limits.request_bytes)
     except (TimeoutError, ClientDisconnect):
         raise RefusedError("request_timeout", "the body did not arrive in time") from None
-    given = content or b"{}", limits.request_bytes, limits.request_depth
-    try:
-        is_small = len(content) <= _PARSED_IN_PLACE
-        body = loads(*given) if is_small else await asyncio.to_thread(loads, *given)
-    except DataError as error:
-        is_too_large = isinstance(error, TooLargeError)
-        raise (LimitError if is_too_large else InvalidInputError)(str(error)) from None
-    if not isinstance(body, dict):
-        raise InvalidInputError("a request is a JSON object")
-    return body
+    if len(content) <= _PARSED_IN_PLACE:
+        return read_message(content or b"{}", limits)
+    return await asyncio.to_thread(read_message, content, limits)
 
 
 async def _read(request: Request, most_bytes: int) -> bytes:

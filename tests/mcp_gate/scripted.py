@@ -45,7 +45,7 @@ class Script:
 class Wire:
     def __init__(self, gate, session, elicits):
         self.gate, self.server, self.inbox = gate, Script(), asyncio.Queue()
-        self.relay, self.last_id = Relay(gate, session, self.server, elicits=elicits), 0
+        self.relay, self.last_id = Relay(session, self.server, elicits=elicits), 0
 
     def start(self, method, **params):
         self.last_id += 1

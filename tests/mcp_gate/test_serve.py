@@ -29,7 +29,7 @@ async def test_serve_advises_and_reserves_nothing(place, era):
 
         tools = (await client.list_tools()).tools
         assert [tool.name for tool in tools] == ["verify_action", "status"]
-        with Guard.from_file(place.policy) as gate:
+        with Guard.from_file(place.policy, store="memory") as gate:
             status = (await client.call_tool("status")).structured_content
             assert status["policy_version"] == gate.decide("wipe").policy_version
             for tool, verdict in [("slow", "accept"), ("wipe", "reject"), ("refund", "ask")]:

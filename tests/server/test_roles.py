@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from guard import Guard, PolicyError, RefusedError, _protocol
+from guard import Guard, PolicyError, RefusedError
+from guard.api import protocol
 from guard.server.operations import operations
 from guard.server.session_tokens import session_of, token_for
 from guard.server.settings import Principal, known_tokens
@@ -64,7 +65,7 @@ def test_each_role_has_its_operations(server):
 
 
 def test_an_operation_that_is_not_listed_is_for_admins(monkeypatch):
-    monkeypatch.setattr(_protocol, "_OPERATIONS", (*_protocol._OPERATIONS, "novel"))
+    monkeypatch.setattr(protocol, "OPERATIONS", (*protocol.OPERATIONS, "novel"))
     novel = operations()["novel"]
     novel.admit(Principal("ops", frozenset({"admin"})))
     with pytest.raises(RefusedError, match="novel needs the role admin"):

@@ -3,8 +3,9 @@
 from importlib.metadata import version
 
 from guard.api.core import core_of
-from guard.api.gate import Guard
+from guard.api.protocol import handle
 from guard.api.session import Session
+from guard.evidence.steps import run_async
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.endpoint import Endpoint, Flight
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError
@@ -50,9 +51,9 @@ _TOOLS: dict[str, Json] = {
 
 
 class Advisor(Endpoint):
-    def __init__(self, gate: Guard, session: Session) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._gate, self._session = gate, session
+        self._core, self._session = core_of(session), session
 
     async def _answer(self, flight: Flight) -> Frame:
         request = flight.request
@@ -91,11 +92,11 @@ class Advisor(Endpoint):
 
     async def _verify(self, arguments: Json) -> Json:
         fixed = {"op": "verify_action", "session": self._session.id, "dry_run": True}
-        answer = await self._gate.ahandle(arguments | fixed)
+        answer = await run_async(handle(self._core, arguments | fixed))
         return {key: answer[key] for key in _SHOWN}
 
     def _status(self) -> Json:
-        policy = core_of(self._gate).policy
+        policy = self._core.policy
         return {
             "version": version("sealguard"),
             "policy_version": policy.version,

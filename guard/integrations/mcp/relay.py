@@ -11,7 +11,6 @@ from typing import Self
 from guard.api import lifecycle
 from guard.api.core import core_of
 from guard.api.decision import Decision
-from guard.api.gate import Guard
 from guard.api.session import Session
 from guard.common.errors import RefusedError
 from guard.evidence.steps import Steps, in_thread, run_async
@@ -43,9 +42,9 @@ class _AnsweredError(Exception):
 
 
 class Relay(Endpoint):
-    def __init__(self, gate: Guard, session: Session, upstream: Upstream, *, elicits: bool) -> None:
+    def __init__(self, session: Session, upstream: Upstream, *, elicits: bool) -> None:
         super().__init__()
-        self._core = core = core_of(gate)
+        self._core = core = core_of(session)
         self._session, self._upstream, self._elicits = session, upstream, elicits
         self._outcomes, self._rounds, self._questions = Outcomes(core), Rounds(), asking.Questions()
         self._legacy_capabilities: Json = {}

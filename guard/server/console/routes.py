@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -10,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from guard.api.core import core_of
-from guard.common.errors import GuardError, PolicyError, RefusedError
+from guard.common.errors import GuardError, RefusedError
 from guard.server.console import browser, decisions, playground, state
 from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
 from guard.server.operations import require
@@ -85,11 +84,6 @@ class Console:
             try:
                 browser.check_host(request, self._settings.public_url)
                 response = await handler(request)
-            except PolicyError as error:
-                problems = list(map(asdict, error.problems))
-                response = json_response(
-                    {"error": error_body(error)["error"] | {"problems": problems}}
-                )
             except GuardError as error:
                 response = json_response(error_body(error))
             response.headers.update(browser.HEADERS)
