@@ -24,14 +24,14 @@ class Pots:
 
     def __init__(self, transaction: Transaction, budgets: Mapping[str, Budget]) -> None:
         self._transaction, self._budgets = transaction, budgets
-        self._counted: list[tuple[Mapping[str, Any], str]] = []
-        """The pots that have been read, each with the key that its spends go to."""
+        self._counted: dict[int, tuple[object, str]] = {}
+        """By its `id`, each pot that has been read, with the key that its spends go to."""
 
     def spent(self, pot: Mapping[str, Any], since: datetime | None, less_call: int) -> Decimal:
         """What was taken from `since` on. Spends dated later than now count too."""
         start = microseconds(since) if since else _FOR_EVER
         keys, total = self._keys(pot), Decimal(0)
-        self._counted.append((pot, keys[0]))
+        self._counted[id(pot)] = pot, keys[0]
         for key in dict.fromkeys(keys):
             total = _SUMS.add(total, self._total(key, start, less_call))
         return Decimal(plain_digits(total))
@@ -54,7 +54,7 @@ class Pots:
     def reserve(
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
     ) -> None:
-        key = next((key for each, key in self._counted if each is pot), None) or self._keys(pot)[0]
+        _, key = self._counted.get(id(pot)) or (pot, self._keys(pot)[0])
         self._transaction.add(rows.SPENDS, spend := rows.Spend(call, key, microseconds(at), amount))
         self._add(spend, amount)
 

@@ -44,7 +44,7 @@ class CallIdClaim:
 
 
 def call_with_id(transaction: Transaction, decision_id: str) -> StoredCall | None:
-    return next(iter(transaction.find(rows.CALLS_BY_ID, decision_id)), None)
+    return found[0] if (found := transaction.find(rows.CALLS_BY_ID, decision_id)) else None
 
 
 def allowed_under(

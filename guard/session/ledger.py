@@ -95,7 +95,8 @@ class Ledger:
 
     def with_approval(self, evaluation: Evaluation) -> Evaluation:
         """Offer the solver each approval on file for the call, until it accepts one."""
-        case, offers = evaluation.case, list[tuple[Approval | None, Any]]()
+        case = evaluation.case
+        offers: list[tuple[Approval | None, Any]] = []
         if self.earlier and self.earlier.body["approval"]:
             offers.append((None, self.earlier.body["approval"]))
         if not (granted := self._approvals.granted(self._queue())) and not offers:
@@ -187,7 +188,8 @@ class Ledger:
             "trusted": plan.trusted,
             "approval": unredacted.case.approval,
         }
-        secrets, unseen = list[Any](), list[Any]()
+        secrets: list[Data] = []
+        unseen: list[Data] = []
         if withheld:
             secrets = split_call(unredacted.case).secrets
             unseen = [*secrets, *originals(call.arguments, withheld)]

@@ -116,14 +116,18 @@ class MemoryStore:
             return
         held[key] = row
         for index in moves:
-            group, rank = _place(index, row)
-            insort(self.groups[index].setdefault(group, []), (rank, key))
+            group, member = _place(index, key, row)
+            if (members := self.groups[index].get(group)) is None:
+                self.groups[index][group] = [member]
+            elif members and members[-1] < member:
+                members.append(member)
+            else:
+                insort(members, member)
 
     def _unfile(self, index: Index[Any, RowT], key: object, row: RowT) -> None:
-        (group, rank), groups = _place(index, row), self.groups[index]
+        (group, member), groups = _place(index, key, row), self.groups[index]
         members = groups.get(group, [])
-        at = bisect_left(members, member := (rank, key))
-        if at < len(members) and members[at] == member:
+        if (at := bisect_left(members, member)) < len(members) and members[at] == member:
             del members[at]
         if not members:
             groups.pop(group, None)
@@ -134,9 +138,9 @@ class MemoryStore:
         self._journal.clear()
 
 
-def _place(index: Index[Any, RowT], row: RowT) -> tuple[Any, int]:
+def _place(index: Index[Any, RowT], key: object, row: RowT) -> tuple[Any, tuple[int, Any]]:
     rank = getattr(row, index.rank) if index.rank else None
-    return index.group_of and index.group_of(row), _NO_RANK if rank is None else rank
+    return index.group_of and index.group_of(row), (_NO_RANK if rank is None else rank, key)
 
 
 class MemoryTransaction(Transaction):
