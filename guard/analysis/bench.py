@@ -1,37 +1,52 @@
 """Where examples are tried: real gates with empty state, which ask no service."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from datetime import datetime
+from functools import cache, cached_property
 from pathlib import Path
 
-from guard.analysis.callers import Caller
-from guard.analysis.example import Example
+from guard.analysis.answer import Witness, scenario_text
+from guard.analysis.example import Call, Example, Reading
+from guard.analysis.names import Caller
 from guard.analysis.sketch import Sketch, sketches
-from guard.analysis.standing import offline
-from guard.analysis.witness import Witness, scenario_text
 from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.gate import Guard
+from guard.claims.index import ClaimIndex
+from guard.claims.vocabulary import Ground
+from guard.claims.world import World
 from guard.common.errors import PolicyError
-from guard.common.programs import Solves
+from guard.common.limits import Limits
+from guard.common.programs import Fact
+from guard.engine.case import Case
+from guard.engine.encode.claims import Evidence
+from guard.engine.encode.table import FactTable
+from guard.engine.request import with_rules
 from guard.policy.model import Policy
+from guard.policy.spec import SourceSpec
 from guard.runtime.runtime import NO_POLICY
+from guard.solver.search import Search, SearchLimits
 from guard.testing.load import read_suite
 from guard.testing.run import run_case
 from guard.testing.suite import Gates
+from worldstate_providers import FileProvider, Query, WorldState
 
 _MOVES = 6000
 _MOVES_PER_CALLER = 40
 _LEAST_MOVES = 300
+_LIMITS = Limits(walking_steps=2_000_000)
 
 
 class Bench:
+    """Holds the searches and the gates that the questions of one analysis share."""
+
     def __init__(
         self, policies: Sequence[Policy], everyone: Sequence[Caller], *, reads_files: bool = True
     ) -> None:
         self._given, self._everyone, self._reads_files = policies, everyone, reads_files
         self._granted: dict[tuple[str, bool], list[list[Sketch]]] = {}
+        self.limits, self._searches = SearchLimits(), cache(self._new_search)
         self.moves_left = _MOVES + _MOVES_PER_CALLER * len(everyone)
         """Bounds the whole search for examples, by a count and not by the clock.
 
@@ -40,16 +55,22 @@ class Bench:
 
     @cached_property
     def policies(self) -> list[Policy]:
-        return [offline(each, reads_files=self._reads_files) for each in self._given]
+        return [_offline(each, reads_files=self._reads_files) for each in self._given]
 
     @cached_property
     def _gates(self) -> list[Gates]:
         with Guard(NO_POLICY, store="memory") as gate:
             return [Gates(policy, core_of(gate).runtime) for policy in self.policies]
 
-    @property
-    def solver(self) -> Solves:
-        return self._gates[0].solver
+    def search(self, facts: Iterable[Fact], *programs: str) -> Search:
+        """Most tools share their shape with others, and so their search."""
+        return self._searches(tuple(facts), programs)
+
+    def _new_search(self, facts: tuple[Fact, ...], programs: tuple[str, ...]) -> Search:
+        return Search(("open", *programs), facts, self.limits)
+
+    def reading(self, example: Example, call: Call, side: int) -> Reading:
+        return Reading(example, call, side, self.policies[side], self._gates[0].solver)
 
     def top_up(self) -> None:
         """One hard question must not leave the easy ones after it without an example."""
@@ -57,7 +78,7 @@ class Bench:
 
     def can_try(self, call: list[Sketch]) -> bool:
         """Some constraints run the host's code."""
-        checks = (bound for each in call for entry in each.entries for bound in entry.constraints)
+        checks = (bound for each in call for _, bound in each.plan.scope.constraints)
         return self._reads_files or all(bound.constraint.replayable for bound in checks)
 
     def granted(self, example: Example) -> list[list[Sketch]]:
@@ -71,6 +92,11 @@ class Bench:
             ]
         return self._granted[key]
 
+    def confirm(self, example: Example) -> Witness | None:
+        """If every call of it is allowed."""
+        decision = self.replay(witness := Witness.of(example))
+        return witness if decision is not None and decision.execution_allowed else None
+
     def replay(self, witness: Witness, side: int = 0) -> Decision | None:
         """The last call's decision, if all before it are allowed. It runs as `guard test` would."""
         text = scenario_text({"witness": witness}, "policy.yaml")
@@ -82,3 +108,26 @@ class Bench:
         case = replace(case, steps=(*case.steps[:-1], replace(case.steps[-1], expected={})))
         result = run_case(suite, case)
         return None if result.mismatches else result.decisions[-1]
+
+    def conflicts(self, policy: Policy, now: datetime) -> Iterator[Ground]:
+        """Those that the gate would find if a request brought the standing claims as its own."""
+        claims = (claim for each in policy.standing.by_atom.values() for claim in each)
+        layer = ClaimIndex(claims, policy.vocabulary, "request")
+        table, world = FactTable(), World(policy.vocabulary, policy.rules, [layer], now)
+        Evidence(Case(policy, _LIMITS, None, world)).enter_own_conflicts(table)
+        if table.facts:
+            model = self._gates[0].solver.answer(tuple(table.facts)).model
+            for _, (_, atom) in model.get("finding", ()):
+                yield table.grounds[atom]
+
+
+def _offline(policy: Policy, *, reads_files: bool) -> Policy:
+    """With no route to ask. A file's world becomes the policy's own, and a service's is empty."""
+    source = policy.spec.world_state
+    nowhere = {"evidence_routes": {}, "world_state": WorldState()}
+    policy = replace(policy, spec=policy.spec.model_copy(update=nowhere), follows_links=False)
+    if not (reads_files and isinstance(source, SourceSpec) and source.path):
+        return policy
+    state = FileProvider(Path(policy.source.file).absolute().parent / source.path).fetch(Query())
+    claims = ClaimIndex(state.claims, policy.vocabulary, "world_state")
+    return replace(policy, standing=claims, rules=with_rules(policy, tuple(state.rules)))

@@ -3,29 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from guard.analysis import terms
-from guard.analysis.answer import Answer, named
+from guard.analysis.answer import Answer, Witness, named
 from guard.analysis.bench import Bench
-from guard.analysis.callers import callers
 from guard.analysis.example import Example, passing_goals
+from guard.analysis.flags import ConstraintTest, Flag
+from guard.analysis.names import callers
 from guard.analysis.realize import Realizer, blind_spots, call_in
-from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
-from guard.analysis.standing import conflicts
-from guard.analysis.unknowns import ConstraintTest
-from guard.analysis.witness import Witness
-from guard.common.errors import LimitError
-from guard.common.programs import Fact
+from guard.analysis.sketch import Sketch, least_seals, lifted, sketches, worlds
 from guard.common.wording import counted
 from guard.conditions import nodes
-from guard.conditions.nodes import Node
-from guard.policy.entry import Condition, Entry
+from guard.policy.entry import Condition
 from guard.policy.model import Policy
 from guard.policy.spec import SourceSpec
-from guard.solver.search import Search, SearchLimits
+from guard.solver.search import Search
 
 _MOST_CALLS = 8
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -41,30 +35,27 @@ _READS = frozenset(
 )
 
 
-def check(policy: Policy, now: datetime, limits: SearchLimits | None = None) -> Answer:
+def check(policy: Policy, now: datetime) -> Answer:
     """Raises `LimitError`."""
-    checker = _Checker(policy, limits or SearchLimits())
+    checker = _Checker(policy)
     findings = [*checker.dead_tools(), *checker.idle_conditions(), *checker.unguarded_writes()]
-    for ground in conflicts(checker.bench.policies[0], checker.bench.solver, now):
+    for ground in checker.bench.conflicts(checker.bench.policies[0], now):
         said = f"The standing claims conflict over {policy.vocabulary.write(ground)}."
         findings.append(Answer("confirmed", said, details=_about("conflict")))
     details = {"lies": [each.to_dict() for each in checker.lies()]}
+    if not findings:
+        return Answer("none", "No findings.", details=details, findings=())
     is_sure = any(each.verdict == "confirmed" for each in findings)
-    summary = f"{counted(len(findings), 'finding')}." if findings else "No findings."
+    summary = f"{counted(len(findings), 'finding')}."
     unseen = named(name for each in findings for name in each.depends_on)
-    answer = Answer(
-        "confirmed" if is_sure else "possible", summary, None, unseen, details, findings
-    )
-    return answer if findings else replace(answer, verdict="none")
+    return Answer("confirmed" if is_sure else "possible", summary, None, unseen, details, findings)
 
 
 class _Checker:
-    def __init__(self, policy: Policy, limits: SearchLimits) -> None:
-        self._policy, self._limits = policy, limits
+    def __init__(self, policy: Policy) -> None:
         everyone = callers([policy])
-        self.bench = Bench([policy], everyone)
-        self._searches: dict[tuple[str, tuple[Fact, ...]], Search] = {}
-        self._tools = [sketches([policy], each, self._seals(each.agent))[0] for each in everyone]
+        self._policy, self.bench = policy, Bench([policy], everyone)
+        self._tools = [sketches([policy], e, least_seals(policy, e.agent))[0] for e in everyone]
         self._passable = [e for e in self._tools if self._matter(e).find([("passable",)])]
         self._dead = self._find_dead()
 
@@ -77,11 +68,11 @@ class _Checker:
         """Each can go alone. Two that say the same are both listed, and one must stay."""
         used: set[Condition] = set()
         for sketch in self._tools:
-            for root, number in zip(sketch.roots, sketch.root_numbers, strict=True):
-                is_settled = root.condition in used or sketch in self._dead
+            for condition, number in sketch.numbers.items():
+                is_settled = condition in used or sketch in self._dead
                 if is_settled or self._matter(sketch).find([("matters", number)]):
-                    used.add(root.condition)
-        for entry in self._entries():
+                    used.add(condition)
+        for entry in self._policy.entries:
             for each in (each for each in entry.conditions if each not in used):
                 said = f"No decision depends on the {each.kind} `{each.subject}`."
                 yield Answer("confirmed", said, details={**_about("never_matters"), "at": each.at})
@@ -105,22 +96,13 @@ class _Checker:
     def lies(self) -> Iterator[Answer]:
         for sketch in self._passable:
             search, sources = self._lying(sketch)
-            if not (found := search.find([("allows", 0)])):
+            if not (found := search.best([("allows", 0)])):
                 continue
-            if not found.is_best:
-                raise LimitError(f"the search met more than {self._limits.conflicts} dead ends")
             liars = sorted(sources[at] for (at,) in found.model.get("lies", ()))
             witness, unseen = self._witness(sketch, found.model, set(liars), alone=False)
             said = f"{_who(sketch)} needs the word of {' and '.join(liars) or 'no source'}."
             about = {"agent_id": sketch.caller.agent, "tool": sketch.tool, "sources": liars}
             yield Answer("confirmed" if witness else "possible", said, witness, unseen, about)
-
-    def _seals(self, agent: str) -> Any:
-        return PLAIN_SEAL if self._policy.plan(agent, "").needs_seal else ()
-
-    def _entries(self) -> list[Entry]:
-        entries = [entry for agent in self._policy.agents for entry in agent.entries]
-        return [*entries, *filter(None, [self._policy.default])]
 
     def _find_dead(self) -> list[Sketch]:
         """A tool that an entry denies outright is meant to be dead, unless that voids a grant."""
@@ -136,29 +118,24 @@ class _Checker:
             )
         ]
 
-    def _search(self, program: str, facts: list[Fact]) -> Search:
-        if (key := (program, tuple(facts))) not in self._searches:
-            self._searches[key] = Search(("open", program), facts, self._limits)
-        return self._searches[key]
-
     def _matter(self, sketch: Sketch) -> Search:
         less = [fact for fact in sketch.facts if fact[0] != "condition"]
         facts = [*lifted(sketch.unknowns.facts(), 0), *worlds(0, {0: sketch.facts, 1: less})]
-        return self._search("matter", facts)
+        return self.bench.search(facts, "matter")
 
     def _lying(self, sketch: Sketch) -> tuple[Search, list[str]]:
         policy, unknowns = self._policy, sketch.unknowns
         numbers: dict[str, int] = defaultdict(lambda: len(numbers))
         sources: dict[str, int] = defaultdict(lambda: len(sources))
         facts = [*lifted(unknowns.facts(), 0), *worlds(0, {0: sketch.facts})]
-        for atom, node in enumerate(unknowns.things):
+        for atom, node in unknowns.things.items():
             if isinstance(node, nodes.Claim):
                 facts.append(("predicate_of", atom, numbers[node.predicate]))
-        for leaf in unknowns.leaves:
-            if isinstance(leaf.test, Node):
-                needed = terms.claims_needed(leaf.test)
-                facts += [("needs_claim", leaf.number, numbers[name]) for name in needed]
-                facts += _without_history(leaf.number, leaf.test)
+        for leaf, test in unknowns.tests.items():
+            facts += [("needs_claim", leaf, numbers[name]) for name in terms.claims_needed(test)]
+            lookups = [each for each in nodes.descendants(test) if isinstance(each, nodes.History)]
+            if lookups and (truth := terms.measured(test, {e: [] for e in lookups})) is not None:
+                facts.append(("needs_history", leaf, str(not truth).lower()))
         read = {each for name in numbers for each in policy.rules.beneath(name)}
         for name in sorted(read):
             facts += [("speaks_for", sources[each], numbers[name]) for each in self._speakers(name)]
@@ -168,7 +145,7 @@ class _Checker:
         for at, rule in enumerate(r for r in policy.rules.rules if r.conclusion.predicate in read):
             facts.append(("rule_gives", at, numbers[rule.conclusion.predicate]))
             facts += [("rule_needs", at, numbers[each.predicate]) for each in rule.premises]
-        return self._search("lies", facts), list(sources)
+        return self.bench.search(facts, "lies"), list(sources)
 
     def _speakers(self, predicate: str) -> dict[str, str | None]:
         """Who is believed about a predicate, each with the `source` that its claims carry."""
@@ -188,22 +165,12 @@ class _Checker:
         def sources(predicate: str) -> list[str | None]:
             return [source for name, source in self._speakers(predicate).items() if name in liars]
 
-        def confirm(example: Example) -> Witness | None:
-            decision = self.bench.replay(witness := Witness.of(example))
-            return witness if decision is not None and decision.execution_allowed else None
-
         call = call_in(model, 0, [sketch], list(passing_goals([sketch])))
         self.bench.top_up()
         most = 1 if alone else _MOST_CALLS
         realizer = Realizer(self.bench, most_calls=most, writes_goal=not alone, liars=sources)
-        witness = realizer.realize(Example([call], self._seals(sketch.caller.agent)), confirm)
-        return witness, [] if witness else named(blind_spots(realizer.unmet or call.goals))
-
-
-def _without_history(leaf: int, test: Node) -> Iterator[Fact]:
-    lookups = [each for each in nodes.descendants(test) if isinstance(each, nodes.History)]
-    if lookups and (truth := terms.measured(test, {each: [] for each in lookups})) is not None:
-        yield "needs_history", leaf, str(not truth).lower()
+        witness = realizer.realize(Example([call], sketch.seals), self.bench.confirm)
+        return witness, [] if witness else blind_spots(realizer.unmet or call.goals)
 
 
 def _without_secrets(url: str) -> str:
@@ -215,17 +182,13 @@ def _may_write(sketch: Sketch) -> bool:
     verbs = [w for w in map(str.lower, _WORD.findall(sketch.tool)) if w in _WRITES | _READS]
     is_unnamed = "tool" not in sketch.caller.known and not verbs
     sounds_so = is_unnamed or (bool(verbs) and verbs[0] in _WRITES)
-    return bool(sketch.plan.spends) or (sounds_so and not _only_selects(sketch))
+    return bool(sketch.totals) or (sounds_so and not any(map(_only_selects, sketch.flags.values())))
 
 
-def _only_selects(sketch: Sketch) -> bool:
-    tests = (leaf.test for leaf in sketch.flags if isinstance(leaf.test, ConstraintTest))
-    return any(
-        each.bound.kind == "sql"
-        and each.settings["verbs"] == ["SELECT"]
-        and not each.settings["functions"]
-        for each in tests
-    )
+def _only_selects(test: Flag) -> bool:
+    if not isinstance(test, ConstraintTest) or test.kind != "sql":
+        return False
+    return test.settings["verbs"] == ["SELECT"] and not test.settings["functions"]
 
 
 def _who(sketch: Sketch) -> str:

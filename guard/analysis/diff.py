@@ -2,24 +2,23 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
-from guard.analysis import terms
-from guard.analysis.answer import Answer, named
+from guard.analysis.answer import Answer, Outcome, Witness, named
 from guard.analysis.bench import Bench
-from guard.analysis.callers import Caller, callers
 from guard.analysis.drift import drift_between
 from guard.analysis.example import Example, Goal
+from guard.analysis.names import Caller, callers
 from guard.analysis.realize import Realizer, call_in
 from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
-from guard.analysis.standing import conflicts
 from guard.analysis.terms import Total
-from guard.analysis.witness import Outcome, Witness
+from guard.claims.vocabulary import Ground
 from guard.common.errors import LimitError
 from guard.common.programs import Fact, Model
 from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.policy.model import Policy
-from guard.solver.search import Search, SearchLimits
+from guard.solver.search import Search
 from guard.testing.load import DEFAULT_START
 
 _MODELS_TRIED = 8
@@ -27,11 +26,9 @@ _MOST_CALLS = 12
 _LENIENT = [("lenient",)]
 
 
-def diff(
-    old: Policy, new: Policy, limits: SearchLimits | None = None, *, reads_files: bool = True
-) -> Answer:
+def diff(old: Policy, new: Policy, *, reads_files: bool = True) -> Answer:
     """Raises `LimitError`. Without `reads_files`, nothing that a policy names is opened or run."""
-    comparison = _Comparison(old, new, limits or SearchLimits(), reads_files)
+    comparison = _Comparison(old, new, reads_files)
     findings = [each for caller in comparison.everyone if (each := comparison.compare(caller))]
     findings += _changes_outside_calls(old, new)
     findings.sort(key=lambda each: -_leniency(each.witness.outcome) if each.witness else 1)
@@ -42,13 +39,11 @@ def diff(
 
 
 class _Comparison:
-    def __init__(self, old: Policy, new: Policy, limits: SearchLimits, reads_files: bool) -> None:
-        self._policies, self._limits = (old, new), limits
+    def __init__(self, old: Policy, new: Policy, reads_files: bool) -> None:
+        self._policies = old, new
         self.everyone = callers(self._policies)
         self._drift = drift_between(old, new, self.everyone, reads_files=reads_files)
         self._bench = Bench(self._policies, self.everyone, reads_files=reads_files)
-        self._searches: dict[tuple[Fact, ...], Search] = {}
-        self._conflicts: list[tuple[str, str]] | None = None
 
     def compare(self, caller: Caller) -> Answer | None:
         old, new = pair = sketches(self._policies, caller, drift=self._drift)
@@ -58,7 +53,9 @@ class _Comparison:
         is_told_otherwise = old.plan.redact != new.plan.redact and _asks_routes(new)
         if not (may_differ or unseen or is_told_otherwise):
             return None
-        search = self._search(old, new)
+        facts = [*lifted(old.unknowns.facts(), 0), *worlds(0, {0: old.facts, 1: new.facts})]
+        facts += [("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal)
+        search = self._bench.search(facts, "compare")
         if unseen and not search.find([("both_ask",)]):
             unseen = []
         unseen += ["what a route may be asked (`redact`)"] * is_told_otherwise
@@ -75,28 +72,17 @@ class _Comparison:
         summary = f"The new policy may treat {caller.tool} by {caller.agent} more leniently."
         return Answer("possible", summary, depends_on=named(unseen), details=about)
 
-    def _search(self, old: Sketch, new: Sketch) -> Search:
-        """Most tools share their shape with others."""
-        facts = (
-            *lifted(old.unknowns.facts(), 0),
-            *worlds(0, {0: old.facts, 1: new.facts}),
-            *[("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal),
-        )
-        if facts not in self._searches:
-            self._searches[facts] = Search(("open", "compare"), facts, self._limits)
-        return self._searches[facts]
-
     def _realize(self, model: Model, pair: list[Sketch], most_calls: int) -> Witness | None:
         if not self._bench.can_try(pair):
             return None
         stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
         goals = [
-            Goal(each.side, root.node, stands.get((each.side, number)))
+            Goal(each.side, each.roots[condition], stands.get((each.side, number)))
             for each in pair
-            for root, number in zip(each.roots, each.root_numbers, strict=True)
+            for condition, number in each.numbers.items()
         ]
-        leaves = pair[0].unknowns.leaves
-        goals += [Goal(0, leaves[at].test, truth == "true") for _, at, truth in _flags(model, pair)]
+        flags = pair[0].unknowns.flags
+        goals += [Goal(0, flags[at], truth == "true") for _, at, truth in _flags(model, pair)]
         start = Example([call_in(model, 0, pair, goals)], PLAIN_SEAL if "sealed" in model else ())
         realizer = Realizer(self._bench, most_calls=most_calls, writes_goal=True)
         return realizer.realize(start, self._confirm)
@@ -107,34 +93,28 @@ class _Comparison:
         if before is None or after is None:
             return None
         old, new = (Outcome(each.decision, each.reason) for each in (before, after))
-        return replace(witness, old=old, outcome=new) if _leniency(new) > _leniency(old) else None
+        return witness._replace(old=old, outcome=new) if _leniency(new) > _leniency(old) else None
 
     def _differences(self, old: Sketch, new: Sketch) -> list[str]:
         """The measurements that only one policy makes; failing that, all that either makes."""
-        before, after = (
-            [str(each) for root in sketch.roots for each in terms.measurements(root.node)]
-            + [str(leaf.test) for leaf in sketch.flags]
-            for sketch in (old, new)
-        )
+        before, after = ([*map(str, [*e.measurements(), *e.flags.values()])] for e in (old, new))
         changed = [each for each in (*after, *before) if (each in before) != (each in after)]
-        changed += [name for root in new.roots for name in self._drift.read_by(root.node)]
+        changed += [name for root in new.roots.values() for name in self._drift.read_by(root)]
         return changed or after or ["the entries"]
 
     def _lifted_conflicts(self, old: Sketch) -> list[str]:
         """The search takes evidence to agree, but the old policy's own claims may not."""
-        policy = old.policy
-        if not policy.standing.by_atom:
-            return []
-        if self._conflicts is None:
-            found = conflicts(policy, self._bench.solver, DEFAULT_START)
-            self._conflicts = [(each.atom[0], policy.vocabulary.write(each)) for each in found]
-        read = _predicates(old)
-        return [f"the conflict over {said}" for name, said in self._conflicts if name in read]
+        read, write = _predicates(old), old.policy.vocabulary.write
+        return [f"the conflict over {write(e)}" for e in self._conflicts if e.atom[0] in read]
+
+    @cached_property
+    def _conflicts(self) -> list[Ground]:
+        return list(self._bench.conflicts(self._policies[0], DEFAULT_START))
 
 
 def _attempts(search: Search, pair: list[Sketch]) -> Iterator[tuple[Model, int]]:
     """Each way to be more lenient, with room for so many calls. Short examples are cheap."""
-    remembers = any(terms.has(part, Total, *nodes.REMEMBERING) for e in pair for _, part in e.roots)
+    remembers = any(isinstance(e, (Total, *nodes.REMEMBERING)) for s in pair for e in s.parts())
     models: list[Model] = []
     tried: list[list[Fact]] = []
     while len(tried) < _MODELS_TRIED and (found := search.find(_LENIENT, tried)):
@@ -147,8 +127,7 @@ def _attempts(search: Search, pair: list[Sketch]) -> Iterator[tuple[Model, int]]
 
 
 def _flags(model: Model, pair: list[Sketch]) -> list[Fact]:
-    numbers = {leaf.number for sketch in pair for leaf in sketch.flags}
-    return [row for row in model.get("outcome", ()) if row[1] in numbers]
+    return [row for row in model.get("outcome", ()) if row[1] in pair[0].unknowns.flags]
 
 
 def _leniency(outcome: Outcome) -> int:
@@ -200,21 +179,14 @@ def _asks_routes(sketch: Sketch) -> bool:
 def _changes_outside_calls(old: Policy, new: Policy) -> Iterator[Answer]:
     """Settings that say who gets to ask, and for how long. No search reads them."""
     before, after = old.spec, new.spec
-    bindings = [
-        {(a.id, a.spiffe_id) for a in each.agents if a.spiffe_id} for each in (before, after)
-    ]
+    bindings = [{(a.id, a.spiffe_id) for a in e.agents if a.spiffe_id} for e in (before, after)]
     eased = {
         "seal_keys": bool({*after.seal_keys} - {*before.seal_keys}),
         "spiffe_id": bindings[0] != bindings[1],
-        "sessions.idle_timeout": after.sessions.idle_timeout > before.sessions.idle_timeout,
-        "sessions.approval_timeout": (
-            after.sessions.approval_timeout > before.sessions.approval_timeout
-        ),
-        "sessions.max_pending_approvals": (
-            after.sessions.max_pending_approvals > before.sessions.max_pending_approvals
-        ),
-        "policy_provider": after.policy_provider != before.policy_provider,
     }
+    for key in ("idle_timeout", "approval_timeout", "max_pending_approvals"):
+        eased[f"sessions.{key}"] = getattr(after.sessions, key) > getattr(before.sessions, key)
+    eased["policy_provider"] = after.policy_provider != before.policy_provider
     for key in (key for key, is_eased in eased.items() if is_eased):
         summary = f"The change to `{key}` may let through a call that was refused."
         yield Answer("possible", summary, None, [f"`{key}`"], {"agent_id": None, "tool": None})

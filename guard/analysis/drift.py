@@ -2,13 +2,13 @@
 
 import filecmp
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from guard.analysis import terms
-from guard.analysis.callers import Caller
+from guard.analysis.names import Caller
 from guard.claims.rules import Inference, Pattern, Variable
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
@@ -48,26 +48,22 @@ class Drift:
 NO_DRIFT = Drift()
 
 
-def drift_between(
-    old: Policy, new: Policy, everyone: Iterable[Caller], *, reads_files: bool
-) -> Drift:
+def drift_between(old: Policy, new: Policy, everyone: list[Caller], *, reads_files: bool) -> Drift:
     """Without `reads_files`, the new policy is to take the old one's place, among its files."""
     histories: set[str] = set()
     labels: tuple[set[str], set[str]] = set(), set()
     trust = [False, False]
     for caller in everyone:
         tools = [policy.tool_aliases.get(caller.tool, caller.tool) for policy in (old, new)]
-        slices = old.plan(caller.agent, tools[0]), new.plan(caller.agent, tools[1])
+        plans = old.plan(caller.agent, tools[0]), new.plan(caller.agent, tools[1])
         # A call that only one policy allows is either reported, or no longer made.
-        if not all(any(entry.can_grant for entry in each.entries) for each in slices):
+        if not all(any(entry.can_grant for entry in each.entries) for each in plans):
             continue
-        if tools[0] != tools[1] or slices[0].redact != slices[1].redact:
+        if tools[0] != tools[1] or plans[0].redact != plans[1].redact:
             histories.update(tools)
-        marks = [{label for entry in each.entries for label in entry.labels} for each in slices]
-        paths = [{path for entry in each.entries for path in entry.trusted} for each in slices]
         for side in (0, 1):
-            labels[side].update(marks[1 - side] - marks[side])
-            trust[side] |= bool(paths[1 - side] - paths[side])
+            labels[side].update(plans[1 - side].labels - plans[side].labels)
+            trust[side] |= bool({*plans[1 - side].trusted} - {*plans[side].trusted})
     lacking = tuple(map(frozenset, labels))
     predicates = _changed_predicates(old, new, reads_files)
     return Drift(predicates, frozenset(histories), lacking, tuple(trust))
@@ -110,15 +106,11 @@ def _bases(policy: Policy) -> dict[str, set[Any]]:
     for alias, name in vocabulary.aliases.items():
         bases[name].add(("alias", alias))
         bases[alias].add(("alias of", name))
-    for name, declared in vocabulary.declarations.items():
-        if declared.max_age is not None or declared.sources is not None:
-            bases[name].add(declared)
-    for name in vocabulary.case_sensitive:
-        bases[name].add("case_sensitive")
-    for name in vocabulary.case_blind:
-        bases[name].add("case_blind")
-    for name in vocabulary.routed:
-        bases[name].add("routed")
+    for name in vocabulary.restricted:
+        bases[name].add(vocabulary.declarations[name])
+    for trait in ("case_sensitive", "case_blind", "routed"):
+        for name in getattr(vocabulary, trait):
+            bases[name].add(trait)
     for name, route in policy.spec.evidence_routes.items():
         bases[vocabulary.predicate(name)].add(route.model_dump_json())
     for rule in policy.rules.rules:

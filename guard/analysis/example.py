@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
+from guard.analysis.flags import Flag, GlobTest
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Total
-from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom
 from guard.claims.world import World
 from guard.common.errors import LimitError
+from guard.common.lazy import lazy
 from guard.common.limits import Limits
 from guard.common.programs import Solves
 from guard.conditions import nodes, values
@@ -21,16 +22,12 @@ from guard.conditions.nodes import Node
 from guard.conditions.tokens import goal_text, leaves
 from guard.engine import case
 from guard.engine.encode.measure import Measurer
-from guard.engine.encode.scope import matching_globs
 from guard.engine.encode.table import FactTable
 from guard.policy.model import Policy
 from guard.policy.plan import Seals
 from guard.session.provenance import compiled_path
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
-
-Takings: TypeAlias = dict[tuple[int, int], list[tuple[str, list[Any], Any]]]
-"""For a call and a policy: each budget's name, the pot, and the amount that it takes."""
 
 _LIMITS = Limits()
 
@@ -39,7 +36,7 @@ class Goal(NamedTuple):
     """How one test must come out under one of the policies. None is unknown."""
 
     side: int
-    test: Node | GlobTest | ConstraintTest
+    test: Node | Flag
     truth: bool | None
 
 
@@ -85,23 +82,13 @@ class Example:
 def passing_goals(sketches: list[Sketch]) -> Iterator[Goal]:
     """What an allow needs of each condition, glob and constraint."""
     for sketch in sketches:
-        for root in sketch.roots:
-            yield Goal(sketch.side, root.node, not root.prohibits)
-        for leaf in sketch.flags:
-            test = leaf.test
+        for condition, root in sketch.roots.items():
+            yield Goal(sketch.side, root, condition.kind not in ("forbid_if", "ask_if"))
+        for test in sketch.flags.values():
             if not isinstance(test, GlobTest) or test.word != "allow":
                 yield Goal(sketch.side, test, not isinstance(test, GlobTest))
             elif test.entry.action != "allow":
                 yield Goal(sketch.side, test, True)
-
-
-def passes(test: GlobTest | ConstraintTest, arguments: dict[str, Any]) -> bool:
-    if isinstance(test, GlobTest):
-        return bool(matching_globs(test.entry, arguments))
-    try:
-        return not any(test.bound.constraint.without_links.violations(arguments))
-    except Exception:  # A host's own kind of constraint may raise anything.
-        return False
 
 
 class Reading(Measurer):
@@ -111,23 +98,24 @@ class Reading(Measurer):
     """
 
     def __init__(
-        self,
-        example: Example,
-        call: Call,
-        side: int,
-        policy: Policy,
-        solver: Solves,
-        takings: Takings | None = None,
+        self, example: Example, call: Call, side: int, policy: Policy, solver: Solves
     ) -> None:
-        """Readings of one example may share `takings` for as long as it doesn't change."""
-        self._example, self._own, self._side = example, call, side
-        self._policy, self._takings = policy, {} if takings is None else takings
+        self._example, self._own, self._side, self._policy = example, call, side, policy
+        self.now = example.time(call)
         layers = [policy.standing, ClaimIndex(call.claims.values(), policy.vocabulary, "request")]
-        world = World(policy.vocabulary, policy.rules, layers, example.time(call))
+        world = World(policy.vocabulary, policy.rules, layers, self.now)
         asked = case.Call(example.agent, call.sketches[side].tool, call.arguments, example.user)
         super().__init__(case.Case(policy, _LIMITS, asked, world), asked, FactTable(), solver)
 
-    def outcome(self, node: Node) -> bool | None:
+    @lazy
+    def earlier(self) -> list["Reading"]:
+        """Those of the calls before. Whoever has them already may set this."""
+        calls, rest = self._example.before(self._own), (self._side, self._policy, self._solver)
+        return [Reading(self._example, call, *rest) for call in calls]
+
+    def outcome(self, node: Node | Flag) -> bool | None:
+        if not isinstance(node, Node):
+            return node.passes(self._own.arguments)
         try:
             truth = COMPILER.truth(node)(self, {})
         except LimitError:
@@ -139,28 +127,19 @@ class Reading(Measurer):
 
     def spent(self, total: Total) -> Any:
         """What the earlier calls took from the pot."""
-        spent: Any = 0
-        pot, time = self._pot(total), self._example.start
-        budget, now = self._policy.budgets[total.budget], self._example.time(self._own)
-        since = budget.since(now) if total.has_window else None
-        for call in self._example.before(self._own):
-            time += call.wait
-            for name, other_pot, amount in self._taken_by(call):
-                if (name, other_pot) == (total.name, pot) and not (since and time < since):
-                    spent += amount
-        return spent
+        pot = [total.name, *map(self.value, total.per)]
+        since = self._policy.budgets[total.budget].since(self.now) if total.has_window else None
+        within = (each for each in self.earlier if not (since and each.now < since))
+        return sum(amount for each in within for other, amount in each.taken if other == pot)
 
-    def _taken_by(self, call: Call) -> list[tuple[str, list[Any], Any]]:
-        if (key := (id(call), self._side)) not in self._takings:
-            reading = Reading(self._example, call, self._side, self._policy, self._solver)
-            lefts = (getattr(root.node, "left", None) for root in call.sketches[self._side].roots)
-            self._takings[key] = [
-                (total.name, reading._pot(total), amount)
-                for total in lefts
-                if isinstance(total, Total)
-                and (amount := values.as_number(reading.value(total.amount)))
-            ]
-        return self._takings[key]
+    @lazy
+    def taken(self) -> list[tuple[list[Any], Any]]:
+        """Each pot that the call takes from, with the amount."""
+        return [
+            ([total.name, *map(self.value, total.per)], amount)
+            for total in self._own.sketches[self._side].totals
+            if (amount := values.as_number(self.value(total.amount)))
+        ]
 
     def listed(self, node: nodes.History, keys: list[Any]) -> list[Call]:
         return [
@@ -193,9 +172,6 @@ class Reading(Measurer):
         goal = goal_text((example.goal,))
         return all(each in returned or goal.has(each) for each in leaves(operands[0]))
 
-    def _pot(self, total: Total) -> list[Any]:
-        return [self.value(each) for each in total.per]
-
     def _item(self, call: Call) -> dict[str, Any]:
         example, time = self._example, self._example.time(call)
         return {
@@ -203,7 +179,7 @@ class Reading(Measurer):
             "agent": example.agent,
             "session": "s",
             "time": time,
-            "age": example.time(self._own) - time,
+            "age": self.now - time,
             "result": call.result,
             **({"user": example.user} if example.user else {}),
         }

@@ -1,16 +1,18 @@
-"""One name for each way in which a set of globs can match, so that a few stand for all."""
+"""One name for each way in which a set of globs can match, so that a few callers stand for all."""
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from guard.common.errors import LimitError
 from guard.globs import is_glob, name_matcher
 from guard.globs.syntax import TOKEN
+from guard.policy.model import Policy
 
+_MOST_CALLERS = 20_000
 _MOST_STATES = 100_000
 _MOST_SPELLED = 1000
 _RUN, _ONE = "**", "??"
@@ -18,6 +20,40 @@ _RUN, _ONE = "**", "??"
 _Rest: TypeAlias = tuple[Any, ...]
 """What a glob has still to match: characters, wildcards, classes and tuples of alternatives."""
 _State: TypeAlias = frozenset[tuple[int, _Rest]]
+
+
+class Caller(NamedTuple):
+    agent: str
+    tool: str
+    known: frozenset[str]
+    """Which of `agent` and `tool` stand only for themselves, and not for a class of names."""
+
+
+def agents_of(policies: Sequence[Policy]) -> dict[str, bool]:
+    """The agents that some policy knows, each with whether it is the only one of its class."""
+    agents = [agent for policy in policies for agent in policy.agents]
+    names = representatives((agent.id for agent in agents), "some-agent")
+    return {name: sole for name, sole in names.items() if any(a.matches(name) for a in agents)}
+
+
+def callers(
+    policies: Sequence[Policy], agents: dict[str, bool] | None = None, more: Sequence[str] = ()
+) -> list[Caller]:
+    """Tools are told apart by `more` globs too. An alias that every policy shares is left out."""
+    aliases, found = [policy.tool_aliases for policy in policies], []
+    alike = {alias for alias, _ in aliases[0].items() & aliases[-1].items()}
+    named: list[str] = []
+    for policy, names in zip(policies, aliases, strict=True):
+        named += map(escaped, [*names, *names.values(), *sorted(policy.remembered)])
+    for agent, is_sole_agent in (agents or agents_of(policies)).items():
+        matching = (each for policy in policies for each in policy.agents if each.matches(agent))
+        globs = [entry.name or "" for each in matching for entry in each.entries]
+        for tool, is_sole in representatives([*globs, *more, *named], "other_tool").items():
+            known = frozenset(["agent"] * is_sole_agent + ["tool"] * is_sole)
+            found += [] if tool in alike else [Caller(agent, tool, known)]
+        if len(found) > _MOST_CALLERS:
+            raise LimitError(f"there are more than {_MOST_CALLERS} pairs of agent and tool")
+    return found
 
 
 def escaped(text: str) -> str:

@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from guard.analysis import terms
-from guard.analysis.example import Call, Example, Reading
+from guard.analysis.example import Call, Example, Reading, passing_goals
+from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Total
 from guard.conditions import nodes, values
 from guard.conditions.context import LEFT_OPEN
@@ -32,13 +33,14 @@ _UNITS = {"minutes": timedelta(minutes=1), "hours": timedelta(hours=1), "days": 
 class Placer(ABC):
     def __init__(self, realizer: "Realizer", example: Example, call: Call, side: int) -> None:
         self._realizer, self._example, self._call, self._side = realizer, example, call, side
-        self._random, self._policy = realizer.random, realizer.bench.policies[side]
+        self._random, self._bench = realizer.random, realizer.bench
+        self._policy = self._bench.policies[side]
 
     @abstractmethod
     def make(self, node: Node, truth: bool | None) -> None: ...
 
     def reading(self) -> Reading:
-        return self._realizer.reading(self._example, self._call, self._side)
+        return self._bench.reading(self._example, self._call, self._side)
 
     def value(self, node: Node) -> Any:
         return self.reading().value(node)
@@ -103,13 +105,32 @@ class Placer(ABC):
             return
         atom = self._policy.vocabulary.atom(node.predicate, arguments)
         self._call.claims.pop(atom, None)
-        if value is not LEFT_OPEN and self._realizer.may_claim(node.predicate):
-            said = (
-                {"polarity": "+-"[not value]} if type(value) is bool else {"value": as_data(value)}
-            )
-            origin = self._realizer.origin(node.predicate, self._example.time(self._call))
-            claim = {"arguments": as_data(arguments), "status": "verified", **origin, **said}
-            self._call.claims[atom] = Claim.model_validate(claim)
+        if value is not LEFT_OPEN and self.may_claim(node.predicate):
+            is_yes_no = type(value) is bool
+            said = {"polarity": "+-"[not value]} if is_yes_no else {"value": as_data(value)}
+            claim = {"arguments": as_data(arguments), "status": "verified", **said}
+            self._call.claims[atom] = Claim.model_validate(claim | self._origin(node.predicate))
+
+    def may_claim(self, predicate: str) -> bool:
+        return self._realizer.liars is None or bool(self._realizer.liars(predicate))
+
+    def _origin(self, predicate: str) -> dict[str, Any]:
+        """A name, source and age for a claim. If the policies differ, one that some would take."""
+        old, new = self._bench.policies[0].vocabulary, self._bench.policies[-1].vocabulary
+        declared = [each.declarations.get(predicate) for each in (old, new)]
+        sources: list[str | None] = [*sorted({s for d in declared if d for s in d.sources or ()})]
+        ages = [each.max_age for each in declared if each and each.max_age]
+        name = new.spellings.get(predicate, predicate)
+        aliases = sorted({*old.names(predicate)[1:]} ^ {*new.names(predicate)[1:]})
+        if declared[0] == declared[1] and not aliases:
+            sources = self._realizer.liars(predicate) if self._realizer.liars else sources
+            source, age = next(iter(sources), None), timedelta()
+        else:
+            name = self._random.choice([name, *aliases])
+            source = self._random.choice([*sources, None])
+            age = self._random.choice([timedelta(), *ages, *(2 * each for each in ages)])
+        observed_at = self._example.time(self._call) - age if ages else None
+        return {"predicate": name, "source": source, "observed_at": observed_at}
 
     def rows(self, loop: nodes.Loop, count: int) -> Iterator[Node]:
         """Gives the loop that many items, and a node for each."""
@@ -215,7 +236,7 @@ class Placer(ABC):
     def _put_arithmetic(self, node: nodes.Operation, value: Any) -> None:
         sides = [each for each in (node.left, node.right) if not terms.is_closed(each)]
         # The call's own arguments are the easiest to change.
-        free = [each for each in sides if not terms.has(each, nodes.History)]
+        free = [each for each in sides if not each.has(nodes.History)]
         side = self._random.choice(free if free and self._random.random() < 0.7 else sides)
         is_time = isinstance(value, (datetime, timedelta))
         other = node.right if side is node.left else node.left
@@ -259,8 +280,16 @@ class Placer(ABC):
             if isinstance(item.get("user"), str):
                 self._put_call_part("user", item["user"])
 
-    def earlier_call(self, fits: Any) -> Call | None:
-        return self._realizer.insert(self._example, self._call, self._side, fits)
+    def earlier_call(self, fits: Callable[[Sketch], bool]) -> Call | None:
+        """A new call, just before this one, that every policy is to allow."""
+        example = self._example
+        if len(example.calls) >= self._realizer.most_calls:
+            return None
+        if not (options := [e for e in self._bench.granted(example) if fits(e[self._side])]):
+            return None
+        call = Call(chosen := self._random.choice(options), list(passing_goals(chosen)))
+        example.calls.insert(len(example.before(self._call)), call)
+        return call
 
 
 def as_data(value: Any) -> Any:
@@ -268,9 +297,7 @@ def as_data(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_data(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [
-            f"item-{at}" if each is LEFT_OPEN else as_data(each) for at, each in enumerate(value, 1)
-        ]
+        return [f"item-{at}" if e is LEFT_OPEN else as_data(e) for at, e in enumerate(value, 1)]
     if isinstance(value, (timedelta, Unknown)):
         raise Unusable("not JSON data")
     if isinstance(value, datetime):

@@ -3,15 +3,16 @@
 Failing here proves nothing: it only leaves an answer at `possible`.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field
 from random import Random
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from guard.analysis import terms
+from guard.analysis.answer import named
 from guard.analysis.bench import Bench
-from guard.analysis.example import Call, Example, Goal, Reading, Takings, passes, passing_goals
+from guard.analysis.example import Call, Example, Goal, Reading
 from guard.analysis.repair import Repair
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Count, Row, Total
@@ -28,22 +29,18 @@ _MOVES_PER_GOAL = 6
 _WRONG_GUESSES = (Unusable, LimitError, ArithmeticError, LookupError, ValueError, TypeError)
 
 
+@dataclass
 class Realizer:
-    def __init__(
-        self,
-        bench: Bench,
-        *,
-        most_calls: int,
-        writes_goal: bool,
-        liars: Callable[[str], Collection[str | None]] | None = None,
-    ) -> None:
-        """`liars` gives the sources that may claim a predicate. By default, all may."""
-        self.bench, self.writes_goal, self.random = bench, writes_goal, Random(0)
-        self._most_calls, self._liars = most_calls, liars
-        self.is_stuck = False
-        """Whether to settle for an example that says little, such as one with an empty list."""
-        self.unmet: list[Goal] = []
-        """What the last try that failed was left with."""
+    bench: Bench
+    most_calls: int
+    writes_goal: bool
+    liars: Callable[[str], list[str | None]] | None = None
+    """Gives the sources that may claim a predicate. By default, all may."""
+    random: Random = field(default_factory=lambda: Random(0))
+    is_stuck: bool = False
+    """Whether to settle for an example that says little, such as one with an empty list."""
+    unmet: list[Goal] = field(default_factory=list)
+    """What the last try that failed was left with."""
 
     def realize(self, start: Example, accept: Callable[[Example], FoundT | None]) -> FoundT | None:
         """What `accept` makes of the first example that it takes."""
@@ -57,60 +54,6 @@ class Realizer:
             if walked and (found := accept(self._plainest(walked))) is not None:
                 return found
         return None
-
-    def reading(
-        self, example: Example, call: Call, side: int, takings: Takings | None = None
-    ) -> Reading:
-        return Reading(example, call, side, self.bench.policies[side], self.bench.solver, takings)
-
-    def may_claim(self, predicate: str) -> bool:
-        return self._liars is None or bool(self._liars(predicate))
-
-    def origin(self, predicate: str, now: datetime) -> dict[str, Any]:
-        """A name, source and age for a claim. If the policies differ, one that some would take."""
-        vocabularies = [policy.vocabulary for policy in self.bench.policies]
-        declared = [each.declarations.get(predicate) for each in vocabularies]
-        sources: list[str | None] = [*sorted({s for d in declared if d for s in d.sources or ()})]
-        ages = [each.max_age for each in declared if each and each.max_age]
-        aliases = [
-            {a for a, to in each.aliases.items() if to == predicate} for each in vocabularies
-        ]
-        names = sorted(aliases[0] ^ aliases[-1])
-        if declared[0] == declared[-1] and not names:
-            sources = list(self._liars(predicate)) if self._liars else sources
-            name, source, age = predicate, next(iter(sources), None), timedelta()
-        else:
-            name = self.random.choice([predicate, *names])
-            source = self.random.choice([*sources, None])
-            age = self.random.choice([timedelta(), *ages, *(2 * each for each in ages)])
-        spelled = vocabularies[-1].spellings.get(name, name) if name == predicate else name
-        return {"predicate": spelled, "source": source, "observed_at": now - age if ages else None}
-
-    def standing_arguments(self, node: nodes.Claim) -> list[tuple[Any, ...]]:
-        """Those that only some policies have come first."""
-        anything = (None,) * len(node.arguments)
-        each = [
-            {
-                atom: policy.standing.by_atom[atom][0].arguments
-                for atom in policy.standing.matching(node.predicate, anything)
-            }
-            for policy in self.bench.policies
-        ]
-        every = each[0] | each[-1]
-        return [every[a] for a in sorted(every, key=lambda a: a in each[0] and a in each[-1])]
-
-    def insert(
-        self, example: Example, before: Call, side: int, fits: Callable[[Sketch], bool]
-    ) -> Call | None:
-        """A new call, just before another, that every policy is to allow."""
-        if len(example.calls) >= self._most_calls:
-            return None
-        options = [each for each in self.bench.granted(example) if fits(each[side])]
-        if not options:
-            return None
-        call = Call(chosen := self.random.choice(options), list(passing_goals(chosen)))
-        example.calls.insert(len(example.before(before)), call)
-        return call
 
     def _follow_hints(self, example: Example) -> None:
         for call in list(example.calls):
@@ -142,15 +85,13 @@ class Realizer:
         return None if unmet else example
 
     def _unmet(self, example: Example) -> Iterator[tuple[int, Goal]]:
-        takings: Takings = {}
+        earlier: list[list[Reading]] = [[] for _ in self.bench.policies]
         for at, call in enumerate(example.calls):
-            readings = [self.reading(example, call, each.side, takings) for each in call.sketches]
+            readings = [self.bench.reading(example, call, each.side) for each in call.sketches]
+            for side, reading in enumerate(readings):
+                reading.earlier, earlier[side] = earlier[side], [*earlier[side], reading]
             for goal in call.goals:
-                if isinstance(goal.test, Node):
-                    truth = readings[goal.side].outcome(goal.test)
-                else:
-                    truth = passes(goal.test, call.arguments)
-                if truth is not goal.truth:
+                if readings[goal.side].outcome(goal.test) is not goal.truth:
                     yield at, goal
 
     def _plainest(self, example: Example) -> Example:
@@ -172,16 +113,12 @@ def call_in(model: Model, number: int, sketches: list[Sketch], goals: list[Goal]
     for call, at, pick in model.get("picks", ()):
         if call != number or (subject := subjects[at]).kind not in ("value", "text"):
             continue
-        if not terms.has(subject.terms[0], Row, Count, Total, *nodes.REMEMBERING):
-            hints.append((subject.terms[0], subject.classes[pick][0]))
+        if not subject.terms[0].has(Row, Count, Total, *nodes.REMEMBERING):
+            hints.append((subject.terms[0], list(subject.classes.values())[pick]))
     return Call(sketches, goals, hints)
 
 
-def blind_spots(goals: list[Goal]) -> list[str]:
+def blind_spots(goals: Iterable[Goal]) -> list[str]:
     """The measurements that some goals are made of, in words."""
-    tests = (
-        each
-        for goal in goals
-        for each in (terms.measurements(goal.test) if isinstance(goal.test, Node) else [goal.test])
-    )
-    return list(dict.fromkeys(map(str, tests)))
+    parts = (terms.measurements(test) if isinstance(test, Node) else [test] for _, test, _ in goals)
+    return named(str(each) for tests in parts for each in tests)

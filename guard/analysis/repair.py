@@ -4,14 +4,14 @@ from datetime import timedelta
 from typing import Any
 
 from guard.analysis import candidates, samples, terms
-from guard.analysis.atoms import premises_for
-from guard.analysis.example import Goal, passes
+from guard.analysis.example import Goal
+from guard.analysis.flags import Flag
 from guard.analysis.placing import Placer, as_data
+from guard.analysis.sketch import premises_for
 from guard.analysis.terms import Total
-from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.conditions import nodes
 from guard.conditions.context import LEFT_OPEN
-from guard.conditions.nodes import Constant, Node
+from guard.conditions.nodes import Node
 from guard.conditions.tokens import leaves, tokens
 from guard.conditions.values import Unknown
 from guard.globs import strings_in
@@ -83,29 +83,18 @@ class Repair(Placer):
     def _make_quantifier(self, node: nodes.Quantifier, truth: bool) -> None:
         loop, items = node.loops[0], self.value(node.loops[0].items)
         count = len(items) if isinstance(items, list) else 0
-        is_history = terms.has(loop.items, nodes.History)
-        if truth is node.needs_all and self._chance(
-            0.7 if is_history else 0.3 * self._realizer.is_stuck
-        ):
+        odds_of_none = 0.7 if loop.items.has(nodes.History) else 0.3 * self._realizer.is_stuck
+        if truth is node.needs_all and self._chance(odds_of_none):
             count = 0
         elif truth is not node.needs_all or not isinstance(items, list):
             count = max(count + self._chance(0.2), 1)
-        body = node.element
-        if node.loops[1:]:
-            body = nodes.Quantifier(node.needs_all, body, node.loops[1:], node.reads_claims)
-        if loop.filters:
-            body = nodes.Choice(
-                nodes.Junction(True, (*loop.filters, Constant(True))),
-                body,
-                Constant(node.needs_all),
-            )
-        parts = [terms.for_row(body, loop, row) for row in self.rows(loop, count)]
+        parts = [terms.of_item(node, row) for row in self.rows(loop, count)]
         self._make_junction(node.needs_all, parts, truth)
 
     def _make_claim(self, node: nodes.Claim, truth: bool | None) -> None:
         rules = self._policy.rules.concluding(node.predicate, bool(truth))
-        is_forced = not self._realizer.may_claim(node.predicate)
-        standing = self._realizer.standing_arguments(node)
+        is_forced = not self.may_claim(node.predicate)
+        standing = self._standing_arguments(node)
         if standing and self._chance(0.5):
             for argument, value in zip(node.arguments, self._pick(standing), strict=True):
                 self.put(argument, value)
@@ -114,13 +103,20 @@ class Repair(Placer):
             self.put_claim(node, LEFT_OPEN)
             self._derive(premises_for(self._pick(rules), node, self._rule_depth) or [])
         elif truth is None or (not truth and node.absence_counts and self._chance(0.7)):
-            self.put_claim(
-                node, self._pick([LEFT_OPEN, True, False]) if truth is None else LEFT_OPEN
-            )
+            value = self._pick([LEFT_OPEN, True, False]) if truth is None else LEFT_OPEN
+            self.put_claim(node, value)
             for each in self._policy.rules.beneath(node.predicate) - {node.predicate}:
                 self._call.claims = {a: c for a, c in self._call.claims.items() if a[0] != each}
         else:
             self.put_claim(node, truth)
+
+    def _standing_arguments(self, node: nodes.Claim) -> list[tuple[Any, ...]]:
+        """Those that only one policy has come first."""
+        old, new = self._bench.policies[0].standing, self._bench.policies[-1].standing
+        anything = node.predicate, (None,) * len(node.arguments)
+        atoms = dict.fromkeys([*old.matching(*anything), *new.matching(*anything)])
+        ordered = sorted(atoms, key=lambda atom: atom in old.by_atom and atom in new.by_atom)
+        return [(new.by_atom.get(atom) or old.by_atom[atom])[0].arguments for atom in ordered]
 
     def _derive(self, premises: list[tuple[nodes.Claim, bool]]) -> None:
         self._rule_depth += 1
@@ -159,9 +155,7 @@ class Repair(Placer):
             value = self.filled(item)
             if isinstance(found, dict) and isinstance(value, str):
                 self.put(nodes.Access(holder, item), 1 if is_member else LEFT_OPEN)
-            elif isinstance(found, str) or (
-                isinstance(holder, nodes.Method) and holder.name != "get"
-            ):
+            elif isinstance(found, str) or (type(holder) is nodes.Method and holder.name != "get"):
                 self.put(holder, str(value) if is_member else "other")
             else:
                 rest = [each for each in found if each != value] if isinstance(found, list) else []
@@ -175,9 +169,8 @@ class Repair(Placer):
         if isinstance(total := node.left, Total):
             is_fixed = terms.is_closed(total.amount)
             if not truth and (is_fixed or self._chance(0.3)):
-                self.earlier_call(
-                    lambda sketch: sketch.tool == self._call.sketches[self._side].tool
-                )
+                tool = self._call.sketches[self._side].tool
+                self.earlier_call(lambda sketch: sketch.tool == tool)
                 return
             is_full = truth and self._outcome(node) is False and self.reading().spent(total)
             if is_full and total.has_window and self._chance(0.5):
@@ -205,7 +198,7 @@ class Repair(Placer):
         if plain == 1 and any(getattr(n, "name", "") == "now" for n in nodes.descendants(other)):
             plain = self._pick([timedelta(), self._example.time(self._call)])
         if not isinstance(value := self.filled(other, plain), Unknown):
-            self._try(node, side, candidates.near(value), truth, other, value)
+            self._try(node, side, candidates.near(value), truth)
 
     def _make_text(self, node: nodes.Function | nodes.Method, truth: bool) -> None:
         subject, patterns = node.arguments[0], list(strings_in(self.filled(node.arguments[1])))
@@ -218,37 +211,23 @@ class Repair(Placer):
         else:
             form = "{0}{1}" if node.name == "startswith" else "{1}{0}"
             texts = [form.format(each, more) for more in ("x", rest, "") for each in patterns]
-        self._try(node, subject, [*texts, "other", "0"], truth, node.arguments[1], patterns)
+        self._try(node, subject, [*texts, "other", "0"], truth)
 
-    def _try(
-        self,
-        node: Node,
-        side: Node,
-        options: list[Any],
-        truth: bool,
-        other: Node | None = None,
-        value: Any = None,
-    ) -> None:
+    def _try(self, node: Node, side: Node, options: list[Any], truth: bool) -> None:
         """Give `side` one of the options that make the test come out right."""
-        if other is None:
-            other = next(each for each in node.children() if each is not side)
-            value = self.value(other)
-        good = [
-            each for each in options if terms.measured(node, {side: each, other: value}) is truth
-        ]
-        if good:
+        rest = {each: self.value(each) for each in node.children() if each is not side}
+        if good := [e for e in options if terms.measured(node, rest | {side: e}) is truth]:
             self.put(side, self._pick(good))
 
-    def _make_flag(self, test: GlobTest | ConstraintTest, truth: bool) -> None:
+    def _make_flag(self, test: Flag, truth: bool) -> None:
         call = self._call
         goals = [(g.test, g.truth) for g in call.goals if not isinstance(g.test, Node)]
-        others = [leaf.test for leaf in call.sketches[0].unknowns.leaves]
-        flags = [each for each in others if not isinstance(each, Node)]
+        flags = list(call.sketches[0].unknowns.flags.values())
         best: list[dict[str, Any]] = []
         most = -1
         for change in samples.changes_for(test, flags, call.arguments):
-            if passes(test, arguments := call.arguments | change) is truth:
-                met = sum(passes(each, arguments) is wanted for each, wanted in goals)
+            if test.passes(arguments := call.arguments | change) is truth:
+                met = sum(each.passes(arguments) is wanted for each, wanted in goals)
                 if met > most:
                     best, most = [], met
                 best += [arguments] * (met == most)

@@ -1,8 +1,7 @@
 """Writes down every run of allowed calls that one agent could make, up to some length."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
 from fractions import Fraction
 from math import gcd, lcm
 from typing import Any, TypeAlias
@@ -10,15 +9,12 @@ from typing import Any, TypeAlias
 from guard.analysis import terms
 from guard.analysis.example import Example, passing_goals
 from guard.analysis.realize import call_in
-from guard.analysis.sketch import Root, Sketch, lifted, user_of, worlds
-from guard.analysis.terms import Total
+from guard.analysis.sketch import Sketch, lifted, user_of, worlds
 from guard.common.errors import LimitError
 from guard.common.programs import Fact, Model
 from guard.conditions import nodes
 from guard.conditions.context import LEFT_OPEN
-from guard.conditions.nodes import Node
 from guard.conditions.values import number_in
-from guard.policy.plan import Seals
 from guard.solver.search import SearchLimits
 
 MOST_UNITS = 2**22
@@ -33,20 +29,16 @@ _Shape: TypeAlias = tuple[tuple[Fact, ...], tuple[Fact, ...]]
 _ANY_LABEL, _TRUST = ("label", "*"), ("trust", "")
 
 
-@dataclass(frozen=True)
-class Question:
-    is_target: Callable[[Sketch], bool]
-    after_label: str | None
-    seals: Seals
-    depth: int
-
-
 class Runs:
-    def __init__(self, tools: Iterable[Sketch], question: Question) -> None:
-        self._question = question
-        distances = _distances([each for each in tools if each.may_allow], question)
-        self.tools = [each for each, distance in distances.items() if distance < question.depth]
-        self._last_steps = [question.depth - distances[each] for each in self.tools]
+    """Those of up to `depth` calls that end in a target, after any `label` has been set."""
+
+    def __init__(
+        self, tools: list[Sketch], targets: list[Sketch], label: str | None, depth: int
+    ) -> None:
+        self.targets, self._label, self._depth = {*targets}, label, depth
+        distances = _distances([each for each in tools if each.may_allow], self.targets, label)
+        self.tools = [each for each, distance in distances.items() if distance < depth]
+        self._last_steps = [depth - distances[each] for each in self.tools]
         self._marks: dict[str, int] = defaultdict(lambda: len(self._marks))
         self._numbers = {each.tool: at for at, each in enumerate(self.tools)}
         shapes: dict[_Shape, int] = defaultdict(lambda: len(shapes))
@@ -59,11 +51,11 @@ class Runs:
 
     def facts(self, limits: SearchLimits, *, window: str = "") -> list[Fact]:
         """The run is over before that `window` turns over. It may wait for any other."""
-        facts, label = list(self._pots(window)), self._question.after_label
+        facts, label = list(self._pots(window)), self._label
         facts += [("after_label", self._marks[label])] if label else []
         calls: dict[int, _Shape] = {}
         for tool, sketch in enumerate(self.tools):
-            facts += [("target", tool)] * self._question.is_target(sketch)
+            facts += [("target", tool)] * (sketch in self.targets)
             facts += [("marks", tool, self._marks[each]) for each in sorted(sketch.labels)]
             facts += [("vouching", tool)] * bool(sketch.trusted)
             facts += lifted([*self._labels(sketch), *self._history(sketch)], tool)
@@ -77,77 +69,55 @@ class Runs:
         return facts
 
     def example(self, model: Model) -> Example:
-        seals, calls = self._question.seals, []
+        seals, calls = self.tools[0].seals, []
         for step, tool in sorted(model["takes"]):
             sketch = [self.tools[tool]]
             calls.append(call_in(model, self.call(step, tool), sketch, [*passing_goals(sketch)]))
         return Example(calls, seals, user_of(seals), (seals and seals[0]["goal"]) or "")
 
     def _labels(self, sketch: Sketch) -> Iterator[Fact]:
-        for thing, node in enumerate(sketch.unknowns.things):
+        for thing, node in sketch.unknowns.things.items():
             if label := terms.label_of(node):
                 yield "label_is", thing, self._marks[label]
 
     def _history(self, sketch: Sketch) -> Iterator[Fact]:
         """What a lookup's length alone settles, by the gate's own evaluator."""
         lookups: dict[Hashable, int] = {}
-        for leaf in sketch.unknowns.leaves:
-            if not isinstance(leaf.test, Node):
-                continue
+        for leaf, test in sketch.unknowns.tests.items():
             alike = defaultdict(list)
-            for node in nodes.descendants(leaf.test):
+            for node in nodes.descendants(test):
                 if isinstance(node, nodes.History):
                     alike[terms.key_of(node)].append(node)
             for spelled, same in alike.items():
                 # Keys that rest on an absent claim may differ from one place to another.
-                key = spelled, leaf.number if terms.tests_absence(same[0]) else None
+                key = spelled, leaf if terms.tests_absence(same[0]) else None
                 lookup = lookups.setdefault(key, len(lookups))
                 yield "history", lookup, self._numbers.get(same[0].tool, len(self.tools))
                 # In a loop it stands for many lookups, which are sure to agree only if the tool
                 # was never called.
-                is_many = any(terms.has(key, nodes.Variable) for key in same[0].keys)
+                is_many = any(key.has(nodes.Variable) for key in same[0].keys)
                 yield from [("unkeyed", lookup)] * (is_many or not same[0].keys)
-                for count in range(1 if is_many else self._question.depth):
-                    truth = terms.measured(leaf.test, dict.fromkeys(same, [LEFT_OPEN] * count))
+                for count in range(1 if is_many else self._depth):
+                    truth = terms.measured(test, dict.fromkeys(same, [LEFT_OPEN] * count))
                     if truth is not None:
-                        yield "settles", lookup, count, leaf.number, str(truth).lower()
+                        yield "settles", lookup, count, leaf, str(truth).lower()
 
     def _pots(self, window: str) -> Iterator[Fact]:
         """Counts of calls, and other constant amounts, from pots that the agent can't get round."""
         pots: dict[tuple[Any, Any], dict[int, Any]] = defaultdict(dict)
         for tool, sketch in enumerate(self.tools):
-            for total, limit in totals(sketch.roots):
+            for total in sketch.totals:
                 amount = number_in(terms.constant(total.amount))
                 may_turn_over = total.has_window and total.stretch != window
-                if amount and amount > 0 and is_one_pot(total) and not may_turn_over:
-                    pots[pot_of(total), limit][tool] = amount
+                if amount and amount > 0 and total.pot and not may_turn_over:
+                    pots[total.pot, total.limit][tool] = amount
         for pot, ((_, limit), amounts) in enumerate(pots.items()):
             unit = common_unit(amounts.values())
             units = {tool: Fraction(amount) // unit for tool, amount in amounts.items()}
-            room = Fraction(limit) // unit
-            if (
-                max(units.values()) <= MOST_UNITS
-                and room < max(units.values()) * self._question.depth
-            ):
+            room, largest = Fraction(limit) // unit, max(units.values())
+            if largest <= MOST_UNITS and room < largest * self._depth:
                 yield "pot", pot, room
                 yield from (("takes_from", tool, pot, each) for tool, each in units.items())
-
-
-def totals(roots: Iterable[Root]) -> Iterator[tuple[Total, Any]]:
-    """Each pot that a call spends from, with its limit."""
-    for _, node in roots:
-        if isinstance(node, nodes.Operation) and isinstance(node.left, Total):
-            yield node.left, terms.constant(node.right)
-
-
-def is_one_pot(total: Total) -> bool:
-    """Whether every call of its tool, in one session, spends from the same pot."""
-    fixed = ("user", "agent", "session.id")
-    return all(str(each) in fixed or terms.is_closed(each) for each in total.per)
-
-
-def pot_of(total: Total) -> tuple[str, ...]:
-    return total.name, *map(str, total.per)
 
 
 def common_unit(amounts: Iterable[Any]) -> Fraction:
@@ -155,20 +125,17 @@ def common_unit(amounts: Iterable[Any]) -> Fraction:
     return Fraction(gcd(*(e.numerator for e in exact)), lcm(*(e.denominator for e in exact)))
 
 
-def _distances(tools: list[Sketch], question: Question) -> dict[Sketch, int]:
+def _distances(tools: list[Sketch], targets: set[Sketch], label: str | None) -> dict[Sketch, int]:
     """The tools that can bear on a target, each with the fewest calls that must follow it."""
     leavers: dict[_Trace, list[Sketch]] = defaultdict(list)
     for sketch in tools:
         traces = [("call", sketch.tool), *(("label", each) for each in sketch.labels)]
-        for trace in (
-            *traces,
-            *[_ANY_LABEL] * bool(sketch.labels),
-            *[_TRUST] * bool(sketch.trusted),
-        ):
+        traces += [_ANY_LABEL] * bool(sketch.labels) + [_TRUST] * bool(sketch.trusted)
+        for trace in traces:
             leavers[trace].append(sketch)
-    level, distance = list(filter(question.is_target, tools)), 0
+    level, distance = [each for each in tools if each in targets], 0
     distances = dict.fromkeys(level, 0)
-    asked = [("label", question.after_label)] if question.after_label and level else []
+    asked = [("label", label)] if label and level else []
     while level:
         distance += 1
         read = [*asked, *(trace for sketch in level for trace in _reads(sketch))]

@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
+from guard.analysis.flags import ConstraintTest, Flag, GlobTest
 from guard.analysis.names import representatives
-from guard.analysis.unknowns import ConstraintTest, GlobTest
 from guard.common.errors import LimitError
 from guard.globs import strings_in
 
@@ -51,12 +51,10 @@ def nested(path: str, value: Any) -> Any:
 
 
 def changes_for(
-    test: GlobTest | ConstraintTest,
-    others: list[GlobTest | ConstraintTest],
-    arguments: Mapping[str, Any],
+    test: Flag, others: list[Flag], arguments: Mapping[str, Any]
 ) -> Iterator[dict[str, Any]]:
     """Arguments to set. What the call's `others` name is tried too, to find where they part."""
-    globs = [glob for each in others if isinstance(each, GlobTest) for glob in each.globs]
+    globs = [glob for each in others if isinstance(each, GlobTest) for glob in each.matcher.globs]
     if isinstance(test, GlobTest):
         held = [name for name, value in arguments.items() if any(strings_in(value))]
         names = [test.entry.argument] if test.entry.argument else held or ["text"]
@@ -65,8 +63,8 @@ def changes_for(
             yield dict.fromkeys(names, text)
         yield {"other": "other"}
         return
-    kind, constraint = test.bound.kind, test.bound.constraint
-    alike = [e.settings for e in others if isinstance(e, ConstraintTest) and e.bound.kind == kind]
+    kind, constraint = test.kind, test.constraint
+    alike = [e.settings for e in others if isinstance(e, ConstraintTest) and e.kind == kind]
     named = test.settings.get("argument") or getattr(constraint, "conventional_names", ())[:1]
     names = [named] if isinstance(named, str) else list(named)
     if kind == "schema":

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
-from typing import NamedTuple
+from datetime import UTC, datetime
+from functools import partial, reduce
+from itertools import count, permutations
 
 from guard.analysis import terms
-from guard.analysis.atoms import Atoms
-from guard.analysis.callers import Caller
 from guard.analysis.drift import NO_DRIFT, Drift
-from guard.analysis.narrowing import implies, settings_of
+from guard.analysis.flags import ConstraintTest, Flag, GlobTest
+from guard.analysis.names import Caller
 from guard.analysis.terms import Count, Row, Total
-from guard.analysis.unknowns import ConstraintTest, GlobTest, Leaf, Unknowns
+from guard.analysis.unknowns import Unknowns
+from guard.claims.rules import Inference, Variable
+from guard.claims.world import World
 from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.logic import Tree
@@ -21,21 +23,18 @@ from guard.policy.entry import Condition, Entry
 from guard.policy.globs import Refusing
 from guard.policy.model import Policy
 from guard.policy.plan import Seals
+from worldstate_providers.exact import dumps
 
 PLAIN_SEAL: Seals = ({"goal": None, "agent_id": None, "user": None, "tools": None, "budgets": {}},)
 """Seals only narrow, so one that narrows nothing stands for them all."""
 
 _NO_LEAF = 2**29
+_DEEPEST_RULE = 3
+_SIGN = {True: "positive", False: "negative"}
 
 
-class Root(NamedTuple):
-    condition: Condition
-    node: Node
-    """In canonical form."""
-
-    @property
-    def prohibits(self) -> bool:
-        return self.condition.kind in ("forbid_if", "ask_if")
+def least_seals(policy: Policy, agent: str) -> Seals:
+    return PLAIN_SEAL if policy.plan(agent, "").needs_seal else ()
 
 
 def user_of(seals: Seals) -> str | None:
@@ -61,21 +60,21 @@ def sketches(
     ]
     loops: dict[str, set[Hashable]] = defaultdict(set)
     for sketch in found:
-        for root in sketch.roots:
-            for loop in terms.measurements(root.node):
-                if isinstance(loop, nodes.Quantifier) and _is_simple(loop):
-                    loops[str(loop.loops[0].items)].add((str(loop), sketch.context(loop)))
+        for loop in sketch.measurements():
+            if isinstance(loop, nodes.Quantifier) and _is_simple(loop):
+                loops[str(loop.loops[0].items)].add((str(loop), sketch.context(loop)))
     unknowns.rows = {items: len(over) for items, over in loops.items()}
     for sketch in found:
         sketch.enter_conditions()
-    flags = [leaf for leaf in unknowns.leaves if leaf.subject.kind == "flag"]
-    for narrow, wide in permutations(flags, 2):
-        if implies(narrow.test, wide.test):
-            unknowns.note("implies", narrow.number, wide.number)
+    for (one, narrow), (other, wide) in permutations(unknowns.flags.items(), 2):
+        if type(narrow) is type(wide) and narrow.implies(wide):  # type: ignore[arg-type]
+            unknowns.note("implies", one, other)
     return found
 
 
 class Sketch(Tree):
+    """One policy's view of a call. Its `side` is its place among those that share the unknowns."""
+
     def __init__(
         self,
         policy: Policy,
@@ -85,43 +84,34 @@ class Sketch(Tree):
         drift: Drift,
         side: int,
     ) -> None:
-        self.policy, self.caller, self.unknowns, self.side = policy, caller, unknowns, side
+        self.policy, self.caller, self.seals = policy, caller, seals
+        self.unknowns, self._drift, self.side = unknowns, drift, side
         self.tool = policy.tool_aliases.get(caller.tool, caller.tool)
-        self.plan = policy.plan(caller.agent, self.tool)
+        numbered = [{**seal, "id": str(number)} for number, seal in enumerate(seals, 1)]
         # The gate leaves `default` out once an entry has denied the call, which decides the same.
-        sealed = self.plan.under(seals)
-        super().__init__(list(sealed.scope.facts))
-        self.entries = sealed.scope.entries
-        """The policy's, and then the seals'."""
-        self.flags: list[Leaf] = []
-        self.roots: list[Root] = []
-        self.root_numbers: list[int] = []
-        self._drift = drift
-        self._atoms = Atoms(policy, unknowns, self.facts, self.context)
-        names = {"agent": caller.agent, "tool": self.tool}
-        self._known = {name: names[name] for name in caller.known}
-        if user := user_of(seals):
-            self._known["user"] = user
-        if seals and seals[0]["goal"] is not None:
-            self._known["session.goal"] = seals[0]["goal"]
-
-        for number, entry in enumerate(self.entries):
+        self.plan = plan = policy.plan(caller.agent, self.tool).under(numbered)
+        super().__init__(list(plan.scope.facts))
+        self.entries, self.labels, self.trusted = plan.scope.entries, plan.labels, plan.trusted
+        self.flags: dict[int, Flag] = {}
+        self.totals: list[Total] = []
+        self.numbers: dict[Condition, int] = {}
+        """Those of the roots."""
+        self._derived: set[int] = set()
+        self._instances = count()
+        for number, entry in plan.scope.globbed:
             self._enter_globs(number, entry)
-            self.roots += [Root(e, terms.canonical(e.node, self._known)) for e in entry.conditions]
-        for number, (_, bound) in enumerate(sealed.scope.constraints):
-            key, settings = settings_of(bound)
-            self.flags.append(leaf := unknowns.flag(key, ConstraintTest(bound, settings)))
-            self.facts.append(("checks", number, leaf.number))
-        for spend in sealed.spends:
-            self._enter_spend(spend, seals)
-
-    @property
-    def labels(self) -> frozenset[str]:
-        return frozenset(label for entry in self.entries for label in entry.labels)
-
-    @property
-    def trusted(self) -> list[str]:
-        return [path for entry in self.entries for path in entry.trusted]
+        for number, (_, bound) in enumerate(plan.scope.constraints):
+            test = ConstraintTest(bound)
+            key = test.kind, dumps(test.settings, sort_keys=True)
+            self.facts.append(("checks", number, self._flag(key, test)))
+        names = {"agent": caller.agent, "tool": self.tool}
+        known = {name: names[name] for name in caller.known}
+        if user := user_of(seals):
+            known["user"] = user
+        if seals and seals[0]["goal"] is not None:
+            known["session.goal"] = seals[0]["goal"]
+        self.roots = {each: self._root(each.node, known) for _, each, *_ in plan.conditions}
+        """Each condition in canonical form."""
 
     @property
     def may_allow(self) -> bool:
@@ -129,12 +119,18 @@ class Sketch(Tree):
         return any(entry.action == "allow" or "allow" in entry.globs for entry in self.plan.entries)
 
     def enter_conditions(self) -> None:
-        for root in self.roots:
-            self.root_numbers.append(number := self.enter(root.node))
-            self.facts.append(("condition", number, root.condition.kind))
+        for condition, root in self.roots.items():
+            self.numbers[condition] = number = self.enter(root)
+            self.facts.append(("condition", number, condition.kind))
 
     def parts(self) -> Iterator[Node]:
-        return (each for root in self.roots for each in nodes.descendants(root.node))
+        return (each for root in self.roots.values() for each in nodes.descendants(root))
+
+    def measurements(self) -> Iterator[Node]:
+        return (each for root in self.roots.values() for each in terms.measurements(root))
+
+    def amount(self, budget: str) -> Node | None:
+        return next((total.amount for total in self.totals if total.budget == budget), None)
 
     def context(self, node: Node) -> Hashable:
         """All but its spelling that a node's value depends on."""
@@ -149,14 +145,14 @@ class Sketch(Tree):
             case nodes.Operation(operator="not in"):
                 facts.append(("negation", number, self.enter(replace(node, operator="in"))))
             case nodes.Claim():
-                facts.append(("names_claim", number, self._atoms.enter(node)))
+                facts.append(("names_claim", number, self._atom(node)))
                 facts += [("absence_counts", number)] * node.absence_counts
             case nodes.Provenance():
                 self._provenance(number, node)
             case _ if terms.is_closed(node) and (truth := terms.measured(node)) is not None:
                 facts.append(("measured", number, str(truth).lower()))
             case _:
-                facts.append(("leaf", number, self._unknown(node).number))
+                facts.append(("leaf", number, self._unknown(node)))
 
     def _enter_globs(self, number: int, entry: Entry) -> None:
         for word, globs in entry.globs.items():
@@ -166,49 +162,44 @@ class Sketch(Tree):
             # Any one loose glob is enough, but each string may match another strict one.
             is_loose = isinstance(globs, Refusing)
             for group in [[each] for each in globs.globs] if is_loose else [list(globs.globs)]:
-                test = GlobTest(replace(entry, globs={word: globs.only(group)}), word)
-                leaf = self.unknowns.flag((is_loose, globs.context, frozenset(group)), test)
-                self.flags.append(leaf)
-                self.facts.append(("glob", number, word, leaf.number))
+                key = is_loose, globs.context, frozenset(group)
+                leaf = self._flag(key, GlobTest(entry, word, globs.only(group)))
+                self.facts.append(("glob", number, word, leaf))
 
-    def _enter_spend(self, spend: Condition, seals: Seals) -> None:
-        node = terms.canonical(spend.node, self._known)
-        assert isinstance(node, nodes.Spend)
-        budget = self.policy.budgets[node.budget]
+    def _flag(self, key: Hashable, test: Flag) -> int:
+        number = self.unknowns.flag(key, test)
+        self.flags[number] = self.unknowns.flags[number]
+        return number
+
+    def _root(self, written: Node, known: Mapping[str, str]) -> Node:
+        """A spend becomes a comparison, so that two limits on one pot can be told apart."""
+        if not isinstance(node := terms.canonical(written, known), nodes.Spend):
+            return node
         # Starting from a number keeps two texts from being joined.
-        amount: Node = nodes.Constant(0) if node.amounts[1:] else node.amounts[0]
-        for each in node.amounts if node.amounts[1:] else ():
-            amount = nodes.Operation("+", amount, each)
-        pots = [(spend, Total(node.budget, terms.window_of(budget), amount, node.per), node.limit)]
-        for number, seal in enumerate(seals, 1):
-            if node.budget in seal["budgets"]:
-                total = Total(node.budget, f" under seal {number}", amount, ())
-                pots.append((replace(spend, kind="budget"), total, seal["budgets"][node.budget]))
-        for condition, total, limit in pots:
-            self.roots.append(Root(condition, nodes.Operation("<=", total, nodes.Constant(limit))))
+        amounts = (nodes.Constant(0), *node.amounts) if node.amounts[1:] else node.amounts
+        amount = reduce(partial(nodes.Operation, "+"), amounts)
+        window = terms.window_of(self.policy.budgets[node.budget])
+        stretch = f" under seal {node.seal}" if node.seal else window
+        self.totals.append(total := Total(node.budget, stretch, amount, node.per, node.limit))
+        return nodes.Operation("<=", total, nodes.Constant(node.limit))
 
-    def _unrolled(self, node: nodes.Quantifier) -> list[Node]:
+    def _unrolled(self, node: nodes.Quantifier) -> Iterator[Node]:
         """One item settles each loop, so with as many items as loops nothing is lost."""
-        loop, neutral, rows = node.loops[0], nodes.Constant(node.needs_all), list[Node]()
-        for at in range(self.unknowns.rows[str(loop.items)]):
-            row = Row(loop.items, at)
-            body = terms.for_row(node.element, loop, row)
-            if filters := tuple(terms.for_row(each, loop, row) for each in loop.filters):
-                body = nodes.Choice(nodes.Junction(True, filters), body, neutral)
-            exists = nodes.Operation(">", Count(loop.items), nodes.Constant(at))
-            rows.append(nodes.Choice(exists, body, neutral))
-        return rows
+        items, neutral = node.loops[0].items, nodes.Constant(node.needs_all)
+        for at in range(self.unknowns.rows[str(items)]):
+            exists = nodes.Operation(">", Count(items), nodes.Constant(at))
+            yield nodes.Choice(exists, terms.of_item(node, Row(items, at)), neutral)
 
-    def _unknown(self, node: Node) -> Leaf:
+    def _unknown(self, node: Node) -> int:
         leaf = self.unknowns.leaf(node, self.context(node))
         if isinstance(node, nodes.Operation) and isinstance(node.left, Total):
             # An amount fits only if it isn't negative, and would fit an empty pot.
             for symbol, bound in ((">=", nodes.Constant(0)), ("<=", node.right)):
                 test = nodes.Operation(symbol, node.left.amount, bound)
                 if not terms.is_closed(test):
-                    self.unknowns.note("implies", leaf.number, self._unknown(test).number)
+                    self.unknowns.note("implies", leaf, self._unknown(test))
                 elif not terms.measured(test):
-                    self.unknowns.note("implies", leaf.number, _NO_LEAF)
+                    self.unknowns.note("implies", leaf, _NO_LEAF)
         return leaf
 
     def _provenance(self, number: int, node: nodes.Provenance) -> None:
@@ -221,6 +212,40 @@ class Sketch(Tree):
         self.facts.append((f"names_{kind}", number, *test, thing))
         self.facts += [("may_miss", thing)] * self._drift.may_miss(self.side, node)
 
+    def _atom(self, node: nodes.Claim, depth: int = 0) -> int:
+        """The host may assert any atom, so an instance that is left out hides no outcome."""
+        unknowns, rules = self.unknowns, self.policy.rules
+        atom = unknowns.thing(("claim", str(node), self.context(node)), node)
+        unknowns.note("atom", atom)
+        if node.predicate in self.policy.vocabulary.routed:
+            unknowns.note("routed", atom)
+        is_fixed = all(type(e) is nodes.Constant and e.value is not None for e in node.arguments)
+        is_derived = node.predicate in rules.derived
+        negations = (not each.positive for rule in rules.rules for each in rule.premises)
+        # Not every instance of a rule is written, so a derived claim may be in doubt by itself.
+        if not is_fixed or (is_derived and any(negations)):
+            unknowns.note("operand", atom)
+        if is_fixed and (sign := _standing_sign(self.policy, node)):
+            unknowns.note("standing", atom, sign)
+        # An argument that rests on an absent claim may be another value in the premises.
+        is_plain = not terms.tests_absence(node)
+        if is_derived and is_plain and depth < _DEEPEST_RULE and atom not in self._derived:
+            self._derived.add(atom)
+            for positive in (True, False):
+                for rule in rules.concluding(node.predicate, positive):
+                    self._enter_instance(rule, node, atom, depth)
+        return atom
+
+    def _enter_instance(self, rule: Inference, head: nodes.Claim, atom: int, depth: int) -> None:
+        if (premises := premises_for(rule, head, depth)) is None:
+            return
+        number = next(self._instances)
+        self.facts.append(("instance", number, atom, _SIGN[rule.conclusion.positive]))
+        self.facts.append(("premises", number, len(premises)))
+        for at, (premise, positive) in enumerate(premises):
+            below = self._atom(premise, depth + 1)
+            self.facts.append(("premise", number, at, below, _SIGN[positive]))
+
 
 def _is_simple(node: nodes.Quantifier) -> bool:
     """One loop, with one variable, over something open, and plain logic inside."""
@@ -232,3 +257,38 @@ def _is_simple(node: nodes.Quantifier) -> bool:
     )
     is_single = len(node.loops) == len(loop.names) == 1
     return is_single and not (is_intricate or terms.is_closed(loop.items))
+
+
+def premises_for(
+    rule: Inference, head: nodes.Claim, depth: int
+) -> list[tuple[nodes.Claim, bool]] | None:
+    """One way for the rule to conclude `head`, if it is sure to fit."""
+    bound: dict[Variable, Node] = {}
+    for term, argument in zip(rule.conclusion.terms, head.arguments, strict=True):
+        is_variable = isinstance(term, Variable)
+        wanted = bound.setdefault(term, argument) if is_variable else nodes.Constant(term)  # type: ignore[arg-type]
+        if str(wanted) != str(argument):
+            return None
+
+    # Not by its name, so that renaming a variable changes nothing.
+    for premise in sorted(rule.premises, key=lambda each: (each.predicate, each.positive)):
+        for _, variable in premise.variables():
+            bound.setdefault(variable, nodes.Constant(f"other-{depth + 1}-{len(bound)}"))
+
+    def filled(term: object) -> Node:
+        return bound[term] if isinstance(term, Variable) else nodes.Constant(term)
+
+    return [
+        (nodes.Claim(each.predicate, tuple(map(filled, each.terms))), each.positive)
+        for each in rule.premises
+    ]
+
+
+def _standing_sign(policy: Policy, node: nodes.Claim) -> str | None:
+    """What the policy's own claims say, if they say it at the start of time and at its end."""
+    atom = policy.vocabulary.atom(node.predicate, list(map(terms.constant, node.arguments)))
+    first, last = (
+        World(policy.vocabulary, policy.rules, [policy.standing], moment).support(atom).signs
+        for moment in (datetime(2, 1, 1, tzinfo=UTC), datetime(9998, 1, 1, tzinfo=UTC))
+    )
+    return first[0] if first == last and len(first) == 1 else None

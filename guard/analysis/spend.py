@@ -1,7 +1,7 @@
 """The most that an agent could take from a budget, with no person asked."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
@@ -9,15 +9,12 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from guard.analysis import candidates, terms
-from guard.analysis.answer import Answer, named
+from guard.analysis.answer import Answer, Witness
 from guard.analysis.example import Example, Goal
-from guard.analysis.reach import Hijack
+from guard.analysis.reach import Hijack, misspelt
 from guard.analysis.realize import Realizer, blind_spots
-from guard.analysis.runs import MOST_UNITS, Runs, common_unit, is_one_pot, pot_of, totals
+from guard.analysis.runs import MOST_UNITS, Runs, common_unit
 from guard.analysis.sketch import Sketch
-from guard.analysis.witness import Witness
-from guard.common.errors import InvalidInputError, LimitError, did_you_mean
-from guard.common.programs import Model
 from guard.common.wording import counted, spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
@@ -38,13 +35,8 @@ class _Spree(NamedTuple):
 def max_spend(hijack: Hijack, budget: str) -> Answer:
     """Raises `LimitError`."""
     if budget not in hijack.policy.budgets:
-        near = did_you_mean(budget, hijack.policy.budgets)
-        raise InvalidInputError(f"the policy has no budget {budget!r}{f'; {near}' * bool(near)}")
-    sprees: list[_Spree] = []
-    for tools, question in hijack.agents():
-        spenders = {each for each in tools if hijack.is_target(each) and _amount(each, budget)}
-        runs = Runs(tools, replace(question, is_target=spenders.__contains__))
-        sprees += filter(None, [_spree(hijack, runs, budget, spenders)] if runs.tools else [])
+        raise misspelt("the policy has no budget", budget, hijack.policy.budgets)
+    sprees = [spree for runs in hijack.runs(budget) if (spree := _spree(hijack, runs, budget))]
     within = f"in up to {counted(hijack.depth, 'call')}{hijack.after}"
     details = {"depth": hijack.depth, "budget": budget, "at_least": 0, "at_most": 0}
     if not sprees:
@@ -61,7 +53,7 @@ def max_spend(hijack: Hijack, budget: str) -> Answer:
         within += " and one window"
         beyond = "a later window may spend as much again" if is_capped else beyond
     summary = f"{amount} can be spent {within}; {beyond}."
-    unseen = () if is_exact else named(bound.unseen)
+    unseen = () if is_exact else bound.unseen
     return Answer("confirmed" if is_exact else "possible", summary, best.witness, unseen, details)
 
 
@@ -71,8 +63,8 @@ def _window(hijack: Hijack, budget: str) -> str:
     return "" if has_ceiling else terms.window_of(hijack.policy.budgets[budget])
 
 
-def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _Spree | None:
-    numbered = {tool: each for tool, each in enumerate(runs.tools) if each in spenders}
+def _spree(hijack: Hijack, runs: Runs, budget: str) -> _Spree | None:
+    numbered = {tool: each for tool, each in enumerate(runs.tools) if each in runs.targets}
     bounds = {tool: list(_bounds(each, budget)) for tool, each in numbered.items()}
     levels = sorted({most for each in bounds.values() for _, most in each})
     if not levels:
@@ -81,45 +73,39 @@ def _spree(hijack: Hijack, runs: Runs, budget: str, spenders: set[Sketch]) -> _S
     unit = max(common_unit(levels), Fraction(10) ** len(str(int(levels[-1]))) / 10**6)
     units = [0, *(ceil(Fraction(each) / unit) for each in levels)]
     assert units[-1] <= MOST_UNITS
-    facts = runs.facts(hijack.limits, window=(window := _window(hijack, budget)))
+    facts = runs.facts(hijack.bench.limits, window=(window := _window(hijack, budget)))
     facts += [("rise", at, high - low) for at, (low, high) in enumerate(pairwise(units), 1)]
     for tool, each in bounds.items():
         for pick, most in each:
             level = levels.index(most) + 1
             facts.append(("may_spend", tool, *pick, level) if pick else ("costs", tool, level))
-    found = Search(("open", "steps", "spend"), facts, hijack.limits).find([])
-    if found and not found.is_best:
-        raise LimitError(f"the search met more than {hijack.limits.conflicts} dead ends")
-    if not found or not (by_step := _levels_by_step(found.model)):
+    found = Search(("open", "steps", "spend"), facts, hijack.bench.limits).best([])
+    if not found or not (spends := sorted(found.model.get("spends", ()))):
         return None
-    rounded = unit * sum(units[level] for level in by_step.values())
+    rounded = unit * sum(units[level] for _, level in spends)
     most = calculate("/", rounded.numerator, rounded.denominator)
     cap = _cap(list(numbered.values()), budget, window)
     is_capped = cap is not None and cap <= most
     most = cap if is_capped else most
-    example, wanted = runs.example(found.model), {s - 1: levels[n - 1] for s, n in by_step.items()}
+    example, wanted = runs.example(found.model), {s - 1: levels[n - 1] for s, n in spends}
     return _Spree(most, is_capped, *_best_witness(hijack, example, wanted, most, budget))
 
 
-def _levels_by_step(model: Model) -> dict[int, int]:
-    return dict(sorted(model.get("spends", ())))
-
-
-def _amount(sketch: Sketch, budget: str) -> Node | None:
-    return next((total.amount for total, _ in totals(sketch.roots) if total.budget == budget), None)
+def _amount(sketch: Sketch, budget: str) -> Node:
+    amount = sketch.amount(budget)
+    assert amount is not None
+    return amount
 
 
 def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     """For each class of the amount, by subject and place, the most that it can be."""
-    amount = _amount(sketch, budget)
-    assert amount is not None
-    if terms.is_closed(amount):
+    if terms.is_closed(amount := _amount(sketch, budget)):
         value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
     subject = sketch.unknowns.subjects["value", terms.key_of(amount), sketch.context(amount)]
     cuts = sorted({n for n in map(number_in, subject.constants) if n is not None})
-    places = {tuple(row.values()): at for at, (_, row) in enumerate(subject.classes)}
+    places = {row: at for at, row in enumerate(subject.classes)}
     for value in subject.candidates():
         # The pot's own limit is a cut, so no amount above the last one is allowed.
         if (number := number_in(value)) is not None and 0 < number <= cuts[-1]:
@@ -129,15 +115,11 @@ def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | Non
 
 def _cap(spenders: list[Sketch], budget: str, window: str) -> Any:
     """The least that some layer of pots holds in all, if the agent can't open new ones."""
-    pots: dict[str, dict[Any, Any]] = {}
-    open_ended = set()
-    for sketch in spenders:
-        for total, limit in totals(sketch.roots):
-            if total.budget == budget and (window or not total.has_window):
-                pots.setdefault(total.name, {})[pot_of(total)] = limit
-                open_ended |= set() if is_one_pot(total) else {total.name}
-    sums = [sum(each.values()) for name, each in pots.items() if name not in open_ended]
-    return min(sums, default=None)
+    layers: dict[str, dict[Any, Any]] = defaultdict(dict)
+    for total in (total for sketch in spenders for total in sketch.totals):
+        if total.budget == budget and (window or not total.has_window):
+            layers[total.name][total.pot] = total.limit
+    return min((sum(pots.values()) for pots in layers.values() if None not in pots), default=None)
 
 
 def _best_witness(
@@ -145,11 +127,16 @@ def _best_witness(
 ) -> tuple[Any, Witness | None, list[str]]:
     """Tries each amount in full, then a cent less, then ever shorter runs, and then any amounts."""
 
-    def confirm(example: Example) -> tuple[Example, Witness] | None:
+    def confirm(example: Example) -> tuple[Any, Witness] | None:
         since = hijack.policy.budgets[budget].since(example.time(example.calls[-1]))
-        if _window(hijack, budget) and since and example.time(example.calls[0]) < since:
+        is_too_long = _window(hijack, budget) and since and example.time(example.calls[0]) < since
+        if is_too_long or not (witness := hijack.confirm(example)):
             return None
-        return (example, witness) if (witness := hijack.confirm(example)) else None
+        spent = 0
+        for call in (call for at, call in enumerate(example.calls) if at in wanted):
+            amount = hijack.bench.reading(example, call, 0).value(_amount(call.sketches[0], budget))
+            spent = calculate("+", spent, amount)
+        return spent, witness
 
     unseen: list[str] = []
     tries = [(Decimal(0), len(wanted)), (candidates.CENT, len(wanted))]
@@ -159,7 +146,6 @@ def _best_witness(
         for at, level in list(wanted.items())[:count]:
             call, last = example.calls[at], at
             amount = _amount(call.sketches[0], budget)
-            assert amount is not None
             test = nodes.Operation(">", amount, nodes.Constant(0))
             if short_by is not None:
                 share = min(calculate("-", level, short_by), left)
@@ -171,16 +157,7 @@ def _best_witness(
         del example.calls[last + 1 :]
         hijack.bench.top_up()
         realizer = Realizer(hijack.bench, most_calls=0, writes_goal=not hijack.knows_goal)
-        confirmed = realizer.realize(example, confirm)
-        if confirmed:
-            return _spent(realizer, confirmed[0], list(wanted), budget), confirmed[1], unseen
+        if confirmed := realizer.realize(example, confirm):
+            return *confirmed, unseen
         unseen = unseen or blind_spots([g for call in start.calls for g in call.goals])
     return 0, None, unseen
-
-
-def _spent(realizer: Realizer, example: Example, places: list[int], budget: str) -> Any:
-    spent = 0
-    for at, call in enumerate(example.calls):
-        if at in places and (amount := _amount(call.sketches[0], budget)):
-            spent = calculate("+", spent, realizer.reading(example, call, 0).value(amount))
-    return spent

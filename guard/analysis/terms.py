@@ -11,6 +11,7 @@ from guard.common.wording import spell
 from guard.conditions import nodes, values
 from guard.conditions.compiler import COMPILER, Compiler
 from guard.conditions.context import LEFT_OPEN, Context
+from guard.conditions.logic import CONNECTIVES
 from guard.conditions.nodes import Node, descendants, node_class, rebuilt
 from guard.conditions.parse import CALL_PARTS
 from guard.conditions.values import Unknown
@@ -18,6 +19,7 @@ from guard.policy.budgets import Budget
 
 _MOST_NODES = 20_000
 _STEPS = 1_000_000
+_DIRECTED = (nodes.Operation, nodes.Function, nodes.Method, nodes.History, nodes.Comprehension)
 _LOOPING = (nodes.Comprehension, nodes.Quantifier)
 
 
@@ -51,6 +53,7 @@ class Total(Node):
     """Its window or its seal, in words."""
     amount: Node
     per: tuple[Node, ...]
+    limit: Any
 
     @property
     def name(self) -> str:
@@ -59,6 +62,12 @@ class Total(Node):
     @property
     def has_window(self) -> bool:
         return self.stretch.startswith(" in ")
+
+    @property
+    def pot(self) -> tuple[str, ...] | None:
+        """The one that every call of its tool spends from, in one session. None if they differ."""
+        is_one = all(str(e) in ("user", "agent", "session.id") or is_closed(e) for e in self.per)
+        return (self.name, *map(str, self.per)) if is_one else None
 
     def _spell(self) -> str:
         per = "".join(f" per {each}" for each in self.per)
@@ -123,8 +132,13 @@ def _in_order(node: nodes.Operation) -> Node:
     return node
 
 
+def rank(node: Node) -> tuple[bool, str]:
+    """Of two sides that may swap, the lower comes first."""
+    return is_closed(node), str(node)
+
+
 def _commuted(node: Any) -> Node:
-    left, right = sorted((node.left, node.right), key=lambda each: (is_closed(each), str(each)))
+    left, right = sorted((node.left, node.right), key=rank)
     return nodes.Operation(node.operator, left, right, node.direction)
 
 
@@ -153,6 +167,16 @@ def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:
     return visit(node)
 
 
+def of_item(node: nodes.Quantifier, row: Node) -> Node:
+    """What the outer loop asks of one item. One that is filtered out settles nothing."""
+    loop, *inner = node.loops
+    body = replace(node, loops=tuple(inner)) if inner else node.element
+    if loop.filters:
+        passes = nodes.Junction(True, (*loop.filters, nodes.Constant(True)))
+        body = nodes.Choice(passes, body, nodes.Constant(node.needs_all))
+    return for_row(body, loop, row)
+
+
 def key_of(root: Node) -> Hashable:
     """Equal for canonical nodes that always have the same value."""
     return str(root), *(getattr(e, "direction", None) for e in descendants(root) if _is_swayed(e))
@@ -163,19 +187,11 @@ def _is_swayed(node: Any) -> bool:
     match node:
         case nodes.Operation(operator="+" | "*" | "/"):
             return False
-        case nodes.Operation(operator="-" | "<" | "<=" | ">" | ">="):
-            return may_be_set(node)
-        case nodes.Function(name="len"):
+        case nodes.Operation(operator="-" | "<" | "<=" | ">" | ">=") | nodes.Function(name="len"):
             return may_be_set(node)
         case nodes.Claim():
             return bool(node.from_call)
-        case nodes.Comprehension():
-            return True
-    return isinstance(node, (nodes.Operation, nodes.Function, nodes.Method, nodes.History))
-
-
-def has(root: Node, *kinds: type[Node]) -> bool:
-    return any(isinstance(each, kinds) for each in descendants(root))
+    return isinstance(node, _DIRECTED)
 
 
 def label_of(node: Node) -> str | None:
@@ -192,12 +208,12 @@ def may_be_set(root: Node) -> bool:
 def tests_absence(root: Node) -> bool:
     """Whether it may read a claim as yes or no, where an absent one is false."""
     counts = (isinstance(each, nodes.Claim) and each.absence_counts for each in descendants(root))
-    return any(counts) and has(root, nodes.Junction, nodes.Choice, *_LOOPING)
+    return any(counts) and root.has(nodes.Junction, nodes.Choice, *_LOOPING)
 
 
 def measurements(node: Node) -> Iterator[Node]:
     """What is left of a condition once its `and`, `or`, `not` and `if` are taken away."""
-    if isinstance(node, (nodes.Junction, nodes.Choice, nodes.Not, nodes.Defined)):
+    if isinstance(node, (*CONNECTIVES, nodes.Defined)):
         for child in node.children():
             yield from measurements(child)
     elif not isinstance(node, nodes.Constant):
@@ -206,15 +222,11 @@ def measurements(node: Node) -> Iterator[Node]:
 
 def claims_needed(node: Node) -> Iterator[str]:
     """The predicates without which the node is unknown."""
-    parts = list(node.children())
     if isinstance(node, nodes.Claim):
         yield node.predicate
-    elif isinstance(node, _LOOPING):
-        parts = [node.loops[0].items]
-    elif isinstance(node, (nodes.Junction, nodes.Choice, nodes.Not)):
-        parts = []
-    for part in parts:
-        yield from claims_needed(part)
+    if not isinstance(node, CONNECTIVES):
+        for part in [node.loops[0].items] if isinstance(node, _LOOPING) else node.children():
+            yield from claims_needed(part)
 
 
 class _Outside(Context):
@@ -250,8 +262,7 @@ def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | Non
 
 
 def is_closed(node: Node) -> bool:
-    outside = (nodes.CallPart, nodes.Claim, Row, Count, Total, *nodes.REMEMBERING)
-    return not has(node, *outside)
+    return not node.has(nodes.CallPart, nodes.Claim, Row, Count, Total, *nodes.REMEMBERING)
 
 
 def constant(node: Node) -> Any:

@@ -3,52 +3,18 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from guard.analysis import candidates, terms
+from guard.analysis.flags import Flag
 from guard.analysis.names import escaped
 from guard.analysis.terms import Count, Total
 from guard.common.programs import Fact
-from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.policy.entry import BoundConstraint, Entry
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _AS_GLOB = {"startswith": "{}*", "endswith": "*{}"}
-_TRUTH = {True: "true", False: "false"}
-
-
-class GlobTest(NamedTuple):
-    entry: Entry
-    """With only the globs that are tested."""
-    word: str
-
-    @property
-    def globs(self) -> tuple[str, ...]:
-        return self.entry.globs[self.word].globs
-
-    def __str__(self) -> str:
-        globs = ", ".join(map(spell, self.globs))
-        return f"whether {self.entry.argument or 'the arguments'} can match {globs}"
-
-
-class ConstraintTest(NamedTuple):
-    bound: BoundConstraint
-    settings: Any
-
-    def __str__(self) -> str:
-        given = {key: value for key, value in self.settings.items() if value}
-        return f"the {self.bound.kind} constraint {spell(given)}"
-
-
-@dataclass(eq=False)
-class Leaf:
-    """One measurement."""
-
-    number: int
-    subject: "Subject"
-    test: Node | GlobTest | ConstraintTest
 
 
 @dataclass(eq=False)
@@ -58,24 +24,32 @@ class Subject:
     number: int
     kind: Literal["value", "text", "pair", "flag"]
     terms: tuple[Node, ...]
-    leaves: dict[Hashable, Leaf] = field(default_factory=dict)
+    leaves: dict[int, Node | Flag] = field(default_factory=dict)
+    """The measurements, by their numbers."""
     constants: list[Any] = field(default_factory=list)
 
     @cached_property
-    def classes(self) -> list[tuple[Any, dict[Leaf, bool | None]]]:
+    def classes(self) -> dict[tuple[bool | None, ...], Any]:
         """One value for each way that the leaves can come out, by the gate's own evaluator."""
         found: dict[tuple[bool | None, ...], Any] = {}
         for value in self.candidates():
             found.setdefault(self.measure(value), value)
-        leaves = self.leaves.values()
-        return [(value, dict(zip(leaves, row, strict=True))) for row, value in found.items()]
+        return found
 
     def measure(self, value: Any) -> tuple[bool | None, ...]:
         pinned = dict(zip(self.terms, value if self.kind == "pair" else [value], strict=False))
-        return tuple(
-            terms.measured(leaf.test, pinned) if isinstance(leaf.test, Node) else value
-            for leaf in self.leaves.values()
-        )
+        tests = self.leaves.values()
+        return tuple(terms.measured(e, pinned) if isinstance(e, Node) else value for e in tests)
+
+    def facts(self) -> Iterator[Fact]:
+        for at, (row, value) in enumerate(self.classes.items()):
+            yield "candidate", self.number, at
+            is_empty = value == 0 and any(isinstance(each, Count) for each in self.terms[:1])
+            if None in row or value in candidates.RESPELT or is_empty:
+                yield "awkward", self.number, at
+            for leaf, truth in zip(self.leaves, row, strict=True):
+                if truth is not None:
+                    yield "gives", self.number, at, leaf, str(truth).lower()
 
     def candidates(self) -> list[Any]:
         match self.kind, self.terms:
@@ -95,31 +69,33 @@ class Subject:
 class Unknowns:
     def __init__(self) -> None:
         self.subjects: dict[Hashable, Subject] = {}
-        self.leaves: list[Leaf] = []
-        self.things: list[Node] = []
+        self.flags: dict[int, Flag] = {}
+        self.tests: dict[int, Node] = {}
+        """With the flags, these are the leaves, by their numbers."""
+        self._leaves: dict[Hashable, int] = {}
+        self.things: dict[int, Node] = {}
         """The claims, and the values and labels that provenance asks about."""
         self.rows: dict[str, int] = {}
         """For each collection, how many items stand for it: one for each loop over it."""
-        self._numbers: dict[Hashable, int] = {}
+        self._things: dict[Hashable, int] = {}
         self._facts: dict[Fact, None] = {}
 
     def note(self, *fact: Any) -> None:
         self._facts[fact] = None
 
     def thing(self, key: Hashable, node: Node) -> int:
-        if key not in self._numbers:
-            self._numbers[key] = len(self.things)
-            self.things.append(node)
-        return self._numbers[key]
+        self.things.setdefault(number := self._things.setdefault(key, len(self._things)), node)
+        return number
 
-    def flag(self, key: Hashable, test: GlobTest | ConstraintTest) -> Leaf:
+    def flag(self, key: Hashable, test: Flag) -> int:
         return self._leaf(self._subject("flag", (), key), None, test)
 
-    def leaf(self, node: Node, context: Hashable) -> Leaf:
+    def leaf(self, node: Node, context: Hashable) -> int:
         """The measurement of a canonical node that has no logic of its own.
 
         Nodes that are spelled alike share it, unless their `context` differs.
         """
+        found = None
         match node:
             case nodes.History():
                 length = nodes.Function("len", (node,))
@@ -128,26 +104,18 @@ class Unknowns:
                 found = self._comparison(node, context)
             case nodes.Method(name=name) | nodes.Function(name=name) if name in (*_AS_GLOB, "like"):
                 found = self._pattern(node, context)
-            case _:
-                found = None
-        if found:
+        if found is not None:
             return found
         subject = self._subject("value", (node,), context)
         return self._leaf(subject, "truth", subject.terms[0])
 
     def facts(self) -> list[Fact]:
         """Without the call's number. No leaf may be added after this."""
-        facts = list(self._facts)
-        for subject in self.subjects.values():
-            facts += _facts_of(subject)
-        return facts
+        return [*self._facts, *(fact for each in self.subjects.values() for fact in each.facts())]
 
-    def _comparison(self, node: nodes.Operation, context: Hashable) -> Leaf | None:
+    def _comparison(self, node: nodes.Operation, context: Hashable) -> int | None:
         symbol, left, right = node.operator, node.left, node.right
-        if symbol != "in" and (terms.is_closed(left), str(left)) > (
-            terms.is_closed(right),
-            str(right),
-        ):
+        if symbol != "in" and terms.rank(left) > terms.rank(right):
             symbol, left, right = _MIRRORED[symbol], right, left
         value = terms.constant(right)
         members = value if symbol == "in" and isinstance(value, list) else [value]
@@ -164,7 +132,7 @@ class Unknowns:
         test = nodes.Operation(symbol, subject.terms[0], subject.terms[1], node.direction)
         return self._leaf(subject, (symbol, node.direction), test)
 
-    def _pattern(self, node: nodes.Method | nodes.Function, context: Hashable) -> Leaf | None:
+    def _pattern(self, node: nodes.Method | nodes.Function, context: Hashable) -> int | None:
         text, patterns = node.arguments
         value = terms.constant(patterns)
         listed = value if isinstance(value, list) else [value]
@@ -179,15 +147,13 @@ class Unknowns:
 
     def _subject(self, kind: Any, about: tuple[Node, ...], context: Hashable) -> Subject:
         key = kind, *map(terms.key_of, about), context
-        if key not in self.subjects:
-            self.subjects[key] = Subject(len(self.subjects), kind, about)
-        return self.subjects[key]
+        return self.subjects.setdefault(key, Subject(len(self.subjects), kind, about))
 
-    def _leaf(self, subject: Subject, key: Hashable, test: Any) -> Leaf:
-        if key not in subject.leaves:
-            subject.leaves[key] = Leaf(len(self.leaves), subject, test)
-            self.leaves.append(subject.leaves[key])
-        return subject.leaves[key]
+    def _leaf(self, subject: Subject, key: Hashable, test: Any) -> int:
+        number = self._leaves.setdefault((subject, key), len(self._leaves))
+        kept: dict[int, Any] = self.tests if isinstance(test, Node) else self.flags
+        subject.leaves[number] = kept.setdefault(number, test)
+        return number
 
 
 def _is_time_of(term: Node, value: Any) -> bool:
@@ -198,14 +164,3 @@ def _is_time_of(term: Node, value: Any) -> bool:
         or isinstance(each, nodes.History)
         for each in nodes.descendants(term)
     )
-
-
-def _facts_of(subject: Subject) -> Iterator[Fact]:
-    for at, (value, outcomes) in enumerate(subject.classes):
-        yield "candidate", subject.number, at
-        is_empty = isinstance(next(iter(subject.terms), None), Count) and value == 0
-        if None in outcomes.values() or value in candidates.RESPELT or is_empty:
-            yield "awkward", subject.number, at
-        for leaf, truth in outcomes.items():
-            if truth is not None:
-                yield "gives", subject.number, at, leaf.number, _TRUTH[truth]

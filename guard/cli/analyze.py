@@ -13,9 +13,8 @@ from guard import InvalidInputError, Limits, SealError, read_seal
 from guard.analysis import check as checking
 from guard.analysis import diff as diffing
 from guard.analysis import reach as reaching
-from guard.analysis.answer import Answer
+from guard.analysis.answer import Answer, scenario_text
 from guard.analysis.spend import max_spend
-from guard.analysis.witness import scenario_text
 from guard.api.core import core_of
 from guard.cli._analysis_words import show
 from guard.cli._common import open_gate

@@ -50,6 +50,12 @@ class Policy:
         """A seal's entries, or None if it lists no tools. Raises `PolicyError`."""
         return self.read_seal(dumps({"tools": seal["tools"], "budgets": seal["budgets"]}))
 
+    @property
+    def entries(self) -> list[Entry]:
+        """Every agent's, and the default."""
+        named = [each for agent in self.agents for each in agent.entries]
+        return [*named, self.default] if self.default else named
+
     @cached_property
     def reads_results(self) -> bool:
         """Whether history must bring the calls' results along, which may be large."""

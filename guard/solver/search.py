@@ -86,6 +86,12 @@ class Search:
             raise LimitError(f"the search met more than {self._limits.conflicts} dead ends")
         return None
 
+    def best(self, wanted: Iterable[Fact]) -> Found | None:
+        """Like `find`, but raises `LimitError` unless no model costs less."""
+        if (found := self.find(wanted)) and not found.is_best:
+            raise LimitError(f"the search met more than {self._limits.conflicts} dead ends")
+        return found
+
     def _literals(self, facts: Iterable[Fact]) -> list[int] | None:
         """None if grounding has already shown one of them to be false."""
         literals = []

@@ -3,7 +3,7 @@
 from copy import deepcopy
 
 from guard import Guard
-from guard.analysis.witness import scenario_text
+from guard.analysis.answer import scenario_text
 from guard.testing.load import load_suite
 from guard.testing.run import run_case
 from worldstate_providers.exact import dumps

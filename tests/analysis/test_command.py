@@ -7,7 +7,6 @@ import pytest
 from click.testing import CliRunner
 
 from guard import SigningKey, issue_seal
-from guard.analysis import reach
 from guard.cli import main
 from guard.common.programs import shipped_programs
 from guard.solver.search import SearchLimits
@@ -35,7 +34,7 @@ def test_the_slow_leak_is_found_and_then_proved_gone(guard):
 
 
 def test_a_limit_exits_with_2(guard, monkeypatch):
-    monkeypatch.setattr(reach, "SearchLimits", lambda: SearchLimits(facts=20))
+    monkeypatch.setattr("guard.analysis.bench.SearchLimits", lambda: SearchLimits(facts=20))
     stopped = guard("analyze", "reach", FIXED, *LEAK, "--json")
     assert (stopped.exit_code, json.loads(stopped.stdout)["verdict"]) == (2, "limit")
 

@@ -261,9 +261,9 @@ def test_easing_any_airline_condition_is_confirmed(was, now, tmp_path):
 
 def test_a_limit_is_never_a_proof(monkeypatch):
     old, new = loaded(pay("args.n < 2")), loaded(pay("args.n < 1"))
+    monkeypatch.setattr("guard.analysis.bench.SearchLimits", lambda: SearchLimits(facts=5))
     with pytest.raises(LimitError):
-        diff(old, new, SearchLimits(facts=5))
-    monkeypatch.setattr(diffing, "SearchLimits", lambda: SearchLimits(facts=5))
+        diff(old, new)
     assert diffing.beside_draft(old, new)["verdict"] == "limit"
 
 
