@@ -12,10 +12,12 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    GetPydanticSchema,
     PlainValidator,
     Tag,
     ValidationInfo,
 )
+from pydantic_core import CoreSchema, core_schema
 
 from worldstate_providers._descriptions import describe_fields
 from worldstate_providers.exact import Copier, read_instant
@@ -25,7 +27,7 @@ Scalar: typing.TypeAlias = str | bool | int | Decimal
 
 def _exact(value: object, info: ValidationInfo) -> Any:
     """A `Copier` given as the context makes all the values of a request share one allowance."""
-    return None if value is None else (info.context or Copier()).copy(value)
+    return (info.context or Copier()).copy(value)
 
 
 def _scalars(value: object, info: ValidationInfo) -> tuple[Scalar, ...]:
@@ -42,16 +44,47 @@ def _label(value: object) -> object:
     return str(value) if type(value) in (int, Decimal) else value
 
 
+def _usually(usual: CoreSchema) -> GetPydanticSchema:
+    """A value that fits `usual` needs no validator written in Python, and so is read faster."""
+    return GetPydanticSchema(
+        lambda kind, handler: core_schema.union_schema(
+            [(usual, USUAL), (handler(kind), "<any>")], mode="left_to_right"
+        ),
+        lambda schema, handler: handler(schema["choices"][1][0]),
+    )
+
+
 def lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+USUAL = "<usual>"
+"""In an error's location, it marks one that says nothing of what is wrong."""
+_SHORT_TEXT = core_schema.str_schema(strict=True, min_length=1, max_length=128)
+_IN_ANY_CASE = GetPydanticSchema(
+    lambda kind, handler: core_schema.chain_schema(
+        [core_schema.str_schema(strict=True, strip_whitespace=True, to_lower=True), handler(kind)]
+    ),
+    lambda schema, handler: handler(schema["steps"][1]),
+)
+
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=512)]
-Label = Annotated[Name, BeforeValidator(_label, json_schema_input_type=str | float)]
-Exact = Annotated[Any, PlainValidator(_exact)]
+Label = Annotated[
+    Name, BeforeValidator(_label, json_schema_input_type=str | float), _usually(_SHORT_TEXT)
+]
+Exact = Annotated[Any, PlainValidator(_exact), _usually(core_schema.none_schema())]
 Instant = Annotated[datetime, BeforeValidator(read_instant)]
 _Arguments = Annotated[
-    tuple[Any, ...], PlainValidator(_scalars, json_schema_input_type=list[str | float | bool])
+    tuple[Any, ...],
+    PlainValidator(_scalars, json_schema_input_type=list[str | float | bool]),
+    _usually(
+        core_schema.chain_schema(
+            [
+                core_schema.list_schema(_SHORT_TEXT, strict=True, max_length=4),
+                core_schema.tuple_schema([core_schema.any_schema()], variadic_item_index=0),
+            ]
+        )
+    ),
 ]
 
 
@@ -75,8 +108,7 @@ class Claim(Literal):
     """A literal that somebody asserts. Only a `verified` one counts."""
 
     status: Annotated[
-        typing.Literal["verified", "observed", "inferred", "hypothesized"],
-        BeforeValidator(lower_case),
+        typing.Literal["verified", "observed", "inferred", "hypothesized"], _IN_ANY_CASE
     ]
     value: Exact = None
     source: Name | None = None

@@ -2,9 +2,12 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from decimal import Decimal, InvalidOperation
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import msgspec
@@ -21,14 +24,13 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _SORTED_ENCODER = msgspec.json.Encoder(decimal_format="number", order="sorted")
 _DECODER = msgspec.json.Decoder(float_hook=Decimal)
-_NORMALISER = msgspec.json.Decoder(
-    float_hook=lambda digits: msgspec.Raw(plain_digits(Decimal(digits)))
-)
+_KEY = itemgetter(0)
+_MAY_HAVE_SURROGATE = re.compile(r"\\u[dD]")
 
 encode_normalised = msgspec.json.Encoder(
     decimal_format=lambda number: msgspec.Raw(plain_digits(number)), order="sorted"
 ).encode
-"""Writes `Data` as `dumps` does with `sort_keys` and `normalised`, in one pass."""
+"""Writes compact JSON with sorted keys, and each number in its one spelling."""
 
 
 class DataError(ValueError):
@@ -44,20 +46,18 @@ def loads(text: str | bytes, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DE
     if is_larger(text, max_bytes):
         raise TooLargeError(f"the data is larger than {max_bytes} bytes")
     try:
-        parsed = json.loads(
-            text if isinstance(text, str) else text.decode("utf-8-sig"),
-            object_pairs_hook=unique_keys,
-            parse_float=read_decimal,
-            parse_int=lambda digits: int(read_decimal(digits)),
-            parse_constant=read_decimal,
-        )
+        # Encoding refuses a lone surrogate.
+        text = (text.encode() if isinstance(text, str) else text).decode("utf-8-sig")
+        data: Data = _PARSER.decode(text)
     except RecursionError:
         raise TooLargeError(f"the data is nested deeper than {max_depth} levels") from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise DataError("the text is not UTF-8") from None
     except json.JSONDecodeError as error:
         raise DataError(f"not valid JSON: {error}") from None
-    data: Data = Copier(max_bytes, max_depth).copy(parsed)
+    # The parser knows neither the limit on depth nor that half a surrogate pair is no text.
+    if text.count("[") + text.count("{") > max_depth or _MAY_HAVE_SURROGATE.search(text):
+        Copier(max_bytes, max_depth).copy(data)
     return data
 
 
@@ -68,10 +68,9 @@ def is_larger(text: str | bytes, max_bytes: int) -> bool:
     return len(text) > max_bytes
 
 
-def dumps(value: object, *, sort_keys: bool = False, normalised: bool = False) -> str:
-    """Write compact JSON, with exact numbers; if `normalised`, each in its one spelling."""
-    encode = (_SORTED_ENCODER if sort_keys else _ENCODER).encode
-    return encode(_NORMALISER.decode(encode(value)) if normalised else value).decode()
+def dumps(value: object, *, sort_keys: bool = False) -> str:
+    """Write compact JSON, with exact numbers."""
+    return (_SORTED_ENCODER if sort_keys else _ENCODER).encode(value).decode()
 
 
 def reload(text: str | bytes) -> Any:
@@ -81,7 +80,8 @@ def reload(text: str | bytes) -> Any:
 
 def read_decimal(digits: str) -> Decimal:
     try:
-        return _bounded(Decimal(digits))
+        is_short = len(digits) <= MAX_DIGITS and digits.replace(".", "", 1).isdigit()
+        return Decimal(digits) if is_short else _bounded(Decimal(digits))
     except InvalidOperation:
         raise TooLargeError(f"a number has more than {MAX_DIGITS} digits") from None
 
@@ -128,34 +128,37 @@ class Copier:
     def used(self) -> int:
         return self._max_bytes - self._left
 
-    def copy(self, value: object, depth: int = 1) -> Any:
-        self._left -= len(value) + 1 if type(value) is str else 1
+    def copy(self, value: Any, depth: int = 1) -> Any:
+        kind = type(value)
+        self._left -= len(value) + 1 if kind is str else 1
         if self._left < 0:
             raise TooLargeError(f"the data is larger than {self._max_bytes} bytes")
-        if type(value) is str:
+        if kind is str:
             if value.isascii() or not _SURROGATE.search(value):
                 return value
             raise DataError("a string holds a lone surrogate")
-        if type(value) is int:
-            if not -_INT_BOUND < value < _INT_BOUND:
+        if kind is int:
+            if abs(value) >= _INT_BOUND:
                 raise TooLargeError(f"a number has more than {MAX_DIGITS} digits")
             return value
-        if value is None or type(value) is bool:
-            return value
-        if not isinstance(value, (dict, list, tuple, Mapping)):
-            return self._copy_scalar(value)
+        if kind is not dict and not isinstance(value, (list, tuple, Mapping)):
+            return value if value is None or kind is bool else self._copy_scalar(value)
         if depth > self._max_depth:
             raise TooLargeError(f"the data is nested deeper than {self._max_depth} levels")
-        depth += 1
-        if isinstance(value, (list, tuple)):
-            return [self.copy(item, depth) for item in value]
-        copied = {}
+        if kind is not dict and isinstance(value, (list, tuple)):
+            return list(map(self.copy, value, repeat(depth + 1)))
+        copied, last, is_sorted = {}, "", True
         for key, item in value.items():
-            if not isinstance(key, str):
+            if type(key) is str and key.isascii():
+                self._left -= len(key) + 1
+            elif isinstance(key, str):
+                key = self.copy(key)
+            else:
                 raise DataError(f"an object's keys must be strings, not {type(key).__name__}")
-            copied[self.copy(key)] = self.copy(item, depth)
+            copied[key] = self.copy(item, depth + 1)
+            is_sorted, last = is_sorted and last <= key, key
         # The order of keys means nothing in JSON, so nothing may come to depend on it.
-        return dict(sorted(copied.items())) if len(copied) > 1 else copied
+        return copied if is_sorted else dict(sorted(copied.items()))
 
     def _copy_scalar(self, value: object) -> Any:
         # The base types' own methods are called, because enums and the like override them.
@@ -170,6 +173,26 @@ class Copier:
         raise DataError(f"a {type(value).__name__} is not JSON data")
 
 
+class Parsed(dict[str, Any]):
+    """An object that `loads` has just given, and that so needs no second check and no copy."""
+
+    def __init__(self, data: Mapping[str, Any], size: int) -> None:
+        super().__init__(data)
+        self.size = size
+
+
+def copier_for(data: object, max_bytes: int, max_depth: int) -> Copier:
+    return _Sharer(data.size) if type(data) is Parsed else Copier(max_bytes, max_depth)
+
+
+class _Sharer(Copier):
+    def __init__(self, size: int) -> None:
+        self._left, self._max_bytes = 0, size
+
+    def copy(self, value: Any, depth: int = 1) -> Any:
+        return value
+
+
 def _bounded(number: Decimal) -> Decimal:
     if not number.is_finite():
         raise DataError(f"{number} is not a finite number")
@@ -180,9 +203,15 @@ def _bounded(number: Decimal) -> Decimal:
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in result:
-            raise DataError(f"the key {key[:40]!r} appears twice in one object")
-        result[key] = value
+    if len(result := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(map(_KEY, pairs)).most_common(1)
+        raise DataError(f"the key {key[:40]!r} appears twice in one object")
     return result
+
+
+_PARSER = json.JSONDecoder(
+    object_pairs_hook=lambda pairs: unique_keys(sorted(pairs, key=_KEY)),
+    parse_float=read_decimal,
+    parse_int=lambda digits: int(digits if len(digits) <= MAX_DIGITS else read_decimal(digits)),
+    parse_constant=read_decimal,
+)

@@ -5,7 +5,6 @@ Stored budget pots and history are keyed by it, so it must not change.
 
 import re
 import unicodedata
-from contextlib import suppress
 from typing import Any
 
 from worldstate_providers.accents import normalised
@@ -30,19 +29,23 @@ def plain_letters(text: str) -> str:
 
 def plain_text(text: str) -> str:
     """In plain letters, and trimmed."""
-    return plain_letters(text).strip()
+    return (text.lower() if text.isascii() else plain_letters(text)).strip()
 
 
 def plain(value: Any) -> Any:
     """Any JSON value with its texts made plain, and read as numbers where they are numeric."""
-    if isinstance(value, list):
-        return list(map(plain, value))
+    if isinstance(value, str):
+        text = plain_text(value)
+        if (
+            text[:1] in "+-.0123456789"
+            and len(text) <= _LONGEST_NUMBER
+            and _NUMERIC.fullmatch(text)
+        ):
+            try:
+                return read_decimal(text)
+            except DataError:
+                return text
+        return text
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
-    if not isinstance(value, str):
-        return value
-    text = plain_text(value)
-    if len(text) <= _LONGEST_NUMBER and _NUMERIC.fullmatch(text):
-        with suppress(DataError):
-            return read_decimal(text)
-    return text
+    return list(map(plain, value)) if isinstance(value, list) else value

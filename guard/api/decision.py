@@ -38,19 +38,26 @@ class Decision:
         "audit", "The `seq` and `hash` of this decision's record, if the store keeps an audit log."
     )
     findings: list[Finding] = _field(
-        "report.findings", "Everything that stands between the call and an allow, gravest first."
+        "report.summary.findings",
+        "Everything that stands between the call and an allow, gravest first.",
     )
-    missing: list[str] = _field("report.missing", "The literals that need verified evidence.")
-    contradicted: list[str] = _field("report.contradicted", "The preconditions that are false.")
+    missing: list[str] = _field(
+        "report.summary.missing", "The literals that need verified evidence."
+    )
+    contradicted: list[str] = _field(
+        "report.summary.contradicted", "The preconditions that are false."
+    )
     conflicts: list[str] = _field(
-        "report.conflicts", "The literals over which verified claims disagree."
+        "report.summary.conflicts", "The literals over which verified claims disagree."
     )
     violations: list[str] = _field(
-        "report.violations", "The prohibitions, scopes and constraints that the call breaks."
+        "report.summary.violations",
+        "The prohibitions, scopes and constraints that the call breaks.",
     )
-    next_actions: list[str] = _field("report.next_actions")
+    next_actions: list[str] = _field("report.summary.next_actions")
     human_readable_guidance: str = _field(
-        "report.guidance", "The one part to show the agent's model. It holds no claim's value."
+        "report.summary.guidance",
+        "The one part to show the agent's model. It holds no claim's value.",
     )
     decision_hash: str = _field(
         "report.decision_hash",
@@ -105,19 +112,20 @@ class Decision:
         """The answer as it goes over the wire. `full` defaults to the request's `response_mode`."""
         outcome = self._outcome
         report = outcome.report
+        summary = report.summary
         answer: dict[str, Any] = {
             "case_id": outcome.case_id,
             "decision_id": outcome.decision_id,
             "decision": self.decision,
             "reason": outcome.verdict[1],
             "execution_allowed": self.execution_allowed,
-            "missing": report.missing,
-            "contradicted": report.contradicted,
-            "conflicts": report.conflicts,
-            "violations": report.violations,
-            "findings": [finding.to_dict() for finding in report.findings],
-            "next_actions": report.next_actions,
-            "human_readable_guidance": report.guidance,
+            "missing": summary.missing,
+            "contradicted": summary.contradicted,
+            "conflicts": summary.conflicts,
+            "violations": summary.violations,
+            "findings": [finding.to_dict() for finding in summary.findings],
+            "next_actions": summary.next_actions,
+            "human_readable_guidance": summary.guidance,
             "decision_hash": report.decision_hash,
             "policy_version": report.case.policy.version,
             "world_version": outcome.world_version,

@@ -15,7 +15,7 @@ from guard.engine.request import DecideRequest, Request, VerifyRequest
 from guard.evidence.steps import Steps
 from guard.runtime import operations
 from guard.runtime.runtime import Runtime
-from worldstate_providers.exact import DataError, TooLargeError, loads
+from worldstate_providers.exact import DataError, Parsed, TooLargeError, loads
 
 Message = Mapping[str, Any] | str | bytes
 
@@ -116,15 +116,16 @@ def error_answer(error: GuardError) -> dict[str, Any]:
 
 def read_message(message: object, limits: Limits) -> dict[str, Any]:
     """A request's object, given as data or as JSON."""
-    if isinstance(message, (str, bytes)):
+    text = message if isinstance(message, (str, bytes)) else None
+    if text is not None:
         try:
-            message = loads(message, limits.request_bytes, limits.request_depth)
+            message = loads(text, limits.request_bytes, limits.request_depth)
         except DataError as error:
             is_too_large = isinstance(error, TooLargeError)
             raise (LimitError if is_too_large else InvalidInputError)(str(error)) from None
     if not isinstance(message, (dict, Mapping)):
         raise InvalidInputError("a request is a JSON object")
-    return dict(message)
+    return dict(message) if text is None else Parsed(message, len(text))
 
 
 def _open(runtime: Runtime, message: object) -> tuple[str, dict[str, Any]]:

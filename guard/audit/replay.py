@@ -92,10 +92,10 @@ def _differences(record: Record, again: Report, step_data: tuple[str, ...]) -> I
     yield from _compare("the decision hash", answer["decision_hash"], again.decision_hash)
     version = again.evaluation.case.policy.version
     yield from _compare("the policy version", answer["policy_version"], version)
-    found = sorted({(each.code, each.subject) for each in again.findings})
+    found = sorted({(each.code, each.subject) for each in again.summary.findings})
     logged = sorted({(each["code"], each["subject"]) for each in answer["findings"]})
     yield from _compare("the findings", logged, found)
-    yield from _compare("the missing evidence", answer["missing"], again.missing)
+    yield from _compare("the missing evidence", answer["missing"], again.summary.missing)
     yield from _compare_steps(record, again, ("id", *step_data))
     yield from _compare("the number of proof steps", len(proof), len(again.proof))
 
@@ -104,7 +104,7 @@ def _rewordings(record: Record, again: Report) -> Iterator[str]:
     """What a release may change without changing what was decided, or why."""
     answer = record["answer"]
     yield from _compare_steps(record, again, ("statement",))
-    findings = [each.to_dict() for each in again.findings]
+    findings = [each.to_dict() for each in again.summary.findings]
     yield from _compare("the wording of the findings", answer["findings"], findings)
     yield from _compare("the input digest", answer["input_digest"], again.input_digest)
 

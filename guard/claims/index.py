@@ -35,16 +35,16 @@ class ClaimIndex:
         self.has_repeats = False
         for claim in claims:
             predicate, arguments = vocabulary.predicate(claim.predicate), claim.arguments
-            if (atom := vocabulary.atom(predicate, arguments)) in self.by_atom:
-                self.by_atom[atom].append(claim)
+            alike = self.by_atom.setdefault(vocabulary.atom(predicate, arguments), only := [claim])
+            if alike is not only:
+                alike.append(claim)
                 self.has_repeats = True
-            else:
-                self.by_atom[atom] = [claim]
-            arity = vocabulary.arities.get(predicate)
-            if arity != len(arguments) and arity is not None and claim.status == "verified":
+            if (arity := vocabulary.arities.get(predicate)) == len(arguments):
+                continue
+            if arity is not None and claim.status == "verified":
                 self.misshapen.add(predicate)
-            elif arity is None and claim.status == "verified":
-                self.strangers += [claim] * (predicate not in vocabulary.spellings)
+            elif claim.status == "verified" and predicate not in vocabulary.spellings:
+                self.strangers.append(claim)
 
     def without(self, atoms: Container[Atom]) -> "ClaimIndex":
         rest = ClaimIndex((), Vocabulary(), self.origin)

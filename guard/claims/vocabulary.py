@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -67,15 +67,16 @@ class Vocabulary:
             name = folded(name.strip())
         return self.aliases.get(name, name)
 
-    def atom(self, predicate: str, arguments: Sequence[Scalar]) -> Atom:
-        if self.is_plain or predicate in self.case_sensitive or predicate in self.exact_places:
-            places = range(len(arguments))
-            return predicate, tuple([self.key(predicate, at, arguments[at]) for at in places])
-        keys: list[str] = []
-        for argument in arguments:
-            text = argument if type(argument) is str else as_text(argument)
-            keys.append(text.lower() if text.isascii() else folded(text))
-        return predicate, tuple(keys)
+    def atom(self, predicate: str, arguments: Sequence[Any]) -> Atom:
+        if not (
+            self.is_plain or predicate in self.case_sensitive or predicate in self.exact_places
+        ):
+            try:
+                if "".join(arguments).isascii():
+                    return predicate, tuple(map(str.lower, arguments))
+            except TypeError:
+                pass  # One is no text.
+        return predicate, tuple([self.key(predicate, *each) for each in enumerate(arguments)])
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
         text, is_exact = as_text(argument), self.is_exact(predicate, place)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from worldstate_providers.claims import Scalar
 
 CLOCK_SKEW = timedelta(minutes=5)
 
+_HAS_REPEATS = attrgetter("has_repeats")
 _SIGNS = ((), ("positive",)), (("negative",), ("negative", "positive"))
 
 
@@ -89,6 +91,21 @@ class World:
             doubts.append(state)
         return Support((), tuple(values), tuple(doubts))
 
+    def sole_claim(self, atom: Atom) -> Claim | None:
+        """The one claim about an atom, if it says yes and nothing else has a bearing on that."""
+        sole = None
+        for layer in self.layers:
+            if layer.misshapen:
+                return None
+            for claim in layer.by_atom.get(atom, ()):
+                if sole or claim.status != "verified" or claim.polarity == "-":
+                    return None
+                sole = claim
+        if sole is None or sole.value is False or atom[0] in self.rules.derived:
+            return None
+        may_be_flawed = sole.expires_at or atom[0] in self.vocabulary.restricted
+        return None if may_be_flawed and self.flaw(atom[0], sole) else sole
+
     def route_state(self, atom: Atom) -> str | None:
         """Why a routed atom's route has had no say on it, if it has not."""
         if (atom, "answered") in self.notes:
@@ -113,6 +130,10 @@ class World:
         return (
             "is older than `max_age`" if self.now - claim.observed_at > declared.max_age else None
         )
+
+    def may_contradict_itself(self) -> bool:
+        """Without rules, it takes two claims about one atom."""
+        return bool(self.rules.derived) or True in map(_HAS_REPEATS, self.layers)
 
     def is_misshapen(self, predicate: str) -> bool:
         """Whether a claim that could bear on the predicate has the wrong number of arguments."""

@@ -11,7 +11,7 @@ from worldstate_providers.exact import plain_digits
 
 _PLAIN_NAME = re.compile(r"(?!\d)(?:\w|[^\x00-\x7f])++", re.ASCII)
 _BRIEF = 200
-_as_json = json.JSONEncoder(ensure_ascii=False).encode
+_as_json = json.encoder.encode_basestring
 
 
 def spell(value: object) -> str:
@@ -21,6 +21,8 @@ def spell(value: object) -> str:
 
 def brief(value: object) -> str:
     """Like `spell`, but cut short, so that a message stays a line and costs little."""
+    if type(value) is str and len(text := _as_json(value[:_BRIEF])) <= _BRIEF:
+        return text
     text = ""
     for piece in _pieces(value[: _BRIEF + 1] if isinstance(value, str) else value):
         text += piece
@@ -54,7 +56,7 @@ def _pieces(value: Any) -> Iterator[str]:
             yield from _pieces(item)
         yield "]"
     elif value is None or isinstance(value, (str, bool)):
-        yield _as_json(value)
+        yield json.dumps(value, ensure_ascii=False) if type(value) is not str else _as_json(value)
     elif isinstance(value, (int, Decimal)):
         yield plain_digits(value)
     elif isinstance(value, datetime):

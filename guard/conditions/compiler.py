@@ -14,6 +14,7 @@ Rows: TypeAlias = Callable[[Context, Variables], Iterator[Variables | Unknown]]
 """The variables for each pass of a comprehension that its filters let through."""
 
 _STEPS_OF_FOLDING = 10**9
+_TRUTHS = frozenset((bool, Unknown))
 
 
 class Compiler:
@@ -52,7 +53,8 @@ class Compiler:
     def rows(self, node: nodes.Comprehension | nodes.Quantifier, at: int = 0) -> Rows:
         loop, is_last = node.loops[at], at == len(node.loops) - 1
         items_of, names = self.value(loop.items), loop.names
-        filters = [self.truth(each) for each in loop.filters]
+        passes = _connected(True, [self.truth(each) for each in loop.filters])
+        name, is_filtered = None if names[1:] else names[0], bool(loop.filters)
         inner = None if is_last else self.rows(node, at + 1)
         body = node.element if is_last else node.loops[at + 1].items
         steps = 1 + sum(each.size for each in (*loop.filters, body))
@@ -72,19 +74,19 @@ class Compiler:
                     return
             context.spend(steps * len(items))
             for item in items:
-                if len(names) == 1:
-                    row = {**variables, names[0]: item}
+                if name:
+                    row = {**variables, name: item}
                 elif type(item) is list and len(item) == len(names):
                     row = {**variables, **dict(zip(names, item, strict=True))}
                 else:
                     yield context.unknown(loop, Unusable(f"can't unpack {brief(item)}"))
                     continue
-                passes = _connected(True, filters, context, row) if filters else True
-                if type(passes) is Unknown:
-                    yield passes
-                elif passes and inner:
+                if is_filtered and (truth := passes(context, row)) is not True:
+                    if truth is not False:
+                        yield truth
+                elif inner:
                     yield from inner(context, row)
-                elif passes:
+                else:
                     yield row
 
         return run
@@ -104,12 +106,14 @@ class Compiler:
                 return self._junction(node)
             case nodes.Not():
                 return self.value(node)
+            case nodes.Operation(is_test=True):
+                return self.value(node)
         value_of = self.value(node)
 
         def run(context: Context, variables: Variables) -> Any:
             value = value_of(context, variables)
             try:
-                return value if type(value) in (bool, Unknown) else values.truth(value)
+                return value if type(value) in _TRUTHS else values.truth(value)
             except Unusable as error:
                 return context.unknown(node, error)
 
@@ -146,6 +150,8 @@ class Compiler:
                 return self._access(node)
             case nodes.Operation():
                 return self._binary(node, node.left, node.right, operations.binary(node))
+            case nodes.Function(name="len", arguments=(subject,)):
+                return self._length(node, self.value(subject))
             case nodes.Function() | nodes.Method():
                 return self.applied(node, node.arguments, operations.function(node))
             case nodes.Minus():
@@ -191,15 +197,29 @@ class Compiler:
 
         return run
 
+    def _length(self, node: nodes.Function, subject_of: Closure) -> Closure:
+        length = operations.function(node)
+
+        def run(context: Context, variables: Variables) -> Any:
+            if type(subject := subject_of(context, variables)) is list:
+                return len(subject)
+            try:
+                return subject if type(subject) is Unknown else length(context, [subject])
+            except Unusable as error:
+                return context.unknown(node, error)
+
+        return run
+
     def _access(self, node: nodes.Access) -> Closure:
         take = operations.field(node)
-        if type(node.key) is not nodes.Constant or operations.has_twins(node):
+        if type(node.key) is not nodes.Constant:
             return self._binary(node, node.target, node.key, take)
         target_of, key = self.value(node.target), node.key.value
+        is_sole = not operations.has_twins(node)
 
         def run(context: Context, variables: Variables) -> Any:
             target = target_of(context, variables)
-            if type(target) is dict and key in target:
+            if is_sole and type(target) is dict and key in target:
                 return target[key]
             try:
                 return target if type(target) is Unknown else take(context, target, key)
@@ -220,10 +240,11 @@ class Compiler:
                     )
                 finally:
                     context.read = outer
-            if known[1]:
-                context.spend(len(known[1]))
-                context.read += known[1]
-            return known[0]
+            value, read = known
+            if read:
+                context.steps_left -= len(read)
+                context.read += read
+            return value
 
         return run
 
@@ -231,8 +252,8 @@ class Compiler:
         needs_all, tests = node.needs_all, [self.truth(each) for each in node.operands]
         # A conflict blocks the call wherever it stands, so no claim may go unread.
         if node.direction and any(each.has_claim for each in node.operands[1:]):
-            return lambda *where: _joined(needs_all, [test(*where) for test in tests])
-        return lambda context, variables: _connected(needs_all, tests, context, variables)
+            return lambda c, variables: _joined(needs_all, [test(c, variables) for test in tests])
+        return _connected(needs_all, tests)
 
     def _choice(self, node: nodes.Choice, compile: Callable[[Node], Closure]) -> Closure:
         test, branches = self.truth(node.test), (compile(node.otherwise), compile(node.then))
@@ -311,14 +332,16 @@ def _joined(needs_all: bool, truths: list[Any]) -> bool | Unknown:
     return not needs_all if (not needs_all) in truths else unknown_among(truths) or needs_all
 
 
-def _connected(
-    needs_all: bool, tests: list[Closure], context: Context, variables: Variables
-) -> bool | Unknown:
+def _connected(needs_all: bool, tests: list[Closure]) -> Closure:
     """The same, but it stops at the first test that settles it."""
-    unknowns = []
-    for test in tests:
-        if (truth := test(context, variables)) is not needs_all:
-            if type(truth) is not Unknown:
-                return not needs_all
-            unknowns.append(truth)
-    return (unknowns and unknown_among(unknowns)) or needs_all
+
+    def run(context: Context, variables: Variables) -> bool | Unknown:
+        unknowns: tuple[Unknown, ...] = ()
+        for test in tests:
+            if (truth := test(context, variables)) is not needs_all:
+                if type(truth) is not Unknown:
+                    return not needs_all
+                unknowns += (truth,)
+        return (unknowns and unknown_among(unknowns)) or needs_all
+
+    return tests[0] if len(tests) == 1 else run

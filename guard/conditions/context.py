@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from guard.common.errors import LimitError
+from guard.common.lazy import fresh
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Set, Unknown, Unusable
@@ -22,20 +23,19 @@ _STEPS_PER_MESSAGE = 10
 class Context:
     """By itself it knows no claim and no history. A subclass supplies them."""
 
-    __slots__ = ("_max_steps", "call", "defined", "doubted", "read", "steps_left", "twins")
-
     def __init__(self, call: Mapping[str, Any], max_steps: int) -> None:
         self.call = call
         """`args`, `agent`, `tool`, `user` and `now`."""
         self.steps_left = self._max_steps = max_steps
         self.read: list[Any] = []
         """The claims and lookups read so far. The caller empties it."""
-        self.defined: dict[Closure, tuple[Any, list[Any]]] = {}
-        """Each `define` that has been worked out, with what it read."""
-        self.doubted: dict[int, object] = {}
-        """By their ids, the earlier calls that are listed only because they might stop this one."""
-        self.twins: dict[int, tuple[object, dict[str, str]]] = {}
-        """By an object's id, the keys of it that respell each other."""
+
+    defined = fresh(dict[Closure, tuple[Any, list[Any]]])
+    """Each `define` that has been worked out, with what it read."""
+    doubted = fresh(dict[int, object])
+    """By their ids, the earlier calls that are listed only because they might stop this one."""
+    twins = fresh(dict[int, tuple[object, dict[str, str]]])
+    """By an object's id, the keys of it that respell each other."""
 
     def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
         return LEFT_OPEN
@@ -66,7 +66,11 @@ class Context:
             return 0
         # Spent as it goes, because a list that repeats a shared list can be exponentially long.
         self.spend(len(value))
-        return sum(map(self.weigh, value.values() if type(value) is dict else value))
+        steps = 0
+        for item in value.values() if type(value) is dict else value:
+            if type(item) is not str or len(item) >= 32:
+                steps += self.weigh(item)
+        return steps
 
     def made(self, value: Any) -> Any:
         """Charges for the memory that a new value takes, and for the digits of a long number."""

@@ -261,7 +261,7 @@ def _is_test(node: Node) -> bool:
         case nodes.Junction():
             return not node.has_fallback
         case nodes.Operation():
-            return node.operator not in ("+", "-", "*", "/")
+            return node.is_test
         case nodes.Function() | nodes.Method():
             return node.name in _TEXT_TESTS
     return isinstance(node, (nodes.Not, nodes.Quantifier))

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from guard.common.lazy import fresh
 from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.compiler import COMPILER
@@ -27,9 +28,7 @@ CONNECTIVES = (nodes.Junction, nodes.Not, nodes.Choice)
 class Recorder(Context, ABC):
     """Is told how each measurement came out, and adds one outcome for each."""
 
-    __slots__ = ("entered", "outcomes")
-
-    entered: set[Node]
+    entered = fresh(set[Node])
     """The `define`s that have been measured. Each stands once in the tree."""
     outcomes: list[Any]
 

@@ -24,6 +24,8 @@ _ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
 def plain_key(value: Any) -> Hashable:
     """Equal for two values that have the same plain spelling."""
     if type(value) is str:
+        if value.isdigit() and value.isascii() and len(value) < 100:
+            return int(value)
         key: Hashable = plain(value)
         return _ENCODED_LABEL.sub(_decoded, key) if type(key) is str and "xn--" in key else key
     if type(value) is Set:

@@ -299,6 +299,10 @@ class Operation(Node):
     direction: Direction | None = None
 
     @property
+    def is_test(self) -> bool:
+        return self.operator not in ("+", "-", "*", "/")
+
+    @property
     def binding(self) -> int:
         return {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}.get(self.operator, _COMPARISON)
 

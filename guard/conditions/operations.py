@@ -28,10 +28,14 @@ def binary(node: nodes.Operation) -> Binary:
     symbol, direction = node.operator, node.direction
 
     def equality(context: Context, left: Any, right: Any) -> bool:
-        if type(left) is not str or type(right) is not str or len(left) + len(right) > _SHORT:
-            _charge(context, left, right)
-            if left is None or right is None:
-                _refuse_denial(*((node.right, right) if left is None else (node.left, left)))
+        if type(left) is str is type(right) and len(left) < _SHORT > len(right):
+            if left == right:
+                return is_positive
+            if not is_loose or matching.plain_key(left) != matching.plain_key(right):
+                return not is_positive
+        _charge(context, left, right)
+        if left is None or right is None:
+            _refuse_denial(*((node.right, right) if left is None else (node.left, left)))
         return matching.equal(direction, left, right) is is_positive
 
     def ordering(context: Context, left: Any, right: Any) -> Any:
@@ -42,7 +46,7 @@ def binary(node: nodes.Operation) -> Binary:
 
     def membership(context: Context, left: Any, right: Any) -> bool:
         is_lookup = type(left) is str and type(right) is dict
-        if is_lookup and (left in right or direction not in matching.LOOSE):
+        if is_lookup and (left in right or not is_loose):
             return (left in right) is is_positive
         _charge(context, left, right)
         return contains(direction, left, right) is is_positive
@@ -53,7 +57,7 @@ def binary(node: nodes.Operation) -> Binary:
             return matching.difference(direction, left, right)
         return context.made(values.calculate(symbol, left, right))
 
-    is_positive = symbol in ("==", "in")
+    is_positive, is_loose = symbol in ("==", "in"), direction in matching.LOOSE
     if "in" in symbol:
         contains = _containment(node)
         return membership
@@ -71,9 +75,11 @@ def field(node: nodes.Access) -> Binary:
             hint = did_you_mean(key, target) if is_small else ""
             context.spend(50 + (len(target) * len(key) if is_small else 0))
             return Unknown(Gap(Unusable.code, f"{node} is missing{f' ({hint})' if hint else ''}"))
+        if type(target) is list and type(key) is int and -len(target) <= key < len(target):
+            return target[key]
         if node.direction:
             _refuse_no_record(node.target, target)
-        index = key if type(key) is int else values.as_number(key)
+        index = values.as_number(key)
         context.spend(context.weigh(key))
         if type(target) is list and index is not None and index == int(index):
             if -len(target) <= index < len(target):

@@ -6,7 +6,7 @@ It never answers false instead: in a prohibition, that would let the call throug
 
 import operator
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
 from fractions import Fraction
@@ -18,6 +18,7 @@ from worldstate_providers.exact import MAX_DIGITS, DataError, read_decimal
 Number: TypeAlias = int | Decimal | Fraction
 
 _NUMBERS = (int, Decimal, Fraction)
+_EQUAL_AS_THEY_ARE = frozenset((str, int, Decimal, bool, timedelta))
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _DATE = re.compile(r"\s*[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _FORMATTED_AMOUNT = re.compile(r"\s*-?(?:[$€£¥]\s*[0-9][0-9,.]*|[0-9][0-9.]*,[0-9,.]+)\s*")
@@ -76,10 +77,12 @@ class Set(list[Any]):
 _MAY_HIDE = (list, dict, Unknown)
 
 
-def unknown_among(values: Iterable[Any]) -> Unknown | None:
+def unknown_among(values: Sequence[Any]) -> Unknown | None:
     """One unknown with the gaps of all, so that every lacking claim is named at once."""
-    gaps = [gap for value in values if type(value) is Unknown for gap in value.gaps]
-    return Unknown(*dict.fromkeys(gaps)) if gaps else None
+    if Unknown not in map(type, values):
+        return None
+    gaps = (gap for value in values if type(value) is Unknown for gap in value.gaps)
+    return Unknown(*dict.fromkeys(gaps))
 
 
 def identity(value: Any) -> Hashable:
@@ -151,7 +154,7 @@ def instant(value: Any) -> datetime:
 
 def equal(left: Any, right: Any) -> bool:
     kind = type(left)
-    if kind is type(right) and kind in (str, int, bool, timedelta):
+    if kind is type(right) and kind in _EQUAL_AS_THEY_ARE:
         return bool(left == right)
     if left is None or right is None:
         return left is right
@@ -206,6 +209,8 @@ def are_plain_texts(left: Any, right: Any) -> bool:
 
 
 def calculate(symbol: str, left: Any, right: Any) -> Any:
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+        return _calculate_numbers(symbol, left, right)
     if type(left) in (datetime, timedelta) or type(right) in (datetime, timedelta):
         return _calculate_time(symbol, left, right)
     if symbol == "+" and type(left) is list and type(right) is list:

@@ -115,7 +115,8 @@ def _measure_call(case: Case, call: Call, solver: Solves) -> FactTable:
         measurer, conditions = Measurer(case, call, table, solver), plan.conditions
         measurer.spend(plan.steps)
         measurer.measure(conditions[: -len(plan.own)] if plan.own else conditions)
-        measurer.evidence.enter_own_conflicts(table)
+        if case.world.may_contradict_itself():
+            measurer.evidence.enter_own_conflicts(table)
         if plan.own:
             measurer.measure(conditions[-len(plan.own) :])
     if case.approval:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from decimal import Decimal
+from operator import methodcaller
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from guard.engine.case import Call
 from worldstate_providers.exact import plain_digits
 
 _EXACT_IN_A_DOUBLE = 2**53
+_IN_UTF_16 = methodcaller("encode", "utf-16-be")
 
 
 def decision_hash(
@@ -35,8 +37,10 @@ def _canonical(value: Any) -> Any:
     The RFC knows only doubles, so a number that would lose digits goes as a string.
     """
     if type(value) is dict:
-        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
-        return {key: _canonical(value[key]) for key in keys}
+        found = {}
+        for key in sorted(value, key=None if "".join(value).isascii() else _IN_UTF_16):
+            found[key] = item if type(item := value[key]) is str else _canonical(item)
+        return found
     if type(value) is list:
         return list(map(_canonical, value))
     if type(value) not in (int, Decimal):

@@ -5,14 +5,20 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
+from msgspec import Struct
+
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach
 from guard.claims.world import World
 from guard.engine.evaluation import Evaluation
 from worldstate_providers import Claim
-from worldstate_providers.exact import dumps, reload
+from worldstate_providers.exact import dumps, encode_normalised, reload
 
 _MOST_INCIDENTAL = 100
+_NOTES = (
+    *("answered", "unavailable", "strayed", "malformed", "unaskable", "respelt"),
+    *("near_miss", "other_spelling"),
+)
 
 
 def grounds_read(evaluation: Evaluation) -> list[Ground]:
@@ -20,6 +26,8 @@ def grounds_read(evaluation: Evaluation) -> list[Ground]:
     table, tried = evaluation.table, evaluation.case.looked_up
     if tried is None:
         tried = _tried(evaluation.case.world, table.reaches) if table.reaches else ()
+    if not tried:
+        return table.grounds
     return [*table.grounds, *(ground for ground in tried if ground.atom not in table.atoms)]
 
 
@@ -45,39 +53,50 @@ def _tried(world: World, reaches: Iterable[Reach]) -> list[Ground]:
     return [needed.get(atom) or Ground(atom, atom[1]) for atom in atoms]
 
 
+class ClaimsRead(Struct, array_like=True):
+    """A literal that was looked up, whether or not anybody had claimed it."""
+
+    ground: Ground
+    claims: list[tuple[str, dict[str, Any]]]
+    """Each with its origin. Sorted and distinct: neither order nor repetition means anything."""
+    notes: dict[str, str]
+
+
+def claims_read(evaluation: Evaluation) -> list[ClaimsRead]:
+    world, found = evaluation.case.world, []
+    notes = evaluation.table.doubts | world.notes
+    for ground in grounds_read(evaluation):
+        atom, claims = ground.atom, []
+        for layer in world.layers:
+            for claim in layer.by_atom.get(atom, ()):
+                claims.append((layer.origin, claim.__dict__))
+        if len(claims) > 1:
+            distinct = {encode_normalised(each): each for each in claims}
+            claims = [distinct[key] for key in sorted(distinct)]
+        own = {note: notes[atom, note] for note in _NOTES if (atom, note) in notes} if notes else {}
+        found.append(ClaimsRead(ground, claims, own))
+    return found
+
+
 def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
-    """One item for each claim that was looked up, whether or not anybody had made it."""
-    world, table = evaluation.case.world, evaluation.table
-    notes = table.doubts | world.notes
     return [
         {
-            "literal": world.vocabulary.write(ground),
-            "predicate": ground.atom[0],
-            "arguments": list(ground.arguments),
-            "claims": _claims(world, ground.atom),
-            "notes": {
-                note: notes[ground.atom, note] for note in _NOTES if (ground.atom, note) in notes
-            },
+            "literal": evaluation.case.world.vocabulary.write(each.ground),
+            "predicate": each.ground.atom[0],
+            "arguments": list(each.ground.arguments),
+            "claims": [{"origin": origin, **_as_data(claim)} for origin, claim in each.claims],
+            "notes": each.notes,
         }
-        for ground in grounds_read(evaluation)
+        for each in claims_read(evaluation)
     ]
 
 
-_NOTES = (
-    *("answered", "unavailable", "strayed", "malformed", "unaskable", "respelt"),
-    *("near_miss", "other_spelling"),
-)
-
-
-def _claims(world: World, atom: Any) -> list[dict[str, Any]]:
-    """Sorted and distinct, because neither order nor repetition means anything."""
-    found = ({"origin": origin, **claim_data(claim)} for origin, claim in world.claims(atom))
-    distinct = {dumps(claim, sort_keys=True): claim for claim in found}
-    return [distinct[key] for key in sorted(distinct)]
-
-
 def claim_data(claim: Claim) -> dict[str, Any]:
-    data = {**claim.__dict__, "arguments": list(claim.arguments)}
+    return _as_data(claim.__dict__)
+
+
+def _as_data(fields: dict[str, Any]) -> dict[str, Any]:
+    data = {**fields, "arguments": list(fields["arguments"])}
     for name in ("observed_at", "expires_at"):
         data[name] = data[name] and data[name].isoformat()
     return {name: value for name, value in data.items() if value is not None}
@@ -120,7 +139,5 @@ def changed_since(before: Mapping[str, list[str]], evaluation: Evaluation) -> li
 
 def _state(world: World, atom: Atom, derived: Iterable[str] = ()) -> str:
     support = world.support(atom)
-    text = dumps(
-        [sorted({*support.signs, *derived}), support.values], sort_keys=True, normalised=True
-    )
-    return sha256(text.encode()).hexdigest()
+    state = encode_normalised([sorted({*support.signs, *derived}), support.values])
+    return sha256(state).hexdigest()

@@ -63,7 +63,7 @@ def _direction(before: Outcome, after: Outcome) -> str:
 
 def _answer(evaluation: Evaluation) -> dict[str, Any]:
     """With no messages, which may quote an argument that only the draft redacts."""
-    findings = report.Report(evaluation).findings
+    findings = report.Report(evaluation).summary.findings
     return {
         "decision": evaluation.decision,
         "reason": evaluation.reason,

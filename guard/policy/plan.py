@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from guard.common.cache import BoundedCache
 from guard.common.errors import PolicyError
-from guard.common.lazy import lazy
+from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact
 from guard.conditions.logic import Measurement, Tree, measurements
 from guard.conditions.nodes import REMEMBERING, Node, Spend, descendants
@@ -70,6 +70,9 @@ class Plan:
     """The conditions that a request brings."""
     skips_default: bool = False
     skips_conditions: bool = False
+
+    words = fresh(dict[str, tuple[str, str | None]])
+    """What guidance says of each condition, by its key, once that has been worked out."""
 
     def under(self, seals: Seals) -> "Plan":
         if (plan := self.kept.get(key := (self, dumps(seals)))) is None:

@@ -42,8 +42,8 @@ class AuditLog:
             "answer": {
                 "decision": redacted.decision,
                 "reason": redacted.reason,
-                "findings": [finding.to_dict() for finding in report.findings],
-                "missing": report.missing,
+                "findings": [finding.to_dict() for finding in report.summary.findings],
+                "missing": report.summary.missing,
                 "decision_hash": report.decision_hash,
                 "input_digest": report.input_digest,
                 "policy_version": self._policy.version,

@@ -45,7 +45,7 @@ from guard.session.sessions import Sessions
 from guard.store import Transaction, open_store
 from guard.store.rows import StoredCall
 from worldstate_providers import Provider
-from worldstate_providers.exact import Copier
+from worldstate_providers.exact import copier_for
 
 if TYPE_CHECKING:
     from guard.solver import Solver
@@ -94,7 +94,7 @@ class Runtime:
         started, misses, request = perf_counter(), self.solver.misses, None
         try:
             # 1. Read the call. The body's own braces are its first level.
-            allowance = Copier(self.limits.request_bytes, self.limits.request_depth - 1)
+            allowance = copier_for(body, self.limits.request_bytes, self.limits.request_depth - 1)
             request = body if type(body) is model else read_body(model, body, allowance)
             if self.awaits_policy:
                 raise GuardError("the policy_provider has not yet supplied a good policy")
@@ -168,7 +168,9 @@ class Runtime:
     def read(self, model: type[BodyT], body: object) -> BodyT:
         """The body of any other operation, within the limits on a request."""
         limits = self.limits
-        return read_body(model, body, Copier(limits.request_bytes, limits.request_depth - 1))
+        return read_body(
+            model, body, copier_for(body, limits.request_bytes, limits.request_depth - 1)
+        )
 
     def sessions(self, transaction: Transaction) -> Sessions:
         return Sessions(transaction, self.policy, self.clock())
@@ -327,7 +329,7 @@ class Runtime:
                 if options.revalidates and ledger.earlier:
                     release(writing, ledger.earlier, "released")
                 elif outcome.verdict[1] == "approval_required":
-                    findings = outcome.report.findings
+                    findings = outcome.report.summary.findings
                     outcome.approval_id = ledger.ask_approval(*evaluations, findings, decision_id)
                 outcome.counts = options.has_run and not (options.may_ask and outcome.approval_id)
             if outcome.counts:

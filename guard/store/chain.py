@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from guard.store.audit_table import Record
 from guard.store.protocol import Transaction
-from worldstate_providers.exact import dumps
+from worldstate_providers.exact import encode_normalised
 
 RECORD_VERSION = 1
 BEFORE_THE_FIRST = "0" * 64
@@ -34,7 +34,7 @@ class Artifact(NamedTuple):
 
 def canonical(data: Any) -> str:
     """The text that is hashed: compact, keys sorted, each number in its one spelling."""
-    return dumps(data, sort_keys=True, normalised=True)
+    return encode_normalised(data).decode()
 
 
 def digest_of(data: Any) -> str:

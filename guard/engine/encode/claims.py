@@ -51,7 +51,7 @@ class Evidence:
         world, atom = self._world, root.atom
         number = self._number(table, root)
         is_derived, is_misshapen = atom[0] in world.rules.derived, world.is_misshapen(atom[0])
-        is_unasserted = not self._supports[atom].signs
+        is_unasserted = not self.support(atom).signs
         if not (is_derived or is_misshapen or is_unasserted or world.notes):
             return number
         entered = self._entered.setdefault(table, set())

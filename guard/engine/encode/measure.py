@@ -6,6 +6,7 @@ from typing import Any
 
 from guard.claims.vocabulary import Atom, Ground
 from guard.common.errors import LimitError
+from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact, Solves
 from guard.common.wording import brief
 from guard.conditions import nodes
@@ -25,8 +26,6 @@ _NO_VARIABLES: Variables = {}
 
 
 class Measurer(Recorder):
-    __slots__ = ("_case", "_only", "_probed", "_solver", "_state", "_table", "evidence")
-
     def __init__(
         self,
         case: Case,
@@ -45,9 +44,18 @@ class Measurer(Recorder):
         }
         Recorder.__init__(self, parts, case.limits.measuring_steps)
         self._case, self._table, self._solver, self._only = case, table, solver, only
-        self.evidence, self.outcomes, self.entered = Evidence(case), table.outcomes, set()
-        self._probed: dict[tuple[Atom, bool], bool | None] = {}
-        self._state: StateReader | None = None
+        self.outcomes = table.outcomes
+        self._reads: dict[tuple[str, tuple[Any, ...]], Read] = {}
+
+    _probed = fresh(dict[tuple[Atom, bool], bool | None])
+
+    @lazy
+    def evidence(self) -> Evidence:
+        return Evidence(self._case)
+
+    @lazy
+    def state(self) -> StateReader:
+        return StateReader(self._case)
 
     def measure(self, conditions: Iterable[PlannedCondition]) -> None:
         recorded = self._case.recorded
@@ -75,8 +83,10 @@ class Measurer(Recorder):
             read = self.unknown(node, error)
         if not isinstance(read, Read):
             return self.record(read, variables)
-        self._table.details[len(self.outcomes)] = variables, self.read.pop(), ()
-        facts: tuple[Fact, ...] = (("claim", self.evidence.enter(self._table, read.ground)),)
+        self.read.pop()
+        own = read if read.node is node else Read(read.ground, node)
+        self._table.details[len(self.outcomes)] = variables, own, ()
+        facts: tuple[Fact, ...] = (("claim", (read.fact or self._entered(read))[1]),)
         if node.absence_counts:
             facts += (("absence_counts",),)
         return self.outcomes.append(facts + self._what_was_read() if self.read else facts)
@@ -102,11 +112,6 @@ class Measurer(Recorder):
             self.read += [gap.claim for gap in row.gaps if gap.claim]
             self.record(row, variables)
 
-    @property
-    def state(self) -> StateReader:
-        self._state = self._state or StateReader(self._case)
-        return self._state
-
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         if not isinstance(node, nodes.Provenance):
             return self.state.value(self, self._table, node, operands)
@@ -122,32 +127,36 @@ class Measurer(Recorder):
     def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
         if not isinstance(read := self._read(node, arguments, as_value=True), Read):
             return read
+        if read.sole:
+            return True if (value := read.sole.value) is None else value
         values = self.evidence.support(read.ground.atom).values
         return values[0] if len(values) == 1 else self._probe(read)
 
     def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
         read = self._read(node, arguments)
-        return self._probe(read) if isinstance(read, Read) else read
+        return (bool(read.sole) or self._probe(read)) if isinstance(read, Read) else read
 
     def _read(
         self, node: nodes.Claim, arguments: list[Any], *, as_value: bool = False
     ) -> Read | bool | Unknown:
         """The literal to ask the solver about, unless its spelling settles the matter."""
         for argument in arguments:
-            if type(argument) is str:
-                if len(argument) > 1024:
-                    self.spend(len(argument) // 256)
-            elif type(argument) not in _SCALARS:
-                raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
-        vocabulary = self._case.world.vocabulary
-        ground = Ground(
-            atom := vocabulary.atom(node.predicate, arguments), spelled := (*arguments,)
-        )
+            if type(argument) is not str or len(argument) > 1024:
+                self._check(argument)
+                self._reads.clear()  # To a dict, 1 and true are the same key.
+        predicate, spelled, world = node.predicate, tuple(arguments), self._case.world
+        if read := self._reads.get((predicate, spelled)):
+            self.read.append(read)
+            return read
+        ground = Ground(atom := world.vocabulary.atom(predicate, spelled), spelled)
         if self._only is not None and atom not in self._only:
             raise Unusable("the decision did not read this claim")
-        if node.predicate in vocabulary.routed:
+        if predicate in world.vocabulary.routed:
             self._table.spellings.setdefault(atom, {})[spelled] = None
         self.read.append(read := Read(ground, node))
+        if (sole := world.sole_claim(atom)) and sole.arguments == spelled:
+            read.sole, self._reads[predicate, spelled] = sole, read
+            return read
         if (spelt := self.evidence.spelt(ground, node, as_value)) is None:
             return read
         if spelt.doubt:
@@ -156,6 +165,11 @@ class Measurer(Recorder):
             return False
         self.read.append(read := Read(spelt.ground, node))
         return read
+
+    def _check(self, argument: Any) -> None:
+        if type(argument) not in _SCALARS:
+            raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
+        self.spend(self.weigh(argument))
 
     def _probe(self, read: Read) -> bool | Unknown:
         """Ask the solver about one claim, for a measurement that can't go on without it."""
@@ -173,16 +187,25 @@ class Measurer(Recorder):
         return stands[0][1] == "true" if stands else None
 
     def _what_was_read(self) -> tuple[Fact, ...]:
-        table, facts = self._table, dict[Fact, None]()
+        facts: dict[Fact, None] = {}
         for each in self.read:
-            if type(each) is Recalled:
-                facts["recalls", table.recalled.setdefault(each.statement, len(table.recalled))] = (
-                    None
-                )
-            else:
-                facts["reads", self.evidence.enter(table, each.ground)] = None
+            facts[each.fact or self._entered(each)] = None
         self.read.clear()
         return tuple(facts)
+
+    def _entered(self, read: Read | Recalled) -> Fact:
+        table = self._table
+        if isinstance(read, Recalled):
+            read.fact = "recalls", table.recalled.setdefault(read.statement, len(table.recalled))
+        elif not read.sole or self._case.world.notes:
+            read.fact = "reads", self.evidence.enter(table, read.ground)
+        else:
+            number = table.atoms.setdefault(read.ground.atom, len(table.grounds))
+            if number == len(table.grounds):
+                table.grounds.append(read.ground)
+                table.found.append(("asserted", number, "positive"))
+            read.fact = "reads", number
+        return read.fact
 
     def _lacking(self, gap: Gap) -> Fact:
         if not (read := gap.claim):

@@ -3,7 +3,9 @@
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from guard.common.errors import did_you_mean
 from guard.common.programs import Fact
@@ -35,10 +37,11 @@ _SEARCHED_PER_STEP = 1024
 _MOST_DECIMALS = 100
 
 
-class Recalled(NamedTuple):
+class Recalled(Struct, eq=False):
     """Something read from the store, in words, for the proof."""
 
     statement: str
+    fact: Fact | None = None
 
 
 class StateReader:

@@ -20,6 +20,7 @@ from guard.constraints import Violation
 from guard.engine.case import Fault
 from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.plan import Plan, PlannedCondition, condition_facts
+from worldstate_providers import Claim
 
 RECORDED = "recorded"
 """Among the outcomes, it says that the next one stands for a whole condition."""
@@ -32,6 +33,10 @@ class Read(Struct, eq=False):
     node: nodes.Claim
     doubt: str | None = None
     """Why its spelling leaves it unknown, if it does."""
+    sole: Claim | None = None
+    """The one claim that settles it, if it is as simple as that."""
+    fact: Fact | None = None
+    """That a measurement read it, once it has its number."""
 
 
 class Note(Struct):
@@ -78,8 +83,6 @@ class Layout(Tree):
         """By the number of each one's root."""
         self.measured: dict[int, int] = {}
         """For each node that has an outcome, the place of that among the outcomes."""
-        self.wording: dict[Hashable, Any] = {}
-        """Words that are the same for every call with this layout."""
         for planned in conditions:
             if self._next[1] == RECORDED:
                 self._next = next(self._outcomes)

@@ -50,10 +50,6 @@ class Finding:
         return {**found, "values": dict(self.values)} if self.values else found
 
 
-def ranked(explainer: Explainer) -> list[tuple[str, Term]]:
-    return explainer.evaluation.answer.findings
-
-
 def subject_of(explainer: Explainer, code: str, about: Term) -> str:
     table, call = explainer.table, explainer.case.call
     if code == "seal_invalid":

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from guard.common.programs import Term
 from guard.conditions import nodes
 from guard.engine.explain.explainer import Explainer
-from guard.engine.explain.findings import OBJECTIONS, describe, ranked, subject_of
+from guard.engine.explain.findings import OBJECTIONS, Finding, describe, subject_of
 from guard.engine.explain.masking import masked_condition, masked_message, may_quote_secret
 
 _NEXT_ACTIONS = {
@@ -51,11 +53,44 @@ _VIOLATIONS = (
 _MOST_GUIDED = 8
 
 
-def missing(explainer: Explainer) -> list[str]:
+class Summary(Struct):
+    findings: list[Finding] = []
+    missing: list[str] = []
+    contradicted: list[str] = []
+    conflicts: list[str] = []
+    violations: list[str] = []
+    next_actions: list[str] = []
+    guidance: str = _OPENINGS["allow"]
+
+
+def summarise(explainer: Explainer) -> Summary:
+    answer, summary = explainer.evaluation.answer, Summary()
+    if not answer.findings:
+        return summary
+    lists = {"precondition_contradicted": summary.contradicted, "conflict": summary.conflicts}
+    findings, actions = {}, list[str]()
+    for code, about in answer.findings:
+        finding = describe(explainer, code, about)
+        findings[code, finding.subject, finding.message, finding.at] = finding
+        labels = summary.violations if code in _VIOLATIONS else lists.get(code)
+        if labels is not None:
+            labels.append(_literal(explainer, about) or finding.subject)
+        actions += _NEXT_ACTIONS.get(code, ())
+    for labels in (summary.violations, *lists.values()):
+        labels[:] = dict.fromkeys(labels)
+    decision, reason = answer.verdict
+    if decision == "deny" or reason == "cancelled":
+        actions = _NEXT_ACTIONS.get(reason, ["stop"])
+    summary.findings, summary.next_actions = list(findings.values()), _distinct(actions)
+    if "missing" in answer.model or explainer.case.recorded:
+        summary.missing = _missing(explainer)
+    summary.guidance = _guidance(explainer, decision, answer.findings)
+    return summary
+
+
+def _missing(explainer: Explainer) -> list[str]:
     """In the order of the conditions."""
     found: list[str] = []
-    if not ranked(explainer):
-        return found
     for number, (key, *_) in explainer.table.conditions.items():
         found += explainer.case.recorded.get(key, {}).get("missing", ())
         for reads in explainer.lacking.get(number, {}).values():
@@ -63,64 +98,44 @@ def missing(explainer: Explainer) -> list[str]:
     return _distinct(found)
 
 
-def contradicted(explainer: Explainer) -> list[str]:
-    return _labels(explainer, ("precondition_contradicted",))
-
-
-def conflicts(explainer: Explainer) -> list[str]:
-    return _labels(explainer, ("conflict",))
-
-
-def violations(explainer: Explainer) -> list[str]:
-    return _labels(explainer, _VIOLATIONS)
-
-
-def next_actions(explainer: Explainer) -> list[str]:
-    evaluation = explainer.evaluation
-    if evaluation.decision == "deny" or evaluation.reason == "cancelled":
-        return list(_NEXT_ACTIONS.get(evaluation.reason, ["stop"]))
-    return _distinct(
-        action for code, _ in ranked(explainer) for action in _NEXT_ACTIONS.get(code, ())
-    )
-
-
-def guidance(explainer: Explainer) -> str:
+def _guidance(explainer: Explainer, decision: str, findings: list[tuple[str, Term]]) -> str:
     """Safe to show the agent's model: the policy's words, with no claim's value or secret."""
-    decision = explainer.evaluation.decision
-    findings = ranked(explainer)
     if decision == "deny":
         # Evidence or an approval would not help, so the model isn't sent after them.
-        findings = [
-            each for each in findings if each[0] not in _NEXT_ACTIONS or each[0] == "conflict"
-        ]
+        findings = [e for e in findings if e[0] not in _NEXT_ACTIONS or e[0] == "conflict"]
     details: dict[str, list[str]] = {}
     for code, about in findings[:_MOST_GUIDED]:
-        lead, detail = _advice(explainer, code, about)
-        if (
-            about[0] == "condition"
-            and (condition := explainer.table.conditions[about[1]].condition).message
-        ):
-            details.setdefault(
-                masked_message(condition.message, condition.node, explainer.case), []
-            )
-            if code in OBJECTIONS:
-                continue
+        if about[0] == "condition":
+            lead, (detail, message) = GUIDANCE[code], _words(explainer, about[1])
+            if message:
+                details.setdefault(message, [])
+                if code in OBJECTIONS:
+                    continue
+        else:
+            lead, detail = _advice(explainer, code, about)
         details.setdefault(lead, []).extend(filter(None, [detail.removesuffix(".")]))
-    sentences = (
+    sentences = [
         f"{lead}: {'; '.join(_distinct(each))}." if each else lead for lead, each in details.items()
-    )
+    ]
     return " ".join([_OPENINGS[decision], *sentences])
+
+
+def _words(explainer: Explainer, number: int) -> tuple[str, str | None]:
+    """A condition and its author's message, as the model may see them."""
+    case, plan = explainer.case, explainer.table.plan
+    key, condition, _, _ = explainer.table.conditions[number]
+    known = plan.words if plan and not case.withheld else {}
+    if key not in known:
+        node, message = condition.node, condition.message
+        text = condition.subject if type(node) is nodes.Spend else str(masked_condition(node, case))
+        known[key] = text, message and masked_message(message, node, case)
+    return known[key]
 
 
 def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
     """A whole sentence, or the start of one and what this finding adds to it."""
     lead = GUIDANCE[code]
     match about:
-        case ("condition", number):
-            condition = explainer.table.conditions[number].condition
-            if isinstance(condition.node, nodes.Spend):
-                return lead, condition.subject
-            return lead, str(masked_condition(condition.node, explainer.case))
         case ("claim", atom):
             return lead, explainer.table.grounds[atom].atom[0]
         case ("violation", number, at):
@@ -135,14 +150,8 @@ def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
     return lead, subject_of(explainer, code, about)
 
 
-def _labels(explainer: Explainer, codes: tuple[str, ...]) -> list[str]:
-    return _distinct(
-        _label(explainer, code, about) for code, about in ranked(explainer) if code in codes
-    )
-
-
-def _label(explainer: Explainer, code: str, about: Term) -> str:
-    """A literal with its arguments filled in, or else the subject."""
+def _literal(explainer: Explainer, about: Term) -> str | None:
+    """With its arguments filled in, if the finding is about one."""
     match about:
         case ("claim", atom):
             return explainer.literal(atom)
@@ -154,7 +163,7 @@ def _label(explainer: Explainer, code: str, about: Term) -> str:
             )
             if is_literal and not condition.id:
                 return explainer.node(number)
-    return subject_of(explainer, code, about)
+    return None
 
 
 def _distinct(items: Iterable[str]) -> list[str]:

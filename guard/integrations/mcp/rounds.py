@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from guard.integrations.mcp.frames import INVALID_PARAMS, Frame, Json, ProtocolError
-from worldstate_providers.exact import dumps
+from worldstate_providers.exact import encode_normalised
 
 _MOST_WAITING = 1000
 
@@ -59,4 +59,4 @@ class Rounds:
 
 def _digest(call: Frame) -> bytes:
     named = [call.params["name"], call.params.get("arguments") or {}]
-    return hashlib.sha256(dumps(named, sort_keys=True, normalised=True).encode()).digest()
+    return hashlib.sha256(encode_normalised(named)).digest()
