@@ -1,4 +1,8 @@
-"""The `guard` command. A module NAME.py here that exposes `command` becomes `guard NAME`."""
+"""The `guard` command. A module NAME.py here that exposes `command` becomes `guard NAME`.
+
+Exit statuses: 0 is success, 1 a check that found faults, 2 a command that could not do its job.
+A subcommand just raises `GuardError` or `OSError`; the group words it and exits with 2.
+"""
 
 import functools
 import importlib
@@ -9,8 +13,8 @@ from typing import Any
 
 import click
 
+from guard.cli._show import echo_problems, say
 from guard.common.errors import GuardError, PolicyError, did_you_mean
-from guard.common.render import safe
 
 __all__ = ["main"]
 
@@ -41,18 +45,17 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        _write_utf8()
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except PolicyError as error:
-            from guard.cli._common import echo_problems  # It imports the whole gate.
-
             echo_problems(error.problems, "error", err=True)
         except BrokenPipeError:
             raise  # Click ends quietly when the reader has gone.
         except (GuardError, OSError) as error:
-            lines = "\n".join(map(safe, _describe(error).split("\n")))
-            click.echo(f"Error: {lines}", err=True)
+            say(*f"Error: {_describe(error)}".split("\n"), err=True)
         except KeyboardInterrupt:
             raise SystemExit(_INTERRUPTED) from None
         raise SystemExit(_COULD_NOT_RUN)
@@ -75,12 +78,6 @@ def _refusing_repeats(command: click.Command) -> click.Command:
     for each in command.commands.values() if isinstance(command, click.Group) else ():
         _refusing_repeats(each)
     return command
-
-
-def _write_utf8() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _describe(error: Exception) -> str:

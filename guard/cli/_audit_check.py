@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,8 +12,12 @@ import click
 from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
 from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
 from guard.audit.integrity import ChainCheck
+from guard.audit.logs import Log
 from guard.audit.records import Entry, Fault
-from guard.cli._audit_run import Faults, log_options, open_log, open_store, with_progress
+from guard.cli._audit_run import Faults, reads_log, with_progress
+from guard.cli._inputs import open_store
+from guard.cli._options import PATH, flag, option
+from guard.cli._show import say
 from guard.common.errors import InvalidInputError, StoreError, TextError
 from guard.common.keys import SigningKey, check_public_key
 from guard.common.render import safe
@@ -22,49 +27,35 @@ from worldstate_providers.exact import dumps
 _MOST_LISTED = 100
 _LONGEST_WAIT_SECONDS = 366 * 24 * 3600
 
+_kept = partial(option, "--checkpoint FILE", kind=click.File("rb"), to="kept")
 
-def _public_keys(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    keys = [key.strip() for key in given]
+
+def _public_key(given: str) -> str:
     try:
-        for key in keys:
-            check_public_key(key)
+        check_public_key(given.strip())
     except TextError as error:
         raise click.BadParameter(f"{error.message}; {error.hint}") from None
-    return keys
+    return given.strip()
 
 
 @click.command("verify")
-@log_options
-@click.option(
-    "--key",
-    "keys",
-    metavar="PUBLIC",
+@reads_log(checks=True)
+@option(
+    "--key PUBLIC",
+    "The ed25519:... key that must have signed the checkpoints. Repeat it for older keys.",
+    _public_key,
+    to="keys",
     multiple=True,
-    callback=_public_keys,
-    help="The ed25519:... key that must have signed the checkpoints. Repeat it for older keys.",
 )
-@click.option(
-    "--checkpoint",
-    "kept",
-    metavar="FILE",
-    type=click.File("rb"),
-    multiple=True,
-    help="Checkpoints that you kept, which the log must still agree with.",
-)
-@click.option("--strict", is_flag=True, help="Fail if records come after the last checkpoint.")
-@click.option("--proofs", is_flag=True, help="Check each step of each proof, without the solver.")
+@_kept("Checkpoints that you kept, which the log must still agree with.", multiple=True)
+@flag("--strict", "Fail if records come after the last checkpoint.")
+@flag("--proofs", "Check each step of each proof, without the solver.")
 def verify_command(
-    store: str | None,
-    file: BinaryIO | None,
-    keys: list[str],
-    kept: tuple[BinaryIO, ...],
-    strict: bool,
-    proofs: bool,
+    log: Log, faults: Faults, keys: list[str], kept: list[BinaryIO], strict: bool, proofs: bool
 ) -> None:
     """Check the hash chain and the checkpoints."""
     if (kept or strict) and not keys:
         raise click.UsageError("--checkpoint and --strict need --key")
-    log, faults = open_log(store, file), Faults(err=False)
     held = (checkpoint for each in kept for checkpoint in read_kept(each, each.name))
     check, checkpoints = ChainCheck(faults), CheckpointCheck(faults, keys, held)
 
@@ -98,14 +89,11 @@ def _check_proof(
     from guard.audit.checker import check_proof
 
     try:
-        flaws = check_proof(entry.record, policy := artifacts.policy(entry.record["policy"]))
-        if (
-            flaws
-            and policy.edition == 1
-            and not check_proof(entry.record, policy, as_measured=True)
-        ):
-            flaws = []
+        record, policy = entry.record, artifacts.policy(entry.record["policy"])
+        flaws = check_proof(record, policy)
+        if flaws and policy.edition == 1 and not check_proof(record, policy, as_measured=True):
             as_measured.append(entry.seq)
+            return True
     except Exception as error:  # A forged record can fail in any way at all.
         flaws = [f"it can't be checked: {first_line(error)}"]
     for flaw in flaws:
@@ -114,15 +102,14 @@ def _check_proof(
 
 
 @click.command("replay")
-@log_options
-def replay_command(store: str | None, file: BinaryIO | None) -> None:
+@reads_log(checks=True)
+def replay_command(log: Log, faults: Faults) -> None:
     """Decide every recorded call again, from the log alone, and compare.
 
     It measures and solves with the recorded policy and rule programs, and reaches no service.
     """
     from guard.audit.replay import Replayer
 
-    log, faults = open_log(store, file), Faults(err=False)
     check = ChainCheck(faults)
     with kept_artifacts() as artifacts:
         replayer = Replayer(artifacts)
@@ -149,9 +136,7 @@ def _finish(check: ChainCheck, faults: Faults) -> None:
         # Passing would let a failed export, or a log that was wiped, look like a sound one.
         faults(Fault("the log", "empty", "it holds no record, so nothing was checked"))
     faults.exit_if_any()
-    click.echo(
-        f"OK: {counted(check.count, 'record')} in an unbroken chain, ending in {check.hash}."
-    )
+    say(f"OK: {counted(check.count, 'record')} in an unbroken chain, ending in {check.hash}.")
 
 
 def _note_measured_otherwise(seqs: list[int]) -> None:
@@ -168,27 +153,10 @@ def _note(text: str) -> None:
 
 
 @click.command("checkpoint")
-@click.option("--store", metavar="URL", required=True, help="sqlite:///FILE or postgresql://...")
-@click.option(
-    "--key",
-    metavar="FILE",
-    type=click.Path(path_type=Path, readable=False),
-    required=True,
-    help="The private key, from `guard seal keygen`.",
-)
-@click.option(
-    "--every",
-    metavar="SECONDS",
-    type=float,
-    help="Keep running, and sign this often while the log grows.",
-)
-@click.option(
-    "--checkpoint",
-    "kept",
-    metavar="FILE",
-    type=click.File("rb"),
-    help="What earlier runs printed. Sign only a log that goes on from its last line.",
-)
+@option("--store URL", "sqlite:///FILE or postgresql://...", required=True)
+@option("--key FILE", "The private key, from `guard seal keygen`.", PATH, required=True)
+@option("--every SECONDS", "Keep running, and sign this often while the log grows.", float)
+@_kept("What earlier runs printed. Sign only a log that goes on from its last line.")
 def checkpoint_command(store: str, key: Path, every: float | None, kept: BinaryIO | None) -> None:
     """Sign the end of the log, and print the checkpoint for an auditor to keep.
 
@@ -196,7 +164,7 @@ def checkpoint_command(store: str, key: Path, every: float | None, kept: BinaryI
     """
     if every is not None and not 0 < every <= _LONGEST_WAIT_SECONDS:
         raise click.BadParameter(
-            "give more than 0 seconds, and at most a year", None, None, "--every"
+            "give more than 0 seconds, and at most a year", param_hint="--every"
         )
     faults = Faults(err=True)
     last = deque(read_kept(kept, kept.name), 1)[0] if kept else None

@@ -1,36 +1,26 @@
 """What the audit commands share: the log that was named, its faults, and progress."""
 
+import functools
 import shutil
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from typing import BinaryIO, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, TypeVar
 
 import click
 
 from guard.audit.logs import FileLog, Log, StoreLog
 from guard.audit.records import Fault
-from guard.cli._common import store_option
+from guard.cli._inputs import open_store
+from guard.cli._options import Command, Decorator, default_store, store_option
 from guard.cli._show import styled
 from guard.common.render import safe
 from guard.common.wording import counted
-from guard.store import SqlStore
 
 _MOST_FAULTS_SHOWN = 100
 _PROGRESS_SECONDS = 2.0
 _SQLITE_HEADER = b"SQLite format 3\0"
 _Item = TypeVar("_Item")
-
-
-def log_options(command: Callable[..., None]) -> Callable[..., None]:
-    file = click.argument("file", metavar="[FILE]", type=click.File("rb"), required=False)
-    return store_option(file(command))
-
-
-def open_store(url: str) -> SqlStore:
-    return click.get_current_context().with_resource(closing(SqlStore(url, create=False)))
 
 
 def open_log(store: str | None, file: BinaryIO | None, *, rewinds: bool = False) -> Log:
@@ -48,6 +38,26 @@ def open_log(store: str | None, file: BinaryIO | None, *, rewinds: bool = False)
         shutil.copyfileobj(file, copy)
         file = copy
     return FileLog(file)
+
+
+def reads_log(*, checks: bool = False, rewinds: bool = False) -> Decorator:
+    """Gives a command the `log` that `--store` or FILE names, and `faults`, on which it exits 1."""
+
+    def decorate(command: Command) -> Command:
+        @store_option
+        @click.argument("file", metavar="[FILE]", type=click.File("rb"), required=False)
+        @functools.wraps(command)
+        def run(store: str | None, file: BinaryIO | None, **options: Any) -> None:
+            # Only reading has a default: a check must never pass for a log that wasn't meant.
+            if store is None and file is None and not checks:
+                store = default_store()
+            faults = Faults(err=not checks)
+            command(log=open_log(store, file, rewinds=rewinds), faults=faults, **options)
+            faults.exit_if_any()
+
+        return run
+
+    return decorate
 
 
 class Faults:
@@ -81,8 +91,3 @@ def with_progress(items: Iterable[_Item], log: Log | None = None) -> Iterator[_I
             done = f" ({share:.0%})" if share else ""
             click.echo(f"{counted(count, 'record')} read{done}", err=True)
             due = now + max(_PROGRESS_SECONDS, (now - started) / 10)
-
-
-def write_line(text: str) -> None:
-    """Without the flush that `click.echo` makes for each line."""
-    sys.stdout.write(f"{text}\n")

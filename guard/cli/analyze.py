@@ -15,19 +15,17 @@ from guard.analysis import diff as diffing
 from guard.analysis import reach as reaching
 from guard.analysis.answer import Answer, scenario_text
 from guard.analysis.spend import max_spend
-from guard.api.core import core_of
-from guard.cli._analysis_words import show
-from guard.cli._common import open_gate
-from guard.cli._seal_input import read_spec, seal_token
+from guard.cli._inputs import open_policy, read_spec, seal_token
+from guard.cli._options import FILE, Command, flag, option
+from guard.cli._show import say
+from guard.cli._words import show_analysis
 from guard.common.errors import LimitError
-from guard.common.render import safe
 from guard.policy.model import Policy
 from guard.policy.plan import Seals
 from guard.policy.source import read_text
 from guard.session.sessions import misfit_of
 from worldstate_providers.exact import dumps
 
-_FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
 _STATUS = {"none": 0, "confirmed": 1, "possible": 1, "limit": 2}
 _SEAL_KEYS = ("goal", "agent_id", "user", "tools", "budgets")
 _HEADING = "# Written by `guard analyze`."
@@ -42,19 +40,19 @@ def command() -> None:
     """
 
 
-def _subcommand(name: str) -> Callable[[Callable[..., Answer]], click.Command]:
+def _subcommand(name: str) -> Callable[[Command], click.Command]:
     def decorate(function: Callable[..., Answer]) -> click.Command:
-        @click.option("--witness", type=_FILE, help="Write the example as cases for `guard test`.")
-        @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+        @option("--witness", "Write the example as cases for `guard test`.", FILE)
+        @flag("--json", "Print the answer as JSON.")
         @functools.wraps(function)
-        def run(witness: Path | None, as_json: bool, **options: Any) -> None:
+        def run(witness: Path | None, json: bool, **options: Any) -> None:
             if witness:
                 _require_replaceable(witness)
             try:
                 answer = function(**options)
             except LimitError as error:
                 answer = Answer("limit", f"The search stopped: {error}.")
-            click.echo(safe(dumps(answer.to_dict()))) if as_json else show(answer.to_dict())
+            say(dumps(answer.to_dict())) if json else show_analysis(answer.to_dict())
             if witness:
                 _write_witness(witness, answer, options["policy"])
             raise SystemExit(_STATUS[answer.verdict])
@@ -65,48 +63,38 @@ def _subcommand(name: str) -> Callable[[Callable[..., Answer]], click.Command]:
 
 
 @_subcommand("check")
-@click.argument("policy", type=_FILE)
+@click.argument("policy", type=FILE)
 def check(policy: Path) -> Answer:
     """Find dead tools, idle conditions, unguarded writes and conflicts."""
-    return checking.check(_load(policy), datetime.now(UTC))
+    return checking.check(open_policy(policy), datetime.now(UTC))
 
 
 @_subcommand("diff")
-@click.argument("old", type=_FILE)
-@click.argument("policy", metavar="NEW", type=_FILE)
+@click.argument("old", type=FILE)
+@click.argument("policy", metavar="NEW", type=FILE)
 def diff(old: Path, policy: Path) -> Answer:
     """Find a call that NEW treats more leniently than OLD."""
-    return diffing.diff(_load(old), _load(policy))
+    return diffing.diff(open_policy(old), open_policy(policy))
 
 
 @_subcommand("reach")
-@click.argument("policy", type=_FILE)
-@click.option("--tool", metavar="GLOB", help="What the agent is after.")
-@click.option("--after-label", metavar="LABEL", help="Count it only once the session has this.")
-@click.option("--agent", metavar="ID", help="The hijacked agent. By default, each in turn.")
-@click.option("--seal", metavar="SEAL", help="The session's seal, or the spec for an unsigned one.")
-@click.option(
-    "--depth",
-    type=click.IntRange(1, 64),
-    default=reaching.DEPTH,
-    show_default=True,
-    help="The most calls in a run.",
-)
-@click.option("--max-spend", "budget", metavar="BUDGET", help="Find the most that it could spend.")
+@click.argument("policy", type=FILE)
+@option("--tool GLOB", "What the agent is after.")
+@option("--after-label LABEL", "Count it only once the session has this.")
+@option("--agent ID", "The hijacked agent. By default, each in turn.")
+@option("--seal SEAL", "The session's seal, or the spec for an unsigned one.")
+@option("--depth", "The most calls in a run.", click.IntRange(1, 64), default=reaching.DEPTH)
+@option("--max-spend BUDGET", "Find the most that it could spend.", to="budget")
 def reach(
     policy: Path, tool: str | None, seal: str | None, budget: str | None, **options: Any
 ) -> Answer:
     """Find how a hijacked agent gets a tool allowed, with no approval."""
     if not (tool or budget):
         raise click.UsageError("give --tool, --max-spend, or both")
-    loaded = _load(policy)
+    loaded = open_policy(policy)
     seals = () if seal is None else _read_seals(seal, loaded)
     hijack = reaching.Hijack(loaded, tool or "*", seals=seals, **options)
     return reaching.reach(hijack) if budget is None else max_spend(hijack, budget)
-
-
-def _load(path: Path) -> Policy:
-    return core_of(open_gate(path)).policy
 
 
 def _read_seals(given: str, policy: Policy) -> Seals:
@@ -130,7 +118,7 @@ def _require_replaceable(path: Path) -> None:
 
 def _write_witness(path: Path, answer: Answer, policy: Path) -> None:
     if not (witnesses := answer.witnesses()):
-        click.echo(safe(f"There is no witness, so {path} was not written."), err=True)
+        say(f"There is no witness, so {path} was not written.", err=True)
         return
     relative = Path(os.path.relpath(policy.resolve(), path.resolve().parent)).as_posix()
     path.write_text(_HEADING + "\n" + scenario_text(witnesses, relative), "utf-8")

@@ -10,10 +10,10 @@ import click
 from guard import Guard
 from guard.api.core import core_of
 from guard.api.protocol import perform
-from guard.cli._common import open_gate, shared_store_option
+from guard.cli._inputs import open_gate, open_store
+from guard.cli._options import flag, option, shared_store_option, together
 from guard.common.wording import brief, spell
 from guard.session.approvals import Approval
-from guard.store import SqlStore
 from worldstate_providers.exact import dumps
 
 _STATUSES = ("pending", "granted", "rejected", "expired", "used", "standing", "all")
@@ -23,10 +23,11 @@ _BLANK = re.compile(
     r"\U000e0100-\U000e01ef]"
 )
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-_approver = click.option("--approver", required=True, metavar="NAME", help="Who is answering.")
-_roles = click.option(
-    "--role", "roles", multiple=True, metavar="ROLE", help="A role they hold. May be repeated."
+_about_one = together(click.argument("approval_id", metavar="ID"), shared_store_option)
+_as_json = flag("--json", "Print one JSON object a line.", to="as_json")
+_answering = together(
+    option("--approver NAME", "Who is answering.", required=True),
+    option("--role ROLE", "A role they hold. May be repeated.", to="roles", multiple=True),
 )
 
 
@@ -40,12 +41,7 @@ def command() -> None:
 
 @command.command("list")
 @shared_store_option
-@click.option(
-    "--status",
-    type=click.Choice(_STATUSES, case_sensitive=False),
-    default="pending",
-    show_default=True,
-)
+@option("--status", kind=_STATUSES, default="pending")
 @_as_json
 def list_(store: str, status: str, as_json: bool) -> None:
     """List approvals, oldest first. Long arguments are cut short: `show` has them whole."""
@@ -59,8 +55,7 @@ def list_(store: str, status: str, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("approval_id", metavar="ID")
-@shared_store_option
+@_about_one
 @_as_json
 def show(approval_id: str, store: str, as_json: bool) -> None:
     """Show exactly what would run, and why it needs approval."""
@@ -71,37 +66,30 @@ def show(approval_id: str, store: str, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("approval_id", metavar="ID")
-@shared_store_option
-@_approver
-@_roles
-@click.option(
+@_about_one
+@_answering
+@option(
     "--scope",
-    type=click.Choice(["once", "session"], case_sensitive=False),
+    "With `session`, the same call may run again until its session ends.",
+    ("once", "session"),
     default="once",
-    show_default=True,
-    help="With `session`, the same call may run again until its session ends.",
 )
-def approve(
-    approval_id: str, store: str, approver: str, roles: tuple[str, ...], scope: Any
-) -> None:
+def approve(store: str, **answer: Any) -> None:
     """Approve a call. It is allowed when the host asks again."""
-    _report(_gate(store).approve(approval_id, approver, roles, scope=scope))
+    _report(_gate(store).approve(**answer))
 
 
 @command.command()
-@click.argument("approval_id", metavar="ID")
-@shared_store_option
-@_approver
-@_roles
-def reject(approval_id: str, store: str, approver: str, roles: tuple[str, ...]) -> None:
+@_about_one
+@_answering
+def reject(store: str, **answer: Any) -> None:
     """Reject a call."""
-    _report(_gate(store).approve(approval_id, approver, roles, granted=False))
+    _report(_gate(store).approve(**answer, granted=False))
 
 
 def _gate(store: str) -> Guard:
     """An approval holds all that answering it needs, so the gate's policy doesn't matter."""
-    SqlStore(store, create=False).close()
+    open_store(store).close()
     return open_gate(None, store)
 
 

@@ -1,23 +1,186 @@
-"""`guard audit`: read and check the audit log."""
+"""`guard audit`, with the commands that read the log: `list`, `show` and `export`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from itertools import islice
+from typing import Any
 
 import click
 
+from guard.audit.events import nooa_event, ocsf_event
+from guard.audit.integrity import ChainCheck
+from guard.audit.logs import Log
+from guard.audit.page import page_lines
+from guard.audit.records import MAX_SEQ, Entry, summary
+from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_check import checkpoint_command, replay_command, verify_command
-from guard.cli._audit_read import export_command, list_command, show_command
+from guard.cli._audit_run import Faults, reads_log, with_progress
+from guard.cli._options import flag, format_options, option
+from guard.cli._show import json_lines, proof_lines, say, styled
+from guard.common.render import safe
+from worldstate_providers.exact import DataError, dumps, read_instant
 
-command = click.Group(
-    "audit",
-    [
-        list_command,
-        show_command,
-        verify_command,
-        replay_command,
-        export_command,
-        checkpoint_command,
-    ],
-    help="""Read, check, replay and export the audit log.
+_SEQ = click.IntRange(0, MAX_SEQ)
+_COLUMNS = {
+    "SEQ": 6,
+    "TIME (UTC)": 19,
+    "WHAT": 14,
+    "WHY": 25,
+    "AGENT": 14,
+    "USER": 10,
+    "TOOL": 16,
+    "DECISION ID": 0,
+}
+
+
+@click.group("audit", commands=[verify_command, replay_command, checkpoint_command])
+def command() -> None:
+    """Read, check, replay and export the audit log.
 
     Give a command --store URL, or a FILE that export wrote (- is standard input). The exit status
     is 1 if the log has a fault, and 2 if the command could not do its job.
-    """,
-)
+    """
+
+
+def _moment(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text.strip()), time(), UTC)
+    try:
+        return read_instant(text)
+    except DataError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@command.command("list")
+@reads_log()
+@option("--agent ID", "Only this agent's records.", to="agent_id")
+@option("--user NAME", "Only this user's, or approver's.")
+@option("--tool NAME", "Only decisions on this tool, by its canonical name.")
+@option("--decision", "Only these answers.", ("allow", "step_up", "deny"))
+@option("--reason CODE", "Such as approval_required.", str.lower)
+@option("--session ID", "Only this session's records.")
+@option("--kind KIND", "Such as decision or receipt.", str.lower)
+@option("--since TIME", "Logged at or after: ISO 8601.", _moment)
+@option("--until TIME", "Logged before. A date is 00:00Z.", _moment)
+@option("--limit N", "Stop after N.", click.IntRange(1, sys.maxsize))
+@format_options("table", "json")
+def list_command(
+    log: Log,
+    faults: Faults,
+    since: datetime | None,
+    until: datetime | None,
+    limit: int | None,
+    form: str,
+    **filters: str | None,
+) -> None:
+    """List the records that pass every filter, oldest first."""
+    check = ChainCheck(faults)
+    wanted = [(name, value) for name, value in filters.items() if value is not None]
+
+    def passes(entry: Entry) -> bool:
+        about = summary(entry)
+        return (
+            all(about[name] == value for name, value in wanted)
+            and (since is None or entry.logged_at >= since)
+            and (until is None or entry.logged_at < until)
+        )
+
+    listed = 0
+    for entry in islice(filter(passes, check.over(with_progress(log.read(), log))), limit):
+        if form == "table" and not listed:
+            _write_line(_row(list(_COLUMNS)))
+        _write_line(_row(_cells(entry)) if form == "table" else safe(dumps(summary(entry))))
+        listed += 1
+    sys.stdout.flush()
+    check.report_gaps()
+    if not listed:
+        click.echo("No record matches." if check.count else "The log is empty.", err=True)
+
+
+def _cells(entry: Entry) -> list[str | None]:
+    about = summary(entry)
+    what = (about["decision"] or entry.kind) + " (dry)" * about["dry_run"]
+    who = [about[name] for name in ("agent_id", "user", "tool", "decision_id")]
+    return [str(entry.seq), when(entry), what, about["reason"] or about["status"], *who]
+
+
+def _row(cells: list[str | None]) -> str:
+    """Columns have fixed widths, so that a row can be printed before the next is read."""
+    pairs = zip(cells, _COLUMNS.values(), strict=True)
+    return "  ".join(safe(cell or "-").ljust(width) for cell, width in pairs)
+
+
+def _tree(story: Story) -> Iterator[str]:
+    record = story.entry.record
+    if story.entry.kind == "decision":
+        yield from proof_lines(record["answer"]["decision"], record["proof"])
+    else:
+        yield safe(story.headline())
+    yield ""
+    particulars = story.particulars()
+    width = max(map(len, particulars))
+    for name, value in particulars.items():
+        yield f"{styled(safe(name).ljust(width), dim=True)}  {safe(value)}"
+    if story.related:
+        yield "\nAlso on this call:"
+    for entry in story.related:
+        yield f"  seq {entry.seq}  {when(entry)}  {safe(in_a_line(entry))}"
+
+
+def _json(story: Story) -> Iterator[str]:
+    data = {**story.entry.exported(), "related": [each.exported() for each in story.related]}
+    return json_lines(data)
+
+
+_VIEWS = {"tree": _tree, "json": _json, "html": page_lines}
+
+
+@command.command("show")
+@click.argument("wanted", metavar="ID")
+@reads_log(rewinds=True)
+@format_options(*_VIEWS)
+def show_command(log: Log, faults: Faults, wanted: str, form: str) -> None:
+    """Show one decision's proof, with its approvals and receipts.
+
+    ID is a decision's id, or the seq of any record. html is one page that needs no other file.
+    """
+    for line in _VIEWS[form](find_story(log, wanted, faults)):
+        click.echo(line)
+
+
+_EXPORTS: dict[str, Callable[[Entry], dict[str, Any]]] = {
+    "jsonl": Entry.exported,
+    "ocsf": ocsf_event,
+    "nooa": nooa_event,
+}
+
+
+@command.command("export")
+@reads_log()
+@option("--format", kind=tuple(_EXPORTS), to="form", default="jsonl")
+@flag("--follow -f", "Keep running, and write each new record.")
+@option("--after SEQ", "Resume: write only the records after this one.", _SEQ, default=0)
+def export_command(log: Log, faults: Faults, form: str, follow: bool, after: int) -> None:
+    """Write the log to standard output, one JSON line a record.
+
+    jsonl holds all that verify and replay need. ocsf is for a SIEM, and nooa is provisional.
+    """
+    check = ChainCheck(faults, after)
+    for item in log.follow(after) if follow else with_progress(log.read(after), log):
+        if item is None:
+            check.report_gaps()
+        elif entry := check.add(item):
+            _write_line(safe(dumps(_EXPORTS[form](entry))))
+            if follow:
+                sys.stdout.flush()
+    sys.stdout.flush()
+    check.report_gaps()
+    if not check.count:
+        say(f"No record comes after seq {after}." if after else "The log is empty.", err=True)
+
+
+def _write_line(text: str) -> None:
+    """Without the flush that `click.echo` makes for each line."""
+    sys.stdout.write(f"{text}\n")

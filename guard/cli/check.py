@@ -9,7 +9,8 @@ from typing import BinaryIO
 import click
 
 from guard import Limits
-from guard.cli._common import open_gate, policy_option, store_option, watch_option
+from guard.cli._inputs import open_gate
+from guard.cli._options import policy_option, store_option, watch_option
 from guard.common.files import read_line
 from guard.common.render import safe
 from worldstate_providers.exact import dumps

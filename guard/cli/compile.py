@@ -6,7 +6,8 @@ from typing import BinaryIO
 import click
 
 from guard.api.decision import outcome_of
-from guard.cli._common import dry_run, open_gate, policy_option, store_option
+from guard.cli._inputs import dry_run, open_gate
+from guard.cli._options import policy_option, store_option
 from guard.engine.explain.listing import listing
 
 

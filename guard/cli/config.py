@@ -1,7 +1,6 @@
 """`guard config`: a policy file's status and history, and the careful ways to change it."""
 
 import functools
-import getpass
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ import click
 
 from guard import Guard, Limits, Problem
 from guard.api.core import core_of
-from guard.cli import _config_words as words
-from guard.cli._common import shared_store_option
+from guard.cli import _words as words
+from guard.cli._options import FILE, flag, login_name, option, shared_store_option, together
+from guard.cli._show import say
 from guard.common.errors import GuardError, PolicyError
-from guard.common.render import safe
 from guard.governance import Governance, governance_of
 from guard.policy.source import read_text
 from guard.runtime.runtime import NO_POLICY
@@ -22,14 +21,11 @@ from worldstate_providers.exact import DataError, dumps
 
 Answer = dict[str, Any]
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_draft_argument = click.argument("draft", type=_FILE)
-_limit_option = click.option(
-    "--limit", default=1000, show_default=True, help="How many of the latest decisions to read."
-)
-_note_option = click.option("--note", help="Why, for the history.")
-_approver_option = click.option(
-    "--approver", metavar="NAME", help="Who answers for it. By default, your login name."
+_draft_argument = click.argument("draft", type=FILE)
+_limit_option = option("--limit", "How many of the latest decisions to read.", default=1000)
+_changes = together(
+    option("--approver NAME", "Who answers for it. By default, your login name."),
+    option("--note", "Why, for the history."),
 )
 
 
@@ -45,26 +41,21 @@ def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], cl
     """The function gets the policy's `Governance`, and returns an answer to be shown."""
 
     def decorate(function: Callable[..., Answer]) -> click.Command:
-        @click.option(
-            "--policy",
-            "-p",
-            type=_FILE,
-            default="policy.yaml",
-            show_default=True,
-            help="The policy.",
-        )
+        @option("--policy -p", "The policy.", FILE, default="policy.yaml")
         @shared_store_option
-        @click.option("--json", "as_json", is_flag=True, help="Print the operation's answer.")
+        @flag("--json", "Print the operation's answer.")
         @functools.wraps(function)
-        def run(policy: Path, store: str, as_json: bool, **options: Any) -> None:
+        def run(policy: Path, store: str, json: bool, **options: Any) -> None:
+            if "approver" in options:
+                options["approver"] = options["approver"] or login_name()
             # The file may be broken or gone, which is just when a rollback is wanted.
             with Guard(NO_POLICY, name=str(policy), store=store) as gate:
                 core_of(gate).file = policy.absolute()
                 governance = governance_of(core_of(gate))
                 governance.live.inspect_file()
                 answer = function(governance, **options)
-            if as_json:
-                click.echo(safe(dumps(answer)))
+            if json:
+                say(dumps(answer))
             else:
                 show(answer)
             if answer.get("last_error") or answer.get("valid") is False or answer.get("flips"):
@@ -83,7 +74,7 @@ def status(governance: Governance) -> Answer:
 
 
 @_subcommand("history", words.show_history)
-@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+@option("--limit", kind=click.IntRange(1, 1000), default=50)
 def history(governance: Governance, limit: int) -> Answer:
     """List loads, refusals and changes, newest first."""
     answer = governance.handle("config_history", {"limit": limit})
@@ -111,11 +102,10 @@ def diff(governance: Governance, old: str | None, new: str | None) -> Answer:
 
 @_subcommand("rollback", words.show_applied)
 @click.argument("version", required=False)
-@_approver_option
-@_note_option
-def rollback(governance: Governance, approver: str | None, **body: Any) -> Answer:
+@_changes
+def rollback(governance: Governance, **body: Any) -> Answer:
     """Put back a version or revision: by default, the last good one before this."""
-    return governance.handle("config_rollback", {**body, "approver": _person(approver)})
+    return governance.handle("config_rollback", body)
 
 
 @_subcommand("aliases", words.show_candidates)
@@ -128,42 +118,25 @@ def aliases(governance: Governance, limit: int) -> Answer:
 
 @_subcommand("approve-alias", words.show_applied)
 @click.argument("pairs", metavar="A=B...", nargs=-1, required=True)
-@click.option("--new-version", required=True, metavar="V", help="The changed policy's label.")
-@click.option(
-    "--kind",
-    type=click.Choice(["predicate", "tool"], case_sensitive=False),
-    help="Needed only if B is both.",
-)
-@_approver_option
-@_note_option
-def approve_alias(
-    governance: Governance, pairs: tuple[str, ...], approver: str | None, **body: Any
-) -> Answer:
+@option("--new-version V", "The changed policy's label.", required=True)
+@option("--kind", "Needed only if B is both.", ("predicate", "tool"))
+@_changes
+def approve_alias(governance: Governance, pairs: tuple[str, ...], **body: Any) -> Answer:
     """Make A a synonym of the predicate or tool B."""
     _require_sound(governance)
-    body |= {"aliases": _pairs(pairs, "A=B"), "approver": _person(approver)}
-    return governance.handle("approve_alias", body)
+    return governance.handle("approve_alias", {**body, "aliases": _pairs(pairs, "A=B")})
 
 
 @_subcommand("validate-draft", words.show_validation)
 @_draft_argument
 def validate_draft(governance: Governance, draft: Path) -> Answer:
     """List a draft's mistakes, or else its changes and their risks. Exits with 1 on a mistake."""
-    _require_sound(governance)
-    answer = governance.handle("validate_draft", {"draft": _read(draft)})
-    for problem in (*answer["errors"], *answer["warnings"]):
-        problem["file"] = str(draft)
-    return answer
+    return _validation(governance, draft, _read(draft))
 
 
 @_subcommand("shadow-draft", words.show_shadow)
 @_draft_argument
-@click.option(
-    "--cases",
-    type=_FILE,
-    multiple=True,
-    help="A cases file to run. By default, those beside the policy.",
-)
+@option("--cases", "A cases file to run. By default, those beside the policy.", FILE, multiple=True)
 @_limit_option
 def shadow_draft(
     governance: Governance, draft: Path, cases: tuple[Path, ...], limit: int
@@ -176,20 +149,12 @@ def shadow_draft(
 
 @_subcommand("approve-draft", words.show_applied)
 @_draft_argument
-@click.option("--base", required=True, metavar="REVISION", help="As validate-draft printed it.")
-@click.option(
-    "--accept", metavar="ID[,ID...]", multiple=True, help="Take these changes as they are."
-)
-@click.option("--edit", metavar="ID=VALUE", multiple=True, help="Give a change this YAML value.")
-@_approver_option
-@_note_option
+@option("--base REVISION", "As validate-draft printed it.", required=True)
+@option("--accept ID[,ID...]", "Take these changes as they are.", multiple=True)
+@option("--edit ID=VALUE", "Give a change this YAML value.", multiple=True)
+@_changes
 def approve_draft(
-    governance: Governance,
-    draft: Path,
-    accept: tuple[str, ...],
-    edit: tuple[str, ...],
-    approver: str | None,
-    **body: Any,
+    governance: Governance, draft: Path, accept: tuple[str, ...], edit: tuple[str, ...], **body: Any
 ) -> Answer:
     """Make a draft the policy. Each of its changes must be accepted or edited."""
     try:
@@ -200,7 +165,6 @@ def approve_draft(
         "draft": _valid_text(governance, draft),
         "accepted": [id for each in accept for id in each.replace(",", " ").split()],
         "edited": edited,
-        "approver": _person(approver),
     }
     return governance.handle("approve_draft", body)
 
@@ -209,12 +173,18 @@ def _read(file: Path) -> str:
     return read_text(file, Limits().policy_bytes)
 
 
-def _valid_text(governance: Governance, draft: Path) -> str:
-    """So that a mistake is reported under the draft's own name."""
+def _validation(governance: Governance, draft: Path, text: str) -> Answer:
+    """With each problem under the draft's own name."""
     _require_sound(governance)
-    text = _read(draft)
-    if errors := governance.handle("validate_draft", {"draft": text})["errors"]:
-        raise PolicyError(Problem(**each | {"file": str(draft)}) for each in errors)
+    answer = governance.handle("validate_draft", {"draft": text})
+    for problem in (*answer["errors"], *answer["warnings"]):
+        problem["file"] = str(draft)
+    return answer
+
+
+def _valid_text(governance: Governance, draft: Path) -> str:
+    if errors := _validation(governance, draft, text := _read(draft))["errors"]:
+        raise PolicyError(Problem(**each) for each in errors)
     return text
 
 
@@ -233,10 +203,3 @@ def _pairs(given: tuple[str, ...], form: str) -> dict[str, str]:
         if pairs.setdefault(name, value) != value:
             raise click.BadParameter(f"{name!r} is given two values")
     return pairs
-
-
-def _person(given: str | None) -> str | None:
-    try:
-        return given or getpass.getuser()
-    except (KeyError, OSError):
-        return None

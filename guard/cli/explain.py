@@ -1,19 +1,20 @@
 """`guard explain`: one decision's proof."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
 from guard import Decision
-from guard.cli._common import dry_run, format_options, open_gate, policy_option, store_option
+from guard.cli._inputs import dry_run, open_gate
+from guard.cli._options import format_options, policy_option, store_option
 from guard.cli._show import json_lines, proof_lines, styled
-from guard.common.render import mermaid_lines, remedy_lines, safe
+from guard.common.render import Step, mermaid_lines, remedy_lines, safe
 
 
-def _tree(decision: Decision) -> Iterator[str]:
-    yield from proof_lines(decision.decision, [step.to_dict() for step in decision.proof])
+def _tree(decision: Decision, proof: Sequence[Step]) -> Iterator[str]:
+    yield from proof_lines(decision.decision, proof)
     yield ""
     summary = [
         ("guidance", decision.human_readable_guidance),
@@ -28,21 +29,10 @@ def _tree(decision: Decision) -> Iterator[str]:
             yield f"{styled(label.ljust(8), dim=True)}  {safe(text)}"
 
 
-def _json(decision: Decision) -> Iterator[str]:
-    return json_lines(decision.to_dict(full=True))
-
-
-def _mermaid(decision: Decision) -> Iterator[str]:
-    return mermaid_lines([step.to_dict() for step in decision.proof])
-
-
-_FORMATS = {"tree": _tree, "json": _json, "mermaid": _mermaid}
-
-
 @click.command("explain")
 @policy_option
 @store_option
-@format_options(*_FORMATS)
+@format_options("tree", "json", "mermaid")
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
 def command(policy: Path | None, store: str | None, form: str, request: BinaryIO) -> None:
     """Decide one request, and show its proof and any remedies.
@@ -52,5 +42,9 @@ def command(policy: Path | None, store: str | None, form: str, request: BinaryIO
     As JSON it prints the full answer, with the steps under `proof`.
     """
     decision = dry_run(open_gate(policy, store), request)
-    for line in _FORMATS[form](decision):
-        click.echo(line)
+    proof = [step.to_dict() for step in decision.proof]
+    if form == "json":
+        lines = json_lines(decision.to_dict(full=True))
+    else:
+        lines = _tree(decision, proof) if form == "tree" else mermaid_lines(proof)
+    click.echo("\n".join(lines))

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from guard import GuardError
-from guard.cli._common import default_store
+from guard.cli._options import default_store, flag, option
 from guard.common.render import safe
 
 _FIRST_REQUEST = '{"tool": "read_file", "arguments": {"path": "docs/../.env"}}'
@@ -22,7 +22,7 @@ class _TakesServer(click.Command):
         if server == [] and not {*ctx.help_option_names} & {*own}:
             ctx.fail("give the server's command after --, as in: --from-mcp -- mcp-server-git")
         rest = super().parse_args(ctx, own)
-        ctx.params["server"] = server
+        ctx.params["from_mcp"] = server
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -31,36 +31,35 @@ class _TakesServer(click.Command):
 
 @click.command("init", cls=_TakesServer)
 @click.argument("path", type=click.Path(path_type=Path, allow_dash=True), default="policy.yaml")
-@click.option("--force", is_flag=True, help="Overwrite the file if it exists.")
-@click.option(
-    "--from-mcp",
-    is_flag=True,
-    expose_value=False,
-    help="Draft it from the tools of the MCP server that COMMAND starts.",
-)
-@click.option("--from-audit", is_flag=True, help="Draft it from the calls in the audit log.")
-@click.option(
-    "--store",
-    metavar="URL",
-    help="The store that holds that log. By default, the one that `guard serve` uses.",
+@flag("--force", "Overwrite the file if it exists.")
+@flag("--from-mcp", "Draft it from the tools of the MCP server that COMMAND starts.")
+@flag("--from-audit", "Draft it from the calls in the audit log.")
+@option(
+    "--store URL", "The store that holds that log. By default, the one that `guard serve` uses."
 )
 def command(
-    path: Path, force: bool, server: list[str] | None, from_audit: bool, store: str | None
+    path: Path, force: bool, from_mcp: list[str] | None, from_audit: bool, store: str | None
 ) -> None:
     """Write a commented policy to start from.
 
     PATH is a file, a folder to hold policy.yaml, or - for standard output. By default it is
     policy.yaml.
     """
-    if server and from_audit:
+    if from_mcp and from_audit:
         raise click.UsageError("give --from-mcp or --from-audit, not both")
     if store is not None and not from_audit:
         raise click.UsageError("--store goes with --from-audit")
     file = None if str(path) == "-" else _file_at(path, force)
-    if server:
-        text = _from_mcp(server)
+    if from_mcp:
+        from guard.governance.drafting.listed import draft_from_tools
+        from guard.integrations.mcp.listing import list_tools
+
+        text = draft_from_tools(list_tools(from_mcp))
     elif from_audit:
-        text = _from_audit(default_store() if store is None else store)
+        from guard.cli._audit_run import open_log
+        from guard.governance.drafting.observed import draft_from_log
+
+        text = draft_from_log(open_log(default_store() if store is None else store, None))
     else:
         text = resources.files(__package__).joinpath("first_policy.yaml").read_text("utf-8")
     if file is None:
@@ -72,8 +71,8 @@ def command(
     name = safe(shlex.quote(str(file)))
     click.echo(f"Wrote {name}. Edit it, then try:\n")
     click.echo(f"  guard validate {name}")
-    if server:
-        click.echo(f"  guard mcp proxy --policy {name} -- {safe(shlex.join(server))}")
+    if from_mcp:
+        click.echo(f"  guard mcp proxy --policy {name} -- {safe(shlex.join(from_mcp))}")
     elif not from_audit:
         click.echo(f"  echo '{_FIRST_REQUEST}' | guard explain --policy {name} -")
 
@@ -86,17 +85,3 @@ def _file_at(path: Path, force: bool) -> Path:
     if path.exists() and not force:
         raise GuardError(f"{path} already exists; pass --force to overwrite it")
     return path
-
-
-def _from_mcp(server: list[str]) -> str:
-    from guard.governance.drafting.listed import draft_from_tools
-    from guard.integrations.mcp import list_tools
-
-    return draft_from_tools(list_tools(server))
-
-
-def _from_audit(store: str) -> str:
-    from guard.cli._audit_run import open_log
-    from guard.governance.drafting.observed import draft_from_log
-
-    return draft_from_log(open_log(store, None))

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,16 +10,20 @@ import click
 
 from guard import Seal, SealError, SigningKey, issue_seal, read_seal
 from guard.api.core import core_of
-from guard.cli._common import echo_problems, open_gate
-from guard.cli._seal_input import read_spec, seal_token, unknown_tools
-from guard.common.render import safe
+from guard.cli._inputs import (
+    open_gate,
+    open_policy,
+    open_store,
+    read_spec,
+    seal_token,
+    unknown_tools,
+)
+from guard.cli._options import FILE, option
+from guard.cli._show import echo_problems, say
 from guard.common.wording import spell
 from guard.policy.model import Policy
 from guard.session.seals import flaw_of
 from guard.session.sessions import is_revoked, misfit_of
-from guard.store import SqlStore
-
-_FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
 
 
 @click.group("seal")
@@ -32,7 +35,7 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--out", required=True, type=_FILE, help="The new private key's file.")
+@option("--out", "The new private key's file.", FILE, required=True)
 def keygen(out: Path) -> None:
     """Write a private key, and print its public key for `seal_keys`.
 
@@ -44,10 +47,10 @@ def keygen(out: Path) -> None:
 
 
 @command.command()
-@click.argument("spec_file", metavar="SPEC", type=_FILE)
-@click.option("--key", required=True, type=_FILE, help="The private key to sign with.")
-@click.option("--parent", metavar="SEAL", help="Issue a child of this seal, for a sub-agent.")
-@click.option("--policy", "-p", type=_FILE, help="Check that this policy would accept the seal.")
+@click.argument("spec_file", metavar="SPEC", type=FILE)
+@option("--key", "The private key to sign with.", FILE, required=True)
+@option("--parent SEAL", "Issue a child of this seal, for a sub-agent.")
+@option("--policy -p", "Check that this policy would accept the seal.", FILE)
 def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -> None:
     """Sign the goal and scope in SPEC, and print the seal.
 
@@ -59,38 +62,32 @@ def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -
             raise SealError(f"the parent seal {ancestor.id} {flaw}")
 
     gate = open_gate(policy) if policy else None
-    spec, source = read_spec(
-        spec_file, core_of(gate).policy if gate else None, needs_goal=parent is None
-    )
-
-    signer = SigningKey.load(key)
-    token = issue_seal(signer, **source.data, parent=parent)
-    if gate:
+    rules = core_of(gate).policy if gate else None
+    spec, source = read_spec(spec_file, rules, needs_goal=parent is None)
+    token = issue_seal(SigningKey.load(key), **source.data, parent=parent)
+    if gate and rules:
         gate.session(seal=token).close()
-        echo_problems(unknown_tools(source, spec, core_of(gate).policy), "warning", err=True)
+        echo_problems(unknown_tools(source, spec, rules), "warning", err=True)
     click.echo(token)
 
 
 @command.command()
 @click.argument("seal")
-@click.option("--policy", "-p", type=_FILE, help="Check that this policy trusts and accepts it.")
-@click.option("--store", metavar="URL", help="Check that it has not been revoked in this store.")
+@option("--policy -p", "Check that this policy trusts and accepts it.", FILE)
+@option("--store URL", "Check that it has not been revoked in this store.")
 def inspect(seal: str, policy: Path | None, store: str | None) -> None:
     """Show what a seal and its ancestors say, root first.
 
     The exit status is 1 if one of them fails a check.
     """
     chain, revoked = read_seal(seal_token(seal)).chain(), set[str]()
-    rules = core_of(open_gate(policy)).policy if policy else None
+    rules = open_policy(policy) if policy else None
     if store is not None:
-        with closing(SqlStore(store, create=False)) as opened, opened.reading() as reader:
+        with open_store(store).reading() as reader:
             revoked = {each.id for each in chain if is_revoked(reader, each)}
     flaws = {each.id: _flaw(each, rules, revoked=each.id in revoked) for each in chain}
-    for each in chain:
-        click.echo("\n".join(map(safe, _lines(each))))
-    for id, flaw in flaws.items():
-        if flaw:
-            click.echo(safe(f"invalid: the seal {id} {flaw}"))
+    say(*(line for each in chain for line in _lines(each)))
+    say(*(f"invalid: the seal {id} {flaw}" for id, flaw in flaws.items() if flaw))
     if any(flaws.values()):
         raise SystemExit(1)
     checks = {"whether the key is trusted (--policy)": policy, "revocation (--store)": store}
@@ -100,13 +97,12 @@ def inspect(seal: str, policy: Path | None, store: str | None) -> None:
 
 @command.command()
 @click.argument("seal")
-@click.option("--store", required=True, metavar="URL", help="The store that the gates use.")
+@option("--store URL", "The store that the gates use.", required=True)
 def revoke(seal: str, store: str) -> None:
     """Revoke a seal and all its descendants, for good. SEAL may also be its id."""
     is_id = re.fullmatch("[0-9a-fA-F]{32}", seal) and not os.path.isfile(seal)  # noqa: PTH113
     seal_id = seal.lower() if is_id else read_seal(seal_token(seal)).id
-    # Revoking in a new store, made from a mistyped URL, would stop nothing.
-    SqlStore(store, create=False).close()
+    open_store(store).close()
     open_gate(None, store).revoke_seal(seal_id)
     click.echo(f"revoked {seal_id}")
 

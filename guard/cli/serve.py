@@ -6,14 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click import IntRange
 
 from guard import GuardError, Limits
-from guard.cli._common import policy_option, shared_store_option, watch_option
+from guard.cli._options import (
+    EXISTING_FILE,
+    option,
+    policy_option,
+    shared_store_option,
+    watch_option,
+)
 from guard.common.render import safe
 from guard.policy.spiffe_ids import check_trust_domain
 from guard.server.settings import Settings, SpiffeSettings, known_tokens
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
@@ -21,49 +27,27 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @policy_option
 @watch_option
 @shared_store_option
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8787,
-    show_default=True,
-    help="0 picks a free one.",
-)
-@click.option(
+@option("--host", "The address to listen on.", default="127.0.0.1")
+@option("--port", "0 picks a free one.", IntRange(0, 65535), default=8787)
+@option(
     "--token",
+    "The host's token, which may do everything. Without it, one is generated and shown.",
     envvar="SEALGUARD_TOKEN",
-    show_envvar=True,
-    help="The host's token, which may do everything. Without it, one is generated and shown.",
 )
-@click.option("--tokens", type=_FILE, help="Further tokens, each with a name and roles.")
-@click.option("--workers", type=click.IntRange(1), default=1, help="Processes to serve from.")
-@click.option("--tls-cert", "certificate", type=_FILE, help="Serve HTTPS with this PEM chain.")
-@click.option("--tls-key", "key", type=_FILE, help="Its key, unless that is in the same file.")
-@click.option("--tls-client-ca", "client_ca", type=_FILE, help="Ask for certificates from this CA.")
-@click.option(
-    "--max-body",
-    type=click.IntRange(1024),
-    default=Limits().request_bytes,
-    show_default=True,
-    metavar="BYTES",
-    help="The largest request.",
+@option("--tokens", "Further tokens, each with a name and roles.", EXISTING_FILE)
+@option("--workers", "Processes to serve from.", IntRange(1), default=1)
+@option("--tls-cert", "Serve HTTPS with this PEM chain.", EXISTING_FILE, to="certificate")
+@option("--tls-key", "Its key, unless that is in the same file.", EXISTING_FILE, to="key")
+@option("--tls-client-ca", "Ask for certificates from this CA.", EXISTING_FILE, to="client_ca")
+@option("--max-body BYTES", "The largest request.", IntRange(1024), default=Limits().request_bytes)
+@option(
+    "--grace SECONDS", "How long a shutdown waits for requests under way.", IntRange(0), default=30
 )
-@click.option(
-    "--grace",
-    "grace_seconds",
-    type=click.IntRange(0),
-    default=30,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long a shutdown waits for requests under way.",
-)
-@click.option("--public-url", metavar="URL", help="The address for the console and AuthZEN.")
-@click.option("--trust-domain", metavar="NAME", help="Accept agents' JWT-SVIDs from this domain.")
-@click.option("--spiffe-bundle", type=_FILE, help="Its trust bundle.")
-@click.option("--spiffe-socket", metavar="unix:///PATH", help="Or a Workload API that has it.")
-@click.option(
-    "--audience", default="sealguard", show_default=True, help="The audience an SVID must name."
-)
+@option("--public-url URL", "The address for the console and AuthZEN.")
+@option("--trust-domain NAME", "Accept agents' JWT-SVIDs from this domain.")
+@option("--spiffe-bundle", "Its trust bundle.", EXISTING_FILE)
+@option("--spiffe-socket unix:///PATH", "Or a Workload API that has it.")
+@option("--audience", "The audience an SVID must name.", default="sealguard")
 def command(
     policy: Path | None,
     watch: bool,
@@ -100,15 +84,8 @@ def command(
         domain = check_trust_domain(trust_domain)
         spiffe = SpiffeSettings(domain, audience, spiffe_bundle, spiffe_socket)
     host_token = secrets.token_hex(24) if token is None else token.strip()
-    settings = Settings(
-        known_tokens(host_token, tokens),
-        policy,
-        store,
-        spiffe,
-        Limits(request_bytes=max_body),
-        public_url,
-        watch=watch,
-    )
+    known, limits = known_tokens(host_token, tokens), Limits(request_bytes=max_body)
+    settings = Settings(known, policy, store, spiffe, limits, public_url, watch=watch)
 
     def announce(url: str) -> None:
         if listener.host not in _LOOPBACK and not listener.certificate:

@@ -5,20 +5,17 @@ from pathlib import Path
 import click
 
 from guard.api.core import core_of
-from guard.cli._common import open_gate, policy_option
+from guard.cli._inputs import open_gate
+from guard.cli._options import option, policy_option
+from guard.cli._show import say
 from guard.common.files import replacing
 from guard.common.render import safe
 from guard.globs import is_glob
 from guard.integrations.spiffe import Issuer
 from guard.integrations.spiffe_workload import WorkloadApi
 
-_socket_option = click.option(
-    "--socket",
-    metavar="unix:///PATH",
-    envvar="SPIFFE_ENDPOINT_SOCKET",
-    show_envvar=True,
-    required=True,
-    help="The Workload API.",
+_socket_option = option(
+    "--socket unix:///PATH", "The Workload API.", envvar="SPIFFE_ENDPOINT_SOCKET", required=True
 )
 
 
@@ -29,7 +26,7 @@ def command() -> None:
 
 @command.command("ids")
 @policy_option
-@click.option("--trust-domain", metavar="NAME", required=True, help="Such as shop.example.")
+@option("--trust-domain NAME", "Such as shop.example.", required=True)
 @click.argument("agents", metavar="[AGENT]...", nargs=-1)
 def ids(policy: Path | None, trust_domain: str, agents: tuple[str, ...]) -> None:
     """Print the ID to register for each AGENT, or for each that the policy names."""
@@ -44,10 +41,10 @@ def ids(policy: Path | None, trust_domain: str, agents: tuple[str, ...]) -> None
 
 @command.command("token")
 @_socket_option
-@click.option("--audience", default="sealguard", show_default=True, help="The server's audience.")
+@option("--audience", "The server's audience.", default="sealguard")
 def token(socket: str, audience: str) -> None:
     """Print a JWT-SVID for this workload, to send as a bearer token."""
-    click.echo(safe(WorkloadApi(socket).jwt_svid(audience)))
+    say(WorkloadApi(socket).jwt_svid(audience))
 
 
 @command.command("fetch")

@@ -6,28 +6,27 @@ from pathlib import Path
 import click
 
 from guard import GuardError, PolicyError
-from guard.cli._common import echo_problems
-from guard.cli._show import styled
+from guard.cli._options import flag
+from guard.cli._show import echo_problems, say, styled
 from guard.common.render import safe
 from guard.testing.coverage import Coverage
 from guard.testing.load import find_files, load_suite
 from guard.testing.pin import pin
 from guard.testing.run import Result, describe, run_case
-from guard.testing.suite import Gates, Suite
+from guard.testing.suite import Case, Gates, Suite
 
 
 @click.command("test")
 @click.argument(
     "paths", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
 )
-@click.option(
+@flag(
     "--update",
-    is_flag=True,
-    help="Pin each call's hash in its file. Nothing else is rewritten, and a call that fails "
-    "another expectation keeps its old hash.",
+    "Pin each call's hash in its file. Nothing else is rewritten, and a call that fails another "
+    "expectation keeps its old hash.",
 )
-@click.option("--strict", is_flag=True, help="Fail if a condition is not exercised both ways.")
-@click.option("--verbose", "-v", is_flag=True, help="Name the cases that pass, too.")
+@flag("--strict", "Fail if a condition is not exercised both ways.")
+@flag("--verbose -v", "Name the cases that pass, too.")
 def command(paths: tuple[Path, ...], update: bool, strict: bool, verbose: bool) -> None:
     """Run a policy's cases against their expected decisions.
 
@@ -69,7 +68,7 @@ class _Tester:
             if not suite.cases:
                 raise PolicyError([suite.source.problem(("cases",), "the file has no cases")])
             coverage = self.coverage.setdefault(suite.gates, Coverage(suite.gates.policy))
-            results = [self._run(suite, at, coverage) for at in range(len(suite.cases))]
+            results = [self._run(suite, case, coverage) for case in suite.cases]
             counts = self._pin(suite, results) if self._update else Counter()
         except PolicyError as error:
             echo_problems(error.problems, "error", err=True)
@@ -78,7 +77,7 @@ class _Tester:
         for result in results:
             counts["failed" if result.mismatches else "passed"] += 1
             self._show(suite, result)
-        click.echo(safe(f"{file}: {_tally(counts)}"))
+        say(f"{file}: {_tally(counts)}")
         self.counts += counts
 
     def _gates_for(self, policy: Path) -> Gates:
@@ -86,8 +85,8 @@ class _Tester:
             self._gates[key] = Gates.from_file(policy)
         return self._gates[key]
 
-    def _run(self, suite: Suite, at: int, coverage: Coverage) -> Result:
-        result = run_case(suite, suite.cases[at])
+    def _run(self, suite: Suite, case: Case, coverage: Coverage) -> Result:
+        result = run_case(suite, case)
         coverage.add(result.decisions)
         result.decisions.clear()
         return result
@@ -99,7 +98,7 @@ class _Tester:
             for mismatch in result.mismatches:
                 if mismatch.step in pinned:
                     cause = mismatch.differences[0].summary
-                    click.echo(safe(f"{suite.file}: re-pinned in {result.case.name!r}: {cause}"))
+                    say(f"{suite.file}: re-pinned in {result.case.name!r}: {cause}")
             result.mismatches = [each for each in result.mismatches if each.step not in pinned]
         return Counter(pinned=len(pinned))
 

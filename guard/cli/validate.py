@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from guard import InvalidInputError, Limits, PolicyError, Problem
-from guard.api.core import core_of
-from guard.cli._common import echo_problems, open_gate
-from guard.common.render import safe
+from guard.cli._inputs import open_policy
+from guard.cli._options import EXISTING_FILE, flag, option
+from guard.cli._show import echo_problems, say
 from guard.common.wording import counted
 from guard.constraints.text import listing
 from guard.policy.lint import lint
@@ -16,31 +16,27 @@ from guard.policy.source import read_text
 from guard.policy.tools import Tools, check_tools
 from worldstate_providers.exact import DataError, loads
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _DEEPEST_LIST = 200
 
 
 @click.command("validate")
-@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, type=_FILE)
-@click.option(
+@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, type=EXISTING_FILE)
+@option(
     "--tools",
-    "tool_lists",
-    type=_FILE,
+    "An MCP server's answer to tools/list, as JSON. The policy's names of tools and arguments are "
+    "checked against it. Give it once for each server.",
+    EXISTING_FILE,
     multiple=True,
-    help="An MCP server's answer to tools/list, as JSON. The policy's names of tools and "
-    "arguments are checked against it. Give it once for each server.",
 )
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
-def command(policies: tuple[Path, ...], tool_lists: tuple[Path, ...], strict: bool) -> None:
+@flag("--strict", "Fail on warnings too.")
+def command(policies: tuple[Path, ...], tools: tuple[Path, ...], strict: bool) -> None:
     """Check a policy for errors and likely mistakes.
 
     Each is printed as file:line:column. The exit status is 1 if there is an error.
     """
-    tools: dict[str, Any] = {}
-    for path in tool_lists:
-        tools |= _read_tools(path)
-    passed = [_validate(path, tools if tool_lists else None, strict) for path in policies]
+    listed = {name: schema for path in tools for name, schema in _read_tools(path).items()}
+    passed = [_validate(path, listed if tools else None, strict) for path in policies]
     if not all(passed):
         raise SystemExit(1)
 
@@ -71,7 +67,7 @@ def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
     warnings: list[Problem] = []
     unlisted: list[str] = []
     try:
-        policy = core_of(open_gate(path)).policy
+        policy = open_policy(path)
     except PolicyError as error:
         errors = error.problems
     else:
@@ -81,8 +77,8 @@ def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
     echo_problems(errors, "error")
     echo_problems(warnings, "warning")
     if unlisted:
-        click.echo(safe(f"note: these tools have no entry, and get `default`: {listing(unlisted)}"))
+        say(f"note: these tools have no entry, and get `default`: {listing(unlisted)}")
     counts = {"error": len(errors), "warning": len(warnings)}
     said = [counted(count, noun) for noun, count in counts.items() if count]
-    click.echo(safe(f"{path}: {', '.join(said) or 'ok'}"))
+    say(f"{path}: {', '.join(said) or 'ok'}")
     return not errors and not (strict and warnings)

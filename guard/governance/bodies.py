@@ -84,23 +84,3 @@ class ApproveDraft(Changing, Draft):
     """The ids of the changes that are taken as they are."""
     edited: Annotated[dict[Label, Exact], Field(max_length=100)] = Field(default_factory=dict)
     """By id, the value to put in place of a change's `after`."""
-
-
-BODIES: dict[str, type[Plain]] = {
-    "config_status": Plain,
-    "config_history": ConfigHistory,
-    "config_text": ConfigText,
-    "config_diff": ConfigDiff,
-    "config_reload": Plain,
-    "config_rollback": ConfigRollback,
-    "alias_candidates": AliasCandidates,
-    "approve_alias": ApproveAlias,
-    "validate_draft": Draft,
-    "shadow_draft": ShadowDraft,
-    "approve_draft": ApproveDraft,
-    "start_shadow": Draft,
-    "shadow_status": Plain,
-    "stop_shadow": Plain,
-    "metrics": Plain,
-    "metrics_prometheus": Plain,
-}

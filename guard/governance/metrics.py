@@ -1,12 +1,18 @@
 """A gate's counts since it started, as data and in Prometheus's text format."""
 
+import json
+import os
+import threading
+from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from guard.common.files import replacing
 from guard.governance.live import LivePolicy
-from guard.runtime.metrics import LATENCY_BOUNDS, Totals
+from guard.runtime.metrics import LATENCY_BOUNDS, Metrics, Totals
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -43,13 +49,13 @@ def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
 def as_prometheus(metrics: Mapping[str, Any]) -> str:
     """What `measure` gave, as text. The library is slow to import, so only a scrape loads it."""
     from prometheus_client import generate_latest
-    from prometheus_client.core import CounterMetricFamily as Counter
+    from prometheus_client.core import CounterMetricFamily as Count
     from prometheus_client.core import GaugeMetricFamily as Gauge
     from prometheus_client.core import HistogramMetricFamily as Histogram
     from prometheus_client.core import InfoMetricFamily as Info
 
     latency, memo, policy = metrics["latency"], metrics["memo"], metrics["policy"]
-    decisions = Counter(
+    decisions = Count(
         "sealguard_decisions", "Decisions, by outcome and reason.", labels=("decision", "reason")
     )
     for each in metrics["by_reason"]:
@@ -58,11 +64,35 @@ def as_prometheus(metrics: Mapping[str, Any]) -> str:
     families = [
         decisions,
         Histogram("sealguard_decision_seconds", "Time to decide, with routes and store.", *times),
-        Counter("sealguard_memo_hits", "Decisions that needed no solve.", memo["hits"]),
-        Counter("sealguard_memo_misses", "The other decisions.", memo["misses"]),
-        Counter("sealguard_policy_reloads", "Changes of the policy in force.", policy["reloads"]),
-        Counter("sealguard_policy_refusals", "Policies that failed to load.", policy["refusals"]),
+        Count("sealguard_memo_hits", "Decisions that needed no solve.", memo["hits"]),
+        Count("sealguard_memo_misses", "The other decisions.", memo["misses"]),
+        Count("sealguard_policy_reloads", "Changes of the policy in force.", policy["reloads"]),
+        Count("sealguard_policy_refusals", "Policies that failed to load.", policy["refusals"]),
         Gauge("sealguard_policy_healthy", "0 while there is a last_error.", policy["healthy"]),
         Info("sealguard_policy", "The policy in force.", {"version": policy["version"]}),
     ]
     return generate_latest(SimpleNamespace(collect=lambda: families)).decode()
+
+
+class Workers:
+    """Adds up the counts of a server's workers, each of which keeps its own in a shared folder."""
+
+    def __init__(self, folder: Path, traffic: Metrics) -> None:
+        self._folder, self._traffic, self._lock = folder, traffic, threading.Lock()
+        # A worker that has died keeps its file, so that no sum ever falls.
+        self._own = folder / f"{os.urandom(8).hex()}.totals"
+
+    def publish(self) -> None:
+        with self._lock, replacing(self._own) as file:
+            totals = self._traffic.totals()
+            file.write(json.dumps([[*totals.by_outcome.items()], *totals[1:]]).encode())
+
+    def totals(self) -> Totals:
+        self.publish()
+        files = [json.loads(file.read_bytes()) for file in self._folder.glob("*.totals")]
+        outcomes, latencies, seconds, hits = zip(*files, strict=True)
+        by_outcome: Counter[tuple[str, str]] = Counter()
+        for (decision, reason), count in (pair for each in outcomes for pair in each):
+            by_outcome[decision, reason] += count
+        by_latency = [sum(counts) for counts in zip(*latencies, strict=True)]
+        return Totals(by_outcome, by_latency, sum(seconds), sum(hits))

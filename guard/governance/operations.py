@@ -1,19 +1,20 @@
 """The governance operations: one method each, named as on the wire."""
 
+import inspect
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from guard.api.core import Core
+from guard.api.protocol import GOVERNING
 from guard.common.errors import RefusedError
 from guard.governance import aliases, bodies, drafts, metrics
 from guard.governance.changes import changes_between
 from guard.governance.live import LivePolicy
+from guard.governance.metrics import Workers
 from guard.governance.recorded import recorded_decisions
-from guard.governance.report import Report
-from guard.governance.shadow import LiveShadow, shadow_records
+from guard.governance.shadow import LiveShadow, Report, shadow_records
 from guard.governance.texts import revision_of
-from guard.governance.workers import Workers
 from guard.policy.model import Policy
 
 Answer = dict[str, Any]
@@ -42,7 +43,7 @@ class Governance:
         self.workers, self.live.has_peers = Workers(folder, self._core.runtime.metrics), True
 
     def handle(self, operation: str, body: dict[str, Any]) -> Answer:
-        request = self._core.runtime.read(bodies.BODIES[operation], body)
+        request = self._core.runtime.read(BODIES[operation], body)
         answer: Answer = getattr(self, operation)(request)
         return answer
 
@@ -142,11 +143,8 @@ class Governance:
             draft = drafts.load_draft(self.live, body.draft)
             changes = changes_between(self.live.policy, draft)
             text = drafts.reviewed_text(draft, changes, set(body.accepted), body.edited)
-            review = {
-                "accepted": sorted({*body.accepted} - {*body.edited}),
-                "edited": [*body.edited],
-            }
-            return self._apply(text, "draft_approved", body, **review)
+            accepted, edited = sorted({*body.accepted} - {*body.edited}), [*body.edited]
+            return self._apply(text, "draft_approved", body, accepted=accepted, edited=edited)
 
     def start_shadow(self, body: bodies.Draft) -> Answer:
         if self.workers:
@@ -191,6 +189,12 @@ class Governance:
         self.live.apply(text, event, by=body.approver, note=body.note, **more)
         is_saved = self.live.file is not None
         return {**_identity(self.live.policy), "previous": previous, "saved": is_saved}
+
+
+BODIES: dict[str, type[bodies.Plain]] = {
+    name: inspect.get_annotations(getattr(Governance, name)).get("body", bodies.Plain)
+    for name in GOVERNING
+}
 
 
 def governance_of(core: Core) -> Governance:

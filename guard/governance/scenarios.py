@@ -14,7 +14,7 @@ from guard.governance.inert import (
     without_outside_sources,
 )
 from guard.governance.judge import Lack
-from guard.governance.report import Report
+from guard.governance.shadow import Report
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.runtime.runtime import Runtime

@@ -18,13 +18,14 @@ from starlette.routing import Route
 
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, RefusedError, did_you_mean
-from guard.server import authzen, metrics
-from guard.server.console import Console
+from guard.governance.metrics import CONTENT_TYPE
+from guard.server import authzen
+from guard.server.auth import read_store
+from guard.server.console.routes import Console
 from guard.server.openapi import describe
-from guard.server.session_tokens import read_store
 from guard.server.settings import Settings
 from guard.server.sidecar import Sidecar
-from guard.server.wire import error_body, json_response, status_of
+from guard.server.wire import error_response, json_response, status_of
 from guard.store.rows import SETTINGS
 
 Handler = Callable[[Request], Awaitable[dict[str, Any] | Response]]
@@ -37,9 +38,8 @@ _THREADS = 16
 def create_app(gate: Guard, settings: Settings) -> Starlette:
     """The ASGI application. It closes the gate when it shuts down."""
     sidecar = Sidecar(gate, settings)
-    access, operations = authzen.AuthZen(sidecar), sidecar.operations
+    console, operations = Console(sidecar), sidecar.operations
     description = cache(partial(describe, operations.values()))
-    console = Console(sidecar)
 
     async def health(_: Request) -> dict[str, Any]:
         await asyncio.to_thread(read_store, gate, lambda reader: reader.get(SETTINGS, "clock"))
@@ -48,7 +48,7 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
     async def scrape(_: Request) -> Response:
         # In another pool than the gate's, whose threads may all be waiting for a locked store.
         text = await run_in_threadpool(sidecar.metrics.text)
-        return Response(text, media_type=metrics.CONTENT_TYPE)
+        return Response(text, media_type=CONTENT_TYPE)
 
     async def openapi(_: Request) -> dict[str, Any]:
         return await asyncio.to_thread(description)
@@ -62,24 +62,31 @@ def create_app(gate: Guard, settings: Settings) -> Starlette:
             route("POST", f"/v1/{name}", name, partial(sidecar.answer, operation))
             for name, operation in operations.items()
         ),
-        route("POST", authzen.EVALUATION, "authzen_evaluation", access.evaluation),
-        route("POST", authzen.EVALUATIONS, "authzen_evaluations", access.evaluations),
-        route("GET", authzen.DISCOVERY, "authzen_discovery", access.discovery),
+        route(
+            "POST", authzen.EVALUATION, "authzen_evaluation", partial(authzen.evaluation, sidecar)
+        ),
+        route(
+            "POST",
+            authzen.EVALUATIONS,
+            "authzen_evaluations",
+            partial(authzen.evaluations, sidecar),
+        ),
+        route("GET", authzen.DISCOVERY, "authzen_discovery", partial(authzen.discovery, sidecar)),
         route("GET", "/healthz", "healthz", health),
         route("GET", "/metrics", "scrape", scrape),
         route("GET", "/openapi.json", "openapi", openapi),
         *(route(method, path, "console", handler) for method, path, handler in console.routes()),
     ]
 
-    async def unrouted(request: Request, error: Exception) -> Response:
-        assert isinstance(error, HTTPException)
-        if error.status_code == 405:
-            refusal = RefusedError("method_not_allowed", "this path takes another method")
-        else:
+    async def unrouted(request: Request, error: Any) -> Response:
+        async def refuse(_: Request) -> Response:
+            if error.status_code == 405:
+                refusal = RefusedError("method_not_allowed", "this path takes another method")
+                return error_response(refusal, error.headers)
             hint = did_you_mean(request.scope["path"], (each.path for each in routes))
-            refusal = RefusedError("unknown_path", f"no such path; {hint or 'see /openapi.json'}")
-        response = json_response(error_body(refusal), error.headers)
-        return _finish(sidecar, "other", request, response, time.perf_counter())
+            raise RefusedError("unknown_path", f"no such path; {hint or 'see /openapi.json'}")
+
+        return await _respond(sidecar, "other", refuse, request)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -101,16 +108,10 @@ async def _respond(sidecar: Sidecar, label: str, handler: Handler, request: Requ
     except GuardError as error:
         if status_of(error.code) >= 500:
             _LOG.error("%s failed: %s", label, error)
-        response = json_response(error_body(error))
+        response = error_response(error)
     except Exception as error:
         _LOG.exception("%s failed", label)
-        response = json_response(error_body(GuardError(f"the gate raised {type(error).__name__}")))
-    return _finish(sidecar, label, request, response, started)
-
-
-def _finish(
-    sidecar: Sidecar, label: str, request: Request, response: Response, started: float
-) -> Response:
+        response = error_response(GuardError(f"the gate raised {type(error).__name__}"))
     if (request_id := request.headers.get("x-request-id")) and request_id.isprintable():
         response.headers["X-Request-ID"] = request_id
     sidecar.metrics.count_request(label, response.status_code, time.perf_counter() - started)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 from guard.common.errors import InvalidInputError, LimitError, RefusedError
 from guard.engine.request import read_body
-from guard.server.operations import require
+from guard.server.operations import Operation
 from guard.server.settings import Principal
 from guard.server.sidecar import Sidecar
 from guard.server.wire import read_object, status_of
@@ -21,6 +21,7 @@ DISCOVERY = "/.well-known/authzen-configuration"
 MOST_EVALUATIONS = 100
 
 _Object = Annotated[dict[str, Any], Field(strict=True)]
+_Semantic = Literal["execute_all", "deny_on_first_deny", "permit_on_first_permit"]
 _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_permit": True}
 _PARTS = ("subject", "action", "resource", "context")
 _SHOWN = (
@@ -62,9 +63,7 @@ class AccessRequest(BaseModel):
 
 
 class BatchOptions(BaseModel):
-    evaluations_semantic: Literal["execute_all", "deny_on_first_deny", "permit_on_first_permit"] = (
-        "execute_all"
-    )
+    evaluations_semantic: _Semantic = "execute_all"
 
 
 class BatchRequest(BaseModel):
@@ -107,52 +106,52 @@ def decide_body(body: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-class AuthZen:
-    def __init__(self, sidecar: Sidecar) -> None:
-        self._sidecar = sidecar
+async def evaluation(sidecar: Sidecar, request: Request) -> dict[str, Any]:
+    return await _evaluate(sidecar, *await _open(sidecar, request))
 
-    async def evaluation(self, request: Request) -> dict[str, Any]:
-        return await self._evaluate(*await self._open(request))
 
-    async def evaluations(self, request: Request) -> dict[str, Any]:
-        """In order, because an allow spends what the next evaluation may need."""
-        principal, body = await self._open(request)
-        batch = await asyncio.to_thread(read_body, BatchRequest, body, Copier())
-        if not batch.evaluations:
-            return await self._evaluate(principal, body)
-        if len(batch.evaluations) > MOST_EVALUATIONS:
-            raise LimitError(f"a batch holds at most {MOST_EVALUATIONS} evaluations")
-        stops_at = _STOPS_AT[(batch.options or BatchOptions()).evaluations_semantic]
-        defaults, answers = {part: body[part] for part in _PARTS if part in body}, []
-        for each in batch.evaluations:
-            try:
-                answers.append(await self._evaluate(principal, {**defaults, **each}))
-            except InvalidInputError as error:
-                problem = {"status": status_of(error.code), "message": str(error)}
-                answers.append({"decision": False, "context": {"error": problem}})
-            if answers[-1]["decision"] is stops_at:
-                break
-        return {"evaluations": answers}
+async def evaluations(sidecar: Sidecar, request: Request) -> dict[str, Any]:
+    """In order, because an allow spends what the next evaluation may need."""
+    principal, body = await _open(sidecar, request)
+    batch = await asyncio.to_thread(read_body, BatchRequest, body, Copier())
+    if not batch.evaluations:
+        return await _evaluate(sidecar, principal, body)
+    if len(batch.evaluations) > MOST_EVALUATIONS:
+        raise LimitError(f"a batch holds at most {MOST_EVALUATIONS} evaluations")
+    stops_at = _STOPS_AT[(batch.options or BatchOptions()).evaluations_semantic]
+    defaults, answers = {part: body[part] for part in _PARTS if part in body}, []
+    for each in batch.evaluations:
+        try:
+            answers.append(await _evaluate(sidecar, principal, {**defaults, **each}))
+        except InvalidInputError as error:
+            problem = {"status": status_of(error.code), "message": str(error)}
+            answers.append({"decision": False, "context": {"error": problem}})
+        if answers[-1]["decision"] is stops_at:
+            break
+    return {"evaluations": answers}
 
-    async def discovery(self, request: Request) -> dict[str, Any]:
-        base = (self._sidecar.settings.public_url or str(request.base_url)).rstrip("/")
-        return {
-            "policy_decision_point": base,
-            "access_evaluation_endpoint": base + EVALUATION,
-            "access_evaluations_endpoint": base + EVALUATIONS,
-        }
 
-    async def _open(self, request: Request) -> tuple[Principal, dict[str, Any]]:
-        principal = await self._sidecar.authenticator.principal(request)
-        # An evaluation names its own subject, which an agent may not do.
-        require(principal, ("host",), "an evaluation")
-        media_type = request.headers.get("content-type", "").partition(";")[0]
-        if media_type.strip().lower() != "application/json":
-            raise RefusedError("unsupported_media_type", "send `Content-Type: application/json`")
-        return principal, await read_object(request, self._sidecar.settings)
+async def discovery(sidecar: Sidecar, request: Request) -> dict[str, Any]:
+    base = (sidecar.settings.public_url or str(request.base_url)).rstrip("/")
+    return {
+        "policy_decision_point": base,
+        "access_evaluation_endpoint": base + EVALUATION,
+        "access_evaluations_endpoint": base + EVALUATIONS,
+    }
 
-    async def _evaluate(self, principal: Principal, body: dict[str, Any]) -> dict[str, Any]:
-        decide = self._sidecar.operations["decide"]
-        answer = await self._sidecar.run(decide, principal, decide_body(body))
-        context = {key: answer[key] for key in _SHOWN if key in answer}
-        return {"decision": answer["execution_allowed"], "context": context}
+
+async def _open(sidecar: Sidecar, request: Request) -> tuple[Principal, dict[str, Any]]:
+    principal = await sidecar.authenticator.principal(request)
+    # An evaluation names its own subject, which an agent may not do.
+    Operation("an evaluation", None, ("host",)).admit(principal)
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
+        raise RefusedError("unsupported_media_type", "send `Content-Type: application/json`")
+    return principal, await read_object(request, sidecar.settings)
+
+
+async def _evaluate(sidecar: Sidecar, principal: Principal, body: dict[str, Any]) -> dict[str, Any]:
+    decide = sidecar.operations["decide"]
+    answer = await sidecar.run(decide, principal, decide_body(body))
+    context = {key: answer[key] for key in _SHOWN if key in answer}
+    return {"decision": answer["execution_allowed"], "context": context}

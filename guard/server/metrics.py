@@ -14,9 +14,6 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.governance import governance_of
-from guard.governance.metrics import CONTENT_TYPE
-
-__all__ = ["CONTENT_TYPE", "Metrics"]
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _SHARED_WITHIN_SECONDS = 0.25
@@ -26,18 +23,16 @@ class Metrics:
     def __init__(self, gate: Guard) -> None:
         self._governance = governance_of(core_of(gate))
         self._sharing: asyncio.TimerHandle | None = None
-        self._registry = CollectorRegistry()
+        self._registry = registry = CollectorRegistry()
+        labels = "operation", "status"
         self._requests = Counter(
-            "sealguard_http_requests",
-            "Requests answered.",
-            ("operation", "status"),
-            registry=self._registry,
+            "sealguard_http_requests", "Requests answered.", labels, registry=registry
         )
         self._seconds = Histogram(
             "sealguard_http_request_duration_seconds",
             "Time from a request's headers to its answer.",
             ("operation",),
-            registry=self._registry,
+            registry=registry,
             buckets=_BUCKETS,
         )
         # With several workers, each counts into a file of this folder, and any of them adds up.

@@ -1,86 +1,44 @@
 """The OpenAPI description: bodies from the models that read them, and the answers' shapes."""
 
+import inspect
 from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
-from guard.api.decision import Revalidation
+from guard.api.decision import Decision, Revalidation
 from guard.server import authzen
-from guard.server.operations import Operation
+from guard.server.operations import AGENT_SEES, Operation
 from guard.session.results import Receipt
 
-
-class Finding(BaseModel):
-    code: str
-    subject: str
-    message: str
-    at: str | None
-    values: dict[str, str] = {}
-
-
-class Decision(BaseModel):
-    """Only `execution_allowed` says that the call may run. An agent gets the required keys."""
-
-    case_id: str | int | None
-    decision_id: str
-    decision: Literal["allow", "step_up", "deny", "accept", "ask", "reject", "conflict"]
-    reason: str
-    execution_allowed: bool
-    next_actions: list[str]
-    human_readable_guidance: str
-    decision_hash: str
-    policy_version: str
-    approval_id: str | None = None
-    dry_run: bool = False
-    repeats: str | None = None
-    missing: list[str] = []
-    contradicted: list[str] = []
-    conflicts: list[str] = []
-    violations: list[str] = []
-    findings: list[Finding] = []
-    world_version: str | None = None
-    input_digest: str | None = None
-    proof: list[dict[str, Any]] = []
-    read_set: list[dict[str, Any]] = []
-    remedies: list[list[dict[str, Any]]] = []
-    timings: dict[str, float] = {}
-    audit: dict[str, Any] | None = None
+_Object = dict[str, Any]
+_Outcome = Literal["allow", "step_up", "deny", "accept", "ask", "reject", "conflict"]
+_OPEN = {
+    "/healthz": ("healthz", "Whether the store can be read.", "application/json"),
+    "/metrics": ("scrape", "Prometheus metrics.", "text/plain"),
+    authzen.DISCOVERY: ("authzen_discovery", "AuthZEN discovery.", "application/json"),
+}
 
 
-class SessionId(BaseModel):
-    session: str
-
-
-class OpenedSession(SessionId):
-    token: str
-
-
-class Revalidated(BaseModel):
-    __doc__ = Revalidation.__doc__
-
-    valid: bool
-    changed: list[str]
-    reason: str | None
-
-
-class RecordedResult(BaseModel):
-    __doc__ = Receipt.__doc__
-
-    decision_id: str
-    status: str
-    external_execution_id: str | None
-    recorded_at: str
-    result_digest: str
+def _decision() -> type[BaseModel]:
+    """The attributes of the gate's own `Decision`, and what its `to_dict` adds or respells."""
+    types = inspect.get_annotations(Decision)
+    types |= {"decision": _Outcome, "reason": str, "execution_allowed": bool}
+    types |= {"proof": list[_Object], "remedies": list[list[_Object]], "timings": dict[str, float]}
+    required = {*AGENT_SEES} - {"approval_id", "dry_run"}
+    unset = Field(default_factory=lambda: None)
+    fields: _Object = {k: kind if k in required else (kind, unset) for k, kind in types.items()}
+    doc = "Only `execution_allowed` says that the call may run. An agent gets the required keys."
+    return create_model("Decision", __doc__=doc, **fields)
 
 
 class Approval(BaseModel):
     id: str
     status: str
     tool: str
-    arguments: dict[str, Any]
+    arguments: _Object
     agent_id: str
     user: str | None
     session: str | None
@@ -88,13 +46,9 @@ class Approval(BaseModel):
     expires_at: str
 
 
-class Approvals(BaseModel):
-    approvals: list[Approval]
-
-
 class AccessDecision(BaseModel):
     decision: bool
-    context: dict[str, Any]
+    context: _Object
 
 
 class AccessDecisions(BaseModel):
@@ -104,42 +58,31 @@ class AccessDecisions(BaseModel):
     decision: bool | None = None
 
 
-class ErrorDetail(BaseModel):
-    code: str
-    message: str
-
-
-class Error(BaseModel):
-    error: ErrorDetail
-
-
-_ANSWERS: dict[str, type[BaseModel]] = {
-    "decide": Decision,
-    "verify_action": Decision,
-    "open_session": OpenedSession,
-    "add_to_goal": SessionId,
-    "close_session": SessionId,
-    "record_result": RecordedResult,
-    "revalidate": Revalidated,
-    "approve": Approval,
-    "list_approvals": Approvals,
-}
-_OPEN = {
-    "/healthz": ("healthz", "Whether the store can be read.", "application/json"),
-    "/metrics": ("scrape", "Prometheus metrics.", "text/plain"),
-    authzen.DISCOVERY: ("authzen_discovery", "AuthZEN discovery.", "application/json"),
-}
+def _answers() -> dict[str, type[BaseModel]]:
+    receipt = inspect.get_annotations(Receipt)
+    revalidation: _Object = {"valid": bool, "changed": list[str], "reason": str | None}
+    return {
+        **dict.fromkeys(("decide", "verify_action"), _decision()),
+        **dict.fromkeys(("add_to_goal", "close_session"), create_model("SessionId", session=str)),
+        "open_session": create_model("OpenedSession", session=str, token=str),
+        "record_result": create_model("RecordedResult", __doc__=Receipt.__doc__, **receipt),
+        "revalidate": create_model("Revalidated", __doc__=Revalidation.__doc__, **revalidation),
+        "approve": Approval,
+        "list_approvals": create_model("Approvals", approvals=list[Approval]),
+    }
 
 
 def describe(operations: Iterable[Operation]) -> dict[str, Any]:
-    posts = {f"/v1/{each.name}": (each, _ANSWERS.get(each.name)) for each in operations}
+    answers = _answers()
+    failure = create_model("Error", error=create_model("ErrorDetail", code=str, message=str))
+    posts = {f"/v1/{each.name}": (each, answers.get(each.name)) for each in operations}
     posts["/authorize"] = posts["/v1/decide"]
     for path, body, answer in (
         (authzen.EVALUATION, authzen.AccessRequest, AccessDecision),
         (authzen.EVALUATIONS, authzen.BatchRequest, AccessDecisions),
     ):
         posts[path] = Operation(path, body, ("host",)), answer
-    models = [Error, *(model for each, answer in posts.values() for model in (each.body, answer))]
+    models = [failure, *(model for each, answer in posts.values() for model in (each.body, answer))]
     references, schemas = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(models) if model],
         ref_template="#/components/schemas/{model}",
@@ -149,13 +92,12 @@ def describe(operations: Iterable[Operation]) -> dict[str, Any]:
         schema = references[model, "validation"] if model else {"type": "object"}
         return {"content": {"application/json": {"schema": schema}}}
 
-    error = {"description": "The request was refused, or the gate failed.", **content(Error)}
+    error = {"description": "The request was refused, or the gate failed.", **content(failure)}
     paths: dict[str, Any] = {}
     for path, (operation, answer_model) in posts.items():
-        roles = ", ".join(dict.fromkeys((*operation.roles, "admin")))
         post = {
             "operationId": path.removeprefix("/v1").strip("/").replace("/", "_"),
-            "description": f"Roles: {roles}.",
+            "description": f"Roles: {', '.join(operation.allowed)}.",
             "security": [{"bearer": []}],
             "requestBody": {"required": True, **content(operation.body)},
             "responses": {
@@ -164,14 +106,13 @@ def describe(operations: Iterable[Operation]) -> dict[str, Any]:
             },
         }
         paths[path] = {"post": post}
-    for path, (name, summary, media_type) in _OPEN.items():
-        responses = {"200": {"description": summary, "content": {media_type: {}}}, "default": error}
-        paths[path] = {"get": {"operationId": name, "summary": summary, "responses": responses}}
-    for operation, _ in posts.values():
         if operation.body and operation.from_credential:
             schema = schemas["$defs"][operation.body.__name__]
             needed = schema.get("required", ())
             schema["required"] = [key for key in needed if key not in operation.from_credential]
+    for path, (name, summary, media_type) in _OPEN.items():
+        responses = {"200": {"description": summary, "content": {media_type: {}}}, "default": error}
+        paths[path] = {"get": {"operationId": name, "summary": summary, "responses": responses}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Sealguard", "version": version("sealguard")},

@@ -1,7 +1,7 @@
 """Each operation, its body and who may send it. An admin may send any of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from guard.api import protocol
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
-from guard.governance.bodies import BODIES
+from guard.governance.bodies import Changing
+from guard.governance.operations import BODIES
 from guard.server.settings import Principal, Role
 
 # An operation of the protocol that is not listed here is served to admins alone.
@@ -32,9 +33,7 @@ _ROLES: dict[str, tuple[Role, ...]] = {
 # The keys of a body that say who is acting, each with the part of the principal that fills it.
 _FROM_CREDENTIAL: dict[str, dict[str, str]] = {
     "approve": {"approver": "name", "roles": "business_roles"},
-    **{
-        name: {"approver": "name"} for name in ("approve_draft", "approve_alias", "config_rollback")
-    },
+    **{k: {"approver": "name"} for k, body in BODIES.items() if issubclass(body, Changing)},
 }
 
 AGENT_SENDS = ("tool", "arguments", "args_text", "case_id", "dry_run")
@@ -50,18 +49,28 @@ class Operation:
     name: str
     body: type[BaseModel] | None
     roles: tuple[Role, ...]
-    decides: bool = False
-    from_credential: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def from_credential(self) -> Mapping[str, str]:
+        return _FROM_CREDENTIAL.get(self.name, {})
+
+    @property
+    def allowed(self) -> tuple[Role, ...]:
+        return *self.roles, "admin"
+
+    def admits(self, principal: Principal) -> bool:
+        return not principal.roles.isdisjoint(self.allowed)
 
     def admit(self, principal: Principal) -> None:
-        require(principal, self.roles, self.name)
+        if not self.admits(principal):
+            raise RefusedError(
+                "forbidden", f"{self.name} needs the role {' or '.join(self.allowed)}"
+            )
 
     def body_for(self, principal: Principal, body: dict[str, Any]) -> dict[str, Any]:
         """The body, with what the credential fixes. Refuses one that says otherwise."""
         if "agent" in principal.roles:
-            if extra := [key for key in body if key not in AGENT_SENDS]:
-                problem = f"an agent may send only {', '.join(AGENT_SENDS)}, not {brief(extra[0])}"
-                raise RefusedError("forbidden", problem)
+            require_only(AGENT_SENDS, body, "an agent may send")
             return {**body, "agent_id": principal.agent_id, "session": principal.session}
         if principal.vouches:
             return body
@@ -71,21 +80,15 @@ class Operation:
         return {**body, **fixed}
 
 
-def require(principal: Principal, roles: tuple[Role, ...], what: str) -> None:
-    if principal.roles.isdisjoint(allowed := dict.fromkeys((*roles, "admin"))):
-        raise RefusedError("forbidden", f"{what} needs the role {' or '.join(allowed)}")
+def require_only(keys: tuple[str, ...], body: Mapping[str, Any], sender: str) -> None:
+    if extra := [key for key in body if key not in keys]:
+        raise RefusedError("forbidden", f"{sender} only {', '.join(keys)}, not {brief(extra[0])}")
 
 
 def operations() -> dict[str, Operation]:
     """One for each operation of the protocol."""
     bodies = {**protocol.BODIES, **BODIES}
     return {
-        name: Operation(
-            name,
-            bodies.get(name),
-            _ROLES.get(name, ()),
-            name in protocol.DECIDING,
-            _FROM_CREDENTIAL.get(name, {}),
-        )
+        name: Operation(name, bodies.get(name), _ROLES.get(name, ()))
         for name in protocol.OPERATIONS
     }

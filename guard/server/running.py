@@ -39,7 +39,8 @@ class Listener:
     certificate: Path | None = None
     key: Path | None = None
     client_ca: Path | None = None
-    grace_seconds: int = 30
+    grace: int = 30
+    """The seconds that a shutdown waits for requests under way."""
 
 
 def serve(settings: Settings, listener: Listener, announce: Callable[[str], None]) -> None:
@@ -109,7 +110,7 @@ def _config(factory: Callable[[], Starlette], listener: Listener) -> uvicorn.Con
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_graceful_shutdown=listener.grace_seconds,
+        timeout_graceful_shutdown=listener.grace,
         timeout_worker_healthcheck=_WORKER_SILENCE_SECONDS,
         ssl_certfile=listener.certificate,
         ssl_keyfile=listener.key,

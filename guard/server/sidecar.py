@@ -9,11 +9,11 @@ from starlette.requests import Request
 from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.gate import Guard
+from guard.api.protocol import DECIDING
 from guard.common.errors import GuardError, InvalidInputError, LimitError
-from guard.server.auth import Authenticator
+from guard.server.auth import Authenticator, token_for
 from guard.server.metrics import Metrics
 from guard.server.operations import AGENT_SEES, Operation, operations
-from guard.server.session_tokens import token_for
 from guard.server.settings import Principal, Settings
 from guard.server.wire import read_object
 
@@ -35,7 +35,7 @@ class Sidecar:
             elif "op" in body and "agent" not in principal.roles:
                 raise InvalidInputError(f"op: this path serves {operation.name}")
         except (InvalidInputError, LimitError) as error:
-            if not operation.decides:
+            if operation.name not in DECIDING:
                 raise
             answer = await asyncio.to_thread(self._refuse, operation, error)
         else:

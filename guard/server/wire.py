@@ -43,13 +43,13 @@ def json_response(answer: Mapping[str, Any], headers: Mapping[str, str] | None =
     return Response(dumps(answer), status, sent, "application/json")
 
 
-def error_body(error: GuardError) -> dict[str, Any]:
+def error_response(error: GuardError, headers: Mapping[str, str] | None = None) -> Response:
     # These two arise before the caller is known, and their own messages name hosts and files.
     if isinstance(error, StoreError):
-        return {"error": {"code": "store_unavailable", "message": "the store can't be reached"}}
-    if error.code == "spiffe_unavailable":
-        return {"error": {"code": error.code, "message": "the trust bundle can't be read"}}
-    return error_answer(error)
+        error = RefusedError("store_unavailable", "the store can't be reached")
+    elif error.code == "spiffe_unavailable":
+        error = RefusedError(error.code, "the trust bundle can't be read")
+    return json_response(error_answer(error), headers)
 
 
 async def read_object(request: Request, settings: Settings) -> dict[str, Any]:

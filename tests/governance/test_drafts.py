@@ -4,7 +4,7 @@ import pytest
 
 from guard import Guard
 from guard.api.protocol import GOVERNING
-from guard.governance.bodies import BODIES
+from guard.governance.operations import BODIES
 from tests.governance.support import SHOP, activate, approval, ask, refund, refusal, shop
 
 LOOKUP = "      - name: lookup\n        action: allow\n"

@@ -8,8 +8,8 @@ import pytest
 
 from guard import Guard, PolicyError, RefusedError
 from guard.api import protocol
+from guard.server.auth import session_of, token_for
 from guard.server.operations import operations
-from guard.server.session_tokens import session_of, token_for
 from guard.server.settings import Principal, known_tokens
 from tests.server.support import (
     ADMIN,

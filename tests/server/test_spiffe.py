@@ -198,7 +198,7 @@ def test_a_broken_bundle_is_named(bundle, text):
 def test_an_svid_is_an_agents_credential_and_no_more(tmp_path, bundle):
     token, read = AUTHORITY.svid(), {"tool": "read"}
     with Server(tmp_path, "--trust-domain", DOMAIN, "--spiffe-bundle", bundle) as server:
-        expected = Guard(POLICY).decide("read", agent_id="support").decision_hash
+        expected = Guard(POLICY, store="memory").decide("read", agent_id="support").decision_hash
         assert server.ask("decide", read, token)["decision_hash"] == expected
         billing = AUTHORITY.svid(f"spiffe://{DOMAIN}/agent/billing")
         assert server.ask("decide", {"tool": "invoice"}, billing)["decision"] == "allow"

@@ -4,12 +4,11 @@ from typing import Any
 
 from guard.api.core import Core
 from guard.api.decision import outcome_of
-from guard.common.errors import RefusedError
-from guard.common.wording import brief
 from guard.governance import governance_of
 from guard.governance.bodies import Draft
 from guard.governance.drafts import load_draft
 from guard.governance.scenarios import InertGates, lacks_of
+from guard.server.operations import require_only
 from worldstate_providers.claims import Exact, Label
 
 _REHEARSED = ("tool", "arguments", "agent_id", "user", "claims")
@@ -26,9 +25,7 @@ class Trial(Draft):
 
 def as_dry_run(body: dict[str, Any]) -> dict[str, Any]:
     """In no session, because even a dry run keeps one from expiring."""
-    if extra := [key for key in body if key not in _REHEARSED]:
-        problem = f"the playground sends only {', '.join(_REHEARSED)}, not {brief(extra[0])}"
-        raise RefusedError("forbidden", problem)
+    require_only(_REHEARSED, body, "the playground sends")
     return {**body, "dry_run": True, "response_mode": "full"}
 
 

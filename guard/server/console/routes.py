@@ -10,12 +10,15 @@ from starlette.responses import RedirectResponse, Response
 
 from guard.api.core import core_of
 from guard.common.errors import GuardError, RefusedError
-from guard.server.console import browser, decisions, playground, state
+from guard.server.console import browser
+from guard.server.console.decisions import Period, Search, Wanted, one, overview, search
+from guard.server.console.playground import Trial, as_dry_run, try_call
 from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
-from guard.server.operations import require
+from guard.server.console.state import budgets, sessions
+from guard.server.operations import Operation
 from guard.server.settings import Principal
 from guard.server.sidecar import Sidecar
-from guard.server.wire import error_body, json_response, read_object
+from guard.server.wire import error_response, json_response, read_object
 from guard.store import SqlStore, open_store
 from guard.store.databases import is_in_memory
 from guard.store.log_index import LogIndex
@@ -41,30 +44,22 @@ class Console:
         self._sidecar, self._core, self._settings = sidecar, core_of(sidecar.gate), sidecar.settings
         url, runtime = self._settings.store, self._core.runtime
         # On a connection of its own, a search keeps no decision waiting.
-        self._store = runtime.store if is_in_memory(url) else open_store(url)
+        self._store = store = runtime.store if is_in_memory(url) else open_store(url)
         # A store in memory keeps no audit log, so its pages show an empty one.
-        logged = (
-            self._store if isinstance(self._store, SqlStore) else SqlStore("sqlite:///:memory:")
-        )
+        logged = store if isinstance(store, SqlStore) else SqlStore("sqlite:///:memory:")
         self._index = index = LogIndex(logged)
-        self._clock, read = runtime.clock, runtime.read
-        self._sign_ins = SignIns(self._store, self._settings.tokens, self._clock)
+        read, clock = runtime.read, runtime.clock
+        self._sign_ins = SignIns(store, self._settings.tokens, clock)
         self._views: dict[str, Callable[[Principal, Body], Body]] = {
-            "overview": lambda _, body: decisions.overview(
-                index, read(decisions.Period, body), self._clock()
-            ),
-            "search": lambda _, body: decisions.search(index, read(decisions.Search, body)),
-            "decision": lambda _, body: decisions.one(index, read(decisions.Wanted, body)),
-            "sessions": lambda principal, _: state.sessions(
-                self._store, self._clock(), with_goals="admin" in principal.roles
-            ),
-            "budgets": lambda *_: state.budgets(
-                self._store, index, self._core.policy, self._clock()
-            ),
-            "try_call": lambda _, body: playground.try_call(
-                self._core, read(playground.Trial, body)
-            ),
+            "overview": lambda _, body: overview(index, read(Period, body), clock()),
+            "search": lambda _, body: search(index, read(Search, body)),
+            "decision": lambda _, body: one(index, read(Wanted, body)),
+            "sessions": lambda who, _: sessions(store, clock(), with_goals="admin" in who.roles),
+            "budgets": lambda *_: budgets(store, index, self._core.policy, clock()),
+            "try_call": lambda _, body: try_call(self._core, read(Trial, body)),
         }
+        self._offered = {name: Operation(name, None, ("auditor",)) for name in self._views}
+        self._offered |= {name: sidecar.operations[name] for name in _OPERATIONS}
 
     def routes(self) -> list[tuple[str, str, Handler]]:
         """Each with its method and path."""
@@ -85,7 +80,7 @@ class Console:
                 browser.check_host(request, self._settings.public_url)
                 response = await handler(request)
             except GuardError as error:
-                response = json_response(error_body(error))
+                response = error_response(error)
             response.headers.update(browser.HEADERS)
             return response
 
@@ -104,13 +99,14 @@ class Console:
             return response
         if name == "me":
             return json_response(self._described(principal))
-        self._admit(principal, name)
+        if name not in self._offered:
+            raise RefusedError("unknown_path", "the console has no such request")
+        (operation := self._offered[name]).admit(principal)
         body = await read_object(request, self._settings)
         if name in self._views:
             return json_response(await asyncio.to_thread(self._views[name], principal, body))
         if name == "decide":
-            body = playground.as_dry_run(body)
-        operation = self._sidecar.operations[name]
+            body = as_dry_run(body)
         return json_response(await self._sidecar.run(operation, principal, body))
 
     async def _sign_in(self, request: Request) -> Response:
@@ -128,29 +124,14 @@ class Console:
         )
         return response
 
-    def _admit(self, principal: Principal, name: str) -> None:
-        if name in self._views:
-            require(principal, ("auditor",), name)
-        elif name in _OPERATIONS:
-            self._sidecar.operations[name].admit(principal)
-        else:
-            raise RefusedError("unknown_path", "the console has no such request")
-
     def _described(self, principal: Principal) -> Body:
         return {
             "name": principal.name,
             "roles": sorted(principal.roles),
             "business_roles": principal.business_roles,
             "vouches": principal.vouches,
-            "may": [name for name in (*self._views, *_OPERATIONS) if self._may(principal, name)],
+            "may": [name for name, each in self._offered.items() if each.admits(principal)],
         }
-
-    def _may(self, principal: Principal, name: str) -> bool:
-        try:
-            self._admit(principal, name)
-        except RefusedError:
-            return False
-        return True
 
 
 async def _to_front_page(_: Request) -> Response:

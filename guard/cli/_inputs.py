@@ -1,16 +1,66 @@
-"""A seal, or the spec for one, as a command is given it."""
+"""What the commands are given: a policy and a store, a request, a seal or the spec for one."""
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
-from guard import InvalidInputError, PolicyError, Problem
+import click
+
+from guard import Decision, Guard, GuardError, InvalidInputError, Limits, PolicyError, Problem
+from guard.api.core import core_of
 from guard.common.errors import did_you_mean
 from guard.globs import is_glob
 from guard.policy.model import Policy
 from guard.policy.seals import SealScopeSpec
 from guard.policy.source import Source, read_text
 from guard.session.seals import MAX_SEAL_BYTES, SealSpec
+from guard.store import SqlStore
+from guard.store.databases import MEMORY
+from worldstate_providers.exact import DataError, loads
+
+
+def open_gate(policy: Path | None, store: str | None = None, *, watch: bool | None = None) -> Guard:
+    """The gate for `--policy` and `--store`. It is closed when the running command ends.
+
+    A command that enforces the policy gives `watch`, and its load goes into the history.
+    Any other needs no store.
+    """
+    if watch and policy is None:
+        raise click.UsageError("--watch-config needs --policy")
+    store = MEMORY if store is None and watch is None else store
+    gate = Guard.from_file(policy, watch=bool(watch), store=store) if policy else Guard(store=store)
+    click.get_current_context().with_resource(gate)
+    core = core_of(gate)
+    if watch is None and core.runtime.awaits_policy and core.governor:
+        error = gate.handle({"op": "config_status"})["last_error"]
+        cause = error["message"] if error else "it has not answered"
+        raise GuardError(f"the policy_provider gave no good policy: {cause}")
+    if watch is not None and policy and core.runtime.store.is_durable:
+        from guard.governance import governance_of
+
+        governance_of(core).live.note_load()
+    return gate
+
+
+def open_policy(path: Path | None) -> Policy:
+    return core_of(open_gate(path)).policy
+
+
+def open_store(url: str) -> SqlStore:
+    """One that exists. Work on a new one, made from a mistyped URL, would only seem to succeed."""
+    return click.get_current_context().with_resource(closing(SqlStore(url, create=False)))
+
+
+def dry_run(gate: Guard, file: BinaryIO) -> Decision:
+    """Decide a file's one request, spending nothing and using up no approval."""
+    text = file.read(Limits().request_bytes + 1)
+    try:
+        request = loads(text)
+    except DataError:
+        request = None  # The gate says what is wrong with it.
+    return gate.ask({**request, "dry_run": True} if isinstance(request, dict) else text)
 
 
 def seal_token(given: str) -> str:
