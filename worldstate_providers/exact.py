@@ -47,8 +47,8 @@ def loads(text: str | bytes, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DE
         raise TooLargeError(f"the data is larger than {max_bytes} bytes")
     try:
         # Encoding refuses a lone surrogate.
-        text = (text.encode() if isinstance(text, str) else text).decode("utf-8-sig")
-        data: Data = _PARSER.decode(text)
+        text = (text.encode() if isinstance(text, str) else text).decode()
+        data: Data = _PARSER.decode(text.removeprefix("\ufeff"))
     except RecursionError:
         raise TooLargeError(f"the data is nested deeper than {max_depth} levels") from None
     except UnicodeError:
@@ -209,8 +209,13 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
+def _sorted_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    pairs.sort(key=_KEY)
+    return result if len(result := dict(pairs)) == len(pairs) else unique_keys(pairs)
+
+
 _PARSER = json.JSONDecoder(
-    object_pairs_hook=lambda pairs: unique_keys(sorted(pairs, key=_KEY)),
+    object_pairs_hook=_sorted_object,
     parse_float=read_decimal,
     parse_int=lambda digits: int(digits if len(digits) <= MAX_DIGITS else read_decimal(digits)),
     parse_constant=read_decimal,

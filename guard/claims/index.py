@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import TypeAlias
 
 from guard.claims.vocabulary import Atom, Vocabulary
+from guard.common.lazy import fresh
 from worldstate_providers import Claim
 
 Keys: TypeAlias = tuple[str | None, ...]
@@ -12,27 +13,18 @@ Keys: TypeAlias = tuple[str | None, ...]
 
 
 class ClaimIndex:
-    __slots__ = (
-        "_by_places",
-        "_plainly",
-        "by_atom",
-        "has_repeats",
-        "misshapen",
-        "origin",
-        "strangers",
-    )
+    has_repeats = False
+    misshapen: frozenset[str] = frozenset()
+    """Predicates that a verified claim uses with the wrong number of arguments."""
+    strangers = fresh(list[Claim])
+    """The verified claims whose predicates the policy has no word for."""
+    _plainly = fresh(dict[str, "ClaimIndex | None"])
+    _by_places = fresh(dict[object, dict[tuple[str, ...], list[Atom]]])
 
     def __init__(self, claims: Iterable[Claim], vocabulary: Vocabulary, origin: str) -> None:
         self.origin = origin
         """Who supplied the claims: `request`, `world_state` or `route`."""
         self.by_atom: dict[Atom, list[Claim]] = {}
-        self.misshapen: set[str] = set()
-        """Predicates that a verified claim uses with the wrong number of arguments."""
-        self.strangers: list[Claim] = []
-        """The verified claims whose predicates the policy has no word for."""
-        self._plainly: dict[str, ClaimIndex | None] = {}
-        self._by_places: dict[object, dict[tuple[str, ...], list[Atom]]] = {}
-        self.has_repeats = False
         for claim in claims:
             predicate, arguments = vocabulary.predicate(claim.predicate), claim.arguments
             alike = self.by_atom.setdefault(vocabulary.atom(predicate, arguments), only := [claim])
@@ -42,7 +34,7 @@ class ClaimIndex:
             if (arity := vocabulary.arities.get(predicate)) == len(arguments):
                 continue
             if arity is not None and claim.status == "verified":
-                self.misshapen.add(predicate)
+                self.misshapen |= {predicate}
             elif claim.status == "verified" and predicate not in vocabulary.spellings:
                 self.strangers.append(claim)
 

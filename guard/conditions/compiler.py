@@ -184,10 +184,11 @@ class Compiler:
         return self.applied(node, node.children(), remembered)
 
     def _binary(self, node: Node, left: Node, right: Node, apply: operations.Binary) -> Closure:
-        left_of, right_of = self.value(left), self.value(right)
+        left_of, right_of, name = self.value(left), self.value(right), _variable(right)
 
         def run(context: Context, variables: Variables) -> Any:
-            first, second = left_of(context, variables), right_of(context, variables)
+            first = left_of(context, variables)
+            second = variables[name] if name else right_of(context, variables)
             if type(first) is Unknown or type(second) is Unknown:
                 return unknown_among((first, second))
             try:
@@ -215,10 +216,10 @@ class Compiler:
         if type(node.key) is not nodes.Constant:
             return self._binary(node, node.target, node.key, take)
         target_of, key = self.value(node.target), node.key.value
-        is_sole = not operations.has_twins(node)
+        is_sole, name = not operations.has_twins(node), _variable(node.target)
 
         def run(context: Context, variables: Variables) -> Any:
-            target = target_of(context, variables)
+            target = variables[name] if name else target_of(context, variables)
             if is_sole and type(target) is dict and key in target:
                 return target[key]
             try:
@@ -313,6 +314,11 @@ def _unless_helped_by_doubt(term: Closure, direction: nodes.Direction) -> Closur
         return value
 
     return run
+
+
+def _variable(node: Node) -> str | None:
+    """In a loop, reading it in place saves a call on each pass."""
+    return node.name if type(node) is nodes.Variable else None
 
 
 def _as_set(context: Context, items: list[Any]) -> Set:

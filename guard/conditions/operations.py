@@ -6,6 +6,7 @@ All that the node alone settles is settled here, once, and a function of the val
 import operator
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from guard.common.errors import did_you_mean
@@ -22,6 +23,7 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 _PLAIN_NUMBERS = (int, Decimal)
 _STEPS_PER_CALL = {"like": 5, "matches": 5, "domain": 20, "links": 20}
 _SHORT = 256
+_hint = lru_cache(256)(did_you_mean)
 
 
 def binary(node: nodes.Operation) -> Binary:
@@ -72,7 +74,7 @@ def field(node: nodes.Access) -> Binary:
             if key in target:
                 return _sole(context, target, key) if may_have_twins else target[key]
             is_small = len(target) < 50 and sum(map(len, target)) < 1000 and len(key) < 50
-            hint = did_you_mean(key, target) if is_small else ""
+            hint = _hint(key, tuple(target)) if is_small else ""
             context.spend(50 + (len(target) * len(key) if is_small else 0))
             return Unknown(Gap(Unusable.code, f"{node} is missing{f' ({hint})' if hint else ''}"))
         if type(target) is list and type(key) is int and -len(target) <= key < len(target):

@@ -1,27 +1,41 @@
 """The calls that this process remembers better than its store does."""
 
 from dataclasses import replace
+from datetime import datetime
 from itertools import count
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from guard.common.cache import BoundedCache
+from guard.common.limits import Limits
 from guard.engine.case import Case
+from guard.engine.request import Request, read_body, read_case
+from guard.policy.model import Policy
 from guard.runtime.outcome import Outcome
+from worldstate_providers.exact import Parsed, copier_for, reload
 
 _MOST_NEEDED_BYTES = 32 * 1024 * 1024
 _MOST_OTHER_BYTES = 8 * 1024 * 1024
 _OVERHEAD_BYTES = 8 * 1024
 _BYTES_PER_RECALLED = 512
+_pack = json.Encoder(enc_hook=vars, decimal_format="number").encode
 
 
-class _Call(Struct):
-    """Cases alone: keeping whole decisions would add a fifth to their cost."""
+class _Packed(Struct, gc=False):
+    """A case that its request alone gives. As objects, it would slow down every later call."""
 
+    model: type[Request]
+    body: bytes
+    policy: Policy
+    limits: Limits
+    now: datetime
+
+
+class _Call(Struct, gc=False):
     serial: int
     decision_id: str
-    redacted: Case
-    unredacted: Case | None
+    redacted: Case | _Packed
+    unredacted: Case | _Packed | None
 
 
 class RecentCalls:
@@ -44,15 +58,20 @@ class RecentCalls:
     def add(self, outcome: Outcome, size: int, *, is_needed: bool) -> None:
         if not (is_needed or self._keeps_latest):
             return
-        case, size = outcome.redacted.case, size + _OVERHEAD_BYTES
+        case, context = outcome.redacted.case, outcome.context
+        size += _OVERHEAD_BYTES
+        kept: Case | _Packed = case
         if linked := outcome.redacted.table.linked:
-            case = replace(case, recorded={**linked, **case.recorded})
+            kept = replace(case, recorded={**linked, **case.recorded})
+        elif context and not (context.standing or context.gathering or _has_more(case)):
+            request = context.request
+            kept = _Packed(type(request), _pack(request), case.policy, case.limits, case.world.now)
         if recalled := case.lookups.answers:
             lists = (each for each in recalled.values() if type(each) is list)
             size += _BYTES_PER_RECALLED * sum(map(len, lists))
-        call = _Call(next(self._serials), outcome.decision_id, case, None)
+        call = _Call(next(self._serials), outcome.decision_id, kept, None)
         if is_needed and not self._needed.get(call.decision_id):
-            call.unredacted = outcome.unredacted.case
+            call.unredacted = kept if type(kept) is _Packed else outcome.unredacted.case
             self._needed.put(call.decision_id, call, size)
         elif self._keeps_latest:
             self._others.put(call.serial, call, size)
@@ -60,7 +79,7 @@ class RecentCalls:
     def get(self, decision_id: str) -> Case | None:
         """An allowed call, with its secrets."""
         call = self._needed.get(decision_id)
-        return call.unredacted if call else None
+        return _unpacked(call.unredacted) if call and call.unredacted else None
 
     def allowed_ids(self) -> list[str]:
         return [decision_id for decision_id, _ in self._needed.items()]
@@ -72,4 +91,19 @@ class RecentCalls:
             calls += (kept := [call for _, call in cache.items()])
             since = max(since, kept[0].serial if kept and cache.has_forgotten else 0)
         calls.sort(key=lambda call: -call.serial)
-        return [(call.decision_id, call.redacted) for call in calls if call.serial >= since]
+        return [(e.decision_id, _unpacked(e.redacted)) for e in calls if e.serial >= since]
+
+
+def _has_more(case: Case) -> bool:
+    """Whether the store, a fault or redaction has added to what the request gave."""
+    return bool(
+        case.session or case.approval or case.lookups.answers or case.faults or case.withheld
+    )
+
+
+def _unpacked(kept: Case | _Packed) -> Case:
+    if isinstance(kept, Case):
+        return kept
+    body = Parsed(reload(kept.body), len(kept.body))
+    request = read_body(kept.model, body, copier_for(body, 0, 0))
+    return read_case(request, kept.policy, kept.limits, kept.now)

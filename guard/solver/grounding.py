@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 import clingo
 
@@ -10,6 +11,7 @@ from guard.common.errors import GuardError
 from guard.common.programs import Fact, Model, Term, write_term
 
 _WORD = re.compile(r"[a-z][a-z_]{0,40}")
+_SYMBOLS_KEPT = 4096
 _LARGEST_NUMBER = 2**30  # clingo's integers wrap silently at 2**31
 
 
@@ -28,7 +30,6 @@ class Grounding:
         self.control = clingo.Control(options, logger=lambda _, message: messages.append(message))
         self._externals: dict[Fact, int | None] = {}
         self._assumed: set[int] = set()
-        self._terms: dict[clingo.Symbol, Term] = {}
         try:
             for text in (*programs, "".join(f"{write_fact(fact)}." for fact in facts)):
                 self.control.add(text)
@@ -36,6 +37,7 @@ class Grounding:
         except RuntimeError as error:
             messages.append(str(error))
         self._check()
+        self._atoms = self.control.symbolic_atoms
 
     def assume(self, facts: Iterable[Fact]) -> bool:
         """Make these the only `given` facts. False if the programs don't leave them all open."""
@@ -57,7 +59,7 @@ class Grounding:
 
     def read(self, symbols: Iterable[clingo.Symbol]) -> Model:
         shown = defaultdict(list)
-        for term in map(self._term, symbols):
+        for term in map(_term, symbols):
             name, *terms = term if isinstance(term, tuple) else (term,)
             shown[name].append(tuple(terms))
         return {name: tuple(rows) for name, rows in shown.items()}
@@ -69,18 +71,23 @@ class Grounding:
 
     def _external(self, fact: Fact) -> int | None:
         if fact not in self._externals:
-            atom = self.control.symbolic_atoms[clingo.parse_term(f"given({write_fact(fact)})")]
+            atom = self._atoms[_given(fact)]
             self._externals[fact] = atom.literal if atom and atom.is_external else None
         return self._externals[fact]
 
-    def _term(self, symbol: clingo.Symbol) -> Term:
-        if (term := self._terms.get(symbol)) is None:
-            if symbol.type is clingo.SymbolType.Number:
-                return symbol.number
-            arguments = symbol.arguments
-            term = (symbol.name, *map(self._term, arguments)) if arguments else symbol.name
-            self._terms[symbol] = term
-        return term
+
+# Each call into clingo is dear, and the same few symbols come up again and again.
+@lru_cache(_SYMBOLS_KEPT)
+def _term(symbol: clingo.Symbol) -> Term:
+    if symbol.type is clingo.SymbolType.Number:
+        return symbol.number
+    arguments = symbol.arguments
+    return (symbol.name, *map(_term, arguments)) if arguments else symbol.name
+
+
+@lru_cache(_SYMBOLS_KEPT)
+def _given(fact: Fact) -> clingo.Symbol:
+    return clingo.parse_term(f"given({write_fact(fact)})")
 
 
 def write_fact(fact: Fact) -> str:

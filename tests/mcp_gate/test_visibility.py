@@ -58,6 +58,17 @@ def test_each_seal_in_a_chain_narrows_the_list():
     assert visible(gate, names, seal=child) == {"read", "cat"}
 
 
+def test_a_tool_that_a_parent_seals_own_agent_lacks_is_not_listed():
+    agents = [
+        {"id": name, "tools": [{"name": tool, "action": "allow"} for tool in tools]}
+        for name, tools in [("lead", ["read"]), ("worker", ["read", "send"])]
+    ]
+    gate = Guard({"seal_keys": [KEY.public_key], "agents": agents})
+    root = issue_seal(KEY, goal="Tidy up", agent_id="lead")
+    child = issue_seal(KEY, parent=root, agent_id="worker", expires_in="10m")
+    assert visible(gate, ["read", "send"], seal=child) == {"read"}
+
+
 @pytest.mark.anyio
 async def test_revoking_the_seal_empties_the_list_and_stops_a_call_between_rounds(tmp_path):
     place, seal = Place(tmp_path, SEALED), issue_seal(KEY, goal="Tidy up")

@@ -2,11 +2,13 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 
 from guard import Guard, Limits
-from guard.common.programs import Programs
+from guard.api.decision import outcome_of
+from guard.common.programs import Programs, shipped_programs
 from guard.solver import Solver
 
 ECHO = Programs({"echo.lp": "seen(Number) :- given(Number). #show seen/1."}, {})
@@ -88,3 +90,14 @@ def test_threads_get_the_answers_that_one_thread_gets(memo_facts):
     finally:
         sys.setswitchinterval(interval)
     assert len({reason for reason, *_ in expected}) == 3
+
+
+def test_a_kept_grounding_answers_as_a_fresh_one_does():
+    gate, kept = Guard(POLICY), Solver(shipped_programs(), 10_000)
+    fresh = Solver(shipped_programs(), 0)
+    calls = product([1, 99, "x"], [[], ["a"], ["a", "b"], ["b", "a", "a"]], [[], ["a"], ["b", "A"]])
+    for call in calls:
+        facts = outcome_of(pay(gate, *call)).redacted.facts
+        assert kept.answer(facts).model == fresh.answer(facts).model
+        assert kept.answer(facts).because() == fresh.answer(facts).because()
+    assert 0 < len(kept._deciding._idle.items()) < kept.misses / 3

@@ -140,12 +140,11 @@ class Measurer(Recorder):
         self, node: nodes.Claim, arguments: list[Any], *, as_value: bool = False
     ) -> Read | bool | Unknown:
         """The literal to ask the solver about, unless its spelling settles the matter."""
-        for argument in arguments:
+        predicate, spelled, world = node.predicate, tuple(arguments), self._case.world
+        for argument in spelled:
             if type(argument) is not str or len(argument) > 1024:
                 self._check(argument)
-                self._reads.clear()  # To a dict, 1 and true are the same key.
-        predicate, spelled, world = node.predicate, tuple(arguments), self._case.world
-        if read := self._reads.get((predicate, spelled)):
+        if read := self._reads.get(key := (predicate, spelled)):
             self.read.append(read)
             return read
         ground = Ground(atom := world.vocabulary.atom(predicate, spelled), spelled)
@@ -155,7 +154,7 @@ class Measurer(Recorder):
             self._table.spellings.setdefault(atom, {})[spelled] = None
         self.read.append(read := Read(ground, node))
         if (sole := world.sole_claim(atom)) and sole.arguments == spelled:
-            read.sole, self._reads[predicate, spelled] = sole, read
+            read.sole, self._reads[key] = sole, read
             return read
         if (spelt := self.evidence.spelt(ground, node, as_value)) is None:
             return read
@@ -170,6 +169,7 @@ class Measurer(Recorder):
         if type(argument) not in _SCALARS:
             raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
         self.spend(self.weigh(argument))
+        self._reads.clear()  # To a dict, 1 and true are the same key.
 
     def _probe(self, read: Read) -> bool | Unknown:
         """Ask the solver about one claim, for a measurement that can't go on without it."""

@@ -93,7 +93,7 @@ def _is_about_secret(test: nodes.Node, case: Case) -> bool:
     }
     tools = {case.call.tool, *(each.tool for each in lookups)}
     is_named = any(_names(case, tool).may_be_secret(word) for tool in tools for word in words)
-    return is_named or reads_argument(test, case.withheld)
+    return is_named or (bool(case.withheld) and reads_argument(test, case.withheld))
 
 
 def _is_length_test(test: nodes.Node) -> bool:
