@@ -10,7 +10,7 @@ from guard.common.errors import LimitError
 from guard.common.wording import spell
 from guard.conditions import nodes, values
 from guard.conditions.compiler import COMPILER, Compiler
-from guard.conditions.context import LEFT_OPEN, Context
+from guard.conditions.context import LEFT_OPEN, Closure, Context
 from guard.conditions.logic import CONNECTIVES
 from guard.conditions.nodes import Node, descendants, node_class, rebuilt
 from guard.conditions.parse import CALL_PARTS
@@ -248,12 +248,17 @@ class _Pinning(Compiler):
     """The gate's compiler, but some nodes have the values that they are given."""
 
     def __init__(self, pinned: Mapping[Node, Any]) -> None:
+        self._pinned = pinned
         self._closures: dict[Node, dict[str, Any]] = {
             node: {"value": lambda *_, value=value: value} for node, value in pinned.items()
         }
 
     def _kept(self, node: Node) -> dict[str, Any]:
         return self._closures.setdefault(node, {})
+
+    def _truth(self, node: Node) -> Closure:
+        is_given = node in self._pinned and not isinstance(node, nodes.Claim)
+        return self._as_truth(node) if is_given else super()._truth(node)
 
 
 def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | None:

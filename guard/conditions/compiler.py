@@ -104,10 +104,11 @@ class Compiler:
                 return self._choice(node, self.truth)
             case nodes.Junction() if node.direction or not node.has_fallback:
                 return self._junction(node)
-            case nodes.Not():
+            case nodes.Not() | nodes.Quantifier() | nodes.Operation(is_test=True):
                 return self.value(node)
-            case nodes.Operation(is_test=True):
-                return self.value(node)
+        return self._as_truth(node)
+
+    def _as_truth(self, node: Node) -> Closure:
         value_of = self.value(node)
 
         def run(context: Context, variables: Variables) -> Any:
