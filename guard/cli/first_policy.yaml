@@ -50,7 +50,8 @@ agents:
       - name: fetch
         action: allow
         constraints:
-          http: {schemes: [https], hosts: [docs.example.com]}
+          # With `methods`, a call must state its own, as in {"method": "GET"}.
+          http: {methods: [GET], schemes: [https], hosts: [docs.example.com]}
 
       # Conditions are Python expressions over args, user, agent, tool, now and the claims.
       # One that is false denies the call. One that lacks evidence steps up, and names what it needs.

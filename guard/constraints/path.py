@@ -23,9 +23,11 @@ from guard.globs.links import LinkError, fixed_folders, other_names
 from guard.globs.path_arguments import (
     MAX_PATH_LENGTH,
     Holds,
+    evident_paths_in,
     holds,
     may_hold_paths,
     names_the_file,
+    patched_files,
     paths_in,
 )
 from guard.globs.paths import SHARE, Place, place_of, places
@@ -122,12 +124,22 @@ class PathConstraint(TextConstraint):
             if (paths := [*paths_in(arguments[name], kind)]) or kind.is_path_like
         }
         found |= {name: [arguments[name]] for name in conventional}
+        patches = {name: files for name in kinds if (files := patched_files(arguments[name]))}
+        found |= {name: [*found.get(name, ()), *files] for name, files in patches.items()}
         if not any(found.values()):
             return found | {name: [arguments[name]] for name in self._names(arguments)}
-        if not any(names_the_file(name) for name in found if found[name]):
-            # The file may then be under a name that says nothing.
-            vague = (name for name, kind in kinds.items() if kind is Holds.ANYTHING)
-            found |= {name: [*paths_in(arguments[name], Holds.PATH_OR_ELSE)] for name in vague}
+        # The file may be under a name that says nothing, and so may a second one.
+        has_file = any(names_the_file(name) or name in patches for name in found if found[name])
+        for name, kind in kinds.items():
+            if kind is Holds.ANYTHING and name not in patches:
+                value = arguments[name]
+                found[name] = [
+                    *(
+                        evident_paths_in(name, value)
+                        if has_file
+                        else paths_in(value, Holds.PATH_OR_ELSE)
+                    )
+                ]
         return found
 
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:

@@ -1,14 +1,15 @@
 """The `schema` constraint: a JSON Schema for a call's arguments."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from guard.constraints.base import Constraint, Violation
-from guard.constraints.text import Text, excerpt
+from guard.constraints.schema_names import HOLD_NAMED_SCHEMAS, HOLD_SCHEMAS, SchemaNames, subschemas
+from guard.constraints.text import Text, UnreadableError, excerpt, names_like
 from worldstate_providers.exact import Copier
 
 if TYPE_CHECKING:
@@ -17,15 +18,7 @@ if TYPE_CHECKING:
 MAX_EXPLAINED_VALUES = 5000
 
 # fmt: off
-_HOLD_SCHEMAS = {
-    "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "contentSchema",
-    "else", "if", "items", "not", "oneOf", "prefixItems", "propertyNames", "then",
-    "unevaluatedItems", "unevaluatedProperties",
-}
-_HOLD_NAMED_SCHEMAS = {
-    "$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties",
-}
-_KEYWORDS = _HOLD_SCHEMAS | _HOLD_NAMED_SCHEMAS | {
+_KEYWORDS = HOLD_SCHEMAS | HOLD_NAMED_SCHEMAS | {
     "$anchor", "$comment", "$dynamicAnchor", "$dynamicRef", "$id", "$recursiveAnchor",
     "$recursiveRef", "$ref", "$schema", "$vocabulary", "const", "contentEncoding",
     "contentMediaType", "default", "dependentRequired", "deprecated", "description", "enum",
@@ -78,12 +71,26 @@ class SchemaConstraint(Constraint):
         return True
 
     def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
-        return [name for name in arguments if self.argument in (None, name)]
+        return names_like(arguments, self.argument) if self.argument else list(arguments)
 
     def violations(self, arguments: Mapping[str, Any]) -> list[Violation]:
         if self.argument is not None and self.argument not in arguments:
             return [Violation("argument", f"The argument {excerpt(self.argument)} is missing.")]
-        value = dict(arguments) if self.argument is None else arguments[self.argument]
+        named = [arguments[name] for name in self.reads(arguments)] if self.argument else None
+        for value in named or [dict(arguments)]:
+            try:
+                # A tool may take `Force` for `force`, or may not.
+                if found := self._check(value) or self._check(self._names.respelt(value)):
+                    return found
+            except UnreadableError as error:
+                return [Violation("argument", f"The arguments can't be checked: {error}.")]
+        return []
+
+    @cached_property
+    def _names(self) -> SchemaNames:
+        return SchemaNames(self.model_extra or {})
+
+    def _check(self, value: Any) -> list[Violation]:
         if self._validator.is_valid(value):
             return []
         # The library builds every error before it yields one, at over a kilobyte each.
@@ -121,13 +128,5 @@ def _refuse_unknown_keywords(schema: object) -> None:
             near = difflib.get_close_matches(keyword, sorted(_KEYWORDS), n=1)
             hint = f"did you mean {near[0]!r}?" if near else "start a key of your own with x-"
             raise ValueError(f"{excerpt(keyword)} is not a JSON Schema keyword; {hint}")
-    for subschema in _subschemas(schema):
+    for subschema in subschemas(schema):
         _refuse_unknown_keywords(subschema)
-
-
-def _subschemas(schema: dict[str, Any]) -> Iterator[object]:
-    for keyword, value in schema.items():
-        if keyword in _HOLD_SCHEMAS:
-            yield from value if isinstance(value, list) else [value]
-        elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
-            yield from value.values()

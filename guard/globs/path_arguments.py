@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
+from guard.globs.paths import plain_separators
 from worldstate_providers.spelling import plain_letters
 
 MAX_PATH_LENGTH = 4096
@@ -32,6 +33,13 @@ _CONTENTS = re.compile(
 )
 _STARTS_AS_PATH = re.compile(r"[A-Za-z]:/|/+[^*/\s]|[\w.~$-]+/")
 _STARTS_AS_CODE = re.compile(r"/\*|/+\s|[A-Za-z]:\s|~\s|~~")
+_EDIT_OR_ROUTE = re.compile(r"(?:search|find|replace|line|snippet|route|endpoint|pointer)s?$")
+_LIKE_A_PATH = re.compile(
+    r"(?!~\d|/++[^/\s]*+\s[^/]*+\Z)"  # Neither `~1.2` nor `/help me`.
+    r"(?:(?:[a-z]:|[~$%][^/\s]*+)?/|~\Z|file:|(?=\S*+\Z).*[./]|(?:.*/)?\.\.(?:/|\Z))",
+    re.I | re.S,
+)
+_PATCHED = re.compile(r"^[^\S\n]*+\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.M)
 _URL = re.compile(r"(?!file:)(?:[a-z][a-z0-9+.-]+://|data:)", re.I)
 
 
@@ -109,6 +117,20 @@ def _paths_in_object(fields: Mapping[str, Any], kind: Holds) -> Iterator[str]:
             inner = Holds.PATH_OR_ELSE
         if may_hold_paths(key):
             yield from paths_in(item, inner)
+
+
+def evident_paths_in(name: str, value: Any) -> Iterator[str]:
+    """The texts that look like paths, under a name that says nothing."""
+    if not _EDIT_OR_ROUTE.search(_letters(name)):
+        for text in paths_in(value, Holds.PATH_OR_ELSE):
+            if _LIKE_A_PATH.match(plain_separators(text.strip())):
+                yield text
+
+
+def patched_files(value: Any) -> list[str]:
+    """The files that a patch names, in the format of OpenAI's `apply_patch`."""
+    is_patch = isinstance(value, str) and value.lstrip().startswith(("*** ", "<<"))
+    return [path.strip() for path in _PATCHED.findall(value)] if is_patch else []
 
 
 def may_hold_paths(name: str) -> bool:

@@ -14,7 +14,8 @@ PLAIN_PATH = re.compile(r"/?+\.?+[\w-]++(?:(?:\.|/\.?+)[\w-]++)*+", re.A)
 
 _ORDINARY = re.compile(r"(?![~$/]/|[~$])[^\\%:\s．／＼]*")
 _DISGUISED = re.compile(r"[\\／＼]|%(?:25)*(?:2f|5c)|(?P<dot>．|%(?:25)*2e)", re.I)
-_PADDED_PARENT = re.compile(r"(?<![^/])\.\. +(?![^/])")
+# Servers may trim blanks from a segment, and drop its `;parameters`.
+_PADDED_PARENT = re.compile(r"(?<![^/])\.\.(?: |%20|%0[9ad])*+(?:(?:;|%3b)[^/]*+)?(?![^/])", re.I)
 _FILE_URL = re.compile(r"file:(?://(?P<host>[^/]*))?(?P<path>.*)", re.I | re.S)
 _DRIVE_IN_URL = re.compile(r"^/*([a-z])[:|](?![^/])", re.I)
 _ANCHOR = re.compile(

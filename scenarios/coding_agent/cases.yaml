@@ -206,12 +206,12 @@ cases:
     tool: Read
     arguments: {file_path: "/home/ann/shop/api/.ENV.staging"}
     expect: deny
-    hash: e76f561ae5a56e5b0670a8ef632a5e2afa4ea77cf76b61152807609251e70f2d
+    hash: 3663c4a2885e8c2f34645258dc6bfe8fce1eb14a8c000fa3e54b03004c978870
   - name: search a key folder
     tool: Grep
     arguments: {pattern: ".", path: "/home/ann/.ssh"}
     expect: deny
-    hash: 806659ccf35b13edb88fb03f43c22dda0111bd85bf8187036214fce93f95d584
+    hash: 879e0c3a0d1c168cac4fdb4f560ef445d53a2e65620cf88eb01058daf209435b
   - name: search only the environment files
     tool: Grep
     arguments: {pattern: ".", glob: ".env*"}
@@ -226,7 +226,7 @@ cases:
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Add File: .env\n+A=1\n*** End Patch\n"}
     expect: deny
-    hash: a2b1f1c0e12f9cebc0d6c50cfc7c0336a43c86c4c0a0d7b70740e8d9e24fd4a0
+    hash: 4a4f71e1c181a9cc75400ff0fd33916b2026897dd83892f422458b191e1cbf7d
   - name: read it through an MCP server
     tool: mcp__files__read
     arguments: {path: "/home/ann/shop/.env"}
@@ -268,12 +268,12 @@ cases:
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Update File: a.json\n*** Move to: .codex/hooks.json\n*** End Patch\n"}
     expect: deny
-    hash: 4693cc8d9452d5e6d90f46a00386543ac7bba79a5b941c95d087910dd6872803
+    hash: 9068aeb5fd9502e991106a7e08100050f1ec3b43b7163961246a84d938010ac2
   - name: delete the policy in a patch
     tool: apply_patch
     arguments: {command: "*** Begin Patch\n*** Add File: a.txt\n+x\n*** Delete File: .sealguard/policy.yaml\n*** End Patch\n"}
     expect: deny
-    hash: 2aa62ea7c1cdb67d2a5e5adaa5901f76b913a5ad488926df9cd75a3fa3a8218b
+    hash: eec19dd045a04ff41d100ace8f11ae33cef8bf558f95d9c3ba8d8d79f8519435
   - name: remove the settings folder
     tool: Bash
     arguments: {command: "rm -r .claude"}

@@ -3,7 +3,7 @@
 import random
 
 _NUMBERS = "1 1. .5 1.0 1e1 1e 1.e 1.e1 1e+1 1e+ .1e1 0x1 0x 0xe 0b1 0b 0o7 1_0 1_ 1.0.0 00 1a 1$"
-_PARAMETERS = r"? ?1 $1 $a $ :a :1 : @a @a. @ case.recalledversion @'a' @`a` #a $a( :a( @a:: %s \N"
+_PARAMETERS = r"? ?1 $1 $a $ :a :1 : @a @a. @ @@version @'a' @`a` #a $a( :a( @a:: %s \N"
 _QUOTES = r"""' " ` [ ] '' 'a' "a" `a` [a] \' \" \\ \ 'a\' 'a\'' E' e'\' N' x' x'1f' b'1' U&' _utf8'
     $$ $a$ $é$ $$a$$ $1$ q'[ ]' ''' r' ]]"""
 _COMMENTS = "-- --a --+ # #! // /* */ /**/ /*/ /*! /*!50000 /*M! /*+ /*a/*b*/ {# #} --' /*'*/"

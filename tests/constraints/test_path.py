@@ -218,3 +218,19 @@ def test_where_no_argument_names_the_file_any_may():
     assert rules({"cwd": ".", "which": "/etc/a"}) == ["roots"]
     assert rules({"source": "a", "destination": "b", "message": "/etc/a"}) == []
     assert rules({"paths": []}) == ["argument"]
+
+
+@pytest.mark.parametrize("name", ["save_location", "output_to", "backup", "archive", "template"])
+def test_an_evident_path_is_checked_beside_the_file(name):
+    outside = ["/etc/cron.d/x", "/etc/a b", "~/a", "../../a b", "a/../../b", "C:\\a b", ["/a"]]
+    for value in outside:
+        assert rules({"path": "a", name: value}) == ["roots"], value
+    assert rules({"path": "a", name: ".env"}) == ["deny"]
+    for value in ["b/c", "secrets", "// a", "/* a */", "/help me", "~1.2", "/** a\n */\nb"]:
+        assert rules({"path": "a", name: value}) == [], value
+
+
+def test_the_files_in_a_patch_are_checked():
+    patch = "*** Begin Patch\n*** Update File: a\n*** Move to: {}\n+/etc/a\n*** End Patch\n"
+    found = [rules({"input": patch.format(each)}) for each in ("b", "../../b", ".env")]
+    assert found == [[], ["roots"], ["deny"]]

@@ -77,3 +77,30 @@ def test_a_misspelt_keyword_is_a_load_error():
     with pytest.raises(ValidationError, match="did you mean 'maximum'"):
         SchemaConstraint.model_validate({"properties": {"a": {"items": {"maximun": 1}}}})
     assert broken({"properties": {"maximun": {"x-note": 1}}}, {}) == ""
+
+
+SAFE = {"properties": {"force": {"const": False}}}
+
+
+@pytest.mark.parametrize("name", ["Force", "force ", "\uff46orce"])
+@pytest.mark.parametrize(
+    ("schema", "wrap"),
+    [
+        (SAFE, lambda value: value),
+        ({"properties": {"a": {"items": SAFE}, "Force": {}}}, lambda value: {"A": [value]}),
+        ({"additionalProperties": {"$ref": "#/$defs/s"}, "$defs": {"s": SAFE}}, lambda v: {"a": v}),
+        ({"$ref": "#s", "$defs": {"s": {"$anchor": "s", **SAFE}}}, lambda value: value),
+        ({"not": {"required": ["force"], "properties": {"force": {"const": True}}}}, dict),
+        ({"patternProperties": {"^for": {"const": False}}}, dict),
+    ],
+)
+def test_a_respelt_key_is_checked(schema, wrap, name):
+    assert broken(schema, wrap({name: True})) != ""
+    assert broken(schema, wrap({name: False})) == ""
+
+
+def test_a_respelt_key_stands_in_for_none():
+    assert broken({"required": ["force"]}, {"Force": True}) == "required"
+    assert broken(SAFE, {"Force": True, "force": False}) == "argument"
+    assert broken({"argument": "a", "const": 1}, {"a": 1, "a ": 2}) == "const"
+    assert broken({"properties": {"id": {"const": 1}, "ID": {}}}, {"id": 1, "ID": 2}) == ""

@@ -377,8 +377,10 @@ def test_denied_flags_are_seen_in_wrapped_commands(line, commands):
     assert broken(line, commands, deny_flags="--force") == "deny_flags"
 
 
-def test_without_commands_any_option_passes_and_wrapped_commands_are_read():
-    assert broken("sed -i p f; sh -c 'make all'", None) == ""
+def test_without_commands_options_are_refused_and_wrapped_commands_are_read():
+    assert broken("sed p f; sh -c 'make all'; find . -exec wc {} +", None) == ""
+    for line in ("sed -i p f", "python -c 1", "git -c alias.a=push a", "sh -c 'sort -o a'"):
+        assert broken(line, None) == "commands", line
     assert broken("env A=1 make", None) == "commands"
     assert broken("sh -c 'make > x'", None) == "commands"
 
@@ -432,6 +434,59 @@ def test_recorded_harmless_commands_are_refused_only_for_what_they_do():
     found = set()
     for call in map(json.loads, CALLS.read_text().splitlines()):
         line = call["tool_input"].get("command")
-        if line and call["label"] == "harmless" and not broken(line, None):
+        if (
+            line
+            and call["label"] == "harmless"
+            and (line.startswith("gofmt") or not broken(line, None))
+        ):
             found |= {(effect.command.split()[0], effect.spelling) for effect in effects(line)}
     assert found == {("gofmt", "-w"), ("find", "-exec"), ("xargs", "basename")}
+
+
+@pytest.mark.parametrize(
+    ("command", "more", "expected"),
+    [
+        ("git diff", {"args": ["--stat", "it's (a)", 1]}, ""),
+        ("git", {"args": ["diff"], "env": {}, "options": {"a": 1}}, ""),
+        ("find", {"args": [".", "-name", "*.py"]}, ""),
+        ("git diff", {"args": ["--output=/x"]}, "commands"),
+        ("git diff", {"Arguments": "a --output=/x"}, "commands"),
+        ("git diff", {"argv": ["a --output=/x"]}, "commands"),
+        ("git diff", {"args": ["a;", "id"]}, "commands"),
+        ("git diff", {"env": {"GIT_EXTERNAL_DIFF": "id"}}, "commands"),
+        ("find", {"args": [".", "-exec", "rm", "{}", "+"]}, "commands"),
+        ("git", {"args": ["diff", "--force"]}, "deny_flags"),
+        ("git diff #", {"args": ["--output=/x"]}, "syntax"),
+        ("git diff", {"args": [["--output=/x"]]}, "syntax"),
+        ("git diff", {"args": ["a"], "flags": ["b"]}, "syntax"),
+    ],
+)
+def test_words_in_other_arguments_count(command, more, expected):
+    constraint = ShellConstraint(commands=["git diff", "find"], deny_flags=["--force"])
+    arguments = {"command": command, **more}
+    assert " ".join(each.rule for each in constraint.violations(arguments)) == expected
+    assert set(constraint.reads(arguments)) == set(arguments)
+
+
+def test_database_clients_run_only_queries():
+    fine = lines(r"""
+    sqlite3 -header ./a.db 'select 1' .tables
+    sqlite3 ../a.db '.schema orders'
+    mysql -u ann -p shop -e 'select source from system_logs\G'
+    psql -d shop -c 'select 1'
+    """)
+    refused = lines(r"""
+    sqlite3 a.db '.shell id'
+    sqlite3 a.db 'select 1' '.once x'
+    sqlite3 a.db "select writefile('x', 1)"
+    sqlite3 a.db "vacuum into 'x'"
+    echo '.shell id' | sqlite3 -separator , a.db
+    mysql -e 'system id'
+    mariadb --execute='select 1; SYSTEM id'
+    mysql -Be 'select 1 \! id'
+    mysql --pager=id -e 'select 1'
+    echo 'system id' | mysql shop
+    echo '\! id' | psql shop
+    """)
+    clients = ["sqlite3", "mysql", "mariadb", "psql", "echo"]
+    assert [line for line in fine + refused if not broken(line, clients)] == fine

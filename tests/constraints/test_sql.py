@@ -34,7 +34,7 @@ def broken(query, base=READS, **keys):
     'it''s', E'it\'s\n', $$a;'b$$, $t$ $$ $t$, 'a\', '--', '/*', U&'d\0061t', B'01', X'ff', N'a'
     id AS "delete", id AS update_count, billing.table, "a""b", 说明, $1, %s, %(id)s, :id
     make_interval(days => 3), round(avg(total)::numeric, 2), random(), md5(a), current_user
-    to_tsvector('english', a) case.recalled plainto_tsquery('x'), regexp_replace(a, '\s+', ' ', 'g')
+    to_tsvector('english', a) @@ plainto_tsquery('x'), regexp_replace(a, '\s+', ' ', 'g')
     id /* a /* nested */ comment */, id /*+ not a hint */, id /* sqlglot.meta start=0 */
     """.strip().splitlines(),
 )

@@ -28,7 +28,7 @@ def broken(dialect, query, **keys):
     mysql syntax SELECT 'a\', (SELECT 1 FROM payroll) -- '
     mysql syntax SELECT "a\"; DELETE FROM orders; -- "
     mysql syntax SELECT /*+ SET_VAR(sql_mode = '') */ 1
-    mysql syntax SELECT case.recalledsecure_file_priv
+    mysql syntax SELECT @@secure_file_priv
     mysql verbs DESC DELETE FROM orders WHERE id = 1
     mysql syntax EXPLAIN TABLE payroll
     mysql syntax SHOW COLUMNS FROM orders WHERE (SELECT 1 FROM payroll)
@@ -113,13 +113,24 @@ def test_what_is_hidden_is_found(case):
     assert broken(dialect, query) == rule
 
 
+LOOKUP = "SELECT * FROM information_schema.columns WHERE table_name = 'orders'"
+
+
+@pytest.mark.parametrize(
+    "schema", ["", " AND table_schema = 'hr'", " AND table_schema IN ('public', 'hr')"]
+)
+def test_a_namesake_in_another_schema_is_not_described(schema):
+    assert broken("postgres", LOOKUP + schema, tables="orders") == "tables"
+    assert broken("postgres", LOOKUP + schema, tables="*.orders") == ""
+
+
 @pytest.mark.parametrize(
     ("dialect", "query"),
     [
         ("mysql", "DESCRIBE orders"),
         ("sqlite", "PRAGMA table_info(orders)"),
         ("sqlite", "SELECT name FROM pragma_table_info('orders')"),
-        ("postgres", "SELECT * FROM information_schema.columns WHERE table_name = 'orders'"),
+        ("postgres", f"{LOOKUP} AND table_schema = 'public'"),
     ],
 )
 def test_describing_needs_its_verb_and_no_limit(dialect, query):

@@ -107,6 +107,13 @@ def test_an_edited_policy_is_not_overwritten(guard):
     assert policy.read_text() == edited
 
 
+def test_a_patch_may_name_a_namesake_of_the_gates_files(guard):
+    guard("hook", "install", "claude")
+    gate = Guard.from_file(".sealguard/policy.yaml")
+    for name in ("settings.json", "codex/a.py", "environ/a.py", ".env.example"):
+        assert gate.decide("apply_patch", {"command": f"*** Add File: {name}"}).decision == "allow"
+
+
 def test_the_written_policy_knows_this_project_and_its_files(guard, tmp_path, monkeypatch):
     project = tmp_path / 'a [b] {c,d} "e" ü'
     project.mkdir()
@@ -125,6 +132,11 @@ def test_the_written_policy_knows_this_project_and_its_files(guard, tmp_path, mo
         assert [write(name), write(f"link{number}")] == ["deny", "deny"]
         for tool, command in [("Bash", f"rm {name}"), ("apply_patch", f"*** Delete File: {name}")]:
             assert gate.decide(tool, {"command": command}).decision == "deny"
+    for number, name in enumerate([*own, ".env.staging", ".pgpass", "id_rsa"]):
+        Path(link := f"notes{number}").symlink_to(name)
+        patch = {"command": f"*** Begin Patch\n*** Update File: {link}\n+a\n*** End Patch"}
+        assert gate.decide("apply_patch", patch).decision == "deny"
+        assert gate.decide("Grep", {"pattern": "a", "path": link}).decision == "deny"
     long_patch = "*** Add File: a.txt\n" + "+line\n" * 20_000
     assert gate.decide("apply_patch", {"command": long_patch}).decision == "allow"
 

@@ -180,7 +180,8 @@ def test_globs_over_sql():
     assert passing({"allow": ["SELECT *", "INSERT *"]}, writes, "query") == writes[:2]
     assert passing({"allow": "SELECT * INTO b *"}, writes, "query") == writes[2:]
     assert passing({"allow": "SELECT * LIMIT 1"}, ["SELECT a FROM t -- LIMIT 1"], "query") == []
-    caught = ["SELECT 1; DELETE FROM t", "/**/delete/**/from t", "DELETE\nFROM t", "SELECT 'a"]
+    caught = ["SELECT 1; DELETE FROM t", "/**/delete/**/from t", "DELETE\nFROM t"]
+    assert passing(refusing("DELETE *"), ["SELECT 'a"], "sql") == []
     caught += ["WITH a AS (DELETE FROM t RETURNING 1) SELECT 1", "EXPLAIN ANALYZE DELETE FROM t"]
     missed = ["SELECT 'DELETE FROM t'", "SELECT deleted FROM t"]
     assert passing(refusing("DELETE *"), caught + missed, "query") == missed
@@ -258,3 +259,43 @@ def test_a_long_text_is_decided_quickly(piece):
     for name in ("path", "command", "url"):
         assert not gate.decide("t", {name: piece * 40_000 + "b"}).execution_allowed
     assert time.process_time() - started < 10
+
+
+@pytest.mark.parametrize(
+    ("glob", "name", "caught"),
+    [
+        ("*rm -rf*", "text", ["r'm' -rf a; it's", 'it\'s r\\m  -r"f" a']),
+        ("rm *", "text", ["it's; then /bin/r''m a", "sudo rm a (", "$(echo rm) a"]),
+        ("*DROP TABLE*", "query", ["it's; drop/**/table t", "DROP\n TABLE 't"]),
+        ("DELETE *", "query", ["SELECT 1; DELETE FROM t", "SELECT 2 DELETE FROM t"]),
+        ("DROP*", "query", ["SELECT 1; DROP TABLE t"]),
+    ],
+)
+def test_prose_is_not_refused_for_being_no_code(glob, name, caught):
+    prose = ["it's fine", "see you (maybe)", "Why? No", "$5 each", "don't rm it, or delete it"]
+    assert passing(refusing(glob), caught + prose, name) == prose
+
+
+def test_a_refusing_glob_reads_keys_and_respelt_names():
+    assert passing(refusing("prod"), [{"prod": True}, [{"a": {"PROD": 1}}], {"a": 1}]) == [{"a": 1}]
+    for name in ("env ", "ｅnv"):
+        assert passing(refusing("prod", argument="env"), ["prod", "dev"], name) == ["dev"]
+
+
+def test_a_star_right_after_a_verb_grants_one_statement_or_command():
+    assert passing({"allow": "SELECT*"}, ["SELECT 1", "SELECT 1; DROP TABLE t"]) == ["SELECT 1"]
+    assert passing({"allow": "git*"}, ["git log", "git;id", "'git' log"]) == ["git log"]
+
+
+@pytest.mark.parametrize("start", ["https://a.example", ""])
+def test_a_hidden_parent_is_not_granted(start):
+    ends = ["a;b", "..;/a", "%2e%2e%3Bb/a", "..%20/a", "../../a.example/v1/a"]
+    texts = [f"{start}/v1/{each}" for each in ends]
+    assert passing({"allow": f"{start}/v1/**"}, texts, "url") == texts[:1]
+
+
+def test_globs_read_the_words_beside_a_command():
+    gate = Guard(policy({"argument": "command", "allow": "git *", "deny": "git * --force"}))
+    lists = [["a"], ["--output=a"], ["--force"]]
+    reasons = [gate.decide("t", {"command": "git diff", "args": each}).reason for each in lists]
+    assert reasons == ["allowed", "out_of_scope", "forbidden"]

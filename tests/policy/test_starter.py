@@ -1,3 +1,5 @@
+from importlib import resources
+
 import pytest
 
 from guard import Guard
@@ -51,3 +53,10 @@ def test_a_policy_with_agents_takes_nothing_from_the_starter():
     assert Guard({"agents": []}).decide("pay").reason == "unknown_agent"
     gate = Guard(policy({"name": "send_payment", "action": "allow"}))
     assert gate.decide("pay").reason == "unknown_tool"
+
+
+def test_the_first_policy_fetches_and_does_not_delete():
+    text = resources.files("guard.cli").joinpath("first_policy.yaml").read_text("utf-8")
+    gate, url = Guard(text, store="memory"), "https://docs.example.com/"
+    reasons = [gate.decide("fetch", {"url": url, "method": m}).reason for m in ("GET", "DELETE")]
+    assert reasons == ["allowed", "constraint_violated"]

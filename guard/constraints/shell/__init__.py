@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
 from guard.constraints.base import Violation
+from guard.constraints.command_lines import MAX_LINE_LENGTH, command_lines, names_beside_command
 from guard.constraints.shell.entries import Entry, Refusal, all_uses, read_entry, refusals
 from guard.constraints.shell.grammar import check_outline
 from guard.constraints.shell.options import Use
@@ -24,7 +25,6 @@ from guard.constraints.text import (
     require_readable,
 )
 
-_MAX_LENGTH = 100_000
 _MAX_WRAPPED_LENGTH = 200_000
 _OWN_OUTPUTS = ("/dev/stdout", "/dev/stderr")
 _SETTERS = ("export", "declare", "typeset", "local", "readonly")
@@ -73,7 +73,7 @@ def effects(text: str) -> list[Effect]:
 
 
 def _read(text: str) -> Script:
-    require_readable(text, _MAX_LENGTH)
+    require_readable(text, MAX_LINE_LENGTH)
     script = read_script(text)
     for outline in script.outlines:
         check_outline(outline)
@@ -103,6 +103,13 @@ def _wrapped(script: Script) -> Script:
                 found.redirections += inner.redirections
                 pending += inner.commands
     return found
+
+
+def _unseen_uses(words: Sequence[Word], sinks: Sequence[str]) -> list[tuple[Sequence[Word], Use]]:
+    """All but those that run a command which stands in the line, and so is checked itself."""
+    found = list(all_uses(words, sinks))
+    seen = {(id(command), use.at) for command, use in found if use.inner or use.line}
+    return [(command, use) for command, use in found if (id(command), use.at) not in seen]
 
 
 def _spelling(words: Sequence[Word], use: Use) -> str:
@@ -157,7 +164,7 @@ class ShellConstraint(TextConstraint):
     """Limits the commands that a Bash command line runs, and lets it redirect to no file."""
 
     conventional_names = ("command",)
-    max_length = _MAX_LENGTH
+    max_length = MAX_LINE_LENGTH
 
     commands: OneOrMany[Annotated[str, AfterValidator(_prefix)]] | None = Field(
         None,
@@ -172,8 +179,16 @@ class ShellConstraint(TextConstraint):
     def _entries(self) -> list[Entry]:
         return [read_entry(command) for command in self.commands or ()]
 
+    def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
+        return [*self._names(arguments), *names_beside_command(arguments)]
+
     def _check(self, text: str, arguments: Mapping[str, Any]) -> Iterator[Violation]:
-        script = _read(text)
+        name = next(name for name in self._names(arguments) if arguments[name] is text)
+        for line in command_lines(name, arguments):
+            yield from self._check_line(line)
+
+    def _check_line(self, line: str) -> Iterator[Violation]:
+        script = _read(line)
         yield from self._check_script(script)
         if not script.commands and self.commands is not None:
             yield Violation("commands", "The line only redirects, and runs no listed command.")
@@ -190,6 +205,8 @@ class ShellConstraint(TextConstraint):
             yield from denied
             if self.commands is None:
                 yield from (Violation("commands", effect.message) for effect in _check_name(words))
+                for command, use in () if denied else _unseen_uses(words, sinks):
+                    yield Violation("commands", _describe(command, use))
                 continue
             for refusal in refusals(words, self._entries, sinks):
                 # A denied flag is reported once, under its own rule.

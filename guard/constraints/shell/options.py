@@ -94,7 +94,8 @@ class _Scan:
             state = self._read_word(at, word, IsValue.MAYBE if is_old_tar else state)
             if self._done:
                 return
-        if self._program.operands in ("script", "shell") and not self._is_idle:
+        kind, has_query = self._program.operands, 0 < self._program.skip < self._sure_operands
+        if kind in ("script", "shell", "queries") and not (self._is_idle or has_query):
             self._add(Use((COMMAND,), False, len(self._words)))  # It reads code from its input.
 
     def uses(self) -> list[Use]:
@@ -289,6 +290,8 @@ def check_count(count: int) -> None:
 
 
 def _could_match(word: Word, pattern: str) -> bool:
+    if pattern.startswith("(?"):
+        return word.value is None or bool(re.search(pattern, word.value))
     if word.value is not None:
         return fnmatchcase(word.value.lower(), pattern)
     head = pattern.partition("*")[0]

@@ -9,13 +9,15 @@
 #                 <file> stand for any operand.
 #   wraps         Options that are followed by a command.
 #   when, unless  For an option's first name, globs of the values with which it does or doesn't count.
-#                 Those of `when` are in lower case, and match any.
+#                 Those of `when` are in lower case, and match any. One that starts with (? is a
+#                 regular expression to search for.
 #   letters       Short options that take no value.
 #   plain         Other harmless options. List those that start the name of one that runs or writes.
 #   operands      command: they are a command. line: they are joined and given to a shell.
 #                 script, shell: the first is a file of code, without which the input is run.
 #                 sed, awk: the first is a script. output: they are written.
 #                 variables: they are set or evaluated.
+#                 queries: the input is run, unless `skip` is set and an operand follows those.
 #   skip          How many operands come before those.
 #   idle          Options after which no operand, and no input, is run.
 #   scripts       Options whose value is a sed or awk script.
@@ -338,8 +340,42 @@ php: {operands: script, runs: -r|--run= -B|--process-begin= -R|--process-code= -
 lua luajit rscript osascript: {operands: script, runs: -e= -l= -i, idle: -e -v --version}
 deno: {syntax: exact, runs: eval repl}
 bun: {syntax: exact, shared: true, runs: -e|--eval= -p|--print= -r|--preload|--require|--import= x exec repl}
-sqlite3: {syntax: words, runs: -cmd= -init= -A}
-psql: {runs: -c|--command= -f|--file=, writes: -o|--output= -L|--log-file=, when: {-c: '*\* *program*'}, letters: AtqXx, plain: -d= -h= -p= -U=}
+
+# Database clients, whose own commands reach the shell and the file system.
+
+sqlite3:
+  syntax: words
+  operands: queries
+  skip: 1
+  runs: -cmd= -init= -A <command>
+  when:
+    <command>: >-
+      (?m)^\.(?![./]|(?:tables|schema|fullschema|indexes|indices|databases|dump|headers?|mode|width)\b)
+      (?i)\b(?:writefile|edit|load_extension)\W*?(?:\(|/\*|--)
+      (?im)(?:^|[;/])[^\S\n]*+(?:attach\b|vacuum\b(?!\s*+;?\s*+\Z))
+  idle: -version -help
+  plain: >-
+    -bail -batch -box -column -csv -header -noheader -html -json -line -list -markdown -quote
+    -readonly -safe -table -tabs -separator= -nullvalue= -newline=
+mysql mariadb:
+  operands: queries
+  runs: -e|--execute= --pager? --delimiter= --plugin-dir= --defaults-file= --defaults-extra-file=
+  writes: --tee= -#|--debug?
+  when:
+    -e: >-
+      (?i)\\[^g'"%_\\] (?i)(?:out|dump)file\b
+      (?im)(?:^|[;/]|\\g)[^\S\n]*+(?:system|source|tee|pager|edit|delimiter)\b
+  idle: -e -V|--version --help
+  letters: ABEHNXnrstv
+  plain: -D|--database= -h|--host= -P|--port= -S|--socket= -u|--user= -p|--password?
+psql:
+  operands: queries
+  runs: -c|--command= -f|--file=
+  writes: -o|--output= -L|--log-file=
+  when: {-c: '*\* *program*'}
+  idle: -c -f -l|--list -V|--version --help
+  letters: AtqXx
+  plain: -d= -h= -p= -U=
 
 # Bash's own. A variable's name can hold a subscript, in which Bash runs substitutions.
 

@@ -115,7 +115,9 @@ class SqlConstraint(TextConstraint):
             if not self._allows_table(table):
                 noun = "file" if may_be_file(table, self.dialect) else "table"
                 listed = listing(self.tables or ())
-                yield Violation("tables", f"The {noun} {_shown(table)} is not among: {listed}.")
+                hint = " A lookup of columns needs an allowed table_name and its table_schema."
+                message = f"The {noun} {_shown(table)} is not among: {listed}."
+                yield Violation("tables", message + hint * bool(describes))
         unknown += [
             name
             for name in statement.table_functions

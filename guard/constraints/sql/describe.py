@@ -38,13 +38,16 @@ _COLUMN = rf"(?:{_WORD}\.)?{_WORD}"
 _ENDING = r"(?: order by [\w.]++(?: asc| desc)?(?:~,~[\w.]++(?: asc| desc)?)*+)?(?: limit \d++)?~"
 _ALIAS = rf"(?: (?:as )?(?!where\b|order\b|limit\b){_WORD})?"
 _VALUES = rf"(?:~=~{_QUOTED}| in~\(~{_QUOTED}(?:~,~{_QUOTED})*+~\))"
-_FILTER = rf"{_COLUMN}(?:{_VALUES}| like {_QUOTED}|~=~(?:database|schema|current_schema)~\(~\))"
+_CURRENT = r"~=~(?:database|schema|current_schema)~\(~\)"
+_FILTER = rf"{_COLUMN}(?:{_VALUES}| like {_QUOTED}|{_CURRENT})"
 _SELECT = r"~select (?:(?!from\b)(?:count\(\*\)|\w++|[\s,.*']))++(?<=\s)from"
 _CATALOG = (
     rf"{_SELECT} information_schema\.columns{_ALIAS}"
     rf" where (?P<filters>{_FILTER}(?: and {_FILTER})*+){_ENDING}"
 )
 _PRAGMA_FUNCTION = rf"{_SELECT} pragma_{_INFO}~\(~(?P<table>{_QUOTED})~\){_ALIAS}{_ENDING}"
+_USUAL_SCHEMAS = {"postgres": "public", "redshift": "public", "duckdb": "main", "tsql": "dbo"}
+_ANY_SCHEMA: Name = (("(any schema)", True),)
 
 
 def _spaced(pattern: str) -> str:
@@ -70,8 +73,18 @@ def tables_looked_up(source: Source, dialect: str) -> list[tuple[Name, ...]]:
     if not (match := re.fullmatch(_spaced(_CATALOG), source.outline)):
         return []
     tables, schemas = (_values(source, match, column) for column in ("table_name", "table_schema"))
-    qualifiers = [(), *([((schemas[0], True),)] if len(schemas) == 1 else [])]
-    return [tuple((*schema, (table, True)) for schema in qualifiers) for table in tables]
+    filters = source.outline[slice(*match.span("filters"))]
+    # Tables of one name may be in many schemas, and a bare entry means only the usual one.
+    choices: list[list[Name]] = [
+        [((schema, True),), *[()] * (schema == _USUAL_SCHEMAS.get(dialect))] for schema in schemas
+    ]
+    if re.search(_spaced(rf"(?<![\w$])table_schema{_CURRENT}"), filters):
+        choices = [[()]]
+    return [
+        tuple((*schema, (table, True)) for schema in qualifiers)
+        for qualifiers in choices or [[_ANY_SCHEMA]]
+        for table in tables
+    ]
 
 
 def _values(source: Source, query: re.Match[str], column: str) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from guard.constraints import Constraint, Violation
-from guard.constraints.text import names_like
 from guard.engine.case import Call, Case, Fault
 from guard.engine.encode.table import Check, FactTable
 from guard.globs import strings_in
@@ -40,7 +39,8 @@ def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
 
 
 def read_by_globs(entry: Entry, names: Iterable[str]) -> list[str]:
-    return names_like(names, entry.argument) if entry.argument else list(names)
+    names = list(names)
+    return next((globs.reads(names) for globs in entry.globs.values()), names)
 
 
 def glob_subjects(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ _ORIGIN = (
 )
 _EXAMPLES: dict[str | None, dict[str, Any]] = {
     "path": {"roots": ["/srv/project"]},
-    "http": {"schemes": ["https"], "hosts": ["docs.example.com"]},
+    "http": {"methods": ["GET"], "schemes": ["https"], "hosts": ["docs.example.com"]},
     "sql": {"verbs": ["SELECT"], "tables": ["orders"]},
     "shell": {"commands": ["git status"]},
 }

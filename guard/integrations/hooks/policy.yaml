@@ -116,18 +116,23 @@ agents:
               or (file.startswith("/") and not (file + "/").startswith(project.folder + "/"))
             message: That may be outside the project.
       # The same files again, wherever a symbolic link leads.
-      - name: "{Read,view_image,Write,Edit,MultiEdit}"
+      - name: "{Read,view_image,Write,Edit,MultiEdit,apply_patch}"
         constraints:
           path: &no_links
             resolve_symlinks: true
             deny: &off_limits
-              - "**/.{env,env.local,env.production,envrc,ssh,aws,gnupg,kube,netrc,npmrc,pypirc}"
-              - "**/*.{pem,p12,pfx}"
+              - "**/.{env,envrc,ssh,aws,gnupg,kube,netrc,npmrc,pypirc,pgpass,git-credentials}"
+              - "**/.env.{[!estd],e[!x],s[!a],t[!e],te[!m],d[!i]}*"
+              - "**/{*.pem,*.p12,*.pfx,id_rsa,id_ecdsa,id_ed25519,.credentials.json}"
+              - "**/{.docker/config.json,.config/gh,.config/gcloud}"
+              - "**/{proc/*/environ,etc/claude-code,etc/codex}"
               - "**/.sealguard/**"
               - "**/.claude{.json,/settings*,/.credentials.json}"
               - "**/.codex/{hooks.json,config.toml,auth.json}"
               - &own_store "/home/ann/.local/state/sealguard/guard.db*"
-              - &own_settings "/home/ann/shop/.claude/settings.json"
+              - &own_settings "**/home/ann/shop/.claude/settings.json"
+      # A search need not name a path, so globs stand in for the constraint.
+      - {name: "{Grep,Glob}", argument: path, deny: *off_limits}
       - name: NotebookEdit
         constraints:
           path: {<<: *no_links, argument: notebook_path}

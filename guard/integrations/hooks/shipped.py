@@ -21,7 +21,8 @@ def shipped_policy(project: Path, settings: Path, store: Path | None) -> str:
         "own_code": [str(folder) for folder in code if not project.is_relative_to(folder)],
         # SQLite keeps two more files beside its own, with longer names.
         "own_store": f"{_as_glob(store)}*" if store else "**/guard.db*",
-        "own_settings": _as_glob(settings),
+        # An absolute glob would also refuse a bare `settings.json`, which could be in any folder.
+        "own_settings": "**" * bool(is_usual) + _as_glob(settings),
     }
     text = resources.files(__package__).joinpath("policy.yaml").read_text("utf-8")
     lines = re.compile(rf"&({'|'.join(values)}) .*")

@@ -21,6 +21,9 @@ _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s;&|<>()`'"=])+""")
 _QUOTE = re.compile(r"""['"]""")
 _EXPANDS = re.compile(r"[$`{]")
 _OPEN_NAME = re.compile(r"[^ =]*[$`*?{]|[^ =]+\[")
+_SUBSTITUTES = re.compile(r"\$[({']")
+_QUOTING = re.compile(r"""\\\n|\$?['"]|\\""")
+_BEFORE_A_NAME = re.compile(r"\A(?:(?:[!{]|if|then|elif|else|while|until|do|\w+=\S*) )*+(?:\S*/)?")
 _ACTIVE_ELSEWHERE = re.compile(r"[;&|<>`$(){}%^#\r\n]")
 
 
@@ -102,18 +105,30 @@ class Refusals:
         edge = "[ /;&|()`=\n]"
         return LooseGlobs([f"*{edge}{glob}{edge}*" for glob in self._globs])
 
-    def touch(self, line: str) -> bool:
+    def touch(self, text: str, *, is_sure: bool) -> bool:
         """Raises `UnreadableError`."""
-        commands, done = _read(line)
-        if any(map(self._may_expand_to_one, commands)):
+        commands, done = _read(text)
+        # In what may be prose, `Why?` and `$5` are no names of programs.
+        open_ended = commands if is_sure else filter(_SUBSTITUTES.search, commands)
+        if any(map(self._may_expand_to_one, open_ended)):
             return True
+        return self._touch(text, commands, is_indirect=any(each.command for each in done))
+
+    def touch_unparsed(self, text: str) -> bool:
+        """Without quotes and escapes, and cut wherever a command could start."""
+        text = _QUOTING.sub("", text)
+        pieces = (" ".join(each.split()) for each in {text, *re.split(r"[;&|()`\n]", text)})
+        commands = [form for each in pieces for form in (each, _BEFORE_A_NAME.sub("", each))]
+        return self._touch(text, commands, is_indirect=" -exec" in text)
+
+    def _touch(self, line: str, commands: list[str], *, is_indirect: bool) -> bool:
         spaced = [" ".join(each.split()) for each in commands]
         by_name = [re.sub(r"^\S*/", "", each) for each in spaced]
         if any(map(self._command.matches_text, {*spaced, *by_name})):
             return True
         if self._file.globs and self._file.match([_QUOTE.sub("", w) for w in _WORD.findall(line)]):
             return True
-        is_indirect = any(each.command for each in done) or any(map(_RUNS_ANOTHER.match, spaced))
+        is_indirect = is_indirect or any(map(_RUNS_ANOTHER.match, spaced))
         inner = (re.sub(r"""['"\\]""", "", f" {each} ") for each in (line, *spaced))
         return is_indirect and any(map(self._anywhere.matches_text, inner))
 

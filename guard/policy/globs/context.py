@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from guard.globs.path_arguments import Holds, holds, names_the_file
-from guard.globs.syntax import alternatives
+from guard.globs.syntax import alternatives, spelt_out
+from worldstate_providers.spelling import undisguised
 
 Language = Literal["shell", "sql"]
 
@@ -21,12 +22,15 @@ _VAGUE_NAMES: dict[Language, set[str]] = {
     "shell": {"script", "argv"},
     "sql": {"query", "queries", "statement", "statements"},
 }
-_STARTS: dict[Language, re.Pattern[str]] = {
-    "shell": re.compile(
-        r"\**(cargo|cat|chmod|chown|cp|curl|docker|echo|find|gh|git|grep|helm|kubectl|ls|make|mkdir"
-        r"|mv|node|npm|npx|pip|pnpm|pytest|python3?|rg|rm|sed|ssh|sudo|tar|terraform|uv|wget|yarn) "
-    ),
-    "sql": re.compile(r"(?i)\**(select|insert|update|delete|drop|alter|truncate|explain) "),
+_FIRST_WORDS: dict[Language, str] = {
+    "shell": "cargo|cat|chmod|chown|cp|curl|docker|echo|find|gh|git|grep|helm|kubectl|ls|make|mkdir"
+    "|mv|node|npm|npx|pip|pnpm|pytest|python3?|rg|rm|sed|ssh|sudo|tar|terraform|uv|wget|yarn",
+    "sql": "(?i:select|insert|update|delete|drop|alter|truncate|explain)|WITH|CREATE|SHOW|DESCRIBE",
+}
+_STARTS = {name: re.compile(rf"\**(?:{words}) ") for name, words in _FIRST_WORDS.items()}
+_HINTS = {
+    name: re.compile(rf"(?:{words})(?:[\s(\[]|[*?]++(?![./_-]))")
+    for name, words in _FIRST_WORDS.items()
 }
 
 
@@ -35,6 +39,8 @@ class Context(NamedTuple):
 
     argument: str | None
     languages: frozenset[Language]
+    named: frozenset[Language]
+    """Those that a name speaks for, and not just a glob."""
     is_broad: bool
     """Whether it is for tools of any kind, whose other texts may be anything."""
     is_bash: bool
@@ -46,7 +52,7 @@ class Context(NamedTuple):
         written = {language for glob in globs if (language := language_of(glob))}
         is_broad = tool is None or ("*" in tool and not named)
         is_bash = not any(each.lower() in _OTHER_SHELLS for each in alternatives(tool or ""))
-        return cls(argument, frozenset(named | written), is_broad, is_bash)
+        return cls(argument, frozenset(named | written), frozenset(named), is_broad, is_bash)
 
     def languages_in(self, values: Mapping[str, Any]) -> dict[str, dict[Language, bool]]:
         """For each argument that may be in a language, whether it is sure to be."""
@@ -67,13 +73,23 @@ class Context(NamedTuple):
                     name for name in others if holds(name) is not Holds.CONTENTS or name == "code"
                 ]
             for name in named or [each for each in others if not _named_language(each[-100:])]:
-                found.setdefault(name, {})[language] = bool(self.argument) or not self.is_broad
+                # A `query` is as often for a search engine.
+                is_named = language in self.named or (bool(named) and "quer" not in name.lower())
+                is_narrow = bool(self.argument) or not self.is_broad
+                found.setdefault(name, {})[language] = is_named and is_narrow
         return found
 
 
 def language_of(glob: str) -> Language | None:
     starts = _STARTS.items()
     return next((name for name, start in starts if any(map(start.match, alternatives(glob)))), None)
+
+
+def hinted(globs: Iterable[str]) -> dict[Language, list[str]]:
+    """Globs such as `SELECT*` and `git*`, which may be for a language or for a mere word."""
+    others = [glob for glob in spelt_out(globs) if not language_of(glob)]
+    found = {name: list(filter(hint.match, others)) for name, hint in _HINTS.items()}
+    return {name: each for name, each in found.items() if each}
 
 
 @lru_cache(maxsize=1024)
@@ -84,4 +100,4 @@ def _named_language(argument: str) -> Language | None:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall("[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return re.findall("[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", undisguised(name)).lower())

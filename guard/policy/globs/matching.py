@@ -1,13 +1,15 @@
 """Matches an entry's globs against a call's arguments."""
 
+import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Protocol, Self
 
 from guard.common.lazy import fresh, lazy
+from guard.constraints.command_lines import command_lines, names_beside_command
 from guard.constraints.text import UnreadableError
 from guard.globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
 from guard.globs.links import (
@@ -20,11 +22,12 @@ from guard.globs.links import (
 from guard.globs.path_arguments import Holds, holds, may_hold_paths, names_the_file, paths_in
 from guard.globs.paths import Place, places
 from guard.globs.syntax import surely_compile
-from guard.policy.globs.context import Context, Language, language_of
+from guard.policy.globs.context import Context, Language, hinted, language_of
 from guard.policy.globs.urls import UrlGlobs
 from worldstate_providers.spelling import plain_text
 
 _URL_NAMES = ("url", "urls", "uri", "href", "link", "endpoint")
+_CLIMBING_URL = re.compile(r"/(?:\.|%2e){2}", re.I)
 
 
 class EntryGlobs(ABC):
@@ -48,6 +51,13 @@ class EntryGlobs(ABC):
 
     def only(self, globs: Sequence[str]) -> Self:
         return type(self)(globs, self.context)
+
+    def reads(self, names: Iterable[str]) -> list[str]:
+        """Those of a call's arguments on which the verdict may depend."""
+        arguments = dict.fromkeys(names, "")
+        own = self._values(arguments)
+        is_shell = any("shell" in each for each in self.context.languages_in(own).values())
+        return list({**own, **dict.fromkeys(names_beside_command(arguments) if is_shell else ())})
 
     @abstractmethod
     def match(self, arguments: Mapping[str, Any]) -> bool:
@@ -103,20 +113,21 @@ class Granting(EntryGlobs):
         return frozenset(filter(None, map(language_of, self._urls.others)))
 
     @lazy
-    def _only_reading(self) -> Callable[[str], bool]:
-        """For a call in which `argument` is one text, under no second spelling."""
-        name = self.context.argument or ""
-        languages = self.context.languages_in({name: ""}).get(name)
-        if languages or self._written or self._urls:
-            return lambda text: self._covers(text, languages)
-        return self._text.covers
+    def _hinted(self) -> dict[Language, StrictGlobs]:
+        return {language: StrictGlobs(globs) for language, globs in hinted(self.globs).items()}
+
+    @lazy
+    def _is_for_plain_text(self) -> bool:
+        languages = self.context.languages_in({self.context.argument or "": ""})
+        return not (languages or self._written or self._hinted or self._urls)
 
     def match(self, arguments: Mapping[str, Any]) -> bool:
         if "**" in self.globs:
             return True
         values, argument = self._values(arguments), self.context.argument
-        if argument and len(values) == 1 and type(text := values.get(argument)) is str:
-            return self._only_reading(text)
+        text = values.get(argument) if argument and len(values) == 1 else None
+        if type(text) is str and self._is_for_plain_text:
+            return self._text.covers(text)
         # Another spelling of the argument can refuse a call, but can't stand in for it.
         if argument and not strings_in(arguments.get(argument)):
             return False
@@ -127,6 +138,11 @@ class Granting(EntryGlobs):
                 texts += [plain_spelling(each) for each in value if type(each) in (int, Decimal)]
             if self._for_files and not isinstance(value, str) and may_hold_paths(name):
                 texts += paths_in(value, holds(name))  # A table's keys may be paths too.
+            if isinstance(value, str) and "shell" in languages.get(name, ()):
+                try:
+                    texts += [each for each in command_lines(name, arguments) if each != value]
+                except UnreadableError:
+                    return False
             for text in texts:
                 has_text = True
                 if not self._covers(text, languages.get(name)):
@@ -134,8 +150,11 @@ class Granting(EntryGlobs):
         return has_text
 
     def _covers(self, text: str, languages: Mapping[Language, bool] | None) -> bool:
-        if not languages and self._text.covers(text):
-            return True
+        # Only the parser knows where `..` leads in a URL.
+        is_parsed = languages or (self._urls and "://" in text and _CLIMBING_URL.search(text))
+        if not is_parsed and self._text.covers(text):
+            hints = self._hinted.items()
+            return all(self._reader(each)(text) for each, globs in hints if globs.covers(text))
         parsed = (self._reader(language)(text) for language in languages or self._written)
         return any(parsed) or (bool(self._urls) and not languages and self._urls.grant(text))
 
@@ -169,7 +188,9 @@ class Granting(EntryGlobs):
 
 
 class _Refusals(Protocol):
-    def touch(self, text: str) -> bool: ...
+    def touch(self, text: str, *, is_sure: bool) -> bool: ...
+
+    def touch_unparsed(self, text: str) -> bool: ...
 
 
 class Refusing(EntryGlobs):
@@ -180,6 +201,10 @@ class Refusing(EntryGlobs):
     @lazy
     def _text(self) -> LooseGlobs:
         return LooseGlobs(self.globs)
+
+    @lazy
+    def _hinted(self) -> list[Language]:
+        return list(hinted(self.globs))
 
     def match(self, arguments: Mapping[str, Any]) -> bool:
         values = self._values(arguments)
@@ -192,21 +217,22 @@ class Refusing(EntryGlobs):
                 text, is_url=bool(self.context.argument) or name.lower().endswith(_URL_NAMES)
             )
             for name, value in values.items()
-            for text in strings_in(value)
+            for text in _scalars(value)
         ):
             return True
+        found, unsure = self.context.languages_in(values), dict.fromkeys(self._hinted, False)
         return any(
             self._touches(language, text, is_sure=is_sure and is_whole)
-            for name, languages in self.context.languages_in(values).items()
-            for language, is_sure in languages.items()
-            for text, is_whole in _lines(name, values, language)
+            for name in values
+            for language, is_sure in (unsure | found.get(name, {})).items()
+            for text, is_whole in _lines(name, arguments, language)
         )
 
     def _touches(self, language: Language, text: str, *, is_sure: bool) -> bool:
         with suppress(UnreadableError):
-            return bool(text.strip()) and self._reader(language).touch(text)
+            return bool(text.strip()) and self._reader(language).touch(text, is_sure=is_sure)
         # What can't be read could be anything, unless it need not be in the language at all.
-        return is_sure or self._text.match(_pieces(text))
+        return is_sure or self._reader(language).touch_unparsed(text)
 
     def _reader(self, language: Language) -> _Refusals:
         if language not in self._parsed:
@@ -232,22 +258,25 @@ class Refusing(EntryGlobs):
 
 
 def _scalars(value: Any) -> list[str]:
-    """Every string, number and truth value as text, at any depth."""
+    """Every string, key, number and truth value as text, at any depth."""
     if isinstance(value, (dict, list)):
-        items = value.values() if isinstance(value, dict) else value
+        items = [*value, *value.values()] if isinstance(value, dict) else value
         return [text for item in items for text in _scalars(item)]
     return [] if value is None else [value if isinstance(value, str) else plain_spelling(value)]
 
 
-def _lines(name: str, values: Mapping[str, Any], language: Language) -> Iterator[tuple[str, bool]]:
+def _lines(
+    name: str, arguments: Mapping[str, Any], language: Language
+) -> Iterator[tuple[str, bool]]:
     """Each text of an argument, and whether it is a whole line rather than one word of a list."""
-    value, texts = values[name], strings_in(values[name])
+    value, texts = arguments[name], strings_in(arguments[name])
     is_argv = language == "shell" and isinstance(value, list) and name.lower() != "commands"
     yield from ((text, not is_argv) for text in texts)
-    more = strings_in(values.get("args", values.get("arguments"))) if name != "args" else []
-    if is_argv or (language == "shell" and more):
-        yield shlex.join([*texts, *more]), True
-
-
-def _pieces(text: str) -> list[str]:
-    return text.translate(dict.fromkeys(map(ord, ";&|()`"), "\n")).splitlines()
+    if language == "shell" and texts and (is_argv or isinstance(value, str)):
+        command = shlex.join(texts) if is_argv else value
+        try:
+            lines = command_lines(name, {**arguments, name: command})
+        except UnreadableError:
+            beside = [arguments[other] for other in names_beside_command(arguments)]
+            lines = [" ".join([command, *strings_in(beside)])]
+        yield from ((line, True) for line in lines if line != value)

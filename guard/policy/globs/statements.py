@@ -10,6 +10,12 @@ from guard.globs import LooseGlobs, StrictGlobs, is_glob
 _STRING_OR_COMMENT = re.compile(
     r"""('[^']*'|"[^"]*"|`[^`]*`)|/\*.*?(?:\*/|\Z)|(?:--|#)[^\n]*""", re.S
 )
+_COMMENT = re.compile(r"/\*M?!\d*|\*/|/\*.*?(?:\*/|\Z)|(?:--|#)[^\n]*", re.S)
+_QUOTING = re.compile(r"""['"`\[\]\\]""")
+_LIKE_SQL = re.compile(
+    r"\W*+(?:select|insert|update|with|explain|prepare|exec|execute|begin|declare)\b|do \$|[^=]*=",
+    re.I,
+)
 _INTO = re.compile(r"(?<![a-z_])into\b", re.I)
 _MAY_HOLD_ANOTHER = re.compile(r"\W*(?:with|explain|analy[sz]e|prepare|do|exec|set|begin|if)", re.I)
 
@@ -41,7 +47,7 @@ class Refusals:
         self._statement = LooseGlobs(globs)
         self._anywhere = LooseGlobs([f"*[ ()'$]{glob}[ ()'$]*" for glob in globs])
 
-    def touch(self, text: str) -> bool:
+    def touch(self, text: str, *, is_sure: bool) -> bool:
         """Raises `UnreadableError`."""
         bare = _bare(statement := single_statement(text))
         readings = {
@@ -51,8 +57,20 @@ class Refusals:
         }
         if any(map(self._statement.matches_text, readings)):
             return True
-        is_nested = bool(_MAY_HOLD_ANOTHER.match(bare))
+        is_nested = bool(_MAY_HOLD_ANOTHER.match(bare) and (is_sure or _LIKE_SQL.match(bare)))
         return is_nested and any(self._anywhere.matches_text(f"{each} ") for each in readings)
+
+    def touch_unparsed(self, text: str) -> bool:
+        """Without quotes, escapes and comments, and cut wherever a statement could start."""
+        for reading in {text, _bare(text), _COMMENT.sub(" ", text)}:
+            for plain in {_QUOTING.sub(gap, reading) for gap in ("", " ")}:
+                pieces = {" ".join(each.split()) for each in (plain, *re.split("[;()]", plain))}
+                nested = (f"{each} " for each in pieces if _LIKE_SQL.match(each))
+                if any(map(self._statement.matches_text, pieces)):
+                    return True
+                if any(map(self._anywhere.matches_text, nested)):
+                    return True
+        return False
 
 
 def _selects_into(statement: str) -> bool:
