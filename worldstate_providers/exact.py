@@ -147,18 +147,18 @@ class Copier:
             raise TooLargeError(f"the data is nested deeper than {self._max_depth} levels")
         if kind is not dict and isinstance(value, (list, tuple)):
             return list(map(self.copy, value, repeat(depth + 1)))
-        copied, last, is_sorted = {}, "", True
-        for key, item in value.items():
-            if type(key) is str and key.isascii():
-                self._left -= len(key) + 1
-            elif isinstance(key, str):
-                key = self.copy(key)
-            else:
-                raise DataError(f"an object's keys must be strings, not {type(key).__name__}")
-            copied[key] = self.copy(item, depth + 1)
-            is_sorted, last = is_sorted and last <= key, key
+        try:
+            names = "".join(value)
+        except TypeError:
+            key = next(key for key in value if not isinstance(key, str))
+            raise DataError(f"an object's keys must be strings, not {type(key).__name__}") from None
+        self._left -= len(value) - 1
+        self.copy(names)
+        copied = {}
         # The order of keys means nothing in JSON, so nothing may come to depend on it.
-        return copied if is_sorted else dict(sorted(copied.items()))
+        for key in sorted(value):
+            copied[key if type(key) is str else str.__str__(key)] = self.copy(value[key], depth + 1)
+        return copied
 
     def _copy_scalar(self, value: object) -> Any:
         # The base types' own methods are called, because enums and the like override them.

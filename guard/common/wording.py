@@ -19,9 +19,11 @@ def spell(value: object) -> str:
     return _as_json(value) if type(value) is str else "".join(_pieces(value))
 
 
-def brief(value: object) -> str:
+def brief(value: Any) -> str:
     """Like `spell`, but cut short, so that a message stays a line and costs little."""
     if type(value) is str and len(text := _as_json(value[:_BRIEF])) <= _BRIEF:
+        return text
+    if type(value) in (int, Decimal) and len(text := plain_digits(value)) <= _BRIEF:
         return text
     text = ""
     for piece in _pieces(value[: _BRIEF + 1] if isinstance(value, str) else value):

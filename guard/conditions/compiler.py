@@ -37,18 +37,22 @@ class Compiler:
         """`apply(context, the operands' values)`, unless one of them is unknown."""
         closures = [self.value(each) for each in operands]
 
-        def run(context: Context, variables: Variables) -> Any:
-            found, is_known = [], True
-            for closure in closures:
-                found.append(value := closure(context, variables))
-                if type(value) is Unknown:
-                    is_known = False
+        def of_one(context: Context, variables: Variables) -> Any:
             try:
-                return apply(context, found) if is_known else unknown_among(found)
+                value = only(context, variables)
+                return value if type(value) is Unknown else apply(context, [value])
             except Unusable as error:
                 return context.unknown(node, error)
 
-        return run
+        def of_any(context: Context, variables: Variables) -> Any:
+            found = [closure(context, variables) for closure in closures]
+            try:
+                return unknown_among(found) or apply(context, found)
+            except Unusable as error:
+                return context.unknown(node, error)
+
+        only = closures[0] if closures else of_any
+        return of_one if len(closures) == 1 else of_any
 
     def rows(self, node: nodes.Comprehension | nodes.Quantifier, at: int = 0) -> Rows:
         loop, is_last = node.loops[at], at == len(node.loops) - 1
@@ -151,8 +155,6 @@ class Compiler:
                 return self._access(node)
             case nodes.Operation():
                 return self._binary(node, node.left, node.right, operations.binary(node))
-            case nodes.Function(name="len", arguments=(subject,)):
-                return self._length(node, self.value(subject))
             case nodes.Function() | nodes.Method():
                 return self.applied(node, node.arguments, operations.function(node))
             case nodes.Minus():
@@ -194,19 +196,6 @@ class Compiler:
                 return unknown_among((first, second))
             try:
                 return apply(context, first, second)
-            except Unusable as error:
-                return context.unknown(node, error)
-
-        return run
-
-    def _length(self, node: nodes.Function, subject_of: Closure) -> Closure:
-        length = operations.function(node)
-
-        def run(context: Context, variables: Variables) -> Any:
-            if type(subject := subject_of(context, variables)) is list:
-                return len(subject)
-            try:
-                return subject if type(subject) is Unknown else length(context, [subject])
             except Unusable as error:
                 return context.unknown(node, error)
 

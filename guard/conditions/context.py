@@ -16,7 +16,7 @@ Closure: TypeAlias = Callable[["Context", Variables], Any]
 
 LEFT_OPEN = Unknown(Gap(Unusable.code, "left open"))
 
-_COLLECTIONS = (list, dict, Set)
+_COLLECTIONS = frozenset((list, dict, Set))
 _STEPS_PER_MESSAGE = 10
 
 
@@ -68,7 +68,7 @@ class Context:
         self.spend(len(value))
         steps = 0
         for item in value.values() if type(value) is dict else value:
-            if type(item) is not str or len(item) >= 32:
+            if len(item) >= 32 if type(item) is str else type(item) in _COLLECTIONS:
                 steps += self.weigh(item)
         return steps
 

@@ -120,7 +120,8 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
 
     def in_constant_time(context: Context, arguments: list[Any]) -> Any:
         """Unless other spellings must be looked for."""
-        subject = arguments[0]
+        if type(subject := arguments[0]) is list and name == "len":
+            return len(subject)
         if node.direction and is_method:
             _refuse_no_record(node.arguments[0], subject)
             if type(subject) is dict and type(key := arguments[1]) is str:

@@ -13,6 +13,9 @@ from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld
 from worldstate_providers import Rule
 
+_NO_LOOKUPS = Lookups()
+"""With no source it answers nothing, and so stays empty."""
+
 
 class Call(NamedTuple):
     agent_id: str
@@ -52,7 +55,7 @@ class Case:
     session: SessionView | None = None
     approval: Mapping[str, Any] | None = None
     """A granted one: its `id`, `approvers`, what was `shown`, and whether it is `repeated`."""
-    lookups: Lookups = field(default_factory=Lookups)
+    lookups: Lookups = _NO_LOOKUPS
     own_rules: tuple[Rule, ...] = ()
     """The rules that the request brought."""
     looked_up: Sequence[Ground] | None = None

@@ -65,7 +65,7 @@ class Evaluation:
 
 def measure(case: Case, solver: Solves) -> FactTable:
     table = FactTable() if case.call is None else _measure_call(case, case.call, solver)
-    if case.faults or table.checks:
+    if case.faults or (table.plan and table.plan.scope.constraints):
         table.faults[:] = dict.fromkeys([*case.faults, *table.faults])
         table.found += [("fault", number, each.code) for number, each in enumerate(table.faults)]
     return table

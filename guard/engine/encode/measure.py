@@ -59,11 +59,11 @@ class Measurer(Recorder):
 
     def measure(self, conditions: Iterable[PlannedCondition]) -> None:
         recorded = self._case.recorded
-        for key, _, _, measurements in conditions:
-            if recorded and key in recorded:
-                self._take_as_recorded(recorded[key])
+        for each in conditions:
+            if recorded and each.key in recorded:
+                self._take_as_recorded(recorded[each.key])
                 continue
-            for measure in measurements:
+            for measure in each.measurements:
                 measure(self, _NO_VARIABLES)
 
     def record(self, truth: bool | Unknown, variables: Variables) -> None:

@@ -123,7 +123,7 @@ class StateReader:
             raise Unusable(f"an amount has at most {_MOST_DECIMALS} decimals")
         group = [_as_data(each) for each in values[len(node.amounts) :]]
         for each, key in zip(node.per, group, strict=True) if self._case.policy.edition > 1 else ():
-            if not is_exact(each):
+            if type(key) is not str and not is_exact(each):
                 _require_plain_key(key, str(each))
         pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
         budget = self._case.policy.budgets[node.budget]
