@@ -68,8 +68,8 @@ class Story:
         if op != "decide":
             return {key: answer[key] for key in ("status", "valid", "reason") if key in answer}
         findings = {(each["code"], each["subject"]) for each in answer["findings"]}
-        if answer["reason"] == "seal_invalid":
-            findings = {each for each in findings if each[0] == "seal_invalid"}
+        if ("seal_invalid", "seal") in findings:
+            findings = {e for e in findings if e[0] in ("seal_invalid", "unknown_agent")}
         found = {"outcome": Outcome(answer["decision"], answer["reason"], findings)}
         for key in ("decision_id", "approval_id"):
             if key in expected and answer.get(key) not in (None, *self.ids.values()):
