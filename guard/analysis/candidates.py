@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from itertools import count, pairwise, permutations
+from itertools import pairwise, permutations
 from math import ceil, floor
 from typing import Any
 
-from guard.analysis.names import representatives
+from guard.analysis.names import representatives, unused
 from guard.conditions.context import LEFT_OPEN
 from guard.conditions.values import calculate, number_in
 from worldstate_providers.exact import plain_digits
@@ -39,18 +39,11 @@ def around(constants: Iterable[Any]) -> list[Any]:
     spans = [each for each in constants if type(each) is timedelta]
     ticks = (timedelta(), timedelta(minutes=1), timedelta.resolution)
     spans = [span + sign * tick for tick in ticks for span in spans for sign in (1, -1)]
-    taken = set(texts)
-    other = next(name for at in count() if (name := "other" + "-" * at) not in taken)
+    taken, digits = set(texts), list(map(plain_digits, numbers))
+    other, too_long = unused("other", "-", taken), unused(_TOO_LONG, "9", taken)
     # "5" and "5.0" are one number but two texts.
-    spelled = [
-        next(text for at in count(1) if (text := f"{plain_digits(each)}e{'0' * at}") not in taken)
-        for each in numbers
-    ]
-    too_long = next(text for at in count() if (text := _TOO_LONG + "9" * at) not in taken)
-    padded = [
-        next(text for at in count(1) if (text := spelling + " " * at) not in taken)
-        for spelling in (*texts, *map(plain_digits, numbers), "true", "false")
-    ]
+    spelled = [unused(f"{each}e0", "0", taken) for each in digits]
+    padded = [unused(f"{each} ", " ", taken) for each in (*texts, *digits, "true", "false")]
     usual = [*texts, *([other] if texts else []), *numbers, *spans, True, False]
     return [*usual, LEFT_OPEN, other, 1, None, [], [other], *spelled, *padded, too_long]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
@@ -60,14 +60,17 @@ def escaped(text: str) -> str:
     return "".join(f"[{each}]" if each in "*?[{" else each for each in text)
 
 
+def unused(text: str, filler: str, taken: Container[str]) -> str:
+    return next(each for at in count() if (each := text + filler * at) not in taken)
+
+
 def representatives(globs: Iterable[str], stranger: str) -> dict[str, bool]:
     """Each name, with whether it is the only one of its class. `stranger` is tried first."""
     patterns = list(dict.fromkeys(globs))
     spelled = {name: True for glob in patterns for name in _spelled_out(glob)}
     open_ended = [glob for glob in patterns if not _spelled_out(glob)]
     if not open_ended:
-        fresh = (stranger + "_" * extra for extra in count())
-        return {**spelled, next(name for name in fresh if name not in spelled): False}
+        return {**spelled, unused(stranger, "_", spelled): False}
 
     rests = [*map(_parse, open_ended), *map(tuple, spelled)]
     start = _settled(enumerate(rests))

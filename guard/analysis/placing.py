@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from guard.analysis import terms
-from guard.analysis.example import Call, Example, Reading, passing_goals
+from guard.analysis.bench import Reading
+from guard.analysis.example import Call, Example, passing_goals
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Total
 from guard.conditions import nodes, values
@@ -22,11 +23,7 @@ if TYPE_CHECKING:
 _LONGEST_LIST = 200
 _NUMERIC = ("len", "sum", "min", "max", "abs", "minutes", "hours", "days")
 _TESTS = (nodes.Operation, nodes.Not, nodes.Junction, nodes.Quantifier, nodes.Provenance)
-_RESPELL: dict[str, Callable[[str], str]] = {
-    "lower": str.upper,
-    "upper": str.lower,
-    "strip": " {}".format,
-}
+_RESPELL: dict[str, Any] = {"lower": str.upper, "upper": str.lower, "strip": " {}".format}
 _UNITS = {"minutes": timedelta(minutes=1), "hours": timedelta(hours=1), "days": timedelta(days=1)}
 
 
@@ -40,7 +37,7 @@ class Placer(ABC):
     def make(self, node: Node, truth: bool | None) -> None: ...
 
     def reading(self) -> Reading:
-        return self._bench.reading(self._example, self._call, self._side)
+        return Reading(self._bench, self._example, self._call, self._side)
 
     def value(self, node: Node) -> Any:
         return self.reading().value(node)
@@ -180,8 +177,7 @@ class Placer(ABC):
             case nodes.Minus(), _:
                 self.put(node.operand, values.calculate("*", value, -1))
             case nodes.Operation(operator="+"), list() | str():
-                self.filled(node.right, value[:0])
-                rest = self.value(node.right)
+                rest = self.filled(node.right, value[:0])
                 is_end = type(rest) is type(value) and value[len(value) - len(rest) :] == rest
                 self.put(node.left, value[: len(value) - len(rest)] if is_end else value)
             case nodes.Operation(operator="+" | "-" | "*" | "/"), _:
@@ -255,11 +251,8 @@ class Placer(ABC):
         listed, earlier = self.reading().listed(node, keys), example.before(self._call)
         if len(items) < len(listed) and keys:
             self.put(node.keys[0], f"{keys[0]}-{len(earlier) + 1}")
-        spare = [
-            call
-            for call in earlier
-            if call.sketches[self._side].tool == node.tool and all(call is not c for c in listed)
-        ]
+        unlisted = (call for call in earlier if call not in listed)
+        spare = [call for call in unlisted if call.sketches[self._side].tool == node.tool]
         while len(listed) < len(items):
             # A call that has these keys already may be there for another lookup.
             spare.sort(key=lambda each: not each.arguments.keys() & {*node.names})
@@ -288,7 +281,7 @@ class Placer(ABC):
         if not (options := [e for e in self._bench.granted(example) if fits(e[self._side])]):
             return None
         call = Call(chosen := self._random.choice(options), list(passing_goals(chosen)))
-        example.calls.insert(len(example.before(self._call)), call)
+        example.calls.insert(example.calls.index(self._call), call)
         return call
 
 

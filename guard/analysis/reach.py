@@ -74,7 +74,7 @@ class Hijack:
         """For each agent that has any. With a `budget`, only its spenders are targets."""
         for tools in self._tools.values():
             named = (each for each in tools if self._names_tool(each.tool))
-            targets = [each for each in named if budget is None or each.amount(budget)]
+            targets = [each for each in named if budget is None or budget in each.amounts]
             if (runs := Runs(tools, targets, self.label, self.depth)).tools:
                 yield runs
 

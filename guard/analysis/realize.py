@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from guard.analysis import terms
 from guard.analysis.answer import named
-from guard.analysis.bench import Bench
-from guard.analysis.example import Call, Example, Goal, Reading
+from guard.analysis.bench import Bench, Reading
+from guard.analysis.example import Call, Example, Goal
 from guard.analysis.repair import Repair
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Count, Row, Total
@@ -87,7 +87,7 @@ class Realizer:
     def _unmet(self, example: Example) -> Iterator[tuple[int, Goal]]:
         earlier: list[list[Reading]] = [[] for _ in self.bench.policies]
         for at, call in enumerate(example.calls):
-            readings = [self.bench.reading(example, call, each.side) for each in call.sketches]
+            readings = [Reading(self.bench, example, call, each.side) for each in call.sketches]
             for side, reading in enumerate(readings):
                 reading.earlier, earlier[side] = earlier[side], [*earlier[side], reading]
             for goal in call.goals:

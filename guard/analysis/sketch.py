@@ -54,10 +54,8 @@ def sketches(
     policies: Sequence[Policy], caller: Caller, seals: Seals = (), drift: Drift = NO_DRIFT
 ) -> list["Sketch"]:
     """One call, as each of the policies sees it."""
-    unknowns = Unknowns()
-    found = [
-        Sketch(policy, caller, seals, unknowns, drift, side) for side, policy in enumerate(policies)
-    ]
+    unknowns = Unknowns(caller, drift)
+    found = [Sketch(policy, unknowns, seals, side) for side, policy in enumerate(policies)]
     loops: dict[str, set[Hashable]] = defaultdict(set)
     for sketch in found:
         for loop in sketch.measurements():
@@ -75,17 +73,9 @@ def sketches(
 class Sketch(Tree):
     """One policy's view of a call. Its `side` is its place among those that share the unknowns."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        caller: Caller,
-        seals: Seals,
-        unknowns: Unknowns,
-        drift: Drift,
-        side: int,
-    ) -> None:
-        self.policy, self.caller, self.seals = policy, caller, seals
-        self.unknowns, self._drift, self.side = unknowns, drift, side
+    def __init__(self, policy: Policy, unknowns: Unknowns, seals: Seals, side: int) -> None:
+        self.policy, self.unknowns, self.seals, self.side = policy, unknowns, seals, side
+        self.caller = caller = unknowns.caller
         self.tool = policy.tool_aliases.get(caller.tool, caller.tool)
         numbered = [{**seal, "id": str(number)} for number, seal in enumerate(seals, 1)]
         # The gate leaves `default` out once an entry has denied the call, which decides the same.
@@ -112,6 +102,7 @@ class Sketch(Tree):
             known["session.goal"] = seals[0]["goal"]
         self.roots = {each: self._root(each.node, known) for _, each, *_ in plan.conditions}
         """Each condition in canonical form."""
+        self.amounts = {total.budget: total.amount for total in self.totals}
 
     @property
     def may_allow(self) -> bool:
@@ -129,12 +120,9 @@ class Sketch(Tree):
     def measurements(self) -> Iterator[Node]:
         return (each for root in self.roots.values() for each in terms.measurements(root))
 
-    def amount(self, budget: str) -> Node | None:
-        return next((total.amount for total in self.totals if total.budget == budget), None)
-
     def context(self, node: Node) -> Hashable:
         """All but its spelling that a node's value depends on."""
-        is_own = next(self._drift.read_by(node), None) is not None
+        is_own = next(self.unknowns.drift.read_by(node), None) is not None
         return terms.tests_absence(node), self.side if is_own else None
 
     def leaf(self, number: int, node: Node) -> None:
@@ -210,7 +198,7 @@ class Sketch(Tree):
         self.unknowns.note("operand", thing)
         test = [] if kind == "label" else [node.test]
         self.facts.append((f"names_{kind}", number, *test, thing))
-        self.facts += [("may_miss", thing)] * self._drift.may_miss(self.side, node)
+        self.facts += [("may_miss", thing)] * self.unknowns.drift.may_miss(self.side, node)
 
     def _atom(self, node: nodes.Claim, depth: int = 0) -> int:
         """The host may assert any atom, so an instance that is left out hides no outcome."""

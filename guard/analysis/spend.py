@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from guard.analysis import candidates, terms
 from guard.analysis.answer import Answer, Witness
+from guard.analysis.bench import Reading
 from guard.analysis.example import Example, Goal
 from guard.analysis.reach import Hijack, misspelt
 from guard.analysis.realize import Realizer, blind_spots
@@ -17,7 +18,6 @@ from guard.analysis.runs import MOST_UNITS, Runs, common_unit
 from guard.analysis.sketch import Sketch
 from guard.common.wording import counted, spell
 from guard.conditions import nodes
-from guard.conditions.nodes import Node
 from guard.conditions.values import calculate, number_in
 from guard.solver.search import Search
 
@@ -91,15 +91,9 @@ def _spree(hijack: Hijack, runs: Runs, budget: str) -> _Spree | None:
     return _Spree(most, is_capped, *_best_witness(hijack, example, wanted, most, budget))
 
 
-def _amount(sketch: Sketch, budget: str) -> Node:
-    amount = sketch.amount(budget)
-    assert amount is not None
-    return amount
-
-
 def _bounds(sketch: Sketch, budget: str) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     """For each class of the amount, by subject and place, the most that it can be."""
-    if terms.is_closed(amount := _amount(sketch, budget)):
+    if terms.is_closed(amount := sketch.amounts[budget]):
         value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
@@ -134,7 +128,7 @@ def _best_witness(
             return None
         spent = 0
         for call in (call for at, call in enumerate(example.calls) if at in wanted):
-            amount = hijack.bench.reading(example, call, 0).value(_amount(call.sketches[0], budget))
+            amount = Reading(hijack.bench, example, call, 0).value(call.sketches[0].amounts[budget])
             spent = calculate("+", spent, amount)
         return spent, witness
 
@@ -145,7 +139,7 @@ def _best_witness(
         example, left, last = start.copy(), most, 0
         for at, level in list(wanted.items())[:count]:
             call, last = example.calls[at], at
-            amount = _amount(call.sketches[0], budget)
+            amount = call.sketches[0].amounts[budget]
             test = nodes.Operation(">", amount, nodes.Constant(0))
             if short_by is not None:
                 share = min(calculate("-", level, short_by), left)

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from guard.analysis import candidates, terms
+from guard.analysis.drift import Drift
 from guard.analysis.flags import Flag
-from guard.analysis.names import escaped
+from guard.analysis.names import Caller, escaped
 from guard.analysis.terms import Count, Total
 from guard.common.programs import Fact
 from guard.conditions import nodes
@@ -67,7 +68,8 @@ class Subject:
 
 
 class Unknowns:
-    def __init__(self) -> None:
+    def __init__(self, caller: Caller, drift: Drift) -> None:
+        self.caller, self.drift = caller, drift
         self.subjects: dict[Hashable, Subject] = {}
         self.flags: dict[int, Flag] = {}
         self.tests: dict[int, Node] = {}
