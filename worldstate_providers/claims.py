@@ -61,12 +61,6 @@ def lower_case(value: object) -> object:
 USUAL = "<usual>"
 """In an error's location, it marks one that says nothing of what is wrong."""
 _SHORT_TEXT = core_schema.str_schema(strict=True, min_length=1, max_length=128)
-_IN_ANY_CASE = GetPydanticSchema(
-    lambda kind, handler: core_schema.chain_schema(
-        [core_schema.str_schema(strict=True, strip_whitespace=True, to_lower=True), handler(kind)]
-    ),
-    lambda schema, handler: handler(schema["steps"][1]),
-)
 
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=512)]
 Label = Annotated[
@@ -108,7 +102,9 @@ class Claim(Literal):
     """A literal that somebody asserts. Only a `verified` one counts."""
 
     status: Annotated[
-        typing.Literal["verified", "observed", "inferred", "hypothesized"], _IN_ANY_CASE
+        typing.Literal["verified", "observed", "inferred", "hypothesized"],
+        BeforeValidator(lower_case),
+        _usually(core_schema.literal_schema(["verified"])),
     ]
     value: Exact = None
     source: Name | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from guard.claims.rules import Pattern, read_pattern
@@ -29,6 +30,11 @@ ALLOWS_TWICE = (
 )
 
 
+@lru_cache(maxsize=256)
+def _read_globs(reading: type[EntryGlobs], globs: tuple[str, ...], context: Context) -> EntryGlobs:
+    return reading(globs, context)
+
+
 def allows_twice(spec: ScopeSpec) -> bool:
     return spec.action == "allow" and spec.allow is not None
 
@@ -44,6 +50,8 @@ class EntryReader:
     def __init__(self, source: Source, names: Namespace) -> None:
         self._source, self._names = source, names
         self._checked: set[nodes.Node] = set()
+        self._nodes: dict[tuple[str, str], nodes.Node] = {}
+        """Entries that have the same condition share its node, and so its closures."""
 
     def agents(self, spec: PolicySpec, tool_aliases: dict[str, str]) -> Iterator[Agent]:
         check_bindings(spec.agents, self._source)
@@ -138,7 +146,7 @@ class EntryReader:
         for word, key, reading in readings:
             try:
                 if (patterns := getattr(spec, key)) is not None:
-                    globs[word] = reading(patterns, context)
+                    globs[word] = _read_globs(reading, patterns, context)
                 elif key in spec.model_fields_set:
                     self._source.report((*path, key), f"`{key}` has no glob", key=True)
             except GlobError as error:
@@ -158,20 +166,23 @@ class EntryReader:
                 yield BoundConstraint(kind, constraint, self._source.at(where))
 
     def _condition(self, kind: ConditionKind, spec: ConditionSpec, path: Path) -> Condition | None:
-        names = self._names
         with self._source.reading((*path, "when")):
-            if isinstance(spec.when, str):
-                node = names.parse(spec.when)
-            else:
-                node = literal_node(read_pattern(spec.when, names.checked_predicate))
-            _refuse_bare_list(node)
-            if kind != "precondition":
-                for claim in nodes.descendants(node, self._checked):
-                    if isinstance(claim, nodes.Claim):
-                        names.require_known(claim.predicate, f" (a typo in `{kind}` never fires)")
-            node = names.condition(node, prohibits=kind != "precondition")
+            if (node := self._nodes.get(key := (kind, repr(spec.when)))) is None:
+                node = self._nodes[key] = self._node(kind, spec)
             return Condition(kind, node, self._source.at(path), spec.id, spec.message, path)
         return None
+
+    def _node(self, kind: ConditionKind, spec: ConditionSpec) -> nodes.Node:
+        names = self._names
+        if isinstance(spec.when, str):
+            node = names.parse(spec.when)
+        else:
+            node = literal_node(read_pattern(spec.when, names.checked_predicate))
+        _refuse_bare_list(node)
+        for claim in nodes.descendants(node, self._checked) if kind != "precondition" else ():
+            if isinstance(claim, nodes.Claim):
+                names.require_known(claim.predicate, f" (a typo in `{kind}` never fires)")
+        return names.condition(node, prohibits=kind != "precondition")
 
 
 def _refuse_bare_list(node: nodes.Node) -> None:
