@@ -89,15 +89,14 @@ def install(
     """Add the hooks to the settings of the project in this folder."""
     from guard import Guard
     from guard.api.core import core_of
-    from guard.integrations.hooks.settings import Settings, hook_command, imported_folders
-    from guard.integrations.hooks.shipped import DEFAULT_POLICY, shipped_policy
+    from guard.integrations.hooks import settings as setup
 
     host, agent = HOSTS[name], given["agent"] or "default"
-    settings = Settings((path or Path(host.settings)).absolute())
+    settings = setup.Settings((path or Path(host.settings)).absolute())
     store, store_file = _anchored(_durable(given["store"]))
-    policy_file, text = (policy or Path(DEFAULT_POLICY)).absolute(), None
+    policy_file, text = (policy or Path(setup.DEFAULT_POLICY)).absolute(), None
     if policy is None and not policy_file.exists():
-        text = shipped_policy(Path.cwd(), settings.path, store_file)
+        text = setup.shipped_policy(Path.cwd(), settings.path, store_file)
     with Guard(text, store=store) if text else Guard.from_file(policy_file, store=store) as gate:
         if not core_of(gate).policy.plan(agent, "Bash").agent_known:
             raise GuardError(f"the policy has no agent {agent!r}; name one with --agent")
@@ -108,12 +107,12 @@ def install(
         say(f"Wrote the policy {policy_file}")
     passed = {"policy": policy_file, "store": store, "agent": given["agent"], "user": given["user"]}
     options = [f"--{key}={value}" for key, value in passed.items() if value]
-    line = hook_command(host, options + ["--trust-sdk-prompts"] * trust_sdk)
+    line = setup.hook_command(host, options + ["--trust-sdk-prompts"] * trust_sdk)
     done = "Added the hooks to" if settings.install(host, line) else "The hooks are already in"
     say(f"{done} {settings.path}")
     if settings.data.get("disableAllHooks"):
         click.echo("warning: the file sets disableAllHooks, so no call is checked", err=True)
-    for folder in imported_folders(Path.cwd()):
+    for folder in setup.imported_folders(Path.cwd()):
         warning = (
             f"warning: the hook's Python imports from {folder}, so an edit there could switch the "
             "gate off; install Sealguard in an environment of its own, and run this again from it"

@@ -26,11 +26,10 @@ from guard.cli._options import (
 )
 from guard.integrations.mcp.advisor import Advisor
 from guard.integrations.mcp.child import Child, located
-from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener
+from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener, Upstream
 from guard.integrations.mcp.frames import Emit
 from guard.integrations.mcp.relay import Relay
 from guard.integrations.mcp.stdio import serve_stdio
-from guard.integrations.mcp.upstream import Upstream
 
 _TOKEN_VARIABLE = "SEALGUARD_MCP_TOKEN"
 _ADDRESS = re.compile(r"(?:\[(.+)\]:|([^:]+):)?([0-9]{1,5})")

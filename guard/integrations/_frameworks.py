@@ -37,6 +37,15 @@ class ToolCall(NamedTuple):
     """As the tool will get them: converted, and with their defaults."""
     id: str | None = None
 
+    def validated(self, schema: type[BaseModel]) -> "ToolCall":
+        """With what a tool that has this schema makes of the model's arguments."""
+        with failing_closed():
+            try:
+                return self._replace(arguments=dict(schema.model_validate(self.arguments)))
+            except ValidationError as error:
+                found = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
+                raise NotRunError(f"The arguments are not valid. {'; '.join(found)}") from None
+
 
 class NotRunError(GuardError):
     """A tool was not run. The message is all that the model is told."""
@@ -167,22 +176,3 @@ def failing_closed(passing: type[Exception] = NotRunError) -> Iterator[None]:
     except Exception as error:
         logging.getLogger("guard").exception("a tool call could not be checked")
         raise NotRunError(_GATE_FAILED) from error
-
-
-def validated(schema: type[BaseModel], arguments: object) -> dict[str, Any]:
-    """What a tool with this schema makes of the model's arguments."""
-    with failing_closed():
-        try:
-            return dict(schema.model_validate(arguments))
-        except ValidationError as error:
-            found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            raise NotRunError(f"The arguments are not valid. {'; '.join(found)}") from None
-
-
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        message = f"{error}; this adapter needs `pip install 'sealguard[{extra}]'`"
-        raise ImportError(message, name=error.name) from error

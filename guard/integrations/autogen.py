@@ -6,14 +6,8 @@ from typing import Any
 from guard.api.decision import Decision
 from guard.api.protect import ApprovalCallback
 from guard.api.session import Session
-from guard.integrations._frameworks import (
-    Gatekeeper,
-    NotRunError,
-    ToolCall,
-    ToolClaims,
-    needs_extra,
-    validated,
-)
+from guard.integrations import needs_extra
+from guard.integrations._frameworks import Gatekeeper, NotRunError, ToolCall, ToolClaims
 
 with needs_extra("autogen"):
     from autogen_core import CancellationToken
@@ -81,8 +75,8 @@ class _Tool(BaseTool[Any, Any]):
         return result
 
     async def _admit(self, args: Mapping[str, Any], call_id: str | None) -> Decision:
-        call = ToolCall(self.name, validated(self.args_type(), args), call_id)
-        return await self._keeper.aadmit(call)
+        call = ToolCall(self.name, args, call_id)
+        return await self._keeper.aadmit(call.validated(self.args_type()))
 
 
 class _StreamTool(_Tool):

@@ -11,13 +11,8 @@ from typing import Any
 
 from guard.api.protect import ApprovalCallback
 from guard.api.session import Session
-from guard.integrations._frameworks import (
-    Gatekeeper,
-    NotRunError,
-    ToolCall,
-    ToolClaims,
-    needs_extra,
-)
+from guard.integrations import needs_extra
+from guard.integrations._frameworks import Gatekeeper, NotRunError, ToolCall, ToolClaims
 
 with needs_extra("crewai"):
     from crewai.tools import BaseTool

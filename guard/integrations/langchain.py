@@ -6,14 +6,13 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel, create_model
 
 from guard.api.session import Session
+from guard.integrations import needs_extra
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,
     ToolCall,
     ToolClaims,
     failing_closed,
-    needs_extra,
-    validated,
 )
 
 with needs_extra("langchain"):
@@ -63,15 +62,16 @@ class GuardMiddleware(AgentMiddleware):
 
 
 def _call(request: ToolCallRequest) -> ToolCall:
-    name, arguments = request.tool_call["name"], request.tool_call["args"]
+    asked = request.tool_call
     if request.tool is None:
         raise NotRunError("There is no such tool.")
     with failing_closed():
-        return ToolCall(name, _arguments(request.tool, arguments), request.tool_call["id"])
+        call = ToolCall(asked["name"], asked["args"], asked["id"])
+        return call._replace(arguments=_arguments(request.tool, call))
 
 
-def _arguments(tool: BaseTool, given: dict[str, Any]) -> dict[str, Any]:
-    schema = tool.args_schema
+def _arguments(tool: BaseTool, call: ToolCall) -> dict[str, Any]:
+    schema, given = tool.args_schema, dict(call.arguments)
     if isinstance(schema, dict):
         return given
     if schema is None:
@@ -85,7 +85,7 @@ def _arguments(tool: BaseTool, given: dict[str, Any]) -> dict[str, Any]:
     )
     if injected:
         schema = create_model(schema.__name__, __base__=schema, **injected)
-    return {name: it for name, it in validated(schema, given).items() if name not in injected}
+    return {k: it for k, it in call.validated(schema).arguments.items() if k not in injected}
 
 
 def _refusal(request: ToolCallRequest, stopped: NotRunError) -> ToolMessage:

@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from guard.api.session import Session
+from guard.integrations import needs_extra
 from guard.integrations._frameworks import (
     Gatekeeper,
     NotRunError,
     ToolCall,
     ToolClaims,
     failing_closed,
-    needs_extra,
-    validated,
 )
 
 with needs_extra("openai-agents"):
@@ -127,9 +126,7 @@ class _Guarded:
 
     def _call(self, text: str, call_id: str | None) -> ToolCall:
         try:
-            arguments = json.loads(text or "{}")
+            call = ToolCall(self.tool.qualified_name, json.loads(text or "{}"), call_id)
         except (ValueError, RecursionError):
             raise NotRunError("The arguments are not valid JSON.") from None
-        if self._schema:
-            arguments = validated(self._schema.params_pydantic_model, arguments)
-        return ToolCall(self.tool.qualified_name, arguments, call_id)
+        return call.validated(self._schema.params_pydantic_model) if self._schema else call

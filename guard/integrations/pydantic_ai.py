@@ -5,13 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from guard.api.session import Session
-from guard.integrations._frameworks import (
-    Gatekeeper,
-    NotRunError,
-    ToolCall,
-    ToolClaims,
-    needs_extra,
-)
+from guard.integrations import needs_extra
+from guard.integrations._frameworks import Gatekeeper, NotRunError, ToolCall, ToolClaims
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import RunContext, ToolReturn

@@ -2,8 +2,8 @@
 
 import pytest
 
+from guard.integrations.mcp.endpoint import NotSentError, UpstreamError
 from guard.integrations.mcp.frames import Frame, ProtocolError, notification, request
-from guard.integrations.mcp.upstream import NotSentError, UpstreamError
 from tests.mcp_gate.scripted import MODERN, text, wired
 from tests.mcp_gate.support import until
 

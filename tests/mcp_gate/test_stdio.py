@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from guard import GuardError
 from guard.cli import main
-from guard.integrations.mcp import list_tools
 from guard.integrations.mcp.frames import MAX_CLIENT_BYTES, notification, read_from_client
+from guard.integrations.mcp.listing import list_tools
 from tests.mcp_gate.support import PATIENCE, Place, is_running
 
 ECHO = """

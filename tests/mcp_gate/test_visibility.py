@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from guard import Guard, SigningKey, issue_seal, read_seal
-from guard.integrations.mcp.visibility import usable_tools
+from guard.integrations.mcp.catalogue import usable_tools
 from tests.mcp_gate.scripted import MODERN, wired
 from tests.mcp_gate.support import Place
 

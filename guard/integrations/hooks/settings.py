@@ -1,10 +1,12 @@
-"""Merges the hooks into a host's settings file."""
+"""What `guard hook install` writes: the hooks in a host's settings, and a first policy."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from worldstate_providers.exact import unique_keys
 TIMEOUT_SECONDS = 60
 # With -E and -P, Python looks for no module in the working folder or on PYTHONPATH.
 _PYTHON = (sys.executable, "-E", "-P")
+DEFAULT_POLICY = ".sealguard/policy.yaml"
 
 
 def hook_command(host: Host, options: Sequence[str]) -> str:
@@ -112,3 +115,27 @@ def _is_ours(handler: dict[str, Any], host: Host) -> bool:
         return False
     names = [word.rpartition("/")[2] for word in words]
     return any(names[at : at + 3] == ["guard", "hook", host.name] for at in range(len(names)))
+
+
+def shipped_policy(project: Path, settings: Path, store: Path | None) -> str:
+    """With one project's paths. Each of those stands on one line of the file, by its anchor."""
+    # The usual settings are known by their folder: not every settings.json is the host's.
+    is_usual = re.search(r"/(\.claude/settings[^/]*|\.codex/hooks\.json)$", str(settings))
+    named = [file for file in (store, None if is_usual else settings) if file]
+    code = [Path(sys.prefix).resolve(), Path(__file__).resolve().parents[2]]
+    values = {
+        "project": {"folder": str(project)},
+        "own_names": [file.name.lower() for file in named],
+        "own_code": [str(folder) for folder in code if not project.is_relative_to(folder)],
+        # SQLite keeps two more files beside its own, with longer names.
+        "own_store": f"{_as_glob(store)}*" if store else "**/guard.db*",
+        # An absolute glob would also refuse a bare `settings.json`, which could be in any folder.
+        "own_settings": "**" * bool(is_usual) + _as_glob(settings),
+    }
+    text = resources.files(__package__).joinpath("policy.yaml").read_text("utf-8")
+    lines = re.compile(rf"&({'|'.join(values)}) .*")
+    return lines.sub(lambda at: f"&{at[1]} {json.dumps(values[at[1]], ensure_ascii=False)}", text)
+
+
+def _as_glob(path: Path) -> str:
+    return re.sub(r"[*?\[{]", r"[\g<0>]", str(path.resolve()))

@@ -3,7 +3,3 @@
 `relay` holds what the proxy does and knows no transport. Clients reach it through `stdio` or
 `listener`, and it reaches a server through `child` or `remote`.
 """
-
-from guard.integrations.mcp.listing import list_tools
-
-__all__ = ["list_tools"]

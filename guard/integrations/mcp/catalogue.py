@@ -1,18 +1,20 @@
 """The server's tools, as one client is shown them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 
 from guard.api.core import Core
 from guard.common.errors import Problem
 from guard.common.render import safe
+from guard.engine.request import DEFAULT_AGENT
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.mirroring import mirrored_arguments
-from guard.integrations.mcp.visibility import usable_tools
 from guard.policy.tools import check_tools
+from guard.runtime.runtime import Runtime
+from guard.session.sessions import Sessions
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -93,3 +95,21 @@ class Catalogue:
         return replace(
             call, mirrored=mirrored_arguments(call, schema if self._is_current else None)
         )
+
+
+def usable_tools(runtime: Runtime, session_id: str, names: Iterable[str]) -> set[str]:
+    """Leaves out the tools that are denied whatever the arguments and the evidence.
+
+    This grants nothing: a call is decided, listed or not.
+    """
+    policy, now = runtime.policy, runtime.clock()
+    with runtime.store.transaction() as transaction:
+        sessions = Sessions(transaction, policy, now)
+        session = sessions.use(session_id)
+        seals = sessions.view(session, now).seals
+
+    def is_usable(tool: str) -> bool:
+        plan = policy.plan(session.agent_id or DEFAULT_AGENT, tool).under(seals)
+        return "refused" not in runtime.solver.answer(plan.at_best()).model
+
+    return {name for name in names if is_usable(policy.tool_aliases.get(name, name))}

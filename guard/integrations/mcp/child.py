@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 from guard.common.errors import GuardError
-from guard.integrations.mcp.endpoint import LOG
+from guard.integrations.mcp.endpoint import LOG, NotSentError, UpstreamError
 from guard.integrations.mcp.frames import (
     MAX_SERVER_BYTES,
     SUBSCRIPTION_KEY,
@@ -18,7 +18,6 @@ from guard.integrations.mcp.frames import (
     Frame,
     read_from_server,
 )
-from guard.integrations.mcp.upstream import NotSentError, UpstreamError
 
 _SECONDS_TO_EXIT = 2.0
 _SECONDS_BETWEEN_LOOKS = 0.02

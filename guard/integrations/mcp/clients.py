@@ -6,13 +6,7 @@ from collections import deque
 
 from guard.api.session import Session
 from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
-from guard.integrations.mcp.frames import (
-    INTERNAL_ERROR,
-    SUBSCRIPTION_KEY,
-    Emit,
-    Frame,
-    ProtocolError,
-)
+from guard.integrations.mcp.frames import SUBSCRIPTION_KEY, Emit, Frame, InternalError
 
 _MOST_CLIENTS = 64
 _MOST_UNREAD = 256
@@ -164,7 +158,7 @@ class Clients:
             if client.is_legacy and client.is_idle:
                 client.endpoint.ended.set()
                 return
-        raise ProtocolError(INTERNAL_ERROR, f"at most {_MOST_CLIENTS} clients are served at once")
+        raise InternalError(f"at most {_MOST_CLIENTS} clients are served at once")
 
     async def _close_when_ended(self, client: Client, session: Session) -> None:
         await client.endpoint.ended.wait()

@@ -1,4 +1,4 @@
-"""What a transport talks to: one client's requests, each in a task of its own."""
+"""The two sides of the proxy: what a client's transport talks to, and the server behind it."""
 
 import asyncio
 import logging
@@ -6,17 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from guard.api.session import Session
 from guard.common.errors import GuardError, RefusedError
-from guard.integrations.mcp.frames import (
-    INTERNAL_ERROR,
-    INVALID_REQUEST,
-    Emit,
-    Frame,
-    ProtocolError,
-)
+from guard.integrations.mcp.frames import INVALID_REQUEST, Emit, Frame, InternalError, ProtocolError
 
 ResultT = TypeVar("ResultT")
 
@@ -58,6 +52,8 @@ class Flight:
 
 
 class Endpoint(ABC):
+    """One client's requests, each in a task of its own."""
+
     def __init__(self) -> None:
         self.ended = asyncio.Event()
         """Set once nothing more can be answered."""
@@ -77,9 +73,9 @@ class Endpoint(ABC):
             raise ProtocolError(INVALID_REQUEST, f"the id {key[:40]!r} is already in use")
         if len(self._flights) >= _MOST_IN_FLIGHT:
             problem = f"at most {_MOST_IN_FLIGHT} requests may wait at once"
-            raise ProtocolError(INTERNAL_ERROR, problem, request.id)
+            raise InternalError(problem, request.id)
         if self.ended.is_set():
-            raise ProtocolError(INTERNAL_ERROR, "the connection has ended", request.id)
+            raise InternalError("the connection has ended", request.id)
         flight = self._flights[key] = Flight(request, emit)
         task = asyncio.create_task(self._fly(key, flight))
         self._tasks[task] = flight
@@ -128,7 +124,7 @@ class Endpoint(ABC):
             answer = error.response(id)
         except Exception as error:
             LOG.error("a request failed: %s", error, exc_info=not isinstance(error, GuardError))
-            answer = ProtocolError(INTERNAL_ERROR, "the gate failed; see its log").response(id)
+            answer = InternalError().response(id)
         finally:
             del self._flights[key]
         if answer and not flight.cancelled.is_set():
@@ -158,3 +154,26 @@ async def close_session(session: Session) -> None:
             await session.aclose()
     except GuardError as error:
         LOG.error("a session was not closed: %s", error)
+
+
+class UpstreamError(InternalError):
+    """The server gave no answer. It may have acted all the same."""
+
+
+class NotSentError(UpstreamError):
+    """The request never left, so it had no effect."""
+
+
+class Upstream(Protocol):
+    """What the relay needs of the server behind it."""
+
+    async def open(self, push: Emit, on_end: Callable[[], None]) -> None:
+        """`push` gets the messages that belong to no request."""
+
+    async def exchange(self, request: Frame, emit: Emit) -> Frame:
+        """Send a request once, and return its response. `emit` gets the messages about it."""
+
+    async def send(self, frame: Frame) -> None:
+        """Send a notification or a response, if the server is still there."""
+
+    async def close(self) -> None: ...

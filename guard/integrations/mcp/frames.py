@@ -103,6 +103,13 @@ class ProtocolError(GuardError):
         return Frame({"jsonrpc": "2.0", "id": self._id if id is None else id, "error": self._error})
 
 
+class InternalError(ProtocolError):
+    """The request is sound, but can't be served."""
+
+    def __init__(self, message: str = "the gate failed; see its log", id: Id | None = None) -> None:
+        super().__init__(INTERNAL_ERROR, message, id)
+
+
 def object_in(data: Any, key: str) -> Json:
     value = data.get(key) if isinstance(data, dict) else None
     return value if isinstance(value, dict) else {}

@@ -85,8 +85,7 @@ class _Listener:
             challenge = {"www-authenticate": "Bearer"} if refusal.status == 401 else {}
             return _json(refusal.error.response(), refusal.status, challenge)
         except ProtocolError as error:
-            answer = error.response()
-            return _json(answer, 503 if _code(answer) == frames.INTERNAL_ERROR else 400)
+            return _failure(error)
 
     def _check_caller(self, headers: Headers) -> None:
         """A web page must not reach the tools, by its own name or by one rebound to loopback."""
@@ -127,8 +126,7 @@ class _Listener:
             else:
                 client = self._legacy_client(request)
         except ProtocolError as error:
-            answer = error.response(frame.id if frame.is_request else None)
-            return _json(answer, 503 if _code(answer) == frames.INTERNAL_ERROR else 400)
+            return _failure(error, frame.id if frame.is_request else None)
         if not frame.is_request:
             await client.endpoint.take(frame)
             return Response(status_code=202)
@@ -149,7 +147,7 @@ class _Listener:
             raise
         except (GuardError, OSError) as error:
             LOG.error("a client can't be served: %s", error)
-            raise ProtocolError(frames.INTERNAL_ERROR, "the gate failed; see its log") from None
+            raise frames.InternalError() from None
 
     def _legacy_client(self, request: Request) -> Client:
         if not (session := request.headers.get(_SESSION)):
@@ -198,7 +196,7 @@ async def _modern_reply(request: Request, stream: Stream, cancel: Callable[[], o
     hangup.remove_done_callback(stream.end)
     hangup.cancel()
     if first and first.method is None:
-        return _json(first, first.status or _STATUS_OF.get(_code(first), 200))
+        return _json(first, first.status or _status_of(first))
     return _Events(stream, on_close=cancel)
 
 
@@ -229,9 +227,13 @@ class _Events(StreamingResponse):
             yield b"event: message\ndata: %b\n\n" % stream.pop().line() if frame else b":\n\n"
 
 
-def _code(frame: Frame) -> int:
-    code = frames.object_in(frame.data, "error").get("code")
-    return code if isinstance(code, int) else 0
+def _status_of(answer: Frame) -> int:
+    code = frames.object_in(answer.data, "error").get("code")
+    return _STATUS_OF.get(code, 200) if isinstance(code, int) else 200
+
+
+def _failure(error: ProtocolError, id: frames.Id | None = None) -> Response:
+    return _json(error.response(id), 503 if isinstance(error, frames.InternalError) else 400)
 
 
 def _json(frame: Frame, status: int, headers: dict[str, str] | None = None) -> Response:

@@ -16,11 +16,17 @@ from guard.common.errors import RefusedError
 from guard.evidence.steps import Steps, in_thread, run_async
 from guard.integrations.mcp import asking, frames
 from guard.integrations.mcp.catalogue import Catalogue
-from guard.integrations.mcp.endpoint import LOG, Endpoint, Flight, WithdrawnError
+from guard.integrations.mcp.endpoint import (
+    LOG,
+    Endpoint,
+    Flight,
+    NotSentError,
+    Upstream,
+    WithdrawnError,
+)
 from guard.integrations.mcp.frames import Emit, Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.outcomes import Outcomes
 from guard.integrations.mcp.rounds import Progress, Rounds
-from guard.integrations.mcp.upstream import NotSentError, Upstream
 from guard.runtime.outcome import Options
 
 REFUSED = 403
@@ -186,7 +192,7 @@ class Relay(Endpoint):
         if progress.rounds >= _MOST_ROUNDS:
             await self._outcomes.record(decision_id, "unknown")
             problem = f"the server asked for input more than {_MOST_ROUNDS} times"
-            raise ProtocolError(frames.INTERNAL_ERROR, problem)
+            raise frames.InternalError(problem)
         own = {key: answer.result[key] for key in ["requestState"] if key in answer.result}
         progress = Progress(progress.call_id, own, None, decision_id, progress.rounds + 1)
         state = self._rounds.suspend(call, progress, self._patience)

@@ -3,21 +3,28 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import httpx2
 
-from guard.integrations.mcp.endpoint import LOG
-from guard.integrations.mcp.events import EventReader
+from guard.integrations.mcp.endpoint import LOG, NotSentError, UpstreamError
 from guard.integrations.mcp.frames import MAX_SERVER_BYTES, Emit, Frame, read_from_server
 from guard.integrations.mcp.mirroring import routing_headers, wrapped
-from guard.integrations.mcp.upstream import NotSentError, UpstreamError
 
 # A tool may take as long as its client will wait.
 _TIMEOUT = httpx2.Timeout(30, read=None)
 _SECONDS_TO_ACCEPT = 10
 _SECONDS_TO_CLOSE = 2
+_SOONEST_MS, _LATEST_MS = 100, 3_600_000
 _EVENTS = "text/event-stream"
+
+
+@dataclass
+class _Place:
+    """Where a stream of events may be resumed, and how soon."""
+
+    last_id: str | None = None
+    retry_seconds: float = 1
 
 
 class Remote:
@@ -69,12 +76,12 @@ class Remote:
         await self._http.aclose()
 
     async def _exchange(self, request: Frame, emit: Emit) -> Frame:
-        reply, events = await self._post(request), EventReader()
+        reply, place = await self._post(request), _Place()
         if request.method == "initialize" and (session := reply.headers.get("mcp-session-id")):
             self._legacy["mcp-session-id"] = session
         while True:
             async with aclosing(reply):
-                async for frame in _frames(reply, events):
+                async for frame in _frames(reply, place):
                     if frame.method is not None:
                         await emit(frame)
                     elif str(frame.id) == str(request.id):
@@ -84,25 +91,25 @@ class Remote:
                         return replace(frame.changed(id=request.id), status=reply.status_code)
             if reply.is_error or reply.is_redirect:
                 raise UpstreamError(f"the server answered with HTTP {reply.status_code}")
-            if request.is_modern or not events.last_id or not _is_stream(reply):
+            if request.is_modern or not place.last_id or not _is_stream(reply):
                 raise UpstreamError("the server's reply ended without an answer")
-            await asyncio.sleep(events.retry_seconds)
+            await asyncio.sleep(place.retry_seconds)
             try:
-                reply = await self._get(events)
+                reply = await self._get(place)
             except NotSentError as error:
                 raise UpstreamError(str(error)) from None
 
     async def _listen(self) -> None:
-        events = EventReader()
+        place = _Place()
         while True:
             with suppress(UpstreamError):
-                async with aclosing(await self._get(events)) as reply:
+                async with aclosing(await self._get(place)) as reply:
                     if not _is_stream(reply):
                         return
-                    async for frame in _frames(reply, events):
+                    async for frame in _frames(reply, place):
                         if frame.method is not None:
                             await self._push(frame)
-            await asyncio.sleep(events.retry_seconds)
+            await asyncio.sleep(place.retry_seconds)
 
     async def _post(self, frame: Frame) -> httpx2.Response:
         headers = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
@@ -112,8 +119,8 @@ class Remote:
             headers |= self._legacy
         return await self._request("POST", headers, frame.line())
 
-    async def _get(self, events: EventReader) -> httpx2.Response:
-        resumes = {"last-event-id": events.last_id} if events.last_id else {}
+    async def _get(self, place: _Place) -> httpx2.Response:
+        resumes = {"last-event-id": place.last_id} if place.last_id else {}
         return await self._request("GET", {"accept": _EVENTS, **self._legacy, **resumes})
 
     async def _request(
@@ -134,21 +141,32 @@ class Remote:
 
 
 def _is_stream(reply: httpx2.Response) -> bool:
-    return reply.is_success and reply.headers.get("content-type", "").lower().startswith(_EVENTS)
+    media_type = reply.headers.get("content-type", "").partition(";")[0]
+    return reply.is_success and media_type.strip().lower() == _EVENTS
 
 
-async def _frames(reply: httpx2.Response, events: EventReader) -> AsyncIterator[Frame]:
+async def _frames(reply: httpx2.Response, place: _Place) -> AsyncIterator[Frame]:
     """Ends early if the connection breaks."""
-    body, is_stream = bytearray(), _is_stream(reply)
-    events.restart()
-    with suppress(httpx2.HTTPError):
-        async for chunk in reply.aiter_bytes():
-            if is_stream:
-                for frame in filter(None, map(read_from_server, events.feed(chunk))):
+    too_large = UpstreamError(f"the server sent a message of over {MAX_SERVER_BYTES} bytes")
+    try:
+        if _is_stream(reply):
+            reply.encoding = "utf-8"  # Whatever its header says.
+            async for event in httpx2.EventSource(reply, MAX_SERVER_BYTES):
+                if event.id and event.id.isascii():
+                    place.last_id = event.id
+                if event.retry is not None:
+                    place.retry_seconds = min(max(event.retry, _SOONEST_MS), _LATEST_MS) / 1000
+                if frame := read_from_server(event.data.encode()):
                     yield frame
-            else:
-                body += chunk
-            if len(body) + events.held > MAX_SERVER_BYTES:
-                raise UpstreamError(f"the server sent a message of over {MAX_SERVER_BYTES} bytes")
+            return
+        body = bytearray()
+        async for chunk in reply.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_SERVER_BYTES:
+                raise too_large
         if whole := read_from_server(bytes(body)):
             yield whole
+    except httpx2.SSEError:
+        raise too_large from None
+    except httpx2.HTTPError:
+        pass

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import threading
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import BinaryIO
 
@@ -45,27 +45,20 @@ async def serve_stdio(opener: Opener) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):  # Windows
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    session = await opener.session()
-    try:
-        await _serve(source, await opener.endpoint(session, emit), emit, stop)
-    finally:
-        await close_session(session)
-
-
-async def _serve(source: BinaryIO, endpoint: Endpoint, emit: Emit, stop: asyncio.Event) -> None:
-    reading = asyncio.create_task(_read(source, endpoint, emit))
-    ends = [reading, asyncio.create_task(stop.wait()), asyncio.create_task(endpoint.ended.wait())]
-    try:
+    async with AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(close_session, session := await opener.session())
+        endpoint = await opener.endpoint(session, emit)
+        cleanup.push_async_callback(endpoint.close)
+        reading = asyncio.create_task(_read(source, endpoint, emit))
+        ends = [reading, *(asyncio.create_task(each.wait()) for each in (stop, endpoint.ended))]
+        for task in ends:
+            cleanup.callback(task.cancel)
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         if reading.done():
             reading.result()
         elif endpoint.ended.is_set():
             await endpoint.drain(_SECONDS_TO_FINISH)
             raise GuardError("the server has ended")
-    finally:
-        for task in ends:
-            task.cancel()
-        await endpoint.close()
 
 
 async def _read(source: BinaryIO, endpoint: Endpoint, emit: Emit) -> None:
