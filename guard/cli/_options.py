@@ -97,3 +97,4 @@ shared_store_option = option(
 watch_option = flag(
     "--watch-config", "Put each good edit of the policy in force, within two seconds.", to="watch"
 )
+service_options = together(policy_option, watch_option, shared_store_option)

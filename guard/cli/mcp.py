@@ -16,14 +16,7 @@ import click
 
 from guard import GuardError, Session
 from guard.cli._inputs import open_gate, seal_token
-from guard.cli._options import (
-    flag,
-    option,
-    policy_option,
-    shared_store_option,
-    together,
-    watch_option,
-)
+from guard.cli._options import flag, option, service_options, together
 from guard.integrations.mcp.advisor import Advisor
 from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener, Upstream
@@ -36,13 +29,11 @@ _ADDRESS = re.compile(r"(?:\[(.+)\]:|([^:]+):)?([0-9]{1,5})")
 _HEADER = re.compile(r"([A-Za-z0-9_-]+): *([ -~]*?) *")
 
 _shared_options = together(
-    policy_option,
-    watch_option,
+    service_options,
     option("--agent ID", "The agent that the client is, in the policy.", to="agent_id"),
     option("--user NAME", "The user that it acts for."),
     option("--goal TEXT", "What the user has asked for."),
     option("--seal SEAL", "A goal seal, or a file that holds one."),
-    shared_store_option,
     option(
         "--listen [HOST:]PORT",
         "Serve Streamable HTTP at /mcp, and not stdio. The host defaults to 127.0.0.1.",

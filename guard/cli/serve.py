@@ -9,13 +9,7 @@ import click
 from click import IntRange
 
 from guard import GuardError, Limits
-from guard.cli._options import (
-    EXISTING_FILE,
-    option,
-    policy_option,
-    shared_store_option,
-    watch_option,
-)
+from guard.cli._options import EXISTING_FILE, option, service_options
 from guard.common.render import safe
 from guard.policy.spiffe_ids import check_trust_domain
 from guard.server.settings import Settings, SpiffeSettings, known_tokens
@@ -24,9 +18,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 @click.command("serve")
-@policy_option
-@watch_option
-@shared_store_option
+@service_options
 @option("--host", "The address to listen on.", default="127.0.0.1")
 @option("--port", "0 picks a free one.", IntRange(0, 65535), default=8787)
 @option(

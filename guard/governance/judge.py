@@ -1,6 +1,7 @@
 """Decides a recorded call under another policy, and says when the record isn't enough for that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,14 +10,15 @@ from guard.common.errors import GuardError
 from guard.common.programs import Solves
 from guard.conditions import nodes
 from guard.conditions.values import Unusable
+from guard.constraints import Constraint, Violation
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.lookups import Lookups, Query
 from guard.engine.record import case_from, withheld_in
 from guard.engine.redaction import reads_hidden
 from guard.evidence.gathering import wanted
-from guard.governance.inert import settings_of, without_outside_checks
 from guard.governance.recorded import Recorded
+from guard.policy.entry import Agent, BoundConstraint, Entry
 from guard.policy.model import Policy
 from guard.policy.plan import record_key
 from guard.policy.spec import SourceSpec
@@ -165,7 +167,7 @@ def _measurements(policy: Policy, agent_id: str, tool: str) -> Iterator[tuple[st
         for at, each in enumerate(entry.conditions):
             yield f"{number}/conditions/{at}", f"{each.kind} {each.node}"
         for at, bound in enumerate(entry.constraints):
-            yield f"{number}/constraints/{at}", f"{bound.kind} {settings_of(bound.constraint)}"
+            yield f"{number}/constraints/{at}", f"{bound.kind} {_settings_of(bound.constraint)}"
 
 
 def _globs_of(policy: Policy, path: Any) -> list[Any] | None:
@@ -251,3 +253,35 @@ def _is_denied_anyway(evaluation: Evaluation, of_call: list[Lack]) -> bool:
             if not any(isinstance(each, (nodes.Claim, *nodes.REMEMBERING)) for each in read):
                 return True
     return False
+
+
+class Unmeasured(Constraint):
+    """Stands in for a constraint that runs the host's code."""
+
+    settings: Any
+
+    def violations(self, arguments: Mapping[str, Any]) -> Iterable[Violation]:
+        return ()
+
+
+def _settings_of(constraint: Constraint) -> Any:
+    return constraint.settings if isinstance(constraint, Unmeasured) else constraint.model_dump()
+
+
+def without_outside_checks(policy: Policy) -> Policy:
+    """A policy that can be tried out without running the host's code, or following a link."""
+
+    def bound(each: BoundConstraint) -> BoundConstraint:
+        if each.constraint.replayable:
+            return each
+        return each._replace(constraint=Unmeasured(settings=_settings_of(each.constraint)))
+
+    def entry(each: Entry) -> Entry:
+        return replace(each, constraints=tuple(map(bound, each.constraints)))
+
+    agents = tuple(
+        Agent(each.id, [*map(entry, each.entries)], needs_seal=each.needs_seal)
+        for each in policy.agents
+    )
+    default = policy.default and entry(policy.default)
+    return replace(policy, agents=agents, default=default, follows_links=False)

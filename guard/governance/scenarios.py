@@ -7,32 +7,55 @@ from typing import Any
 
 from guard.api.decision import outcome_of
 from guard.engine.evaluation import Evaluation
-from guard.governance.inert import (
-    NOT_ASKED,
-    Unmeasured,
-    without_outside_checks,
-    without_outside_sources,
-)
-from guard.governance.judge import Lack
+from guard.governance.judge import Lack, Unmeasured, without_outside_checks
 from guard.governance.shadow import Report
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
+from guard.policy.spec import SourceSpec
 from guard.runtime.runtime import Runtime
 from guard.testing import is_cases_file
 from guard.testing.load import read_suite
 from guard.testing.run import run_case
 from guard.testing.suite import Case, Gates, Suite
+from worldstate_providers import ProviderError, Query, WorldState
 from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 
+_NOT_ASKED = "a shadow run asks no service"
 _STOPPED = Lack("state", "the case can't get this far under both policies")
 
 
+class _Unasked:
+    """Stands in for routes or, with no predicates, for a standing world."""
+
+    def __init__(self, predicates: tuple[str, ...] | None) -> None:
+        self.predicates = predicates
+
+    def fetch(self, query: Query) -> WorldState:
+        raise ProviderError(_NOT_ASKED)
+
+    async def afetch(self, query: Query) -> WorldState:
+        raise ProviderError(_NOT_ASKED)
+
+
 class InertGates(Gates):
-    """Gates for trying a policy beside the one that a runtime has in force."""
+    """Gates for trying a policy beside the one that a runtime has in force.
+
+    They ask no service, and read a file only if the policy in force reads it likewise.
+    """
 
     def __init__(self, runtime: Runtime, policy: Policy) -> None:
-        inert, providers = without_outside_sources(without_outside_checks(policy), runtime.policy)
-        super().__init__(inert, runtime, providers)
+        spec, known = policy.spec, runtime.policy.spec
+        routes = {
+            name: route
+            for name, route in spec.evidence_routes.items()
+            if route.path and route == known.evidence_routes.get(name)
+        }
+        others = *(spec.evidence_routes.keys() - routes.keys()), *policy.provided
+        providers, world = [_Unasked(others)], spec.world_state
+        if isinstance(world, SourceSpec) and not (world.path and world == known.world_state):
+            providers, world = [*providers, _Unasked(None)], WorldState()
+        spec = spec.model_copy(update={"evidence_routes": routes, "world_state": world})
+        super().__init__(replace(without_outside_checks(policy), spec=spec), runtime, (*providers,))
 
 
 def cases_beside(policy: Path) -> Iterator[tuple[str, str]]:
@@ -73,9 +96,9 @@ def lacks_of(evaluation: Evaluation | None) -> Iterator[Lack]:
         return
     case, table = evaluation.case, evaluation.table
     for ground in table.grounds:
-        if case.world.notes.get((ground.atom, "unavailable")) == NOT_ASKED:
+        if case.world.notes.get((ground.atom, "unavailable")) == _NOT_ASKED:
             yield Lack("evidence", case.world.vocabulary.write(ground))
-    if any(NOT_ASKED in fault.message for fault in table.faults):
+    if any(_NOT_ASKED in fault.message for fault in table.faults):
         yield Lack("evidence", "the standing world")
     for _, bound, _ in table.checks:
         if isinstance(bound.constraint, Unmeasured):

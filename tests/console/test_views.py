@@ -8,9 +8,8 @@ from decimal import Decimal
 import pytest
 
 from guard import Guard, GuardError, SigningKey, issue_seal
-from guard.server.console import decisions, index, state
-from guard.server.console.decisions import Period, Search, Wanted
-from guard.server.console.playground import Trial, try_call
+from guard.server.console import index, views
+from guard.server.console.views import Period, Search, Trial, Wanted, try_call
 from guard.store import SqlStore
 from guard.store.log_index import LogIndex
 from tests.console.support import POLICY
@@ -32,7 +31,7 @@ def log(gate):
 def everything(log, **filters):
     found, page = [], {}
     while True:
-        answer = decisions.search(log, Search(**filters, **page))
+        answer = views.search(log, Search(**filters, **page))
         found += answer["decisions"]
         if answer["next"] is None:
             return found
@@ -58,18 +57,18 @@ def test_filters_and_counts(gate, log):
     assert len(everything(log, decision="deny")) == len(everything(log, session="chat")) == 2
     assert [each["tool"] for each in everything(log, reason="invalid_input")] == [None]
     assert everything(log, words="secret") == []
-    counts = decisions.overview(log, Period(), datetime.now(UTC))
+    counts = views.overview(log, Period(), datetime.now(UTC))
     assert sum(calls for *_, calls in counts["hours"]) == 4
     tools = [("refund", "allow", 1), ("refund", "deny", 1), ("wire", "step_up", 1)]
     assert sorted(counts["tools"]) == tools
-    assert decisions.overview(log, Period(), datetime.now(UTC) + timedelta(days=2))["hours"] == []
+    assert views.overview(log, Period(), datetime.now(UTC) + timedelta(days=2))["hours"] == []
 
 
 @pytest.fixture
 def in_small_steps(monkeypatch):
     monkeypatch.setattr(index, "_CHUNK", 3)
     monkeypatch.setattr(index, "_SECONDS_AT_ONCE", -1)
-    monkeypatch.setattr(decisions, "_SEARCHED_AT_ONCE", 7)
+    monkeypatch.setattr(views, "_SEARCHED_AT_ONCE", 7)
 
 
 @pytest.mark.usefixtures("in_small_steps")
@@ -92,37 +91,35 @@ def test_workers_that_index_at_once_count_each_decision_once(gate, log, store):
         gate.decide("refund", {"amount": 1})
     with ThreadPoolExecutor() as threads:
         list(threads.map(work, range(4)))
-    assert decisions.overview(log, Period(), datetime.now(UTC))["tools"] == [
-        ("refund", "allow", 40)
-    ]
+    assert views.overview(log, Period(), datetime.now(UTC))["tools"] == [("refund", "allow", 40)]
 
 
 def test_a_decision_is_held_to_its_hash(gate, log):
     made = gate.decide("refund", {"amount": 1})
     gate.record_result(made.decision_id, "succeeded")
-    found = decisions.one(log, Wanted(id=made.decision_id))
-    assert found == decisions.one(log, Wanted(id=str(made.audit["seq"])))
+    found = views.one(log, Wanted(id=made.decision_id))
+    assert found == views.one(log, Wanted(id=str(made.audit["seq"])))
     assert found["is_intact"]
     assert [each["status"] for each in found["related"]] == ["succeeded"]
     with gate._core.runtime.store.transaction() as transaction:
         transaction.run("UPDATE audit SET body = replace(body, ?, ?)", '"amount":1', '"amount":2')
-    assert not decisions.one(log, Wanted(id=made.decision_id))["is_intact"]
+    assert not views.one(log, Wanted(id=made.decision_id))["is_intact"]
     with pytest.raises(GuardError, match="no such decision"):
-        decisions.one(log, Wanted(id="1"))
+        views.one(log, Wanted(id="1"))
 
 
 def test_a_dry_run_that_cannot_be_read_is_not_counted(gate, log):
     for slip in ({"claims": [{"status": "verified"}]}, {"session": "never-opened"}):
         assert gate.handle({"tool": "pay", "dry_run": True, **slip})["reason"] == "invalid_input"
     assert [each["dry_run"] for each in everything(log)] == [True, True]
-    assert decisions.overview(log, Period(), datetime.now(UTC))["hours"] == []
+    assert views.overview(log, Period(), datetime.now(UTC))["hours"] == []
 
 
 def test_a_decision_comes_without_the_goal_that_it_read(store):
     entry = "{name: mail, action: allow, preconditions: [from_goal(args.to)]}"
     with Guard(f"agents: [{{id: '*', tools: [{entry}]}}]", store=store) as gate:
         made = gate.session(goal="Mail bob my diagnosis").decide("mail", {"to": "bob"})
-        found = str(decisions.one(LogIndex(gate._core.runtime.store), Wanted(id=made.decision_id)))
+        found = str(views.one(LogIndex(gate._core.runtime.store), Wanted(id=made.decision_id)))
     assert "stands in the goal" in found
     assert "diagnosis" not in found
 
@@ -133,13 +130,13 @@ def test_budgets_show_the_gates_own_totals(gate, log):
     gate.record_result(released.decision_id, "failed")
     sealed = gate.session(seal=issue_seal(KEY, goal="Pay Ann", budgets={"pot": 5}))
     sealed.decide("pay", {"amount": Decimal("0.2"), "note": "ann"})
-    [budget] = state.budgets(gate._core.runtime.store, log, gate._core.policy, datetime.now(UTC))[
+    [budget] = views.budgets(gate._core.runtime.store, log, gate._core.policy, datetime.now(UTC))[
         "budgets"
     ]
     pots = sorted((each["spent"], each["limit"], each.get("per")) for each in budget["pots"])
     assert pots == [(Decimal("0.2"), 5, None), (Decimal("0.3"), 100, ["ann"])]
     for with_goals, goal in ((True, "Pay Ann"), (False, None)):
-        [listed] = state.sessions(
+        [listed] = views.sessions(
             gate._core.runtime.store, datetime.now(UTC), with_goals=with_goals
         )["sessions"]
         assert (listed["goal"], listed["sealed"], listed["calls"]) == (goal, True, 1)

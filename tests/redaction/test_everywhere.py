@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from guard import Guard
 from guard.cli import main
-from guard.server.console import decisions, state
+from guard.server.console import views
 from guard.store.log_index import LogIndex
 from tests.policy.support import policy, problems, verified
 from worldstate_providers import WorldState
@@ -120,9 +120,9 @@ def test_no_secret_is_anywhere(tmp_path, caplog):
         said.append(gate.handle({"op": "list_approvals"}))
         log, now = gate._core.runtime.store, gate._core.runtime.clock()
         index = LogIndex(log)
-        listed = decisions.search(index, decisions.Search())["decisions"]
-        said += [decisions.one(index, decisions.Wanted(id=str(each["seq"]))) for each in listed]
-        said += [listed, state.budgets(log, index, gate._core.policy, now)]
+        listed = views.search(index, views.Search())["decisions"]
+        said += [views.one(index, views.Wanted(id=str(each["seq"]))) for each in listed]
+        said += [listed, views.budgets(log, index, gate._core.policy, now)]
         kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
     for form in ("jsonl", "ocsf", "nooa"):

@@ -10,11 +10,8 @@ from starlette.responses import RedirectResponse, Response
 
 from guard.api.core import core_of
 from guard.common.errors import GuardError, RefusedError
-from guard.server.console import browser
-from guard.server.console.decisions import Period, Search, Wanted, one, overview, search
-from guard.server.console.playground import Trial, as_dry_run, try_call
+from guard.server.console import browser, views
 from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
-from guard.server.console.state import budgets, sessions
 from guard.server.operations import Operation
 from guard.server.settings import Principal
 from guard.server.sidecar import Sidecar
@@ -51,12 +48,14 @@ class Console:
         read, clock = runtime.read, runtime.clock
         self._sign_ins = SignIns(store, self._settings.tokens, clock)
         self._views: dict[str, Callable[[Principal, Body], Body]] = {
-            "overview": lambda _, body: overview(index, read(Period, body), clock()),
-            "search": lambda _, body: search(index, read(Search, body)),
-            "decision": lambda _, body: one(index, read(Wanted, body)),
-            "sessions": lambda who, _: sessions(store, clock(), with_goals="admin" in who.roles),
-            "budgets": lambda *_: budgets(store, index, self._core.policy, clock()),
-            "try_call": lambda _, body: try_call(self._core, read(Trial, body)),
+            "overview": lambda _, body: views.overview(index, read(views.Period, body), clock()),
+            "search": lambda _, body: views.search(index, read(views.Search, body)),
+            "decision": lambda _, body: views.one(index, read(views.Wanted, body)),
+            "sessions": lambda who, _: views.sessions(
+                store, clock(), with_goals="admin" in who.roles
+            ),
+            "budgets": lambda *_: views.budgets(store, index, self._core.policy, clock()),
+            "try_call": lambda _, body: views.try_call(self._core, read(views.Trial, body)),
         }
         self._offered = {name: Operation(name, None, ("auditor",)) for name in self._views}
         self._offered |= {name: sidecar.operations[name] for name in _OPERATIONS}
@@ -106,7 +105,7 @@ class Console:
         if name in self._views:
             return json_response(await asyncio.to_thread(self._views[name], principal, body))
         if name == "decide":
-            body = as_dry_run(body)
+            body = views.as_dry_run(body)
         return json_response(await self._sidecar.run(operation, principal, body))
 
     async def _sign_in(self, request: Request) -> Response:
