@@ -92,7 +92,7 @@ async def test_modern_requests_may_share_an_id_and_a_progress_token(served):
     meta = {**MODERN, "progressToken": "p"}
     replies = await asyncio.gather(*(asyncio.to_thread(post, served, _meta=meta) for _ in range(5)))
     for reply in replies:
-        progress, answer = (each.data for each in events_in(reply.content)[0])
+        progress, answer = (each.data for each in (await events_in(reply.content))[0])
         assert (progress["params"]["progressToken"], answer["id"]) == ("p", 1)
 
 
@@ -121,33 +121,33 @@ def test_a_legacy_session_from_start_to_end(served):
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("size", [1, 2, 1000])
-def test_events_however_they_are_cut(ending, size):
+@pytest.mark.anyio
+async def test_events_however_they_are_cut(ending, size):
     message = 'data: {"jsonrpc": "a\u2028b",\ndata:"id": "c"}'
     stream = f": hi\nid: 7\nretry: 500\n{message}\n\nid: 8\n{message}".encode()
     stream = stream.replace(b"\n", ending)
-    found, place = events_in(*(stream[at : at + size] for at in range(0, len(stream), size)))
+    found, place = await events_in(*(stream[at : at + size] for at in range(0, len(stream), size)))
     assert [each.raw for each in found] == ['{"jsonrpc": "a\u2028b",\n"id": "c"}'.encode()]
     assert (place.last_id, place.retry_seconds) == ("7", 0.5)
 
 
-def test_an_event_past_the_limit_is_refused(monkeypatch):
+@pytest.mark.anyio
+async def test_an_event_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("guard.integrations.mcp.remote.MAX_SERVER_BYTES", 100)
     with pytest.raises(UpstreamError, match="over 100 bytes"):
-        events_in(b"data: ", b"x" * 60, b"x" * 60)
+        await events_in(b"data: ", b"x" * 60, b"x" * 60)
 
 
-def events_in(*chunks):
+async def events_in(*chunks):
     async def body():
         for chunk in chunks:
             yield chunk
 
-    async def read():
-        headers, request = {"content-type": "text/event-stream"}, httpx2.Request("GET", "/")
-        reply = httpx2.Response(200, headers=headers, content=body(), request=request)
-        return [frame async for frame in _frames(reply, place)]
-
-    place = _Place()
-    return asyncio.run(read()), place
+    headers, place = {"content-type": "text/event-stream"}, _Place()
+    reply = httpx2.Response(
+        200, headers=headers, content=body(), request=httpx2.Request("GET", "/")
+    )
+    return [frame async for frame in _frames(reply, place)], place
 
 
 @contextmanager

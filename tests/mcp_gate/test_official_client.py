@@ -69,7 +69,7 @@ async def lists_only_usable_tools(client, era):
 
 async def refuses_without_a_trace(client, place):
     result = await client.call_tool("wipe", {})
-    with Guard.from_file(place.policy) as gate:
+    with Guard.from_file(place.policy, store="memory") as gate:
         expected = gate.decide("wipe", {}, user="ann")
     assert (result.is_error, said(result)) == (True, expected.human_readable_guidance)
     assert place.decisions()[-1]["decision_hash"] == expected.decision_hash
