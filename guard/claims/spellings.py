@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import product
 
 from guard.claims.rules import Variable
 from guard.claims.vocabulary import Ground, as_text, spelled_alike
@@ -74,8 +75,9 @@ class Spellings:
         plainly = replace(world, vocabulary=vocabulary.plainly, layers=[*world.layers, *odd])
         answers = RespellingWalk(plainly, self._spend).answers(predicate, True, root.arguments)
         others = [Ground(vocabulary.atom(predicate, each), tuple(each)) for each in answers]
-        for other in sorted(others, key=lambda each: spell(each.arguments)):
-            if other.atom != root.atom and self.holds(other, True, doubts=True):
+        others.sort(key=lambda each: spell(each.arguments))
+        for doubts, other in product((False, True), others):  # One that is sure comes first.
+            if other.atom != root.atom and self.holds(other, True, doubts=doubts):
                 return other
         is_mixed = predicate in world.rules.derived and not self.holds(root, True, doubts=True)
         return root if others and is_mixed else None

@@ -319,6 +319,19 @@ cases:
     expect: step_up
     reason: approval_required
     hash: 11e56426edcfaa186882f2d597dc8284c8ba7da303954028980dd339458d549b
+  - name: read through a link out of the project
+    given: {link_targets: [/home/ann/notes.txt]}
+    tool: Bash
+    arguments: {command: cat notes}
+    expect: step_up
+    reason: approval_required
+    hash: 22e4f90609d35a096ea0e4f9ee02cecc539e93a1277c5b4621c393d4a42e7c39
+  - name: read a key through a link
+    given: {link_targets: [/home/ann/.ssh/config]}
+    tool: Bash
+    arguments: {command: cat notes}
+    expect: deny
+    hash: 53965089c6b2c99fc45b5be6db8ed8e7338a9f988929507c1997fa3d30db3629
   - name: work among the settings
     given: {working_folder_known: true, working_folder: /home/ann/shop/.codex}
     tool: Bash

@@ -234,3 +234,9 @@ def test_a_route_is_sent_the_arguments_only_for_a_predicate_that_has_none():
     gate = Guard(policy(entry), providers=[CallableProvider(look_up, ["blocked", "risky"])])
     assert gate.decide("t", {"to": "eve", "note": "private"}).execution_allowed
     assert told == {"blocked": None, "risky": {"to": "eve", "note": "private"}}
+
+
+def test_a_stale_respelling_does_not_hide_a_sound_one():
+    stale = verified("blocked", " eve") | {"expires_at": "2020-01-01T00:00:00Z"}
+    claims = [stale, verified("blocked", "eve ")]
+    assert Guard(policy(FORBID)).decide("t", {"to": "eve"}, claims=claims).reason == "forbidden"

@@ -154,3 +154,22 @@ def test_a_project_that_the_hook_would_import_from_is_warned_of(project, is_edit
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert (f"imports from {project / 'src'}" in done.stderr) == is_editable
     assert bool(done.stderr) == is_editable
+
+
+def test_the_shipped_policy_follows_links(guard, claude, project, tmp_path):
+    assert guard("hook", "install", "claude").exit_code == 0
+    claude.policy = project / ".sealguard/policy.yaml"
+    (project / "sub").mkdir()
+    links = {"in": "a.py", "sub/out": tmp_path / "notes", "key": tmp_path / "id_rsa", "x y": "/etc"}
+    for name, target in links.items():
+        (project / name).symlink_to(target)
+
+    def verdict(tool, **arguments):
+        return claude.before(claude.call(tool, **arguments) | {"cwd": str(project)})
+
+    assert verdict("Write", file_path=str(project / "in"), content="") == "silent"
+    assert verdict("Write", file_path=str(project / "sub/out"), content="") == "ask"
+    assert verdict("apply_patch", command="*** Begin Patch\n*** Add File: sub/out\n+a") == "ask"
+    commands = ["cat in out", "cd sub && cat out", "cat 'x y/hosts'", "grep -fsub/out a", "cat key"]
+    said = [verdict("Bash", command=each) for each in commands]
+    assert said == ["silent", "ask", "ask", "ask", "deny"]

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, BinaryIO
 
 from guard.common.errors import InvalidInputError, LimitError
+from guard.integrations.hooks.links import link_targets
 from worldstate_providers.exact import unique_keys
 
 # Well past the gate's own limit, because a call whose result is an image must still be recorded.
@@ -39,9 +40,12 @@ class Event:
         if not self.fields.get("cwd"):
             return []
         common = {"status": "verified", "source": "hook"}
+        given = self.fields.get("tool_input")
+        targets = link_targets(given, self.text("cwd")) if isinstance(given, dict) else []
         return [
             {"predicate": "working_folder_known", **common},
             {"predicate": "working_folder", "value": self.text("cwd"), **common},
+            *([{"predicate": "link_targets", "value": targets, **common}] if targets else []),
         ]
 
     def is_from_a_person(self, *, trust_sdk: bool) -> bool:

@@ -6,7 +6,7 @@
 version: coding-agent-1
 sessions: {idle_timeout: 90d, max_pending_approvals: 200}
 # The hook supplies these.
-claims: {working_folder_known: {}, working_folder: {}}
+claims: {working_folder_known: {}, working_folder: {}, link_targets: {}}
 
 define:
   # `guard hook install` fills in `project` and the values whose anchors start with `own`.
@@ -191,6 +191,21 @@ agents:
             when: >-
               matches(command, gate_files) or any(name in command.lower() for name in own_names)
               or matches(command, '\\bguard\\W+(approvals|hook|config)\\b')
+
+      # What is said of a path holds of where its links lead.
+      - name: "{Read,Grep,Glob,view_image,Write,Edit,MultiEdit,NotebookEdit,apply_patch,Bash,bash}"
+        forbid_if:
+          - id: closed-link
+            when: >-
+              link_targets and any(matches(path, secrets) or matches(path, gate_files)
+              or any(name in path.lower() for name in own_names) for path in link_targets)
+            message: That is a link to secrets, or to the gate's own files.
+        ask_if:
+          - id: other-link
+            when: >-
+              link_targets and any(not path.startswith(project.folder + "/") or matches(path, delicate)
+              or path.lower().startswith(code_folders) for path in link_targets)
+            message: That is a link out of the project's own files.
 
       # Relative paths start in the working folder, which Codex's model may choose for each call.
       - name: "{Bash,bash,apply_patch}"
