@@ -41,7 +41,8 @@ class HistoryJudge(Judge):
             case ["session", *_] | ["from_goal" | "trusted"] if session is None:
                 return unknown(INVALID)
             case ["session", "saw"]:
-                return tree.args[0].value.lower() in session.labels
+                label = tree.args[0].value.lower()
+                return any((label, each.id) in session.labels for each in self.past.calls)
             case ["from_goal" | "trusted" as word]:
                 value = self.value(tree.args[0], bound)
                 seen = session.goal | (session.trusted if word == "trusted" else set())

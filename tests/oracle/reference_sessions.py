@@ -252,7 +252,8 @@ class Model:
         if session := call.session:
             session.passed |= {str(each).lower() for each in call.arguments.values()}
             for entry in entries:
-                session.labels |= set(map(str.lower, entry.get("returns", {}).get("labels", [])))
+                labels = entry.get("returns", {}).get("labels", [])
+                session.labels |= {(label.lower(), call.id) for label in labels}
         return answer | {"decision_id": call.id}
 
     def ask(self, call, asked, entries):
