@@ -100,7 +100,10 @@ class Sketch(Tree):
             known["user"] = user
         if seals and seals[0]["goal"] is not None:
             known["session.goal"] = seals[0]["goal"]
-        self.roots = {each: self._root(each.node, known) for _, each, *_ in plan.conditions}
+        # Not `plan.conditions`, which compiles each one.
+        written = [each for entry in self.entries for each in entry.conditions]
+        conditions = [*written, *plan.spends, *plan.ceilings()]
+        self.roots = {each: self._root(each.node, known) for each in conditions}
         """Each condition in canonical form."""
         self.amounts = {total.budget: total.amount for total in self.totals}
 

@@ -148,7 +148,7 @@ class Plan:
         """The entries', the budgets', and last the request's own."""
         groups: list[tuple[int | str, Entry | None, Sequence[Condition]]] = [
             *((number, entry, entry.conditions) for number, entry in enumerate(self.scope.entries)),
-            ("budgets", None, (*self.spends, *self._ceilings())),
+            ("budgets", None, (*self.spends, *self.ceilings())),
             ("request", None, self.own),
         ]
         return [
@@ -226,7 +226,7 @@ class Plan:
             entries.append(entry)
         return flaw
 
-    def _ceilings(self) -> Iterator[Condition]:
+    def ceilings(self) -> Iterator[Condition]:
         """A call spends from every seal in the chain that has a ceiling for the budget."""
         for seal in self.seals:
             for spend in self.spends:

@@ -158,3 +158,10 @@ def test_the_witness_spends_what_it_can_if_not_the_most():
     )
     details = max_spend(Hijack(loaded(policy), depth=2), "pot").details
     assert (details["at_least"], details["at_most"]) == (100, 200)
+
+
+def test_a_seal_from_before_a_rename_still_caps_the_spend():
+    budgets = {"pot": {"limit": 1000, "was": "old"}}
+    policy = one_agent(tool("pay", spend={"pot": "args.n"}), budgets=budgets)
+    details = max_spend(Hijack(loaded(policy), seals=[seal(budgets={"old": 250})]), "pot").details
+    assert (details["at_least"], details["at_most"]) == (250, 250)
