@@ -15,6 +15,7 @@ import time
 import weakref
 from concurrent.futures import Future
 from contextlib import aclosing
+from functools import lru_cache
 from typing import NoReturn, TypeAlias
 
 import anyio
@@ -202,6 +203,8 @@ def read_endpoint(endpoint: str) -> httpx2.URL:
 def _tls(url: httpx2.URL, ca_bundle: _File, certificate: _File, key: _File) -> ssl.SSLContext:
     if key is not None and certificate is None:
         raise ValueError("client_key needs client_certificate")
+    if url.scheme == "https" and ca_bundle is None and certificate is None:
+        return _system_trust(ssl.get_default_verify_paths())
     # Verifies certificates and host names, and trusts nobody until told to.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if url.scheme == "http":
@@ -221,6 +224,14 @@ def _tls(url: httpx2.URL, ca_bundle: _File, certificate: _File, key: _File) -> s
         except OSError as error:
             files = f"client_certificate {certificate} and its key {key or '(in the same file)'}"
             raise ValueError(f"{files} can't be read: {_cause(error)}") from None
+    return context
+
+
+@lru_cache(maxsize=1)
+def _system_trust(_: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """Shared, because reading the system's certificates takes longer than loading a policy."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_default_certs()
     return context
 
 

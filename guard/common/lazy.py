@@ -21,7 +21,8 @@ class lazy(Generic[ValueT]):
     def __get__(self, instance: object, owner: object = None) -> ValueT:
         if instance is None:
             return self  # type: ignore[return-value]
-        value = instance.__dict__[self._name] = self._method(instance)
+        # Asking for the instance's `__dict__` would slow down all its other attributes.
+        object.__setattr__(instance, self._name, value := self._method(instance))
         return value
 
 

@@ -8,7 +8,8 @@ from msgspec import Struct, json
 
 from guard.common.cache import BoundedCache
 from guard.common.limits import Limits
-from guard.engine.case import Case
+from guard.engine.case import Case, SessionView
+from guard.engine.lookups import Lookups
 from guard.engine.request import Request, read_body, read_case
 from guard.policy.model import Policy
 from guard.runtime.outcome import Outcome
@@ -22,10 +23,11 @@ _pack = json.Encoder(enc_hook=vars, decimal_format="number").encode
 
 
 class _Packed(Struct, gc=False):
-    """A case that its request alone gives. As objects, it would slow down every later call."""
+    """A case that owes nothing to a source. As objects, it would slow down every later call."""
 
     model: type[Request]
-    body: bytes
+    data: bytes
+    """The request, and what the store added to it."""
     policy: Policy
     limits: Limits
     now: datetime
@@ -63,9 +65,10 @@ class RecentCalls:
         kept: Case | _Packed = case
         if linked := outcome.redacted.table.linked:
             kept = replace(case, recorded={**linked, **case.recorded})
-        elif context and not (context.standing or context.gathering or _has_more(case)):
-            request = context.request
-            kept = _Packed(type(request), _pack(request), case.policy, case.limits, case.world.now)
+        elif context and not (
+            context.standing or context.gathering or case.faults or case.withheld
+        ):
+            kept = _packed(context.request, case)
         if recalled := case.lookups.answers:
             lists = (each for each in recalled.values() if type(each) is list)
             size += _BYTES_PER_RECALLED * sum(map(len, lists))
@@ -94,16 +97,21 @@ class RecentCalls:
         return [(e.decision_id, _unpacked(e.redacted)) for e in calls if e.serial >= since]
 
 
-def _has_more(case: Case) -> bool:
-    """Whether the store, a fault or redaction has added to what the request gave."""
-    return bool(
-        case.session or case.approval or case.lookups.answers or case.faults or case.withheld
-    )
+def _packed(request: Request, case: Case) -> _Packed:
+    assert case.call is not None
+    added = case.call.agent_id, case.call.user, case.session, case.approval, case.lookups.answers
+    return _Packed(type(request), _pack((request, added)), case.policy, case.limits, case.world.now)
 
 
 def _unpacked(kept: Case | _Packed) -> Case:
     if isinstance(kept, Case):
         return kept
-    body = Parsed(reload(kept.body), len(kept.body))
+    fields, (agent_id, user, session, approval, answers) = reload(kept.data)
+    body = Parsed(fields, len(kept.data))
     request = read_body(kept.model, body, copier_for(body, 0, 0))
-    return read_case(request, kept.policy, kept.limits, kept.now)
+    case = read_case(request, kept.policy, kept.limits, kept.now)
+    assert case.call is not None
+    case.call, case.approval = case.call._replace(agent_id=agent_id, user=user), approval
+    case.session, case.lookups = session and SessionView(*session), Lookups()
+    case.lookups.answers = answers
+    return case

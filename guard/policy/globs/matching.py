@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 from guard.common.lazy import fresh, lazy
 from guard.constraints.command_lines import command_lines, names_beside_command
-from guard.constraints.text import UnreadableError
+from guard.constraints.text import UnreadableError, names_like
 from guard.globs import LooseGlobs, StrictGlobs, name_matcher, plain_spelling, strings_in
 from guard.globs.links import (
     LinkError,
@@ -24,7 +24,6 @@ from guard.globs.paths import Place, places
 from guard.globs.syntax import surely_compile
 from guard.policy.globs.context import Context, Language, hinted, language_of
 from guard.policy.globs.urls import UrlGlobs
-from worldstate_providers.spelling import plain_text
 
 _URL_NAMES = ("url", "urls", "uri", "href", "link", "endpoint")
 _CLIMBING_URL = re.compile(r"/(?:\.|%2e){2}", re.I)
@@ -70,15 +69,9 @@ class EntryGlobs(ABC):
     def _values(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         if (argument := self.context.argument) is None:
             return arguments
-        wanted, values = self._plain_argument, {}
-        for name, value in arguments.items():  # `names_like`, written out for speed.
-            if name == argument or plain_text(name) == wanted:
-                values[name] = value
-        return values
-
-    @lazy
-    def _plain_argument(self) -> str:
-        return plain_text(self.context.argument or "")
+        if argument in arguments:  # A call that has a second spelling of it too is never measured.
+            return {argument: arguments[argument]}
+        return {name: arguments[name] for name in names_like(arguments, argument)}
 
     def _places(self, values: Mapping[str, Any]) -> Iterator[Place]:
         """The files that the values may name."""
