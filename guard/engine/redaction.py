@@ -47,7 +47,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
 
     for number, entry in enumerate(table.entries):
         if entry.globs and read_by_globs(entry, withheld):
-            recorded[f"{number}/globs"] = matching_globs(entry, call.arguments)
+            recorded[record_key(number, "globs")] = matching_globs(entry, call.arguments)
     for check in table.checks:
         # Every verdict is kept: with an argument gone, a constraint might pick another to read.
         recorded[check.key] = _verdict(check, call.arguments, arguments, withheld)

@@ -17,8 +17,8 @@ _MOST_VIOLATIONS = 20
 
 def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
     table, recorded = FactTable(plan), case.recorded
-    _, _, _, globbed, constraints = plan.scope
-    for number, entry in globbed:
+    scope = plan.scope
+    for number, entry in scope.globbed:
         matched = recorded.get(record_key(number, "globs")) if recorded else None
         linked = recorded.get(record_key(number, "links")) if recorded else None
         for word, globs in entry.globs.items():
@@ -33,7 +33,7 @@ def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
                     table.linked[key] = [*table.linked.get(key, ()), word]
             if is_match:
                 table.found.append(("matches", number, word))
-    for key, bound in constraints:
+    for key, bound in scope.constraints:
         _check(table, key, bound, case, call)
     return table
 

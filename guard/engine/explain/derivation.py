@@ -2,10 +2,10 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from guard.common.lazy import lazy
 from guard.common.programs import Answer, Fact, Term, write_term
 
 
@@ -56,7 +56,7 @@ class Derivation:
             places = {code: place for place, code in ranked}
             self.steps[self._outcome].premises.sort(key=lambda finding: places.get(finding[1], 0))
 
-    @cached_property
+    @lazy
     def lines(self) -> list[Line]:
         """Each comes after those that it uses, so the outcome is last."""
         numbers: dict[Term, int] = {}

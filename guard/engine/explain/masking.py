@@ -27,7 +27,7 @@ _QUOTING = ("const", "enum", "not", "pattern")
 def masked_condition(node: nodes.Node, case: Case) -> nodes.Node:
     """With the constants masked in each test that reads a secret, whether or not one was given."""
     if isinstance(node, _LOGIC):
-        return _rebuilt(node, {each: masked_condition(each, case) for each in node.children()})
+        return nodes.rebuilt(node, lambda each: masked_condition(each, case))
     return _without_constants(node) if _is_about_secret(node, case) else node
 
 
@@ -137,16 +137,5 @@ def _without_constants(node: nodes.Node) -> nodes.Node:
         return node
     if isinstance(node, nodes.Display) and node.items and node.is_fixed:
         return _MASK  # With the number of its items.
-    return _rebuilt(node, {each: _without_constants(each) for each in _values(node)})
-
-
-def _rebuilt(node: nodes.Node, children: dict[nodes.Node, nodes.Node]) -> nodes.Node:
-    if all(old is new for old, new in children.items()):
-        return node
-
-    def swapped(part: Any) -> Any:
-        if isinstance(part, tuple):
-            return tuple(map(swapped, part))
-        return children.get(part, part) if isinstance(part, nodes.Node) else part
-
-    return type(node)(*(swapped(getattr(node, name)) for name in node.__match_args__))
+    values = _values(node)
+    return nodes.rebuilt(node, lambda each: _without_constants(each) if each in values else each)
