@@ -33,11 +33,12 @@ def _exact(value: object, info: ValidationInfo) -> Any:
 def _scalars(value: object, info: ValidationInfo) -> tuple[Scalar, ...]:
     if not isinstance(value, (list, tuple)):
         raise ValueError("expected a list")
-    items = tuple(map((info.context or Copier()).copy, value))
-    for item in items:
-        if item is None or type(item) in (list, dict):
+    copier, items = info.context or Copier(), []
+    for item in value:
+        if (item := copier.copy(item)) is None or type(item) is list or type(item) is dict:
             raise ValueError("a claim's arguments are strings, numbers or booleans")
-    return items
+        items.append(item)
+    return tuple(items)
 
 
 def _label(value: object) -> object:
@@ -60,25 +61,17 @@ def lower_case(value: object) -> object:
 
 USUAL = "<usual>"
 """In an error's location, it marks one that says nothing of what is wrong."""
-_SHORT_TEXT = core_schema.str_schema(strict=True, min_length=1, max_length=128)
 
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=512)]
 Label = Annotated[
-    Name, BeforeValidator(_label, json_schema_input_type=str | float), _usually(_SHORT_TEXT)
+    Name,
+    BeforeValidator(_label, json_schema_input_type=str | float),
+    _usually(core_schema.str_schema(strict=True, min_length=1, max_length=512)),
 ]
 Exact = Annotated[Any, PlainValidator(_exact), _usually(core_schema.none_schema())]
 Instant = Annotated[datetime, BeforeValidator(read_instant)]
 _Arguments = Annotated[
-    tuple[Any, ...],
-    PlainValidator(_scalars, json_schema_input_type=list[str | float | bool]),
-    _usually(
-        core_schema.chain_schema(
-            [
-                core_schema.list_schema(_SHORT_TEXT, strict=True, max_length=4),
-                core_schema.tuple_schema([core_schema.any_schema()], variadic_item_index=0),
-            ]
-        )
-    ),
+    tuple[Any, ...], PlainValidator(_scalars, json_schema_input_type=list[str | float | bool])
 ]
 
 

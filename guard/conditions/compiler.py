@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from guard.common.wording import brief
+from guard.common.wording import brief, spell
 from guard.conditions import nodes, operations, values
 from guard.conditions.context import Closure, Context, Variables
 from guard.conditions.nodes import Node
@@ -67,7 +67,7 @@ class Compiler:
             items = items_of(context, variables)
             if type(items) is dict and loop.sees_values:
                 context.spend(context.weigh(items))
-                items = [*items, *(each for each in leaves(items) if type(each) is str)]
+                items = [*items, *(e if type(e) is str else spell(e) for e in leaves(items))]
             elif type(items) is not list:
                 try:
                     items = items if type(items) is Unknown else values.items_of(items)

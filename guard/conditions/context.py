@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
+from unicodedata import is_normalized
 
 from guard.common.errors import LimitError
 from guard.common.lazy import fresh
@@ -33,7 +34,7 @@ class Context:
     defined = fresh(dict[Closure, tuple[Any, list[Any]]])
     """Each `define` that has been worked out, with what it read."""
     doubted = fresh(dict[int, object])
-    """By their ids, the earlier calls that are listed only because they might stop this one."""
+    """By their ids, the earlier calls that are open or respelt."""
     twins = fresh(dict[int, tuple[object, dict[str, str]]])
     """By an object's id, the keys of it that respell each other."""
 
@@ -61,14 +62,20 @@ class Context:
         """The steps that an operation on the whole of a value may take."""
         if type(value) is str:
             # Finding the plain spelling of other text is that much slower.
-            return len(value) // (256 if value.isascii() else 32)
+            return len(value) // (
+                256 if value.isascii() else 32 if is_normalized("NFKC", value) else 4
+            )
         if type(value) not in _COLLECTIONS:
             return 0
         # Spent as it goes, because a list that repeats a shared list can be exponentially long.
         self.spend(len(value))
         steps = 0
         for item in value.values() if type(value) is dict else value:
-            if len(item) >= 32 if type(item) is str else type(item) in _COLLECTIONS:
+            if (
+                len(item) >= 32 or not item.isascii()
+                if type(item) is str
+                else type(item) in _COLLECTIONS
+            ):
                 steps += self.weigh(item)
         return steps
 

@@ -6,7 +6,7 @@ A direction says what a node's being true does or, for a number or a list, its b
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from guard.conditions import nodes
 from guard.conditions.nodes import Direction, Node
@@ -14,11 +14,11 @@ from guard.conditions.nodes import Direction, Node
 GRANTS, STOPS, EITHER, EXACT = Direction
 
 Way: TypeAlias = Direction | None
+LoopingT = TypeVar("LoopingT", nodes.Comprehension, nodes.Quantifier)
 
 _OPPOSITE: dict[Way, Way] = {GRANTS: STOPS, STOPS: GRANTS, EITHER: EITHER, EXACT: EXACT, None: None}
 _TEXT_TESTS = ("like", "matches", "startswith", "endswith")
 _GROWING = ("len", "max")
-_MATCHES = ("==", "!=", "in", "not in", *_TEXT_TESTS)
 
 
 class _Variable(NamedTuple):
@@ -81,10 +81,9 @@ class Director:
             case nodes.Quantifier():
                 of_items = _OPPOSITE[way] if node.needs_all else way
                 loops, scope = self._loops(node.loops, of_items, scope)
-                element, last = self._test(node.element, way, scope), loops[-1]
-                if of_items is STOPS and self._looks_for_text(element, last, scope):
-                    loops = (*loops[:-1], replace(last, sees_values=True))
-                return replace(node, element=element, loops=loops)
+                directed = replace(node, element=self._test(node.element, way, scope), loops=loops)
+                is_seeking = of_items is STOPS and _seeks(directed.element)
+                return self._seeing_values(directed, scope) if is_seeking else directed
             case nodes.Claim():
                 claim = self._claim(node, way, scope, either)
                 return replace(claim, absence_counts=scope.absence_counts, negated=scope.negated)
@@ -122,7 +121,11 @@ class Director:
                 return nodes.Choice(self._test(node.test, either, scope), then, otherwise, way)
             case nodes.Comprehension():
                 loops, scope = self._loops(node.loops, way, scope)
-                return replace(node, element=self._value(node.element, either, scope), loops=loops)
+                listed = replace(
+                    node, element=self._value(node.element, either, scope), loops=loops
+                )
+                is_seeking = way is STOPS and any(map(_is_match, loops[-1].filters))
+                return self._seeing_values(listed, scope) if is_seeking else listed
             case nodes.Operation(operator="+" | "-"):
                 of_right = way if node.operator == "+" else _OPPOSITE[way]
                 left = self._value(node.left, way, scope)
@@ -155,13 +158,20 @@ class Director:
             loops += own
         return nodes.Comprehension(node.kind, self._value(node.element, EITHER, scope), loops, way)
 
-    def _looks_for_text(self, test: Node, loop: nodes.Loop, scope: _Scope) -> bool:
-        """Whether all that a loop does is to seek, among the call's items, what would stop it."""
-        source = loop.items
-        is_args = type(source) is nodes.CallPart  # Its keys are the tool's own words.
-        if is_args or loop.filters or loop.names[1:] or is_exact(source, scope):
-            return False
-        return not source.has_claim and self._is_from_call(source, scope) and _only_seeks(test)
+    def _seeing_values(self, node: LoopingT, scope: _Scope) -> LoopingT:
+        """For a loop that seeks, among the call's items, what would stop it."""
+        *outer, loop = node.loops
+        lookups = (
+            e for e in nodes.descendants(node) if isinstance(e, (nodes.Access, nodes.Method))
+        )
+        keys = (key for each in lookups for key in each.children()[1:])
+        # With `args.options[key]`, the keys are meant. Those of `args` are the tool's own words.
+        means_keys = any(type(key) is nodes.Variable for key in keys)
+        if means_keys or type(loop.items) is nodes.CallPart or is_exact(loop.items, scope):
+            return node
+        if loop.names[1:] or loop.items.has_claim or not self._is_from_call(loop.items, scope):
+            return node
+        return replace(node, loops=(*outer, replace(loop, sees_values=True)))
 
     def _define(self, node: nodes.Defined, way: Way, scope: _Scope, *, as_test: bool) -> Node:
         if (key := (node, way, as_test, scope.absence_counts, scope.negated)) not in self._defined:
@@ -181,6 +191,8 @@ class Director:
             self._value(node.left, of_left, scope),
             self._value(node.right, of_right, scope),
         )
+        if "in" in symbol and own is STOPS and isinstance(right, nodes.Comprehension):
+            right = self._seeing_values(right, scope)
         return nodes.Operation(symbol, left, right, _unless_exact(own, node.children(), scope))
 
     def _claim(self, node: nodes.Claim, way: Way, scope: _Scope, either: Way) -> nodes.Claim:
@@ -236,16 +248,20 @@ def _read_at(target: Node, key: Node) -> Node:
     return target
 
 
-def _only_seeks(test: Node) -> bool:
-    if isinstance(test, (nodes.Junction, nodes.Not)):
-        return all(map(_only_seeks, test.children()))
+def _is_match(test: Node) -> bool:
     name = getattr(test, "operator", None) or getattr(test, "name", None)
-    is_match = isinstance(test, nodes.Claim) or name in _MATCHES
-    # With `args.options[key]`, the keys are meant.
-    lookups = (e for e in nodes.descendants(test) if isinstance(e, (nodes.Access, nodes.Method)))
-    keys = (key for each in lookups for key in each.children()[1:])
-    is_lookup = any(type(key) is nodes.Variable for key in keys)
-    return is_match and getattr(test, "direction", None) is STOPS and not is_lookup
+    return isinstance(test, nodes.Claim) or name in ("==", "in", *_TEXT_TESTS)
+
+
+def _seeks(test: Node) -> bool:
+    """Whether it has a match that stops the call, and none that grants it."""
+    matches = (e for e in nodes.descendants(test) if _is_match(e) or _is_mismatch(e))
+    ways = {getattr(each, "direction", None) for each in matches}
+    return STOPS in ways and GRANTS not in ways
+
+
+def _is_mismatch(test: Node) -> bool:
+    return getattr(test, "operator", None) in ("!=", "not in")
 
 
 def _either(way: Way) -> Way:

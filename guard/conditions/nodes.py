@@ -353,7 +353,7 @@ class Loop(Node):
     items: Node
     filters: tuple[Node, ...]
     sees_values: bool = False
-    """Whether, over an object, it also takes the texts in that. They could hide there otherwise."""
+    """Whether it takes an object's values too, as text. They could hide there otherwise."""
 
     def _spell(self) -> str:
         filters = "".join(f" if {test.within(_OR)}" for test in self.filters)

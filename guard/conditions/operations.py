@@ -33,7 +33,8 @@ def binary(node: nodes.Operation) -> Binary:
         if type(left) is str is type(right) and len(left) < _SHORT > len(right):
             if left == right:
                 return is_positive
-            if not is_loose or matching.plain_key(left) != matching.plain_key(right):
+            is_quick = is_loose and left.isascii() and right.isascii()
+            if not is_loose or (is_quick and matching.plain_key(left) != matching.plain_key(right)):
                 return not is_positive
         _charge(context, left, right)
         if left is None or right is None:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -12,9 +12,11 @@ from worldstate_providers.spelling import plain_text
 
 MAX_LINE_LENGTH = 100_000
 
-_WORDS = re.compile(r"(?<!kw)(?:args|arguments|argv|flags)\Z")
-_WORDS_IF_A_LIST = ("options", "params", "parameters")
-_VARIABLES = ("env", "environment")
+_WORDS = re.compile(r"(?<!kw)(?:args?|arguments|argv|flags|opts)(?:[_-]?list)?\Z")
+_SETTINGS = ("options", "params", "parameters")
+"""These hold words, or else an object with the tool's own settings."""
+_VARIABLES = re.compile(r"(?:\A|[_-])env(?:iron(?:ment)?|s)?(?:[_-]?var(?:iable)?s)?\Z")
+_ASSIGNMENT = re.compile(r"(?<![^\s,;])([^\s,;=]++)=(\S*)")
 _ACTIVE = re.compile(r"[;&|<>`$\n]|\{(?!\})")
 
 
@@ -23,7 +25,9 @@ def names_beside_command(names: Iterable[str]) -> list[str]:
     return [
         name
         for name in names
-        if _WORDS.search(plain := plain_text(name)) or plain in _WORDS_IF_A_LIST + _VARIABLES
+        if _WORDS.search(plain := plain_text(name))
+        or plain in _SETTINGS
+        or _VARIABLES.search(plain)
     ]
 
 
@@ -32,15 +36,28 @@ def command_lines(name: str, arguments: Mapping[str, Any]) -> list[str]:
     command, added, variables = arguments[name], [], ""
     for other in names_beside_command(arguments.keys() - {name}):
         value, plain = arguments[other], plain_text(other)
-        if plain in _VARIABLES:
-            for key, item in value.items() if isinstance(value, dict) else ():
-                variables += f"{shlex.quote(key)}={shlex.quote(str(item))} "
-        elif value and (isinstance(value, list) or plain not in _WORDS_IF_A_LIST):
+        if _VARIABLES.search(plain):
+            variables += "".join(
+                f"{shlex.quote(k)}={shlex.quote(v)} " for k, v in _variables(value)
+            )
+        elif value and not (isinstance(value, dict) and plain in _SETTINGS):
             added.append(other)
     if len(added) > 1:
         raise UnreadableError("several arguments add words to it, in no known order")
     lines = _with_words(command, added[0], arguments[added[0]]) if added else [command]
     return [variables + line for line in dict.fromkeys(lines)]
+
+
+def _variables(value: Any) -> Iterator[tuple[str, str]]:
+    """From an object, `NAME=value` texts, or a list of either or of objects with a `name`."""
+    if isinstance(value, list):
+        for item in value:
+            is_pair = isinstance(item, dict) and item.keys() == {"name", "value"}
+            yield from _variables({str(item["name"]): item["value"]} if is_pair else item)
+    elif isinstance(value, dict):
+        yield from ((key, str(item)) for key, item in value.items())
+    elif isinstance(value, str):  # With no `=` it is a name, such as `staging`.
+        yield from _ASSIGNMENT.findall(value)
 
 
 def _with_words(command: str, name: str, value: Any) -> list[str]:

@@ -118,7 +118,7 @@ def _measure_call(case: Case, call: Call, solver: Solves) -> FactTable:
         if case.world.may_contradict_itself():
             measurer.evidence.enter_own_conflicts(table)
         if plan.own:
-            measurer.measure(conditions[-len(plan.own) :])
+            measurer.measure(conditions[-len(plan.own) :], len(conditions) - len(plan.own))
     if case.approval:
         table.found += approval_facts(table, case.approval)
     return table

@@ -97,6 +97,8 @@ def claim_data(claim: Claim) -> dict[str, Any]:
 
 def _as_data(fields: dict[str, Any]) -> dict[str, Any]:
     data = {**fields, "arguments": list(fields["arguments"])}
+    if type(data["value"]) in (list, dict):  # A host may change what it is handed.
+        data["value"] = reload(dumps(data["value"]))
     for name in ("observed_at", "expires_at"):
         data[name] = data[name] and data[name].isoformat()
     return {name: value for name, value in data.items() if value is not None}

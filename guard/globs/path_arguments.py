@@ -33,7 +33,9 @@ _CONTENTS = re.compile(
 )
 _STARTS_AS_PATH = re.compile(r"[A-Za-z]:/|/+[^*/\s]|[\w.~$-]+/")
 _STARTS_AS_CODE = re.compile(r"/\*|/+\s|[A-Za-z]:\s|~\s|~~")
-_EDIT_OR_ROUTE = re.compile(r"(?:search|find|replace|line|snippet|route|endpoint|pointer)s?$")
+_EDIT_OR_ROUTE = re.compile(
+    r"(?:search|find|replace|(?:^|old|new|first|last)line|snippet|route|endpoint|pointer)s?$"
+)
 _LIKE_A_PATH = re.compile(
     r"(?!~\d|/++[^/\s]*+\s[^/]*+\Z)"  # Neither `~1.2` nor `/help me`.
     r"(?:(?:[a-z]:|[~$%][^/\s]*+)?/|~\Z|file:|(?=\S*+\Z).*[./]|(?:.*/)?\.\.(?:/|\Z))",

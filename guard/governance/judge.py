@@ -101,7 +101,7 @@ class Judge:
             case.recorded = {
                 key: known[what]
                 for key, what in _measurements(policy, agent_id, tool)
-                if what in known and (since.means_the_same or "/conditions/" not in key)
+                if what in known and (since.means_the_same or what[0] != "condition")
             }
         return case
 
@@ -158,16 +158,21 @@ def _writers(policy: Policy, kind: str) -> set[str]:
     return found
 
 
-def _measurements(policy: Policy, agent_id: str, tool: str) -> Iterator[tuple[str, str]]:
+def _measurements(
+    policy: Policy, agent_id: str, tool: str
+) -> Iterator[tuple[str, tuple[str, str]]]:
     """The key under which each is recorded, and what it measures."""
     for number, entry in enumerate(policy.plan(agent_id, tool).entries):
         if globs := _globs_of(policy, entry.path):
-            yield f"{number}/globs", repr([globs, entry.argument])
-            yield f"{number}/links", repr([globs, entry.argument, "links"])
+            yield record_key(number, "globs"), ("globs", repr([globs, entry.argument]))
+            yield record_key(number, "links"), ("links", repr([globs, entry.argument]))
         for at, each in enumerate(entry.conditions):
-            yield f"{number}/conditions/{at}", f"{each.kind} {each.node}"
+            yield record_key(number, "conditions", at), ("condition", f"{each.kind} {each.node}")
         for at, bound in enumerate(entry.constraints):
-            yield f"{number}/constraints/{at}", f"{bound.kind} {_settings_of(bound.constraint)}"
+            yield (
+                record_key(number, "constraints", at),
+                ("constraint", f"{bound.kind} {_settings_of(bound.constraint)}"),
+            )
 
 
 def _globs_of(policy: Policy, path: Any) -> list[Any] | None:

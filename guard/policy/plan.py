@@ -14,7 +14,7 @@ from guard.common.errors import PolicyError
 from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact
 from guard.conditions.logic import Measurement, Tree, measurements
-from guard.conditions.nodes import REMEMBERING, Node, Spend, descendants
+from guard.conditions.nodes import REMEMBERING, History, Node, Spend, descendants
 from guard.policy.entry import BoundConstraint, Condition, ConditionKind, Entry
 from guard.redaction.names import SecretNames
 from worldstate_providers.exact import dumps
@@ -175,6 +175,11 @@ class Plan:
     @lazy
     def reads_clock(self) -> bool:
         return any(each.condition.node.reads_clock for each in self.conditions)
+
+    @lazy
+    def reads_history(self) -> bool:
+        parts = (part for each in self.conditions for part in descendants(each.condition.node))
+        return any(isinstance(part, History) for part in parts)
 
     @lazy
     def is_stateful(self) -> bool:

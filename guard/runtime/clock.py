@@ -68,7 +68,8 @@ class Clock:
 def can_expire(evaluation: Evaluation) -> bool:
     """Whether the mere passing of time could take an allow away. It only frees a budget."""
     case, plan, world = evaluation.case, evaluation.table.plan, evaluation.case.world
-    if (case.session and case.session.seals) or (plan and plan.reads_clock):
+    # An earlier call has an `age`.
+    if (case.session and case.session.seals) or (plan and (plan.reads_clock or plan.reads_history)):
         return True
     for ground in grounds_read(evaluation):
         declared = world.vocabulary.declarations.get(ground.atom[0])

@@ -10,22 +10,23 @@ from guard.common.cache import BoundedCache
 from guard.common.limits import Limits
 from guard.engine.case import Case, SessionView
 from guard.engine.lookups import Lookups
-from guard.engine.request import Request, read_body, read_case
+from guard.engine.request import DecideRequest, Request, read_body, read_case
 from guard.policy.model import Policy
 from guard.runtime.outcome import Outcome
+from worldstate_providers import Claim
 from worldstate_providers.exact import Parsed, copier_for, reload
 
 _MOST_NEEDED_BYTES = 32 * 1024 * 1024
 _MOST_OTHER_BYTES = 8 * 1024 * 1024
 _OVERHEAD_BYTES = 8 * 1024
 _BYTES_PER_RECALLED = 512
+_OWN = frozenset([Claim])
 _pack = json.Encoder(enc_hook=vars, decimal_format="number").encode
 
 
 class _Packed(Struct, gc=False):
     """A case that owes nothing to a source. As objects, it would slow down every later call."""
 
-    model: type[Request]
     data: bytes
     """The request, and what the store added to it."""
     policy: Policy
@@ -69,6 +70,8 @@ class RecentCalls:
             context.standing or context.gathering or case.faults or case.withheld
         ):
             kept = _packed(context.request, case)
+        if type(kept) is _Packed:
+            size = max(size, len(kept.data))
         if recalled := case.lookups.answers:
             lists = (each for each in recalled.values() if type(each) is list)
             size += _BYTES_PER_RECALLED * sum(map(len, lists))
@@ -97,10 +100,13 @@ class RecentCalls:
         return [(e.decision_id, _unpacked(e.redacted)) for e in calls if e.serial >= since]
 
 
-def _packed(request: Request, case: Case) -> _Packed:
+def _packed(request: Request, case: Case) -> Case | _Packed:
+    # A host's own subclass of `Claim` might not be read back.
+    if type(request) is not DecideRequest or not _OWN.issuperset(map(type, request.claims or ())):
+        return case
     assert case.call is not None
     added = case.call.agent_id, case.call.user, case.session, case.approval, case.lookups.answers
-    return _Packed(type(request), _pack((request, added)), case.policy, case.limits, case.world.now)
+    return _Packed(_pack((request, added)), case.policy, case.limits, case.world.now)
 
 
 def _unpacked(kept: Case | _Packed) -> Case:
@@ -108,7 +114,7 @@ def _unpacked(kept: Case | _Packed) -> Case:
         return kept
     fields, (agent_id, user, session, approval, answers) = reload(kept.data)
     body = Parsed(fields, len(kept.data))
-    request = read_body(kept.model, body, copier_for(body, 0, 0))
+    request = read_body(DecideRequest, body, copier_for(body, 0, 0))
     case = read_case(request, kept.policy, kept.limits, kept.now)
     assert case.call is not None
     case.call, case.approval = case.call._replace(agent_id=agent_id, user=user), approval

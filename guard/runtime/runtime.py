@@ -188,11 +188,16 @@ class Runtime:
 
     def keep_every_call(self) -> None:
         """Store each allowed call, those put off so far too: the next policy may look them up."""
-        if not self.keeps_every_call:
-            self.keeps_every_call = True
+        if self.keeps_every_call:
+            return
+        self.keeps_every_call = True  # From now on, so that no call slips in between.
+        try:
             with self.store.transaction() as transaction:
                 for decision_id in self.recent.allowed_ids():
                     self.stored_call(transaction, decision_id)
+        except BaseException:
+            self.keeps_every_call = False
+            raise
 
     def fitted(self, policy: Policy, earlier: Policy | None) -> Policy:
         """The policy as it reads this store. Raises `PolicyError` if a limit would be forgotten."""

@@ -261,3 +261,18 @@ def test_a_loop_can_still_judge_an_objects_keys(kind, condition):
 
 def test_a_pattern_that_is_a_number_stops_each_spelling_of_it():
     assert reason("forbid_if", 'like(args.account, "1234")', {"account": "01234"}) == "forbidden"
+
+
+@pytest.mark.parametrize(
+    ("condition", "value"),
+    [
+        ("any(t == 17 for t in args.tags)", 17),
+        ('any(t == "prod" for t in args.tags if t != "")', "prod"),
+        ('any(t == "prod" or len(t) > 50 for t in args.tags)', "prod"),
+        ('"prod" in [t for t in args.tags]', "prod"),
+        ('len([t for t in args.tags if t == "prod"]) > 0', "prod"),
+    ],
+)
+def test_no_form_of_a_seeking_loop_misses_an_objects_value(condition, value):
+    assert reason("forbid_if", condition, {"tags": {"0": value}}) == "forbidden"
+    assert reason("forbid_if", condition, {"tags": {"0": "1"}}) == "allowed"

@@ -63,7 +63,9 @@ class HistoryJudge(Judge):
                     return unknown(INVALID)
                 # A call in doubt counts only where its term tends to stop this one.
                 pairs = zip(numbers, items, strict=True)
-                return sum(number for number, item in pairs if item["sure"] or number * way < 0)
+                return sum(
+                    number for number, item in pairs if item["sure"] or not way or number * way < 0
+                )
         return super().value(tree, bound, way)
 
     def _history(self, word, calls, keywords, bound, way):
@@ -93,4 +95,5 @@ class HistoryJudge(Judge):
         if way is None and maybe != surely:
             return unknown(INVALID)
         listed = maybe if way == STOPS else surely
-        return [{"args": e.arguments, "sure": any(e is s for s in surely)} for e in listed]
+        sure = {each.id for each in surely if each.status == "succeeded"}
+        return [{"args": each.arguments, "sure": each.id in sure} for each in listed]

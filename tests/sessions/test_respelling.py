@@ -165,3 +165,11 @@ def test_only_a_later_open_call_puts_the_last_result_in_doubt(make, checks):
 def test_a_key_that_is_part_of_the_calls_own_argument_is_unknown(make):
     gate = make(policy(refund("forbid_if", "started.refund(to=domain(args.to))")))
     assert gate.decide("refund", {"to": "ann@shop.example"}).reason == UNKNOWN
+
+
+def test_a_negative_amount_makes_no_room_until_its_call_has_succeeded(make):
+    gate = make(policy(refund("preconditions", f"{FLOOR.format('started')} <= 100")))
+    first = gate.decide("refund", {"account": "a", "delta": -1000})
+    assert gate.decide("refund", {"account": "a", "delta": 900}).decision == "deny"
+    gate.record_result(first.decision_id, "succeeded")
+    assert gate.decide("refund", {"account": "a", "delta": 900}).decision == "allow"

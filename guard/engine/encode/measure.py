@@ -57,10 +57,11 @@ class Measurer(Recorder):
     def state(self) -> StateReader:
         return StateReader(self._case)
 
-    def measure(self, conditions: Iterable[PlannedCondition]) -> None:
+    def measure(self, conditions: Iterable[PlannedCondition], first: int = 0) -> None:
         recorded = self._case.recorded
-        for each in conditions:
+        for at, each in enumerate(conditions, first):
             if recorded and each.key in recorded:
+                self.outcomes.append((RECORDED, at))
                 self._take_as_recorded(recorded[each.key])
                 continue
             for measure in each.measurements:
@@ -215,7 +216,6 @@ class Measurer(Recorder):
         return "lacks", self.evidence.enter(self._table, read.ground)
 
     def _take_as_recorded(self, recorded: Mapping[str, Any]) -> None:
-        self.outcomes.append(RECORDED)
         gaps = [Gap(code, _WITHHELD) for code in recorded["codes"]]
         self.record(Unknown(*gaps) if recorded["truth"] is None else recorded["truth"], {})
 

@@ -75,7 +75,9 @@ class StateReader:
         count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
         context.read.append(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
         items = [_as_item(each, node, case.world.now) for each in calls]
-        doubted = (item for item, call in zip(items, calls, strict=True) if _doubt(call, node))
+        doubted = (
+            e for e, call in zip(items, calls, strict=True) if "open" in call or "respelt" in call
+        )
         context.doubted.update((id(item), item) for item in doubted)
         return items
 

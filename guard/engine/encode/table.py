@@ -23,7 +23,7 @@ from guard.policy.plan import Plan, PlannedCondition, condition_facts
 from worldstate_providers import Claim
 
 RECORDED = "recorded"
-"""Among the outcomes, it says that the next one stands for a whole condition."""
+"""With a condition's place, it says that the next outcome stands for that whole condition."""
 
 
 class Read(Struct, eq=False):
@@ -83,8 +83,8 @@ class Layout(Tree):
         """By the number of each one's root."""
         self.measured: dict[int, int] = {}
         """For each node that has an outcome, the place of that among the outcomes."""
-        for planned in conditions:
-            if self._next[1] == RECORDED:
+        for at, planned in enumerate(conditions):
+            if self._next[1] == (RECORDED, at):
                 self._next = next(self._outcomes)
                 self._write(number := self.add(planned.condition.node))
             else:
