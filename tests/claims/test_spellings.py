@@ -239,4 +239,5 @@ def test_a_route_is_sent_the_arguments_only_for_a_predicate_that_has_none():
 def test_a_stale_respelling_does_not_hide_a_sound_one():
     stale = verified("blocked", " eve") | {"expires_at": "2020-01-01T00:00:00Z"}
     claims = [stale, verified("blocked", "eve ")]
-    assert Guard(policy(FORBID)).decide("t", {"to": "eve"}, claims=claims).reason == "forbidden"
+    gate = Guard(policy(FORBID, claims={"blocked": {}}))
+    assert gate.decide("t", {"to": "eve"}, claims=claims).reason == "forbidden"

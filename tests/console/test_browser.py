@@ -149,7 +149,7 @@ def test_an_approval_shows_exactly_what_would_run(shared, visit):
 
 
 def test_names_and_word_order_cannot_mislead(shared, visit):
-    arguments = {"to": 1, "to ": 2, "[0]": 3, "run": "cp \u05d0 \u05d1", "z": "a" + "\u0301" * 6}
+    arguments = {"from": 1, "to ": 2, "[0]": 3, "run": "cp \u05d0 \u05d1", "z": "a" + "\u0301" * 6}
     asked = shared.ask("decide", {"tool": "wire", "arguments": arguments, "user": "m\u0430x"})
     page = visit(shared, INTERN)
     go(page, f"approvals?id={asked['approval_id']}")
