@@ -152,8 +152,9 @@ class Copier:
         except TypeError:
             key = next(key for key in value if not isinstance(key, str))
             raise DataError(f"an object's keys must be strings, not {type(key).__name__}") from None
-        self._left -= len(value) - 1
-        self.copy(names)
+        self._left -= len(value) + len(names)
+        if not names.isascii() and _SURROGATE.search(names):
+            raise DataError("a string holds a lone surrogate")
         copied = {}
         # The order of keys means nothing in JSON, so nothing may come to depend on it.
         for key in sorted(value):

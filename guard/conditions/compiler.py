@@ -181,7 +181,8 @@ class Compiler:
                 return self._quantifier(node)
 
         def remembered(context: Context, operands: list[Any]) -> Any:
-            context.spend(context.weigh(operands))
+            if operands:
+                context.spend(context.weigh(operands))
             return context.remembered(node, operands)
 
         return self.applied(node, node.children(), remembered)

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, Field, StrictBool
 from guard.common.errors import InvalidInputError, RefusedError
 from guard.engine.reads import changed_since
 from guard.engine.record import call_data
-from guard.engine.redaction import Secrets, split_call
 from guard.engine.request import DEFAULT_AGENT, Request, VerifyRequest
 from guard.evidence.steps import Steps
 from guard.policy.spec import Texts
@@ -139,13 +138,12 @@ def record_result(runtime: Runtime, body: RecordResult) -> Receipt:
         raise InvalidInputError("give a decision_id or a call_id, and not both")
     with runtime.store.transaction() as transaction:
         decision_id = body.decision_id or _allowed_as(runtime, transaction, body)
-        recent = runtime.recent.get(decision_id)
-        secrets = Secrets(split_call(recent).secrets) if recent else None
+        secrets = runtime.recent.secrets(decision_id)
         call = runtime.stored_call(transaction, decision_id)
         reported = body.status, body.result, body.external_execution_id
         now, policy = runtime.clock(), runtime.policy
         receipt, is_new = settle(transaction, call, *reported, now, secrets, policy)
-        if is_new:
+        if is_new and runtime.audit_log.is_kept:
             runtime.audit_log.add_event(transaction, "receipt", **receipt.to_dict())
     return receipt
 

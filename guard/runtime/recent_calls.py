@@ -10,6 +10,7 @@ from guard.common.cache import BoundedCache
 from guard.common.limits import Limits
 from guard.engine.case import Case, SessionView
 from guard.engine.lookups import Lookups
+from guard.engine.redaction import Secrets, split_call
 from guard.engine.request import DecideRequest, Request, read_body, read_case
 from guard.policy.model import Policy
 from guard.runtime.outcome import Outcome
@@ -86,6 +87,12 @@ class RecentCalls:
         """An allowed call, with its secrets."""
         call = self._needed.get(decision_id)
         return _unpacked(call.unredacted) if call and call.unredacted else None
+
+    def secrets(self, decision_id: str) -> Secrets | None:
+        """What was redacted from an allowed call. A packed one had nothing."""
+        call = self._needed.get(decision_id)
+        case = call and call.unredacted
+        return Secrets(split_call(case).secrets) if isinstance(case, Case) else None
 
     def allowed_ids(self) -> list[str]:
         return [decision_id for decision_id, _ in self._needed.items()]

@@ -13,7 +13,7 @@ _REACHES_OUT = re.compile(r"#\s*(?:script|include)")
 _SMALLEST_CHARGE = 40
 _GROUNDINGS_KEPT = 64
 _MOST_OPEN_FACTS = 400
-_MOST_OPEN_PAIRS = 600
+_MOST_OPEN_PAIRS = 1000
 
 # The facts that rules/search/outcomes.lp leaves open, and what each of their terms numbers.
 _OUTCOMES = {
@@ -99,7 +99,7 @@ def _logic_of(facts: tuple[Fact, ...]) -> tuple[Fact, ...] | None:
         elif name == "has_granting_globs":
             logic.append(("has_globs", terms[0]))
     # Rounded up, so that calls that read a few claims more or fewer share the grounding.
-    room = {kind: count and max(4, 1 << (count - 1).bit_length()) for kind, count in counts.items()}
+    room = {kind: count and max(8, 1 << (count - 1).bit_length()) for kind, count in counts.items()}
     if len(leaves) * (room["atoms"] + room["lookups"]) > _MOST_OPEN_PAIRS:
         return None
     return (*dict.fromkeys(logic), *(("leaf_node", each) for each in sorted(leaves)), *room.items())

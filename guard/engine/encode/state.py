@@ -40,8 +40,22 @@ _MOST_DECIMALS = 100
 class Recalled(Struct, eq=False):
     """Something read from the store, in words, for the proof."""
 
-    statement: str
+    statement: "str | _Balance"
     fact: Fact | None = None
+
+
+class _Balance(Struct, eq=False):
+    """What a pot holds, put into words only if a proof is asked for."""
+
+    spending: Spending
+    since: datetime | None
+
+    def __str__(self) -> str:
+        pot, _, spent = self.spending
+        whose = f" for {brief(pot['per'])}" if pot.get("per") else ""
+        whose = f" under the seal {pot['seal']}" if "seal" in pot else whose
+        when = f" since {brief(self.since.replace(microsecond=0))}" if self.since else ""
+        return f"{brief(spent)} of {pot['budget']} is spent{whose}{when}"
 
 
 class StateReader:
@@ -116,9 +130,9 @@ class StateReader:
         """`values` are the amounts, and then what the budget is grouped by."""
         amount: Any = 0
         for each in values[: len(node.amounts)]:
-            if number(each) < 0:
+            if (part := number(each)) < 0:
                 raise Unusable(f"the amount {brief(each)} is negative")
-            amount = calculate("+", amount, number(each))
+            amount = calculate("+", amount, part)
         if type(amount) not in (int, Decimal):
             raise Unusable(f"the amount {brief(amount)} has no decimal form")
         if type(amount) is Decimal and len(plain_digits(amount).partition(".")[2]) > _MOST_DECIMALS:
@@ -131,12 +145,8 @@ class StateReader:
         budget = self._case.policy.budgets[node.budget]
         since = None if node.seal else budget.since(self._case.world.now)
         spent = self._case.lookups(Spent(pot, since.isoformat() if since else None))
-        table.spending[node] = Spending(pot, amount, spent)
-        whose = (
-            f" under the seal {node.seal}" if node.seal else f" for {brief(group)}" * bool(group)
-        )
-        when = f" since {brief(since.replace(microsecond=0))}" if since else ""
-        context.read.append(Recalled(f"{brief(spent)} of {node.budget} is spent{whose}{when}"))
+        spending = table.spending[node] = Spending(pot, amount, spent)
+        context.read.append(Recalled(_Balance(spending, since)))
         return bool(calculate("+", spent, amount) <= node.limit)
 
     def provenance(

@@ -181,7 +181,8 @@ class FactTable:
     """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
     spellings = fresh(dict[Atom, dict[tuple[Any, ...], None]])
     """For a routed atom, each way in which the conditions spelled its arguments."""
-    recalled = fresh(dict[str, int])
+    recalled = fresh(dict[object, int])
+    """What was read from the store. As text, each is a statement for the proof."""
     spending = fresh(dict[Node, Spending])
     traced = fresh(list[Traced])
     marks = fresh(dict[int, tuple[str, Mapping[str, Any] | None]])

@@ -197,7 +197,7 @@ class _Wording:
             case ("seal_refuses", number):
                 return _measurement(explainer.seal(number, "outside_seal"))
             case ("recalled", number):
-                return _input(self._recalled[number], "store")
+                return _input(str(self._recalled[number]), "store")
             case ("passes" | "untraced", number, test):
                 return _input(_origin(table.traced[number], test), "session")
             case ("marked", node, _):
