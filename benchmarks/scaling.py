@@ -35,7 +35,9 @@ def loading(size: int) -> Work:
 
 def strings(size: int) -> Work:
     paths = [f"docs/{number}.md" for number in range(size)]
-    return deciding({"allow": "docs/**", "deny": "**/.env"}, {"arguments": {"paths": paths}})
+    return deciding(
+        {"action": None, "allow": "docs/**", "deny": "**/.env"}, {"arguments": {"paths": paths}}
+    )
 
 
 def items(size: int) -> Work:

@@ -155,6 +155,8 @@ class Compiler:
                 return self._access(node)
             case nodes.Operation():
                 return self._binary(node, node.left, node.right, operations.binary(node))
+            case nodes.Function(name="len", arguments=(subject,)):
+                return self._length(node, self.value(subject))
             case nodes.Function() | nodes.Method():
                 return self.applied(node, node.arguments, operations.function(node))
             case nodes.Minus():
@@ -202,15 +204,32 @@ class Compiler:
 
         return run
 
+    def _length(self, node: nodes.Function, subject_of: Closure) -> Closure:
+        length = operations.function(node)
+
+        def run(context: Context, variables: Variables) -> Any:
+            if type(subject := subject_of(context, variables)) is list:
+                return len(subject)
+            try:
+                return subject if type(subject) is Unknown else length(context, [subject])
+            except Unusable as error:
+                return context.unknown(node, error)
+
+        return run
+
     def _access(self, node: nodes.Access) -> Closure:
         take = operations.field(node)
         if type(node.key) is not nodes.Constant:
             return self._binary(node, node.target, node.key, take)
         target_of, key = self.value(node.target), node.key.value
         is_sole, name = not operations.has_twins(node), _variable(node.target)
+        is_args = type(node.target) is nodes.CallPart and node.target.name == "args"
 
         def run(context: Context, variables: Variables) -> Any:
-            target = variables[name] if name else target_of(context, variables)
+            if name:
+                target = variables[name]
+            else:
+                target = context.call["args"] if is_args else target_of(context, variables)
             if is_sole and type(target) is dict and key in target:
                 return target[key]
             try:

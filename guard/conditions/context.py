@@ -30,9 +30,9 @@ class Context:
         self.steps_left = self._max_steps = max_steps
         self.read: list[Any] = []
         """The claims and lookups read so far. The caller empties it."""
+        self.defined: dict[Closure, tuple[Any, list[Any]]] = {}
+        """Each `define` that has been worked out, with what it read."""
 
-    defined = fresh(dict[Closure, tuple[Any, list[Any]]])
-    """Each `define` that has been worked out, with what it read."""
     doubted = fresh(dict[int, object])
     """By their ids, the earlier calls that are open or respelt."""
     twins = fresh(dict[int, tuple[object, dict[str, str]]])

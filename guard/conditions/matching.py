@@ -24,8 +24,6 @@ _ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
 def plain_key(value: Any) -> Hashable:
     """Equal for two values that have the same plain spelling."""
     if type(value) is str:
-        if value.isdigit() and value.isascii() and len(value) < 100:
-            return int(value)
         key: Hashable = plain(value)
         return _ENCODED_LABEL.sub(_decoded, key) if type(key) is str and "xn--" in key else key
     if type(value) is Set:
@@ -35,6 +33,14 @@ def plain_key(value: Any) -> Hashable:
     if type(value) is dict:
         return "dict", frozenset((plain_key(key), plain_key(each)) for key, each in value.items())
     return str(value).lower() if type(value) is bool else value
+
+
+def surely_differ(left: str, right: str) -> bool:
+    """A quick way to tell, of most texts that are not the same, that no spelling makes them so."""
+    if not (both := left + right).isascii():
+        return False
+    are_ids = both.isdigit() and left[:1] > "0" and right[:1] > "0"
+    return are_ids or plain_key(left) != plain_key(right)
 
 
 def judged(

@@ -33,8 +33,7 @@ def binary(node: nodes.Operation) -> Binary:
         if type(left) is str is type(right) and len(left) < _SHORT > len(right):
             if left == right:
                 return is_positive
-            is_quick = is_loose and left.isascii() and right.isascii()
-            if not is_loose or (is_quick and matching.plain_key(left) != matching.plain_key(right)):
+            if not is_loose or matching.surely_differ(left, right):
                 return not is_positive
         _charge(context, left, right)
         if left is None or right is None:
@@ -121,8 +120,7 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
 
     def in_constant_time(context: Context, arguments: list[Any]) -> Any:
         """Unless other spellings must be looked for."""
-        if type(subject := arguments[0]) is list and name == "len":
-            return len(subject)
+        subject = arguments[0]
         if node.direction and is_method:
             _refuse_no_record(node.arguments[0], subject)
             if type(subject) is dict and type(key := arguments[1]) is str:

@@ -69,7 +69,7 @@ class Measurer(Recorder):
 
     def record(self, truth: bool | Unknown, variables: Variables) -> None:
         facts = self._what_was_read() if self.read else ()
-        if isinstance(truth, Unknown):
+        if type(truth) is Unknown:
             self._table.details[len(self.outcomes)] = variables, None, truth.gaps
             self.outcomes.append((*facts, *dict.fromkeys(map(self._lacking, truth.gaps))))
             return

@@ -132,6 +132,11 @@ class FactTable:
         """What an outcome leaves out and an explanation needs, by its place."""
         self.grounds: list[Ground] = []
         self.atoms: dict[Atom, int] = {}
+        self.linked: dict[str, Sequence[Any]] = {}
+        """The refusals that a symbolic link caused, which a record must hold, by their key."""
+        self.reaches: list[Reach] = []
+        self.doubts: dict[tuple[Atom, str], str] = {}
+        """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
 
     def key(self) -> Hashable:
         """Equal for two tables that have the same facts."""
@@ -173,12 +178,7 @@ class FactTable:
 
     checks = fresh(list[Check])
     faults = fresh(list[Fault])
-    linked = fresh(dict[str, Sequence[Any]])
-    """The refusals that a symbolic link caused, which a record must hold, by their key."""
     instances = fresh(dict[Instance, int])
-    reaches = fresh(list[Reach])
-    doubts = fresh(dict[tuple[Atom, str], str])
-    """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
     spellings = fresh(dict[Atom, dict[tuple[Any, ...], None]])
     """For a routed atom, each way in which the conditions spelled its arguments."""
     recalled = fresh(dict[object, int])
