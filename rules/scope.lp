@@ -14,7 +14,8 @@
 %          finding(Code, Subject)
 
 #defined call/0. #defined agent_known/0. #defined entry/1. #defined action/2.
-#defined has_granting_globs/1. #defined matches/2. #defined constraint/1. #defined kept/1. #defined broke/2.
+#defined has_granting_globs/1. #defined matches/2.
+#defined constraint/1. #defined kept/1. #defined broke/2.
 #defined seal_constraint/1.
 
 % A `deny` glob comes first.
