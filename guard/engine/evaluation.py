@@ -114,11 +114,12 @@ def _measure_call(case: Case, call: Call, solver: Solves) -> FactTable:
     if not plan.skips_conditions:
         measurer, conditions = Measurer(case, call, table, solver), plan.conditions
         measurer.spend(plan.steps)
-        measurer.measure(conditions[: -len(plan.own)] if plan.own else conditions)
+        first_own = len(conditions) - len(plan.own)
+        measurer.measure(conditions[:first_own])
         if case.world.may_contradict_itself():
             measurer.evidence.enter_own_conflicts(table)
         if plan.own:
-            measurer.measure(conditions[-len(plan.own) :], len(conditions) - len(plan.own))
+            measurer.measure(conditions[first_own:], first_own)
     if case.approval:
         table.found += approval_facts(table, case.approval)
     return table

@@ -177,21 +177,20 @@ class Plan:
         return any(each.condition.node.reads_clock for each in self.conditions)
 
     @lazy
+    def _kinds(self) -> set[type[Node]]:
+        return {type(part) for each in self.conditions for part in descendants(each.condition.node)}
+
+    @property
     def reads_history(self) -> bool:
-        parts = (part for each in self.conditions for part in descendants(each.condition.node))
-        return any(isinstance(part, History) for part in parts)
+        return History in self._kinds
 
     @lazy
     def is_stateful(self) -> bool:
         """Whether the decision reads the store, or later decisions will read of it there."""
-        parts = (part for each in self.conditions for part in descendants(each.condition.node))
-        # A seal may read the history of any tool.
         is_remembered = (self.known_as or self.tool) in self.policy.remembered
-        return (
-            is_remembered
-            or bool(self.policy.spec.seal_keys)
-            or any(isinstance(part, REMEMBERING) for part in parts)
-        )
+        # A seal may read the history of any tool.
+        has_seals = bool(self.policy.spec.seal_keys)
+        return is_remembered or has_seals or not self._kinds.isdisjoint(REMEMBERING)
 
     def at_best(self) -> tuple[Fact, ...]:
         """The facts of a call whose arguments please every glob and constraint."""
