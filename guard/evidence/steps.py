@@ -1,13 +1,38 @@
 """Lets one piece of code serve plain and async callers: it yields when it has to wait.
 
-It yields fetches, and is sent their replies; or a callback of the host's, and is sent its result.
+| It yields                | And is sent                                                       |
+|--------------------------|-------------------------------------------------------------------|
+| A list of `Fetch`        | A world state or an exception for each                            |
+| A `Commit`               | Its result. Its exception is raised at the `yield`.               |
+| A callback of the host's | Its result                                                        |
+| A `Lane`                 | Nothing. The rest of the steps run in that lane, or a slower one. |
+| An `Undo`                | Nothing                                                           |
+
+`run` takes the steps in plain code, and `guard.evidence.async_steps` on an event loop.
 """
 
 import inspect
+import logging
 from collections.abc import Callable, Coroutine, Generator, Sequence
-from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_args, get_origin
+from functools import partial
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    get_args,
+    get_origin,
+)
 
+from guard.common.errors import GuardError
+from guard.common.lanes import Lane, WrongLane, here
 from worldstate_providers import Provider, Query, WorldState
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 ResultT = TypeVar("ResultT")
 CallT = TypeVar("CallT", bound=Callable[..., Any])
@@ -19,42 +44,80 @@ class Fetch(NamedTuple):
     query: Query
 
 
+class Commit(Protocol):
+    """Work for the store, which is seen through once it has begun. It is not callable."""
+
+    def run(self) -> Any:
+        """Do it now. Even if this is interrupted, the store's next transaction comes after it."""
+
+    def start(self) -> "Future[Any]":
+        """Begin it without waiting, from any thread."""
+
+
+class Undo(partial[object]):
+    """Plain code that takes an allow back. It is called if the steps' result reaches nobody.
+
+    It is yielded before the allow is committed, so it must bear being called for nothing.
+    """
+
+
 Replies: TypeAlias = list[WorldState | Exception]
-Wait: TypeAlias = Sequence[Fetch] | Callable[[], Any]
+Wait: TypeAlias = list[Fetch] | Commit | Lane | Undo | Callable[[], Any]
 Steps: TypeAlias = Generator[Wait, Any, ResultT]
 
 
-def run(steps: Steps[ResultT]) -> ResultT:
-    reply = None
-    while True:
+def attempt(work: Callable[..., ResultT], *args: Any) -> Steps[ResultT]:
+    """Do work in the quickest lane that will have it. It must bear being cut off and run again."""
+    while here.lane is not Lane.HEAVY:
         try:
-            wait = steps.send(reply)
-        except StopIteration as finished:
-            return finished.value  # type: ignore[no-any-return]
-        # Outside the `try`: a callback's own StopIteration must not pass for the steps' end.
-        reply = wait() if callable(wait) else _fetch_all(wait)
+            here.is_attempt = True
+            return work(*args)
+        except WrongLane as wrong:
+            needed = wrong.needed
+        finally:
+            here.is_attempt = False
+        yield needed
+        if here.lane < needed:  # Plain code, called from inside other steps, can't be moved.
+            break
+    return work(*args)
 
 
-async def run_async(steps: Steps[ResultT]) -> ResultT:
-    """The solver and the store work in a thread. Waiting for a route or a callback takes none."""
-    import asyncio
+def run(steps: Steps[ResultT], undos: list[Undo] | None = None) -> ResultT:
+    """A caller that may yet fail to deliver the result passes `undos`, to call `undo` with."""
+    undos = [] if undos is None else undos
+    reply: Any = None
+    resume: Callable[[Any], Wait] = steps.send
+    try:
+        while True:
+            try:
+                wait: Any = resume(reply)
+            except StopIteration as finished:
+                return finished.value  # type: ignore[no-any-return]
+            # Outside the `try`: a callback's own StopIteration must not pass for the steps' end.
+            resume, reply, kind = steps.send, None, type(wait)
+            if kind is Undo:
+                undos.append(wait)
+            elif kind is list:
+                reply = _fetch_all(wait)
+            elif callable(wait):
+                reply = wait()
+            elif kind is not Lane:
+                try:
+                    reply = wait.run()
+                except Exception as error:
+                    resume, reply = steps.throw, error
+    except BaseException:
+        steps.close()
+        undo(undos)
+        raise
 
-    reply = None
-    while True:
-        wait, results = await in_thread(_resume, steps, reply)
-        if results:
-            return results[0]
-        reply = wait() if callable(wait) else asyncio.gather(*map(_fetch_async, wait))
-        reply = await reply if inspect.isawaitable(reply) else reply
 
-
-async def in_thread(
-    function: Callable[Params, ResultT], /, *args: Params.args, **kwargs: Params.kwargs
-) -> ResultT:
-    """`asyncio.to_thread`, which spares plain callers the import of asyncio."""
-    import asyncio
-
-    return await asyncio.to_thread(function, *args, **kwargs)
+def undo(undos: list[Undo]) -> None:
+    while undos:
+        try:
+            undos.pop()()
+        except GuardError as error:
+            logging.getLogger("guard").error("a call that never ran was not released: %s", error)
 
 
 def plain(method: Callable[Params, Steps[ResultT]]) -> Callable[Params, ResultT]:
@@ -75,9 +138,26 @@ def awaited(
 
 def threaded(method: Callable[Params, ResultT]) -> Callable[Params, Coroutine[Any, Any, ResultT]]:
     async def call(*args: Params.args, **kwargs: Params.kwargs) -> ResultT:
-        return await in_thread(method, *args, **kwargs)
+        return await in_thread(partial(method, *args, **kwargs))
 
     return _named(call, method, "a")
+
+
+def run_async(steps: Steps[ResultT]) -> Coroutine[Any, Any, ResultT]:
+    """Spares plain callers the import of asyncio."""
+    from guard.evidence.async_steps import Run
+
+    return Run(steps, Lane.THREAD).result()
+
+
+async def in_thread(work: Callable[..., ResultT], *args: Any, lane: Lane = Lane.THREAD) -> ResultT:
+    """Like `asyncio.to_thread`, in the gate's own threads. It is done even if this is cancelled."""
+
+    def steps() -> Steps[ResultT]:
+        yield lane
+        return work(*args)
+
+    return await run_async(steps())
 
 
 def _named(call: CallT, method: Callable[..., Any], prefix: str) -> CallT:
@@ -88,13 +168,6 @@ def _named(call: CallT, method: Callable[..., Any], prefix: str) -> CallT:
         signature = signature.replace(return_annotation=get_args(signature.return_annotation)[-1])
     call.__signature__ = signature  # type: ignore[attr-defined]
     return call
-
-
-def _resume(steps: Steps[ResultT], reply: Any) -> tuple[Wait, tuple[ResultT, ...]]:
-    try:
-        return steps.send(reply), ()
-    except StopIteration as finished:
-        return (), (finished.value,)
 
 
 def _fetch_all(fetches: Sequence[Fetch]) -> Replies:
@@ -110,11 +183,4 @@ def _fetch(fetch: Fetch) -> WorldState | Exception:
     try:
         return WorldState.model_validate(fetch.provider.fetch(fetch.query))
     except Exception as error:  # Whatever a provider raises, it has given no evidence.
-        return error
-
-
-async def _fetch_async(fetch: Fetch) -> WorldState | Exception:
-    try:
-        return WorldState.model_validate(await fetch.provider.afetch(fetch.query))
-    except Exception as error:
         return error

@@ -1,0 +1,44 @@
+"""Keeps slow work away from quick calls, which async code decides on its event loop.
+
+Nobody can tell beforehand that a call will be quick. So it is tried where it is, and code that is
+about to wait or to work hard says so with `needs`. The attempt then starts again in another lane.
+"""
+
+import threading
+from enum import IntEnum
+
+
+class Lane(IntEnum):
+    LOOP = 0
+    """Work that waits for nothing, and takes a fraction of a millisecond."""
+    THREAD = 1
+    """Work that may wait for a database or a lock, or take some milliseconds."""
+    HEAVY = 2
+    """Work that may take seconds. Little of it runs at once, since it competes for the GIL."""
+
+
+class WrongLane(BaseException):
+    """Ends an attempt. It is no `Exception`, so that nothing on its way takes it for a failure."""
+
+    def __init__(self, needed: Lane) -> None:
+        self.needed = needed
+
+
+class _Here(threading.local):
+    lane = Lane.HEAVY
+    """Where this thread's steps are running. Plain code may take as long as it likes."""
+    is_attempt = False
+
+
+here = _Here()
+
+
+def needs(lane: Lane) -> None:
+    """Say what is about to be done. It raises only inside `guard.evidence.steps.attempt`."""
+    if here.is_attempt and here.lane < lane:
+        raise WrongLane(lane)
+
+
+def lane_for(size: int) -> Lane:
+    """For work on so many bytes of a caller's data."""
+    return Lane.LOOP if size <= 4096 else Lane.THREAD if size <= 32768 else Lane.HEAVY
