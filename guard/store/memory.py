@@ -5,7 +5,7 @@ import secrets
 import threading
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import count, islice
 from typing import Any, NoReturn
 
@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from guard.common.errors import StoreError
 from guard.store import rows
+from guard.store.chain import Entry
 from guard.store.databases import LOCK_TIMEOUT_SECONDS
-from guard.store.protocol import Transaction
+from guard.store.protocol import ResultT, Transaction
 from guard.store.table import GroupT, Index, KeyT, RowT, Table
 
 _Indexes = Iterable[Index[Any, Any]]
@@ -66,6 +67,17 @@ class MemoryStore:
         return MemoryTransaction(self)
 
     reading = transaction
+
+    def transact(self, work: Callable[[Transaction], ResultT]) -> Generator[Any, Any, ResultT]:
+        yield from ()
+        return self.run(work)
+
+    def run(self, work: Callable[[Transaction], ResultT]) -> ResultT:
+        with self.transaction() as transaction:
+            return work(transaction)
+
+    def sequencer(self) -> NoReturn:
+        raise StoreError(_NO_LOG)
 
     def is_unchanged_since(self, mark: int) -> bool:
         return self._last_written <= mark and not self._is_closed
@@ -168,6 +180,15 @@ class MemoryTransaction(Transaction):
 
     def last_seq(self, table: Table[int, Any]) -> int:
         return len(self._rows[table])
+
+    def next_seq(self) -> int:
+        return next(self._store.serials)
+
+    def append(self, *entries: Entry) -> None:
+        raise StoreError(_NO_LOG)
+
+    def ledger(self) -> dict[str, Any]:
+        return {}
 
     def add(self, table: Table[Any, RowT], *rows: RowT) -> None:
         for row in rows:

@@ -1,14 +1,17 @@
 """What the gate asks of a store. A back end only holds data; `guard.session` has the logic."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager
 from hashlib import blake2b
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from guard.store.audit_table import AuditTable
+from guard.store.chain import Entry
 from guard.store.rows import Returned, StoredCall
 from guard.store.table import GroupT, Index, KeyT, RowT, Table
 from worldstate_providers.exact import encode_normalised
+
+ResultT = TypeVar("ResultT")
 
 
 class Transaction(Protocol):
@@ -38,6 +41,19 @@ class Transaction(Protocol):
 
     def last_seq(self, table: Table[int, Any]) -> int:
         """Of a table whose rows are numbered from 1 and never removed. 0 if it is empty."""
+
+    def next_seq(self) -> int:
+        """A number above any that was committed before this, for a `seq` column or the like.
+
+        A database gives a stand-in, which sorts last, and puts the real one in its place as it
+        commits. So it may be put only in an integer column, and never inside JSON.
+        """
+
+    def append(self, *entries: Entry) -> None:
+        """Adds records to the audit log, in this order."""
+
+    def ledger(self) -> dict[str, Any]:
+        """The keys that have been read and written so far, for a record's ledger."""
 
     def add(self, table: Table[Any, RowT], *rows: RowT) -> None:
         """A key that is taken is a `StoreError`."""
@@ -98,6 +114,12 @@ class Store(Protocol):
     def log(self) -> AuditTable:
         """For reading, without the write lock. Only a durable store has one."""
 
+    def transact(self, work: Callable[[Transaction], ResultT]) -> Generator[Any, Any, ResultT]:
+        """Steps that run `work` and commit it. It is run again whenever what it read has changed."""
+
+    def run(self, work: Callable[[Transaction], ResultT]) -> ResultT:
+        """`transact`, for plain code."""
+
     def transaction(self) -> AbstractContextManager[Transaction]:
         """A block that ends normally is left only once committed, or with a `StoreError`.
 
@@ -106,6 +128,9 @@ class Store(Protocol):
 
     def reading(self) -> AbstractContextManager[Transaction]:
         """For a block that only reads. It waits for no other process, and is no snapshot."""
+
+    def sequencer(self) -> AbstractContextManager[AuditTable]:
+        """The log, for adding to: all that is committed is in it, and nobody else can add."""
 
     def is_unchanged_since(self, mark: int) -> bool:
         """Whether it is certain that no process has written since the transaction with `mark`."""

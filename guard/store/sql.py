@@ -7,13 +7,14 @@ decision's reads and its reservation atomic. Threads that queue for it share one
 import os
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from guard.common.errors import StoreError
 from guard.store.audit_table import AuditTable
 from guard.store.databases import LOCK_TIMEOUT_SECONDS, database_at
+from guard.store.protocol import ResultT, Transaction
 from guard.store.schema import MIGRATIONS
 from guard.store.statements import SqlTransaction
 
@@ -76,6 +77,21 @@ class SqlStore:
                     self._lock.release()
         if group.failure:
             raise StoreError(group.failure)
+
+    def transact(self, work: Callable[[Transaction], ResultT]) -> Generator[Any, Any, ResultT]:
+        yield from ()
+        return self.run(work)
+
+    def run(self, work: Callable[[Transaction], ResultT]) -> ResultT:
+        with self.transaction() as transaction:
+            return work(transaction)
+
+    locked = transaction
+
+    @contextmanager
+    def sequencer(self) -> Iterator[AuditTable]:
+        with self.locked() as transaction:
+            yield transaction.log
 
     @contextmanager
     def reading(self) -> Iterator[SqlTransaction]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from guard.store import chain
 from guard.store.audit_table import AuditTable
 from guard.store.protocol import Transaction
 from guard.store.rows import CALLS, RETURNED, RETURNED_BY_SESSION, Returned, StoredCall
@@ -47,6 +48,19 @@ class SqlTransaction(Transaction):
 
     def last_seq(self, table: Table[int, Any]) -> int:
         return int(self.all(f"SELECT MAX(seq) FROM {table.name}")[0][0] or 0)
+
+    def next_seq(self) -> int:
+        return self.last_seq(CALLS) + 1
+
+    def append(self, *entries: chain.Entry) -> None:
+        for entry in entries:
+            if not (entry.once and self.log.has_artifact(entry.once)):
+                self.log.add(record := chain.place(entry, chain.head(self)))
+                if entry.once:
+                    self.log.add_artifact(entry.once, record.seq)
+
+    def ledger(self) -> dict[str, Any]:
+        return {}
 
     def add(self, table: Table[Any, RowT], *rows: RowT) -> None:
         self.run_for_each(_insert(table, table.columns), (_values(table, row) for row in rows))
