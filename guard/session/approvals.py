@@ -135,6 +135,11 @@ class Approvals:
     def use(self, approval: Approval) -> None:
         self._save({**approval, "status": "standing" if approval["scope"] == "session" else "used"})
 
+    def give_back(self, id: str) -> None:
+        """Undo the use of an approval for one call. It still expires when it would have."""
+        if (row := self._transaction.get(rows.APPROVALS, id)) and row.status == "used":
+            self._save({**self._read(row), "status": "granted"})
+
     def _save(self, approval: Approval) -> None:
         lasts = approval["scope"] == "session" and approval["status"] in ("granted", "standing")
         expires = None if lasts else microseconds(datetime.fromisoformat(approval["expires_at"]))
