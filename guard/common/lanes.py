@@ -5,7 +5,11 @@ about to wait or to work hard says so with `needs`. The attempt then starts agai
 """
 
 import threading
+from collections.abc import Callable, Generator
 from enum import IntEnum
+from typing import Any, TypeVar
+
+ResultT = TypeVar("ResultT")
 
 
 class Lane(IntEnum):
@@ -33,8 +37,24 @@ class _Here(threading.local):
 here = _Here()
 
 
+def attempt(work: Callable[..., ResultT], *args: Any) -> Generator[Lane, Any, ResultT]:
+    """Do work in the quickest lane that will have it. It must bear being cut off and run again."""
+    while here.lane is not Lane.HEAVY:
+        try:
+            here.is_attempt = True
+            return work(*args)
+        except WrongLane as wrong:
+            needed = wrong.needed
+        finally:
+            here.is_attempt = False
+        yield needed
+        if here.lane < needed:  # Plain code, called from inside other steps, can't be moved.
+            break
+    return work(*args)
+
+
 def needs(lane: Lane) -> None:
-    """Say what is about to be done. It raises only inside `guard.evidence.steps.attempt`."""
+    """Say what is about to be done. It raises only inside an `attempt`."""
     if here.is_attempt and here.lane < lane:
         raise WrongLane(lane)
 

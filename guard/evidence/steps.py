@@ -28,7 +28,7 @@ from typing import (
 )
 
 from guard.common.errors import GuardError
-from guard.common.lanes import Lane, WrongLane, here
+from guard.common.lanes import Lane
 from worldstate_providers import Provider, Query, WorldState
 
 if TYPE_CHECKING:
@@ -64,22 +64,6 @@ class Undo(partial[object]):
 Replies: TypeAlias = list[WorldState | Exception]
 Wait: TypeAlias = list[Fetch] | Commit | Lane | Undo | Callable[[], Any]
 Steps: TypeAlias = Generator[Wait, Any, ResultT]
-
-
-def attempt(work: Callable[..., ResultT], *args: Any) -> Steps[ResultT]:
-    """Do work in the quickest lane that will have it. It must bear being cut off and run again."""
-    while here.lane is not Lane.HEAVY:
-        try:
-            here.is_attempt = True
-            return work(*args)
-        except WrongLane as wrong:
-            needed = wrong.needed
-        finally:
-            here.is_attempt = False
-        yield needed
-        if here.lane < needed:  # Plain code, called from inside other steps, can't be moved.
-            break
-    return work(*args)
 
 
 def run(steps: Steps[ResultT], undos: list[Undo] | None = None) -> ResultT:
