@@ -10,10 +10,9 @@ from guard.common.errors import LimitError
 from guard.common.wording import spell
 from guard.conditions import nodes, values
 from guard.conditions.compiler import COMPILER, Compiler
-from guard.conditions.context import LEFT_OPEN, Closure, Context
+from guard.conditions.context import LEFT_OPEN, Closure, NoCall
 from guard.conditions.logic import CONNECTIVES
 from guard.conditions.nodes import Node, descendants, node_class, rebuilt
-from guard.conditions.parse import CALL_PARTS
 from guard.conditions.values import Unknown
 from guard.policy.budgets import Budget
 
@@ -229,12 +228,7 @@ def claims_needed(node: Node) -> Iterator[str]:
             yield from claims_needed(part)
 
 
-class _Outside(Context):
-    """A call of which nothing is known."""
-
-    def __init__(self) -> None:
-        super().__init__(dict.fromkeys(CALL_PARTS, LEFT_OPEN), _STEPS)
-
+class _Outside(NoCall):
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         if not (isinstance(node, (Row, Count)) and isinstance(operands[0], (list, dict))):
             return LEFT_OPEN
@@ -262,7 +256,7 @@ class _Pinning(Compiler):
 
 
 def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | None:
-    truth = (_Pinning(pinned) if pinned else COMPILER).truth(node)(_Outside(), {})
+    truth = (_Pinning(pinned) if pinned else COMPILER).truth(node)(_Outside(_STEPS), {})
     return None if isinstance(truth, Unknown) else truth
 
 
@@ -274,5 +268,5 @@ def constant(node: Node) -> Any:
     """Its value if it reads nothing from outside, and else `LEFT_OPEN`."""
     if isinstance(node, nodes.Constant):
         return node.value
-    value = COMPILER.value(node)(_Outside(), {}) if is_closed(node) else LEFT_OPEN
+    value = COMPILER.value(node)(_Outside(_STEPS), {}) if is_closed(node) else LEFT_OPEN
     return LEFT_OPEN if isinstance(value, Unknown) else value

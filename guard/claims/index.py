@@ -1,15 +1,22 @@
 """Claims by their arguments."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
-from guard.claims.vocabulary import Atom, Vocabulary
+from guard.claims.vocabulary import Atom, Ground, Vocabulary
 from guard.common.lazy import fresh
 from worldstate_providers import Claim
 
 Keys: TypeAlias = tuple[str | None, ...]
 """An atom's arguments, with None where any will do."""
+Spelling: TypeAlias = tuple[str, tuple[Any, ...]]
+"""A predicate and its arguments, not folded."""
+Settled: TypeAlias = tuple[Ground, Any]
+"""A literal that holds, and its claim's value."""
+
+_TEXT = frozenset([str])
+_NONE: Mapping[str, int] = {}
 
 
 class ClaimIndex:
@@ -25,18 +32,43 @@ class ClaimIndex:
         self.origin = origin
         """Who supplied the claims: `request`, `world_state` or `route`."""
         self.by_atom: dict[Atom, list[Claim]] = {}
+        self.settled: dict[Spelling, Settled] = {}
+        """A request's plain yeses, which a condition can look up as it spells them."""
+        plain = vocabulary.plain_arities if origin == "request" else _NONE
         for claim in claims:
-            predicate, arguments = vocabulary.predicate(claim.predicate), claim.arguments
-            alike = self.by_atom.setdefault(vocabulary.atom(predicate, arguments), only := [claim])
-            if alike is not only:
-                alike.append(claim)
+            predicate, arguments = claim.predicate, claim.arguments
+            if not (is_plain := plain.get(predicate) == len(arguments)):
+                predicate = self._predicate(claim, vocabulary)
+            if (atom := vocabulary.atom(predicate, arguments)) in self.by_atom:
+                self.by_atom[atom].append(claim)
                 self.has_repeats = True
-            if (arity := vocabulary.arities.get(predicate)) == len(arguments):
                 continue
-            if arity is not None and claim.status == "verified":
+            self.by_atom[atom] = [claim]
+            if (
+                is_plain
+                and claim.status == "verified"
+                and claim.polarity == "+"
+                and claim.expires_at is None
+                and (value := claim.value) is not False
+                and _TEXT.issuperset(map(type, arguments))  # To a dict, 1 and true are one key.
+            ):
+                self.settled[predicate, arguments] = Ground(atom, arguments), value
+        if self.misshapen:
+            self.settled = {}
+        elif self.has_repeats:
+            sole = (e for e in self.settled.items() if len(self.by_atom[e[1][0].atom]) == 1)
+            self.settled = dict(sole)
+
+    def _predicate(self, claim: Claim, vocabulary: Vocabulary) -> str:
+        """Its canonical name. A claim that fits none of the policy's predicates is noted."""
+        predicate = vocabulary.predicate(claim.predicate)
+        arity = vocabulary.arities.get(predicate)
+        if claim.status == "verified" and arity != len(claim.arguments):
+            if arity is not None:
                 self.misshapen |= {predicate}
-            elif claim.status == "verified" and predicate not in vocabulary.spellings:
+            elif predicate not in vocabulary.spellings:
                 self.strangers.append(claim)
+        return predicate
 
     def without(self, atoms: Container[Atom]) -> "ClaimIndex":
         rest = ClaimIndex((), Vocabulary(), self.origin)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
+from guard.common.lazy import lazy
 from guard.common.wording import spell, spell_literal
 from worldstate_providers.accents import composed, folded
 from worldstate_providers.claims import Scalar
@@ -47,15 +47,25 @@ class Vocabulary:
     is_plain: bool = False
     """Whether arguments match in their plain spelling."""
 
-    @cached_property
+    @lazy
     def plainly(self) -> "Vocabulary":
         """The one in which a prohibiting claim is looked for. No route answers in it."""
         return replace(self, routed=set(), is_plain=True)
 
-    @cached_property
+    @lazy
     def restricted(self) -> frozenset[str]:
         """The predicates whose claims must be fresh, or from certain sources."""
         return frozenset(name for name, each in self.declarations.items() if each != Declaration())
+
+    @lazy
+    def plain_arities(self) -> dict[str, int]:
+        """Of the predicates for which any verified claim counts, and no route answers."""
+        others = self.restricted | self.routed
+        return {
+            name: arity
+            for name, arity in self.arities.items()
+            if self.predicate(name) == name and name not in others
+        }
 
     def names(self, predicate: str) -> list[str]:
         """As the policy spells it, and then its aliases."""

@@ -1,14 +1,13 @@
 """The claims that one decision can see, and which of them count at that moment."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
 
-from guard.claims.index import ClaimIndex
+from guard.claims.index import ClaimIndex, Settled, Spelling
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Atom, Declaration, Vocabulary
 from guard.conditions.values import identity
@@ -32,13 +31,12 @@ class Support(Struct):
     """The arguments as the claims that count spell them, if they all spell them alike."""
 
 
-@dataclass(slots=True)
-class World:
+class World(Struct):
     vocabulary: Vocabulary
     rules: RuleSet
     layers: Sequence[ClaimIndex]
     now: datetime
-    notes: dict[tuple[Atom, str], str] = field(default_factory=dict)
+    notes: dict[tuple[Atom, str], str] = {}
     """That an atom's route `answered`, or a reason for doubt; each with any detail for people."""
     added_rules: tuple[Rule, ...] = ()
     """Those of the rules that came from a request or a provider, as they were given."""
@@ -91,20 +89,21 @@ class World:
             doubts.append(state)
         return Support((), tuple(values), tuple(doubts))
 
-    def sole_claim(self, atom: Atom) -> Claim | None:
-        """The one claim about an atom, if it says yes and nothing else has a bearing on that."""
-        sole = None
-        for layer in self.layers:
-            if layer.misshapen:
-                return None
-            for claim in layer.by_atom.get(atom, ()):
-                if sole or claim.status != "verified" or claim.polarity == "-":
-                    return None
-                sole = claim
-        if sole is None or sole.value is False or atom[0] in self.rules.derived:
-            return None
-        may_be_flawed = sole.expires_at or atom[0] in self.vocabulary.restricted
-        return None if may_be_flawed and self.flaw(atom[0], sole) else sole
+    def settled(self) -> Mapping[Spelling, Settled]:
+        """The request's claims that say yes, and on which nothing else has a bearing."""
+        layers = self.layers
+        if not layers or self.notes:
+            return {}
+        if len(layers) == 1 and not self.rules.derived:
+            return layers[0].settled
+        if any(layer.misshapen for layer in layers):
+            return {}
+        return {
+            spelling: settled
+            for layer in layers
+            for spelling, settled in layer.settled.items()
+            if spelling[0] not in self.rules.derived and len(self.claims(settled[0].atom)) == 1
+        }
 
     def route_state(self, atom: Atom) -> str | None:
         """Why a routed atom's route has had no say on it, if it has not."""

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from guard.common.wording import brief, spell
 from guard.conditions import nodes, operations, values
-from guard.conditions.context import Closure, Context, Variables
+from guard.conditions.context import Closure, Context, NoCall, Variables
 from guard.conditions.nodes import Node
 from guard.conditions.tokens import leaves
 from guard.conditions.values import Set, Unknown, Unusable, unknown_among
@@ -30,6 +30,15 @@ class Compiler:
         if (closure := (kept := self._kept(node)).get("truth")) is None:
             closure = kept["truth"] = self._truth(node)
         return closure
+
+    def values(self, operands: Iterable[Node]) -> Closure:
+        """The operands' values as a tuple, in which any may be unknown."""
+        match closures := [self.value(each) for each in operands]:
+            case [only]:
+                return lambda context, row: (only(context, row),)
+            case [first, second]:
+                return lambda context, row: (first(context, row), second(context, row))
+        return lambda context, row: tuple([each(context, row) for each in closures])
 
     def applied(
         self, node: Node, operands: Iterable[Node], apply: Callable[[Any, list[Any]], Any]
@@ -101,7 +110,8 @@ class Compiler:
     def _truth(self, node: Node) -> Closure:
         match node:
             case nodes.Claim():
-                return self.applied(node, node.arguments, lambda c, got: c.claim_truth(node, got))
+                spelt = self.values(node.arguments)
+                return lambda context, row: context.claim_truth(node, spelt(context, row))
             case nodes.Defined():
                 return self._defined(self.truth(node.body), node.body.size)
             case nodes.Choice():
@@ -129,7 +139,7 @@ class Compiler:
         if not node.is_literal or type(node) is nodes.Constant:
             return closure
         # What is written out in the policy is built once, and is no larger than its text.
-        value = closure(Context({}, _STEPS_OF_FOLDING), {})
+        value = closure(NoCall(_STEPS_OF_FOLDING), {})
         return lambda _, __: value
 
     def _unfolded(self, node: Node) -> Closure:
@@ -140,9 +150,9 @@ class Compiler:
                 return lambda _, variables: variables[name]
             case nodes.CallPart(name="user"):
                 lacking = Unusable("the request has none")
-                return lambda context, _: context.call["user"] or context.unknown(node, lacking)
+                return lambda context, _: context.user or context.unknown(node, lacking)
             case nodes.CallPart(name=name):
-                return lambda context, _: context.call[name]
+                return lambda context, _: getattr(context, name)
             case nodes.Defined(body=body):
                 return (
                     self.value(body)
@@ -150,7 +160,8 @@ class Compiler:
                     else self._defined(self.value(body), body.size)
                 )
             case nodes.Claim():
-                return self.applied(node, node.arguments, lambda c, got: c.claim_value(node, got))
+                spelt = self.values(node.arguments)
+                return lambda context, row: context.claim_value(node, spelt(context, row))
             case nodes.Access():
                 return self._access(node)
             case nodes.Operation():
@@ -229,7 +240,7 @@ class Compiler:
             if name:
                 target = variables[name]
             else:
-                target = context.call["args"] if is_args else target_of(context, variables)
+                target = context.args if is_args else target_of(context, variables)
             if is_sole and type(target) is dict and key in target:
                 return target[key]
             try:

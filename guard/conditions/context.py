@@ -9,7 +9,7 @@ from guard.common.errors import LimitError
 from guard.common.lazy import fresh
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.conditions.values import Gap, Set, Unknown, Unusable
+from guard.conditions.values import Gap, Set, Unknown, Unusable, unknown_among
 
 Variables: TypeAlias = Mapping[str, Any]
 Closure: TypeAlias = Callable[["Context", Variables], Any]
@@ -24,25 +24,31 @@ _STEPS_PER_MESSAGE = 10
 class Context:
     """By itself it knows no claim and no history. A subclass supplies them."""
 
-    def __init__(self, call: Mapping[str, Any], max_steps: int) -> None:
-        self.call = call
-        """`args`, `agent`, `tool`, `user` and `now`."""
+    def __init__(
+        self, max_steps: int, args: Any, agent: Any, tool: Any, user: Any, now: Any
+    ) -> None:
+        self.args = args
+        self.agent = agent
+        self.tool = tool
+        self.user = user
+        self.now = now
         self.steps_left = self._max_steps = max_steps
         self.read: list[Any] = []
         """The claims and lookups read so far. The caller empties it."""
-        self.defined: dict[Closure, tuple[Any, list[Any]]] = {}
-        """Each `define` that has been worked out, with what it read."""
 
+    defined = fresh(dict[Closure, tuple[Any, list[Any]]])
+    """Each `define` that has been worked out, with what it read."""
     doubted = fresh(dict[int, object])
     """By their ids, the earlier calls that are open or respelt."""
     twins = fresh(dict[int, tuple[object, dict[str, str]]])
     """By an object's id, the keys of it that respell each other."""
 
-    def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
-        return LEFT_OPEN
+    def claim_value(self, node: nodes.Claim, arguments: tuple[Any, ...]) -> Any:
+        """Any of the arguments may be unknown."""
+        return unknown_among(arguments) or LEFT_OPEN
 
-    def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
-        return LEFT_OPEN
+    def claim_truth(self, node: nodes.Claim, arguments: tuple[Any, ...]) -> bool | Unknown:
+        return unknown_among(arguments) or LEFT_OPEN
 
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         """The value of a node that reads history, a budget or the session."""
@@ -88,3 +94,10 @@ class Context:
         elif type(value) is Fraction:
             self.spend(10 + (value.numerator.bit_length() + value.denominator.bit_length()) // 32)
         return value
+
+
+class NoCall(Context):
+    """A call of which nothing is known."""
+
+    def __init__(self, max_steps: int) -> None:
+        super().__init__(max_steps, *[LEFT_OPEN] * 5)

@@ -37,7 +37,7 @@ class Recorder(Context, ABC):
 
     @abstractmethod
     def record_claim(
-        self, node: nodes.Claim, arguments: list[Any], variables: Variables
+        self, node: nodes.Claim, arguments: tuple[Any, ...], variables: Variables
     ) -> None: ...
 
     @abstractmethod
@@ -82,12 +82,6 @@ def _measurement(node: Node) -> Measurement:
             for measure in () if isinstance(row, Unknown) else body:
                 measure(recorder, row)  # type: ignore[arg-type]
 
-    def claim(recorder: Recorder, variables: Variables) -> None:
-        if type(arguments := operands(recorder, variables)) is Unknown:
-            recorder.record(arguments, variables)
-        else:
-            recorder.record_claim(node, arguments, variables)  # type: ignore[arg-type]
-
     def comparison(recorder: Recorder, variables: Variables) -> None:
         truth = test(recorder, variables)
         if recorder.read or variables or type(truth) is not bool:
@@ -103,8 +97,8 @@ def _measurement(node: Node) -> Measurement:
             rows, body = COMPILER.rows(node), measurements(node.element)
             return loop
         case nodes.Claim():
-            operands = COMPILER.applied(node, node.arguments, lambda _, found: found)
-            return claim
+            spelt = COMPILER.values(node.arguments)
+            return lambda to, variables: to.record_claim(node, spelt(to, variables), variables)
         case nodes.Provenance():
             value = COMPILER.value(node.operand)
             return lambda to, variables: to.record_provenance(node, value(to, variables), variables)

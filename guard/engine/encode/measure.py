@@ -13,7 +13,7 @@ from guard.conditions import nodes
 from guard.conditions.context import Variables
 from guard.conditions.logic import FALSE, TRUE, Recorder
 from guard.conditions.nodes import Node
-from guard.conditions.values import Gap, Unknown, Unusable
+from guard.conditions.values import Gap, Unknown, Unusable, unknown_among
 from guard.engine.case import Call, Case
 from guard.engine.encode.claims import Evidence
 from guard.engine.encode.state import Recalled, StateReader
@@ -35,17 +35,18 @@ class Measurer(Recorder):
         only: Container[Atom] | None = None,
     ) -> None:
         """Claims outside `only` are unknown: an explanation reads no more than its decision."""
-        parts = {
-            "args": call.arguments,
-            "agent": call.agent_id,
-            "tool": call.tool,
-            "user": call.user,
-            "now": case.world.now,
-        }
-        Recorder.__init__(self, parts, case.limits.measuring_steps)
-        self._case, self._table, self._solver, self._only = case, table, solver, only
+        agent, tool, args, user, _ = call
+        Recorder.__init__(
+            self, case.limits.measuring_steps, args, agent, tool, user, case.world.now
+        )
+        self._case = case
+        self._table = table
+        self._solver = solver
+        self._only = only
         self.outcomes = table.outcomes
-        self._reads: dict[tuple[str, tuple[Any, ...]], Read] = {}
+        self._settled = settled = case.world.settled()
+        if only is not None:
+            self._settled = {key: each for key, each in settled.items() if each[0].atom in only}
 
     _probed = fresh(dict[tuple[Atom, bool], bool | None])
 
@@ -77,17 +78,17 @@ class Measurer(Recorder):
             self._table.details[len(self.outcomes)] = variables, None, ()
         self.outcomes.append(facts + (TRUE if truth else FALSE))
 
-    def record_claim(self, node: nodes.Claim, arguments: list[Any], variables: Variables) -> None:
-        try:
-            read = self._read(node, arguments)
-        except Unusable as error:
-            read = self.unknown(node, error)
-        if not isinstance(read, Read):
+    def record_claim(
+        self, node: nodes.Claim, arguments: tuple[Any, ...], variables: Variables
+    ) -> None:
+        if settled := self._settle(node, arguments):
+            number, ground, _ = settled
+        elif isinstance(read := self._read(node, arguments), Read):
+            (_, number), ground = self.read.pop(), read.ground
+        else:
             return self.record(read, variables)
-        self.read.pop()
-        own = read if read.node is node else Read(read.ground, node)
-        self._table.details[len(self.outcomes)] = variables, own, ()
-        facts: tuple[Fact, ...] = (("claim", (read.fact or self._entered(read))[1]),)
+        self._table.details[len(self.outcomes)] = variables, Read(ground, node), ()
+        facts: tuple[Fact, ...] = (("claim", number),)
         if node.absence_counts:
             facts += (("absence_counts",),)
         return self.outcomes.append(facts + self._what_was_read() if self.read else facts)
@@ -110,7 +111,7 @@ class Measurer(Recorder):
     def record_row(self, row: Variables | Unknown, variables: Variables) -> None:
         check_size(self._case, 2 * len(self.outcomes) + len(self._table.found))
         if isinstance(row, Unknown):
-            self.read += [gap.claim for gap in row.gaps if gap.claim]
+            self.read += [self._enter(gap.claim.ground) for gap in row.gaps if gap.claim]
             self.record(row, variables)
 
     def remembered(self, node: Node, operands: list[Any]) -> Any:
@@ -125,52 +126,67 @@ class Measurer(Recorder):
             *probe.found, *facts, *[("session_seal", 0)] * bool(session and session.seals)
         )
 
-    def claim_value(self, node: nodes.Claim, arguments: list[Any]) -> Any:
+    def claim_value(self, node: nodes.Claim, arguments: tuple[Any, ...]) -> Any:
+        if settled := self._settle(node, arguments):
+            self.read.append(("reads", settled[0]))
+            return True if (value := settled[2]) is None else value
         if not isinstance(read := self._read(node, arguments, as_value=True), Read):
             return read
-        if read.sole:
-            return True if (value := read.sole.value) is None else value
         values = self.evidence.support(read.ground.atom).values
         return values[0] if len(values) == 1 else self._probe(read)
 
-    def claim_truth(self, node: nodes.Claim, arguments: list[Any]) -> bool | Unknown:
+    def claim_truth(self, node: nodes.Claim, arguments: tuple[Any, ...]) -> bool | Unknown:
+        if settled := self._settle(node, arguments):
+            self.read.append(("reads", settled[0]))
+            return True
         read = self._read(node, arguments)
-        return (bool(read.sole) or self._probe(read)) if isinstance(read, Read) else read
+        return self._probe(read) if isinstance(read, Read) else read
+
+    def _settle(
+        self, node: nodes.Claim, arguments: tuple[Any, ...]
+    ) -> tuple[int, Ground, Any] | None:
+        """The number, literal and value of a claim that the request plainly makes, as most are."""
+        try:
+            ground, value = self._settled[node.predicate, arguments]
+        except (KeyError, TypeError):
+            return None
+        table = self._table
+        if (number := table.atoms.get(ground.atom)) is None:
+            number = table.atoms[ground.atom] = len(table.grounds)
+            table.grounds.append(ground)
+            table.found.append(("asserted", number, "positive"))
+        return number, ground, value
 
     def _read(
-        self, node: nodes.Claim, arguments: list[Any], *, as_value: bool = False
+        self, node: nodes.Claim, arguments: tuple[Any, ...], *, as_value: bool = False
     ) -> Read | bool | Unknown:
         """The literal to ask the solver about, unless its spelling settles the matter."""
-        predicate, spelled, world = node.predicate, tuple(arguments), self._case.world
-        for argument in spelled:
+        if unknown := unknown_among(arguments):
+            return unknown
+        for argument in arguments:
+            if type(argument) not in _SCALARS:
+                problem = f"{brief(argument)} is not text, a number or a boolean"
+                return self.unknown(node, Unusable(problem))
             if type(argument) is not str or len(argument) > 1024:
-                self._check(argument)
-        if read := self._reads.get(key := (predicate, spelled)):
-            self.read.append(read)
-            return read
-        ground = Ground(atom := world.vocabulary.atom(predicate, spelled), spelled)
+                self.spend(self.weigh(argument))
+        vocabulary = self._case.world.vocabulary
+        ground = Ground(atom := vocabulary.atom(node.predicate, arguments), arguments)
         if self._only is not None and atom not in self._only:
-            raise Unusable("the decision did not read this claim")
-        if predicate in world.vocabulary.routed:
-            self._table.spellings.setdefault(atom, {})[spelled] = None
-        self.read.append(read := Read(ground, node))
-        if (sole := world.sole_claim(atom)) and sole.arguments == spelled:
-            read.sole, self._reads[key] = sole, read
-            return read
+            return self.unknown(node, Unusable("the decision did not read this claim"))
+        if node.predicate in vocabulary.routed:
+            self._table.spellings.setdefault(atom, {})[arguments] = None
+        self.read.append(self._enter(ground))
         if (spelt := self.evidence.spelt(ground, node, as_value)) is None:
-            return read
+            return Read(ground, node)
         if spelt.doubt:
             return Unknown(Gap("lacks", claim=Read(ground, node, spelt.doubt)))
         if spelt.is_absent:
             return False
-        self.read.append(read := Read(spelt.ground, node))
-        return read
+        self.read.append(self._enter(spelt.ground))
+        return Read(spelt.ground, node)
 
-    def _check(self, argument: Any) -> None:
-        if type(argument) not in _SCALARS:
-            raise Unusable(f"{brief(argument)} is not text, a number or a boolean")
-        self.spend(self.weigh(argument))
-        self._reads.clear()  # To a dict, 1 and true are the same key.
+    def _enter(self, ground: Ground) -> Fact:
+        return "reads", self.evidence.enter(self._table, ground)
 
     def _probe(self, read: Read) -> bool | Unknown:
         """Ask the solver about one claim, for a measurement that can't go on without it."""
@@ -190,23 +206,13 @@ class Measurer(Recorder):
     def _what_was_read(self) -> tuple[Fact, ...]:
         facts: dict[Fact, None] = {}
         for each in self.read:
-            facts[each.fact or self._entered(each)] = None
+            facts[each if type(each) is tuple else self._recalled(each)] = None
         self.read.clear()
         return tuple(facts)
 
-    def _entered(self, read: Read | Recalled) -> Fact:
-        table = self._table
-        if isinstance(read, Recalled):
-            read.fact = "recalls", table.recalled.setdefault(read.statement, len(table.recalled))
-        elif not read.sole or self._case.world.notes:
-            read.fact = "reads", self.evidence.enter(table, read.ground)
-        else:
-            number = table.atoms.setdefault(read.ground.atom, len(table.grounds))
-            if number == len(table.grounds):
-                table.grounds.append(read.ground)
-                table.found.append(("asserted", number, "positive"))
-            read.fact = "reads", number
-        return read.fact
+    def _recalled(self, read: Recalled) -> Fact:
+        recalled = self._table.recalled
+        return "recalls", recalled.setdefault(read.statement, len(recalled))
 
     def _lacking(self, gap: Gap) -> Fact:
         if not (read := gap.claim):

@@ -20,7 +20,6 @@ from guard.constraints import Violation
 from guard.engine.case import Fault
 from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.plan import Plan, PlannedCondition, condition_facts
-from worldstate_providers import Claim
 
 RECORDED = "recorded"
 """With a condition's place, it says that the next outcome stands for that whole condition."""
@@ -33,10 +32,6 @@ class Read(Struct, eq=False):
     node: nodes.Claim
     doubt: str | None = None
     """Why its spelling leaves it unknown, if it does."""
-    sole: Claim | None = None
-    """The one claim that settles it, if it is as simple as that."""
-    fact: Fact | None = None
-    """That a measurement read it, once it has its number."""
 
 
 class Note(Struct):
