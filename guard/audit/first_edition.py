@@ -6,8 +6,9 @@ otherwise, the measurement is taken from the record's own proof, and the auditor
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec import structs
 
 from guard.common.programs import Solves
 from guard.engine.case import Case
@@ -32,11 +33,11 @@ def as_it_was_measured(record: Mapping[str, Any], case: Case, solver: Solves) ->
             record_key(number, "globs"): _matched(entry, number, seals.get(number), said)
             for number, entry in enumerate(table.entries)
         }
-        case = replace(case, recorded={**taken, **given})
+        case = structs.replace(case, recorded={**taken, **given})
     for number, check in enumerate(measure(case, solver).checks):
         broken = (said[fact] for fact in said if fact.startswith(f"broke({number},"))
         taken[check.key] = [[subjects[each].partition(".")[2], each] for each in broken]
-    return replace(case, recorded={**taken, **given})
+    return structs.replace(case, recorded={**taken, **given})
 
 
 def _matched(entry: Entry, number: int, seal: int | None, said: Mapping[str, str]) -> list[str]:

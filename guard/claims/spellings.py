@@ -6,9 +6,10 @@ and only ever withhold a claim or find one that stops the call.
 
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import product
+
+from msgspec import structs
 
 from guard.claims.rules import Variable
 from guard.claims.vocabulary import Ground, as_text, spelled_alike
@@ -72,7 +73,9 @@ class Spellings:
             return None
         if self.holds(root, True):
             return None
-        plainly = replace(world, vocabulary=vocabulary.plainly, layers=[*world.layers, *odd])
+        plainly = structs.replace(
+            world, vocabulary=vocabulary.plainly, layers=[*world.layers, *odd]
+        )
         answers = RespellingWalk(plainly, self._spend).answers(predicate, True, root.arguments)
         others = [Ground(vocabulary.atom(predicate, each), tuple(each)) for each in answers]
         others.sort(key=lambda each: spell(each.arguments))

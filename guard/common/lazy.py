@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, get_origin
 
+from msgspec import Struct
+
 ValueT = TypeVar("ValueT")
 
 
@@ -16,13 +18,13 @@ class lazy(Generic[ValueT]):
         self._method, self.__doc__ = method, method.__doc__
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        # Writing to the instance's `__dict__` would slow down all its other attributes.
+        self._name, self._set = name, setattr if issubclass(owner, Struct) else object.__setattr__
 
     def __get__(self, instance: object, owner: object = None) -> ValueT:
         if instance is None:
             return self  # type: ignore[return-value]
-        # Asking for the instance's `__dict__` would slow down all its other attributes.
-        object.__setattr__(instance, self._name, value := self._method(instance))
+        self._set(instance, self._name, value := self._method(instance))
         return value
 
 

@@ -52,7 +52,8 @@ class Answer:
 
 
 class Solves(Protocol):
-    def known(self, key: Hashable, /) -> Answer | None: ...
+    @property
+    def known(self) -> Callable[[Hashable], Answer | None]: ...
 
     def answer(self, facts: tuple[Fact, ...], key: Hashable = None) -> Answer: ...
 

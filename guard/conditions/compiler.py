@@ -264,7 +264,7 @@ class Compiler:
                     context.read = outer
             value, read = known
             if read:
-                context.steps_left -= len(read)
+                context.spend(len(read))
                 context.read += read
             return value
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 from unicodedata import is_normalized
 
-from guard.common.errors import LimitError
+from guard.common.allowance import Allowance
 from guard.common.lazy import fresh
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
@@ -21,18 +21,18 @@ _COLLECTIONS = frozenset((list, dict, Set))
 _STEPS_PER_MESSAGE = 10
 
 
-class Context:
+class Context(Allowance):
     """By itself it knows no claim and no history. A subclass supplies them."""
 
     def __init__(
         self, max_steps: int, args: Any, agent: Any, tool: Any, user: Any, now: Any
     ) -> None:
+        Allowance.__init__(self, max_steps)
         self.args = args
         self.agent = agent
         self.tool = tool
         self.user = user
         self.now = now
-        self.steps_left = self._max_steps = max_steps
         self.read: list[Any] = []
         """The claims and lookups read so far. The caller empties it."""
 
@@ -53,11 +53,6 @@ class Context:
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         """The value of a node that reads history, a budget or the session."""
         return LEFT_OPEN
-
-    def spend(self, steps: int) -> None:
-        self.steps_left -= steps
-        if self.steps_left < 0:
-            raise LimitError(f"measuring the call takes more than {self._max_steps} steps")
 
     def unknown(self, node: Node, error: Unusable) -> Unknown:
         message = f"{node}: {error}"

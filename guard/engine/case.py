@@ -1,8 +1,9 @@
 """Everything that a decision depends on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from guard.claims.vocabulary import Ground
 from guard.claims.world import World
@@ -42,15 +43,14 @@ class SessionView(NamedTuple):
     """From the root down: each one's `id`, `agent_id`, `tools`, `budgets`, and `flaw` or null."""
 
 
-@dataclass(slots=True)
-class Case:
+class Case(Struct):
     policy: Policy
     limits: Limits
     call: Call | None
     """None if the request couldn't be read."""
     world: World
     faults: tuple[Fault, ...] = ()
-    recorded: Mapping[str, Any] = field(default_factory=dict)
+    recorded: Mapping[str, Any] = {}
     """Measurements to take as given, by their key, because they can't be made again."""
     session: SessionView | None = None
     approval: Mapping[str, Any] | None = None
@@ -60,5 +60,5 @@ class Case:
     """The rules that the request brought."""
     looked_up: Sequence[Ground] | None = None
     """The premises that were tried, if the world is no longer the whole one that was searched."""
-    withheld: Withheld = field(default_factory=dict)
+    withheld: Withheld = {}
     """Where secrets were taken out of the call's arguments."""

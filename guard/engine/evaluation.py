@@ -1,6 +1,6 @@
 """Measures a case and solves it."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct, structs
 
 from guard.common.errors import LimitError
 from guard.common.programs import Answer, Fact, Model, Solves
@@ -32,8 +32,7 @@ _FAILED = Answer(
 """What the rules give for a lone `gate_error`."""
 
 
-@dataclass(slots=True)
-class Evaluation:
+class Evaluation(Struct):
     """A case, what was measured of it, and what the rules made of that."""
 
     case: Case
@@ -64,17 +63,25 @@ class Evaluation:
 
 
 def measure(case: Case, solver: Solves) -> FactTable:
-    table = FactTable() if case.call is None else _measure_call(case, case.call, solver)
-    if case.faults or (table.plan and table.plan.scope.constraints):
-        table.faults[:] = dict.fromkeys([*case.faults, *table.faults])
-        table.found += [("fault", number, each.code) for number, each in enumerate(table.faults)]
-    return table
+    if (call := case.call) is None:
+        return _with_faults(FactTable(), case)
+    table = measure_scope(plan := plan_of(case, call), case, call)
+    if named := plan.before_default:
+        matches = (e for e in table.found if e[0] == "matches" and e[1] < len(named.entries))
+        if "needs_default" not in solver.answer((*named.scope.facts, *matches)).model:
+            table = measure_scope(plan := plan.without_default, case, call)
+    if not plan.skips_conditions:
+        Measurer(case, call, table, solver).measure(plan)
+    if case.approval:
+        table.found += approval_facts(table, case.approval)
+    return _with_faults(table, case) if case.faults or plan.scope.constraints else table
 
 
 def evaluate(case: Case, solver: Solves) -> Evaluation:
     try:
         table = measure(case, solver)
-        if (answer := solver.known(key := table.key())) is None:
+        key = table.plan and table.plan.shape, *table.outcomes, None, *table.found
+        if (answer := solver.known(key)) is None:
             check_size(case, len(table.facts) if table.outcomes else 0)
             answer = solver.answer(tuple(table.facts), key)
     except LimitError as error:
@@ -82,7 +89,7 @@ def evaluate(case: Case, solver: Solves) -> Evaluation:
             raise
         # Keeping the conditions measured so far would make their order matter.
         fault = Fault(error.code, str(error), halts=True)
-        return evaluate(replace(case, faults=(*case.faults, fault)), solver)
+        return evaluate(structs.replace(case, faults=(*case.faults, fault)), solver)
     answer.verdict  # noqa: B018 (raises unless the rules reached one)
     return Evaluation(case, table, answer, solver)
 
@@ -91,7 +98,7 @@ def failure(case: Case, message: str, solver: Solves) -> Evaluation:
     """The answer when the gate itself has failed, and so can't ask the solver."""
     table = FactTable()
     table.faults.append(Fault("gate_error", message, halts=True))
-    case = replace(case, faults=tuple(table.faults), recorded={}, lookups=Lookups())
+    case = structs.replace(case, faults=tuple(table.faults), recorded={}, lookups=Lookups())
     return Evaluation(case, table, _FAILED, solver)
 
 
@@ -100,26 +107,12 @@ def plan_of(case: Case, call: Call) -> Plan:
     if case.session and case.session.seals:
         plan = plan.under(case.session.seals)
     if call.conditions:
-        plan = replace(plan, own=call.conditions)
+        plan = plan.with_own(call.conditions)
     is_halted = case.faults and any(fault.halts for fault in case.faults)
     return plan.without_conditions if is_halted else plan
 
 
-def _measure_call(case: Case, call: Call, solver: Solves) -> FactTable:
-    table = measure_scope(plan := plan_of(case, call), case, call)
-    if named := plan.before_default:
-        matches = (e for e in table.found if e[0] == "matches" and e[1] < len(named.entries))
-        if "needs_default" not in solver.answer((*named.scope.facts, *matches)).model:
-            table = measure_scope(plan := plan.without_default, case, call)
-    if not plan.skips_conditions:
-        measurer, conditions = Measurer(case, call, table, solver), plan.conditions
-        measurer.spend(plan.steps)
-        first_own = len(conditions) - len(plan.own)
-        measurer.measure(conditions[:first_own])
-        if case.world.may_contradict_itself():
-            measurer.evidence.enter_own_conflicts(table)
-        if plan.own:
-            measurer.measure(conditions[first_own:], first_own)
-    if case.approval:
-        table.found += approval_facts(table, case.approval)
+def _with_faults(table: FactTable, case: Case) -> FactTable:
+    table.faults[:] = dict.fromkeys([*case.faults, *table.faults])
+    table.found += [("fault", number, each.code) for number, each in enumerate(table.faults)]
     return table

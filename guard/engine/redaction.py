@@ -8,6 +8,8 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from guard.claims.rules import Inference, RuleSet, Variable
 from guard.claims.vocabulary import as_text
 from guard.claims.world import World
@@ -21,7 +23,7 @@ from guard.engine.explain.explainer import Explainer
 from guard.engine.reads import grounds_read
 from guard.policy.entry import Condition
 from guard.policy.plan import record_key
-from guard.redaction.arguments import Split, split
+from guard.redaction.arguments import Split, is_harmless, split
 from guard.redaction.withheld import MASK, Withheld, touches
 from worldstate_providers.accents import folded
 
@@ -39,8 +41,10 @@ def split_call(case: Case) -> Split:
 
 def redact(evaluation: Evaluation) -> Evaluation:
     case, table, call = evaluation.case, evaluation.table, evaluation.case.call
+    if call is None or (table.plan and is_harmless(call.arguments, table.plan.redact)):
+        return evaluation
     arguments, withheld, values = split_call(case)
-    if call is None or not withheld:
+    if not withheld:
         return evaluation
     secrets = Secrets(values)
     recorded: dict[str, Any] = {**table.linked, **case.recorded}
@@ -109,10 +113,10 @@ def redact(evaluation: Evaluation) -> Evaluation:
         for layer in case.world.layers
     ]
     kept_rules = set(map(id, world.added_rules))
-    cleaned = replace(
+    cleaned = structs.replace(
         case,
         call=call._replace(arguments=arguments, conditions=tuple(masked.values())),
-        world=replace(world, layers=layers),
+        world=structs.replace(world, layers=layers),
         own_rules=tuple(rule for rule in case.own_rules if id(rule) in kept_rules),
         faults=tuple(map(hidden, table.faults)),
         recorded=recorded,
@@ -123,7 +127,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     result = evaluate(cleaned, evaluation.solver)
     if evaluation.reason == "conflict" and result.reason != "conflict":
         faults = (*cleaned.faults, Fault("conflict", _WITHHELD))
-        result = evaluate(replace(cleaned, faults=faults), evaluation.solver)
+        result = evaluate(structs.replace(cleaned, faults=faults), evaluation.solver)
     if result.reason != evaluation.reason:
         raise GuardError("redacting the arguments changed the decision")
     return result
@@ -167,7 +171,7 @@ def _without_secret_rules(world: World, secrets: "Secrets") -> tuple[World, set[
     rules = RuleSet(rule for rule in world.rules.rules if rule not in dropped)
     given = tuple(each for rule, each in added.items() if rule not in dropped)
     concluded = {rule.conclusion.predicate for rule in dropped}
-    return replace(world, rules=rules, added_rules=given), concluded
+    return structs.replace(world, rules=rules, added_rules=given), concluded
 
 
 def _constants(rule: Inference) -> Iterator[Any]:

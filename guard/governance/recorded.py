@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.record import case_data, policy_from
 from guard.policy.model import Policy
@@ -45,7 +47,7 @@ def _remembered(runtime: Runtime) -> Iterator[Recorded]:
     # A link may have changed since, and the case holds each one that counted.
     as_recorded = cache(lambda policy: replace(policy, follows_links=False))
     for decision_id, case in runtime.recent.latest():
-        again = evaluate(replace(case, policy=as_recorded(case.policy)), runtime.solver)
+        again = evaluate(structs.replace(case, policy=as_recorded(case.policy)), runtime.solver)
         yield from_evaluation(decision_id, again)
 
 

@@ -81,6 +81,9 @@ class Plan:
             )
         return plan
 
+    def with_own(self, conditions: tuple[Condition, ...]) -> "Plan":
+        return replace(self, own=conditions)
+
     @lazy
     def without_default(self) -> "Plan":
         return replace(self, skips_default=True)
@@ -158,6 +161,12 @@ class Plan:
             for owner, entry, conditions in ([] if self.skips_conditions else groups)
             for at, each in enumerate(conditions)
         ]
+
+    @lazy
+    def measurements(self) -> tuple[Measurement, ...]:
+        """Of all the conditions but the request's own."""
+        policys = self.conditions[: len(self.conditions) - len(self.own)]
+        return tuple(measure for each in policys for measure in each.measurements)
 
     @lazy
     def shape(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from guard.common.cache import BoundedCache
+from guard.common.lanes import Lane, needs
 from guard.common.lazy import lazy
 from guard.globs import is_glob
 from guard.policy.entry import Entry
@@ -24,6 +25,7 @@ class Planner:
         self._kept: BoundedCache[Hashable, Any] = BoundedCache(_KEPT_FACTS)
 
     def plan(self, agent_id: str, tool: str) -> Plan:
+        needs(Lane.THREAD)
         policy = self._policy
         agents = [agent for agent in policy.agents if agent.matches(agent_id)]
         entries = [entry for agent in agents for entry in agent.entries_for(tool)]

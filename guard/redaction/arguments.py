@@ -58,7 +58,7 @@ class Split(NamedTuple):
 
 def split(arguments: dict[str, Any], names: SecretNames, *, copies: bool = True) -> Split:
     """The arguments are never changed. With `copies`, a secret is also masked where repeated."""
-    if _is_harmless(arguments, names):
+    if is_harmless(arguments, names):
         return Split(arguments, {}, [])
     finder = _Finder(names)
     shown, marks = finder.take(arguments, ())
@@ -70,7 +70,7 @@ def split(arguments: dict[str, Any], names: SecretNames, *, copies: bool = True)
     return Split(shown, marks, finder.secrets)
 
 
-def _is_harmless(value: Any, names: SecretNames) -> bool:
+def is_harmless(value: Any, names: SecretNames) -> bool:
     """The whole cost for most calls: each key has been met before, and is nothing special."""
     if type(value) is dict:
         if not names.harmless.issuperset(value):
@@ -83,7 +83,7 @@ def _is_harmless(value: Any, names: SecretNames) -> bool:
         if (kind := type(item)) is str:
             if ":" in item and _may_hold_secret(item):
                 return False
-        elif (kind is dict or kind is list) and not _is_harmless(item, names):
+        elif (kind is dict or kind is list) and not is_harmless(item, names):
             return False
     return True
 

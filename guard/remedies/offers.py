@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice, product
 from typing import Any
+
+from msgspec import structs
 
 from guard.claims.rules import Pattern, Variable
 from guard.claims.vocabulary import Atom, Ground
@@ -103,7 +104,7 @@ class Offers:
                 found.append((query.tool, query.keys, answer))
             return answer
 
-        case = replace(self._case, lookups=Lookups(listen))
+        case = structs.replace(self._case, lookups=Lookups(listen))
         assert case.call is not None
         measurer = Measurer(case, case.call, FactTable(), self.evaluation.solver)
         COMPILER.value(note.node)(measurer, note.variables)

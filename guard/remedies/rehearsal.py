@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
+from msgspec import structs
+
 from guard.claims.index import ClaimIndex
 from guard.claims.vocabulary import Atom
 from guard.claims.world import World
@@ -59,7 +61,7 @@ class Rehearsal:
     ) -> tuple[Case, FactTable]:
         call, scratch = self.call(plan, goal), self._scratch_after(plan)
         assert scratch is not None
-        case = replace(
+        case = structs.replace(
             self.case,
             limits=self._limits,
             call=call,
@@ -119,7 +121,7 @@ class Rehearsal:
         if supplied := [claim for step in evidence for claim in _claims(world, step, now)]:
             layers = [layer for layer in layers if layer.origin != "request"]
             layers.append(ClaimIndex([*world.own_claims(), *supplied], world.vocabulary, "request"))
-        return replace(world, layers=layers, now=now)
+        return structs.replace(world, layers=layers, now=now)
 
 
 def comparison(note: Note) -> str:

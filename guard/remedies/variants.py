@@ -5,13 +5,14 @@ budget, a window or a comparison means.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from guard.claims.vocabulary import Ground
 from guard.conditions import nodes
@@ -70,7 +71,7 @@ class Variants:
         """With each claim that lapses meanwhile verified again: waiting undoes no fact."""
         changes = [step for step in (variant.wait, variant.lower) if step]
         now = self._rehearsal.time_after((*self._before, *changes))
-        then = replace(self._rehearsal.case.world, now=now)
+        then = structs.replace(self._rehearsal.case.world, now=now)
         lapsed = (step for step in self._renewals if not then.support(step.atom).signs)
         return (*changes, *(step for step in lapsed if step not in self._before))
 

@@ -1,8 +1,9 @@
 """Writes decisions and events to the audit log, if the store keeps one."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec import structs
 
 from guard.common.lazy import lazy
 from guard.common.programs import Programs
@@ -31,8 +32,8 @@ class AuditLog:
         case, proved = case_data(redacted, report.read_set), report
         if len(case["recorded"]) > len(redacted.case.recorded):
             # A reader of the log must take a host's constraint on trust, and the proof says so.
-            as_logged = replace(redacted.case, recorded=case["recorded"])
-            proved = Report(replace(redacted, case=as_logged))
+            as_logged = structs.replace(redacted.case, recorded=case["recorded"])
+            proved = Report(structs.replace(redacted, case=as_logged))
         return {
             "decision_id": outcome.decision_id,
             "case_id": outcome.case_id,

@@ -1,10 +1,9 @@
 """The calls that this process remembers better than its store does."""
 
-from dataclasses import replace
 from datetime import datetime
 from itertools import count
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from guard.common.cache import BoundedCache
 from guard.common.limits import Limits
@@ -66,7 +65,7 @@ class RecentCalls:
         size += _OVERHEAD_BYTES
         kept: Case | _Packed = case
         if linked := outcome.redacted.table.linked:
-            kept = replace(case, recorded={**linked, **case.recorded})
+            kept = structs.replace(case, recorded={**linked, **case.recorded})
         elif context and not (
             context.standing or context.gathering or case.faults or case.withheld
         ):

@@ -3,7 +3,8 @@
 import logging
 import traceback
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec import structs
 
 from guard.common.errors import GuardError, InvalidInputError, LimitError, RefusedError
 from guard.common.programs import Solves
@@ -20,7 +21,7 @@ def evaluated(error: Exception, case: Case, solver: Solves) -> Evaluation:
     if not isinstance(error, (InvalidInputError, LimitError, RefusedError)):
         return failed(error, case, solver)
     code = error.code if isinstance(error, LimitError) else InvalidInputError.code
-    return evaluate(replace(case, faults=(Fault(code, str(error)),)), solver)
+    return evaluate(structs.replace(case, faults=(Fault(code, str(error)),)), solver)
 
 
 def failed(error: Exception, case: Case, solver: Solves) -> Evaluation:

@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from copy import copy
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
 
 from guard.common.errors import GuardError, LimitError, RefusedError, StoreError
 from guard.common.limits import Limits
@@ -272,7 +273,7 @@ class Runtime:
         if not ledger and (standing or context.gathering):
             case.world.now = request.now or self.clock()  # A source has kept the call waiting.
         if request.cancelled or (options.cancelled and options.cancelled.is_set()):
-            case = replace(case, faults=(*case.faults, _CANCELLED))
+            case = structs.replace(case, faults=(*case.faults, _CANCELLED))
         try:
             evaluation = evaluate(case, self.solver)
             faults = self.clock.doubt(evaluation) if self.clock.is_behind else []
@@ -282,7 +283,9 @@ class Runtime:
             if options.unseen and reads_hidden(evaluation.table, options.unseen):
                 faults.append(_UNSEEN)
             if faults:
-                evaluation = evaluate(replace(case, faults=(*case.faults, *faults)), self.solver)
+                evaluation = evaluate(
+                    structs.replace(case, faults=(*case.faults, *faults)), self.solver
+                )
             is_final = not (ledger and request.auto_repair and "wanted" in evaluation.model)
             if ledger and is_final and evaluation.reason == "approval_required":
                 return ledger.with_approval(evaluation)

@@ -1,12 +1,11 @@
 """One decision's dealings with the store, all inside one transaction."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
@@ -114,7 +113,7 @@ class Ledger:
             today = figures(self._transaction, evaluation, varying)
             if not today.items() <= offer["figures"].items():
                 continue
-            approved = evaluate(replace(case, approval=offer), evaluation.solver)
+            approved = evaluate(structs.replace(case, approval=offer), evaluation.solver)
             if approved.decision == "allow":
                 self._approval = on_record
                 return approved

@@ -1,9 +1,10 @@
 """Runs the rule programs in clingo, and remembers the answer for each shape of input."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from guard.common.cache import BoundedCache
+from guard.common.lanes import Lane, needs
 from guard.common.programs import Answer, Fact, Model, Programs, search_program
 from guard.solver.grounding import Grounding, SolverError
 
@@ -12,6 +13,7 @@ __all__ = ["Solver", "SolverError"]
 _REACHES_OUT = re.compile(r"#\s*(?:script|include)")
 _SMALLEST_CHARGE = 40
 _GROUNDINGS_KEPT = 64
+_MOST_LIGHT_FACTS = 2000
 _MOST_OPEN_FACTS = 400
 _MOST_OPEN_PAIRS = 1000
 
@@ -34,15 +36,13 @@ class Solver:
             if _REACHES_OUT.search(text):
                 raise SolverError(f"{name} would run code or read a file")
         self._memo: BoundedCache[Hashable, Answer] = BoundedCache(memo_facts)
+        self.known: Callable[[Hashable], Answer | None] = self._memo.get
         self._deciding = _Program(programs.deciding, keeps=memo_facts > 0)
         self._explaining = _Program(
             {**programs.deciding, **programs.explaining}, keeps=memo_facts > 0
         )
         self.misses = 0
         """How many times clingo has been run to decide."""
-
-    def known(self, key: Hashable, /) -> Answer | None:
-        return self._memo.get(key)
 
     def answer(self, facts: tuple[Fact, ...], key: Hashable = None) -> Answer:
         """`key` is a shorter name for the facts, under which `known` will have the answer."""
@@ -61,6 +61,7 @@ class _Program:
         self._idle: BoundedCache[Hashable, list[Grounding]] = BoundedCache(_GROUNDINGS_KEPT)
 
     def solve(self, facts: tuple[Fact, ...]) -> Model:
+        needs(Lane.HEAVY if len(facts) > _MOST_LIGHT_FACTS else Lane.THREAD)
         if self._keeps and (logic := _logic_of(facts)):
             if (idle := self._idle.get(logic)) is None:
                 self._idle.put(logic, idle := [], 1)

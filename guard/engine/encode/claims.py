@@ -8,7 +8,7 @@ from guard.claims.spellings import Spellings
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
 from guard.claims.world import Support, World
-from guard.common.errors import LimitError
+from guard.common.allowance import Allowance
 from guard.common.lazy import fresh, lazy
 from guard.common.wording import spell
 from guard.conditions import nodes
@@ -28,10 +28,12 @@ class Spelt(NamedTuple):
     """Whether it is false, whatever is claimed of that literal."""
 
 
-class Evidence:
+class Evidence(Allowance):
+    doing = "following the rules"
+
     def __init__(self, case: Case) -> None:
         self._case, self._world = case, case.world
-        self._steps_left = case.limits.walking_steps
+        super().__init__(case.limits.walking_steps)
         self._supports: dict[Atom, Support] = {}
 
     _reaches = fresh(dict[Atom, Reach])
@@ -39,7 +41,7 @@ class Evidence:
 
     @lazy
     def _spellings(self) -> Spellings:
-        return Spellings(self._world, self._spend)
+        return Spellings(self._world, self.spend)
 
     def support(self, atom: Atom) -> Support:
         if (support := self._supports.get(atom)) is None:
@@ -133,7 +135,7 @@ class Evidence:
 
     def _reach(self, root: Ground) -> Reach:
         if (reach := self._reaches.get(root.atom)) is None:
-            reach = self._reaches[root.atom] = Walk(self._world, self._spend).reach(root)
+            reach = self._reaches[root.atom] = Walk(self._world, self.spend).reach(root)
         return reach
 
     def _contested(self, layer: ClaimIndex) -> Iterator[Ground]:
@@ -151,7 +153,7 @@ class Evidence:
             ):
                 two_signed.add(atom[0])
         for predicate in two_signed:
-            walk, arity = Walk(alone, self._spend, doubts=False), world.rules.arity(predicate)
+            walk, arity = Walk(alone, self.spend, doubts=False), world.rules.arity(predicate)
             denied = walk.everything(predicate, False, arity)
             affirmed = walk.everything(predicate, True, arity) if denied else set()
             yield from (Ground(atom, atom[1]) for atom in denied & affirmed)
@@ -188,12 +190,6 @@ class Evidence:
         for doubt in support.doubts:
             table.found.append(("doubt", number, doubt))
         return number
-
-    def _spend(self, steps: int) -> None:
-        self._steps_left -= steps
-        if self._steps_left < 0:
-            most = self._case.limits.walking_steps
-            raise LimitError(f"following the rules takes more than {most} steps")
 
 
 def _sign(positive: bool) -> str:

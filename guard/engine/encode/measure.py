@@ -1,6 +1,6 @@
 """Runs a plan's measurements on one call, and records how each came out."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,14 +11,14 @@ from guard.common.programs import Fact, Solves
 from guard.common.wording import brief
 from guard.conditions import nodes
 from guard.conditions.context import Variables
-from guard.conditions.logic import FALSE, TRUE, Recorder
+from guard.conditions.logic import FALSE, TRUE, Measurement, Recorder
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Unknown, Unusable, unknown_among
 from guard.engine.case import Call, Case
 from guard.engine.encode.claims import Evidence
 from guard.engine.encode.state import Recalled, StateReader
 from guard.engine.encode.table import RECORDED, FactTable, Read
-from guard.policy.plan import PlannedCondition
+from guard.policy.plan import Plan
 
 _SCALARS = (str, int, bool, Decimal)
 _WITHHELD = "it reads a redacted argument"
@@ -58,15 +58,24 @@ class Measurer(Recorder):
     def state(self) -> StateReader:
         return StateReader(self._case)
 
-    def measure(self, conditions: Iterable[PlannedCondition], first: int = 0) -> None:
-        recorded = self._case.recorded
-        for at, each in enumerate(conditions, first):
-            if recorded and each.key in recorded:
+    def measure(self, plan: Plan) -> None:
+        self.spend(plan.steps)
+        for measure in self._unrecorded(plan, False) if self._case.recorded else plan.measurements:
+            measure(self, _NO_VARIABLES)
+        if self._case.world.may_contradict_itself():
+            self.evidence.enter_own_conflicts(self._table)
+        for measure in self._unrecorded(plan, True) if plan.own else ():
+            measure(self, _NO_VARIABLES)
+
+    def _unrecorded(self, plan: Plan, are_own: bool) -> Iterator[Measurement]:
+        """Of the request's own conditions, or of the others. It enters the recorded ones."""
+        first_own, recorded = len(plan.conditions) - len(plan.own), self._case.recorded
+        for at in range(first_own, len(plan.conditions)) if are_own else range(first_own):
+            if (each := plan.conditions[at]).key in recorded:
                 self.outcomes.append((RECORDED, at))
                 self._take_as_recorded(recorded[each.key])
-                continue
-            for measure in each.measurements:
-                measure(self, _NO_VARIABLES)
+            else:
+                yield from each.measurements
 
     def record(self, truth: bool | Unknown, variables: Variables) -> None:
         facts = self._what_was_read() if self.read else ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from guard.common.lanes import Lane, needs
 from guard.constraints import Constraint, Violation
 from guard.engine.case import Call, Case, Fault
 from guard.engine.encode.table import Check, FactTable
@@ -13,6 +14,7 @@ from guard.policy.plan import Plan, record_key
 from worldstate_providers.exact import Copier
 
 _MOST_VIOLATIONS = 20
+_PARSING = ("sql", "shell")
 
 
 def measure_scope(plan: Plan, case: Case, call: Call) -> FactTable:
@@ -61,6 +63,8 @@ def _check(table: FactTable, key: str, bound: BoundConstraint, case: Case, call:
         recorded = case.recorded[key]
         violations = None if recorded is None else [Violation(*each) for each in recorded]
     else:
+        if bound.kind in _PARSING or not bound.constraint.replayable:
+            needs(Lane.THREAD)
         try:
             textual = bound.constraint.without_links
             constraint = bound.constraint if case.policy.follows_links else textual

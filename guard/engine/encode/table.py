@@ -1,6 +1,6 @@
 """What measuring a call has found, and what the numbers in the solver's facts stand for."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -114,28 +114,23 @@ class Layout(Tree):
         return rows
 
 
-class FactTable:
+class FactTable(Struct, eq=False, dict=True):
     """A thing's number is its place in its list. Those that few calls need are made on use."""
 
-    def __init__(self, plan: Plan | None = None) -> None:
-        self.plan = plan
-        self.outcomes: list[Any] = []
-        """One for each of the conditions' measurements."""
-        self.found: list[Fact] = []
-        """The other facts that vary from call to call, about scope, claims and the session."""
-        self.details: dict[int, tuple[Variables, Read | None, Sequence[Gap]]] = {}
-        """What an outcome leaves out and an explanation needs, by its place."""
-        self.grounds: list[Ground] = []
-        self.atoms: dict[Atom, int] = {}
-        self.linked: dict[str, Sequence[Any]] = {}
-        """The refusals that a symbolic link caused, which a record must hold, by their key."""
-        self.reaches: list[Reach] = []
-        self.doubts: dict[tuple[Atom, str], str] = {}
-        """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
-
-    def key(self) -> Hashable:
-        """Equal for two tables that have the same facts."""
-        return self.plan and self.plan.shape, tuple(self.outcomes), tuple(self.found)
+    plan: Plan | None = None
+    outcomes: list[Any] = []
+    """One for each of the conditions' measurements."""
+    found: list[Fact] = []
+    """The other facts that vary from call to call, about scope, claims and the session."""
+    details: dict[int, tuple[Variables, Read | None, Sequence[Gap]]] = {}
+    """What an outcome leaves out and an explanation needs, by its place."""
+    grounds: list[Ground] = []
+    atoms: dict[Atom, int] = {}
+    linked: dict[str, Sequence[Any]] = {}
+    """The refusals that a symbolic link caused, which a record must hold, by their key."""
+    reaches: list[Reach] = []
+    doubts: dict[tuple[Atom, str], str] = {}
+    """Reasons for doubt that the atoms' own claims don't show, each with any detail."""
 
     @lazy
     def layout(self) -> Layout:

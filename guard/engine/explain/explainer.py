@@ -137,7 +137,7 @@ class Explainer:
             _, amount, spent = self.table.spending[note.node]
             return {"amount": brief(amount), "spent": brief(spent), "limit": brief(note.node.limit)}
         found: dict[str, str] = {}
-        self._measurer.steps_left = self.case.limits.measuring_steps
+        self._measurer.renew()
         try:
             for node, variables in islice(_operands(self._measurer, note.node, note.variables), 50):
                 if not isinstance(

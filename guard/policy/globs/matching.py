@@ -110,17 +110,18 @@ class Granting(EntryGlobs):
         return {language: StrictGlobs(globs) for language, globs in hinted(self.globs).items()}
 
     @lazy
-    def _is_for_plain_text(self) -> bool:
+    def _plain_argument(self) -> str | None:
+        """The one argument that is matched, if a text there is matched as nothing but text."""
         languages = self.context.languages_in({self.context.argument or "": ""})
-        return not (languages or self._written or self._hinted or self._urls)
+        is_parsed = languages or self._written or self._hinted or self._urls
+        return None if is_parsed or "**" in self.globs else self.context.argument
 
     def match(self, arguments: Mapping[str, Any]) -> bool:
+        if (argument := self._plain_argument) and type(text := arguments.get(argument)) is str:
+            return self._text.covers(text)
         if "**" in self.globs:
             return True
         values, argument = self._values(arguments), self.context.argument
-        text = values.get(argument) if argument and len(values) == 1 else None
-        if type(text) is str and self._is_for_plain_text:
-            return self._text.covers(text)
         # Another spelling of the argument can refuse a call, but can't stand in for it.
         if argument and not strings_in(arguments.get(argument)):
             return False
@@ -165,15 +166,17 @@ class Granting(EntryGlobs):
         return self._parsed[language]
 
     def is_overturned(self, arguments: Mapping[str, Any]) -> bool:
-        if "**" in self.globs:
-            return False
-        values = self._values(arguments)
-        if all(map(is_plain_and_unlinked, values.values())):
+        if (argument := self._plain_argument) and argument in arguments:
+            is_unlinked = is_plain_and_unlinked(arguments[argument])
+        else:
+            values = self._values(arguments).values()
+            is_unlinked = "**" in self.globs or all(map(is_plain_and_unlinked, values))
+        if is_unlinked:
             return False
         try:
             return not all(
                 any(self._text.covers(str(name)) for name in names)
-                for place in filter(may_be_linked, self._places(values))
+                for place in filter(may_be_linked, self._places(self._values(arguments)))
                 for names in other_names(place, self._folders)
             )
         except LinkError:
