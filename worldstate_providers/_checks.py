@@ -6,7 +6,7 @@ from decimal import Decimal
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from worldstate_providers.claims import USUAL, WorldState
+from worldstate_providers.claims import WorldState
 from worldstate_providers.protocol import ProviderError
 
 MAX_TIMEOUT_SECONDS = 3600
@@ -38,8 +38,7 @@ def read_state(data: object, origin: str, *, name_keys: bool = True) -> WorldSta
     try:
         return WorldState.model_validate(dict(data))
     except ValidationError as error:
-        found = error.errors(include_url=False, include_input=False)
-    problems = [each for each in found if USUAL not in each["loc"]]
+        problems = error.errors(include_url=False, include_input=False)
     shown = [_describe(problem, name_keys) for problem in problems[:_PROBLEMS_SHOWN]]
     if len(problems) > _PROBLEMS_SHOWN:
         shown.append(f"and {len(problems) - _PROBLEMS_SHOWN} more")

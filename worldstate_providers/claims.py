@@ -12,12 +12,10 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
-    GetPydanticSchema,
     PlainValidator,
     Tag,
     ValidationInfo,
 )
-from pydantic_core import CoreSchema, core_schema
 
 from worldstate_providers._descriptions import describe_fields
 from worldstate_providers.exact import Copier, read_instant
@@ -45,30 +43,13 @@ def _label(value: object) -> object:
     return str(value) if type(value) in (int, Decimal) else value
 
 
-def _usually(usual: CoreSchema) -> GetPydanticSchema:
-    """A value that fits `usual` needs no validator written in Python, and so is read faster."""
-    return GetPydanticSchema(
-        lambda kind, handler: core_schema.union_schema(
-            [(usual, USUAL), (handler(kind), "<any>")], mode="left_to_right"
-        ),
-        lambda schema, handler: handler(schema["choices"][1][0]),
-    )
-
-
 def lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-USUAL = "<usual>"
-"""In an error's location, it marks one that says nothing of what is wrong."""
-
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=512)]
-Label = Annotated[
-    Name,
-    BeforeValidator(_label, json_schema_input_type=str | float),
-    _usually(core_schema.str_schema(strict=True, min_length=1, max_length=512)),
-]
-Exact = Annotated[Any, PlainValidator(_exact), _usually(core_schema.none_schema())]
+Label = Annotated[Name, BeforeValidator(_label, json_schema_input_type=str | float)]
+Exact = Annotated[Any, PlainValidator(_exact)]
 Instant = Annotated[datetime, BeforeValidator(read_instant)]
 _Arguments = Annotated[
     tuple[Any, ...], PlainValidator(_scalars, json_schema_input_type=list[str | float | bool])
@@ -97,7 +78,6 @@ class Claim(Literal):
     status: Annotated[
         typing.Literal["verified", "observed", "inferred", "hypothesized"],
         BeforeValidator(lower_case),
-        _usually(core_schema.literal_schema(["verified"])),
     ]
     value: Exact = None
     source: Name | None = None

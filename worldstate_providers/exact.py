@@ -128,6 +128,11 @@ class Copier:
     def used(self) -> int:
         return self._max_bytes - self._left
 
+    def holds(self, size: int) -> bool:
+        """Whether the whole data fits, now that its size is known."""
+        self._left = self._max_bytes - size
+        return self._left >= 0
+
     def copy(self, value: Any, depth: int = 1) -> Any:
         kind = type(value)
         self._left -= len(value) + 1 if kind is str else 1

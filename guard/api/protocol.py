@@ -11,7 +11,7 @@ from guard.api.core import Core
 from guard.api.decision import Decision, Revalidation
 from guard.common.errors import GuardError, InvalidInputError, LimitError, PolicyError, did_you_mean
 from guard.common.limits import Limits
-from guard.engine.request import DecideRequest, Request, VerifyRequest
+from guard.engine.request import DecideRequest, VerifyRequest
 from guard.evidence.steps import Steps
 from guard.runtime import operations
 from guard.runtime.runtime import Runtime
@@ -19,7 +19,10 @@ from worldstate_providers.exact import DataError, Parsed, TooLargeError, loads
 
 Message = Mapping[str, Any] | str | bytes
 
-DECIDING: dict[str, type[Request]] = {"decide": DecideRequest, "verify_action": VerifyRequest}
+DECIDING: dict[str, type[DecideRequest | VerifyRequest]] = {
+    "decide": DecideRequest,
+    "verify_action": VerifyRequest,
+}
 _PLAIN: dict[str, tuple[type[BaseModel], Callable[[Runtime, Any], dict[str, Any]]]] = {
     "open_session": (operations.OpenSession, operations.open_session),
     "add_to_goal": (operations.AddToGoal, operations.add_to_goal),

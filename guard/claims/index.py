@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Ground, Vocabulary
 from guard.common.lazy import fresh
-from worldstate_providers import Claim
 
 Keys: TypeAlias = tuple[str | None, ...]
 """An atom's arguments, with None where any will do."""
@@ -23,15 +23,15 @@ class ClaimIndex:
     has_repeats = False
     misshapen: frozenset[str] = frozenset()
     """Predicates that a verified claim uses with the wrong number of arguments."""
-    strangers = fresh(list[Claim])
+    strangers = fresh(list[AnyClaim])
     """The verified claims whose predicates the policy has no word for."""
     _plainly = fresh(dict[str, "ClaimIndex | None"])
     _by_places = fresh(dict[object, dict[tuple[str, ...], list[Atom]]])
 
-    def __init__(self, claims: Iterable[Claim], vocabulary: Vocabulary, origin: str) -> None:
+    def __init__(self, claims: Iterable[AnyClaim], vocabulary: Vocabulary, origin: str) -> None:
         self.origin = origin
         """Who supplied the claims: `request`, `world_state` or `route`."""
-        self.by_atom: dict[Atom, list[Claim]] = {}
+        self.by_atom: dict[Atom, list[AnyClaim]] = {}
         self.settled: dict[Spelling, Settled] = {}
         """A request's plain yeses, which a condition can look up as it spells them."""
         plain = vocabulary.plain_arities if origin == "request" else _NONE
@@ -59,7 +59,7 @@ class ClaimIndex:
             sole = (e for e in self.settled.items() if len(self.by_atom[e[1][0].atom]) == 1)
             self.settled = dict(sole)
 
-    def _predicate(self, claim: Claim, vocabulary: Vocabulary) -> str:
+    def _predicate(self, claim: AnyClaim, vocabulary: Vocabulary) -> str:
         """Its canonical name. A claim that fits none of the policy's predicates is noted."""
         predicate = vocabulary.predicate(claim.predicate)
         arity = vocabulary.arities.get(predicate)

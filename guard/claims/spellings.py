@@ -12,11 +12,11 @@ from itertools import product
 from msgspec import structs
 
 from guard.claims.rules import Variable
+from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Ground, as_text, spelled_alike
 from guard.claims.walk import Reach, RespellingWalk, Verbatim, VerbatimWalk, Walk
 from guard.claims.world import World
 from guard.common.wording import spell
-from worldstate_providers import Claim
 from worldstate_providers.accents import folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.spelling import plain_text
@@ -35,7 +35,7 @@ class Spellings:
         if root.atom[0] in world.vocabulary.case_blind:
             return set()
 
-        def is_verbatim(claim: Claim) -> bool:
+        def is_verbatim(claim: AnyClaim) -> bool:
             return all(spelled_alike(claim.arguments[at], given[at]) for at in places)
 
         if reach is None or not reach.instances:
@@ -91,7 +91,7 @@ class Spellings:
         vocabulary, is_derived = world.vocabulary, predicate in world.rules.derived
         wanted = vocabulary.plainly.atom(*root.atom)
 
-        def may_bear(claim: Claim) -> bool:
+        def may_bear(claim: AnyClaim) -> bool:
             is_same = vocabulary.plainly.atom(predicate, claim.arguments) == wanted
             is_about = is_same or len(claim.arguments) != len(root.arguments)
             return is_derived or (is_about and claim.polarity == "+")

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from guard.claims.index import Keys
 from guard.claims.rules import Inference, Pattern, Variable
+from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Ground, as_text, spelled_alike
 from guard.claims.world import World
-from worldstate_providers.claims import Claim, Scalar
+from worldstate_providers.claims import Scalar
 
 _Bindings: TypeAlias = dict[Variable, Scalar]
 _Arguments: TypeAlias = Sequence[Any]
@@ -150,7 +151,7 @@ class Walk:
                 if is_doubted or ("positive" if positive else "negative") in support.signs:
                     yield from (e.arguments for e in layer.by_atom[atom] if self._counts(atom, e))
 
-    def _counts(self, atom: Atom, claim: Claim) -> bool:
+    def _counts(self, atom: Atom, claim: AnyClaim) -> bool:
         """A stale claim must not lend its spelling to a sound one."""
         return claim.status == "verified" and (
             self._follows_doubts or not self._world.flaw(atom[0], claim)

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from guard.claims.index import ClaimIndex, Settled, Spelling
 from guard.claims.rules import RuleSet
+from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Declaration, Vocabulary
 from guard.conditions.values import identity
-from worldstate_providers import Claim, Rule
+from worldstate_providers import Rule
 from worldstate_providers.claims import Scalar
 
 CLOCK_SKEW = timedelta(minutes=5)
@@ -41,18 +42,18 @@ class World(Struct):
     added_rules: tuple[Rule, ...] = ()
     """Those of the rules that came from a request or a provider, as they were given."""
 
-    def claims(self, atom: Atom) -> list[tuple[str, Claim]]:
+    def claims(self, atom: Atom) -> list[tuple[str, AnyClaim]]:
         """Every claim about an atom, with its origin."""
         return [
             (each.origin, claim) for each in self.layers for claim in each.by_atom.get(atom, ())
         ]
 
-    def own_claims(self) -> list[Claim]:
+    def own_claims(self) -> list[AnyClaim]:
         """Those that the request brought."""
         own = (layer for layer in self.layers if layer.origin == "request")
         return [claim for layer in own for each in layer.by_atom.values() for claim in each]
 
-    def support(self, atom: Atom, counts: Callable[[Claim], bool] | None = None) -> Support:
+    def support(self, atom: Atom, counts: Callable[[AnyClaim], bool] | None = None) -> Support:
         """What the claims about an atom amount to, or those of them that `counts` picks."""
         is_affirmed = is_denied = is_stale = is_mixed = False
         values: list[Any] = []
@@ -111,7 +112,7 @@ class World(Struct):
             return None
         return next((e for e in ("unavailable", "strayed") if (atom, e) in self.notes), "unasked")
 
-    def flaw(self, predicate: str, claim: Claim) -> str | None:
+    def flaw(self, predicate: str, claim: AnyClaim) -> str | None:
         """Why a verified claim doesn't count."""
         if claim.expires_at is not None and claim.expires_at <= self.now:
             return "has expired"

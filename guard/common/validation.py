@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, ValidationError
 
 from guard.common.errors import did_you_mean
-from worldstate_providers.claims import USUAL
 
 _BRANCH = re.compile(r"<\w+>")
 _EXPECTED = {
@@ -39,8 +38,6 @@ class Complaint(NamedTuple):
 def complaints(error: ValidationError, model: type[BaseModel]) -> Iterator[Complaint]:
     """Messages quote keys and fixed words, but no other value: it might be a secret."""
     for found in error.errors(include_url=False):
-        if USUAL in found["loc"]:
-            continue
         # Steps in angle brackets name a branch of a union, not a place in the data.
         path = tuple(step for step in found["loc"][:-1] if not _BRANCH.fullmatch(str(step)))
         if found["loc"] and (

@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from guard.claims.usual import AnyClaim, fields_of
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach
 from guard.claims.world import World
 from guard.engine.evaluation import Evaluation
-from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, encode_normalised, reload
 
 _MOST_INCIDENTAL = 100
@@ -69,7 +69,7 @@ def claims_read(evaluation: Evaluation) -> list[ClaimsRead]:
         atom, claims = ground.atom, []
         for layer in world.layers:
             for claim in layer.by_atom.get(atom, ()):
-                claims.append((layer.origin, claim.__dict__))
+                claims.append((layer.origin, fields_of(claim)))
         if len(claims) > 1:
             distinct = {encode_normalised(each): each for each in claims}
             claims = [distinct[key] for key in sorted(distinct)]
@@ -91,8 +91,8 @@ def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
     ]
 
 
-def claim_data(claim: Claim) -> dict[str, Any]:
-    return _as_data(claim.__dict__)
+def claim_data(claim: AnyClaim) -> dict[str, Any]:
+    return _as_data(fields_of(claim))
 
 
 def _as_data(fields: dict[str, Any]) -> dict[str, Any]:

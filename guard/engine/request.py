@@ -1,7 +1,7 @@
 """The bodies of `decide` and `verify_action`, read into a case."""
 
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Annotated, Any, TypeVar
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, RuleSet, make_rule, read_pattern
+from guard.claims.usual import AnyClaim
 from guard.claims.world import World
 from guard.common.errors import InvalidInputError, LimitError, TextError
 from guard.common.limits import Limits
@@ -17,12 +18,13 @@ from guard.common.wording import brief
 from guard.conditions.direction import Director
 from guard.conditions.matching import twins_among
 from guard.engine.case import Call, Case
+from guard.engine.usual import UsualRequest, read_usual
 from guard.policy.entries import literal_node
 from guard.policy.entry import Condition, ConditionKind
 from guard.policy.model import Policy
 from worldstate_providers import Claim, Rule, WorldState
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, TextOrLiteral
-from worldstate_providers.exact import Copier, TooLargeError
+from worldstate_providers.exact import Copier, TooLargeError, copier_for
 
 BodyT = TypeVar("BodyT", bound=BaseModel)
 
@@ -75,7 +77,20 @@ class VerifyRequest(_Request):
     world_state: WorldState | None = None
 
 
-Request: typing.TypeAlias = DecideRequest | VerifyRequest
+Request: typing.TypeAlias = DecideRequest | UsualRequest | VerifyRequest
+
+
+def read_request(model: type[Request], body: Any, limits: Limits) -> tuple[Request, int]:
+    """The request, which may have been read already, and its size."""
+    if type(body) is model:
+        return body, 0
+    most, depth = limits.request_bytes, limits.request_depth - 1  # The body is the first level.
+    if model is DecideRequest and (
+        usual := read_usual(body, allowance := copier_for(body, most, depth))
+    ):
+        return usual, allowance.used
+    assert issubclass(model, BaseModel)
+    return read_body(model, body, allowance := copier_for(body, most, depth)), allowance.used
 
 
 def read_body(model: type[BodyT], body: object, allowance: Copier) -> BodyT:
@@ -104,13 +119,15 @@ def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -
         raise InvalidInputError("now: the year is out of range")
     rules: tuple[Rule, ...] = ()
     conditions: tuple[Condition, ...] = ()
-    if isinstance(request, DecideRequest):
+    claims: Sequence[AnyClaim] | None
+    if type(request) is UsualRequest or type(request) is DecideRequest:
         tool, arguments, claims = request.tool, request.arguments, request.claims
         if request.args_text is not None:
             if arguments is not None or type(request.args_text) is not str:
                 raise InvalidInputError("args_text is text, and takes the place of arguments")
             arguments = {"text": request.args_text}
     else:
+        assert isinstance(request, VerifyRequest)
         tool, arguments = request.action.tool, request.action.arguments
         state = request.world_state or WorldState()
         claims, rules = state.claims, state.rules

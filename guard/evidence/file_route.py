@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from guard.claims.index import ClaimIndex
+from guard.claims.usual import as_claim
 from guard.claims.vocabulary import Vocabulary
 from guard.evidence.steps import in_thread
 from worldstate_providers import Claim, FileProvider, ProviderError, Query, WorldState
@@ -27,7 +28,8 @@ class FileRoute:
                     f"the file has a {literal.predicate} claim with the wrong number of arguments"
                 )
             index = indexed[1].plainly(predicate, vocabulary) or indexed[1]
-            claims += index.by_atom.get(vocabulary.plainly.atom(predicate, literal.arguments), ())
+            atom = vocabulary.plainly.atom(predicate, literal.arguments)
+            claims += map(as_claim, index.by_atom.get(atom, ()))
         return WorldState(version=state.version, claims=tuple({id(e): e for e in claims}.values()))
 
     async def afetch(self, query: Query) -> WorldState:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from guard.claims.index import ClaimIndex
+from guard.claims.usual import AnyClaim, as_claim
 from guard.claims.vocabulary import Ground, Vocabulary
 from guard.claims.world import World
 from guard.common.cache import BoundedCache
@@ -18,7 +19,7 @@ from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets, reads_hidden, split_call
 from guard.evidence.sources import Route, Sources, failure_of
 from guard.evidence.steps import Fetch, Steps
-from worldstate_providers import Claim, Literal, Query, WorldState
+from worldstate_providers import Literal, Query, WorldState
 from worldstate_providers.accents import folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import dumps, reload
@@ -29,7 +30,7 @@ _NOT_SENT = "asking for it would send a redacted argument"
 
 
 class _Answer(NamedTuple):
-    claims: Sequence[Claim]
+    claims: Sequence[AnyClaim]
     version: str | None
     asked_at: datetime
     fetched: float
@@ -177,7 +178,7 @@ def _prohibiting(evaluation: Evaluation) -> set[str]:
     }
 
 
-def _is_verified(claims: Sequence[Claim]) -> bool:
+def _is_verified(claims: Sequence[AnyClaim]) -> bool:
     return any(claim.status == "verified" for claim in claims)
 
 
@@ -231,6 +232,6 @@ def _put(questions: Sequence[_Question]) -> tuple[Literal, ...]:
     return tuple(dict.fromkeys(each for question in questions for each in question.literals))
 
 
-def _stamped(claim: Claim, now: datetime) -> Claim:
+def _stamped(claim: AnyClaim, now: datetime) -> AnyClaim:
     """A route that doesn't say when it looked, looked when it was asked."""
-    return claim if claim.observed_at else claim.model_copy(update={"observed_at": now})
+    return claim if claim.observed_at else as_claim(claim, observed_at=now)

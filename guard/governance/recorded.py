@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from guard.claims.usual import AnyClaim
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.record import case_data, policy_from
 from guard.policy.model import Policy
 from guard.runtime.audit_log import unknown_predicates
 from guard.runtime.runtime import Runtime
-from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
 
 _POLICIES_AT_ONCE = 8
@@ -27,7 +27,7 @@ class Recorded(NamedTuple):
     decision: str
     reason: str
     unknown_predicates: Sequence[Sequence[Any]]
-    all_claims: Sequence[Claim] | None = None
+    all_claims: Sequence[AnyClaim] | None = None
     """If it is known that the request brought just these, and no provider any others."""
 
 

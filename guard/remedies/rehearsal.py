@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from guard.claims.index import ClaimIndex
+from guard.claims.usual import as_claim
 from guard.claims.vocabulary import Atom
 from guard.claims.world import World
 from guard.common.errors import LimitError
@@ -147,7 +148,7 @@ def _claims(world: World, step: Evidence, now: datetime) -> Iterator[Claim]:
 def _renewed(world: World, atom: Atom, now: datetime) -> Iterator[Claim]:
     for _, claim in world.claims(atom):
         if claim.status == "verified" and not world.flaw(atom[0], claim):
-            yield claim.model_copy(update={"observed_at": now, "expires_at": None})
+            yield as_claim(claim, observed_at=now, expires_at=None)
 
 
 def _suppose_values(table: FactTable, plan: Plan) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictBool
 
+from guard.claims.usual import as_claim
 from guard.common.errors import InvalidInputError, RefusedError
 from guard.engine.reads import changed_since
 from guard.engine.record import call_data
@@ -214,7 +215,7 @@ def _stored_request(
     arguments, claims = call.body["args"], stored["claims"]
     conditions, rules = stored["conditions"], stored["rules"]
     if recent and recent.call:
-        arguments, claims = recent.call.arguments, recent.world.own_claims()
+        arguments, claims = recent.call.arguments, [*map(as_claim, recent.world.own_claims())]
         conditions, rules = call_data(recent.call)["conditions"], recent.own_rules
     elif stored.get("is_masked"):
         raise InvalidInputError("only the process that decided the call knows its conditions")

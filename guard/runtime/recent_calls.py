@@ -10,18 +10,17 @@ from guard.common.limits import Limits
 from guard.engine.case import Case, SessionView
 from guard.engine.lookups import Lookups
 from guard.engine.redaction import Secrets, split_call
-from guard.engine.request import DecideRequest, Request, read_body, read_case
+from guard.engine.request import DecideRequest, Request, read_case, read_request
+from guard.engine.usual import UsualRequest
 from guard.policy.model import Policy
 from guard.runtime.outcome import Outcome
-from worldstate_providers import Claim
-from worldstate_providers.exact import Parsed, copier_for, reload
+from worldstate_providers.exact import Parsed, reload
 
 _MOST_NEEDED_BYTES = 32 * 1024 * 1024
 _MOST_OTHER_BYTES = 8 * 1024 * 1024
 _OVERHEAD_BYTES = 8 * 1024
 _BYTES_PER_RECALLED = 512
-_OWN = frozenset([Claim])
-_pack = json.Encoder(enc_hook=vars, decimal_format="number").encode
+_pack = json.Encoder(decimal_format="number").encode
 
 
 class _Packed(Struct, gc=False):
@@ -107,8 +106,7 @@ class RecentCalls:
 
 
 def _packed(request: Request, case: Case) -> Case | _Packed:
-    # A host's own subclass of `Claim` might not be read back.
-    if type(request) is not DecideRequest or not _OWN.issuperset(map(type, request.claims or ())):
+    if type(request) is not UsualRequest:
         return case
     assert case.call is not None
     added = case.call.agent_id, case.call.user, case.session, case.approval, case.lookups.answers
@@ -119,8 +117,7 @@ def _unpacked(kept: Case | _Packed) -> Case:
     if isinstance(kept, Case):
         return kept
     fields, (agent_id, user, session, approval, answers) = reload(kept.data)
-    body = Parsed(fields, len(kept.data))
-    request = read_body(DecideRequest, body, copier_for(body, 0, 0))
+    request, _ = read_request(DecideRequest, Parsed(fields, len(kept.data)), kept.limits)
     case = read_case(request, kept.policy, kept.limits, kept.now)
     assert case.call is not None
     case.call, case.approval = case.call._replace(agent_id=agent_id, user=user), approval

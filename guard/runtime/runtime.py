@@ -25,6 +25,7 @@ from guard.engine.request import (
     empty_case,
     read_body,
     read_case,
+    read_request,
 )
 from guard.evidence.gathering import AnswerCache, Gathering
 from guard.evidence.sources import Sources
@@ -94,12 +95,11 @@ class Runtime:
         """Answer a request, which may have been read already. Only a revalidation raises."""
         started, misses, request = perf_counter(), self.solver.misses, None
         try:
-            # 1. Read the call. The body's own braces are its first level.
-            allowance = copier_for(body, self.limits.request_bytes, self.limits.request_depth - 1)
-            request = body if type(body) is model else read_body(model, body, allowance)
+            # 1. Read the call.
+            request, size = read_request(model, body, self.limits)
             if self.awaits_policy:
                 raise GuardError("the policy_provider has not yet supplied a good policy")
-            context = RequestContext(request, options, allowance.used)
+            context = RequestContext(request, options, size)
             case = read_case(request, self.policy, self.limits, request.now or self.clock())
 
             # 2. Gather what its conditions read: the standing world, the store and the routes.
