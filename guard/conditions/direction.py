@@ -53,6 +53,7 @@ class Director:
         """The first edition had no directions."""
         self._is_directed = edition > 1
         self._defined: dict[tuple[Node, Way, bool, bool, bool], Node] = {}
+        self._counts: dict[Node, Node] = {}
         self._from_call: dict[Node, bool] = {}
 
     def condition(self, node: Node, *, prohibits: bool) -> Node:
@@ -92,7 +93,7 @@ class Director:
             case nodes.Function() | nodes.Method() if _is_test(node):
                 arguments = tuple(self._value(each, either, scope) for each in node.arguments)
                 return type(node)(node.name, arguments, _unless_exact(way, node.arguments, scope))
-        return self._value(node, way, scope)
+        return self._as_count(self._value(node, way, scope))
 
     def _value(self, node: Node, way: Way, scope: _Scope) -> Node:
         either = _either(way)
@@ -137,6 +138,8 @@ class Director:
             case nodes.Function() | nodes.Method():
                 inner = way if node.name in _GROWING else EXACT if node.name == "exact" else either
                 arguments = tuple(self._value(each, inner, scope) for each in node.arguments)
+                if node.name == "len":
+                    arguments = tuple(map(self._as_count, arguments))
                 looked_up = node.arguments[1:2] if node.name == "get" else node.arguments
                 return type(node)(node.name, arguments, _unless_exact(either, looked_up, scope))
             case nodes.History():
@@ -144,6 +147,18 @@ class Director:
                 are_exact = bool(keys) and all(is_exact(each, scope) for each in node.keys)
                 return replace(node, keys=keys, direction=way, has_exact_keys=are_exact)
         return nodes.rebuilt(node, lambda child: self._value(child, either, scope))
+
+    def _as_count(self, node: Node) -> Node:
+        """For a value of which only the length matters: earlier calls need not be listed then."""
+        if not self._is_directed or not _lists_calls(node, exactly=True):
+            return node
+        if node not in self._counts:
+            self._counts[node] = (
+                replace(node, is_counted=True)
+                if isinstance(node, nodes.History)
+                else nodes.rebuilt(node, self._as_count)
+            )
+        return self._counts[node]
 
     def _terms(self, node: Node, way: Way, scope: _Scope) -> Node:
         """A term may be negative, so whether an earlier call grants is known only by its term."""
@@ -232,17 +247,21 @@ class Director:
         return any(self._is_from_call(child, scope) for child in node.children())
 
 
-def _lists_calls(node: Node) -> bool:
-    if isinstance(node, nodes.Defined) or getattr(node, "operator", None) == "+":
-        return all(map(_lists_calls, node.children()))
+def _lists_calls(node: Node, *, exactly: bool = False) -> bool:
+    """With `exactly`, those that stand inside `exact(...)` count too."""
+    is_opened = isinstance(node, nodes.Defined) or getattr(node, "operator", None) == "+"
+    if is_opened or (exactly and isinstance(node, nodes.Function) and node.name == "exact"):
+        return all(_lists_calls(each, exactly=exactly) for each in node.children())
     return isinstance(node, nodes.History)
 
 
 def _read_at(target: Node, key: Node) -> Node:
     sign, written = (-1, key.operand) if isinstance(key, nodes.Minus) else (1, key)
     match target, written:
-        case nodes.Defined(), nodes.Constant() if _lists_calls(target):
+        case nodes.Defined(), nodes.Constant() if _lists_calls(target, exactly=True):
             return nodes.Defined(target.name, _read_at(target.body, key))
+        case nodes.Function(name="exact", arguments=(inner,)), nodes.Constant():
+            return replace(target, arguments=(_read_at(inner, key),))
         case nodes.History(), nodes.Constant(value=int(index)):
             return replace(target, index=sign * index)
     return target

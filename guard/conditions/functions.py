@@ -10,6 +10,7 @@ from guard.conditions import addresses, matching
 from guard.conditions.nodes import Direction
 from guard.conditions.patterns import fits
 from guard.conditions.values import (
+    Counted,
     Set,
     Unusable,
     as_number,
@@ -33,7 +34,7 @@ class Signature(NamedTuple):
 def _length(direction: Direction | None, value: Any) -> int:
     if type(value) is Set:
         return matching.count(direction, value)
-    return len(value if type(value) in (str, dict) else items_of(value))
+    return len(value if type(value) in (str, dict, Counted) else items_of(value))
 
 
 def _amounts(values: Any) -> list[Any]:

@@ -404,6 +404,8 @@ class History(Node):
     has_exact_keys: bool = False
     index: int | None = None
     """The one item that is read, if that is plain."""
+    is_counted: bool = False
+    """Whether nothing is read but the list's length, or whether it is empty."""
 
     def _spell(self) -> str:
         return self.spelled_with(list(map(str, self.keys)))

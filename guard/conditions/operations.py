@@ -15,7 +15,7 @@ from guard.conditions import matching, nodes, values
 from guard.conditions.context import Context
 from guard.conditions.functions import FUNCTIONS, METHODS
 from guard.conditions.nodes import Node
-from guard.conditions.values import Gap, Set, Unknown, Unusable
+from guard.conditions.values import Counted, Gap, Set, Unknown, Unusable
 
 Binary: TypeAlias = Callable[[Context, Any, Any], Any]
 
@@ -57,6 +57,8 @@ def binary(node: nodes.Operation) -> Binary:
         _charge(context, left, right)
         if symbol == "-" and type(left) is Set and type(right) is Set:
             return matching.difference(direction, left, right)
+        if type(left) is Counted:
+            return Counted(len(left) + len(right))
         return context.made(values.calculate(symbol, left, right))
 
     is_positive, is_loose = symbol in ("==", "in"), direction in matching.LOOSE

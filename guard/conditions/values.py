@@ -12,7 +12,7 @@ from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperatio
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from guard.common.wording import brief
+from guard.common.wording import brief, counted
 from worldstate_providers.exact import MAX_DIGITS, DataError, read_decimal
 
 Number: TypeAlias = int | Decimal | Fraction
@@ -74,6 +74,19 @@ class Set(list[Any]):
         super().__init__(self.members.values())
 
 
+class Counted:
+    """Stands for a list of earlier calls where only its length is read."""
+
+    def __init__(self, calls: int) -> None:
+        self._calls = calls
+
+    def __len__(self) -> int:
+        return self._calls
+
+    def __str__(self) -> str:
+        return counted(self._calls, "call")
+
+
 _MAY_HIDE = (list, dict, Unknown)
 
 
@@ -97,7 +110,7 @@ def identity(value: Any) -> Hashable:
 
 
 def truth(value: Any) -> bool:
-    if value is None or isinstance(value, (bool, list, dict)):
+    if value is None or isinstance(value, (bool, list, dict, Counted)):
         return bool(value)
     raise Unusable(f"{brief(value)} is neither true nor false; compare it with something")
 

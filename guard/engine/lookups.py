@@ -3,30 +3,51 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
 
+from guard.conditions.matching import LOOSE
+from guard.conditions.nodes import History
 from guard.conditions.values import Unusable
 from worldstate_providers.exact import Data, encode_normalised, reload
 
 AnswerT = TypeVar("AnswerT")
 
 
-class HistoryOptions(msgspec.Struct, frozen=True):
+class HistoryOptions(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Which of the calls that match a lookup's keys are meant."""
+
     succeeded: bool
     """Only calls that succeeded, and in the very same spelling."""
     session: bool
     """Only this session's."""
     results: bool
+    exact: Literal["", "keys", "call"] = ""
+    """Only calls with the very same keys, or only those that are surely to the same tool too."""
+    take: int = 0
+    """Only so many of the first or, if it is negative, of the last."""
+
+    @classmethod
+    def of(cls, node: History, results: bool = False) -> "HistoryOptions":
+        """What grants is matched exactly, and must have succeeded if it is to be `done`."""
+        take = 0 if (at := node.index) is None else at if at < 0 else at + 1
+        if node.direction in LOOSE:
+            return cls(False, node.in_session, results, "keys" if node.has_exact_keys else "", take)
+        if node.direction is None:  # The first edition's lookups keep their keys in the log.
+            return cls(node.succeeded, node.in_session, results)
+        return cls(node.succeeded, node.in_session, results, "call", take)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.succeeded or bool(self.exact)
 
 
 class State(Protocol):
     """The store as one call sees it. Each method answers the query of its name."""
 
-    def earlier_calls(
-        self, tool: str, keys: Mapping[str, Data], options: HistoryOptions
-    ) -> list[dict[str, Any]]: ...
+    def earlier_calls(self, query: "EarlierCalls") -> list[dict[str, Any]]: ...
+    def call_count(self, query: "CallCount") -> tuple[int, int, str | None]: ...
     def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal: ...
     def goal(self) -> Sequence[str]: ...
     def first_returned(self, value: str) -> Mapping[str, Any] | None: ...
@@ -39,16 +60,47 @@ class Query(msgspec.Struct, Generic[AnswerT], array_like=True, frozen=True):
     def put_to(self, state: State) -> AnswerT:
         raise NotImplementedError
 
+    def derived(self, known: Mapping[str, Any]) -> AnswerT | None:
+        """The answer, if it follows from another that is on record."""
+        return None
 
-class EarlierCalls(Query[list[dict[str, Any]]], tag="history", frozen=True):
-    """The calls that history lists, oldest first."""
 
+class HistoryQuery(Query[AnswerT], frozen=True):
     tool: str
     keys: dict[str, Data]
     options: HistoryOptions
 
+    def _listed(self, known: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+        """A record of release 0.1.0 has the whole list, whatever was asked of it."""
+        options = self.options
+        for results in (True,) if options.results else (False, True):
+            whole = HistoryOptions(options.succeeded, options.session, results)
+            if (key := _key(EarlierCalls(self.tool, self.keys, whole))) in known:
+                return [each for each in known[key] if not (options.exact and "respelt" in each)]
+        return None
+
+
+class EarlierCalls(HistoryQuery[list[dict[str, Any]]], tag="history", frozen=True):
+    """The calls that history lists, oldest first."""
+
     def put_to(self, state: State) -> list[dict[str, Any]]:
-        return state.earlier_calls(self.tool, self.keys, self.options)
+        return state.earlier_calls(self)
+
+    def derived(self, known: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+        calls, take = self._listed(known), self.options.take
+        return calls and (calls[take:] if take <= 0 else calls[:take])
+
+
+class CallCount(HistoryQuery[tuple[int, int, str | None]], tag="count", frozen=True):
+    """How many calls history would list, how many of them are open, and the latest one's id."""
+
+    def put_to(self, state: State) -> tuple[int, int, str | None]:
+        return state.call_count(self)
+
+    def derived(self, known: Mapping[str, Any]) -> tuple[int, int, str | None] | None:
+        if (calls := self._listed(known)) is None:
+            return None
+        return len(calls), sum("open" in each for each in calls), calls[-1]["id"] if calls else None
 
 
 class Spent(Query[int | Decimal], tag="spent", frozen=True):
@@ -86,6 +138,10 @@ class FirstLabelled(Query[Mapping[str, Any] | None], tag="label", frozen=True):
         return state.first_labelled(self.label)
 
 
+def _key(query: Query[Any]) -> str:
+    return encode_normalised(query).decode()
+
+
 class Lookups:
     """One decision's queries and their answers, from those `known` or else from the `source`."""
 
@@ -100,10 +156,11 @@ class Lookups:
         self.answers: dict[str, Any] = {}
 
     def __call__(self, query: Query[AnswerT]) -> AnswerT:
-        key = encode_normalised(query).decode()
-        if key not in self.answers:
+        if (key := _key(query)) not in self.answers:
             if key in self._known:
                 self.answers[key] = self._known[key]
+            elif self._known and (derived := query.derived(self._known)) is not None:
+                return derived
             elif self.source is None:
                 raise Unusable("this was not looked up when the call was decided")
             else:

@@ -28,6 +28,7 @@ from worldstate_providers.exact import reload
 
 _STATE = {
     "history": "earlier calls",
+    "count": "earlier calls",
     "spent": "a budget's total",
     "goal": "the session's goal",
     "returned": "trusted results",

@@ -16,7 +16,7 @@ from guard.conditions.compiler import COMPILER
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.table import FactTable, Note, Read
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import EarlierCalls, Lookups, Query
+from guard.engine.lookups import CallCount, HistoryQuery, Lookups, Query
 from guard.engine.redaction import Secrets, redact
 from guard.policy.plan import PlannedCondition
 from guard.remedies.steps import Evidence, Run
@@ -94,14 +94,15 @@ class Offers:
         reads = (read for read in self._reads.get(atom, ()) if read.node not in spelled)
         return next((str(read.node) for read in reads), None)
 
-    def _lookups(self, note: Note) -> list[tuple[str, dict[str, Any], list[Any]]]:
-        """The tool, keys and answer of each history that a node reads."""
+    def _lookups(self, note: Note) -> list[tuple[str, dict[str, Any], bool]]:
+        """The tool and keys of each history that a node reads, and whether it lists a call."""
         found = []
 
         def listen(query: Query[Any]) -> Any:
             answer = self._case.lookups(query)
-            if isinstance(query, EarlierCalls):
-                found.append((query.tool, query.keys, answer))
+            if isinstance(query, HistoryQuery):
+                is_made = answer[0] if isinstance(query, CallCount) else answer
+                found.append((query.tool, query.keys, bool(is_made)))
             return answer
 
         case = structs.replace(self._case, lookups=Lookups(listen))

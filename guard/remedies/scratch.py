@@ -13,7 +13,7 @@ from guard.engine.redaction import redact
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, settle
 from guard.session.sessions import Sessions, StoredSession
-from guard.store import Store, Transaction
+from guard.store import Store, Transaction, Unprepared
 
 
 class _Undo(Exception):
@@ -54,8 +54,14 @@ class Scratch:
         return session
 
     def _look_up(self, query: Query[Any]) -> object:
-        with self._transaction() as transaction:
-            return query.put_to(Ledger(transaction, self._case, self.session, self._clock()))
+        while True:
+            try:
+                with self._transaction() as transaction:
+                    return query.put_to(
+                        Ledger(transaction, self._case, self.session, self._clock())
+                    )
+            except Unprepared as unprepared:
+                unprepared.job(self._store)
 
     @contextmanager
     def _transaction(self) -> Iterator[Transaction]:

@@ -41,10 +41,11 @@ from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, Remedies, Reques
 from guard.runtime.recent_calls import RecentCalls
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
+from guard.session.history_index import announce
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
 from guard.session.sessions import Sessions
-from guard.store import Transaction, open_store
+from guard.store import Transaction, Unprepared, open_store
 from guard.store.rows import StoredCall
 from worldstate_providers import Provider
 from worldstate_providers.exact import copier_for
@@ -130,6 +131,9 @@ class Runtime:
             if not options.revalidates:
                 self._remember(outcome, context.size, is_stored)
                 self.metrics.count(outcome, perf_counter() - started, self.solver.misses == misses)
+        except Unprepared as unprepared:
+            unprepared.job(self.store)
+            return (yield from self.decide(model, body, options))
         except Exception as error:
             if options.revalidates and isinstance(error, GuardError):
                 raise
@@ -228,6 +232,7 @@ class Runtime:
         self.store.close()
 
     def _take(self, policy: Policy, sources: Sources) -> None:
+        announce(self.store, policy)
         self.policy, self._sources = policy, sources
         self._standing, self._answers = StandingWorlds(sources.standing), AnswerCache()
         self.audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)

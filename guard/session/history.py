@@ -1,123 +1,151 @@
-"""The calls that were allowed, indexed by the arguments that policies look them up by."""
+"""Answers what conditions ask about earlier calls, from the indexes of each of a tool's names."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
-from math import prod
-from typing import Any
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
 
 from guard.common.errors import LimitError
-from guard.conditions.tokens import leaves
+from guard.common.lanes import Lane, needs
 from guard.conditions.values import identity
-from guard.store import Transaction, rows
-from guard.store.rows import CallBody, StoredCall
-from worldstate_providers.exact import Data, dumps, reload
-from worldstate_providers.spelling import plain, plain_text
+from guard.engine.lookups import CallCount, EarlierCalls, HistoryOptions, HistoryQuery
+from guard.policy.model import Policy
+from guard.session.dates import is_ahead
+from guard.session.history_index import Index, build, index_name
+from guard.session.renames import names_of
+from guard.store import Transaction, Unprepared, rows
+from guard.store.rows import StoredCall
+from worldstate_providers.exact import reload
+from worldstate_providers.spelling import plain
 
-_PAGE = 1000
-_MOST_KEYS = 100_000
+_QUICKLY_LISTED = 50
+
+
+class _Shelf(NamedTuple):
+    """The calls under one history key."""
+
+    key: str
+    is_sure: bool
+    """Whether they were surely made to the tool that was asked about."""
+    calls: int
+    open: int
 
 
 class History:
-    """Files calls under the keys that they are looked up by, and finds them again."""
+    """The allowed calls as one call sees them, which leaves out `own`, its earlier allow.
 
-    def __init__(self, transaction: Transaction) -> None:
-        self._transaction = transaction
+    `now` is the gate's time, unless the call has brought its own.
+    """
 
-    def hide(self, value: Data) -> list[str]:
-        """Enough of a redacted value to match it exactly, loosely or by an item, and no more."""
-        digest = self._transaction.digest
-        items = {digest(plain(leaf)) for leaf in leaves(value) if leaf is not value}
-        return [digest(value), digest(plain(value)), *sorted(items)]
-
-    def add(self, call: StoredCall) -> None:
-        self._transaction.add(rows.HISTORY, *self._entries(call))
-
-    def remove(self, call: StoredCall) -> None:
-        """So that a thousand failed retries slow no lookup down."""
-        self._transaction.remove(rows.HISTORY, *map(rows.HISTORY.key_of, self._entries(call)))
-
-    def matching(
+    def __init__(
         self,
-        tool: str,
-        keys: Mapping[str, Data],
-        *,
-        session: str | None,
-        succeeded: bool,
-        results: bool,
-        less_call: int,
-        most: int,
-    ) -> list[dict[str, Any]]:
+        transaction: Transaction,
+        policy: Policy,
+        uid: str | None,
+        own: StoredCall | None,
+        now: datetime | None,
+    ) -> None:
+        self._transaction, self._policy, self._uid = transaction, policy, uid
+        self._own, self._own_seq, self._now = own, own.seq if own else 0, now
+
+    def count(self, query: CallCount) -> tuple[int, int, str | None]:
+        shelves = list(self._shelves(query))
+        calls, still_open = sum(e.calls for e in shelves), sum(e.open for e in shelves)
+        latest = next((entry.id for entry, _ in self._end(shelves, query.options, -1)), None)
+        if query.options.succeeded:
+            return calls - still_open, 0, latest
+        return calls, still_open, latest
+
+    def listed(self, query: EarlierCalls, most: int) -> list[dict[str, Any]]:
         """The calls as conditions see them, oldest first."""
-        index: list[Any] = [session is not None, *sorted(keys)]
-        self._build_index(tool, index)
-        values = [self._transaction.digest(plain(keys[name])) for name in index[1:]]
-        digest = self._digest(tool, index, session, values)
-        statuses = ("succeeded",) if succeeded else ("succeeded", "started", "unknown")
-        calls = self._transaction.history(digest, statuses, less_call, most + 1, results=results)
-        if len(calls) > most:
+        shelves, options = list(self._shelves(query)), query.options
+        size = sum(each.calls - each.open * options.succeeded for each in shelves)
+        if (size := min(size, abs(options.take) or size)) > most:
             raise LimitError(
-                f"more than {most} earlier calls to {tool} match; add a key or a budget"
+                f"more than {most} earlier calls to {query.tool} match; add a key or a budget"
             )
-        found = []
-        for call in calls:
-            is_exact = call.body["tool"] == tool and all(
-                self._is_exactly(call.body, *each) for each in keys.items()
+        if size > _QUICKLY_LISTED:
+            needs(Lane.HEAVY)
+        found: list[tuple[StoredCall, bool]] = []
+        if options.take:
+            for entry, is_sure in self._end(shelves, options, options.take):
+                call = self._transaction.get(rows.CALLS, entry.seq, whole=options.results)
+                found += [(call, is_sure)] if call else []
+        else:
+            statuses = ("succeeded",) if options.succeeded else ("succeeded", "started", "unknown")
+            list_under = partial(self._transaction.history, results=options.results)
+            for key, is_sure, *_ in shelves:
+                found += ((e, is_sure) for e in list_under(key, statuses, self._own_seq, most))
+            found.sort(key=lambda each: each[0].seq)
+        return [self._item(call, query, is_sure) for call, is_sure in found]
+
+    def _shelves(self, query: HistoryQuery[Any]) -> Iterator[_Shelf]:
+        transaction, options, own = self._transaction, query.options, self._own
+        index = Index(options.is_exact, options.session, tuple(sorted(query.keys)))
+        values = {
+            name: transaction.digest(value if index.is_exact else plain(value))
+            for name, value in sorted(query.keys.items())
+        }
+        for tool, is_sure in names_of(transaction, self._policy, query.tool):
+            if not is_sure and (options.succeeded or options.exact == "call"):
+                continue
+            if [] not in (gaps := tool.indexes.get(index_name(index), ())):
+                raise Unprepared(partial(build, tool.name, index))
+            owned = index.values_of(transaction, own) if own and own.tool == tool.name else ()
+            for gap in gaps:
+                kept = tuple(None if name in gap else value for name, value in values.items())
+                key = index.key(transaction, tool.name, self._uid, kept)
+                tally = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0)
+                less = kept in owned
+                yield _Shelf(key, is_sure, tally.calls - less, tally.open - less)
+
+    def _end(
+        self, shelves: list[_Shelf], options: HistoryOptions, take: int
+    ) -> list[tuple[rows.HistoryEntry, bool]]:
+        """The first few entries or, for a negative number, the last."""
+        find = partial(self._transaction.find, most=abs(take) + bool(self._own), reverse=take < 0)
+        found = [
+            (entry, is_sure)
+            for key, is_sure, *_ in shelves
+            for entry in (
+                find(rows.HISTORY_BY_STATE, (key, 0))
+                if options.succeeded
+                else find(rows.HISTORY_BY_DIGEST, key)
             )
-            if is_exact or not succeeded:
-                item = _item(call) | ({} if is_exact else {"respelt": True})
-                found.append({**item, "result": reload(call.result or "null")} if results else item)
-        return found
+            if entry.seq != self._own_seq
+        ]
+        found.sort(key=lambda each: each[0].seq)
+        return found[take:] if take < 0 else found[:take]
 
-    def _is_exactly(self, body: CallBody, name: str, value: Data) -> bool:
-        if name in body["hidden"]:
-            return body["hidden"][name][0] == self._transaction.digest(value)
-        return identity(body["args"].get(name)) == identity(value)
+    def _item(self, call: StoredCall, query: EarlierCalls, is_sure: bool) -> dict[str, Any]:
+        body = call.body
+        item: dict[str, Any] = {"id": call.id, "args": body["args"], "agent": body["agent"]}
+        item |= {"session": body["session"], "time": body["time"]}
+        if self._now and is_ahead(datetime.fromisoformat(body["time"]), self._now):
+            if "seen" not in body:
+                body = {**body, "seen": self._now.isoformat()}
+                self._transaction.update(rows.CALLS, call.seq, body=body)
+            item |= {"time": body["seen"], "misdated": True}
+        if body["user"]:  # A call with no user must not pass for somebody else's.
+            item["user"] = body["user"]
+        if body["hidden"]:
+            item["redacted"] = sorted(body["hidden"])
+        if "withheld" in body:
+            item["withheld"] = body["withheld"]
+        if call.status != "succeeded":
+            item["open"] = True
+        if not (is_sure and (query.options.is_exact or self._is_exactly(call, query))):
+            item["respelt"] = True
+        if query.options.results:
+            item["result"] = reload(call.result or "null")
+            item |= {"unkept": True} if call.result is None and call.status != "started" else {}
+        return item
 
-    def _build_index(self, tool: str, index: Sequence[Any]) -> None:
-        """The first lookup by some keys indexes the earlier calls, so a new policy sees them."""
-        if self._transaction.get(rows.HISTORY_INDEXES, key := (tool, dumps(index))):
-            return
-        self._transaction.add(rows.HISTORY_INDEXES, rows.HistoryIndex(*key))
-        last = 0
-        while page := self._transaction.find(rows.CALLS_BY_TOOL, tool, after=last, most=_PAGE):
-            ran = (call for call in page if call.status not in ("failed", "released"))
-            self._transaction.add(
-                rows.HISTORY, *(e for call in ran for e in self._under(index, call))
-            )
-            last = page[-1].seq
-
-    def _entries(self, call: StoredCall) -> Iterator[rows.HistoryEntry]:
-        for index in self._transaction.find(rows.HISTORY_INDEXES_BY_TOOL, call.tool):
-            yield from self._under(reload(index.names), call)
-
-    def _under(self, index: Sequence[Any], call: StoredCall) -> list[rows.HistoryEntry]:
-        """All that a call is found by. An index is whether it is by session, and then names."""
-        choices = [self._spellings(name, call.body) for name in index[1:]]
-        if prod(map(len, choices)) > _MOST_KEYS:
-            raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
-        digests = (self._digest(call.tool, index, call.session, each) for each in product(*choices))
-        return [rows.HistoryEntry(digest, call.seq) for digest in digests]
-
-    def _spellings(self, name: str, body: CallBody) -> set[str]:
-        """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
-        wanted = plain_text(name)
-        if hidden := [each for key, each in body["hidden"].items() if plain_text(key) == wanted]:
-            return {digest for digests in hidden for digest in digests[1:]}
-        given = [value for key, value in body["args"].items() if plain_text(key) == wanted]
-        return {self._transaction.digest(plain(e)) for e in (*(given or [None]), *leaves(given))}
-
-    def _digest(
-        self, tool: str, index: Sequence[Any], session: str | None, values: Sequence[str]
-    ) -> str:
-        return self._transaction.digest(tool, index, session if index[0] else None, values)
-
-
-def _item(call: StoredCall) -> dict[str, Any]:
-    body = call.body
-    item: dict[str, Any] = {"id": call.id, "args": body["args"], "agent": body["agent"]}
-    item |= {"session": body["session"], "time": body["time"]}
-    # A call with no user has no such field: it must not pass for "somebody else".
-    item |= {"user": body["user"]} if body["user"] else {}
-    item |= {"redacted": sorted(body["hidden"])} if body["hidden"] else {}
-    item |= {"withheld": body["withheld"]} if "withheld" in body else {}
-    return item | ({} if call.status == "succeeded" else {"open": True})
+    def _is_exactly(self, call: StoredCall, query: EarlierCalls) -> bool:
+        body, digest = call.body, self._transaction.digest
+        return body["tool"] == call.tool and all(
+            body["hidden"][name][:1] == [digest(value)]
+            if name in body["hidden"]
+            else identity(body["args"].get(name)) == identity(value)
+            for name, value in query.keys.items()
+        )

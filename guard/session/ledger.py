@@ -11,7 +11,7 @@ from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.explain.findings import Finding
-from guard.engine.lookups import HistoryOptions, Lookups
+from guard.engine.lookups import CallCount, EarlierCalls, Lookups
 from guard.engine.reads import claim_data, claim_states
 from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
@@ -21,8 +21,10 @@ from guard.session.approvals import Approval, Approvals
 from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
 from guard.session.call_ids import CallIdClaim
+from guard.session.dates import is_ahead
 from guard.session.figures import figures
 from guard.session.history import History
+from guard.session.history_index import file, hide
 from guard.session.results import part_digests
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction, rows
@@ -46,7 +48,7 @@ class Ledger:
         self._transaction, self._case, self._session = transaction, case, session
         self._call: Call = case.call
         self._uid = session.uid if session else None
-        self._history, self._pots = History(transaction), Pots(transaction, case.policy.budgets)
+        self._pots = Pots(transaction, case.policy.budgets)
         self._approvals, self._now = Approvals(transaction, now), now
         self._approval: Approval | None = None
         self._call_id: CallIdClaim | None = None
@@ -56,18 +58,15 @@ class Ledger:
     def recall(self) -> Lookups:
         return Lookups(lambda query: query.put_to(self))
 
-    def earlier_calls(
-        self, tool: str, keys: Mapping[str, Data], options: HistoryOptions
-    ) -> list[dict[str, Any]]:
-        return self._history.matching(
-            tool,
-            keys,
-            session=self._uid if options.session else None,
-            succeeded=options.succeeded,
-            results=options.results,
-            less_call=self._own_seq(),
-            most=self._case.limits.history_calls,
-        )
+    def earlier_calls(self, query: EarlierCalls) -> list[dict[str, Any]]:
+        return self._history().listed(query, self._case.limits.history_calls)
+
+    def call_count(self, query: CallCount) -> tuple[int, int, str | None]:
+        return self._history().count(query)
+
+    def _history(self) -> History:
+        now = self._now if self._case.world.now == self._now else None
+        return History(self._transaction, self._case.policy, self._uid, self.earlier, now)
 
     def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal:
         return self._pots.spent(pot, since, self._own_seq())
@@ -155,7 +154,10 @@ class Ledger:
             approval = unredacted.case.approval if self._approval else call.body["approval"]
             time = unredacted.case.world.now.isoformat()
             body = {**call.body, "approval": approval, "time": time}
+            body.pop("seen", None)
+            body |= {"repeated": True} if self._call_id else {}
             self._transaction.update(rows.CALLS, call.seq, body=body)
+            file(self._transaction, call)
         else:
             call = self._add_call(unredacted, redacted, decision_id)
         for pot, amount, _ in unredacted.table.spending.values():
@@ -187,12 +189,14 @@ class Ledger:
             "trusted": plan.trusted,
             "approval": unredacted.case.approval,
         }
+        if is_ahead(unredacted.case.world.now, self._now):
+            body["seen"] = self._now.isoformat()
         secrets: list[Data] = []
         unseen: list[Data] = []
         if withheld:
             secrets = split_call(unredacted.case).secrets
             unseen = [*secrets, *originals(call.arguments, withheld)]
-            body["hidden"] = {name: self._history.hide(call.arguments[name]) for name in withheld}
+            body["hidden"] = {name: hide(transaction, call.arguments[name]) for name in withheld}
             body["hidden_parts"] = part_digests(transaction, secrets)
             body["withheld"] = _copied(withheld)
         seq, tool = transaction.last_seq(rows.CALLS) + 1, plan.known_as or call.tool
@@ -200,7 +204,7 @@ class Ledger:
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
         passed = provenance.passed_text(transaction, body["args"], unseen) if self._uid else None
         transaction.add_call(stored, passed)
-        self._history.add(stored)
+        file(transaction, stored, is_new=True)
         return stored
 
     def _asking_entries(self, evaluation: Evaluation) -> list[frozenset[str]]:

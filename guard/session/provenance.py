@@ -61,18 +61,16 @@ def _searchable(visible: Mapping[str, Data], digests: Iterable[str]) -> str:
 
 
 def record_returned(
-    transaction: Transaction, call: StoredCall, result: Data, *, holds_secret: bool
+    transaction: Transaction, call: StoredCall, result: Data, *, at_once: bool
 ) -> None:
-    """Only the first return of a value counts, with how many calls had been made by then."""
-    if (
-        call.session
-        and call.body["trusted"]
-        and transaction.count(rows.SESSIONS_BY_UID, call.session)
-    ):
+    """Only the first return of a value counts, with how many calls had been made by then.
+
+    Unless the values are picked out `at_once`, the store may hold on to the whole result.
+    """
+    if call.session and transaction.count(rows.SESSIONS_BY_UID, call.session):
         latest = transaction.last_seq(rows.CALLS)
         values = partial(_vouched_for, transaction, call.session, call, result, latest)
-        # The store may keep the function, and with it the result.
-        transaction.add_returned(call.session, values().copy if holds_secret else values)
+        transaction.add_returned(call.session, values().copy if at_once else values)
 
 
 def _vouched_for(

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from guard.common.errors import RefusedError
 from guard.common.wording import brief, spell
@@ -17,18 +18,20 @@ from guard.redaction.arguments import split
 from guard.redaction.withheld import MASK, REMOVED, Withheld
 from guard.session.budgets import Pots
 from guard.session.call_ids import call_with_id
-from guard.session.history import History
+from guard.session.history_index import file, key_names
 from guard.session.provenance import record_returned
+from guard.session.renames import stored_tool
 from guard.store import Transaction, rows
 from guard.store.rows import StoredCall
 from worldstate_providers.exact import dumps, encode_normalised
-from worldstate_providers.spelling import plain
+from worldstate_providers.spelling import plain, plain_text
 
 _WORD = re.compile(r"[^\W_]+")
 _GROUPED_DIGITS = re.compile(r"[0-9]++(?:[ -][0-9]++)*+")
 _UNSPACED = re.compile(r"[^\s\"'<>()\[\]{},;=]+")
 # Anything shorter, such as a card's month, would turn up by chance.
 _SHORTEST_PART = 4
+_LONGEST_HELD = 8192
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Receipt:
     external_execution_id: str | None
     recorded_at: str
     result_digest: str
-    """Salted, because a result may be as private as it is easy to guess."""
+    """Keyed, because a result may be as private as it is easy to guess."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -62,9 +65,26 @@ def stored_request(transaction: Transaction, call: StoredCall) -> rows.StoredReq
 
 def release(transaction: Transaction, call: StoredCall, status: str) -> None:
     """Takes a call that did not run out of history and budgets."""
-    transaction.update(rows.CALLS, call.seq, status=status)
-    History(transaction).remove(call)
+    _set_status(transaction, call, status)
     Pots(transaction, {}).release(call.seq)
+
+
+def _set_status(
+    transaction: Transaction, call: StoredCall, status: str, *, seals: bool = False, **columns: Any
+) -> None:
+    """Once no result can come, digests are kept only for the keys of history.
+
+    Under a policy with `seals`, any argument may be one.
+    """
+    if call.body["hidden"] and status != "unknown":
+        keys = key_names(stored_tool(transaction, call.tool))
+        hidden = {
+            name: digests if status == "succeeded" and (seals or plain_text(name) in keys) else []
+            for name, digests in call.body["hidden"].items()
+        }
+        columns["body"] = {**call.body, "hidden": hidden, "hidden_parts": []}
+    transaction.update(rows.CALLS, call.seq, status=status, **columns)
+    file(transaction, replace(call, status=status))
 
 
 def settle(
@@ -99,11 +119,23 @@ def settle(
         raise RefusedError("already_settled", f"the call is already recorded as {call.status}")
     if status == "failed":
         release(transaction, call, status)
-    kept = _without_named_secrets(_without_echoes(transaction, result, call, secrets), policy, call)
-    if status == "succeeded":
-        record_returned(transaction, call, result, holds_secret=kept is not result)
-    text = encoded.decode() if kept is result else dumps(kept)
-    transaction.update(rows.CALLS, call.seq, status=status, result=text, receipt=receipt)
+        transaction.update(rows.CALLS, call.seq, result=None, receipt=receipt)
+        return Receipt(**receipt), True
+    seals, text = bool(policy.spec.seal_keys), None
+    # A database may serve a later policy, which reads what this one doesn't.
+    is_read = transaction.is_durable or (
+        policy.reads_results and (seals or stored_tool(transaction, call.tool).indexes)
+    )
+    is_trusted = status == "succeeded" and call.session and call.body["trusted"]
+    if is_read or is_trusted:
+        kept = _without_echoes(transaction, result, call, secrets)
+        kept = _without_named_secrets(kept, policy, call)
+        if is_trusted:
+            at_once = kept is not result or len(encoded) > _LONGEST_HELD
+            record_returned(transaction, call, result, at_once=at_once)
+        if is_read:
+            text = encoded.decode() if kept is result else dumps(kept)
+    _set_status(transaction, call, status, seals=seals, result=text, receipt=receipt)
     return Receipt(**receipt), True
 
 
@@ -126,7 +158,8 @@ def _without_echoes(
 
 def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any:
     """A login returns a token. Such a field is stored only if a condition picks it by name."""
-    names = policy.plan(call.body["agent"], call.body["tool"]).redact
+    agent, tool = call.body["agent"], call.body["tool"]
+    names = policy.plan(agent, policy.tool_aliases.get(tool, tool)).redact
     redacted, withheld, _ = split({"": result}, names, copies=False)
     if not withheld:
         return result

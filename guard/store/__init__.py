@@ -2,11 +2,11 @@
 
 from guard.store.databases import MEMORY
 from guard.store.memory import MemoryStore
-from guard.store.protocol import Store, Transaction
+from guard.store.protocol import Store, Transaction, Unprepared
 from guard.store.rows import microseconds
 from guard.store.sql import SqlStore
 
-__all__ = ["SqlStore", "Store", "Transaction", "microseconds", "open_store"]
+__all__ = ["SqlStore", "Store", "Transaction", "Unprepared", "microseconds", "open_store"]
 
 
 def open_store(url: str | None) -> Store:

@@ -89,7 +89,7 @@ def _make(key_file: Path) -> None:
     """The caller holds the database's lock. The key is on disk, whole, before anything needs it."""
     try:
         descriptor, draft = tempfile.mkstemp(dir=key_file.parent, prefix=key_file.name)
-        with open(descriptor, "w") as file:
+        with os.fdopen(descriptor, "w") as file:
             print(secrets.token_hex(32), file=file, flush=True)
             os.fsync(descriptor)
         Path(draft).replace(key_file)

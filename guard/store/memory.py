@@ -158,6 +158,8 @@ def _place(index: Index[Any, RowT], key: object, row: RowT) -> tuple[Any, tuple[
 class MemoryTransaction(Transaction):
     """A `Transaction` that holds a store's lock for the length of its block."""
 
+    is_durable = False
+
     def __init__(self, store: MemoryStore) -> None:
         self._store, self._rows, self.salt, self.mark = store, store.rows, store.salt, 0
 

@@ -14,6 +14,13 @@ from worldstate_providers.exact import encode_normalised
 ResultT = TypeVar("ResultT")
 
 
+class Unprepared(BaseException):
+    """Ends an attempt at a transaction, which can succeed only after `job` has been run."""
+
+    def __init__(self, job: Callable[["Store"], None]) -> None:
+        self.job = job
+
+
 class Transaction(Protocol):
     """Reads and changes the tables of `guard.store.rows`.
 
@@ -22,6 +29,7 @@ class Transaction(Protocol):
     must hold no redacted value.
     """
 
+    is_durable: bool = True
     mark: int
     """For `Store.is_unchanged_since`, once this transaction has been committed."""
     salt: bytes

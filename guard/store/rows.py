@@ -45,13 +45,20 @@ class CallBody(TypedDict):
     known_as: NotRequired[str | None]
     args: dict[str, Data]
     hidden: dict[str, list[str]]
-    """Two digests for each redacted argument: of its value, and of its plain spelling."""
+    """For each redacted argument, the digests of its value, its plain spelling and its items.
+
+    Once the call is settled, only an argument that history is looked up by keeps them.
+    """
     hidden_parts: list[str]
     withheld: NotRequired[dict[str, Any]]
     agent: str
     user: str | None
     session: str | None
     time: str
+    seen: NotRequired[str]
+    """When a gate first found `time` to be in its future."""
+    repeated: NotRequired[bool]
+    """Whether a retry under its `call_id` was given the same allow."""
     trusted: list[str]
     """The JSONPaths of the fields that its result vouches for."""
     approval: Mapping[str, Any] | None
@@ -106,17 +113,34 @@ class CallId(Struct, frozen=True):
     expires: int | None
 
 
-class HistoryIndex(Struct, frozen=True):
-    """One way in which a tool's calls are looked up."""
+class Tool(Struct, frozen=True):
+    """What history knows of one name of a tool."""
 
-    tool: str
-    names: str
-    """A JSON list: whether it is by session, and then the arguments' names."""
+    name: str
+    links: Sequence[str]
+    """The names that a policy has made its alias, or it an alias of."""
+    indexes: Mapping[str, list[list[str]]]
+    """Each way in which its calls are looked up, with each set of arguments that some calls lack a
+    digest of. The empty set is added last, once all earlier calls have been filed.
+    """
 
 
 class HistoryEntry(Struct, frozen=True):
+    """A call under a history key."""
+
     digest: str
     seq: int
+    id: str
+    open: int
+    """1 until the call has succeeded."""
+
+
+class Tally(Struct, frozen=True):
+    """How many calls stand under a history key. It is written whenever one of them changes."""
+
+    digest: str
+    calls: int
+    open: int
 
 
 class Pot(Struct, frozen=True):
@@ -221,12 +245,11 @@ CALLS_BY_TOOL = Index[str, StoredCall](CALLS, "tool", "seq")
 CALLS_BY_SESSION = Index[str, StoredCall](CALLS, "session", "seq")
 CALL_IDS = Table[str, CallId]("call_ids", CallId, "digest")
 CALL_IDS_BY_EXPIRY = Index[None, CallId](CALL_IDS, rank="expires")
-HISTORY_INDEXES = Table[tuple[str, str], HistoryIndex](
-    "history_indexes", HistoryIndex, "tool names", json="tool"
-)
-HISTORY_INDEXES_BY_TOOL = Index[str, HistoryIndex](HISTORY_INDEXES, "tool")
+TOOLS = Table[str, Tool]("tools", Tool, "name", json="name links indexes")
+TALLIES = Table[str, Tally]("tallies", Tally, "digest")
 HISTORY = Table[tuple[str, int], HistoryEntry]("history", HistoryEntry, "digest seq")
 HISTORY_BY_DIGEST = Index[str, HistoryEntry](HISTORY, "digest", "seq")
+HISTORY_BY_STATE = Index[tuple[str, int], HistoryEntry](HISTORY, "digest open", "seq")
 
 POTS = Table[str, Pot]("pots", Pot, "pot", json="total")
 SPENDS = Table[tuple[int, str], Spend]("spends", Spend, "seq pot", json="amount")

@@ -68,5 +68,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         # Which budgets have been spent from. Earlier spends are looked up in the audit log later.
         "CREATE TABLE budget_uses (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
         "INSERT INTO budget_uses SELECT 'unread', '' WHERE EXISTS (SELECT 1 FROM spends)",
+        # History is counted, and follows renames. It is filed afresh as it is looked up.
+        "DROP TABLE history_indexes",
+        "DROP TABLE history",
+        "CREATE TABLE tools (name TEXT PRIMARY KEY, links TEXT NOT NULL, indexes TEXT NOT NULL)",
+        "CREATE TABLE history (digest TEXT NOT NULL, seq BIGINT NOT NULL, id TEXT NOT NULL,"
+        " open BIGINT NOT NULL, PRIMARY KEY (digest, seq))",
+        "CREATE INDEX history_by_state ON history (digest, open, seq)",
+        "CREATE TABLE tallies (digest TEXT PRIMARY KEY, calls BIGINT NOT NULL,"
+        " open BIGINT NOT NULL)",
     ),
 )

@@ -111,7 +111,7 @@ class SqlTransaction(Transaction):
     ) -> list[StoredCall]:
         columns = (*_light(CALLS), "result") if results else _light(CALLS)
         found = self.all(
-            f"SELECT {', '.join(columns)} FROM history JOIN calls USING (seq) WHERE digest = ?"
+            f"SELECT {', '.join(columns)} FROM history JOIN calls USING (seq, id) WHERE digest = ?"
             f" AND seq <> ? AND status IN ({_marks(statuses)}) ORDER BY seq LIMIT ?",
             *(digest, less_call, *statuses, most),
         )

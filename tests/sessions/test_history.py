@@ -104,7 +104,7 @@ def test_a_later_policy_sees_the_calls_made_under_an_earlier_one(make, store):
 
 
 def test_too_long_a_history_steps_up(make):
-    gate = make(probing("len(started.step()) < 9"), limits=Limits(history_calls=2))
+    gate = make(probing("sum(1 for c in started.step()) < 9"), limits=Limits(history_calls=2))
     reasons = [(gate.decide("step"), gate.decide("probe"))[1].reason for _ in range(3)]
     assert reasons == ["allowed", "allowed", "limit_reached"]
 

@@ -16,10 +16,11 @@ from guard.conditions.direction import is_exact
 from guard.conditions.matching import LOOSE
 from guard.conditions.nodes import Direction
 from guard.conditions.tokens import Text, canonical, goal_text, leaves
-from guard.conditions.values import Gap, Set, Unknown, Unusable, calculate, number, text
+from guard.conditions.values import Counted, Gap, Set, Unknown, Unusable, calculate, number, text
 from guard.engine.case import Case, SessionView
 from guard.engine.encode.table import FactTable, Spending, Traced
 from guard.engine.lookups import (
+    CallCount,
     EarlierCalls,
     FirstLabelled,
     FirstReturned,
@@ -32,6 +33,7 @@ from worldstate_providers.exact import plain_digits
 from worldstate_providers.spelling import plain_text
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
+_FLAGS = ("open", "respelt", "misdated", "unkept")
 _SEARCHED_PER_STEP = 1024
 # One amount with a thousand decimals would leave a total to which nothing more could be added.
 _MOST_DECIMALS = 100
@@ -78,51 +80,55 @@ class StateReader:
         return session.id if str(node) == "session.id" else "\n".join(self._case.lookups(Goal()))
 
     def _history(
-        self, context: Context, node: nodes.History, keys: list[Any]
-    ) -> list[dict[str, Any]]:
+        self, context: Context, node: nodes.History, operands: list[Any]
+    ) -> list[dict[str, Any]] | Counted:
+        keys = dict(zip(node.names, map(_as_data, operands), strict=True))
+        call, may_stop = self._case.call, node.direction in LOOSE
+        for name, key in keys.items() if may_stop and not node.has_exact_keys else ():
+            _require_plain_key(key, name)
+        if node.in_session:
+            self._session()
+        found, ending = (self._count if node.is_counted else self._list)(context, node, keys)
+        if may_stop and not found and call and call.tool == node.tool:
+            for name, source in zip(node.names, node.keys, strict=True):
+                _require_own_key(call.arguments, name, source, keys[name])
+        asked = node.spelled_with([brief(key) for key in operands])
+        listed = f"{len(found)} earlier call{'s' * (len(found) != 1)}"
+        if node.index is not None and node.direction and found:
+            listed += f" at its {'end' if node.index < 0 else 'start'}"
+        context.read.append(Recalled(f"{asked} lists {listed}{': ' * bool(found)}{ending}"))
+        return found
+
+    def _count(
+        self, context: Context, node: nodes.History, keys: dict[str, Any]
+    ) -> tuple[Counted, str]:
+        lookups = self._case.lookups
+        calls, still_open, latest = lookups(CallCount(node.tool, keys, HistoryOptions.of(node)))
+        context.spend(50)
+        if node.direction is Direction.EITHER:
+            exactly = HistoryOptions(False, node.in_session, False, "call")
+            is_respelt = lookups(CallCount(node.tool, keys, exactly))[0] != calls
+            if doubt := _doubt(node, bool(still_open), is_respelt):
+                raise Unusable(doubt)
+        return Counted(calls), f"{'the latest is ' * (calls > 1)}{latest or ''}"
+
+    def _list(
+        self, context: Context, node: nodes.History, keys: dict[str, Any]
+    ) -> tuple[list[dict[str, Any]], str]:
+        """With an index, only the calls up to that one: no other can change which it is."""
         case = self._case
-        calls = self._earlier_calls(
-            context, node, dict(zip(node.names, map(_as_data, keys), strict=True))
-        )
-        listed = "; ".join(f"{each['id']} at {each['time']}" for each in calls[-3:])
-        asked = node.spelled_with([brief(key) for key in keys])
-        count = f"{len(calls)} earlier call{'s' * (len(calls) != 1)}"
-        context.read.append(Recalled(f"{asked} lists {count}{': ' * bool(calls)}{listed}"))
+        options = HistoryOptions.of(node, case.policy.reads_results)
+        calls = case.lookups(EarlierCalls(node.tool, keys, options))
+        context.spend(50 + len(calls))
+        for each in calls if node.direction is Direction.EITHER else ():
+            if doubt := _doubt(node, "open" in each, "respelt" in each):
+                raise Unusable(doubt)
         items = [_as_item(each, node, case.world.now) for each in calls]
         doubted = (
             e for e, call in zip(items, calls, strict=True) if "open" in call or "respelt" in call
         )
         context.doubted.update((id(item), item) for item in doubted)
-        return items
-
-    def _earlier_calls(
-        self, context: Context, node: nodes.History, keys: dict[str, Any]
-    ) -> list[dict[str, Any]]:
-        """What grants is matched exactly, and must have succeeded if it is to be `done`."""
-        case, direction = self._case, node.direction
-        may_stop = direction in LOOSE
-        for name, key in keys.items() if may_stop and not node.has_exact_keys else ():
-            _require_plain_key(key, name)
-        options = HistoryOptions(
-            succeeded=node.succeeded and not may_stop,
-            session=node.in_session and bool(self._session()),
-            results=case.policy.reads_results,
-        )
-        calls = case.lookups(EarlierCalls(node.tool, keys, options))
-        context.spend(50 + len(calls))
-        if node.has_exact_keys or (direction and not may_stop):
-            calls = [each for each in calls if "respelt" not in each]
-        if direction is Direction.EITHER:
-            # A call in doubt that comes before the last one can't change which is the last.
-            at = node.index
-            for each in calls if at is None else calls[at:] if at < 0 else calls[: at + 1]:
-                if doubt := _doubt(each, node):
-                    raise Unusable(doubt)
-            calls = [each for each in calls if not _doubt(each, node)]
-        if may_stop and not calls and case.call and case.call.tool == node.tool:
-            for name, source in zip(node.names, node.keys, strict=True):
-                _require_own_key(case.call.arguments, name, source, keys[name])
-        return calls
+        return items, "; ".join(f"{each['id']} at {each['time']}" for each in calls[-3:])
 
     def _fits(
         self, context: Context, table: FactTable, node: nodes.Spend, values: list[Any]
@@ -214,21 +220,30 @@ def _require_own_key(arguments: dict[str, Any], name: str, source: nodes.Node, k
             raise Unusable(f"a call is found by the whole of its {brief(name)}, not by a part")
 
 
-def _doubt(call: dict[str, Any], node: nodes.History) -> str | None:
-    if node.succeeded and "open" in call:
+def _doubt(node: nodes.History, is_open: bool, is_respelt: bool) -> str | None:
+    if node.succeeded and is_open:
         return "an earlier call has no result yet"
-    return "an earlier call matches only in another spelling" if "respelt" in call else None
+    return "an earlier call matches only in another spelling" if is_respelt else None
 
 
 def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[str, Any]:
     """An earlier call as conditions see it."""
-    item = {name: value for name, value in call.items() if name not in ("open", "respelt")}
+    item = {name: value for name, value in call.items() if name not in _FLAGS}
     time = datetime.fromisoformat(call["time"])
+    item |= {"args": _arguments(call), "time": time, "age": now - time}
+    if "misdated" in call and node.direction is not Direction.STOPS:
+        item["time"] = item["age"] = _unknown("an earlier call is dated later than now")
     if "open" in call and "result" in call and node.succeeded:
-        item["result"] = Unknown(Gap(Unusable.code, "an earlier call has no result yet"))
+        item["result"] = _unknown("an earlier call has no result yet")
+    elif "unkept" in call:
+        item["result"] = _unknown("an earlier call's result was not kept")
     elif "result" in call and node.direction in LOOSE:
         item["result"] = _with_masks_unknown(call["result"])
-    return {**item, "args": _arguments(call), "time": time, "age": now - time}
+    return item
+
+
+def _unknown(message: str) -> Unknown:
+    return Unknown(Gap(Unusable.code, message))
 
 
 def _with_masks_unknown(value: Any) -> Any:
@@ -238,14 +253,14 @@ def _with_masks_unknown(value: Any) -> Any:
     if type(value) is list:
         return list(map(_with_masks_unknown, value))
     is_masked = type(value) is str and MASK in value
-    return Unknown(Gap(Unusable.code, "an earlier result is redacted")) if is_masked else value
+    return _unknown("an earlier result is redacted") if is_masked else value
 
 
 def _arguments(call: dict[str, Any]) -> Any:
     """A redacted argument is unknown. Left out, it would pass for one that was never given."""
     if "redacted" not in call:
         return call["args"]
-    unknown = Unknown(Gap(Unusable.code, "an earlier call's argument is redacted"))
+    unknown = _unknown("an earlier call's argument is redacted")
     return filled(call["args"], call.get("withheld") or whole(call["redacted"]), unknown)
 
 

@@ -1,0 +1,198 @@
+"""Files allowed calls under the keys that conditions look them up by, and counts them there."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import compress, product
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from msgspec.structs import replace
+
+from guard.common.errors import LimitError
+from guard.common.lanes import Lane, needs
+from guard.conditions import nodes
+from guard.conditions.tokens import leaves
+from guard.engine.lookups import HistoryOptions
+from guard.policy.model import Policy
+from guard.session.renames import link_aliases, names_of, stored_tool
+from guard.store import Store, Transaction, rows
+from guard.store.rows import CallBody, StoredCall
+from worldstate_providers.exact import Data, dumps, reload
+from worldstate_providers.spelling import plain, plain_text
+
+_Values: TypeAlias = Sequence[str | None]
+"""For each of an index's names a digest, or None if any value may match."""
+
+_PAGE = 100
+_QUICKLY_FILED = 20
+_PAUSE_SECONDS = 0.001
+_MOST_KEYS = 100_000
+_RAN = ("started", "unknown", "succeeded")
+
+
+class Index(NamedTuple):
+    """One way in which a tool's calls are looked up."""
+
+    is_exact: bool
+    in_session: bool
+    names: tuple[str, ...]
+
+    def key(self, transaction: Transaction, tool: str, uid: str | None, values: _Values) -> str:
+        return transaction.digest(tool, self, uid if self.in_session else None, values)
+
+    def values_of(self, transaction: Transaction, call: StoredCall) -> list[_Values]:
+        """All that a call is found by. One with too many is found by any."""
+        if (self.in_session and not call.session) or (
+            self.is_exact and call.body["tool"] != call.tool
+        ):
+            return []
+        find = _exactly if self.is_exact else _spellings
+        choices = [find(transaction, name, call.body) for name in self.names]
+        if (size := prod(map(len, choices))) > _QUICKLY_FILED:
+            needs(Lane.HEAVY)
+        return list(product(*choices)) if size <= _MOST_KEYS else [(None,) * len(choices)]
+
+
+index_name = lru_cache(maxsize=1024)(dumps)
+
+
+@lru_cache(maxsize=1024)
+def _index(name: str) -> Index:
+    is_exact, in_session, names = reload(name)
+    return Index(is_exact, in_session, tuple(names))
+
+
+def hide(transaction: Transaction, value: Data) -> list[str]:
+    """Enough of a redacted value to match it exactly, loosely or by an item, and no more."""
+    items = {transaction.digest(plain(leaf)) for leaf in leaves(value) if leaf is not value}
+    return [transaction.digest(value), transaction.digest(plain(value)), *sorted(items)]
+
+
+def _hidden(name: str, body: CallBody) -> list[list[str]]:
+    return [each for key, each in body["hidden"].items() if plain_text(key) == plain_text(name)]
+
+
+def _given(name: str, body: CallBody) -> list[Data]:
+    return [each for key, each in body["args"].items() if plain_text(key) == plain_text(name)]
+
+
+def _spellings(transaction: Transaction, name: str, body: CallBody) -> set[str | None]:
+    """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
+    if hidden := _hidden(name, body):
+        return {digest for digests in hidden for digest in digests[1:]} if all(hidden) else {None}
+    given = _given(name, body)
+    return {transaction.digest(plain(each)) for each in (*(given or [None]), *leaves(given))}
+
+
+def _exactly(transaction: Transaction, name: str, body: CallBody) -> set[str | None]:
+    if name in body["hidden"]:
+        return set(body["hidden"][name][:1])
+    if name in body["args"] or not (_hidden(name, body) or _given(name, body)):
+        return {transaction.digest(body["args"].get(name))}
+    return set()
+
+
+def key_names(tool: rows.Tool) -> set[str]:
+    """The arguments that the tool's calls are looked up by, in their plain spelling."""
+    return {plain_text(name) for each in tool.indexes for name in _index(each).names}
+
+
+def file(transaction: Transaction, call: StoredCall, *, is_new: bool = False) -> None:
+    """Brings every index of the call's tool in line with the call's status."""
+    if not (tool := transaction.get(rows.TOOLS, call.tool)):
+        return
+    keys = []
+    for index in map(_index, tool.indexes):
+        for values in index.values_of(transaction, call):
+            if is_new and None in values:
+                raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
+            keys.append((index.key(transaction, call.tool, call.session, values), call))
+    _file(transaction, keys, is_new=is_new)
+
+
+def _file(transaction: Transaction, keys: list[tuple[str, StoredCall]], *, is_new: bool) -> None:
+    calls, still_open = Counter[str](), Counter[str]()
+    for key, call in keys:
+        if old := None if is_new else transaction.get(rows.HISTORY, (key, call.seq)):
+            calls[key] -= 1
+            still_open[key] -= old.open
+        if call.status in _RAN:
+            entry = rows.HistoryEntry(key, call.seq, call.id, int(call.status != "succeeded"))
+            transaction.put(rows.HISTORY, entry)
+            calls[key] += 1
+            still_open[key] += entry.open
+        elif old:  # So that a thousand failed retries slow no lookup down.
+            transaction.remove(rows.HISTORY, (key, call.seq))
+    for key, more in calls.items():
+        was = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0)
+        transaction.put(rows.TALLIES, rows.Tally(key, was.calls + more, was.open + still_open[key]))
+
+
+def announce(store: Store, policy: Policy) -> None:
+    """Tells the store of a policy's aliases and keys. Earlier calls are indexed on first use."""
+
+    def work(transaction: Transaction) -> None:
+        link_aliases(transaction, policy)
+        for name, index in wanted:
+            for tool, _ in names_of(transaction, policy, name):
+                _register(transaction, tool.name, index)
+
+    if (wanted := dict.fromkeys(_indexes_of(policy))) or policy.tool_aliases:
+        store.run(work)
+
+
+def _indexes_of(policy: Policy) -> Iterator[tuple[str, Index]]:
+    roots = [each.node for entry in policy.entries for each in entry.conditions]
+    roots += [amount for entry in policy.entries for amount in entry.spend.values()]
+    roots += [key for budget in policy.budgets.values() for key in budget.per]
+    seen: set[nodes.Node] = set()
+    for root in roots if policy.remembered else ():
+        for node in nodes.descendants(root, seen):
+            if isinstance(node, nodes.History):
+                yield (
+                    node.tool,
+                    Index(HistoryOptions.of(node).is_exact, node.in_session, node.names),
+                )
+
+
+def _register(transaction: Transaction, name: str, index: Index, *gaps: list[str]) -> None:
+    tool, named = stored_tool(transaction, name), index_name(index)
+    known = tool.indexes.get(named, [])
+    if (new := [each for each in gaps if each not in known]) or named not in tool.indexes:
+        transaction.put(rows.TOOLS, replace(tool, indexes={**tool.indexes, named: [*known, *new]}))
+
+
+def build(tool: str, index: Index, store: Store) -> None:
+    """Indexes the earlier calls, a few at a time, so that no other call waits for long.
+
+    Once the index is registered, new calls file themselves. Any process can take up the work
+    where another has left it.
+    """
+    store.run(partial(_register, name=tool, index=index))
+    while store.run(partial(_build_page, tool, index)):
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
+    """Says whether there may be more."""
+    progress = transaction.digest("indexed up to", tool, index)
+    last = row.calls if (row := transaction.get(rows.TALLIES, progress)) else 0
+    page = transaction.find(rows.CALLS_BY_TOOL, tool, after=last, most=_PAGE)
+    keys: list[tuple[str, StoredCall]] = []
+    gaps: dict[tuple[str, ...], None] = {}
+    for listed in page:
+        # Read by its id, so that a result that comes meanwhile makes the page start again.
+        for call in transaction.find(rows.CALLS_BY_ID, listed.id):
+            for values in index.values_of(transaction, call) if call.status in _RAN else ():
+                keys.append((index.key(transaction, tool, call.session, values), call))
+                if None in values:
+                    gaps[tuple(compress(index.names, (each is None for each in values)))] = None
+    _file(transaction, keys, is_new=False)
+    if page:
+        transaction.put(rows.TALLIES, rows.Tally(progress, page[-1].seq, 0))
+    if len(page) < _PAGE:
+        gaps[()] = None
+    _register(transaction, tool, index, *map(list, gaps))
+    return len(page) == _PAGE

@@ -1,0 +1,51 @@
+"""Follows a tool through its renames.
+
+A call is stored under the name that it was decided by. The store remembers which names a policy
+has ever made aliases of each other, so a lookup finds the others after the alias has been dropped,
+and on a node that has not seen it yet.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from guard.policy.model import Policy
+from guard.store import Transaction, rows
+
+
+def stored_tool(transaction: Transaction, name: str) -> rows.Tool:
+    return transaction.get(rows.TOOLS, name) or rows.Tool(name, (), {})
+
+
+def link_aliases(transaction: Transaction, policy: Policy) -> None:
+    for pair in policy.tool_aliases.items():
+        for name, other in (pair, pair[::-1]):
+            if other not in (tool := stored_tool(transaction, name)).links:
+                transaction.put(rows.TOOLS, replace(tool, links=[*tool.links, other]))
+
+
+def names_of(
+    transaction: Transaction, policy: Policy, name: str
+) -> Iterator[tuple[rows.Tool, bool]]:
+    """Each name that the tool has had, today's first, and whether calls to it are surely its own.
+
+    They may not be if the name is no alias now, and a glob or the default grants it.
+    """
+    names = [name]
+    for each in names:
+        tool = stored_tool(transaction, each)
+        yield tool, policy.tool_aliases.get(each, each) == name or not _is_granted(policy, each)
+        names += (e for e in tool.links if e not in names and not _is_another(policy, e, name))
+
+
+def _is_another(policy: Policy, name: str, tool: str) -> bool:
+    """A name that the policy grants or looks up as a tool of its own keeps its own history."""
+    if name in policy.tool_aliases:
+        return policy.tool_aliases[name] != tool
+    entries = (entry for agent in policy.agents for entry in agent.entries_for(name))
+    return name in policy.remembered or any(e.can_grant and e.name == name for e in entries)
+
+
+def _is_granted(policy: Policy, name: str) -> bool:
+    entries = (entry for agent in policy.agents for entry in agent.entries_for(name))
+    return any(each and each.can_grant for each in (*entries, policy.default))
