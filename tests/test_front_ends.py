@@ -1,10 +1,9 @@
 """The same call has the same decision hash through every front end."""
 
 import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 
@@ -14,6 +13,7 @@ from click.testing import CliRunner
 from guard import CallStoppedError, Guard
 from guard.cli import main
 from guard.integrations.hooks.hosts import HOSTS
+from tests.audit.logs import whole_records
 from tests.server.support import Server
 
 POLICY = """
@@ -61,8 +61,7 @@ def guard(*words, input):
 
 
 def logged(folder):
-    with closing(sqlite3.connect(folder / "guard.db")) as database:
-        records = [json.loads(body) for (body,) in database.execute("SELECT body FROM audit")]
+    records = whole_records(f"sqlite:///{folder}/guard.db")
     return [record["answer"] for record in records if "answer" in record]
 
 

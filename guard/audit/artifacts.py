@@ -1,58 +1,124 @@
-"""The policies and rule programs that a log has shown so far."""
+"""What a log's decisions refer to: policies, rule programs, outlines and earlier calls."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
-from os import SEEK_END
-from typing import IO, Any
+from typing import Any
 
-from guard.audit.records import ARTIFACT_KINDS, Entry
+from guard.audit.logs import Log
+from guard.audit.proofs import bare_proof, worded_proof
+from guard.audit.records import ARTIFACT_KINDS, Entry, Record, artifacts_named
+from guard.claims.vocabulary import Ground
 from guard.engine.record import policy_from
 from guard.policy.model import Policy
+from guard.runtime.listings import ListingReader, listed_as
 from guard.store import chain
-from worldstate_providers.exact import reload
+from guard.store.spool import Spool
+from worldstate_providers.exact import encode_normalised, reload
 
 LOADED_AT_ONCE = 8
+
+
+class NotLoggedError(ValueError):
+    """A decision refers to something that no sound record before it holds."""
 
 
 class Artifacts:
     """A pipe can't be read twice and a log may hold any number, so they wait on disk."""
 
-    def __init__(self, spool: IO[bytes]) -> None:
-        self._spool = spool
-        self._places: dict[tuple[str, str], tuple[int, int]] = {}
+    def __init__(self, spool: Spool, log: Log | None) -> None:
+        self._spool, self._log = spool, log
+        self._listings = ListingReader(self.content)
         self.policy = lru_cache(LOADED_AT_ONCE)(self._policy)
+        self.outline = lru_cache(1024)(lambda name: self.content("outline", name))
+        self._known: set[tuple[str, str]] = set()
 
     def add(self, entry: Entry) -> None:
-        record = entry.record
-        if entry.kind in ARTIFACT_KINDS and chain.digest_of(record["content"]) == record["digest"]:
-            start = self._spool.seek(0, SEEK_END)
-            size = self._spool.write(chain.canonical(record["content"]).encode())
-            self._places[entry.kind, record["digest"]] = start, size
+        record, kind = entry.record, entry.kind
+        if not entry.is_intact:
+            return
+        if kind == "decision":
+            has_run = record["answer"]["decision"] == "allow" or record.get("ran_anyway")
+            # Version 1 doesn't say whether a refused call ran anyway.
+            if (
+                (has_run or record["v"] == 1)
+                and record["case"]["call"]
+                and not record.get("dry_run")
+            ):
+                self._keep(kind, record["decision_id"], listed_as(record["case"]))
+        elif kind in ("listing", "result"):
+            self._keep(kind, record["digest"], record["content"])
+        elif kind in ARTIFACT_KINDS and chain.name_of(kind, record["content"]) == record["digest"]:
+            self._keep(kind, record["digest"], record["content"])
+            self._known.add((kind, record["digest"]))
 
     def decisions(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """Those that can be examined. The chain check has reported any other."""
         for entry in entries:
-            if entry.is_intact:
-                self.add(entry)
-                named = ((kind, entry.record[kind]) for kind in ARTIFACT_KINDS)
-                if entry.kind == "decision" and all(each in self._places for each in named):
-                    yield entry
+            is_decision = entry.is_intact and entry.kind == "decision"
+            if is_decision and self._known.issuperset(artifacts_named(entry)):
+                yield entry
+            self.add(entry)
 
-    def content(self, kind: str, digest: str) -> Any:
-        start, size = self._places[kind, digest]
-        self._spool.seek(start)
-        return reload(self._spool.read(size))
+    def content(self, kind: str, name: str) -> Any:
+        key = f"{kind} {name}"
+        if (text := self._spool.get(key)) is None and self._log:
+            for item in self._log.named(kind, name):
+                if isinstance(item, Entry):
+                    self.add(item)
+                if (kind, name) in self._known:
+                    break
+            text = self._spool.get(key)
+        if text is None:
+            what = "the allow of the call" if kind == "decision" else f"the {kind}"
+            raise NotLoggedError(f"no sound record before it holds {what} {name[:32]}")
+        return reload(text)
+
+    def case(self, record: Record) -> Record:
+        """A decision's case, with each earlier call in its place. Raises `NotLoggedError`."""
+        case: Record = record["case"]
+        if record["v"] == 1 or not case["recalled"]:
+            return case
+        recalled = {query: self._listings.whole(each) for query, each in case["recalled"].items()}
+        return {**case, "recalled": recalled}
+
+    def whole(self, entry: Entry) -> Record:
+        """With its proof in words, as far as the log allows. Earlier calls stay named by id."""
+        record = entry.record
+        if entry.kind != "decision" or record["v"] == 1:
+            return record
+        whole = {
+            **record,
+            "proof": bare_proof([[f"decision({record['answer']['decision']})", None, []]]),
+        }
+        with suppress(Exception):  # A forged case can fail in any way at all.
+            outline = self.outline(record["outline"])
+            whole |= {"programs": outline["programs"], "proof": bare_proof(outline["steps"])}
+            policy = self.policy(record["policy"])
+            whole["case"] = _with_literals(record["case"], policy)
+            whole["proof"] = worded_proof(outline["steps"], record, self.case(record), policy)
+        return whole
+
+    def _keep(self, kind: str, name: str, content: Any) -> None:
+        self._spool.add(f"{kind} {name}", encode_normalised(content))
 
     def _policy(self, digest: str) -> Policy:
         return policy_from(self.content("policy", digest))
 
 
+def _with_literals(case: Record, policy: Policy) -> Record:
+    words, read_set = policy.vocabulary, []
+    for read in case["read_set"]:
+        ground = Ground(words.atom(read["predicate"], read["arguments"]), read["arguments"])
+        read_set.append({"literal": words.write(ground), **read})
+    return {**case, "read_set": read_set}
+
+
 @contextmanager
-def kept_artifacts() -> Iterator[Artifacts]:
-    with tempfile.SpooledTemporaryFile(4 * 1024 * 1024) as spool:
-        yield Artifacts(spool)
+def kept_artifacts(log: Log | None = None) -> Iterator[Artifacts]:
+    """What has not been added is looked for in the `log`, if one is given."""
+    with closing(Spool()) as spool:
+        yield Artifacts(spool, log)
 
 
 def first_line(error: Exception) -> str:

@@ -6,7 +6,6 @@
 4. Confirm that the steps' words, and the recorded answer, say what was proved.
 """
 
-import ast
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -14,10 +13,11 @@ from typing import Any
 
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
 from guard.audit.first_edition import WORDS, as_it_was_measured
-from guard.common.programs import Answer, Term
+from guard.audit.proofs import explainer_of, read_term
+from guard.common.programs import Term
 from guard.engine.encode.table import FactTable
-from guard.engine.evaluation import Evaluation, failure, measure
-from guard.engine.explain.explainer import Explainer
+from guard.engine.evaluation import failure, measure
+from guard.engine.explain.derivation import Line
 from guard.engine.explain.findings import subject_of
 from guard.engine.explain.proof import build_proof
 from guard.engine.hashing import decision_hash
@@ -67,28 +67,26 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
     checker = _Checker(Facts(failed.facts if failed else table.facts), table)
 
     terms: dict[int, Term] = {}
-    because: list[tuple[Term, Term, Term]] = []
+    places: dict[int, int] = {}
+    lines: list[Line] = []
     for step in steps:
-        term = _read_term(ast.parse(step["fact"], mode="eval").body)
+        term = read_term(step["fact"])
         uses = [terms.get(number) for number in step["uses"]]
         rule = None if None in uses else checker.rule_for(term, step.get("rule"), set(uses))
         if not rule:
             yield f"step {step['id']} does not follow: {step['statement']}"
             return
-        terms[step["id"]] = term
-        because += [(term, rule, premise) for premise in uses]
+        lines.append(Line(term, step["fact"], rule, tuple(places[e] for e in step["uses"])))
+        terms[step["id"]], places[step["id"]] = term, len(lines)
 
-    _, decision = terms[steps[-1]["id"]]
+    _, decision = lines[-1].term
     findings = [term[1:] for term in terms.values() if term[0] == "finding"]
     reason = min((code for code, _ in findings), key=_GRAVEST_FIRST.index, default="allowed")
     if decision == "allow":
         for obstacle in checker.obstacles({*terms.values()}):
             yield f"the allow passes over {obstacle}"
 
-    stands = tuple(term[1:] for term in terms.values() if term[0] == "truth")
-    model = {"decision": ((decision,),), "reason": ((reason,),), "stands": stands}
-    proved_answer = Answer((), model, lambda _: {"because": tuple(because)})
-    explainer = Explainer(Evaluation(case, table, proved_answer, Leaves()))
+    explainer = explainer_of(lines, reason, case, table)
     worded = [step.to_dict() for step in build_proof(explainer)]
     for new, step in zip(worded, steps, strict=False) if as_measured else ():
         if step["fact"].startswith(("matches(", "unmatched(", "kept(", "broke(")):
@@ -102,12 +100,6 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
     listed = {(finding["code"], finding["subject"]) for finding in answer["findings"]}
     if proved != (answer["decision"], answer["reason"], listed, answer["decision_hash"]):
         yield "the answer is not the one that the proof proves"
-
-
-def _read_term(tree: ast.expr) -> Term:
-    if isinstance(tree, ast.Call):
-        return _read_term(tree.func), *map(_read_term, tree.args)
-    return tree.id if isinstance(tree, ast.Name) else ast.literal_eval(tree)
 
 
 class _Checker:

@@ -179,19 +179,20 @@ class Signer:
     def sign(self) -> Checkpoint | None:
         """None if the log is faulty, or if it holds nothing that this signer hasn't signed."""
         check = self._check
-        with self._store.transaction() as transaction:
-            for _ in check.over(StoreLog(transaction.log).read(check.seq)):
+        with self._store.sequencer() as log:
+            for _ in check.over(StoreLog(log).read(check.seq)):
                 pass
-            head = chain.head(transaction)
+            head = chain.head(log)
             if not self._has_refused and head != (check.seq, check.hash):
                 detail = f"it no longer holds seq {check.seq} as that was when it was checked"
                 kind = "shortened" if head.seq < check.seq else "rewritten"
                 self._report(Fault("the log", kind, detail))
             if self._has_refused or head.seq == self._own_record:
                 return None
-            checkpoint = Checkpoint.sign(self._key, transaction.log.first_hash(), head)
-            link = chain.append(transaction, "checkpoint", {"checkpoint": checkpoint.to_dict()})
-        self._own_record = link.seq
+            checkpoint = Checkpoint.sign(self._key, log.first_hash(), head)
+            entry = chain.entry("checkpoint", {"checkpoint": checkpoint.to_dict()}, {})
+            log.add(chain.place(entry, head))
+        self._own_record = head.seq + 1
         return checkpoint
 
     def _last_signed(self) -> chain.Link:

@@ -26,7 +26,7 @@ _STEPPED_UP = _Outcome(_OTHER, "Step Up", 14, "Delayed")
 _FAILED = _Outcome(_OTHER, "Step Up", 27, "Error")
 
 _SEVERITIES = {_BLOCKED: _MEDIUM, _FAILED: _MEDIUM, _REJECTED: _LOW, _STEPPED_UP: _LOW}
-_LEFT_TO_JSONL = ("v", "logged_at", "case", "proof", "content")
+_LEFT_TO_JSONL = ("v", "logged_at", "case", "proof", "content", "read", "wrote", "pots")
 
 
 def ocsf_event(entry: Entry) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def ocsf_event(entry: Entry) -> dict[str, Any]:
         "user": about["user"] and {"name": about["user"]},
         "session": about["session"] and {"uid": about["session"]},
     }
-    own = {name: value for name, value in entry.exported().items() if name not in _LEFT_TO_JSONL}
+    own = {name: value for name, value in record.items() if name not in _LEFT_TO_JSONL}
     event = {
         "category_uid": _APPLICATION_ACTIVITY,
         "class_uid": _API_ACTIVITY,
@@ -60,7 +60,7 @@ def ocsf_event(entry: Entry) -> dict[str, Any]:
         "api": {"operation": about["tool"] or entry.kind},
         "src_endpoint": {"name": about["agent_id"] or "host"},
         **_present({"status_detail": about["reason"] or about["status"]}),
-        "unmapped": own,
+        "unmapped": own | {"hash": entry.hash},
     }
     if entry.kind == "decision":
         call = record["case"]["call"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from guard.audit.records import ARTIFACT_KINDS, Entry, Fault, Report
+from guard.audit.records import ARTIFACT_KINDS, Entry, Fault, Report, artifacts_named
 from guard.store import chain
 
 EDITED = "edited", "the record doesn't have the hash that was logged for it"
@@ -40,6 +40,9 @@ class ChainCheck:
         if item.is_intact:
             self._place(item)
             self._check_artifacts(item)
+            if withheld := " and ".join(item.withheld):
+                # The chain holds without it, so anybody could take out what they want to hide.
+                self._report(item.fault("withheld", f"only the digest of its {withheld} is there"))
         else:
             # Its seq may be what was edited, so it is given no place of its own.
             self._report(item.fault(*EDITED))
@@ -84,13 +87,12 @@ class ChainCheck:
     def _check_artifacts(self, entry: Entry) -> None:
         record, seen = entry.record, self._artifacts
         if entry.kind in ARTIFACT_KINDS:
-            if chain.digest_of(record["content"]) != record["digest"]:
+            if chain.name_of(entry.kind, record["content"]) != record["digest"]:
                 self._report(entry.fault("edited", f"the {entry.kind} record has another digest"))
             if seen is not None:
                 seen.add((entry.kind, record["digest"]))
-        elif entry.kind == "decision" and seen is not None:
-            for kind in ARTIFACT_KINDS:
-                if (kind, record[kind]) not in seen:
-                    seen.add((kind, record[kind]))
-                    detail = f"no sound record before it holds its {kind}, {record[kind][:12]}"
-                    self._report(entry.fault("missing", detail))
+        for kind, name in artifacts_named(entry):
+            if seen is not None and (kind, name) not in seen:
+                seen.add((kind, name))
+                detail = f"no sound record before it holds its {kind}, {name[:12]}"
+                self._report(entry.fault("missing", detail))

@@ -5,13 +5,16 @@ import stat
 import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from typing import BinaryIO
 
-from guard.audit.records import MAX_RECORD_BYTES, MAX_SEQ, Entry, Fault, read_line, read_row
+from guard.audit.records import ARTIFACT_KINDS, MAX_SEQ, Entry, Fault, read_line, read_row
+from guard.common.errors import StoreError
 from guard.store.audit_table import AuditTable
+from guard.store.chain import MAX_RECORD_BYTES
 
 _POLL_SECONDS = 0.25
+_MOST_UNDER_A_NAME = 5
 
 
 class StoreLog:
@@ -54,13 +57,21 @@ class StoreLog:
         """At least the record with this seq."""
         return (read_row(*row) for row in self._table.at(min(seq, MAX_SEQ)))
 
+    def named(self, kind: str, name: str) -> Iterator[Entry | Fault]:
+        """At least the record of this kind that others refer to by this name."""
+        find = self._table.of_decision if kind == "decision" else self._table.named
+        try:
+            return iter([read_row(*row) for row in islice(find(name), _MOST_UNDER_A_NAME)])
+        except StoreError:  # An auditor need not be allowed to read the table of names.
+            return self.containing(name)
+
     def share_read(self) -> float | None:
         """How far `read` has come, from 0 to 1, if that can be known."""
         return self._share
 
 
 class FileLog:
-    """The same, in JSON Lines. Only `containing` and `at` need a file that can be rewound."""
+    """The same, in JSON Lines. Only the searches need a file that can be rewound."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -85,6 +96,10 @@ class FileLog:
 
     def at(self, seq: int) -> Iterator[Entry | Fault]:
         return self.containing(str(seq))
+
+    def named(self, kind: str, name: str) -> Iterator[Entry | Fault]:
+        # Whoever wants one earlier call will want many, and one pass finds them all.
+        return self.containing(name if kind in ARTIFACT_KINDS else "")
 
     def share_read(self) -> float | None:
         return self._file.tell() / self._size if self._size else None

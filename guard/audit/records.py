@@ -1,19 +1,21 @@
 """One record of the audit log, read from text that nobody vouches for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 import msgspec
 
+from guard.engine.record import whole_case
 from guard.store import chain
 from worldstate_providers.exact import DataError, loads, read_instant
 
-MAX_RECORD_BYTES = 256 * 1024 * 1024
 MAX_SEQ = 2**63 - 1
-ARTIFACT_KINDS = ("policy", "programs")
-_MAX_DEPTH = 256
+ARTIFACT_KINDS = ("policy", "programs", "outline")
+"""Logged once, under a name that their content gives."""
+_PARTS = "ledger", "body"
+_NO_TIME = "1970-01-01T00:00:00Z"
 
 Record: TypeAlias = dict[str, Any]
 Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_SEQ)]
@@ -39,6 +41,9 @@ class Entry:
     """A record that has the right shape, with the hash that the log gives for it."""
 
     record: Record
+    """Its fields side by side, as version 1 had them. A decision of version 2 has no `proof`."""
+    logged: Record
+    """As the log holds it."""
     hash: str
     is_intact: bool
     """Whether the record really has that hash."""
@@ -50,7 +55,12 @@ class Entry:
 
     @property
     def kind(self) -> str:
-        return str(self.record["kind"])
+        """A record with a part withheld lacks the fields of its own kind, so it has another."""
+        return "withheld" if self.withheld else str(self.record["kind"])
+
+    @property
+    def withheld(self) -> list[str]:
+        return _withheld(self.logged)
 
     @property
     def logged_at(self) -> datetime:
@@ -64,7 +74,7 @@ class Entry:
         return Fault(self.where, kind, detail)
 
     def exported(self) -> Record:
-        return {**self.record, "hash": self.hash}
+        return {**self.logged, "hash": self.hash}
 
 
 class _Envelope(TypedDict):
@@ -131,15 +141,52 @@ class _Step(TypedDict):
 class _Decision(TypedDict):
     decision_id: str
     policy: Digest
-    programs: Digest
     case: _Case
     answer: _Answer
+
+
+class _FirstDecision(TypedDict):
+    programs: Digest
     proof: Annotated[list[_Step], msgspec.Meta(min_length=1)]
 
 
+class _Parts(msgspec.Struct, forbid_unknown_fields=True):
+    v: int
+    seq: Seq
+    prev: Digest
+    kind: str
+    ledger: dict[str, Any] | Digest
+    body: dict[str, Any] | Digest
+
+
+class _Named(TypedDict):
+    digest: str
+    content: Any
+
+
 class _Artifact(TypedDict):
-    digest: Digest
+    digest: str
     content: dict[str, Any]
+
+
+class _Steps(TypedDict):
+    programs: Digest
+    steps: Annotated[list[tuple[str, str | None, list[int]]], msgspec.Meta(min_length=1)]
+
+
+class _Outline(TypedDict):
+    digest: str
+    content: _Steps
+
+
+class _Archive(TypedDict):
+    seq: Seq
+    hash: Digest
+    log: Digest
+
+
+class _Archived(TypedDict):
+    archive: _Archive
 
 
 class _Receipt(TypedDict):
@@ -158,7 +205,12 @@ _SHAPES: dict[str, Any] = {
     "decision": _Decision,
     "receipt": _Receipt,
     "approval": _Approval,
-    **dict.fromkeys(ARTIFACT_KINDS, _Artifact),
+    "policy": _Artifact,
+    "programs": _Artifact,
+    "outline": _Outline,
+    "listing": _Named,
+    "result": _Named,
+    "archived": _Archived,
 }
 
 
@@ -187,56 +239,108 @@ def read_row(seq: Any, decision_id: Any, hash: Any, body: Any) -> Entry | Fault:
     if isinstance(entry, Entry) and entry.is_intact:
         if entry.seq != seq:
             return entry.fault("out of order", f"it is stored as row {seq}")
-        if record.get("decision_id") != decision_id:
+        if entry.record.get("decision_id") != decision_id and "ledger" not in entry.withheld:
             return entry.fault("edited", "its row is filed under another decision")
     return entry
 
 
 def _parse(text: str | bytes) -> Record:
-    data = loads(text, MAX_RECORD_BYTES, _MAX_DEPTH)
+    data = loads(text, chain.MAX_RECORD_BYTES, chain.MAX_RECORD_DEPTH)
     if not isinstance(data, dict):
         raise DataError("a record is a JSON object")
     return data
 
 
-def _entry(record: Record, hash: Any, line: int | None = None) -> Entry | Fault:
-    version = record.get("v")
-    if type(version) is int and version != chain.RECORD_VERSION:
-        known = f"this Sealguard reads version {chain.RECORD_VERSION}"
+def _entry(logged: Record, hash: Any, line: int | None = None) -> Entry | Fault:
+    version, is_intact = logged.get("v"), True
+    if type(version) is int and not 1 <= version <= chain.RECORD_VERSION:
+        known = f"this Sealguard reads up to version {chain.RECORD_VERSION}"
         detail = f"the record has version {version}, and {known}; upgrade to read it"
-        return Fault(_where(record, line), "unknown version", detail)
+        return Fault(_where(logged, line), "unknown version", detail)
     if not isinstance(hash, str):
-        return Fault(_where(record, line), "malformed", "the record has no hash")
-    is_intact = chain.digest_of(record) == hash
+        return Fault(_where(logged, line), "malformed", "the record has no hash")
     try:
-        _check_shape(record)
+        is_intact = hash_of(logged) == hash
+        record = _side_by_side(logged) if version == 2 else logged
+        _check_shape(record, is_whole=not _withheld(logged))
     except (msgspec.ValidationError, DataError) as error:
-        return Fault(_where(record, line), "malformed" if is_intact else "edited", str(error))
-    return Entry(record, hash, is_intact, line)
+        return Fault(_where(logged, line), "malformed" if is_intact else "edited", str(error))
+    return Entry(record, logged, hash, is_intact, line)
 
 
-def _check_shape(record: Record) -> None:
+def hash_of(logged: Record) -> str:
+    """Version 2 hashes the digests of its parts. A part that is withheld is its digest already."""
+    parts = _PARTS if logged.get("v") == 2 else ()
+    digests = {e: chain.digest_of(logged[e]) for e in parts if isinstance(logged.get(e), dict)}
+    return chain.digest_of(logged | digests)
+
+
+def _withheld(logged: Record) -> list[str]:
+    return [part for part in _PARTS if type(logged[part]) is str] if logged["v"] == 2 else []
+
+
+def _side_by_side(logged: Record) -> Record:
+    parts = msgspec.convert(logged, _Parts)
+    ledger = parts.ledger if isinstance(parts.ledger, dict) else {"logged_at": _NO_TIME}
+    body = parts.body if isinstance(parts.body, dict) else {}
+    if stray := body.keys() & chain.LEDGER_FIELDS:
+        raise DataError(f"`{min(stray)}` belongs in the ledger")
+    record: Record = body | ledger | {e: logged[e] for e in ("v", "seq", "prev", "kind")}
+    record.pop("salt", None)
+    if parts.kind == "decision" and not _withheld(logged):
+        try:
+            verdict = {name: record.pop(name) for name in ("decision", "reason")}
+            usual: Record = {"findings": [], "missing": [], "world_version": None}
+            record["answer"] = usual | record["answer"] | verdict
+            record["case"] = whole_case(record["case"], record.pop("now"))
+            record.setdefault("case_id", None)
+            msgspec.convert(record["outline"], str)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise DataError("it lacks the fields of a decision") from None
+    return record
+
+
+def _check_shape(record: Record, *, is_whole: bool) -> None:
     msgspec.convert(record, _Envelope)
     if not 1970 <= read_instant(record["logged_at"]).year < 9999:
         raise DataError("`logged_at` is out of range")
+    if not is_whole:
+        return
     if shape := _SHAPES.get(record["kind"]):
         msgspec.convert(record, shape)
-    if record["kind"] == "decision":
-        earlier: set[int] = set()
-        for step in record["proof"]:
-            if step["id"] in earlier:
-                raise DataError(f"the proof has two steps numbered {step['id']}")
-            if not earlier.issuperset(step["uses"]):
-                raise DataError(f"proof step {step['id']} uses a step that doesn't come before it")
-            earlier.add(step["id"])
+    if record["kind"] == "outline":
+        _check_order(enumerate((uses for *_, uses in record["content"]["steps"]), 1))
+    elif record["kind"] == "decision" and record["v"] == 1:
+        msgspec.convert(record, _FirstDecision)
+        _check_order((step["id"], step["uses"]) for step in record["proof"])
+
+
+def _check_order(steps: Iterable[tuple[int, list[int]]]) -> None:
+    earlier: set[int] = set()
+    for id, uses in steps:
+        if id in earlier:
+            raise DataError(f"the proof has two steps numbered {id}")
+        if not earlier.issuperset(uses):
+            raise DataError(f"proof step {id} uses a step that doesn't come before it")
+        earlier.add(id)
 
 
 def _where(record: Mapping[str, Any], line: int | None = None) -> str:
-    seq, decision_id = record.get("seq"), record.get("decision_id")
+    ledger = record["ledger"] if isinstance(record.get("ledger"), dict) else record
+    seq, decision_id = record.get("seq"), ledger.get("decision_id")
     parts = [f"seq {seq}"] if type(seq) is int else []
     parts += [f"line {line}"] if line else []
     parts += [f"decision {decision_id[:64]}"] if isinstance(decision_id, str) else []
     return ", ".join(parts) or "a record"
+
+
+def artifacts_named(entry: Entry) -> list[tuple[str, str]]:
+    """The kind and name of each artifact that a record needs before it."""
+    record = entry.record
+    if entry.kind == "outline":
+        return [("programs", record["content"]["programs"])]
+    kinds = ("policy", "programs" if record["v"] == 1 else "outline")
+    return [(kind, record[kind]) for kind in kinds] if entry.kind == "decision" else []
 
 
 def summary(entry: Entry) -> dict[str, Any]:

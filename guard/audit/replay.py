@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
-from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
+from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, NotLoggedError, first_line
 from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
 from guard.common.limits import Limits
 from guard.common.programs import Programs, shipped_programs
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
+from guard.engine.explain.derivation import outline_of
 from guard.engine.explain.report import Report
 from guard.engine.record import case_from
 from guard.engine.recorded import host_measurements, link_measurements, unearned_measurement
@@ -36,8 +38,12 @@ class Replayer:
         """The seqs of first-edition decisions whose globs or constraints were taken as given."""
 
     def replay(self, entry: Entry) -> Fault | None:
+        """Raises `NotLoggedError` if the decision lists what no earlier record holds."""
         record = entry.record
         try:
+            record = {**record, "case": self._artifacts.case(record)}
+            if record["v"] > 1:
+                record |= self._artifacts.outline(record["outline"])
             case = case_from(record["case"], self._artifacts.policy(record["policy"]))
             evaluation = self._evaluate(record, case)
             again = Report(evaluation)
@@ -50,6 +56,8 @@ class Replayer:
                 return None
             difference = difference or unearned
             rewording = None if difference else next(_rewordings(record, again), None)
+        except NotLoggedError:
+            raise
         except Exception as error:  # A forged case can fail in any way at all.
             return entry.fault("can't be replayed", first_line(error))
         is_installed = record["programs"] == self._installed and not is_old
@@ -86,7 +94,7 @@ class Replayer:
 
 
 def _differences(record: Record, again: Report, step_data: tuple[str, ...]) -> Iterator[str]:
-    answer, proof = record["answer"], record["proof"]
+    answer = record["answer"]
     yield from _compare("the decision", answer["decision"], again.evaluation.decision)
     yield from _compare("the reason", answer["reason"], again.evaluation.reason)
     yield from _compare("the decision hash", answer["decision_hash"], again.decision_hash)
@@ -96,14 +104,19 @@ def _differences(record: Record, again: Report, step_data: tuple[str, ...]) -> I
     logged = sorted({(each["code"], each["subject"]) for each in answer["findings"]})
     yield from _compare("the findings", logged, found)
     yield from _compare("the missing evidence", answer["missing"], again.summary.missing)
-    yield from _compare_steps(record, again, ("id", *step_data))
-    yield from _compare("the number of proof steps", len(proof), len(again.proof))
+    if record["v"] == 1:
+        yield from _compare_steps(record, again, ("id", *step_data))
+        yield from _compare("the number of proof steps", len(record["proof"]), len(again.proof))
+    elif record["steps"] != (outline := outline_of(again.evaluation.answer)):
+        for id, (step, new) in enumerate(zip_longest(record["steps"], outline), 1):
+            yield from _compare(f"proof step {id}", step, new)
 
 
 def _rewordings(record: Record, again: Report) -> Iterator[str]:
     """What a release may change without changing what was decided, or why."""
     answer = record["answer"]
-    yield from _compare_steps(record, again, ("statement",))
+    if record["v"] == 1:
+        yield from _compare_steps(record, again, ("statement",))
     findings = [each.to_dict() for each in again.summary.findings]
     yield from _compare("the wording of the findings", answer["findings"], findings)
     yield from _compare("the input digest", answer["input_digest"], again.input_digest)

@@ -1,9 +1,11 @@
 """One record, and for a decision all that the log says about the same call."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC
 from typing import NamedTuple
 
+from guard.audit.artifacts import kept_artifacts
 from guard.audit.integrity import EDITED
 from guard.audit.logs import Log
 from guard.audit.records import Entry, Fault, Record, Report, summary
@@ -85,12 +87,14 @@ def find_story(log: Log, wanted: str, report: Report) -> Story:
         each.seq: each
         for id in (_ids(entry) if entry.kind == "decision" else ())
         for each in readable(log.containing(id))
-        if id in _ids(each) and each.seq != entry.seq
+        if id in _ids(each) and each.seq != entry.seq and each.kind != "result"
     }
     in_order = [related[seq] for seq in sorted(related)]
     for each in (entry, *in_order):
         if not each.is_intact:
             note(each.fault(*EDITED))
+    with kept_artifacts(log) as artifacts:
+        entry, *in_order = (replace(e, record=artifacts.whole(e)) for e in (entry, *in_order))
     return Story(entry, in_order, list(faults))
 
 

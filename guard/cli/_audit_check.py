@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import click
 
-from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
+from guard.audit.artifacts import Artifacts, NotLoggedError, first_line, kept_artifacts
 from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import Log
@@ -66,7 +66,7 @@ def verify_command(
 
     sound, as_measured = 0, list[int]()
     with kept_artifacts() as artifacts:
-        for entry in artifacts.decisions(entries()):
+        for entry in artifacts.decisions(entries()) if proofs else entries():
             sound += proofs and _check_proof(entry, artifacts, faults, as_measured)
     checkpoints.finish(strict=strict)
     _note_measured_otherwise(as_measured)
@@ -89,7 +89,8 @@ def _check_proof(
     from guard.audit.checker import check_proof
 
     try:
-        record, policy = entry.record, artifacts.policy(entry.record["policy"])
+        record = {**artifacts.whole(entry), "case": artifacts.case(entry.record)}
+        policy = artifacts.policy(record["policy"])
         flaws = check_proof(record, policy)
         if flaws and policy.edition == 1 and not check_proof(record, policy, as_measured=True):
             as_measured.append(entry.seq)
@@ -114,8 +115,11 @@ def replay_command(log: Log, faults: Faults) -> None:
     with kept_artifacts() as artifacts:
         replayer = Replayer(artifacts)
         for entry in artifacts.decisions(check.over(with_progress(log.read(), log))):
-            if fault := replayer.replay(entry):
-                faults(fault)
+            try:
+                if fault := replayer.replay(entry):
+                    faults(fault)
+            except NotLoggedError as error:
+                faults(entry.fault("missing", str(error)))
     notes = {
         "used recorded measurements in place of redacted arguments": replayer.with_redactions,
         "used the recorded verdict of a host's constraint": replayer.with_host_constraints,

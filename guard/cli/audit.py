@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from guard.audit.artifacts import kept_artifacts
 from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
-from guard.audit.logs import Log
+from guard.audit.logs import FileLog, Log
 from guard.audit.page import page_lines
 from guard.audit.records import MAX_SEQ, Entry, summary
 from guard.audit.story import Story, find_story, in_a_line, when
@@ -130,8 +131,8 @@ def _tree(story: Story) -> Iterator[str]:
 
 
 def _json(story: Story) -> Iterator[str]:
-    data = {**story.entry.exported(), "related": [each.exported() for each in story.related]}
-    return json_lines(data)
+    record, *related = ({**e.record, "hash": e.hash} for e in (story.entry, *story.related))
+    return json_lines({**record, "related": related})
 
 
 _VIEWS = {"tree": _tree, "json": _json, "html": page_lines}
@@ -159,22 +160,30 @@ _EXPORTS: dict[str, Callable[[Entry], dict[str, Any]]] = {
 
 @command.command("export")
 @reads_log()
-@option("--format", kind=tuple(_EXPORTS), to="form", default="jsonl")
+@option("--format", kind=(*_EXPORTS, "flat"), to="form", default="jsonl")
 @flag("--follow -f", "Keep running, and write each new record.")
 @option("--after SEQ", "Resume: write only the records after this one.", _SEQ, default=0)
 def export_command(log: Log, faults: Faults, form: str, follow: bool, after: int) -> None:
     """Write the log to standard output, one JSON line a record.
 
-    jsonl holds all that verify and replay need. ocsf is for a SIEM, and nooa is provisional.
+    jsonl holds all that verify and replay need. flat has each record's fields side by side, and
+    each proof in words. ocsf is for a SIEM, and nooa is provisional.
     """
-    check = ChainCheck(faults, after)
-    for item in log.follow(after) if follow else with_progress(log.read(after), log):
-        if item is None:
-            check.report_gaps()
-        elif entry := check.add(item):
-            _write_line(safe(dumps(_EXPORTS[form](entry))))
-            if follow:
-                sys.stdout.flush()
+    # A file may be a pipe, so what its later records refer to must be picked up on the way.
+    start = 0 if form == "flat" and isinstance(log, FileLog) else after
+    check = ChainCheck(faults, start)
+    with kept_artifacts(log if start else None) as artifacts:
+        write = _EXPORTS.get(form) or (lambda each: {**artifacts.whole(each), "hash": each.hash})
+        for item in log.follow(start) if follow else with_progress(log.read(start), log):
+            if item is None:
+                check.report_gaps()
+            elif entry := check.add(item):
+                if start == after or entry.seq > after:
+                    _write_line(safe(dumps(write(entry))))
+                if form == "flat":
+                    artifacts.add(entry)
+                if follow:
+                    sys.stdout.flush()
     sys.stdout.flush()
     check.report_gaps()
     if not check.count:

@@ -15,7 +15,7 @@ from guard.conditions import nodes
 from guard.engine.case import Call, Case, Fault, SessionView
 from guard.engine.evaluation import Evaluation
 from guard.engine.lookups import Lookups
-from guard.engine.reads import read_set
+from guard.engine.reads import ClaimsRead
 from guard.engine.request import Action, own_conditions, with_rules
 from guard.policy.entry import Condition
 from guard.policy.load import load_policy
@@ -23,10 +23,11 @@ from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld, whole
 from worldstate_providers import Claim, Rule
 from worldstate_providers.accents import both_forms
-from worldstate_providers.exact import Copier
+from worldstate_providers.exact import Copier, encode_normalised
 
 # What was accepted once is read back, whatever the limits were then.
 _ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
+_USUAL_CLAIM = {"polarity": "+", "status": "verified"}
 
 
 def policy_data(policy: Policy) -> dict[str, Any]:
@@ -72,27 +73,69 @@ def _literal_data(condition: Condition) -> dict[str, Any]:
     }
 
 
-def case_data(evaluation: Evaluation, read: list[dict[str, Any]] | None = None) -> dict[str, Any]:
-    """All that the decision read, the clock included. `read` is its read set, if at hand."""
-    case, table = evaluation.case, evaluation.table
-    unrepeatable = {
-        key: violations and list(violations)
-        for key, bound, violations in table.checks
-        if violations is None or not bound.constraint.replayable
-    }
+def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
+    """All that the decision read but the clock, ready to encode. `whole_case` reads it back."""
+    case, table, data = evaluation.case, evaluation.table, dict[str, Any]()
+    if call := case.call:
+        data["call"] = own = {"agent_id": call[0], "tool": call[1], "arguments": call[2]}
+        if call.user is not None:
+            own["user"] = call.user
+        if call.conditions:
+            own["conditions"] = call_data(call)["conditions"]
+    recorded = {**table.linked, **case.recorded}
+    for key, bound, violations in table.checks:
+        if violations is None or not bound.constraint.replayable:
+            recorded.setdefault(key, violations and list(violations))
+    rules = case.world.added_rules
+    for name, value in (
+        ("read_set", list(map(_read_data, read))),
+        ("rules", rules and [rule.model_dump() for rule in rules]),
+        ("session", case.session and case.session._asdict()),
+        ("recalled", case.lookups.answers),
+        ("approval", case.approval),
+        ("faults", list(map(Fault._asdict, table.faults))),
+        ("recorded", recorded),
+        ("limits", _changed(case.limits)),
+        ("gate_failed", evaluation.has_failed),
+        ("withheld", case.withheld),
+    ):
+        if value:
+            data[name] = value
+    return data
+
+
+def _read_data(read: ClaimsRead) -> list[Any]:
+    """A literal and then its claims, each without what is usual or is the literal's own."""
+    predicate, arguments = read.ground.atom[0], read.ground.arguments
+    claims = []
+    for origin, fields in read.claims:
+        claims.append(claim := {"origin": origin})
+        for name, value in fields.items():
+            if value is not None and value != _USUAL_CLAIM.get(name):
+                claim[name] = value.isoformat() if type(value) is datetime else value
+        if claim["predicate"] == predicate:
+            del claim["predicate"]
+        # As text, because Python takes 1 and True for equal.
+        if encode_normalised(claim["arguments"]) == encode_normalised(arguments):
+            del claim["arguments"]
+    return (
+        [predicate, arguments, claims, read.notes] if read.notes else [predicate, arguments, claims]
+    )
+
+
+def whole_case(data: Mapping[str, Any], now: str) -> dict[str, Any]:
+    """With all that `case_data` leaves out for being usual."""
+    read_set: list[dict[str, Any]] = []
+    for predicate, arguments, claims, *notes in data.get("read_set", ()):
+        literal = {"predicate": predicate, "arguments": arguments}
+        whole = [literal | _USUAL_CLAIM | claim for claim in claims]
+        read_set.append(literal | {"claims": whole, "notes": notes[0] if notes else {}})
     return {
-        "call": case.call and call_data(case.call),
-        "now": case.world.now.isoformat(),
-        "read_set": read_set(evaluation) if read is None else read,
-        "rules": [rule.model_dump() for rule in case.world.added_rules],
-        "session": case.session and case.session._asdict(),
-        "recalled": case.lookups.answers,
-        "approval": case.approval,
-        "faults": [fault._asdict() for fault in table.faults],
-        "recorded": {**unrepeatable, **table.linked, **case.recorded},
-        "limits": _changed(case.limits),
-        "gate_failed": evaluation.has_failed,
-        **({"withheld": case.withheld} if case.withheld else {}),
+        **{"rules": [], "session": None, "recalled": {}, "approval": None, "faults": []},
+        **{"recorded": {}, "limits": {}, "gate_failed": False, **data},
+        "call": {"user": None, "conditions": {}, **data["call"]} if "call" in data else None,
+        "now": now,
+        "read_set": read_set,
     }
 
 

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from guard.claims.usual import AnyClaim
+from guard.audit.artifacts import NotLoggedError, kept_artifacts
+from guard.audit.logs import StoreLog
+from guard.audit.records import Entry, read_row
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.record import case_data, policy_from
+from guard.engine.reads import claims_read
+from guard.engine.record import case_data, whole_case
 from guard.policy.model import Policy
 from guard.runtime.audit_log import unknown_predicates
 from guard.runtime.runtime import Runtime
+from worldstate_providers import Claim
 from worldstate_providers.exact import dumps, reload
-
-_POLICIES_AT_ONCE = 8
 
 
 class Recorded(NamedTuple):
@@ -27,13 +29,14 @@ class Recorded(NamedTuple):
     decision: str
     reason: str
     unknown_predicates: Sequence[Sequence[Any]]
-    all_claims: Sequence[AnyClaim] | None = None
+    all_claims: Sequence[Claim] | None = None
     """If it is known that the request brought just these, and no provider any others."""
 
 
 def from_evaluation(decision_id: str, evaluation: Evaluation) -> Recorded:
     case, outcome = evaluation.case, (evaluation.decision, evaluation.reason)
-    data = reload(dumps(case_data(evaluation)))
+    data = reload(dumps(case_data(evaluation, claims_read(evaluation))))
+    data = whole_case(data, case.world.now.isoformat())
     return Recorded(decision_id, case.policy, data, *outcome, unknown_predicates(case))
 
 
@@ -53,17 +56,20 @@ def _remembered(runtime: Runtime) -> Iterator[Recorded]:
 
 def _logged(runtime: Runtime) -> Iterator[Recorded]:
     log = runtime.store.log
-
-    @lru_cache(_POLICIES_AT_ONCE)
-    def policy(digest: str) -> Policy:
-        return policy_from(reload(log.artifact(digest))["content"])
-
-    for record in (reload(row.body) for row in log.newest_first()):
-        if record["kind"] == "decision" and "revalidates" not in record:
+    with kept_artifacts(StoreLog(log)) as artifacts:
+        for entry in (read_row(*row) for row in log.newest_first()):
+            if not isinstance(entry, Entry) or entry.kind != "decision":
+                continue
+            if "revalidates" in (record := entry.record):
+                continue
+            try:
+                case = artifacts.case(record)
+            except NotLoggedError:  # They have been archived, so a judge finds them lacking.
+                case = {**record["case"], "recalled": {}}
             yield Recorded(
                 record["decision_id"],
-                policy(record["policy"]),
-                record["case"],
+                artifacts.policy(record["policy"]),
+                case,
                 record["answer"]["decision"],
                 record["answer"]["reason"],
                 record.get("unknown_predicates", ()),

@@ -1,20 +1,22 @@
 """Writes decisions and events to the audit log, if the store keeps one."""
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from msgspec import structs
-
+from guard.common.cache import BoundedCache
 from guard.common.lazy import lazy
-from guard.common.programs import Programs
+from guard.common.programs import Answer, Programs
 from guard.engine.case import Case
-from guard.engine.explain.report import Report
+from guard.engine.explain.derivation import outline_of
 from guard.engine.record import case_data, policy_data
 from guard.policy.model import Policy
+from guard.runtime.listings import Listings
 from guard.runtime.outcome import Outcome
 from guard.store import Transaction, chain
 
 _MOST_UNKNOWN = 20
+_REMEMBERED_ARTIFACTS = 100_000
 
 
 class AuditLog:
@@ -23,62 +25,90 @@ class AuditLog:
     def __init__(self, policy: Policy, programs: Programs, *, is_kept: bool) -> None:
         self._policy, self._programs, self.is_kept = policy, programs, is_kept
 
-    def decision_record(self, outcome: Outcome) -> dict[str, Any] | None:
-        """The costly part of logging, which needs no lock."""
+    def add_decision(self, transaction: Transaction, outcome: Outcome) -> chain.Entry | None:
+        """Call it after all else that the transaction does. Raises `LimitError`."""
         if not self.is_kept:
             return None
-        policy, programs = self._artifacts
-        redacted, report = outcome.redacted, outcome.report
-        case, proved = case_data(redacted, report.read_set), report
-        if len(case["recorded"]) > len(redacted.case.recorded):
-            # A reader of the log must take a host's constraint on trust, and the proof says so.
-            as_logged = structs.replace(redacted.case, recorded=case["recorded"])
-            proved = Report(structs.replace(redacted, case=as_logged))
-        return {
-            "decision_id": outcome.decision_id,
-            "case_id": outcome.case_id,
-            "policy": policy.digest,
-            "programs": programs.digest,
-            "case": case,
-            "answer": {
-                "decision": redacted.decision,
-                "reason": redacted.reason,
-                "findings": [finding.to_dict() for finding in report.summary.findings],
-                "missing": report.summary.missing,
-                "decision_hash": report.decision_hash,
-                "input_digest": report.input_digest,
-                "policy_version": self._policy.version,
-                "world_version": outcome.world_version,
-            },
-            "proof": [step.to_dict() for step in proved.proof],
-        }
+        evaluation, report, entries = outcome.redacted, outcome.report, list[chain.Entry]()
+        case, policy, outline = (
+            evaluation.case,
+            self._policy_name,
+            self._outlines.get(evaluation.answer),
+        )
+        if outline is None or not self._logged.get(outline):
+            outline = self._add_artifacts(evaluation.answer, entries)
 
-    def add_decision(
-        self, transaction: Transaction, record: Mapping[str, Any], outcome: Outcome
-    ) -> dict[str, Any]:
-        """Append the record, and give its `seq` and `hash`."""
-        for artifact in self._artifacts:
-            chain.append_once(transaction, artifact)
-        more = {
-            "unknown_predicates": unknown_predicates(outcome.redacted.case),
-            "dry_run": outcome.dry_run,
-            "approval_id": outcome.approval_id,
-            "revalidates": outcome.context and outcome.context.options.revalidates,
-            "repeats": outcome.repeats,
-        }
-        fields = {**record, **{name: value for name, value in more.items() if value}}
-        return chain.append(transaction, "decision", fields)._asdict()
+        ledger = transaction.ledger()
+        ledger["decision"], ledger["reason"] = outcome.verdict
+        ledger["decision_id"], ledger["now"] = outcome.decision_id, case.world.now.isoformat()
+        ledger["policy"], ledger["outline"] = policy, outline
+        for name, value in (
+            ("dry_run", outcome.dry_run),
+            ("ran_anyway", outcome.counts and outcome.verdict[0] != "allow"),
+            ("approval_id", outcome.approval_id),
+            ("under_approval", case.approval and case.approval["id"]),
+            ("revalidates", outcome.context and outcome.context.options.revalidates),
+            ("repeats", outcome.repeats),
+        ):
+            if value:
+                ledger[name] = value
+
+        data = case_data(evaluation, report.claims_read)
+        if "recalled" in data:
+            data["recalled"] = self._listings.shortened(data["recalled"], transaction, entries)
+        body: dict[str, Any] = {"case": data, "answer": self._answer(outcome)}
+        if outcome.case_id is not None:
+            body["case_id"] = outcome.case_id
+        if unknown := unknown_predicates(case):
+            body["unknown_predicates"] = unknown
+        transaction.append(*entries, entry := chain.entry("decision", ledger, body))
+        return entry
 
     def add_event(self, transaction: Transaction, kind: str, **fields: Any) -> None:
         if self.is_kept:
-            chain.append(transaction, kind, fields)
+            public = {name: fields.pop(name) for name in fields.keys() & chain.LEDGER_FIELDS}
+            transaction.append(chain.entry(kind, transaction.ledger() | public, fields))
+
+    def _answer(self, outcome: Outcome) -> dict[str, Any]:
+        report = outcome.report
+        answer: dict[str, Any] = {
+            "decision_hash": report.decision_hash,
+            "input_digest": report.input_digest,
+            "policy_version": self._policy.version,
+        }
+        if outcome.world_version is not None:
+            answer["world_version"] = outcome.world_version
+        if findings := report.summary.findings:
+            answer["findings"] = [finding.to_dict() for finding in findings]
+            answer["missing"] = report.summary.missing
+        return answer
+
+    def _add_artifacts(self, answer: Answer, entries: list[chain.Entry]) -> str:
+        """Those that this process has not yet seen committed. Gives the outline's name."""
+        programs = self._programs_name
+        outline = {"programs": programs, "steps": outline_of(answer)}
+        self._outlines[answer] = outline_name = chain.name_of("outline", outline)
+        for kind, name, content in (
+            ("policy", self._policy_name, policy_data(self._policy)),
+            ("programs", programs, vars(self._programs)),
+            ("outline", outline_name, outline),
+        ):
+            if not self._logged.get(name):
+                entries.append(entry := chain.named(kind, name, content))
+                entry.on_commit = partial(self._logged.put, name, True, 1)
+        return outline_name
 
     @lazy
-    def _artifacts(self) -> tuple[chain.Artifact, chain.Artifact]:
-        return (
-            chain.Artifact.of("policy", policy_data(self._policy)),
-            chain.Artifact.of("programs", vars(self._programs)),
-        )
+    def _policy_name(self) -> str:
+        return chain.name_of("policy", policy_data(self._policy))
+
+    @lazy
+    def _programs_name(self) -> str:
+        return chain.name_of("programs", vars(self._programs))
+
+    _outlines = lazy(lambda _: WeakKeyDictionary[Answer, str]())
+    _logged = lazy(lambda _: BoundedCache[str, bool](_REMEMBERED_ARTIFACTS))
+    _listings = lazy(lambda _: Listings())
 
 
 def unknown_predicates(case: Case) -> list[tuple[str, int]]:

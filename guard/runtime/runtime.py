@@ -46,6 +46,7 @@ from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
 from guard.session.sessions import Sessions
 from guard.store import Transaction, Unprepared, open_store
+from guard.store.chain import head
 from guard.store.rows import StoredCall
 from worldstate_providers import Provider
 from worldstate_providers.exact import copier_for
@@ -336,7 +337,6 @@ class Runtime:
             return False
         options = outcome.context.options if outcome.context else NO_OPTIONS
         evaluations, decision_id = (outcome.unredacted, outcome.redacted), outcome.decision_id
-        record = self.audit_log.decision_record(outcome)
         with nullcontext(transaction) if transaction else self.store.transaction() as writing:
             if ledger and not outcome.counts and not outcome.dry_run:
                 if options.revalidates and ledger.earlier:
@@ -350,8 +350,8 @@ class Runtime:
                 ledger.reserve(*evaluations, decision_id)
             self.clock.remember(writing)
             outcome.store_mark = writing.mark
-            if record:
-                outcome.audit = self.audit_log.add_decision(writing, record, outcome)
+            if self.audit_log.add_decision(writing, outcome):
+                outcome.audit = head(writing.log)._asdict()
         return True
 
     def _remember(self, outcome: Outcome, size: int, is_stored: bool) -> None:

@@ -54,7 +54,8 @@ def _logged_uses(log: AuditTable) -> Iterator[Use]:
     for seq, body, is_a_call in log.decisions():
         try:
             record = reload(body)
-            if record["kind"] == "decision" and (is_a_call or record.get("revalidates")):
+            is_old = record["v"] == 1 and record["kind"] == "decision"
+            if is_old and (is_a_call or record.get("revalidates")):
                 yield from _uses_in(record, policy_of(record["policy"]))
         except (LookupError, ValueError) as error:
             message = f"record {seq} of the audit log can't be read, so budgets can't be found"

@@ -55,9 +55,10 @@ class AuditTable:
         return map(Record._make, self._paged(query, _NO_BOUND))
 
     def last_checkpoint(self) -> Record | None:
-        # A body's keys are sorted, which puts `checkpoint` first.
-        query = f"{_RECORDS} WHERE body LIKE ? ORDER BY seq DESC LIMIT 1"
-        return next(map(Record._make, self._query(query, '{"checkpoint":%')), None)
+        # Version 1 sorted a record's keys, which put `checkpoint` first.
+        query = f"{_RECORDS} WHERE body LIKE ? OR body LIKE ? ORDER BY seq DESC LIMIT 1"
+        found = self._query(query, '{"kind":"checkpoint"%', '{"checkpoint":%')
+        return next(map(Record._make, found), None)
 
     def has_artifact(self, digest: str) -> bool:
         return bool(self._query("SELECT 1 FROM artifacts WHERE digest = ?", digest))
@@ -69,6 +70,10 @@ class AuditTable:
         """The body of its record. Raises `LookupError`."""
         query = "SELECT body FROM audit JOIN artifacts USING (seq) WHERE digest = ?"
         return str(self._query(query, digest)[0][0])
+
+    def named(self, name: str) -> Iterator[Record]:
+        """The record of what was logged once under this name."""
+        return self._records(0, "seq IN (SELECT seq FROM artifacts WHERE digest = ?)", name)
 
     def decisions(self) -> Iterator[tuple[int, str, bool]]:
         """The seq and body of each record about a decision, and whether that allowed a call."""

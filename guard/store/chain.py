@@ -5,28 +5,37 @@ costly parts are made outside any lock, and either can be withheld without break
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from guard.common.errors import LimitError
-from guard.store.audit_table import Record
+from guard.store.audit_table import AuditTable, Record
 from worldstate_providers.exact import MAX_DIGITS, DataError, encode_normalised, loads
 
-if TYPE_CHECKING:
-    from guard.store.protocol import Transaction
-
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 BEFORE_THE_FIRST = "0" * 64
 MAX_RECORD_BYTES = 256 * 1024 * 1024
 MAX_RECORD_DEPTH = 256
+LEDGER_FIELDS = frozenset(
+    {
+        *("logged_at", "now", "read", "wrote", "pots", "decision_id", "decision", "reason"),
+        *("policy", "outline", "dry_run", "ran_anyway", "revalidates", "repeats", "approval_id"),
+        *("under_approval", "granted", "scope", "status", "recorded_at", "seal", "seals"),
+        *("expires", "event", "revision", "digest", "checkpoint", "archive"),
+    }
+)
+"""None of these can hold personal data. Every other field of a record is in its body."""
 
 _ENVELOPE_BYTES = 1024
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 _LONG_NUMBER = b"0" * MAX_DIGITS
+_DEEPER = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1)}
+_NO_BRACKETS = bytes(each for each in range(256) if each not in _DEEPER)
 
 
 class Link(NamedTuple):
@@ -57,16 +66,29 @@ def entry(
     """Adds the time and the salt to the parts. Raises `LimitError` unless it could be read back."""
     ledger["logged_at"], body["salt"] = datetime.now(UTC), os.urandom(16)
     public, private = encode_normalised(ledger), encode_normalised(body)
-    if len(public) + len(private) > MAX_RECORD_DEPTH * 2:
+    if len(private) > MAX_RECORD_DEPTH * 2 or len(public) > MAX_DIGITS:
         _require_readable(b"[%b,%b]" % (public, private))
     digests = sha256(public).hexdigest(), sha256(private).hexdigest()
     return Entry(kind, ledger.get("decision_id"), public.decode(), private.decode(), *digests, once)
 
 
+def named(kind: str, name: str, content: Any, **ledger: Any) -> Entry:
+    """What is logged once, and which later records refer to by its name."""
+    return entry(kind, {"digest": name, **ledger}, {"content": content}, name)
+
+
+def name_of(kind: str, content: Any) -> str:
+    """Of a policy, the rule programs or an outline, whose name is in every decision's record."""
+    return digest_of(content)[: 32 if kind == "outline" else 64]
+
+
 def _require_readable(text: bytes) -> None:
+    """Parsing is slow, so it is left for a record that a quick look finds near a limit."""
     room = MAX_RECORD_BYTES - _ENVELOPE_BYTES
-    may_be_deep = text.count(b"[") + text.count(b"{") > MAX_RECORD_DEPTH
-    if may_be_deep or len(text) > room or _LONG_NUMBER in text.translate(_DIGITS_AS_ZEROS):
+    outside_strings = b"".join(text.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+    brackets = outside_strings.translate(None, _NO_BRACKETS)
+    is_deep = max(accumulate(map(_DEEPER.__getitem__, brackets))) > MAX_RECORD_DEPTH
+    if is_deep or len(text) > room or _LONG_NUMBER in outside_strings.translate(_DIGITS_AS_ZEROS):
         try:
             loads(text, room, MAX_RECORD_DEPTH)
         except DataError as error:
@@ -88,18 +110,6 @@ def envelope_hash(kind: str, seq: int, prev: str, ledger: str, body: str) -> str
     return sha256(encode_normalised(envelope)).hexdigest()
 
 
-class Artifact(NamedTuple):
-    """A policy, or the rule programs: logged once, and named by its digest from then on."""
-
-    kind: str
-    digest: str
-    content: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, kind: str, content: Mapping[str, Any]) -> "Artifact":
-        return cls(kind, digest_of(content), content)
-
-
 def canonical(data: Any) -> str:
     """The text that is hashed: compact, keys sorted, each number in its one spelling."""
     return encode_normalised(data).decode()
@@ -109,28 +119,5 @@ def digest_of(data: Any) -> str:
     return sha256(canonical(data).encode()).hexdigest()
 
 
-def head(transaction: "Transaction") -> Link:
-    last = transaction.log.last()
-    return Link(*last) if last else Link(0, BEFORE_THE_FIRST)
-
-
-def append(transaction: "Transaction", kind: str, fields: Mapping[str, Any]) -> Link:
-    previous = head(transaction)
-    envelope = {
-        "v": RECORD_VERSION,
-        "seq": previous.seq + 1,
-        "prev": previous.hash,
-        "kind": kind,
-        "logged_at": datetime.now(UTC).isoformat(),
-    }
-    body = canonical({**fields, **envelope})
-    link = Link(previous.seq + 1, sha256(body.encode()).hexdigest())
-    transaction.log.add(Record(link.seq, fields.get("decision_id"), link.hash, body))
-    return link
-
-
-def append_once(transaction: "Transaction", artifact: Artifact) -> None:
-    if not transaction.log.has_artifact(artifact.digest):
-        fields = {"digest": artifact.digest, "content": artifact.content}
-        link = append(transaction, artifact.kind, fields)
-        transaction.log.add_artifact(artifact.digest, link.seq)
+def head(log: AuditTable) -> Link:
+    return Link(*log.last() or (0, BEFORE_THE_FIRST))

@@ -57,7 +57,7 @@ class LogIndex:
         pots: Mapping[str, tuple[int, str]],
     ) -> None:
         """Does nothing if another worker was quicker. A pot has its latest seq and its JSON."""
-        with self._store.transaction() as transaction:
+        with self._store.locked() as transaction:
             done = transaction.all("SELECT upto FROM indexed_chunks WHERE chunk = ?", chunk)
             if done and done[0][0] != after:
                 return

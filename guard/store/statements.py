@@ -55,7 +55,7 @@ class SqlTransaction(Transaction):
     def append(self, *entries: chain.Entry) -> None:
         for entry in entries:
             if not (entry.once and self.log.has_artifact(entry.once)):
-                self.log.add(record := chain.place(entry, chain.head(self)))
+                self.log.add(record := chain.place(entry, chain.head(self.log)))
                 if entry.once:
                     self.log.add_artifact(entry.once, record.seq)
 

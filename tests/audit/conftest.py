@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from guard import Guard
 from guard.cli import main
-from tests.audit.logs import SMALL_POLICY, as_text, write_busy_log
+from tests.audit.logs import SMALL_POLICY, as_text, as_version_1, write_busy_log
 from worldstate_providers.exact import reload
 
 
@@ -58,10 +58,16 @@ def _small(tmp_path_factory):
     with Guard(SMALL_POLICY, store=store) as gate:
         for amount in (1, 2, 300, 4):
             gate.decide("pay", {"amount": amount})
-    return _export(store)
+    return as_version_1(store), _export(store)
 
 
 @pytest.fixture
 def records(_small):
-    """An export to tamper with: policy, programs, allow, allow, deny, allow."""
-    return copy.deepcopy(_small)
+    """An export of version 1 to tamper with: policy, programs, allow, allow, deny, allow."""
+    return copy.deepcopy(_small[0])
+
+
+@pytest.fixture
+def parts(_small):
+    """The same in version 2: policy, programs, outline, allow, allow, outline, deny, allow."""
+    return copy.deepcopy(_small[1])

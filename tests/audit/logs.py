@@ -1,10 +1,13 @@
 """A log with every kind of record and decision in it, and ways to tamper with an export."""
 
-import hashlib
+from contextlib import closing
 from decimal import Decimal
 
 from guard import Constraint, Guard, Limits, SigningKey, Violation, issue_seal, register_constraint
-from guard.store import chain
+from guard.audit.artifacts import kept_artifacts
+from guard.audit.logs import StoreLog
+from guard.audit.records import ARTIFACT_KINDS, hash_of
+from guard.store import SqlStore, chain
 from tests.providers.servers import Server, verified
 from worldstate_providers import CallableProvider
 from worldstate_providers.exact import dumps
@@ -170,20 +173,42 @@ def as_text(records):
 
 def rehash(record):
     record.pop("hash", None)
-    record["hash"] = hashlib.sha256(chain.canonical(record).encode()).hexdigest()
+    record["hash"] = hash_of(record)
 
 
 def rechain(records):
     """What someone who can rewrite the whole log would do to hide a change."""
     previous, renamed = chain.BEFORE_THE_FIRST, {}
     for seq, record in enumerate(records, 1):
-        if "content" in record:
-            old, record["digest"] = record["digest"], chain.digest_of(record["content"])
-            renamed[old] = record["digest"]
-        for name in ("policy", "programs"):
-            if record.get(name) in renamed:
-                record[name] = renamed[record[name]]
+        ledger, body = record.get("ledger", record), record.get("body", record)
+        for holder in (ledger, body["content"]) if record["kind"] == "outline" else (ledger,):
+            for name in ARTIFACT_KINDS:
+                if name in holder:
+                    holder[name] = renamed.get(holder[name], holder[name])
+        if record["kind"] in ARTIFACT_KINDS:
+            name = chain.name_of(record["kind"], body["content"])
+            renamed[ledger["digest"]] = ledger["digest"] = name
         record.update(seq=seq, prev=previous)
         rehash(record)
         previous = record["hash"]
     return records
+
+
+def whole_records(store):
+    """Each record of an open store, or a URL, with its proof in words and its lists filled in."""
+    if isinstance(store, str):
+        with closing(SqlStore(store, create=False)) as opened:
+            return whole_records(opened)
+    found = []
+    with kept_artifacts() as artifacts:
+        for entry in StoreLog(store.log).read():
+            case = {"case": artifacts.case(entry.record)} if entry.kind == "decision" else {}
+            found.append(artifacts.whole(entry) | case)
+            artifacts.add(entry)
+    return found
+
+
+def as_version_1(store):
+    """The same decisions in the records that release 0.1.0 wrote."""
+    kept = (each for each in whole_records(store) if each["kind"] != "outline")
+    return rechain([{**{k: v for k, v in e.items() if k != "outline"}, "v": 1} for e in kept])

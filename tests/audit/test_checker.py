@@ -12,9 +12,9 @@ from guard.audit.checker import check_proof
 from guard.common.programs import Programs, shipped_programs
 from guard.engine.record import policy_from
 from guard.solver import Solver
+from tests.audit.logs import whole_records
 from tests.oracle.generate import examples, scenarios, worlds
 from tests.sessions import test_day_at_the_shop as shop
-from worldstate_providers.exact import reload
 
 IN_MEMORY = "sqlite:///:memory:"
 KEY = SigningKey.generate()
@@ -39,8 +39,7 @@ agents:
 
 def logged(gate):
     """Each decision's record, with the policy as the log has it."""
-    rows = gate._core.runtime.store.read("SELECT body FROM audit ORDER BY seq")
-    records = [reload(body) for (body,) in rows]
+    records = whole_records(gate._core.runtime.store)
     policy = policy_from(next(each["content"] for each in records if each["kind"] == "policy"))
     return [each for each in records if each["kind"] == "decision"], policy
 

@@ -7,7 +7,7 @@ import pytest
 from guard import Guard
 from guard.common.programs import shipped_programs
 from guard.engine.evaluation import evaluate
-from guard.engine.record import case_from, policy_from
+from guard.engine.record import case_from, policy_from, whole_case
 from guard.solver import Solver
 from tests.audit.test_recorded import COMMANDS, forged
 from tests.policy.support import policy
@@ -37,8 +37,8 @@ def logged(request, export, tmp_path):
 )
 def test_an_audit_reads_no_link(audit, logged, tmp_path, monkeypatch, names, decision, more):
     records = logged(*names, **more)
-    assert records[2]["answer"]["decision"] == decision
-    assert more or bool(records[2]["case"]["recorded"]) == (names == ["out/a"])
+    assert records[3]["ledger"]["decision"] == decision
+    assert more or ("recorded" in records[3]["body"]["case"]) == (names == ["out/a"])
     seen, real = [], os.lstat
     monkeypatch.setattr(os, "lstat", lambda path, **keys: seen.append(path) or real(path, **keys))
     for command in COMMANDS:
@@ -58,6 +58,7 @@ def test_a_record_cannot_excuse_what_the_text_breaks(audit, logged, command):
 @pytest.mark.parametrize("logged", ["globs"], indirect=True)
 def test_a_recorded_link_cannot_grant(logged):
     records = logged("../a")
-    records[2]["case"]["recorded"]["0/links"] = ["allow"]
-    case = case_from(records[2]["case"], policy_from(records[0]["content"]))
+    data = whole_case(records[3]["body"]["case"], records[3]["ledger"]["now"])
+    data["recorded"]["0/links"] = ["allow"]
+    case = case_from(data, policy_from(records[0]["body"]["content"]))
     assert evaluate(case, Solver(shipped_programs(), 1000)).reason == "out_of_scope"

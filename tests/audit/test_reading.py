@@ -1,5 +1,6 @@
 """`list`, `show` and `export`."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -142,8 +143,8 @@ def test_every_kind_of_record_is_a_valid_ocsf_event(audit, busy, export, pay, tm
     pay(store, 1)
     KEY.save(tmp_path / "key.pem")
     audit("checkpoint", "--store", store, "--key", tmp_path / "key.pem")
-    rejection = {**next(each for each in busy.records if each["kind"] == "approval")}
-    rejection.update(granted=False, status="rejected")
+    rejection = copy.deepcopy(next(each for each in busy.records if each["kind"] == "approval"))
+    rejection["ledger"].update(granted=False, status="rejected")
     more = rechain([*export(store), rejection, {**rejection, "kind": "a_later_kind"}])
     events = rows(audit("export", busy.file, "--format", "ocsf"))
     events += rows(audit("export", "-", "--format", "ocsf", input=more))
@@ -157,6 +158,7 @@ def test_every_kind_of_record_is_a_valid_ocsf_event(audit, busy, export, pay, tm
     assert {event["metadata"]["event_code"] for event in events} == {
         *("decision", "policy", "programs", "receipt", "approval", "released", "checkpoint"),
         *("session_opened", "goal_extended", "session_closed", "seal_revoked", "a_later_kind"),
+        "outline",
     }
     assert events[-2]["disposition"] == "Rejected"
 
@@ -195,7 +197,7 @@ def following(*arguments):
 
 def test_follow_writes_each_new_record_of_a_store(pay, store):
     [first] = pay(store, 1)
-    with following("--store", store, "--after", "2") as follower:
+    with following("--store", store, "--after", "3") as follower:
         try:
             assert json.loads(follower.stdout.readline())["hash"] == first.audit["hash"]
             for decision in pay(store, 2, 3):

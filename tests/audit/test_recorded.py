@@ -5,9 +5,9 @@ import pytest
 from guard import Guard
 from guard.common.programs import shipped_programs
 from guard.engine.evaluation import evaluate
-from guard.engine.record import case_from, policy_from
-from guard.runtime.audit_log import AuditLog
-from guard.runtime.outcome import Outcome
+from guard.engine.explain.derivation import outline_of
+from guard.engine.explain.report import Report
+from guard.engine.record import case_from, policy_from, whole_case
 from guard.solver import Solver
 from tests.audit.logs import CARD, rechain
 from tests.evidence.support import policy
@@ -26,13 +26,16 @@ def logged(export, tmp_path, entry, **arguments):
 
 def forged(records, measurements):
     """An allow whose proof, hash and digest all follow from the planted measurements."""
-    rules, programs, record = policy_from(records[0]["content"]), shipped_programs(), records[2]
-    record["case"]["recorded"] |= measurements
-    evaluation = evaluate(case_from(record["case"], rules), Solver(programs, 1000))
-    assert (record["answer"]["decision"], evaluation.decision) == ("deny", "allow")
-    audit_log = AuditLog(rules, programs, is_kept=True)
-    made = audit_log.decision_record(Outcome(evaluation, evaluation))
-    record.update(answer=made["answer"], proof=made["proof"])
+    rules, programs = policy_from(records[0]["body"]["content"]), shipped_programs()
+    outline, ledger, body = records[2]["body"]["content"], records[3]["ledger"], records[3]["body"]
+    body["case"].setdefault("recorded", {}).update(measurements)
+    case = case_from(whole_case(body["case"], ledger["now"]), rules)
+    again = Report(evaluation := evaluate(case, Solver(programs, 1000)))
+    assert (ledger["decision"], evaluation.decision) == ("deny", "allow")
+    ledger.update(decision="allow", reason="allowed")
+    body["answer"].update(decision_hash=again.decision_hash, input_digest=again.input_digest)
+    body["answer"].update(findings=[], missing=[])
+    outline["steps"] = outline_of(evaluation.answer)
     return rechain(records)
 
 
@@ -152,7 +155,7 @@ def test_a_default_name_excuses_no_other_argument(
     audit, export, tmp_path, command, withheld, entry, key, planted
 ):
     records = logged(export, tmp_path, entry, amount=500, order={"tip": 1}, note="drop it")
-    records[2]["case"]["withheld"] = withheld
+    records[3]["body"]["case"]["withheld"] = withheld
     result = audit(*command, "-", input=forged(records, {key: planted}))
     assert f"the measurement {key} is given" in result.stdout
 
@@ -170,6 +173,6 @@ def test_a_default_name_excuses_no_other_argument(
 def test_each_way_of_withholding_passes(audit, export, tmp_path, command, arguments):
     entry = {"deny": "drop*", "constraints": AT_MOST, "ask_if": ["len(args) > 1"]}
     records = logged(export, tmp_path, entry, **arguments)
-    assert (bool(records[2]["case"]["withheld"]), "drop-this" in str(records)) == (True, False)
+    assert ("withheld" in records[3]["body"]["case"], "drop-this" in str(records)) == (True, False)
     result = audit(*command, "-", input=records)
     assert result.exit_code == 0, result.output

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from guard import Guard
-from tests.audit.logs import CARD, rechain
+from tests.audit.logs import CARD, as_version_1, rechain
 from tests.providers.servers import verified
 from worldstate_providers import CallableProvider
 
@@ -35,7 +35,7 @@ def test_the_busy_log_has_what_it_should(busy):
     for decision in busy.made.values():
         record = busy.records[decision.audit["seq"] - 1]
         assert record["hash"] == decision.audit["hash"]
-        assert record["answer"]["decision_hash"] == decision.decision_hash
+        assert record["body"]["answer"]["decision_hash"] == decision.decision_hash
     assert CARD not in busy.file.read_text("utf-8")
 
 
@@ -130,12 +130,12 @@ def test_a_forgery_in_a_sound_chain_is_named(audit, records, forge, said):
     assert said in fault
 
 
-def test_a_measurement_is_taken_on_trust_only_where_the_policy_redacts(audit, export, tmp_path):
+def test_a_measurement_is_taken_on_trust_only_where_the_policy_redacts(audit, tmp_path):
     store = f"sqlite:///{tmp_path}/guard.db"
     entry = "{name: pay, action: allow, preconditions: [args.amount <= 100], redact: [amount]}"
     with Guard(f"agents: [{{id: '*', tools: [{entry}]}}]", store=store) as gate:
         gate.decide("pay", {"amount": 5})
-    records = export(store)
+    records = as_version_1(store)
     records[0]["content"]["text"] = records[0]["content"]["text"].replace(", redact: [amount]", "")
     policy_version = Guard(records[0]["content"]["text"]).decide("pay").policy_version
     records[2]["answer"]["policy_version"] = policy_version

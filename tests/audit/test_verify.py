@@ -107,9 +107,9 @@ def test_a_decision_needs_its_policy(audit, records):
 
 
 def test_a_newer_record_is_refused(audit, records):
-    records[5]["v"] = 2
+    records[5]["v"] = 3
     [fault] = faults(audit("verify", "-", input=rechain(records)))
-    assert "version 2" in fault
+    assert "version 3" in fault
     assert "upgrade" in fault
 
 
@@ -166,19 +166,24 @@ def test_no_forged_field_gives_a_traceback(audit, records, command):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ("UPDATE audit SET body = replace(body, 'deny', 'allow') WHERE seq = 4", "seq 4, decision"),
-        ("UPDATE audit SET body = '{' WHERE seq = 4", "seq 4, decision"),
-        ("UPDATE audit SET decision_id = NULL WHERE seq = 4", "seq 4, decision"),
-        ("DELETE FROM audit WHERE seq = 4", "seq 4: missing"),
-        ("UPDATE audit SET seq = 9 WHERE seq = 5", "seq 5, decision"),
-        ("INSERT INTO audit SELECT 0, decision_id, hash, body FROM audit WHERE seq = 4", "seq 4"),
+        ("UPDATE audit SET body = replace(body, 'deny', 'allow') WHERE seq = 6", "seq 6, decision"),
+        ("UPDATE audit SET body = '{' WHERE seq = 6", "seq 6, decision"),
+        ("UPDATE audit SET decision_id = NULL WHERE seq = 6", "seq 6, decision"),
+        ("DELETE FROM audit WHERE seq = 6", "seq 6: missing"),
+        ("UPDATE audit SET seq = 9 WHERE seq = 7", "seq 7, decision"),
+        (
+            "CREATE TABLE t AS SELECT * FROM audit WHERE seq = 6; UPDATE t SET seq = 0;"
+            " INSERT INTO audit SELECT * FROM t",
+            "seq 6",
+        ),
     ],
 )
 def test_a_change_in_the_database_is_named(audit, pay, tmp_path, change, named):
     store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
     pay(store, 1, 200, 3)
-    with closing(SqlStore(store)) as opened, opened.transaction() as transaction:
-        transaction.run(change)
+    with closing(SqlStore(store)) as opened, opened.locked() as transaction:
+        for statement in change.split(";"):
+            transaction.run(statement)
     [fault] = faults(audit("verify", "--store", store))
     assert fault.startswith(named)
 
@@ -186,13 +191,13 @@ def test_a_change_in_the_database_is_named(audit, pay, tmp_path, change, named):
 def test_pages_of_a_store_join_up(audit, pay, store, monkeypatch):
     monkeypatch.setattr("guard.store.audit_table._PAGE", 2)
     pay(store, 1, 2, 3, 4)
-    assert "6 records in an unbroken chain" in audit("verify", "--store", store).stdout
+    assert "7 records in an unbroken chain" in audit("verify", "--store", store).stdout
 
 
 def test_progress_goes_to_stderr(audit, busy, monkeypatch):
     monkeypatch.setattr(_audit_run, "_PROGRESS_SECONDS", 0)
     result = audit("verify", "--store", busy.store)
-    assert result.stderr.startswith("1 record read (2%)")
+    assert result.stderr.startswith("1 record read (1%)")
     assert " read " not in result.stdout
 
 

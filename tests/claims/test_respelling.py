@@ -6,8 +6,8 @@ from guard import Guard
 from guard.audit.checker import check_proof
 from guard.engine.record import policy_from
 from guard.policy.lint import lint
+from tests.audit.logs import whole_records
 from worldstate_providers import StaticProvider
-from worldstate_providers.exact import reload
 
 POLICY = """
 rules: [{premises: ["sanctioned(A)"], conclusion: "blocked(A)"}]
@@ -35,7 +35,7 @@ def test_an_odd_spelling_of_anyone_else_is_absent(to):
 def test_the_doubt_is_in_the_record():
     gate = Guard(POLICY, store="sqlite:///:memory:")
     gate.decide("pay", {"to": "eve "}, claims=claims("sanctioned"))
-    records = [reload(body) for (body,) in gate._core.runtime.store.read("SELECT body FROM audit")]
+    records = whole_records(gate._core.runtime.store)
     policy = next(each["content"] for each in records if each["kind"] == "policy")
     assert check_proof(records[-1], policy_from(policy)) == []
 

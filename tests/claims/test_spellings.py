@@ -32,7 +32,7 @@ def reason(kind, condition, arguments, claims, **keys):
         for each in artifacts:
             kept.add(each)
         assert Replayer(kept).replay(last) is None
-        assert check_proof(last.record, kept.policy(last.record["policy"])) == []
+        assert check_proof(kept.whole(last), kept.policy(last.record["policy"])) == []
     return decision.reason
 
 

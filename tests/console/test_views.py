@@ -43,7 +43,7 @@ def test_words_are_plain_text_in_any_case(gate, log):
     for note in notes:
         gate.decide("refund", {"amount": 1, "note": note}, user="Ann\x00")
     for at, words in enumerate(["0% äPFEL", "100X ann", "a_b!", "axb", "退款\x00'\"", "k\\s"]):
-        assert [each["seq"] for each in everything(log, words=words)] == [at + 3], words
+        assert [each["seq"] for each in everything(log, words=words)] == [at + 4], words
 
 
 def test_filters_and_counts(gate, log):
@@ -101,7 +101,7 @@ def test_a_decision_is_held_to_its_hash(gate, log):
     assert found == views.one(log, Wanted(id=str(made.audit["seq"])))
     assert found["is_intact"]
     assert [each["status"] for each in found["related"]] == ["succeeded"]
-    with gate._core.runtime.store.transaction() as transaction:
+    with gate._core.runtime.store.locked() as transaction:
         transaction.run("UPDATE audit SET body = replace(body, ?, ?)", '"amount":1', '"amount":2')
     assert not views.one(log, Wanted(id=made.decision_id))["is_intact"]
     with pytest.raises(GuardError, match="no such decision"):

@@ -1,4 +1,3 @@
-import json
 import re
 import shlex
 import subprocess
@@ -8,14 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guard import Guard
-from guard.store import SqlStore
+from tests.audit.logs import whole_records
 
 
 def records(host, kind):
-    store = SqlStore(host.store)
-    found = [json.loads(body) for (body,) in store.read("SELECT body FROM audit ORDER BY seq")]
-    store.close()
-    return [each for each in found if each["kind"] == kind]
+    return [each for each in whole_records(host.store) if each["kind"] == kind]
 
 
 def approve_as_told(guard, host, *more):

@@ -54,7 +54,8 @@ class Place:
 
     def decisions(self):
         rows = self.rows("SELECT body FROM audit ORDER BY seq")
-        return [each["answer"] for (body,) in rows if "answer" in (each := json.loads(body))]
+        found = (each for (body,) in rows if (each := json.loads(body))["kind"] == "decision")
+        return [each["ledger"] | each["body"]["answer"] for each in found]
 
 
 def over_stdio(command):

@@ -8,8 +8,7 @@ from guard import Guard, NeedsApprovalError, PermissionDeniedError, SigningKey, 
 from guard.engine.evaluation import evaluate
 from guard.engine.explain.report import Report
 from guard.engine.record import case_from, policy_from
-from guard.store import SqlStore
-from worldstate_providers.exact import reload
+from tests.audit.logs import whole_records
 
 KEY = SigningKey.generate()
 CARD = "4111111111111111"
@@ -86,11 +85,8 @@ def test_in_memory():
 def test_every_record_solves_again_to_the_same_proof(store):
     with Guard(POLICY, store=store) as gate:
         work(gate)
-    log = SqlStore(store)
-    bodies = [body for (body,) in log.read("SELECT body FROM audit ORDER BY seq")]
-    log.close()
-    assert CARD not in "".join(bodies)
-    records = list(map(reload, bodies))
+    records = whole_records(store)
+    assert CARD not in str(records)
     policy = policy_from(next(each["content"] for each in records if each["kind"] == "policy"))
     decisions = [each for each in records if each["kind"] == "decision"]
     assert len(decisions) == 14

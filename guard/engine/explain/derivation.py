@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from guard.common.lazy import lazy
@@ -84,6 +84,14 @@ class Derivation:
 
 
 _KEPT: WeakKeyDictionary[Answer, Derivation] = WeakKeyDictionary()
+
+
+def outline_of(answer: Answer) -> list[list[Any]]:
+    """A proof without its words, as the audit log holds it."""
+    return [
+        [fact, rule and write_term(rule), list(uses)]
+        for _, fact, rule, uses in derivation_of(answer).lines
+    ]
 
 
 def derivation_of(answer: Answer) -> Derivation:

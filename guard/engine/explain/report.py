@@ -10,7 +10,7 @@ from guard.engine.explain.findings import subject_of
 from guard.engine.explain.proof import build_proof
 from guard.engine.explain.summary import summarise
 from guard.engine.hashing import decision_hash
-from guard.engine.reads import claims_read, read_set
+from guard.engine.reads import ClaimsRead, claims_read, read_set
 from worldstate_providers.exact import encode_normalised
 
 
@@ -25,6 +25,10 @@ class Report(Explainer):
         return decision_hash(self.case.call, *answer.verdict, pairs)
 
     @lazy
+    def claims_read(self) -> list[ClaimsRead]:
+        return claims_read(self.evaluation)
+
+    @lazy
     def read_set(self) -> list[dict[str, Any]]:
         return read_set(self.evaluation)
 
@@ -34,7 +38,7 @@ class Report(Explainer):
         read = (
             case.policy.digest,
             call and (call[:4], call.conditions and [(c.kind, c.subject) for c in call.conditions]),
-            claims_read(self.evaluation),
+            self.claims_read,
             [str(each.rule.name) for each in table.instances] if case.world.rules.rules else (),
             case.world.now.astimezone(UTC) if table.plan and table.plan.reads_clock else None,
             (case.session, case.approval, case.lookups.answers, self.evaluation.answer.digest),

@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import asdict
 
 from guard.store import microseconds
 from guard.store.log_index import Counted, Indexed, LogIndex
@@ -28,7 +29,7 @@ class _Call(msgspec.Struct):
     agent_id: str
     tool: str
     arguments: msgspec.Raw
-    user: str | None
+    user: str | None = None
 
 
 class _Session(msgspec.Struct):
@@ -37,15 +38,15 @@ class _Session(msgspec.Struct):
 
 
 class _Case(msgspec.Struct):
-    call: _Call | None
-    session: _Session | None
-    recalled: dict[str, msgspec.Raw]
+    call: _Call | None = None
+    session: _Session | None = None
+    recalled: dict[str, msgspec.Raw] = {}
 
 
 class _Answer(msgspec.Struct):
-    decision: str
-    reason: str
     policy_version: str
+    decision: str = ""
+    reason: str = ""
 
 
 class Outline(msgspec.Struct):
@@ -61,15 +62,38 @@ class Outline(msgspec.Struct):
     dry_run: bool = False
 
 
-_OUTLINES = msgspec.json.Decoder(Outline)
+class _Ledger(msgspec.Struct):
+    decision_id: str
+    logged_at: datetime
+    decision: str
+    reason: str
+    approval_id: str | None = None
+    revalidates: str | None = None
+    dry_run: bool = False
+
+
+class _Body(msgspec.Struct):
+    case: _Case
+    answer: _Answer
+    case_id: Any = None
+
+
+class _Parts(msgspec.Struct):
+    ledger: _Ledger
+    body: _Body
 
 
 def outline_of(body: str) -> Outline | None:
     """None for a record of another kind, or a damaged one, which `guard audit verify` reports."""
     try:
-        return _OUTLINES.decode(body)
+        if not body.startswith('{"kind":"decision","v":2,'):
+            return msgspec.json.decode(body, type=Outline)
+        parts = msgspec.json.decode(body, type=_Parts)
     except msgspec.DecodeError:
         return None
+    ledger, answer = asdict(parts.ledger), parts.body.answer
+    answer.decision, answer.reason = ledger.pop("decision"), ledger.pop("reason")
+    return Outline(**ledger, **asdict(parts.body))
 
 
 def searchable(text: str) -> str:

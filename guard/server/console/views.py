@@ -9,6 +9,8 @@ from pydantic import Field
 
 from guard.api.core import Core
 from guard.api.decision import outcome_of
+from guard.audit.artifacts import kept_artifacts
+from guard.audit.logs import StoreLog
 from guard.audit.records import MAX_SEQ, Entry, read_row
 from guard.common.errors import RefusedError
 from guard.governance import governance_of
@@ -107,7 +109,8 @@ def one(index: LogIndex, wanted: Wanted) -> dict[str, Any]:
     if not (entry := next((each for each in entries if each.kind == "decision"), None)):
         raise RefusedError("unknown_decision", "the log holds no such decision that can be read")
     related = _entries(log.of_decision(entry.record["decision_id"])) if is_seq else entries
-    record = entry.exported()
+    with kept_artifacts(StoreLog(log)) as artifacts:
+        record = {**artifacts.whole(entry), "hash": entry.hash}
     # The rest of a case holds the session's goal and earlier results, which no page shows.
     case = {name: record["case"].get(name) for name in _SHOWN_OF_A_CASE}
     return {
@@ -116,7 +119,7 @@ def one(index: LogIndex, wanted: Wanted) -> dict[str, Any]:
         "related": [
             {name: value for name, value in each.record.items() if name not in ("case", "proof")}
             for each in related
-            if each.seq != entry.seq
+            if each.seq != entry.seq and each.kind != "result"
         ],
     }
 
@@ -156,7 +159,7 @@ def budgets(store: Store, index: LogIndex, policy: Policy, now: datetime) -> dic
     unindexed = catch_up(index).size
     pots: dict[str, list[dict[str, Any]]] = {name: [] for name in policy.budgets}
     read_lately = index.pots(_MOST_LISTED)
-    with store.transaction() as transaction:
+    with store.reading() as transaction:
         for found in map(reload, read_lately):
             pot, is_seals = found["pot"], "seal" in found["pot"]
             budget = policy.budgets.get(pot["budget"])

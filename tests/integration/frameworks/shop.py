@@ -88,7 +88,8 @@ class Shop:
 
     def hashes(self):
         records = map(json.loads, self.sql("SELECT body FROM audit"))
-        return {record["answer"]["decision_hash"] for record in records if "answer" in record}
+        bodies = (record["body"] for record in records if record["kind"] == "decision")
+        return {body["answer"]["decision_hash"] for body in bodies}
 
 
 def refund(call_id="c1", **arguments):

@@ -1,0 +1,133 @@
+"""The store's answers as the audit log holds them, so that no record grows with the past.
+
+An earlier call is named by its id, and a reader takes it from the record that allowed it. Its
+result is logged once. A long list is logged as a change to the one that was last logged for the
+same query.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from guard.common.cache import BoundedCache
+from guard.store import Transaction, chain
+from worldstate_providers.exact import encode_normalised
+
+Content: TypeAlias = Callable[[str, str], Any]
+"""Gives what the log holds under a kind and a name."""
+
+_IN_ITS_OWN_RECORD = ("id", "args", "agent", "user", "session", "result")
+_MOST_INLINE_BYTES = 256
+_REMEMBERED_BYTES = 32 * 1024 * 1024
+_REMEMBERED_RESULTS = 100_000
+
+
+class _Listing(NamedTuple):
+    name: str | None
+    items: list[bytes]
+
+
+class Listings:
+    """Shortens answers. What it has forgotten, or only another process has logged, it logs anew."""
+
+    def __init__(self) -> None:
+        self._latest = BoundedCache[str, _Listing](_REMEMBERED_BYTES)
+        self._results = BoundedCache[str, bool](_REMEMBERED_RESULTS)
+
+    def shortened(
+        self, answers: Mapping[str, Any], transaction: Transaction, entries: list[chain.Entry]
+    ) -> dict[str, Any]:
+        """Adds to `entries` the records that the shortened answers refer to."""
+        found = dict(answers)
+        for query, answer in answers.items():
+            if type(answer) is list and answer:
+                items = [self._item(each, transaction, entries) for each in answer]
+                found[query] = self._list(query, items, entries)
+        return found
+
+    def _item(self, item: Any, transaction: Transaction, entries: list[chain.Entry]) -> Any:
+        if type(item) is not dict or "id" not in item or "args" not in item:
+            return item
+        call = {key: value for key, value in item.items() if key not in _IN_ITS_OWN_RECORD}
+        call["$call"] = item["id"]
+        if (result := item.get("result")) is not None:
+            # Keyed, because the name outlives an erased result and must not help to guess it.
+            call["$result"] = name = transaction.digest(item["id"], result)[:32]
+            if not self._results.get(name):
+                entries.append(entry := chain.named("result", name, result, decision_id=item["id"]))
+                entry.on_commit = partial(self._results.put, name, True, 1)
+        elif "result" in item:
+            call["result"] = None
+        return call
+
+    def _list(self, query: str, items: list[Any], entries: list[chain.Entry]) -> Any:
+        texts = list(map(encode_normalised, items))
+        if (size := sum(map(len, texts))) <= _MOST_INLINE_BYTES:
+            return items
+        name, earlier = self._latest.get(query) or (None, [])
+        if texts != earlier:
+            start = _common(texts, earlier)
+            end = _common(texts[start:][::-1], earlier[start:][::-1])
+            change = {
+                "of": name if start or end else None,
+                "first": start,
+                "items": items[start : len(items) - end],
+                "last": end,
+            }
+            entries.append(entry := chain.named("listing", name := os.urandom(16).hex(), change))
+            size += len(query) + 50 * len(texts)
+            entry.on_commit = partial(self._latest.put, query, _Listing(name, texts), size)
+        return {"$listing": name}
+
+
+def _common(ours: list[bytes], theirs: list[bytes]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+    return next(differing, min(len(ours), len(theirs)))
+
+
+class ListingReader:
+    """Gives back the answers as they were."""
+
+    def __init__(self, content: Content) -> None:
+        self._content = content
+        self._lists = BoundedCache[str, list[Any]](200_000)
+
+    def whole(self, answer: Any) -> Any:
+        if type(answer) is dict and "$listing" in answer:
+            answer = self._list(answer["$listing"])
+        return list(map(self._item, answer)) if type(answer) is list else answer
+
+    def _list(self, wanted: str) -> list[Any]:
+        changes: dict[str, Any] = {}
+        name = wanted
+        while name and self._lists.get(name) is None:
+            if name in changes:
+                raise ValueError("a listing is a change to itself")
+            changes[name] = self._content("listing", name)
+            name = changes[name]["of"]
+        items = [*(self._lists.get(name) or ())]
+        for change in reversed(changes.values()):
+            items[change["first"] : max(len(items) - change["last"], 0)] = change["items"]
+        self._lists.put(wanted, items, 1 + len(items))
+        return items
+
+    def _item(self, item: Any) -> Any:
+        if type(item) is not dict or "$call" not in item:
+            return item
+        call = {key: value for key, value in item.items() if not key.startswith("$")}
+        if "$result" in item:
+            call["result"] = self._content("result", item["$result"])
+        call |= {"id": item["$call"], **self._content("decision", item["$call"])}
+        return dict(sorted(call.items()))
+
+
+def listed_as(case: Mapping[str, Any]) -> dict[str, Any]:
+    """What a listed call takes from the case that its own record holds."""
+    call, session = case["call"], case["session"]
+    own = {
+        "args": call["arguments"],
+        "agent": call["agent_id"],
+        "session": session and session["id"],
+    }
+    return own | ({"user": call["user"]} if call["user"] else {})
