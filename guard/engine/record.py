@@ -15,7 +15,7 @@ from guard.conditions import nodes
 from guard.engine.case import Call, Case, Fault, SessionView
 from guard.engine.evaluation import Evaluation
 from guard.engine.lookups import Lookups
-from guard.engine.reads import ClaimsRead
+from guard.engine.reads import ClaimsRead, claims_read
 from guard.engine.request import Action, own_conditions, with_rules
 from guard.policy.entry import Condition
 from guard.policy.load import load_policy
@@ -23,7 +23,7 @@ from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld, whole
 from worldstate_providers import Claim, Rule
 from worldstate_providers.accents import both_forms
-from worldstate_providers.exact import Copier, encode_normalised
+from worldstate_providers.exact import Copier, dumps, encode_normalised, reload
 
 # What was accepted once is read back, whatever the limits were then.
 _ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
@@ -137,6 +137,12 @@ def whole_case(data: Mapping[str, Any], now: str) -> dict[str, Any]:
         "now": now,
         "read_set": read_set,
     }
+
+
+def as_logged(evaluation: Evaluation) -> dict[str, Any]:
+    """The case as a reader of the log would have it."""
+    data = reload(dumps(case_data(evaluation, claims_read(evaluation))))
+    return whole_case(data, evaluation.case.world.now.isoformat())
 
 
 def withheld_in(data: Mapping[str, Any], policy: Policy) -> Withheld:

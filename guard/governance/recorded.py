@@ -11,13 +11,11 @@ from guard.audit.artifacts import NotLoggedError, kept_artifacts
 from guard.audit.logs import StoreLog
 from guard.audit.records import Entry, read_row
 from guard.engine.evaluation import Evaluation, evaluate
-from guard.engine.reads import claims_read
-from guard.engine.record import case_data, whole_case
+from guard.engine.record import as_logged
 from guard.policy.model import Policy
 from guard.runtime.audit_log import unknown_predicates
 from guard.runtime.runtime import Runtime
 from worldstate_providers import Claim
-from worldstate_providers.exact import dumps, reload
 
 
 class Recorded(NamedTuple):
@@ -35,8 +33,7 @@ class Recorded(NamedTuple):
 
 def from_evaluation(decision_id: str, evaluation: Evaluation) -> Recorded:
     case, outcome = evaluation.case, (evaluation.decision, evaluation.reason)
-    data = reload(dumps(case_data(evaluation, claims_read(evaluation))))
-    data = whole_case(data, case.world.now.isoformat())
+    data = as_logged(evaluation)
     return Recorded(decision_id, case.policy, data, *outcome, unknown_predicates(case))
 
 

@@ -5,10 +5,9 @@ import random
 
 from guard import Guard
 from guard.engine.evaluation import evaluate
-from guard.engine.record import case_data, case_from
+from guard.engine.record import as_logged, case_from
 from guard.engine.recorded import unearned_measurement
 from tests.policy.support import policy, verified
-from worldstate_providers.exact import dumps, reload
 
 S = "zqx-hunter"
 KEYS = ["a", "b", "password", "card", "headers", "url", "value", "name"]
@@ -60,9 +59,9 @@ def test_generated_calls():
             decision = hiding.decide("t", arguments, claims=claims)
             assert decision.reason == showing.decide("t", arguments, claims=claims).reason
             shown = decision._outcome.redacted
-            case = case_from(reload(dumps(case_data(shown))), shown.case.policy)
+            case = case_from(as_logged(shown), shown.case.policy)
             again = evaluate(case, shown.solver)
             assert again.reason == decision.reason
             assert unearned_measurement(case, again.table) is None, (check, arguments)
             if arguments.get("password") == S:
-                assert S not in str([decision.to_dict(), case_data(shown), decision.proof])
+                assert S not in str([decision.to_dict(), as_logged(shown), decision.proof])
