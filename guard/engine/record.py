@@ -23,11 +23,12 @@ from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld, whole
 from worldstate_providers import Claim, Rule
 from worldstate_providers.accents import both_forms
-from worldstate_providers.exact import Copier, dumps, encode_normalised, reload
+from worldstate_providers.exact import Copier, dumps, reload
 
 # What was accepted once is read back, whatever the limits were then.
 _ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
 _USUAL_CLAIM = {"polarity": "+", "status": "verified"}
+_NO_DETAILS = dict.fromkeys(Claim.model_fields.keys() - {"predicate", "arguments", *_USUAL_CLAIM})
 
 
 def policy_data(policy: Policy) -> dict[str, Any]:
@@ -105,22 +106,22 @@ def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
 
 
 def _read_data(read: ClaimsRead) -> list[Any]:
-    """A literal and then its claims, each without what is usual or is the literal's own."""
+    """A literal, its claims and any notes. A claim that only verifies it is just its origin."""
     predicate, arguments = read.ground.atom[0], read.ground.arguments
-    claims = []
+    usual = {"predicate": predicate, "arguments": arguments, **_USUAL_CLAIM, **_NO_DETAILS}
+    claims: list[Any] = []
     for origin, fields in read.claims:
+        # As text too, because Python takes 1 and True for equal.
+        is_same = repr(fields["arguments"]) == repr(arguments)
+        if is_same and fields == usual:
+            claims.append(origin)
+            continue
         claims.append(claim := {"origin": origin})
         for name, value in fields.items():
-            if value is not None and value != _USUAL_CLAIM.get(name):
+            if value != usual[name] or (name == "arguments" and not is_same):
                 claim[name] = value.isoformat() if type(value) is datetime else value
-        if claim["predicate"] == predicate:
-            del claim["predicate"]
-        # As text, because Python takes 1 and True for equal.
-        if encode_normalised(claim["arguments"]) == encode_normalised(arguments):
-            del claim["arguments"]
-    return (
-        [predicate, arguments, claims, read.notes] if read.notes else [predicate, arguments, claims]
-    )
+    data = [predicate, arguments, claims]
+    return [*data, read.notes] if read.notes else data
 
 
 def whole_case(data: Mapping[str, Any], now: str) -> dict[str, Any]:
@@ -128,7 +129,8 @@ def whole_case(data: Mapping[str, Any], now: str) -> dict[str, Any]:
     read_set: list[dict[str, Any]] = []
     for predicate, arguments, claims, *notes in data.get("read_set", ()):
         literal = {"predicate": predicate, "arguments": arguments}
-        whole = [literal | _USUAL_CLAIM | claim for claim in claims]
+        given = ({"origin": each} if type(each) is str else each for each in claims)
+        whole = [literal | _USUAL_CLAIM | claim for claim in given]
         read_set.append(literal | {"claims": whole, "notes": notes[0] if notes else {}})
     return {
         **{"rules": [], "session": None, "recalled": {}, "approval": None, "faults": []},

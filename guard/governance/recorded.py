@@ -10,12 +10,12 @@ from msgspec import structs
 from guard.audit.artifacts import NotLoggedError, kept_artifacts
 from guard.audit.logs import StoreLog
 from guard.audit.records import Entry, read_row
+from guard.claims.usual import AnyClaim
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.record import as_logged
 from guard.policy.model import Policy
 from guard.runtime.audit_log import unknown_predicates
 from guard.runtime.runtime import Runtime
-from worldstate_providers import Claim
 
 
 class Recorded(NamedTuple):
@@ -27,7 +27,7 @@ class Recorded(NamedTuple):
     decision: str
     reason: str
     unknown_predicates: Sequence[Sequence[Any]]
-    all_claims: Sequence[Claim] | None = None
+    all_claims: Sequence[AnyClaim] | None = None
     """If it is known that the request brought just these, and no provider any others."""
 
 
