@@ -13,10 +13,9 @@ from guard.api.protocol import Message, perform
 from guard.api.session import Session
 from guard.common.limits import Limits
 from guard.engine.request import DecideRequest, VerifyRequest
-from guard.evidence.steps import Steps, awaited, plain, threaded
+from guard.evidence.steps import Steps, awaited, plain
 from guard.policy.load import STARTER_NAME, load_policy, starter_text
 from guard.policy.source import Source, read_text, text_of
-from guard.runtime import operations
 from guard.runtime.outcome import NO_OPTIONS, Event, Options
 from guard.runtime.runtime import NO_POLICY, Runtime
 from guard.session.results import Receipt
@@ -171,20 +170,14 @@ class Guard:
         body = {"decision_id": decision_id, "claims": claims, "now": now}
         return protocol.revalidate(self._core.runtime, body)
 
-    decide, adecide = plain(_decide), awaited(_decide)
-    verify_action, averify_action = plain(_verify_action), awaited(_verify_action)
-    ask, aask = plain(_ask), awaited(_ask)
-    handle, ahandle = plain(_handle), awaited(_handle)
-    revalidate, arevalidate = plain(_revalidate), awaited(_revalidate)
-
-    def record_result(
+    def _record_result(
         self,
         decision_id: str,
         status: Literal["succeeded", "failed", "unknown"],
         result: Any = None,
         *,
         external_execution_id: str | None = None,
-    ) -> Receipt:
+    ) -> Steps[Receipt]:
         """Say what came of an allowed call. `failed` means no effect, and releases its spend."""
         body = {
             "decision_id": decision_id,
@@ -192,10 +185,9 @@ class Guard:
             "result": result,
             "external_execution_id": external_execution_id,
         }
-        runtime = self._core.runtime
-        return operations.record_result(runtime, runtime.read(operations.RecordResult, body))
+        return Receipt(**(yield from perform(self._core.runtime, "record_result", body)))
 
-    def session(
+    def _session(
         self,
         *,
         agent_id: str | None = None,
@@ -203,12 +195,13 @@ class Guard:
         goal: str | None = None,
         seal: str | None = None,
         session: str | None = None,
-    ) -> Session:
+    ) -> Steps[Session]:
         """Open a session with the user's goal, or a seal, before the agent reads anything else."""
         body = {"session": session, "agent_id": agent_id, "user": user, "goal": goal, "seal": seal}
-        return Session(self, perform(self._core.runtime, "open_session", body)["session"])
+        opened = yield from perform(self._core.runtime, "open_session", body)
+        return Session(self, opened["session"])
 
-    def approve(
+    def _approve(
         self,
         approval_id: str,
         approver: str,
@@ -216,7 +209,7 @@ class Guard:
         *,
         granted: bool = True,
         scope: Literal["once", "session"] = "once",
-    ) -> dict[str, Any]:
+    ) -> Steps[dict[str, Any]]:
         """Answer an approval for a person whom the host has authenticated. Then ask again."""
         body = {
             "approval_id": approval_id,
@@ -227,17 +220,25 @@ class Guard:
         }
         return perform(self._core.runtime, "approve", body)
 
-    def approvals(self, status: str | None = "pending") -> list[dict[str, Any]]:
+    def _approvals(self, status: str | None = "pending") -> Steps[list[dict[str, Any]]]:
         """The approvals with this status, or all of them, oldest first."""
-        return list(perform(self._core.runtime, "list_approvals", {"status": status})["approvals"])
+        listed = yield from perform(self._core.runtime, "list_approvals", {"status": status})
+        return list(listed["approvals"])
 
-    def revoke_seal(self, seal: str) -> None:
+    def _revoke_seal(self, seal: str) -> Steps[None]:
         """Revoke a seal, given whole or by its id, and with it all its descendants."""
-        perform(self._core.runtime, "revoke_seal", {"seal": seal})
+        yield from perform(self._core.runtime, "revoke_seal", {"seal": seal})
 
-    arecord_result, asession = threaded(record_result), threaded(session)
-    aapprove, aapprovals = threaded(approve), threaded(approvals)
-    arevoke_seal = threaded(revoke_seal)
+    decide, adecide = plain(_decide), awaited(_decide)
+    verify_action, averify_action = plain(_verify_action), awaited(_verify_action)
+    ask, aask = plain(_ask), awaited(_ask)
+    handle, ahandle = plain(_handle), awaited(_handle)
+    revalidate, arevalidate = plain(_revalidate), awaited(_revalidate)
+    record_result, arecord_result = plain(_record_result), awaited(_record_result)
+    session, asession = plain(_session), awaited(_session)
+    approve, aapprove = plain(_approve), awaited(_approve)
+    approvals, aapprovals = plain(_approvals), awaited(_approvals)
+    revoke_seal, arevoke_seal = plain(_revoke_seal), awaited(_revoke_seal)
 
 
 class RuntimeGuard(Guard):

@@ -11,8 +11,10 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
 
+from guard.api.arguments import as_data
 from guard.api.core import Core
 from guard.api.decision import Decision, outcome_of
+from guard.api.protocol import perform
 from guard.common.errors import GuardError, InvalidInputError, LimitError
 from guard.engine.request import DecideRequest
 from guard.evidence.steps import Steps
@@ -68,40 +70,37 @@ def admit(core: Core, request: Body, approver: Approver | None = None) -> Steps[
     return decision
 
 
-def submit_answer(core: Core, approval_id: str, answer: object) -> None:
+def submit_answer(core: Core, approval_id: str, answer: object) -> Steps[None]:
     """Give the gate what an `on_approval` returned: True, or the arguments of `Guard.approve`."""
-    runtime = core.runtime
     if isinstance(answer, Mapping):
-        body = runtime.read(operations.Approve, {**answer, "approval_id": approval_id})
-        operations.approve(runtime, body)
+        yield from perform(core.runtime, "approve", {**answer, "approval_id": approval_id})
     elif answer is True:
         # The callback may have answered already, or the approval may need a role.
         with suppress(GuardError):
-            submit_answer(core, approval_id, {"approver": "on_approval"})
+            yield from submit_answer(core, approval_id, {"approver": "on_approval"})
 
 
-def find_approval(core: Core, approval_id: str) -> dict[str, Any] | None:
+def find_approval(core: Core, approval_id: str) -> Steps[dict[str, Any] | None]:
     """None if it has gone, as with its session, or if the store can't say."""
-    body = core.runtime.read(operations.ListApprovals, {"approval_id": approval_id})
     with suppress(GuardError):
-        return dict(operations.list_approvals(core.runtime, body)["approvals"][0])
+        found = yield from perform(core.runtime, "list_approvals", {"approval_id": approval_id})
+        return dict(found["approvals"][0])
     return None
 
 
-def record(core: Core, call: Body, status: Status, result: Any = None) -> None:
+def record(core: Core, call: Body, status: Status, result: Any = None) -> Steps[None]:
     """Record a run of the call that is named as for `record_result`, even if not its result."""
-    runtime, body = core.runtime, {**call, "status": status}
+    body = {**call, "status": status}
     try:
-        read = runtime.read(operations.RecordResult, {**body, "result": result})
-        operations.record_result(runtime, read)
+        yield from perform(core.runtime, "record_result", {**body, "result": result})
     except (InvalidInputError, LimitError):
-        operations.record_result(runtime, runtime.read(operations.RecordResult, body))
+        yield from perform(core.runtime, "record_result", body)
 
 
-def record_or_log(core: Core, decision_id: str, status: Status, result: Any = None) -> None:
+def record_or_log(core: Core, decision_id: str, status: Status, result: Any = None) -> Steps[None]:
     """The tool has run, so its caller gets its outcome even if that can't be recorded."""
     try:
-        record(core, {"decision_id": decision_id}, status, result)
+        yield from record(core, {"decision_id": decision_id}, status, as_data(result))
     except GuardError as error:
         logging.getLogger("guard").error("a result was not recorded: %s", error)
 

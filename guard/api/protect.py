@@ -1,17 +1,17 @@
 """Wraps a function in the gate, so that each call of it goes through the lifecycle."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial, wraps
 from typing import Any, TypeAlias
 
-from guard.api.arguments import Binder, as_data
+from guard.api.arguments import Binder
 from guard.api.core import Core
 from guard.api.decision import Decision
 from guard.api.lifecycle import Body, Status, admit, find_approval, record_or_log, submit_answer
 from guard.api.signatures import require_fit, signature_schema
-from guard.evidence.steps import Steps, in_thread, run, run_async
+from guard.evidence.steps import Steps, Undo, run, run_async, undo
 from worldstate_providers import Claim
 
 ClaimList: TypeAlias = Iterable[Claim | Mapping[str, Any]]
@@ -47,35 +47,39 @@ class Protection:
             claims = self.claims(arguments) if callable(self.claims) else self.claims
             return {"tool": tool, "arguments": arguments, "claims": claims, "session": self.session}
 
-        def admitted(args: Any, kwargs: Any) -> Steps[Decision]:
+        def admitted(first: Body, args: Any, kwargs: Any) -> Steps[Decision]:
             # The arguments are read anew after an approval, because they may have changed.
-            again = functools.partial(request, args, kwargs)
-            approver = functools.partial(self._ask, again) if self.on_approval else None
-            return admit(self.core, again(), approver)
+            asking = self.on_approval and partial(self._ask, partial(request, args, kwargs))
+            return admit(self.core, first, asking)
 
-        @functools.wraps(function)
+        @wraps(function)
         def protected(*args: Any, **kwargs: Any) -> Any:
-            decision = run(admitted(args, kwargs))
+            decision = None
+            undos: list[Undo] = []
             try:
+                decision = run(admitted(request(args, kwargs), args, kwargs), undos)
                 result = function(*args, **kwargs)
             except BaseException as error:
-                self._record(decision, self._status(error))
+                if decision is None:
+                    undo(undos)
+                else:
+                    run(self._record(decision, self._status(error)))
                 raise
             # An awaitable's work is still to come, and the gate won't hear how it ends.
-            self._record(
-                decision, "unknown" if inspect.isawaitable(result) else "succeeded", result
-            )
+            status: Status = "unknown" if inspect.isawaitable(result) else "succeeded"
+            run(self._record(decision, status, result))
             return result
 
-        @functools.wraps(function)
+        @wraps(function)
         async def protected_async(*args: Any, **kwargs: Any) -> Any:
-            decision = await run_async(admitted(args, kwargs))
+            first = request(args, kwargs)
+            decision = await run_async(admitted(first, args, kwargs), first)
             try:
                 result = await function(*args, **kwargs)
             except BaseException as error:
-                await in_thread(self._record, decision, self._status(error))
+                await run_async(self._record(decision, self._status(error)))
                 raise
-            await in_thread(self._record, decision, "succeeded", result)
+            await run_async(self._record(decision, "succeeded", result), result)
             return result
 
         return protected_async if is_async else protected
@@ -83,14 +87,14 @@ class Protection:
     def _ask(self, request: Callable[[], Body], decision: Decision) -> Steps[Body | None]:
         assert self.on_approval is not None
         assert decision.approval_id is not None
-        answer = yield functools.partial(self.on_approval, decision)
-        submit_answer(self.core, decision.approval_id, answer)
+        answer = yield partial(self.on_approval, decision)
+        yield from submit_answer(self.core, decision.approval_id, answer)
         # After a rejection, asking again would only queue the call anew.
-        approval = find_approval(self.core, decision.approval_id)
+        approval = yield from find_approval(self.core, decision.approval_id)
         return None if approval and approval["status"] == "rejected" else (yield request)
 
-    def _record(self, decision: Decision, status: Status, result: Any = None) -> None:
-        record_or_log(self.core, decision.decision_id, status, as_data(result))
+    def _record(self, decision: Decision, status: Status, result: Any = None) -> Steps[None]:
+        return record_or_log(self.core, decision.decision_id, status, result)
 
     def _status(self, error: BaseException) -> Status:
         return "failed" if isinstance(error, self.no_effect) else "unknown"

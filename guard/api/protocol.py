@@ -10,10 +10,12 @@ from pydantic import BaseModel
 from guard.api.core import Core
 from guard.api.decision import Decision, Revalidation
 from guard.common.errors import GuardError, InvalidInputError, LimitError, PolicyError, did_you_mean
+from guard.common.lanes import Lane
 from guard.common.limits import Limits
 from guard.engine.request import DecideRequest, VerifyRequest
-from guard.evidence.steps import Steps
+from guard.evidence.steps import Steps, Undo, undo
 from guard.runtime import operations
+from guard.runtime.outcome import Outcome
 from guard.runtime.runtime import Runtime
 from worldstate_providers.exact import DataError, Parsed, TooLargeError, loads
 
@@ -46,6 +48,7 @@ GOVERNING = (
     *("validate_draft", "shadow_draft", "approve_draft"),
     *("start_shadow", "shadow_status", "stop_shadow", "metrics", "metrics_prometheus"),
 )
+_REPORTING = ("config_status", "shadow_status", "metrics", "metrics_prometheus")
 OPERATIONS = (*BODIES, *GOVERNING)
 
 
@@ -54,9 +57,9 @@ def ask(runtime: Runtime, message: Message) -> Steps[Decision]:
     try:
         operation, body = _open(runtime, message)
     except GuardError as error:
-        return Decision(runtime.refuse(error, message))
+        return (yield from refuse(runtime, error, message))
     if operation not in DECIDING:
-        return _refuse_operation(runtime, operation, body)
+        return (yield from _refuse_operation(runtime, operation, body))
     return Decision((yield from runtime.decide(DECIDING[operation], body)))
 
 
@@ -66,21 +69,37 @@ def handle(core: Core, message: Message) -> Steps[dict[str, Any]]:
     try:
         operation, body = _open(runtime, message)
     except GuardError as error:
-        return Decision(runtime.refuse(error, message)).to_dict()
-    if operation in DECIDING:
-        outcome = yield from runtime.decide(DECIDING[operation], body)
-        try:
-            return Decision(outcome).to_dict()
-        except Exception as error:
-            return Decision(runtime.refuse(error, body, verifies=outcome.verifies)).to_dict()
+        return (yield from refuse(runtime, error, message)).to_dict()
+    if model := DECIDING.get(operation):
+        return (yield from worded(runtime, (yield from runtime.decide(model, body)), body))
+    return (yield from answer(core, operation, body))
+
+
+def worded(runtime: Runtime, outcome: Outcome, body: object) -> Steps[dict[str, Any]]:
+    """A decision as it goes over the wire."""
+    if outcome.is_full:  # A proof takes another solve, and remedies take many.
+        yield Lane.THREAD if outcome.verdict[0] == "allow" else Lane.HEAVY
+    try:
+        return Decision(outcome).to_dict()
+    except Exception as error:
+        if outcome.counts and not outcome.repeats:
+            yield Lane.THREAD
+            undo([Undo(runtime.withdraw, outcome.decision_id)])
+        return (yield from refuse(runtime, error, body, verifies=outcome.verifies)).to_dict()
+
+
+def answer(core: Core, operation: str, body: dict[str, Any]) -> Steps[dict[str, Any]]:
+    """Answer a request that is not for a decision. Never raises."""
+    runtime = core.runtime
     try:
         if operation in _PLAIN:
-            return perform(runtime, operation, body)
+            return (yield from perform(runtime, operation, body))
         if operation == "revalidate":
             return (yield from revalidate(runtime, body)).to_dict()
         if operation in GOVERNING:
+            yield Lane.THREAD if operation in _REPORTING else Lane.HEAVY
             return core.governed().handle(operation, body)
-        return _refuse_operation(runtime, operation, body).to_dict()
+        return (yield from _refuse_operation(runtime, operation, body)).to_dict()
     except GuardError as error:
         return error_answer(error)
     except Exception as error:
@@ -88,13 +107,22 @@ def handle(core: Core, message: Message) -> Steps[dict[str, Any]]:
         return error_answer(GuardError(f"the gate raised {type(error).__name__}"))
 
 
-def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> dict[str, Any]:
+def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     """Do an operation that decides nothing. Raises `GuardError`."""
     model, run = _PLAIN[operation]
+    yield Lane.THREAD
     return run(runtime, runtime.read(model, body))
 
 
+def refuse(
+    runtime: Runtime, error: Exception, body: object, *, verifies: bool = False
+) -> Steps[Decision]:
+    yield Lane.THREAD
+    return Decision(runtime.refuse(error, body, verifies=verifies))
+
+
 def revalidate(runtime: Runtime, body: Mapping[str, Any]) -> Steps[Revalidation]:
+    yield Lane.THREAD
     request = runtime.read(operations.Revalidate, body)
     today, changed = yield from operations.revalidate(runtime, request)
     if today is None:
@@ -102,12 +130,12 @@ def revalidate(runtime: Runtime, body: Mapping[str, Any]) -> Steps[Revalidation]
     return Revalidation(today.verdict[0] == "allow", changed, Decision(today))
 
 
-def _refuse_operation(runtime: Runtime, operation: str, body: dict[str, Any]) -> Decision:
+def _refuse_operation(runtime: Runtime, operation: str, body: dict[str, Any]) -> Steps[Decision]:
     hint = did_you_mean(operation, OPERATIONS) or f"the operations are {', '.join(OPERATIONS)}"
     problem = f"unknown op {operation[:40]!r} ({hint})"
     if operation in OPERATIONS:
         problem = f"{operation} gives no decision"
-    return Decision(runtime.refuse(InvalidInputError(problem), body))
+    return refuse(runtime, InvalidInputError(problem), body)
 
 
 def error_answer(error: GuardError) -> dict[str, Any]:

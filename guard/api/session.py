@@ -9,7 +9,7 @@ from guard.api.decision import Decision
 from guard.api.protect import ApprovalCallback, Claims, Protection
 from guard.api.protocol import perform
 from guard.common.errors import RefusedError
-from guard.evidence.steps import threaded
+from guard.evidence.steps import Steps, awaited, plain
 
 if TYPE_CHECKING:
     from guard.api.gate import Guard
@@ -44,14 +44,15 @@ class Session:
     ) -> Decision:
         return await self._gate.adecide(tool, arguments, session=self.id, **options)
 
-    def add_to_goal(self, text: str) -> None:
+    def _add_to_goal(self, text: str) -> Steps[None]:
         """Add a later message of the user's. Never add anything else: it becomes trusted."""
-        perform(self._core.runtime, "add_to_goal", {"session": self.id, "text": text})
+        yield from perform(self._core.runtime, "add_to_goal", {"session": self.id, "text": text})
 
-    def close(self) -> None:
-        perform(self._core.runtime, "close_session", {"session": self.id})
+    def _close(self) -> Steps[None]:
+        yield from perform(self._core.runtime, "close_session", {"session": self.id})
 
-    aadd_to_goal, aclose = threaded(add_to_goal), threaded(close)
+    add_to_goal, aadd_to_goal = plain(_add_to_goal), awaited(_add_to_goal)
+    close, aclose = plain(_close), awaited(_close)
 
     @overload
     def protect(

@@ -21,8 +21,7 @@ def require_fit(runtime: Runtime, session: str, tool: str, schema: Any) -> None:
     problems = []
     # In a session that has ended, no call runs.
     with suppress(RefusedError):
-        with runtime.store.transaction() as transaction:
-            agent_id = runtime.sessions(transaction).use(session).agent_id
+        agent_id = runtime.store.run(lambda it: runtime.sessions(it).use(session).agent_id)
         problems = check_tool(runtime.policy, agent_id or DEFAULT_AGENT, tool, schema)
     if problems:
         raise PolicyError(problems)

@@ -13,6 +13,7 @@ from guard.api.protocol import perform
 from guard.cli._inputs import open_gate, open_store
 from guard.cli._options import flag, option, shared_store_option, together
 from guard.common.wording import brief, spell
+from guard.evidence.steps import run
 from guard.session.approvals import Approval
 from worldstate_providers.exact import dumps
 
@@ -60,7 +61,7 @@ def list_(store: str, status: str, as_json: bool) -> None:
 def show(approval_id: str, store: str, as_json: bool) -> None:
     """Show exactly what would run, and why it needs approval."""
     runtime = core_of(_gate(store)).runtime
-    [approval] = perform(runtime, "list_approvals", {"approval_id": approval_id})["approvals"]
+    [approval] = run(perform(runtime, "list_approvals", {"approval_id": approval_id}))["approvals"]
     for line in [dumps(approval)] if as_json else _lines(approval):
         _echo(line)
 

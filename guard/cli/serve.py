@@ -12,7 +12,7 @@ from guard import GuardError, Limits
 from guard.cli._options import EXISTING_FILE, option, service_options
 from guard.common.render import safe
 from guard.policy.spiffe_ids import check_trust_domain
-from guard.server.settings import Settings, SpiffeSettings, known_tokens
+from guard.server.settings import AGENT_QUOTA, QUOTA, Quota, Settings, SpiffeSettings, known_tokens
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -35,6 +35,20 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @option(
     "--grace SECONDS", "How long a shutdown waits for requests under way.", IntRange(0), default=30
 )
+@option(
+    "--max-concurrent N",
+    "Requests that one token may have under way in a worker.",
+    IntRange(1),
+    default=QUOTA.concurrent,
+)
+@option("--max-rate N", "Requests that it may send a second.", IntRange(1), default=QUOTA.rate)
+@option(
+    "--agent-max-concurrent N",
+    "As --max-concurrent, for a session's token or an SVID.",
+    IntRange(1),
+    default=AGENT_QUOTA.concurrent,
+)
+@option("--agent-max-rate N", "As --max-rate, for those.", IntRange(1), default=AGENT_QUOTA.rate)
 @option("--public-url URL", "The address for the console and AuthZEN.")
 @option("--trust-domain NAME", "Accept agents' JWT-SVIDs from this domain.")
 @option("--spiffe-bundle", "Its trust bundle.", EXISTING_FILE)
@@ -47,6 +61,10 @@ def command(
     token: str | None,
     tokens: Path | None,
     max_body: int,
+    max_concurrent: int,
+    max_rate: int,
+    agent_max_concurrent: int,
+    agent_max_rate: int,
     public_url: str | None,
     trust_domain: str | None,
     spiffe_bundle: Path | None,
@@ -77,7 +95,8 @@ def command(
         spiffe = SpiffeSettings(domain, audience, spiffe_bundle, spiffe_socket)
     host_token = secrets.token_hex(24) if token is None else token.strip()
     known, limits = known_tokens(host_token, tokens), Limits(request_bytes=max_body)
-    settings = Settings(known, policy, store, spiffe, limits, public_url, watch=watch)
+    quotas = Quota(max_concurrent, max_rate), Quota(agent_max_concurrent, agent_max_rate)
+    settings = Settings(known, policy, store, spiffe, limits, public_url, watch, *quotas)
 
     def announce(url: str) -> None:
         if listener.host not in _LOOPBACK and not listener.certificate:

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 
 ResultT = TypeVar("ResultT")
 
+_MOST_BYTES_ON_A_LOOP, _MOST_BYTES_IN_A_THREAD = 4096, 32768
+_BYTES_AN_ITEM = 8
+
 
 class Lane(IntEnum):
     LOOP = 0
@@ -61,4 +64,23 @@ def needs(lane: Lane) -> None:
 
 def lane_for(size: int) -> Lane:
     """For work on so many bytes of a caller's data."""
-    return Lane.LOOP if size <= 4096 else Lane.THREAD if size <= 32768 else Lane.HEAVY
+    if size <= _MOST_BYTES_ON_A_LOOP:
+        return Lane.LOOP
+    return Lane.THREAD if size <= _MOST_BYTES_IN_A_THREAD else Lane.HEAVY
+
+
+def lane_of(data: object) -> Lane:
+    """For work on a caller's Python values. It looks at no more of them than it has to."""
+    size, waiting = 0, [data]
+    while waiting and size <= _MOST_BYTES_IN_A_THREAD:
+        if isinstance(value := waiting.pop(), (str, bytes)):
+            size += len(value)
+        elif isinstance(value, (dict, list, tuple, set)):
+            size += _BYTES_AN_ITEM * len(value)
+            if size <= _MOST_BYTES_IN_A_THREAD:
+                waiting += value.values() if isinstance(value, dict) else value
+        elif hasattr(value, "__pydantic_fields__") or hasattr(value, "__dataclass_fields__"):
+            waiting.append(getattr(value, "__dict__", None))
+        elif hasattr(value, "__iter__"):
+            size += _MOST_BYTES_ON_A_LOOP + 1  # Going through it may use it up.
+    return lane_for(size)

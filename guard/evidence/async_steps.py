@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from contextvars import ContextVar, copy_context
@@ -18,8 +18,8 @@ _THREADS = {Lane.THREAD: 64, Lane.HEAVY: 2}
 _CANCELLING_SECONDS = 2
 _FINISHED = object()
 
-heavy_turn: ContextVar[asyncio.Lock | None] = ContextVar("heavy_turn", default=None)
-"""Heavy work under one such lock runs a piece at a time, which leaves a thread for others'."""
+turns: ContextVar[Mapping[Lane, asyncio.Semaphore] | None] = ContextVar("turns", default=None)
+"""How many of each lane's threads the current caller may take, so that some are left for others."""
 
 
 class Run(Generic[ResultT]):
@@ -77,7 +77,7 @@ class Run(Generic[ResultT]):
 
     async def _advance_in_thread(self, reply: Any) -> None:
         lane = self._lane
-        async with (lane is Lane.HEAVY and heavy_turn.get()) or nullcontext():
+        async with own[lane] if (own := turns.get()) else nullcontext():
             self._advancing = advancing = _submit(lane, self._advance, lane, reply)
             await _done(advancing)
         self._advancing = None

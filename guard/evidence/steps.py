@@ -28,7 +28,7 @@ from typing import (
 )
 
 from guard.common.errors import GuardError
-from guard.common.lanes import Lane
+from guard.common.lanes import Lane, lane_of
 from worldstate_providers import Provider, Query, WorldState
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 ResultT = TypeVar("ResultT")
 CallT = TypeVar("CallT", bound=Callable[..., Any])
 Params = ParamSpec("Params")
+
+FIRST_LANE = Lane.THREAD
+"""Until the runtime says what it `needs`."""
 
 
 class Fetch(NamedTuple):
@@ -115,23 +118,16 @@ def awaited(
     method: Callable[Params, Steps[ResultT]],
 ) -> Callable[Params, Coroutine[Any, Any, ResultT]]:
     async def call(*args: Params.args, **kwargs: Params.kwargs) -> ResultT:
-        return await run_async(method(*args, **kwargs))
+        return await run_async(method(*args, **kwargs), (args, kwargs))
 
     return _named(call, method, "a")
 
 
-def threaded(method: Callable[Params, ResultT]) -> Callable[Params, Coroutine[Any, Any, ResultT]]:
-    async def call(*args: Params.args, **kwargs: Params.kwargs) -> ResultT:
-        return await in_thread(partial(method, *args, **kwargs))
+def run_async(steps: Steps[ResultT], data: object = None) -> Coroutine[Any, Any, ResultT]:
+    """`data` is what the steps will work on. If it is large, they start in a thread."""
+    from guard.evidence.async_steps import Run  # Plain callers are spared the import of asyncio.
 
-    return _named(call, method, "a")
-
-
-def run_async(steps: Steps[ResultT]) -> Coroutine[Any, Any, ResultT]:
-    """Spares plain callers the import of asyncio."""
-    from guard.evidence.async_steps import Run
-
-    return Run(steps, Lane.THREAD).result()
+    return Run(steps, max(lane_of(data), FIRST_LANE)).result()
 
 
 async def in_thread(work: Callable[..., ResultT], *args: Any, lane: Lane = Lane.THREAD) -> ResultT:

@@ -19,7 +19,8 @@ from guard.api.protocol import perform
 from guard.api.session import Session
 from guard.api.signatures import model_schema, require_fit
 from guard.common.errors import GuardError, RefusedError, StoreError
-from guard.evidence.steps import Steps, awaited, run, run_async, threaded
+from guard.common.lanes import Lane
+from guard.evidence.steps import Steps, Undo, awaited, plain, run, run_async
 from worldstate_providers.exact import DataError, loads
 
 ToolClaims: TypeAlias = ClaimList | Callable[[str, dict[str, Any]], ClaimList]
@@ -70,12 +71,13 @@ class Gatekeeper:
         self._claims = claims if callable(claims) else tuple(claims)
         self._fitting: set[str] = set()
 
-    def check(self, tool: str, schema: Any) -> None:
+    def _check(self, tool: str, schema: Any) -> Steps[None]:
         """Raises `PolicyError` if the policy names an argument that the tool doesn't have.
 
         `schema` is a Pydantic model or a JSON Schema. With anything else, nothing is known.
         """
         if tool not in self._fitting:
+            yield Lane.THREAD
             is_model = isinstance(schema, type) and issubclass(schema, BaseModel)
             schema = model_schema(schema) if is_model else schema
             # A store that fails here also fails the decision, which tells the model less.
@@ -89,29 +91,31 @@ class Gatekeeper:
 
     async def aadmit(self, call: ToolCall, pause: Pause | None = None) -> Decision:
         with failing_closed(self._pauses_with):
-            return await run_async(self._admit(call, pause))
+            return await run_async(self._admit(call, pause), call)
 
-    def approve(self, answer: Mapping[str, Any]) -> dict[str, Any]:
+    def _approve(self, answer: Mapping[str, Any]) -> Steps[dict[str, Any]]:
         return perform(self._core.runtime, "approve", answer)
 
     def _wanted_approval(self, call: ToolCall) -> Steps[dict[str, Any] | None]:
         """The approval that a call would need. It may never run, so it isn't charged for yet."""
-        tried = yield from lifecycle.decide(self._core, {**self._request(call), "dry_run": True})
+        request = yield from self._request(call)
+        tried = yield from lifecycle.decide(self._core, {**request, "dry_run": True})
         if tried.reason != "approval_required":
             return None
-        approval_id = (yield from lifecycle.decide(self._core, self._request(call))).approval_id
-        return self._approval(approval_id) if approval_id else None
+        asked = yield from lifecycle.decide(self._core, (yield from self._request(call)))
+        return (yield from self._approval(asked.approval_id)) if asked.approval_id else None
 
-    def succeeded(self, decision: Decision, result: Any) -> None:
+    def _succeeded(self, decision: Decision, result: Any) -> Steps[None]:
         """Frameworks pass results as JSON text, and `returns.trusted` reads their fields."""
         if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
             limits = self._core.runtime.limits
             with suppress(DataError):
                 result = loads(result, limits.request_bytes, limits.request_depth)
-        lifecycle.record_or_log(self._core, decision.decision_id, "succeeded", as_data(result))
+        yield from lifecycle.record_or_log(self._core, decision.decision_id, "succeeded", result)
 
-    acheck, aapprove, asucceeded = threaded(check), threaded(approve), threaded(succeeded)
-    awanted_approval = awaited(_wanted_approval)
+    check, acheck = plain(_check), awaited(_check)
+    succeeded, asucceeded = plain(_succeeded), awaited(_succeeded)
+    aapprove, awanted_approval = awaited(_approve), awaited(_wanted_approval)
 
     def _admit(self, call: ToolCall, pause: Pause | None) -> Steps[Decision]:
         """The call is on record as `unknown` before it runs, and stays so unless it succeeds.
@@ -122,19 +126,22 @@ class Gatekeeper:
         approver = partial(self._ask, call, pause)
         while True:
             try:
-                decision = yield from lifecycle.admit(self._core, self._request(call), approver)
-                run_id = {"external_execution_id": secrets.token_hex(16)}
-                lifecycle.record(
-                    self._core, {"decision_id": decision.decision_id, **run_id}, "unknown"
-                )
+                request = yield from self._request(call)
+                decision = yield from lifecycle.admit(self._core, request, approver)
+                decision_id, run_id = decision.decision_id, secrets.token_hex(16)
+                yield Undo(self._core.runtime.withdraw, decision_id, run_id)
+                named = {"decision_id": decision_id, "external_execution_id": run_id}
+                yield from lifecycle.record(self._core, named, "unknown")
             except RefusedError as error:
                 if error.code != "already_settled":
                     raise
             else:
                 return decision
 
-    def _request(self, call: ToolCall) -> Body:
+    def _request(self, call: ToolCall) -> Steps[Body]:
         arguments = {name: as_data(value) for name, value in call.arguments.items()}
+        if callable(self._claims):
+            yield Lane.THREAD  # The host's function may block.
         claims = self._claims(call.tool, arguments) if callable(self._claims) else self._claims
         ids = {"session": self._session, "call_id": call.id or None}
         return {"tool": call.tool, "arguments": arguments, "claims": claims, **ids}
@@ -146,21 +153,23 @@ class Gatekeeper:
         elif pause:
             # An answer counts only for the approval that it names. A framework replays old
             # answers, and the approval may have been replaced by one that the person has not seen.
-            answer = yield partial(pause, self._approval(approval_id))
+            answer = yield partial(pause, (yield from self._approval(approval_id)))
             is_named = isinstance(answer, Mapping) and answer.get("approval_id") == approval_id
             answer = answer if is_named else None
         else:
             return None
         try:
-            lifecycle.submit_answer(self._core, approval_id, answer)
+            yield from lifecycle.submit_answer(self._core, approval_id, answer)
         except RefusedError as error:
             logging.getLogger("guard").warning("an approval's answer was refused: %s", error)
-        if self._approval(approval_id)["status"] not in ("granted", "standing"):
+        if (yield from self._approval(approval_id))["status"] not in ("granted", "standing"):
             raise NotRunError(_NOT_GRANTED)
-        return self._request(call)
+        return (yield from self._request(call))
 
-    def _approval(self, approval_id: str) -> dict[str, Any]:
-        found = perform(self._core.runtime, "list_approvals", {"approval_id": approval_id})
+    def _approval(self, approval_id: str) -> Steps[dict[str, Any]]:
+        found = yield from perform(
+            self._core.runtime, "list_approvals", {"approval_id": approval_id}
+        )
         return {"approval_id": approval_id, **found["approvals"][0]}
 
 

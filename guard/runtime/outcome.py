@@ -33,6 +33,8 @@ class Options(Struct, frozen=True):
     """The call counts even if refused: leaving it out would let later calls spend its amount."""
     may_ask: bool = False
     """Whether the call will be decided again if it is given an approval to wait for."""
+    session_uid: str | None = None
+    """The session that a credential is for. A later one with the same id won't do."""
 
 
 NO_OPTIONS = Options()

@@ -30,7 +30,7 @@ from guard.engine.request import (
 from guard.evidence.gathering import AnswerCache, Gathering
 from guard.evidence.sources import Sources
 from guard.evidence.standing import StandingWorlds
-from guard.evidence.steps import Steps
+from guard.evidence.steps import Steps, Undo
 from guard.policy.lifetime import require_no_store_needed
 from guard.policy.model import Policy
 from guard.runtime import refusals
@@ -45,6 +45,7 @@ from guard.session.history_index import announce
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, release
 from guard.session.sessions import Sessions
+from guard.session.withdrawal import withdraw
 from guard.store import Transaction, Unprepared, open_store
 from guard.store.chain import head
 from guard.store.rows import StoredCall
@@ -123,6 +124,9 @@ class Runtime:
                         # 5. Record. Nothing is answered until the transaction has committed.
                         outcome = self._outcome(context, evaluation, ledger)
                         outcome.seconds = perf_counter() - started
+                        is_new = not (outcome.repeats or options.revalidates or options.has_run)
+                        if outcome.counts and is_new and (ledger or self.keeps_every_call):
+                            yield Undo(self.withdraw, outcome.decision_id)
                         is_stored = self._record(outcome, transaction, ledger)
                         break
                 if wants_evidence:  # Back to step 2. No route is asked inside a transaction.
@@ -156,6 +160,12 @@ class Runtime:
         is_memo_hit = self.solver.misses == misses and not outcome.redacted.has_failed
         self.metrics.count(outcome, perf_counter() - started, is_memo_hit)
         return outcome
+
+    def withdraw(self, decision_id: str, run_id: str | None = None) -> None:
+        """Release an allow whose call never ran."""
+        with self.store.transaction() as transaction:
+            if withdraw(transaction, decision_id, self.clock(), run_id):
+                self.audit_log.add_event(transaction, "released", decision_id=decision_id)
 
     def may_have_changed(self, allowed: Outcome) -> bool:
         """Whether deciding an allowed call again, just now, could give another answer."""
@@ -254,6 +264,8 @@ class Runtime:
             session = sessions.use(request.session)
             if earlier and earlier.session != session.uid:
                 raise RefusedError("unknown_session", "the call's session has ended")
+            if context.options.session_uid not in (None, session.uid):
+                raise RefusedError("unknown_session", "the credential's session has ended")
             agent_id, user = session.caller(request.agent_id, request.user)
             case.call = call._replace(agent_id=agent_id or DEFAULT_AGENT, user=user)
             case.session = sessions.view(session, case.world.now)

@@ -8,25 +8,30 @@ has the same uid, so the token ends with its session even if the id is used agai
 import asyncio
 import hmac
 import re
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import TypeVar
 
 from starlette.requests import Request
 
 from guard.api.core import core_of
 from guard.api.gate import Guard
-from guard.common.errors import RefusedError, StoreError
+from guard.common.cache import BoundedCache
+from guard.common.errors import RefusedError
+from guard.common.lanes import Lane, attempt
 from guard.engine.request import DEFAULT_AGENT
+from guard.evidence.async_steps import Run, turns
+from guard.evidence.steps import FIRST_LANE, Steps
 from guard.integrations.spiffe import BundleFile, Issuer, KeySource, verify_jwt_svid
 from guard.integrations.spiffe_workload import WorkloadApi, WorkloadKeys
-from guard.server.settings import Principal, Settings, SpiffeSettings, token_digest
+from guard.server.settings import Principal, Role, Settings, SpiffeSettings, token_digest
+from guard.server.wire import header_values
 from guard.session.sessions import StoredSession
 from guard.store import Transaction, microseconds, rows
 
 _TOKEN = re.compile("sgs_([0-9a-f]{32})[0-9a-f]{64}")
-_Found = TypeVar("_Found")
+_NOT_KNOWN = "the token is not known, or its session has ended"
+_AGENT = frozenset[Role]({"agent"})
+_SESSIONS_KEPT = 10_000
+_STRANGERS_THREADS = 8
 
 
 class Authenticator:
@@ -36,26 +41,43 @@ class Authenticator:
         self._keys = settings.spiffe and key_source(settings.spiffe)
         # A Workload API that hangs must not hold up the threads that decide.
         self._svid_threads = ThreadPoolExecutor(2, "guard-svid")
+        self._strangers = {Lane.THREAD: asyncio.Semaphore(_STRANGERS_THREADS)}
+        self._sessions = BoundedCache[str, Principal](_SESSIONS_KEPT)
+        """Whom each token has been found to stand for, by its digest. Its session may be over."""
 
-    async def principal(self, request: Request) -> Principal:
-        """Raises a `GuardError` unless the request carries one good credential."""
-        headers = request.headers.getlist("authorization")
-        scheme, _, token = headers[0].partition(" ") if len(headers) == 1 else ("", "", "")
+    async def principal(self, request: Request, *, session_is_read: bool = False) -> Principal:
+        """Raises a `GuardError` unless the request carries one good credential.
+
+        With `session_is_read`, the caller sees to it that a token's session is still open.
+        """
+        headers = header_values(request.scope, b"authorization")
+        header = headers[0].decode("latin-1") if len(headers) == 1 else ""
+        scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise RefusedError("unauthenticated", "send one header `Authorization: Bearer TOKEN`")
         # Looking a token up by its digest shows nothing of it in the time taken.
-        if named := self._tokens.get(token_digest(token)):
+        if named := self._tokens.get(digest := token_digest(token)):
             return named
+        if session_is_read and (known := self._sessions.get(digest)):
+            return known
         if (spiffe := self._spiffe) and self._keys and token.count(".") == 2:
             given = token, self._keys, spiffe.trust_domain, spiffe.audience
             proved = await asyncio.wrap_future(self._svid_threads.submit(verify_jwt_svid, *given))
             if (agent_id := Issuer(self._gate, spiffe.trust_domain).agent_for(proved)) is None:
                 raise RefusedError("forbidden", f"the policy has no agent with the ID {proved}")
-            return Principal(str(proved), frozenset({"agent"}), agent_id=agent_id)
-        if session := await asyncio.to_thread(session_of, self._gate, token):
-            agent_id = session.agent_id or DEFAULT_AGENT
-            return Principal(agent_id, frozenset({"agent"}), agent_id=agent_id, session=session.id)
-        raise RefusedError("unauthenticated", "the token is not known, or its session has ended")
+            return Principal(str(proved), _AGENT, agent_id=agent_id)
+        turns.set(self._strangers)
+        session = await Run(session_of(self._gate, token), FIRST_LANE).result()
+        agent_id = session.agent_id or DEFAULT_AGENT
+        known = Principal(
+            agent_id, _AGENT, agent_id=agent_id, session=session.id, session_uid=session.uid
+        )
+        self._sessions.put(digest, known, 1)
+        return known
+
+    def confirm(self, uid: str) -> Steps[object]:
+        """Raises a `GuardError` unless the session is open."""
+        return attempt(_open_session, self._gate, uid)
 
 
 def key_source(settings: SpiffeSettings) -> KeySource:
@@ -65,31 +87,32 @@ def key_source(settings: SpiffeSettings) -> KeySource:
     return WorkloadKeys(WorkloadApi(settings.socket), settings.trust_domain)
 
 
-def token_for(gate: Guard, session_id: str) -> str:
+def token_for(gate: Guard, session_id: str) -> Steps[str]:
     runtime = core_of(gate).runtime
-    with runtime.store.transaction() as transaction:
-        session = runtime.sessions(transaction).use(session_id)
-        return _token(transaction.salt, session.uid)
+
+    def token(transaction: Transaction) -> str:
+        return _token(transaction.salt, runtime.sessions(transaction).use(session_id).uid)
+
+    return runtime.store.transact(token)
 
 
-def session_of(gate: Guard, token: str) -> StoredSession | None:
-    """The open session that a token is for. A stranger's guess never takes the write lock."""
-    if not (parts := _TOKEN.fullmatch(token)):
-        return None
-    now = microseconds(core_of(gate).runtime.clock())
-    secret, found = read_store(gate, lambda it: (it.salt, it.find(rows.SESSIONS_BY_UID, parts[1])))
-    for row in found:
-        if row.expires > now and hmac.compare_digest(token, _token(secret, row.uid)):
-            return StoredSession.of(row)
-    return None
+def session_of(gate: Guard, token: str) -> Steps[StoredSession]:
+    """The open session that a token is for. A stranger's guess writes nothing."""
+    if parts := _TOKEN.fullmatch(token):
+        session, secret = yield from attempt(_open_session, gate, parts[1])
+        if hmac.compare_digest(token, _token(secret, session.uid)):
+            return session
+    raise RefusedError("unauthenticated", _NOT_KNOWN)
 
 
-def read_store(gate: Guard, read: Callable[[Transaction], _Found]) -> _Found:
-    # The database may have restarted since its last use, and the store then connects again.
-    with suppress(StoreError), core_of(gate).runtime.store.reading() as reader:
-        return read(reader)
-    with core_of(gate).runtime.store.reading() as reader:
-        return read(reader)
+def _open_session(gate: Guard, uid: str) -> tuple[StoredSession, bytes]:
+    """With the store's secret."""
+    runtime = core_of(gate).runtime
+    with runtime.store.reading() as reader:
+        for row in reader.find(rows.SESSIONS_BY_UID, uid):
+            if row.expires > microseconds(runtime.clock()):
+                return StoredSession.of(row), reader.salt
+    raise RefusedError("unauthenticated", _NOT_KNOWN)
 
 
 def _token(secret: bytes, uid: str) -> str:

@@ -1,17 +1,19 @@
 """The OpenID AuthZEN Authorization API 1.0, as a translation onto `decide`."""
 
-import asyncio
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from starlette.requests import Request
+from starlette.responses import Response
 
 from guard.common.errors import InvalidInputError, LimitError, RefusedError
+from guard.common.lanes import Lane
 from guard.engine.request import read_body
+from guard.evidence.steps import Steps
 from guard.server.operations import Operation
 from guard.server.settings import Principal
-from guard.server.sidecar import Sidecar
-from guard.server.wire import read_object, status_of
+from guard.server.sidecar import Body, Sidecar
+from guard.server.wire import status_of
 from worldstate_providers.claims import Name
 from worldstate_providers.exact import Copier
 
@@ -20,6 +22,9 @@ EVALUATIONS = "/access/v1/evaluations"
 DISCOVERY = "/.well-known/authzen-configuration"
 MOST_EVALUATIONS = 100
 
+_EVALUATED_IN_PLACE = 4
+# An evaluation names its own subject, which an agent may not do.
+_EVALUATING = Operation("an evaluation", None, ("host",))
 _Object = Annotated[dict[str, Any], Field(strict=True)]
 _Semantic = Literal["execute_all", "deny_on_first_deny", "permit_on_first_permit"]
 _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_permit": True}
@@ -106,23 +111,30 @@ def decide_body(body: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-async def evaluation(sidecar: Sidecar, request: Request) -> dict[str, Any]:
-    return await _evaluate(sidecar, *await _open(sidecar, request))
+async def evaluate(sidecar: Sidecar, request: Request, *, is_batch: bool) -> Response:
+    principal = await sidecar.authenticator.principal(request)
+    _EVALUATING.admit(principal)
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
+        raise RefusedError("unsupported_media_type", "send `Content-Type: application/json`")
+    steps = _evaluate_batch if is_batch else _evaluate
+    return await sidecar.serve(request, principal, lambda read: steps(sidecar, principal, read()))
 
 
-async def evaluations(sidecar: Sidecar, request: Request) -> dict[str, Any]:
+def _evaluate_batch(sidecar: Sidecar, principal: Principal, body: Body) -> Steps[Body]:
     """In order, because an allow spends what the next evaluation may need."""
-    principal, body = await _open(sidecar, request)
-    batch = await asyncio.to_thread(read_body, BatchRequest, body, Copier())
+    batch = read_body(BatchRequest, body, Copier())
     if not batch.evaluations:
-        return await _evaluate(sidecar, principal, body)
+        return (yield from _evaluate(sidecar, principal, body))
     if len(batch.evaluations) > MOST_EVALUATIONS:
         raise LimitError(f"a batch holds at most {MOST_EVALUATIONS} evaluations")
+    if len(batch.evaluations) > _EVALUATED_IN_PLACE:
+        yield Lane.THREAD
     stops_at = _STOPS_AT[(batch.options or BatchOptions()).evaluations_semantic]
     defaults, answers = {part: body[part] for part in _PARTS if part in body}, []
     for each in batch.evaluations:
         try:
-            answers.append(await _evaluate(sidecar, principal, {**defaults, **each}))
+            answers.append((yield from _evaluate(sidecar, principal, {**defaults, **each})))
         except InvalidInputError as error:
             problem = {"status": status_of(error.code), "message": str(error)}
             answers.append({"decision": False, "context": {"error": problem}})
@@ -140,18 +152,7 @@ async def discovery(sidecar: Sidecar, request: Request) -> dict[str, Any]:
     }
 
 
-async def _open(sidecar: Sidecar, request: Request) -> tuple[Principal, dict[str, Any]]:
-    principal = await sidecar.authenticator.principal(request)
-    # An evaluation names its own subject, which an agent may not do.
-    Operation("an evaluation", None, ("host",)).admit(principal)
-    media_type = request.headers.get("content-type", "").partition(";")[0]
-    if media_type.strip().lower() != "application/json":
-        raise RefusedError("unsupported_media_type", "send `Content-Type: application/json`")
-    return principal, await read_object(request, sidecar.settings)
-
-
-async def _evaluate(sidecar: Sidecar, principal: Principal, body: dict[str, Any]) -> dict[str, Any]:
-    decide = sidecar.operations["decide"]
-    answer = await sidecar.run(decide, principal, decide_body(body))
+def _evaluate(sidecar: Sidecar, principal: Principal, body: Body) -> Steps[Body]:
+    answer = yield from sidecar.run(sidecar.operations["decide"], principal, decide_body(body))
     context = {key: answer[key] for key in _SHOWN if key in answer}
     return {"decision": answer["execution_allowed"], "context": context}

@@ -1,9 +1,22 @@
 """One HTTP/1.1 connection: uvicorn's fast parser, with two of its gaps closed."""
 
+from typing import Any
+
 import httptools
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MOST_HEADER_BYTES = 65536
+
+
+def has_arrived(scope: Scope) -> bool:
+    """Whether the request's whole body is here, so that reading it won't wait."""
+    return "sealguard.arrived" in scope
+
+
+def has_gone(scope: Scope) -> bool:
+    """Whether the connection has ended, so that nothing more will be written to it."""
+    return has_arrived(scope) and bool(scope["sealguard.arrived"].is_closing())
 
 
 class Connection(HttpToolsProtocol):
@@ -33,6 +46,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
+            scope: Any = self.scope
+            scope["sealguard.arrived"] = self.transport
             super().on_message_complete()
 
     def _parse(self, data: bytes) -> None:

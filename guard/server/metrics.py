@@ -35,6 +35,7 @@ class Metrics:
             registry=registry,
             buckets=_BUCKETS,
         )
+        self._series: dict[tuple[str, int], tuple[Counter, Histogram]] = {}
         # With several workers, each counts into a file of this folder, and any of them adds up.
         if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
             self._governance.join_workers(Path(folder))
@@ -42,8 +43,11 @@ class Metrics:
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
 
     def count_request(self, operation: str, status: int, seconds: float) -> None:
-        self._requests.labels(operation, str(status)).inc()
-        self._seconds.labels(operation).observe(seconds)
+        if not (series := self._series.get((operation, status))):
+            series = self._requests.labels(operation, str(status)), self._seconds.labels(operation)
+            self._series[operation, status] = series
+        series[0].inc()
+        series[1].observe(seconds)
         if self._governance.workers and not self._sharing:
             loop = asyncio.get_running_loop()
             self._sharing = loop.call_later(_SHARED_WITHIN_SECONDS, self._share_decisions)

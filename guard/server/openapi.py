@@ -93,6 +93,12 @@ def describe(operations: Iterable[Operation]) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schema}}}
 
     error = {"description": "The request was refused, or the gate failed.", **content(failure)}
+    seconds = {"description": "Seconds to wait.", "schema": {"type": "integer"}}
+    too_many = {
+        **error,
+        "description": "The credential is past its quota. Nothing was decided or changed.",
+        "headers": {"Retry-After": seconds},
+    }
     paths: dict[str, Any] = {}
     for path, (operation, answer_model) in posts.items():
         post = {
@@ -102,6 +108,7 @@ def describe(operations: Iterable[Operation]) -> dict[str, Any]:
             "requestBody": {"required": True, **content(operation.body)},
             "responses": {
                 "200": {"description": "The answer.", **content(answer_model)},
+                **({"429": too_many} if operation.has_quota else {}),
                 "default": error,
             },
         }

@@ -55,6 +55,11 @@ class Operation:
         return _FROM_CREDENTIAL.get(self.name, {})
 
     @property
+    def has_quota(self) -> bool:
+        """A result is never refused: its call has run, and later decisions need to know how."""
+        return self.name != "record_result"
+
+    @property
     def allowed(self) -> tuple[Role, ...]:
         return *self.roles, "admin"
 
@@ -67,17 +72,17 @@ class Operation:
                 "forbidden", f"{self.name} needs the role {' or '.join(self.allowed)}"
             )
 
-    def body_for(self, principal: Principal, body: dict[str, Any]) -> dict[str, Any]:
-        """The body, with what the credential fixes. Refuses one that says otherwise."""
+    def complete(self, principal: Principal, body: dict[str, Any]) -> None:
+        """Add to the body what the credential fixes. Refuses one that says otherwise."""
         if "agent" in principal.roles:
             require_only(AGENT_SENDS, body, "an agent may send")
-            return {**body, "agent_id": principal.agent_id, "session": principal.session}
-        if principal.vouches:
-            return body
-        if named := [key for key in self.from_credential if key in body]:
-            raise RefusedError("forbidden", f"`{named[0]}` comes from the credential; leave it out")
-        fixed = {key: getattr(principal, part) for key, part in self.from_credential.items()}
-        return {**body, **fixed}
+            body["agent_id"], body["session"] = principal.agent_id, principal.session
+        elif not principal.vouches:
+            for key, part in self.from_credential.items():
+                if key in body:
+                    problem = f"`{key}` comes from the credential; leave it out"
+                    raise RefusedError("forbidden", problem)
+                body[key] = getattr(principal, part)
 
 
 def require_only(keys: tuple[str, ...], body: Mapping[str, Any], sender: str) -> None:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import uvicorn
-from starlette.applications import Starlette
+from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
@@ -29,6 +29,7 @@ from guard.store.databases import is_in_memory
 
 _BACKLOG = 2048
 _WORKER_SILENCE_SECONDS = 60
+_SWITCH_SECONDS = 0.0001
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,16 @@ def _open_gate(settings: Settings) -> Guard:
     return gate
 
 
-def _app(gate: Guard, settings: Settings) -> Starlette:
+def _app(gate: Guard, settings: Settings) -> ASGIApp:
     app = create_app(gate, settings)
     # Or each full collection would walk every imported module, while a request waits.
     gc.freeze()
+    # The loop waits this long for the GIL after each system call, if a thread is hard at work.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return app
 
 
-def _worker_app(settings: Settings) -> Starlette:
+def _worker_app(settings: Settings) -> ASGIApp:
     try:
         return _app(_open_gate(settings), settings)
     except GuardError as error:
@@ -97,7 +100,7 @@ def _worker_app(settings: Settings) -> Starlette:
         raise SystemExit(STARTUP_FAILURE) from None
 
 
-def _config(factory: Callable[[], Starlette], listener: Listener) -> uvicorn.Config:
+def _config(factory: Callable[[], ASGIApp], listener: Listener) -> uvicorn.Config:
     return uvicorn.Config(
         factory,
         factory=True,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -35,6 +35,19 @@ class Principal:
     """Whether it authenticates people itself, and so may say who approved."""
     agent_id: str | None = None
     session: str | None = None
+    session_uid: str | None = None
+    """A session's id may be used again, and its uid never is."""
+
+
+class Quota(NamedTuple):
+    """What one credential may ask of one worker."""
+
+    concurrent: int
+    rate: int
+    """Requests a second, averaged over a few seconds."""
+
+
+QUOTA, AGENT_QUOTA = Quota(1024, 10_000), Quota(256, 1000)
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     public_url: str | None = None
     watch: bool = False
+    quota: Quota = QUOTA
+    agent_quota: Quota = AGENT_QUOTA
     body_seconds: float = 30
 
 

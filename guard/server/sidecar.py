@@ -1,79 +1,112 @@
 """One operation from end to end: authenticate, admit, read, ask the gate, answer."""
 
-import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from starlette.requests import Request
+from starlette.responses import Response
 
+from guard.api import protocol
 from guard.api.core import core_of
-from guard.api.decision import Decision
 from guard.api.gate import Guard
-from guard.api.protocol import DECIDING
-from guard.common.errors import GuardError, InvalidInputError, LimitError
+from guard.common.errors import InvalidInputError, LimitError, RefusedError
+from guard.common.lanes import lane_for
+from guard.evidence.async_steps import Run
+from guard.evidence.steps import FIRST_LANE, Steps
+from guard.runtime.outcome import NO_OPTIONS, Options
 from guard.server.auth import Authenticator, token_for
+from guard.server.connection import has_gone
 from guard.server.metrics import Metrics
 from guard.server.operations import AGENT_SEES, Operation, operations
+from guard.server.quotas import Shares
 from guard.server.settings import Principal, Settings
-from guard.server.wire import read_object
+from guard.server.wire import json_response, read_content
+
+Body = dict[str, Any]
+Reader = Callable[[], Body]
+"""Gives a request's body. Raises `InvalidInputError` or `LimitError`."""
 
 
 class Sidecar:
     def __init__(self, gate: Guard, settings: Settings) -> None:
-        self.gate, self.settings = gate, settings
+        self.gate, self.settings, self._core = gate, settings, core_of(gate)
         self.operations, self.metrics = operations(), Metrics(gate)
-        self.authenticator = Authenticator(gate, settings)
+        self.authenticator, self._shares = Authenticator(gate, settings), Shares(settings)
 
-    async def answer(self, operation: Operation, request: Request) -> dict[str, Any]:
-        principal = await self.authenticator.principal(request)
+    async def answer(self, operation: Operation, request: Request) -> Response:
+        is_decide = operation.name == "decide"
+        principal = await self.authenticator.principal(request, session_is_read=is_decide)
         operation.admit(principal)
+        steps = partial(self._answer, operation, principal)
+        return await self.serve(request, principal, steps, has_quota=operation.has_quota)
+
+    async def serve(
+        self,
+        request: Request,
+        principal: Principal,
+        answer: Callable[[Reader], Steps[Body]],
+        *,
+        has_quota: bool = True,
+    ) -> Response:
+        """Answer within the credential's share, and take back an allow that can't be delivered."""
+        share = self._shares.of(principal)
+        if has_quota:
+            await share.require_room()
+        async with share:
+            content = await read_content(request, self.settings)
+            run = Run(
+                self._responding(answer, content), max(FIRST_LANE, lane_for(len(content or b"")))
+            )
+            response = await run.result()
+            # Nothing has been written yet, so it is certain that the client never had the answer.
+            if has_gone(request.scope):
+                await run.abandon()
+                raise RefusedError("client_gone", "the client went away before it was answered")
+            return response
+
+    def run(self, operation: Operation, principal: Principal, body: Body) -> Steps[Body]:
+        """Ask the gate for a principal who may send the operation. It takes the body over."""
+        operation.complete(principal, body)
+        if operation.name not in protocol.DECIDING:
+            answer = yield from protocol.answer(self._core, operation.name, body)
+            if operation.name == "open_session" and "error" not in answer:
+                answer["token"] = yield from token_for(self.gate, answer["session"])
+            return answer
+        runtime, uid = self._core.runtime, principal.session_uid
+        options = Options(session_uid=uid) if uid else NO_OPTIONS
+        outcome = yield from runtime.decide(protocol.DECIDING[operation.name], body, options)
+        if uid and outcome.context is None:  # The decision may never have got to the session.
+            yield from self.authenticator.confirm(uid)
+        return (yield from protocol.worded(runtime, outcome, body))
+
+    def _responding(
+        self, answer: Callable[[Reader], Steps[Body]], content: bytes | None
+    ) -> Steps[Response]:
+        def read() -> Body:
+            limits = self.settings.limits
+            if content is None:
+                raise LimitError(f"the data is larger than {limits.request_bytes} bytes")
+            return protocol.read_message(content or b"{}", limits)
+
+        return json_response((yield from answer(read)))
+
+    def _answer(self, operation: Operation, principal: Principal, read: Reader) -> Steps[Body]:
+        is_agent = "agent" in principal.roles
         try:
-            body = await read_object(request, self.settings)
             # From an agent, another `op` is left in, to be forbidden like any other key.
-            if body.get("op") == operation.name:
+            if (body := read()).get("op") == operation.name:
                 del body["op"]
-            elif "op" in body and "agent" not in principal.roles:
+            elif "op" in body and not is_agent:
                 raise InvalidInputError(f"op: this path serves {operation.name}")
         except (InvalidInputError, LimitError) as error:
-            if operation.name not in DECIDING:
+            if operation.name not in protocol.DECIDING:
                 raise
-            answer = await asyncio.to_thread(self._refuse, operation, error)
+            if principal.session_uid:
+                yield from self.authenticator.confirm(principal.session_uid)
+            verifies = operation.name == "verify_action"
+            refusal = yield from protocol.refuse(self._core.runtime, error, None, verifies=verifies)
+            answer = refusal.to_dict()
         else:
-            run = partial(self._run_in_session, request) if principal.session else self.run
-            answer = await run(operation, principal, body)
-        if "agent" in principal.roles:
-            return {key: answer[key] for key in AGENT_SEES if key in answer}
-        return answer
-
-    async def run(
-        self, operation: Operation, principal: Principal, body: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Ask the gate for a principal who is already known. Raises if it has no right to."""
-        operation.admit(principal)
-        body = operation.body_for(principal, body)
-        answer = await self.gate.ahandle({**body, "op": operation.name})
-        if operation.name == "open_session" and "error" not in answer:
-            answer["token"] = await asyncio.to_thread(token_for, self.gate, answer["session"])
-        return answer
-
-    async def _run_in_session(
-        self, request: Request, operation: Operation, principal: Principal, body: dict[str, Any]
-    ) -> dict[str, Any]:
-        """The gate finds a session by its id, which may be reopened while a body or route is slow.
-
-        An ended session never returns, so a token that is good before and after was good between.
-        """
-        await self.authenticator.principal(request)
-        answer = await self.run(operation, principal, body)
-        try:
-            await self.authenticator.principal(request)
-        except GuardError:
-            if answer["execution_allowed"]:
-                undo = {"decision_id": answer["decision_id"], "status": "failed"}
-                await self.gate.ahandle({"op": "record_result", **undo})
-            raise
-        return answer
-
-    def _refuse(self, operation: Operation, error: GuardError) -> dict[str, Any]:
-        verifies = operation.name == "verify_action"
-        return Decision(core_of(self.gate).runtime.refuse(error, None, verifies=verifies)).to_dict()
+            answer = yield from self.run(operation, principal, body)
+        return {key: answer[key] for key in AGENT_SEES if key in answer} if is_agent else answer

@@ -4,15 +4,21 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Scope
 
-from guard.api.protocol import error_answer, read_message
-from guard.common.errors import GuardError, LimitError, RefusedError, StoreError
+from guard.api.protocol import error_answer
+from guard.common.errors import GuardError, RefusedError, StoreError
+from guard.server.connection import has_arrived
 from guard.server.settings import Settings
 from worldstate_providers.exact import dumps
 
-_PARSED_IN_PLACE = 16384
+_HEADERS = (
+    (b"content-type", b"application/json"),
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+)
 _STATUSES = {
     "invalid_input": 400,
     "unauthenticated": 401,
@@ -24,6 +30,8 @@ _STATUSES = {
     "unsupported_media_type": 415,
     "seal_invalid": 422,
     "invalid_policy": 422,
+    "too_many_requests": 429,
+    "client_gone": 499,
     "gate_error": 500,
     "store_unavailable": 503,
     "spiffe_unavailable": 503,
@@ -35,43 +43,58 @@ def status_of(code: str) -> int:
     return _STATUSES.get(code, 404 if code.startswith("unknown_") else 409)
 
 
-def json_response(answer: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> Response:
+class _JsonResponse(Response):
+    """Its headers are encoded beforehand, since nearly every answer is one."""
+
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code, self.background = body, status, None
+        self.raw_headers = [*_HEADERS, (b"content-length", b"%d" % len(body))]
+
+
+def json_response(answer: Mapping[str, Any]) -> Response:
     status = status_of(answer["error"]["code"]) if "error" in answer else 200
-    sent = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", **(headers or {})}
+    response = _JsonResponse(dumps(answer).encode(), status)
     if status == 401:
-        sent["WWW-Authenticate"] = "Bearer"
-    return Response(dumps(answer), status, sent, "application/json")
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
 
 
-def error_response(error: GuardError, headers: Mapping[str, str] | None = None) -> Response:
+def error_response(error: GuardError) -> Response:
     # These two arise before the caller is known, and their own messages name hosts and files.
     if isinstance(error, StoreError):
         error = RefusedError("store_unavailable", "the store can't be reached")
     elif error.code == "spiffe_unavailable":
         error = RefusedError(error.code, "the trust bundle can't be read")
-    return json_response(error_answer(error), headers)
+    response = json_response(error_answer(error))
+    if error.code == "too_many_requests":
+        response.headers["Retry-After"] = "1"
+    return response
 
 
-async def read_object(request: Request, settings: Settings) -> dict[str, Any]:
-    """The body, which is a JSON object or empty. No more of it is kept than the limit allows."""
-    limits = settings.limits
+def header_values(scope: Scope, name: bytes) -> list[bytes]:
+    return [value for key, value in scope["headers"] if key == name]
+
+
+async def read_content(request: Request, settings: Settings) -> bytes | None:
+    """The body, or None if it is past the limit. No more of it is kept than the limit allows."""
+    most_bytes, scope = settings.limits.request_bytes, request.scope
+    if has_arrived(scope):
+        return await _read(request, most_bytes)
+    if any(int(each) > most_bytes for each in header_values(scope, b"content-length")):
+        return None
     try:
         async with asyncio.timeout(settings.body_seconds):
-            content = await _read(request, limits.request_bytes)
-    except (TimeoutError, ClientDisconnect):
+            return await _read(request, most_bytes)
+    except TimeoutError:
         raise RefusedError("request_timeout", "the body did not arrive in time") from None
-    if len(content) <= _PARSED_IN_PLACE:
-        return read_message(content or b"{}", limits)
-    return await asyncio.to_thread(read_message, content, limits)
 
 
-async def _read(request: Request, most_bytes: int) -> bytes:
-    too_large = LimitError(f"the data is larger than {most_bytes} bytes")
-    if int(request.headers.get("content-length", 0)) > most_bytes:
-        raise too_large
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        if len(content) > most_bytes:
-            raise too_large
-    return bytes(content)
+async def _read(request: Request, most_bytes: int) -> bytes | None:
+    parts, size = [], 0
+    while (message := await request.receive())["type"] == "http.request":
+        parts.append(part := message.get("body", b""))
+        if (size := size + len(part)) > most_bytes:
+            return None
+        if not message.get("more_body"):
+            return b"".join(parts)
+    raise RefusedError("client_gone", "the client went away before it was answered")

@@ -47,7 +47,8 @@ class Place:
         return [(json.loads(body)["tool"], status) for body, status in rows]
 
     def results(self):
-        return [json.loads(row[0]) for row in self.rows("SELECT result FROM calls ORDER BY seq")]
+        found = self.rows("SELECT result FROM calls ORDER BY seq")
+        return [json.loads(result or "null") for (result,) in found]
 
     def spent(self):
         return sum(int(amount) for (amount,) in self.rows("SELECT amount FROM spends"))

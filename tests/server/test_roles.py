@@ -8,6 +8,7 @@ import pytest
 
 from guard import Guard, PolicyError, RefusedError
 from guard.api import protocol
+from guard.evidence.steps import run
 from guard.server.auth import session_of, token_for
 from guard.server.operations import operations
 from guard.server.settings import Principal, known_tokens
@@ -166,10 +167,11 @@ def test_a_token_dies_when_its_session_idles_out():
     now = datetime(2026, 1, 1, tzinfo=UTC)
     gate = Guard(POLICY, clock=lambda: now, store="memory")
     gate.session(session="s")
-    token = token_for(gate, "s")
-    assert session_of(gate, token).id == "s"
+    token = run(token_for(gate, "s"))
+    assert run(session_of(gate, token)).id == "s"
     now += timedelta(days=400)
-    assert session_of(gate, token) is None
+    with pytest.raises(RefusedError, match="its session has ended"):
+        run(session_of(gate, token))
 
 
 def test_a_session_reopened_during_a_decision_allows_and_spends_nothing(tmp_path):

@@ -7,17 +7,21 @@ from guard.api.core import core_of
 from guard.conditions import nodes
 from guard.policy.model import Policy
 from guard.session.call_ids import add_conversation, has_seen_conversation
+from guard.store import Transaction
 
 
 def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | None) -> None:
     """Opens the session on first sight, whichever of several racing hooks comes first."""
     runtime = core_of(gate).runtime
-    with runtime.store.transaction() as transaction:
+
+    def look(transaction: Transaction) -> tuple[bool, bool]:
         was_seen = has_seen_conversation(transaction, session)
-        is_open = False
         with suppress(RefusedError):
             runtime.sessions(transaction).use(session)
-            is_open = True
+            return was_seen, True
+        return was_seen, False
+
+    was_seen, is_open = runtime.store.run(look)
     if not is_open:
         if was_seen and _depends_on_past(runtime.policy):
             raise RefusedError(
@@ -36,8 +40,7 @@ def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | 
 
 
 def mark_seen(gate: Guard, session: str) -> None:
-    with core_of(gate).runtime.store.transaction() as transaction:
-        add_conversation(transaction, session)
+    core_of(gate).runtime.store.run(lambda transaction: add_conversation(transaction, session))
 
 
 def _depends_on_past(policy: Policy) -> bool:

@@ -99,7 +99,7 @@ class Hook:
         call = {"session": event.text("session_id"), "agent_id": self.agent_id, "call_id": call_id}
         result = event.fields.get("tool_response", event.fields.get("error"))
         try:
-            lifecycle.record(core_of(self.gate), call, status, result)
+            run(lifecycle.record(core_of(self.gate), call, status, result))
         except RefusedError as error:
             if error.code in (_NOT_ALLOWED, _NOT_DECIDED):
                 return error.code

@@ -92,7 +92,7 @@ class Advisor(Endpoint):
 
     async def _verify(self, arguments: Json) -> Json:
         fixed = {"op": "verify_action", "session": self._session.id, "dry_run": True}
-        answer = await run_async(handle(self._core, arguments | fixed))
+        answer = await run_async(handle(self._core, arguments | fixed), arguments)
         return {key: answer[key] for key in _SHOWN}
 
     def _status(self) -> Json:

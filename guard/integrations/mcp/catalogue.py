@@ -8,13 +8,16 @@ from guard.api.core import Core
 from guard.common.errors import Problem
 from guard.common.render import safe
 from guard.engine.request import DEFAULT_AGENT
+from guard.evidence.steps import in_thread
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.endpoint import LOG
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.mirroring import mirrored_arguments
+from guard.policy.plan import Seals
 from guard.policy.tools import check_tools
 from guard.runtime.runtime import Runtime
 from guard.session.sessions import Sessions
+from guard.store import Transaction
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -51,10 +54,8 @@ class Catalogue:
         self._is_current = True
         self._listed_under = self._listed_under or self._core.policy.digest
         if not answer.result.get("nextCursor"):
-            await asyncio.to_thread(self._log_problems)
-        usable = await asyncio.to_thread(
-            usable_tools, self._core.runtime, self._session_id, schemas
-        )
+            await in_thread(self._log_problems)
+        usable = await in_thread(usable_tools, self._core.runtime, self._session_id, schemas)
         result = {**answer.result, "tools": [tool for tool in tools if tool["name"] in usable]}
         if request.is_modern:
             # The list is now this caller's, so no shared cache may hand it to another.
@@ -103,13 +104,16 @@ def usable_tools(runtime: Runtime, session_id: str, names: Iterable[str]) -> set
     This grants nothing: a call is decided, listed or not.
     """
     policy, now = runtime.policy, runtime.clock()
-    with runtime.store.transaction() as transaction:
+
+    def read(transaction: Transaction) -> tuple[str | None, Seals]:
         sessions = Sessions(transaction, policy, now)
         session = sessions.use(session_id)
-        seals = sessions.view(session, now).seals
+        return session.agent_id, sessions.view(session, now).seals
+
+    agent_id, seals = runtime.store.run(read)
 
     def is_usable(tool: str) -> bool:
-        plan = policy.plan(session.agent_id or DEFAULT_AGENT, tool).under(seals)
+        plan = policy.plan(agent_id or DEFAULT_AGENT, tool).under(seals)
         return "refused" not in runtime.solver.answer(plan.at_best()).model
 
     return {name for name in names if is_usable(policy.tool_aliases.get(name, name))}

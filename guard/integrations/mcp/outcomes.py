@@ -4,7 +4,7 @@ from typing import Any
 
 from guard.api.core import Core
 from guard.api.lifecycle import Status, record_or_log
-from guard.evidence.steps import in_thread
+from guard.evidence.steps import run_async
 from guard.integrations.mcp.frames import Frame, Json, object_in
 from worldstate_providers.exact import DataError, loads
 
@@ -20,7 +20,7 @@ class Outcomes:
         """The decision behind each task that the server is running."""
 
     async def record(self, decision_id: str, status: Status, value: Any = None) -> None:
-        await in_thread(record_or_log, self._core, decision_id, status, value)
+        await run_async(record_or_log(self._core, decision_id, status, value), value)
 
     async def answered(self, decision_id: str, answer: Frame) -> None:
         result = answer.result

@@ -13,7 +13,7 @@ from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.session import Session
 from guard.common.errors import RefusedError
-from guard.evidence.steps import Steps, in_thread, run_async
+from guard.evidence.steps import Steps, Undo, in_thread, run_async, undo
 from guard.integrations.mcp import asking, frames
 from guard.integrations.mcp.catalogue import Catalogue
 from guard.integrations.mcp.endpoint import (
@@ -133,7 +133,7 @@ class Relay(Endpoint):
         progress = self._progress(call)
         if approval_id := progress.approval_id:
             answer = object_in(object_in(call.params, "inputResponses"), _QUESTION)
-            if not await in_thread(self._is_confirmed, approval_id, answer):
+            if not await run_async(self._is_confirmed(approval_id, answer)):
                 return _refusal(call, _NOT_CONFIRMED)
         # Each round is decided anew. Under one `call_id`, they spend once between them.
         request = {"tool": call.params["name"], "arguments": call.params.get("arguments")}
@@ -148,7 +148,7 @@ class Relay(Endpoint):
         options = Options(cancelled=flight.cancelled)
         try:
             steps = lifecycle.decide(self._core, request, approver if may_ask else None, options)
-            decision = await run_async(steps)
+            decision = await run_async(steps, request)
         except _AnsweredError as early:
             return early.answer
         if decision.execution_allowed:
@@ -180,10 +180,11 @@ class Relay(Endpoint):
                 raise WithdrawnError
             may_have_left = True
             answer = await self._forward(flight, call)
-        except Exception as error:
-            has_left = may_have_left and not isinstance(error, NotSentError)
-            is_harmless = not has_left and not progress.rounds
-            await self._outcomes.record(decision_id, "failed" if is_harmless else "unknown")
+        except BaseException as error:
+            if progress.rounds or (may_have_left and not isinstance(error, NotSentError)):
+                await self._outcomes.record(decision_id, "unknown")
+            else:
+                await in_thread(undo, [Undo(self._core.runtime.withdraw, decision_id)])
             raise
         if answer.result.get("resultType") != "input_required":
             # Before the client hears of it, so that its next call is decided knowing this result.
@@ -205,7 +206,7 @@ class Relay(Endpoint):
         declared = object_in(call.meta, frames.CAPABILITIES_KEY)
         if not asking.shows_forms(declared if call.is_modern else self._legacy_capabilities):
             return False
-        approval = await in_thread(lifecycle.find_approval, self._core, str(decision.approval_id))
+        approval = await run_async(lifecycle.find_approval(self._core, str(decision.approval_id)))
         if not approval or approval["roles"]:
             return False
         question = asking.question(approval, decision.human_readable_guidance)
@@ -213,7 +214,7 @@ class Relay(Endpoint):
             waiting = replace(progress, approval_id=approval["id"])
             raise _AnsweredError(self._ask_back(call, waiting, question))
         answer = await self._questions.ask(flight, question, self._patience)
-        if not await in_thread(self._is_confirmed, approval["id"], answer):
+        if not await run_async(self._is_confirmed(approval["id"], answer)):
             raise _AnsweredError(_refusal(call, _NOT_CONFIRMED))
         return True
 
@@ -226,14 +227,15 @@ class Relay(Endpoint):
         }
         return frames.response(call, result)
 
-    def _is_confirmed(self, approval_id: str, answer: Json) -> bool:
+    def _is_confirmed(self, approval_id: str, answer: Json) -> Steps[bool]:
         """The user answers with no role. A yes only leads to another decision."""
-        verdict = asking.verdict(answer)
-        if verdict is not None and (approval := lifecycle.find_approval(self._core, approval_id)):
+        if (verdict := asking.verdict(answer)) is None:
+            return False
+        if approval := (yield from lifecycle.find_approval(self._core, approval_id)):
             with suppress(RefusedError):  # It has expired, or was answered in the queue.
                 given = {"approver": approval["user"] or "mcp-user", "granted": verdict}
-                lifecycle.submit_answer(self._core, approval_id, given)
-        return verdict is True
+                yield from lifecycle.submit_answer(self._core, approval_id, given)
+        return verdict
 
     @property
     def _patience(self) -> timedelta:

@@ -1,29 +1,32 @@
 """The console's routes. A change is one of the server's operations, under the same roles."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from guard.api.core import core_of
-from guard.common.errors import GuardError, RefusedError
+from guard.api.protocol import read_message
+from guard.common.errors import GuardError, LimitError, RefusedError
+from guard.common.lanes import Lane
+from guard.evidence.steps import Steps, in_thread
 from guard.server.console import browser, views
 from guard.server.console.sign_in import LIFETIME, Halves, SignIns, cookie_name
 from guard.server.operations import Operation
 from guard.server.settings import Principal
-from guard.server.sidecar import Sidecar
-from guard.server.wire import error_response, json_response, read_object
+from guard.server.sidecar import Body, Reader, Sidecar
+from guard.server.wire import error_response, json_response, read_content
 from guard.store import SqlStore, open_store
 from guard.store.databases import is_in_memory
 from guard.store.log_index import LogIndex
 from worldstate_providers.claims import Strict
 
 Handler = Callable[[Request], Awaitable[Response]]
-Body = dict[str, Any]
 
+_MOST_SIGN_IN_BYTES = 16384
 _OPERATIONS = (
     *("decide", "approve", "list_approvals", "close_session"),
     *("config_status", "config_history", "config_text", "config_rollback"),
@@ -90,9 +93,9 @@ class Console:
         name, halves = request.path_params["name"], Halves.of(request)
         if name == "sign_in":
             return await self._sign_in(request)
-        principal = await asyncio.to_thread(self._sign_ins.principal, halves)
+        principal = await in_thread(self._sign_ins.principal, halves)
         if name == "sign_out":
-            await asyncio.to_thread(self._sign_ins.end, halves)
+            await in_thread(self._sign_ins.end, halves)
             response = json_response({})
             response.delete_cookie(cookie_name(request), path="/console")
             return response
@@ -101,16 +104,24 @@ class Console:
         if name not in self._offered:
             raise RefusedError("unknown_path", "the console has no such request")
         (operation := self._offered[name]).admit(principal)
-        body = await read_object(request, self._settings)
+        return await self._sidecar.serve(
+            request, principal, partial(self._answer, operation, principal)
+        )
+
+    def _answer(self, operation: Operation, principal: Principal, read: Reader) -> Steps[Body]:
+        body, name = read(), operation.name
         if name in self._views:
-            return json_response(await asyncio.to_thread(self._views[name], principal, body))
-        if name == "decide":
-            body = views.as_dry_run(body)
-        return json_response(await self._sidecar.run(operation, principal, body))
+            yield Lane.HEAVY
+            return self._views[name](principal, body)
+        body = views.as_dry_run(body) if name == "decide" else body
+        return (yield from self._sidecar.run(operation, principal, body))
 
     async def _sign_in(self, request: Request) -> Response:
-        body = self._core.runtime.read(_SignIn, await read_object(request, self._settings))
-        halves = await asyncio.to_thread(self._sign_ins.start, body.token)
+        content = await read_content(request, self._settings)
+        if content is None or len(content) > _MOST_SIGN_IN_BYTES:
+            raise LimitError(f"the data is larger than {_MOST_SIGN_IN_BYTES} bytes")
+        body = self._core.runtime.read(_SignIn, read_message(content, self._settings.limits))
+        halves = await in_thread(self._sign_ins.start, body.token)
         response = json_response({"csrf": halves.csrf})
         response.set_cookie(
             cookie_name(request),
