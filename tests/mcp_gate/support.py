@@ -47,8 +47,7 @@ class Place:
         return [(json.loads(body)["tool"], status) for body, status in rows]
 
     def results(self):
-        found = self.rows("SELECT result FROM calls ORDER BY seq")
-        return [json.loads(result or "null") for (result,) in found]
+        return [json.loads(row[0]) for row in self.rows("SELECT result FROM calls ORDER BY seq")]
 
     def spent(self):
         return sum(int(amount) for (amount,) in self.rows("SELECT amount FROM spends"))

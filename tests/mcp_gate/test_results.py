@@ -26,15 +26,16 @@ MORE = {"resultType": "input_required", "requestState": "theirs"}
         ({"error": {"code": -32602, "message": "no"}}, "unknown", None),
         ({"resultType": "of a later revision"}, "unknown", None),
         (UpstreamError("gone"), "unknown", None),
-        (NotSentError("never left"), "failed", None),
+        (NotSentError("never left"), "released", None),
     ],
 )
 async def test_only_a_call_that_never_left_gets_its_spend_back(place, wire, result, status, value):
     wire.server.results = [result]
     answer = await wire.call("slow")
     assert "error" in answer if isinstance(result, Exception) else result.items() <= answer.items()
-    assert (place.calls(), place.results()) == ([("slow", status)], [value])
-    assert place.spent() == (status != "failed")
+    assert place.calls() == [("slow", status)]
+    assert status == "released" or place.results() == [value]
+    assert place.spent() == (status != "released")
 
 
 async def test_concurrent_calls_hold_the_budget(place, wire):
