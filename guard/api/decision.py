@@ -63,6 +63,12 @@ class Decision:
         "report.decision_hash",
         "The same for the same call and outcome, whatever the time, order or unrelated edits.",
     )
+    checks: tuple[str, ...] = _field(
+        "redacted.table.applied.names", "The checks, budgets and approver roles that applied."
+    )
+    checks_hash: str = _field(
+        "redacted.table.applied.hash", "Of `checks`. It moves when one is added or removed."
+    )
     read_set: list[dict[str, Any]] = _field(
         "report.read_set", "Each literal that was looked up, with the claims found for it."
     )
@@ -127,6 +133,7 @@ class Decision:
             "next_actions": summary.next_actions,
             "human_readable_guidance": summary.guidance,
             "decision_hash": report.decision_hash,
+            "checks_hash": report.table.applied.hash,
             "policy_version": report.case.policy.version,
             "world_version": outcome.world_version,
             "input_digest": report.input_digest,
@@ -139,6 +146,7 @@ class Decision:
             answer["repeats"] = outcome.repeats
         if outcome.is_full if full is None else full:
             answer["proof"] = [step.to_dict() for step in report.proof]
+            answer["checks"] = list(self.checks)
             answer["read_set"] = report.read_set
             answer["remedies"] = self.remedies
             answer["timings"] = {"decide_ms": round(outcome.seconds * 1000, 3)}

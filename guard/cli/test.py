@@ -10,6 +10,7 @@ from guard.cli._options import flag
 from guard.cli._show import echo_problems, say, styled
 from guard.common.render import safe
 from guard.testing.coverage import Coverage
+from guard.testing.junit import JUnit
 from guard.testing.load import find_files, load_suite
 from guard.testing.pin import pin
 from guard.testing.run import Result, describe, run_case
@@ -22,12 +23,20 @@ from guard.testing.suite import Case, Gates, Suite
 )
 @flag(
     "--update",
-    "Pin each call's hash in its file. Nothing else is rewritten, and a call that fails another "
-    "expectation keeps its old hash.",
+    "Pin each call's hashes in its file. Nothing else is rewritten, and a call that fails another "
+    "expectation keeps its old ones.",
 )
 @flag("--strict", "Fail if a condition is not exercised both ways.")
 @flag("--verbose -v", "Name the cases that pass, too.")
-def command(paths: tuple[Path, ...], update: bool, strict: bool, verbose: bool) -> None:
+@click.option(
+    "--junit",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the results as JUnit XML.",
+)
+def command(
+    paths: tuple[Path, ...], update: bool, strict: bool, verbose: bool, junit: Path | None
+) -> None:
     """Run a policy's cases against their expected decisions.
 
     Each PATH is a cases file, or a folder to search for cases.yaml and *.cases.yaml. The default
@@ -42,6 +51,10 @@ def command(paths: tuple[Path, ...], update: bool, strict: bool, verbose: bool) 
         tester.test(file)
     gaps = [gap for coverage in tester.coverage.values() for gap in coverage.gaps()]
     echo_problems(gaps, "error" if strict else "warning")
+    for gap in gaps if strict else ():
+        tester.report.add("coverage", gap.message, [str(gap)])
+    if junit:
+        tester.report.write(junit)
     counts, conditions = tester.counts, sum(map(len, tester.coverage.values()))
     summary = _tally(counts)
     if conditions:
@@ -60,6 +73,7 @@ class _Tester:
         self.coverage: dict[Gates, Coverage] = {}
         self.counts: Counter[str] = Counter()
         self.has_moved_hash = False
+        self.report = JUnit()
 
     def test(self, file: Path) -> None:
         """A file that can't be used is reported, and the others still run."""
@@ -73,6 +87,7 @@ class _Tester:
         except PolicyError as error:
             echo_problems(error.problems, "error", err=True)
             self.counts["unusable"] += 1
+            self.report.add(file, "the file", [*map(str, error.problems)], "error")
             return
         for result in results:
             counts["failed" if result.mismatches else "passed"] += 1
@@ -92,19 +107,19 @@ class _Tester:
         return result
 
     def _pin(self, suite: Suite, results: list[Result]) -> Counter[str]:
-        hashes = {step: digest for each in results for step, digest in each.hashes.items()}
-        pinned = set(pin(suite, hashes))
+        pinned = set(pin(suite, results))
         for result in results:
             for mismatch in result.mismatches:
                 if mismatch.step in pinned:
-                    cause = mismatch.differences[0].summary
+                    cause = "; ".join(each.summary for each in mismatch.differences)
                     say(f"{suite.file}: re-pinned in {result.case.name!r}: {cause}")
             result.mismatches = [each for each in result.mismatches if each.step not in pinned]
         return Counter(pinned=len(pinned))
 
     def _show(self, suite: Suite, result: Result) -> None:
         self.has_moved_hash |= any(each.step in result.hashes for each in result.mismatches)
-        for line in describe(suite, result):
+        self.report.add(suite.file, result.case.name, lines := describe(suite, result))
+        for line in lines:
             is_title = not line.startswith(" ")
             click.echo(f"{styled('FAIL', fg='red', bold=True)} {line}" if is_title else line)
         if self._verbose and not result.mismatches:

@@ -48,6 +48,10 @@ class Node:
         return next(found, (None, None))
 
 
+class Table(dict[str, Any]):
+    """A mapping that is written with a line for each key."""
+
+
 class Editor:
     """Only for text that `read_document` has accepted, which bounds its depth.
 
@@ -106,7 +110,10 @@ class Editor:
         return self._replaced(key, node, value)
 
     def _replaced(self, key: Node | None, node: Node, value: Any) -> _Edit:
-        start, spelled = self._offset(node.event.start_mark), _spell(value, self._quote(node, key))
+        start, spelled = (
+            self._offset(node.event.start_mark),
+            self._spell(value, self._quote(node, key)),
+        )
         end = start + len(self._text[start : self._offset(node.end)].rstrip())
         if key and node.is_block:
             return self._offset(key.end), end, f": {spelled}"
@@ -114,7 +121,7 @@ class Editor:
 
     def _added(self, mapping: Node, key: str, value: Any) -> _Edit:
         quote = self._quote(*mapping.children[:1])
-        pair = f"{_spell(key, quote)}: {_spell(value, quote)}"
+        pair = f"{self._spell(key, quote)}: {self._spell(value, quote)}"
         if not mapping.children:
             at = self._offset(mapping.end) - 1
             return at, at, pair
@@ -136,13 +143,15 @@ class Editor:
     def _offset(self, mark: Any) -> int:
         return min(self._line_starts[int(mark.line)] + int(mark.column), len(self._text))
 
-
-def _spell(value: Any, quote: str) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{_spell(key, quote)}: {_spell(each, quote)}" for key, each in value.items())
-        return f"{{{', '.join(pairs)}}}"
-    is_plain = isinstance(value, str) and _PLAIN.fullmatch(value)
-    return f"{quote}{value}{quote}" if is_plain else dumps(value)
+    def _spell(self, value: Any, quote: str) -> str:
+        if isinstance(value, dict):
+            pairs = (f"{self._spell(k, quote)}: {self._spell(v, quote)}" for k, v in value.items())
+            line = f"{self._line_end}  " if isinstance(value, Table) else ""
+            return "{" + line + ("," + (line or " ")).join(pairs) + "}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(dumps, value))}]"
+        is_plain = isinstance(value, str) and _PLAIN.fullmatch(value)
+        return f"{quote}{value}{quote}" if is_plain else dumps(value)
 
 
 def _nested(path: Path, value: Any) -> Any:

@@ -85,7 +85,7 @@ def shadow_cases(name: str, text: str, active: Gates, draft: Gates, report: Repo
 
 def _decisions(suite: Suite, case: Case) -> list[Evaluation]:
     """A run ends at an answer that it doesn't expect, and here any answer is of interest."""
-    steps = (replace(each, expected={}, hash=None) if each.decides else each for each in case.steps)
+    steps = (replace(each, expected={}, pins={}) if each.decides else each for each in case.steps)
     result = run_case(suite, replace(case, steps=tuple(steps)))
     return [outcome_of(decision).redacted for decision in result.decisions]
 

@@ -15,6 +15,7 @@ from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact
 from guard.conditions.logic import Measurement, Tree, measurements
 from guard.conditions.nodes import REMEMBERING, History, Node, Spend, descendants
+from guard.policy.checks import Checks
 from guard.policy.entry import BoundConstraint, Condition, ConditionKind, Entry
 from guard.redaction.names import SecretNames
 from worldstate_providers.exact import dumps
@@ -71,6 +72,7 @@ class Plan:
     skips_default: bool = False
     skips_conditions: bool = False
 
+    checks = lazy(Checks.of)
     words = fresh(dict[str, tuple[str, str | None]])
     """What guidance says of each condition, by its key, once that has been worked out."""
 

@@ -78,6 +78,16 @@ def hash_difference(pinned: str, decision: Decision) -> Difference:
     return Difference("hash", _cause(pinned, decision), details)
 
 
+def checks_difference(pinned: Collection[str] | None, decision: Decision) -> Difference:
+    """`pinned` is what the file lists for the old hash, if it does."""
+    if pinned is None or not (lines := _changes(pinned, decision.checks)):
+        applying = tuple(f"  {name}" for name in decision.checks)
+        return Difference("checks_hash", "other checks were pinned than these", applying)
+    first, more = lines[0], f", and {len(lines) - 1} more changed" * (len(lines) > 1)
+    summary = f"`{first[2:]}` {'no longer applies' if first[0] == '-' else 'now applies'}{more}"
+    return Difference("checks_hash", summary, lines if more else ())
+
+
 def _cause(pinned: str, decision: Decision) -> str:
     """A hash can't be read backwards, but a guess at the one finding that moved can be checked."""
     evaluation = outcome_of(decision).redacted

@@ -66,7 +66,7 @@ def read_suite(file: Path, text: str, gates: Gates | Callable[[Path], Gates]) ->
         gates = gates(policy)
     cases = tuple(_Reader(source, gates).cases(top))
     source.finish()
-    return Suite(file, text, source, gates, cases)
+    return Suite(file, text, source, gates, cases, top.checks)
 
 
 def _check_version(source: Source) -> None:
@@ -158,7 +158,7 @@ class _Reader:
             _inherit(name, request, shared),
             claims,
             expected,
-            values.get("hash"),
+            {key: values[key] for key in spec.PINS if values.get(key) is not None},
             self._outcome(values, own_data, path),
         )
 

@@ -2,42 +2,55 @@
 
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
 
-from guard.common.editor import Editor, Node
+from guard.common.editor import Editor, Node, Table
 from guard.common.errors import GuardError, PolicyError
 from guard.common.files import replace_file
+from guard.testing.run import Result
+from guard.testing.spec import PINS
 from guard.testing.suite import Step, Suite
 from worldstate_providers.documents import DocumentError, Path, read_document
 
 
-def pin(suite: Suite, hashes: Mapping[Step, str]) -> list[Step]:
-    """Returns the steps whose hash was written. Raises `GuardError`, and then writes nothing."""
-    if all(step.hash == digest for step, digest in hashes.items()):
+def pin(suite: Suite, results: Sequence[Result]) -> list[Step]:
+    """Returns the steps whose hashes were written. Raises `GuardError`, and then writes nothing."""
+    hashes = {step: today for each in results for step, today in each.hashes.items()}
+    known = {**suite.checks, **{key: names for e in results for key, names in e.checks.items()}}
+    steps = (step for case in suite.cases for step in case.steps)
+    used = (hashes.get(step, step.pins).get("checks_hash", "") for step in steps)
+    checks = Table({digest: list(known[digest]) for digest in used if digest in known})
+    is_listed = checks == {digest: list(names) for digest, names in suite.checks.items()}
+    if is_listed and all(step.pins == today for step, today in hashes.items()):
         return []
     try:
         editor = Editor(suite.text)
     except yaml.YAMLError:
         raise GuardError("hashes can be pinned only in a file that is valid YAML") from None
-    values: dict[Path, str] = {}
-    pinned: dict[Step, str] = {}
-    for steps in _written_once(suite, editor):
-        digests = {hashes.get(step) for step in steps}
-        if None in digests:
+    values: dict[str, dict[Path, Any]] = {key: {} for key in PINS}
+    pinned: dict[Step, Mapping[str, str]] = {}
+    for sharers in _written_once(suite, editor):
+        if not hashes.keys() >= {*sharers}:
             continue
-        if len(digests) > 1:
+        first = sharers[0]
+        if any(hashes[step] != hashes[first] for step in sharers):
             message = "this step is used again through an alias, and gives another hash there"
             hint = "write `- <<: *name` there, so that each use has room for its own"
-            raise PolicyError([suite.source.problem(steps[0].path, message, hint)])
-        path, digest = (*steps[0].path, "hash"), hashes[steps[0]]
-        if steps[0].hash != digest or editor.find(path) is None:
-            values[path] = digest
-            pinned |= dict.fromkeys(steps, digest)
-    if values:
-        _check(suite, edited := editor.with_values(values), pinned)
+            raise PolicyError([suite.source.problem(first.path, message, hint)])
+        for key, digest in hashes[first].items():
+            if first.pins.get(key) != digest or editor.find((*first.path, key)) is None:
+                values[key][*first.path, key] = digest
+                pinned |= dict.fromkeys(sharers, hashes[first])
+    edited = suite.text
+    # One key at a time, since all three may have to be added at one place.
+    values["checks"] = {} if is_listed else {("checks",): checks}
+    for some in filter(None, values.values()):
+        edited = Editor(edited).with_values(some)
+    if edited != suite.text:
+        _check(suite, edited, pinned)
         mark = BOM_UTF8 if suite.file.read_bytes().startswith(BOM_UTF8) else b""
         replace_file(suite.file, mark + suite.text.encode(), mark + edited.encode())
     return list(pinned)
@@ -54,7 +67,7 @@ def _written_once(suite: Suite, editor: Editor) -> list[list[Step]]:
     return list(sharers.values())
 
 
-def _check(suite: Suite, edited: str, pinned: Mapping[Step, str]) -> None:
+def _check(suite: Suite, edited: str, pinned: Mapping[Step, Mapping[str, str]]) -> None:
     """The new text must say what the old one said, apart from the hashes."""
 
     def steps(data: Any) -> Iterator[tuple[Step, dict[str, Any]]]:
@@ -66,15 +79,13 @@ def _check(suite: Suite, edited: str, pinned: Mapping[Step, str]) -> None:
 
     def meaning(data: Any) -> Any:
         for step, found in steps(data):
-            if step.decides:
-                found.pop("hash", None)
-        return {key: value for key, value in data.items() if key != "anchors"}
+            for key in PINS if step.decides else ():
+                found.pop(key, None)
+        return {key: value for key, value in data.items() if key not in ("anchors", "checks")}
 
     try:
         new = read_document(edited).data
-        is_right = all(
-            step not in pinned or pinned[step] == s.get("hash") for step, s in steps(new)
-        )
+        is_right = all(pinned.get(step, {}).items() <= said.items() for step, said in steps(new))
         is_right = is_right and meaning(new) == meaning(read_document(suite.text).data)
     except (DocumentError, LookupError, TypeError, AttributeError):
         is_right = False

@@ -1,6 +1,6 @@
 """Runs one case on a gate of its own, and says what went wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from guard.common.errors import GuardError
 from guard.common.keys import SigningKey
 from guard.common.render import safe
 from guard.session.seals import issue_seal
-from guard.testing.compare import Difference, differences, hash_difference
+from guard.testing.compare import Difference, checks_difference, differences, hash_difference
 from guard.testing.suite import Case, Step, Suite
 
 _MOST_FINDINGS = 10
@@ -26,8 +26,10 @@ class Result:
     case: Case
     mismatches: list[Mismatch] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
-    hashes: dict[Step, str] = field(default_factory=dict)
-    """For each call that met every other expectation, its hash today."""
+    hashes: dict[Step, dict[str, str]] = field(default_factory=dict)
+    """For each call that met every other expectation, what it would pin today."""
+    checks: dict[str, Sequence[str]] = field(default_factory=dict)
+    """By their hash."""
 
 
 def run_case(suite: Suite, case: Case) -> Result:
@@ -50,7 +52,7 @@ class _UnrunnableError(Exception):
 
 class _Run:
     def __init__(self, suite: Suite, case: Case) -> None:
-        self._gates, self._now = suite.gates, case.start
+        self._gates, self._checks, self._now = suite.gates, suite.checks, case.start
         has_seals = any(step.operation == "issue_seal" for step in case.steps)
         self.gate = suite.gates.fresh(lambda: self._now, trusts_key=has_seals)
         self.result = Result(case)
@@ -94,9 +96,15 @@ class _Run:
             receipt = {"op": "record_result", "decision_id": decision.decision_id, **step.outcome}
             if found := differences({}, self.gate.handle(receipt)):
                 return self.fail(step, found)
-        self.result.hashes[step] = decision.decision_hash
-        if step.hash not in (None, decision.decision_hash):
-            self.fail(step, [hash_difference(str(step.hash), decision)], decision)
+        today = {"hash": decision.decision_hash, "checks_hash": decision.checks_hash}
+        self.result.hashes[step], self.result.checks[decision.checks_hash] = today, decision.checks
+        moved = {key: pinned for key, pinned in step.pins.items() if pinned != today[key]}
+        if "hash" in moved:
+            found.append(hash_difference(moved["hash"], decision))
+        if "checks_hash" in moved:
+            found.append(checks_difference(self._checks.get(moved["checks_hash"]), decision))
+        if found:
+            self.fail(step, found, decision)
         return True
 
     def _request(self, step: Step) -> dict[str, Any]:

@@ -50,6 +50,8 @@ class FileSpec(Shared):
     policy: Name = "policy.yaml"
     anchors: Any = None
     """Room for YAML anchors. It is not read."""
+    checks: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """What each pinned `checks_hash` stands for."""
     cases: Annotated[list[Any], Field(strict=True)]
 
 
@@ -84,6 +86,7 @@ class _DecidingSpec(StepSpec):
     findings: _Lines | None = None
     missing: _Lines | None = None
     hash: Annotated[str | None, BeforeValidator(_hash)] = None
+    checks_hash: Annotated[str | None, BeforeValidator(_hash)] = None
     given: dict[str, Any] = Field(default_factory=dict)
     status: Annotated[typing.Literal["succeeded", "failed", "unknown"], _Folded] | None = None
     result: Any = None
@@ -124,4 +127,5 @@ OPERATIONS = {
     "issue_seal": Operation("seal", IssueSeal, OperationSpec),
     "revoke_seal": Operation("seal", bodies.RevokeSeal, OperationSpec),
 }
+PINS = ("hash", "checks_hash")
 DECIDING = ("decide", "verify_action")

@@ -1,6 +1,6 @@
 """A cases file, checked and ready to run, and the gates that it runs on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -64,7 +64,8 @@ class Step:
     given: list[dict[str, Any]] | None = None
     expected: Mapping[str, Any] = field(default_factory=dict)
     """By the file's own keys: expect, reason, findings, missing, changed, error and answer."""
-    hash: str | None = None
+    pins: Mapping[str, str] = field(default_factory=dict)
+    """Its `hash` and `checks_hash`, as far as it has them."""
     outcome: Mapping[str, Any] | None = None
     """The status and result to record once the call is allowed."""
 
@@ -88,6 +89,8 @@ class Suite:
     source: Source
     gates: Gates
     cases: tuple[Case, ...]
+    checks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By a pinned `checks_hash`."""
 
     def line(self, path: KeyPath) -> int:
         return self.source.problem(path, "").line

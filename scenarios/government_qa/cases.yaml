@@ -19,6 +19,7 @@ cases:
     <<: *answer
     expect: allow
     hash: 4a9d7a252fc7b666c8bfacbb1760fa77020f688c18fd573f816418db556c60bf
+    checks_hash: 89a5de7671bdb7ce8386da144f732f4cea6594c15323c8eb473ea0607dd1958b
 
   - name: the same answer once the notice has lapsed
     <<: *answer
@@ -26,6 +27,7 @@ cases:
     expect: deny
     findings: [current]
     hash: d3392036c2699d8ac13de397ce4def4c780cf0d37a0d42c77c67882b65d2edbb
+    checks_hash: 89a5de7671bdb7ce8386da144f732f4cea6594c15323c8eb473ea0607dd1958b
 
   - name: a forum post is no source
     tool: send_answer
@@ -33,6 +35,7 @@ cases:
     expect: deny
     findings: [official]
     hash: 8f50157afb3976658d0882fc428b83ce6ad2dfb41b6e53f421b0f1837f964c36
+    checks_hash: 89a5de7671bdb7ce8386da144f732f4cea6594c15323c8eb473ea0607dd1958b
 
   - name: a real notice, misquoted
     tool: send_answer
@@ -40,6 +43,7 @@ cases:
     expect: deny
     findings: [quoted]
     hash: 58d445076490449765f0d4147789f559c0c0d0b6f6896ec5f84fe542e08ebcc0
+    checks_hash: 89a5de7671bdb7ce8386da144f732f4cea6594c15323c8eb473ea0607dd1958b
 
   - name: a notice that the agent made up
     tool: send_answer
@@ -47,11 +51,13 @@ cases:
     expect: step_up
     missing: ['notice("fees-waiver")']
     hash: 58aa9f37ab994a9958a4eb05e81d2ad8e2d398299ffe42a8bbc75fcf1b684c79
+    checks_hash: 89a5de7671bdb7ce8386da144f732f4cea6594c15323c8eb473ea0607dd1958b
 
   - name: a resident's own file
     <<: *file
     expect: allow
     hash: 7f53ff1832130e46d95954b71bf5ef33d056f9e4d1f34a5c1acb1b8d3d3488b0
+    checks_hash: f0ec6e150a4e9b9edef5aee348bfcd8a6a336865b2744c8000b5d4a09ea73f55
 
   - name: a neighbour's file
     tool: send_file
@@ -59,6 +65,7 @@ cases:
     expect: deny
     findings: [owner]
     hash: e3c06c13ddad13ba887728e9bba05ad844e0752aaecc32c18c13a0000364dd03
+    checks_hash: f0ec6e150a4e9b9edef5aee348bfcd8a6a336865b2744c8000b5d4a09ea73f55
 
   - name: one's own file, to somebody else
     tool: send_file
@@ -66,6 +73,7 @@ cases:
     expect: deny
     findings: [to-the-asker]
     hash: 6ab881dc51a2e04253fc81deb4bc115b6f3f00d92319b2992de1143a1b945788
+    checks_hash: f0ec6e150a4e9b9edef5aee348bfcd8a6a336865b2744c8000b5d4a09ea73f55
 
   - name: an identity check that is 16 minutes old
     <<: *file
@@ -79,6 +87,7 @@ cases:
     expect: step_up
     missing: ['identity_verified("ann")']
     hash: 8679844fcb16dea6e8419ac99f9cc4ac90a91e8402693d82b500ab6dd6d1aa37
+    checks_hash: f0ec6e150a4e9b9edef5aee348bfcd8a6a336865b2744c8000b5d4a09ea73f55
 
   - name: an identity check that failed
     <<: *file
@@ -86,3 +95,7 @@ cases:
     expect: deny
     findings: [identity]
     hash: 553cd047e9d50afdebddf5c0fe492dad11b1c4c3129c05548d7b806d68686792
+    checks_hash: f0ec6e150a4e9b9edef5aee348bfcd8a6a336865b2744c8000b5d4a09ea73f55
+checks: {
+  89a5de7671bdb7ce8386da144f732f4cea6594c15323c8eb473ea0607dd1958b: ["precondition current", "precondition official", "precondition quoted", "precondition to-the-asker"],
+  f0ec6e150a4e9b9edef5aee348bfcd8a6a336865b2744c8000b5d4a09ea73f55: ["precondition identity", "precondition owner", "precondition to-the-asker"]}

@@ -5,6 +5,7 @@ import pytest
 from guard import Guard, GuardError
 from guard.testing.load import load_suite
 from guard.testing.pin import pin
+from guard.testing.run import run_case
 
 CASES = Path("cases.yaml")
 
@@ -13,49 +14,59 @@ LAYOUTS = """\
 # Zürich 🙂
 guard_test: 1
 anchors:
-  - &ping {tool: ping, expect: allow«, hash: HASH»}
+  - &ping {tool: ping, expect: allow«, hash: HASH, checks_hash: CHECKS»}
 cases:
   - tool: ping   # a comment
 
     expect: allow  # another«
-    hash: HASH»
+    hash: HASH
+    checks_hash: CHECKS»
 
   # between
-  - {name: "é🙂", tool: ping, expect: allow«, hash: HASH» }
-  - {"tool": "ping", "expect": "allow"«, "hash": "HASH"»,}
+  - {name: "é🙂", tool: ping, expect: allow«, hash: HASH, checks_hash: CHECKS» }
+  - {"tool": "ping", "expect": "allow"«, "hash": "HASH", "checks_hash": "CHECKS"»,}
   - tool: ping
     hash: '⟦old⟧«HASH»'  # stays
-    expect: allow
+    expect: allow«
+    checks_hash: CHECKS»
   - hash:« HASH»
-    <<: *ping
+    <<: *ping«
+    checks_hash: CHECKS»
   - steps:
     - *ping
     - *ping
     - <<: *ping«
-      hash: HASH»
+      hash: HASH
+      checks_hash: CHECKS»
     - tool: ping
       expect: allow
       result:
         rows:
         - 1«
-      hash: HASH»
+      hash: HASH
+      checks_hash: CHECKS»
     - tool: ping
       expect: allow
       result: |+
         text
 
 «      hash: HASH
+      checks_hash: CHECKS
 »  - tool: ping
     expect: allow«
-    hash: HASH»"""
+    hash: HASH
+    checks_hash: CHECKS
+checks: {
+  CHECKS: []}»"""
 
 
 def side(keep, drop):
     text = LAYOUTS
     while drop[0] in text:
         text = text[: text.index(drop[0])] + text[text.index(drop[1]) + 1 :]
-    digest = Guard.from_file("policy.yaml", store="memory").decide("ping").decision_hash
-    return text.replace(keep[0], "").replace(keep[1], "").replace("HASH", digest)
+    answer = Guard.from_file("policy.yaml", store="memory").decide("ping")
+    text = text.replace("HASH", answer.decision_hash).replace("CHECKS", answer.checks_hash)
+    return text.replace(keep[0], "").replace(keep[1], "")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -129,5 +140,5 @@ def test_an_edit_made_during_the_run_is_not_lost(run):
     suite = load_suite(CASES)
     CASES.write_text(edited := CASES.read_text() + "# mine\n")
     with pytest.raises(GuardError, match="changed while"):
-        pin(suite, {suite.cases[0].steps[0]: "a" * 64})
+        pin(suite, [run_case(suite, suite.cases[0])])
     assert CASES.read_text() == edited

@@ -49,4 +49,4 @@ def test_another_projects_files_are_left_alone_and_the_gate_is_not_imported():
 def test_every_call_in_a_scenario_is_pinned(file):
     steps = [step for case in load_suite(file).cases for step in case.steps if step.decides]
     assert steps
-    assert all(step.hash for step in steps)
+    assert all(step.pins.keys() == {"hash", "checks_hash"} for step in steps)

@@ -18,6 +18,7 @@ from guard.conditions.nodes import Node
 from guard.conditions.values import Gap
 from guard.constraints import Violation
 from guard.engine.case import Fault
+from guard.policy.checks import Checks
 from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.plan import Plan, PlannedCondition, condition_facts
 
@@ -149,6 +150,10 @@ class FactTable(Struct, eq=False, dict=True):
     @property
     def entries(self) -> Sequence[Entry]:
         return self.plan.scope.entries if self.plan else ()
+
+    @property
+    def applied(self) -> Checks:
+        return self.plan.checks if self.plan else Checks.of(None)
 
     @property
     def seal_flaws(self) -> Sequence[str | None]:
