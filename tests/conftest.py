@@ -55,6 +55,8 @@ def postgresql():
     if not (initdb := next(filter(None, found), None)):
         missing_server("PostgreSQL is not installed")
     with tempfile.TemporaryDirectory() as folder:
+        # A server has no file beside it for the store's key.
+        os.environ.setdefault("SEALGUARD_STORE_KEY", "the key of every store in these tests")
         server = PostgreSQL(Path(initdb).parent, folder)
         server.start()
         yield server

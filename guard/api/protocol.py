@@ -25,14 +25,11 @@ DECIDING: dict[str, type[DecideRequest | VerifyRequest]] = {
     "decide": DecideRequest,
     "verify_action": VerifyRequest,
 }
-_PLAIN: dict[str, tuple[type[BaseModel], Callable[[Runtime, Any], dict[str, Any]]]] = {
+_PLAIN: dict[str, tuple[type[BaseModel], Callable[[Runtime, Any], Steps[dict[str, Any]]]]] = {
     "open_session": (operations.OpenSession, operations.open_session),
     "add_to_goal": (operations.AddToGoal, operations.add_to_goal),
     "close_session": (operations.CloseSession, operations.close_session),
-    "record_result": (
-        operations.RecordResult,
-        lambda runtime, body: operations.record_result(runtime, body).to_dict(),
-    ),
+    "record_result": (operations.RecordResult, operations.record_result),
     "approve": (operations.Approve, operations.approve),
     "list_approvals": (operations.ListApprovals, operations.list_approvals),
     "revoke_seal": (operations.RevokeSeal, operations.revoke_seal),
@@ -110,8 +107,7 @@ def answer(core: Core, operation: str, body: dict[str, Any]) -> Steps[dict[str, 
 def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     """Do an operation that decides nothing. Raises `GuardError`."""
     model, run = _PLAIN[operation]
-    yield Lane.THREAD
-    return run(runtime, runtime.read(model, body))
+    return (yield from run(runtime, runtime.read(model, body)))
 
 
 def refuse(

@@ -1,4 +1,4 @@
-"""Keeps the gate sound across `os.fork`, whose child has the parent's memory but not its threads."""
+"""Keeps the gate sound across `os.fork`, whose child has its parent's memory but no threads."""
 
 import os
 import threading

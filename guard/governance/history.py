@@ -8,7 +8,7 @@ from guard.common.errors import RefusedError, did_you_mean
 from guard.governance.texts import revision_of
 from guard.policy.model import Policy
 from guard.runtime.runtime import Runtime
-from guard.store import chain, rows
+from guard.store import Transaction, chain, rows
 from worldstate_providers.exact import dumps, reload
 
 Event = dict[str, Any]
@@ -33,7 +33,8 @@ class History:
     ) -> None:
         revision = None if text is None else revision_of(text)
         event = {"event": kind, "at": self._clock().isoformat(), "revision": revision, **fields}
-        with self._store.transaction() as transaction:
+
+        def enter(transaction: Transaction) -> None:
             last = transaction.find(rows.POLICY_EVENTS_BY_POLICY, self._key, most=1, reverse=True)
             if last and _repeats(event, reload(last[0].body)):
                 return
@@ -44,6 +45,8 @@ class History:
                 transaction.put(rows.POLICY_TEXTS, rows.PolicyText(revision_of(text), text))
             if audited:
                 self._audit_log.add_event(transaction, "config", **event)
+
+        self._store.run(enter)
 
     def events(self, before: int | None = None) -> Iterator[Event]:
         """Newest first."""

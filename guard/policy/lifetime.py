@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from guard.common.errors import PolicyError
+from guard.common.errors import PolicyError, StoreError
 from guard.conditions import nodes
 from guard.policy.model import Policy
 from worldstate_providers.documents import Path
@@ -18,6 +18,15 @@ def require_no_store_needed(policy: Policy) -> None:
     for path, what in _lasting(policy):
         message = f"{what} outlives a session, so the policy needs a store"
         raise PolicyError([policy.source.problem(path, message, _CHOOSE)])
+
+
+def require_own_limits(policy: Policy, *, is_sealed: bool) -> None:
+    """For a forked copy of a store in memory. Raises `StoreError` if the parent shares a limit."""
+    for what in ["a seal"] if is_sealed else (what for _, what in _lasting(policy)):
+        raise StoreError(
+            f"{what} outlives a session, and a forked process has only a copy of a store in memory;"
+            ' make the gate after the fork, or share a file, store="sqlite:///guard.db"'
+        )
 
 
 def _lasting(policy: Policy) -> Iterator[tuple[Path, str]]:

@@ -1,11 +1,11 @@
-"""The store as it would be after some calls. Each look at it is a transaction that is undone."""
+"""The store as it would be after some calls. Each look at it is a transaction never committed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
+from guard.common.lazy import lazy
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation
 from guard.engine.lookups import Lookups, Query
@@ -16,12 +16,8 @@ from guard.session.sessions import Sessions, StoredSession
 from guard.store import Store, Transaction, Unprepared
 
 
-class _Undo(Exception):
-    pass
-
-
 class Scratch:
-    """The lock is held for one lookup at a time, so a search keeps no decision waiting."""
+    """A store in memory is locked for one lookup at a time, so no decision waits for long."""
 
     def __init__(
         self,
@@ -45,11 +41,11 @@ class Scratch:
         with self._transaction() as transaction:
             return Ledger(transaction, case, self.session, now).with_approval(evaluation)
 
-    @cached_property
+    @lazy
     def session(self) -> StoredSession | None:
         session = None
         if view := self._case.session:
-            with self._undone() as transaction:
+            with self._store.reading() as transaction:
                 session = Sessions(transaction, self._case.policy, self._clock()).use(view.id)
         return session
 
@@ -66,16 +62,10 @@ class Scratch:
     @contextmanager
     def _transaction(self) -> Iterator[Transaction]:
         session, now = self.session, self._clock()
-        with self._undone() as transaction:
+        with self._store.reading() as transaction:
             for number, (full, shown) in enumerate(self._made):
                 id = f"supposed{number}"
                 Ledger(transaction, full.case, session, now).reserve(full, shown, id)
                 call = allowed_call(transaction, id)
                 settle(transaction, call, "succeeded", None, None, now, None, self._case.policy)
             yield transaction
-
-    @contextmanager
-    def _undone(self) -> Iterator[Transaction]:
-        with suppress(_Undo), self._store.transaction() as transaction:
-            yield transaction
-            raise _Undo

@@ -2,27 +2,31 @@
 
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictBool
 
 from guard.claims.usual import as_claim
 from guard.common.errors import InvalidInputError, RefusedError
+from guard.common.lanes import Lane
 from guard.engine.reads import changed_since
 from guard.engine.record import call_data
-from guard.engine.request import DEFAULT_AGENT, Request, VerifyRequest
-from guard.evidence.steps import Steps
+from guard.engine.request import DEFAULT_AGENT, BodyT, Request, VerifyRequest
+from guard.evidence.steps import ResultT, Steps
 from guard.policy.spec import Texts
 from guard.redaction.withheld import Withheld, whole
 from guard.runtime.outcome import Options, Outcome
 from guard.runtime.runtime import Runtime
 from guard.session.approvals import Approvals, public
 from guard.session.call_ids import allowed_under
-from guard.session.results import Receipt, allowed_call, release, settle, stored_request
+from guard.session.results import allowed_call, release, settle, stored_request
 from guard.session.seals import read_seal
 from guard.store import Transaction
-from guard.store.rows import StoredCall, StoredRequest
+from guard.store.databases import Conflict
+from guard.store.rows import APPROVALS, StoredCall, StoredRequest
 from worldstate_providers import Claim
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, lower_case
 from worldstate_providers.exact import Copier
@@ -92,61 +96,73 @@ class RevokeSeal(_Body):
     """The seal, or its id."""
 
 
-def open_session(runtime: Runtime, body: OpenSession) -> dict[str, Any]:
+def _in_transaction(
+    work: Callable[[Runtime, BodyT, Transaction], ResultT],
+) -> Callable[[Runtime, BodyT], Steps[ResultT]]:
+    """An operation that is one transaction, which is run again on a conflict."""
+    return lambda runtime, body: runtime.store.transact(partial(work, runtime, body))
+
+
+def open_session(runtime: Runtime, body: OpenSession) -> Steps[dict[str, Any]]:
     if body.goal is not None and body.seal is not None:
         raise InvalidInputError("give a goal or a seal, not both")
-    with runtime.store.transaction() as transaction:
-        sessions = runtime.sessions(transaction)
-        opened = sessions.open(body.session, body.agent_id, body.user, body.goal or "", body.seal)
-        # The goal is logged by the decisions that read it, which know what to redact.
-        runtime.audit_log.add_event(
-            transaction,
-            "session_opened",
-            session=opened.id,
-            agent_id=opened.agent_id,
-            user=opened.user,
-            seals=[seal.id for seal in opened.seals()],
-        )
+    # Apart, and only once: all who open sessions together find the same ones to end.
+    with suppress(Conflict):
+        yield from runtime.store.transact(lambda it: runtime.sessions(it).sweep(), retries=False)
+    return (yield from _open_session(runtime, body))
+
+
+@_in_transaction
+def _open_session(runtime: Runtime, body: OpenSession, transaction: Transaction) -> dict[str, Any]:
+    sessions = runtime.sessions(transaction)
+    opened = sessions.open(body.session, body.agent_id, body.user, body.goal or "", body.seal)
+    # The goal is logged by the decisions that read it, which know what to redact.
+    runtime.audit_log.add_event(
+        transaction,
+        "session_opened",
+        session=opened.id,
+        agent_id=opened.agent_id,
+        user=opened.user,
+        seals=[seal.id for seal in opened.seals()],
+    )
     return {"session": opened.id}
 
 
-def add_to_goal(runtime: Runtime, body: AddToGoal) -> dict[str, Any]:
-    with runtime.store.transaction() as transaction:
-        sessions = runtime.sessions(transaction)
-        sessions.add_to_goal(body.session, body.text, runtime.limits.request_bytes)
-        runtime.audit_log.add_event(transaction, "goal_extended", session=body.session)
+@_in_transaction
+def add_to_goal(runtime: Runtime, body: AddToGoal, transaction: Transaction) -> dict[str, Any]:
+    runtime.sessions(transaction).add_to_goal(body.session, body.text, runtime.limits.request_bytes)
+    runtime.audit_log.add_event(transaction, "goal_extended", session=body.session)
     return {"session": body.session}
 
 
-def close_session(runtime: Runtime, body: CloseSession) -> dict[str, Any]:
-    with runtime.store.transaction() as transaction:
-        runtime.sessions(transaction).close(body.session)
-        runtime.audit_log.add_event(transaction, "session_closed", session=body.session)
+@_in_transaction
+def close_session(runtime: Runtime, body: CloseSession, transaction: Transaction) -> dict[str, Any]:
+    runtime.sessions(transaction).close(body.session)
+    runtime.audit_log.add_event(transaction, "session_closed", session=body.session)
     return {"session": body.session}
 
 
-def revoke_seal(runtime: Runtime, body: RevokeSeal) -> dict[str, Any]:
+@_in_transaction
+def revoke_seal(runtime: Runtime, body: RevokeSeal, transaction: Transaction) -> dict[str, Any]:
     is_id = re.fullmatch("[0-9a-f]{32}", given := body.seal.strip().lower())
     seal_id = given if is_id else read_seal(body.seal).id
-    with runtime.store.transaction() as transaction:
-        runtime.sessions(transaction).revoke(seal_id)
-        runtime.audit_log.add_event(transaction, "seal_revoked", seal=seal_id)
+    runtime.sessions(transaction).revoke(seal_id)
+    runtime.audit_log.add_event(transaction, "seal_revoked", seal=seal_id)
     return {"seal": seal_id, "revoked": True}
 
 
-def record_result(runtime: Runtime, body: RecordResult) -> Receipt:
+@_in_transaction
+def record_result(runtime: Runtime, body: RecordResult, transaction: Transaction) -> dict[str, Any]:
     if (body.decision_id is None) == (body.call_id is None):
         raise InvalidInputError("give a decision_id or a call_id, and not both")
-    with runtime.store.transaction() as transaction:
-        decision_id = body.decision_id or _allowed_as(runtime, transaction, body)
-        secrets = runtime.recent.secrets(decision_id)
-        call = runtime.stored_call(transaction, decision_id)
-        reported = body.status, body.result, body.external_execution_id
-        now, policy = runtime.clock(), runtime.policy
-        receipt, is_new = settle(transaction, call, *reported, now, secrets, policy)
-        if is_new and runtime.audit_log.is_kept:
-            runtime.audit_log.add_event(transaction, "receipt", **receipt.to_dict())
-    return receipt
+    decision_id = body.decision_id or _allowed_as(runtime, transaction, body)
+    secrets = runtime.recent.secrets(decision_id)
+    call = runtime.stored_call(transaction, decision_id)
+    reported = body.status, body.result, body.external_execution_id
+    receipt, is_new = settle(transaction, call, *reported, runtime.clock(), secrets, runtime.policy)
+    if is_new and runtime.audit_log.is_kept:
+        runtime.audit_log.add_event(transaction, "receipt", **receipt.to_dict())
+    return receipt.to_dict()
 
 
 def _allowed_as(runtime: Runtime, transaction: Transaction, body: RecordResult) -> str:
@@ -158,30 +174,36 @@ def _allowed_as(runtime: Runtime, transaction: Transaction, body: RecordResult) 
     return allowed_under(transaction, agent_id or DEFAULT_AGENT, uid, body.call_id)
 
 
-def approve(runtime: Runtime, body: Approve) -> dict[str, Any]:
-    with runtime.store.transaction() as transaction:
-        approvals = Approvals(transaction, runtime.clock())
-        answer = body.approver, body.roles, body.granted, body.scope
-        approval = approvals.answer(body.approval_id, *answer)
-        fields = body.model_dump(exclude={"case_id", "now"})
-        outcome = {"status": approval["status"], "decision_id": approval["decision_id"]}
-        runtime.audit_log.add_event(transaction, "approval", **fields, **outcome)
+@_in_transaction
+def approve(runtime: Runtime, body: Approve, transaction: Transaction) -> dict[str, Any]:
+    approvals = Approvals(transaction, runtime.clock())
+    approval = approvals.answer(
+        body.approval_id, body.approver, body.roles, body.granted, body.scope
+    )
+    fields = body.model_dump(exclude={"case_id", "now"})
+    outcome = {"status": approval["status"], "decision_id": approval["decision_id"]}
+    runtime.audit_log.add_event(transaction, "approval", **fields, **outcome)
     return {"approval_id": approval["id"], **public(approval)}
 
 
-def list_approvals(runtime: Runtime, body: ListApprovals) -> dict[str, Any]:
-    with runtime.store.transaction() as transaction:
-        approvals = Approvals(transaction, runtime.clock())
-        one = body.approval_id
-        found = [approvals.get(one)] if one else approvals.listed(body.status)
-    return {"approvals": list(map(public, found))}
+def list_approvals(runtime: Runtime, body: ListApprovals) -> Steps[dict[str, Any]]:
+    yield Lane.THREAD if body.approval_id else Lane.HEAVY
+    with runtime.store.reading() as reader:
+        approvals = Approvals(reader, runtime.clock())
+        if body.approval_id:
+            return {"approvals": [public(approvals.get(body.approval_id))]}
+        scanned = reader.scan(APPROVALS)
+    return {"approvals": list(map(public, approvals.listed(scanned, body.status)))}
 
 
 def revalidate(runtime: Runtime, body: Revalidate) -> Steps[tuple[Outcome | None, list[str]]]:
     """Today's outcome, unless the call has been released, and the claims that have changed."""
-    with runtime.store.transaction() as transaction:
+
+    def read(transaction: Transaction) -> tuple[StoredCall, StoredRequest]:
         call = runtime.stored_call(transaction, body.decision_id)
-        stored = stored_request(transaction, call)
+        return call, stored_request(transaction, call)
+
+    call, stored = yield from runtime.store.transact(read)
     if call.status == "released":
         return None, []
     today = yield from decide_again(runtime, call.id, *_stored_request(runtime, call, stored, body))
@@ -198,10 +220,13 @@ def decide_again(
     except RefusedError as error:
         if error.code != "unknown_session":
             raise
-    with runtime.store.transaction() as transaction:
+
+    def give_up(transaction: Transaction) -> None:
         if (call := allowed_call(transaction, decision_id)).status == "started":
             release(transaction, call, "released")
             runtime.audit_log.add_event(transaction, "released", decision_id=call.id)
+
+    yield from runtime.store.transact(give_up)
     return None
 
 

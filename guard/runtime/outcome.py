@@ -13,6 +13,7 @@ from guard.engine.request import Request
 from guard.evidence.gathering import Gathering
 from guard.evidence.standing import Standing
 from guard.redaction.withheld import Withheld
+from guard.store.chain import Link
 
 Remedies: TypeAlias = list[list[dict[str, Any]]]
 
@@ -48,6 +49,8 @@ class RequestContext(Struct):
     size: int
     standing: Standing | None = None
     gathering: Gathering | None = None
+    allowed: str | None = None
+    """The id of a new allow, from the moment that it may be in the store."""
 
 
 class Outcome:
@@ -59,7 +62,7 @@ class Outcome:
     seconds = 0.0
     repeats: str | None = None
     approval_id: str | None = None
-    audit: dict[str, Any] | None = None
+    find_link: Callable[[], Link | None] | None = None
     counts = False
     """Whether the call counts against budgets and in history."""
     store_mark: int | None = None
@@ -85,3 +88,9 @@ class Outcome:
     @lazy
     def report(self) -> Report:
         return Report(self.redacted)
+
+    @property
+    def audit(self) -> dict[str, Any] | None:
+        """On PostgreSQL, the first use waits for the record to be chained."""
+        link = self.find_link and self.find_link()
+        return link._asdict() if link else None

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from copy import copy
 from datetime import datetime
 from functools import partial
@@ -12,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from guard.common.errors import GuardError, LimitError, RefusedError, StoreError
+from guard.common.lanes import Lane, attempt, here
 from guard.common.limits import Limits
 from guard.common.programs import shipped_programs
 from guard.engine.case import Case, Fault
-from guard.engine.evaluation import Evaluation, evaluate
+from guard.engine.evaluation import Evaluation, evaluate, measure, plan_of
 from guard.engine.redaction import reads_hidden, redact
 from guard.engine.request import (
     DEFAULT_AGENT,
@@ -31,7 +31,7 @@ from guard.evidence.gathering import AnswerCache, Gathering
 from guard.evidence.sources import Sources
 from guard.evidence.standing import StandingWorlds
 from guard.evidence.steps import Steps, Undo
-from guard.policy.lifetime import require_no_store_needed
+from guard.policy.lifetime import require_no_store_needed, require_own_limits
 from guard.policy.model import Policy
 from guard.runtime import refusals
 from guard.runtime.audit_log import AuditLog
@@ -43,11 +43,10 @@ from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
 from guard.session.history_index import announce
 from guard.session.ledger import Ledger
-from guard.session.results import allowed_call, release
+from guard.session.results import allowed_call
 from guard.session.sessions import Sessions
-from guard.session.withdrawal import withdraw
-from guard.store import Transaction, Unprepared, open_store
-from guard.store.chain import head
+from guard.session.withdrawal import release_unrun, withdraw
+from guard.store import Transaction, open_store
 from guard.store.rows import StoredCall
 from worldstate_providers import Provider
 from worldstate_providers.exact import copier_for
@@ -59,7 +58,6 @@ NO_POLICY = "# Stands in until the policy_provider has answered.\nversion: none\
 
 _CANCELLED = Fault("cancelled", "the host cancelled the request")
 _UNSEEN = Fault("invalid_input", "only the process that decided the call knows what was redacted")
-_NO_TRANSACTION = nullcontext()
 
 
 class Runtime:
@@ -96,7 +94,7 @@ class Runtime:
         self, model: type[Request], body: Any, options: Options = NO_OPTIONS
     ) -> Steps[Outcome]:
         """Answer a request, which may have been read already. Only a revalidation raises."""
-        started, misses, request = perf_counter(), self.solver.misses, None
+        started, misses, request, context = perf_counter(), self.solver.misses, None, None
         try:
             # 1. Read the call.
             request, size = read_request(model, body, self.limits)
@@ -114,35 +112,41 @@ class Runtime:
             needs_store = bool(request.session or request.call_id or options.revalidates)
             needs_store = needs_store or self.policy.plan(call.agent_id, call.tool).is_stateful
             while True:
-                with self.store.transaction() if needs_store else _NO_TRANSACTION as transaction:
-                    ledger = self._open_ledger(transaction, context, case) if transaction else None
-
-                    # 3. Measure in Python, and 4. solve in clingo.
-                    evaluation = self._evaluate(context, case, ledger)
-                    wants_evidence = request.auto_repair and "wanted" in evaluation.answer.model
-                    if not wants_evidence and (ledger or evaluation.reason != "approval_required"):
-                        # 5. Record. Nothing is answered until the transaction has committed.
-                        outcome = self._outcome(context, evaluation, ledger)
-                        outcome.seconds = perf_counter() - started
-                        is_new = not (outcome.repeats or options.revalidates or options.has_run)
-                        if outcome.counts and is_new and (ledger or self.keeps_every_call):
-                            yield Undo(self.withdraw, outcome.decision_id)
-                        is_stored = self._record(outcome, transaction, ledger)
-                        break
-                if wants_evidence:  # Back to step 2. No route is asked inside a transaction.
+                # 3. Measure in Python, 4. solve in clingo, and 5. record, in one transaction.
+                if needs_store:
+                    yield Undo(self._take_back, context)
+                    deciding = partial(self._decide_in_store, context, case)
+                    evaluation, outcome = yield from self.store.transact(deciding)
+                elif here.lane is Lane.HEAVY:
+                    evaluation, outcome = self._decide_on(context, case, None)
+                else:
+                    evaluation, outcome = yield from attempt(self._decide_on, context, case, None)
+                if outcome:
+                    break
+                if request.auto_repair and "wanted" in evaluation.answer.model:
+                    # Back to step 2. No route is asked inside a transaction.
                     yield from self._ask_routes(context, case, evaluation)
                 else:
                     needs_store = True  # An approval may be on file.
+            outcome.seconds = perf_counter() - started
+            # 5. A call that read nothing from the store may still have to be written to it.
+            is_stored = needs_store or self.audit_log.is_kept
+            is_stored = is_stored or (outcome.counts and self.keeps_every_call)
+            if is_stored and not needs_store:
+                yield Undo(self._take_back, context)
+                yield from self.store.transact(partial(self._record, outcome, None))
+            if outcome.is_full and outcome.find_link:
+                yield from attempt(outcome.find_link)
             if not options.revalidates:
                 self._remember(outcome, context.size, is_stored)
                 self.metrics.count(outcome, perf_counter() - started, self.solver.misses == misses)
-        except Unprepared as unprepared:
-            unprepared.job(self.store)
-            return (yield from self.decide(model, body, options))
         except Exception as error:
             if options.revalidates and isinstance(error, GuardError):
                 raise
             masked = refusals.without_secrets(error, request, self.policy)
+            yield Lane.THREAD
+            if context and not isinstance(error, StoreError):  # Then the store sees to it.
+                self._take_back(context)
             return self.refuse(masked, request or body, verifies=model is VerifyRequest)
         return outcome
 
@@ -152,8 +156,8 @@ class Runtime:
         case = empty_case(self.policy, self.limits)
         try:
             outcome = refusals.outcome(refusals.evaluated(error, case, self.solver), body, verifies)
-            if not isinstance(error, StoreError):
-                self._record(outcome, None, None)
+            if self.audit_log.is_kept and not isinstance(error, StoreError):
+                self.store.run(partial(self._record, outcome, None))
         except Exception as second_error:
             failure = refusals.failed(second_error, case, self.solver)
             outcome = refusals.outcome(failure, body, verifies)
@@ -162,10 +166,12 @@ class Runtime:
         return outcome
 
     def withdraw(self, decision_id: str, run_id: str | None = None) -> None:
-        """Release an allow whose call never ran."""
-        with self.store.transaction() as transaction:
-            if withdraw(transaction, decision_id, self.clock(), run_id):
-                self.audit_log.add_event(transaction, "released", decision_id=decision_id)
+        """Release an allow whose call never ran: now, or else as soon as the store is back."""
+        releasing = partial(self.store.run, partial(self._release, decision_id, run_id))
+        try:
+            releasing()
+        except StoreError:
+            self.store.defer(releasing)
 
     def may_have_changed(self, allowed: Outcome) -> bool:
         """Whether deciding an allowed call again, just now, could give another answer."""
@@ -208,9 +214,7 @@ class Runtime:
             return
         self.keeps_every_call = True  # From now on, so that no call slips in between.
         try:
-            with self.store.transaction() as transaction:
-                for decision_id in self.recent.allowed_ids():
-                    self.stored_call(transaction, decision_id)
+            self.store.run(partial(self._store_calls, self.recent.allowed_ids()))
         except BaseException:
             self.keeps_every_call = False
             raise
@@ -249,8 +253,35 @@ class Runtime:
         self.audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)
         self.awaits_policy = policy.text == NO_POLICY or bool(policy.spec.policy_provider)
 
+    def _decide_in_store(
+        self, context: RequestContext, case: Case, transaction: Transaction
+    ) -> tuple[Evaluation, Outcome | None]:
+        """One attempt. It is made again if another transaction changes what it has read."""
+        ledger = self._open_ledger(transaction, context, case)
+        if transaction.is_remote and case.call and plan_of(case, case.call).is_stateful:
+            transaction.prefetch(partial(self._rehearse, case, ledger))
+        case.lookups = ledger.recall()
+        evaluation, outcome = self._decide_on(context, case, ledger)
+        if outcome:
+            self._record(outcome, ledger, transaction)
+        return evaluation, outcome
+
+    def _rehearse(self, case: Case, ledger: Ledger) -> None:
+        measure(structs.replace(case, lookups=ledger.recall()), self.solver)
+
+    def _decide_on(
+        self, context: RequestContext, case: Case, ledger: Ledger | None
+    ) -> tuple[Evaluation, Outcome | None]:
+        """There is no outcome while evidence is wanted, or an approval has to be looked for."""
+        evaluation = self._evaluate(context, case, ledger)
+        if context.request.auto_repair and "wanted" in evaluation.answer.model:
+            return evaluation, None
+        if not ledger and evaluation.reason == "approval_required":
+            return evaluation, None
+        return evaluation, self._outcome(context, evaluation, ledger)
+
     def _open_ledger(self, transaction: Transaction, context: RequestContext, case: Case) -> Ledger:
-        """Puts the session into the case, and lets the case look things up in the store."""
+        """Puts the session into the case, and finds an earlier allow of the same call."""
         request, revalidates = context.request, context.options.revalidates
         call, now, session = case.call, self.clock(), None
         assert call is not None
@@ -269,12 +300,13 @@ class Runtime:
             agent_id, user = session.caller(request.agent_id, request.user)
             case.call = call._replace(agent_id=agent_id or DEFAULT_AGENT, user=user)
             case.session = sessions.view(session, case.world.now)
+        if self.store.is_copy:
+            require_own_limits(self.policy, is_sealed=bool(session and session.seal))
         ledger = Ledger(transaction, case, session, now)
         if earlier:
             ledger.earlier = earlier
         elif request.call_id:
             ledger.claim_call_id(request.call_id, keep=not request.dry_run)
-        case.lookups = ledger.recall()
         return ledger
 
     def _ask_routes(self, context: RequestContext, case: Case, wanting: Evaluation) -> Steps[None]:
@@ -338,41 +370,57 @@ class Runtime:
                 outcome.decision_id = ledger.earlier.id
         return outcome
 
-    def _record(
-        self, outcome: Outcome, transaction: Transaction | None, ledger: Ledger | None
-    ) -> bool:
-        """Write all that a decision changes, with its audit record, and say whether anything was.
+    def _record(self, outcome: Outcome, ledger: Ledger | None, transaction: Transaction) -> None:
+        """Write all that a decision changes, with its audit record."""
+        context, decision_id = outcome.context, outcome.decision_id
+        options, evaluations = (
+            context.options if context else NO_OPTIONS,
+            (outcome.unredacted, outcome.redacted),
+        )
+        if outcome.dry_run:
+            transaction.is_binding = False  # So that a long one never has to hold a key.
+        elif ledger and not outcome.counts:
+            if options.revalidates and ledger.earlier:
+                release_unrun(transaction, ledger.earlier, self.clock())
+            elif outcome.verdict[1] == "approval_required":
+                findings = outcome.report.summary.findings
+                outcome.approval_id = ledger.ask_approval(*evaluations, findings, decision_id)
+            outcome.counts = options.has_run and not (options.may_ask and outcome.approval_id)
+        if outcome.counts:
+            ledger = ledger or Ledger(transaction, outcome.unredacted.case, None, self.clock())
+            ledger.reserve(*evaluations, decision_id)
+        is_new = outcome.counts and not (options.has_run or (ledger and ledger.earlier))
+        if context:
+            context.allowed = decision_id if is_new else None
+        outcome.store_mark = transaction.mark
+        if self.audit_log.is_kept:
+            if is_new:
+                transaction.undo = partial(
+                    self.store.run, partial(self._release, decision_id, None)
+                )
+            self.clock.remember(transaction)
+            self.audit_log.add_decision(transaction, outcome)
+            outcome.find_link = transaction.link()
 
-        A decision that has read the store writes in the same transaction.
-        """
-        if not (ledger or self.audit_log.is_kept or (outcome.counts and self.keeps_every_call)):
-            return False
-        options = outcome.context.options if outcome.context else NO_OPTIONS
-        evaluations, decision_id = (outcome.unredacted, outcome.redacted), outcome.decision_id
-        with nullcontext(transaction) if transaction else self.store.transaction() as writing:
-            if ledger and not outcome.counts and not outcome.dry_run:
-                if options.revalidates and ledger.earlier:
-                    release(writing, ledger.earlier, "released")
-                elif outcome.verdict[1] == "approval_required":
-                    findings = outcome.report.summary.findings
-                    outcome.approval_id = ledger.ask_approval(*evaluations, findings, decision_id)
-                outcome.counts = options.has_run and not (options.may_ask and outcome.approval_id)
-            if outcome.counts:
-                ledger = ledger or Ledger(writing, outcome.unredacted.case, None, self.clock())
-                ledger.reserve(*evaluations, decision_id)
-            self.clock.remember(writing)
-            outcome.store_mark = writing.mark
-            if self.audit_log.add_decision(writing, outcome):
-                outcome.audit = head(writing.log)._asdict()
-        return True
+    def _take_back(self, context: RequestContext) -> None:
+        if decision_id := context.allowed:
+            context.allowed = None
+            self.withdraw(decision_id)
+
+    def _release(self, decision_id: str, run_id: str | None, transaction: Transaction) -> None:
+        if withdraw(transaction, decision_id, self.clock(), run_id):
+            self.audit_log.add_event(transaction, "released", decision_id=decision_id)
+
+    def _store_calls(self, decision_ids: list[str], transaction: Transaction) -> None:
+        for decision_id in decision_ids:
+            self.stored_call(transaction, decision_id)
 
     def _remember(self, outcome: Outcome, size: int, is_stored: bool) -> None:
         is_put_off = outcome.counts and not is_stored
         has_secrets = outcome.counts and outcome.redacted is not outcome.unredacted
         self.recent.add(outcome, size, is_needed=is_put_off or has_secrets)
         if is_put_off and self.keeps_every_call:  # The policy has just been replaced.
-            with self.store.transaction() as transaction:
-                self.stored_call(transaction, outcome.decision_id)
+            self.store.run(partial(self._store_calls, [outcome.decision_id]))
 
     def _remedies(self, refused: Evaluation, size: int) -> Remedies:
         from guard.remedies import find_remedies

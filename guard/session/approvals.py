@@ -1,7 +1,7 @@
 """Approvals: asked for by a decision, answered by people, and used by the same call again."""
 
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -32,7 +32,7 @@ class Approvals:
         """The id of the pending approval for this call and its findings, if there is room."""
         now = microseconds(self._now)
         long_ago = microseconds(self._now - _KEPT_AFTER_EXPIRY)
-        self._transaction.clear(rows.APPROVALS_BY_EXPIRY, None, upto=long_ago - 1)
+        self._transaction.sweep(rows.APPROVALS_BY_EXPIRY, long_ago - 1)
         pending = self._transaction.find(rows.APPROVALS_BY_BINDING, (binding, "pending"), after=now)
         for each in map(self._read, pending):
             is_same = all(each[name] == details[name] for name in ("shown", "figures", "roles"))
@@ -95,8 +95,10 @@ class Approvals:
             return self._read(row)
         raise RefusedError("unknown_approval", f"there is no approval {brief(id)}")
 
-    def listed(self, status: str | None) -> list[Approval]:
-        found = map(self._read, self._transaction.scan(rows.APPROVALS))
+    def listed(self, scanned: Iterable[rows.Approval], status: str | None) -> list[Approval]:
+        """Needs no open transaction, since reading many takes long."""
+        stored = {"expired": ("pending", "granted")}.get(status or "", (status,))
+        found = (self._read(row) for row in scanned if not status or row.status in stored)
         chosen = (each for each in found if status in (None, each["status"]))
         return sorted(chosen, key=lambda each: each["created_at"])
 

@@ -25,7 +25,7 @@ def add_use(transaction: Transaction, name: str, budget: Budget, agent: str, too
 
 def _add(transaction: Transaction, use: str) -> None:
     if not transaction.get(rows.BUDGET_USES, digest := transaction.digest(use)):
-        transaction.add(rows.BUDGET_USES, rows.BudgetUse(digest, use))
+        transaction.put(rows.BUDGET_USES, rows.BudgetUse(digest, use))
 
 
 @lru_cache(maxsize=256)
@@ -40,11 +40,13 @@ def read_uses(store: Store) -> list[Use]:
         return [msgspec.convert(reload(uses[digest]), Use) for digest in sorted(uses)]
     # Found without the write lock, because a long log takes a while.
     found = {*_logged_uses(store.log), *_unlogged_uses(store.log)}
-    with store.transaction() as transaction:
-        if transaction.get(rows.BUDGET_USES, _UNREAD):
-            transaction.remove(rows.BUDGET_USES, _UNREAD)
-            for use in found:
-                _add(transaction, dumps(use))
+
+    def note(transaction: Transaction) -> None:
+        transaction.remove(rows.BUDGET_USES, _UNREAD)
+        for use in found:
+            _add(transaction, dumps(use))
+
+    store.run(note)
     return read_uses(store)
 
 

@@ -11,6 +11,7 @@ from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 from worldstate_providers.spelling import plain
 
+_MOST_BETWEEN = 16
 _FOR_EVER = -(2**62)
 # Wide enough for any sum of amounts to be exact.
 _SUMS = Context(prec=3 * MAX_DIGITS)
@@ -24,6 +25,7 @@ class Pots:
 
     def __init__(self, transaction: Transaction, budgets: Mapping[str, Budget]) -> None:
         self._transaction, self._budgets = transaction, budgets
+        self._most_between = 0 if transaction.pots is None else _MOST_BETWEEN
         self._counted: dict[int, tuple[object, str]] = {}
         """By its `id`, each pot that has been read, with the key that its spends go to."""
 
@@ -37,19 +39,23 @@ class Pots:
         return Decimal(plain_digits(total))
 
     def _total(self, key: str, start: int, less_call: int) -> int | Decimal:
-        if not (pot := self._transaction.get(rows.POTS, key)):
-            return 0
-        total, (first, end) = pot.total, sorted((start, pot.since))
-        if first != end and (
-            between := self._transaction.find(
-                rows.SPENDS_BY_POT, key, after=first - 1, upto=end - 1
-            )
-        ):
-            move = _SUMS.subtract if start > pot.since else _SUMS.add
+        pot, between = self._transaction.pot(key, start)
+        total = pot.total if pot else 0
+        if pot and between:
+            move = _SUMS.subtract if start > pot.counted_from else _SUMS.add
             total = reduce(move, (spend.amount for spend in between), total)
-            self._transaction.put(rows.POTS, rows.Pot(key, start, total))
-        own = self._transaction.get(rows.SPENDS, (less_call, key)) if less_call else None
-        return _SUMS.subtract(total, own.amount) if own and own.moment >= start else total
+            # Seldom, because a reader that writes gets in other readers' way.
+            if len(between) > self._most_between:
+                self._transaction.put(rows.POTS, rows.Pot(key, start, total))
+        if (noted := self._transaction.pots) is not None:
+            noted.setdefault(key, [None, None, 0])[:2] = (
+                None if start == _FOR_EVER else start,
+                total,
+            )
+        for own in self._transaction.find(rows.SPENDS_BY_CALL, less_call) if less_call else ():
+            if own.pot == key and own.moment >= start:
+                total = _SUMS.subtract(total, own.amount)
+        return total
 
     def reserve(
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
@@ -65,9 +71,12 @@ class Pots:
 
     def _add(self, spend: rows.Spend, amount: int | Decimal) -> None:
         pot = self._transaction.get(rows.POTS, spend.pot) or rows.Pot(spend.pot, _FOR_EVER, 0)
-        if spend.moment >= pot.since:
+        if (noted := self._transaction.pots) is not None:
+            figures = noted.setdefault(spend.pot, [None, None, 0])
+            figures[2] = _SUMS.add(figures[2], amount)
+        if spend.moment >= pot.counted_from:
             total = _SUMS.add(pot.total, amount)
-            self._transaction.put(rows.POTS, rows.Pot(spend.pot, pot.since, total))
+            self._transaction.put(rows.POTS, rows.Pot(spend.pot, pot.counted_from, total))
 
     def _keys(self, pot: Mapping[str, Any]) -> list[str]:
         """Where the pot's spends are kept. New ones go to the first."""

@@ -7,7 +7,6 @@ from guard.store import Transaction, microseconds, rows
 from guard.store.rows import StoredCall
 
 _KEPT = timedelta(days=30)
-_SWEPT_AT_ONCE = 20
 
 
 class CallIdClaim:
@@ -23,7 +22,8 @@ class CallIdClaim:
         """The call that was allowed under the id, if it has no result yet."""
         if (known := self._transaction.get(rows.CALL_IDS, self._key)) is None:
             if keep:
-                self._sweep(microseconds(now))
+                # Each new id clears away more than it adds, so no timer is needed.
+                self._transaction.sweep(rows.CALL_IDS_BY_EXPIRY, microseconds(now) - 1)
                 self.keep(None, now)
             return None
         if known.binding != self._binding:
@@ -34,13 +34,6 @@ class CallIdClaim:
     def keep(self, decision_id: str | None, now: datetime) -> None:
         row = rows.CallId(self._key, self._binding, decision_id, microseconds(now + _KEPT))
         self._transaction.put(rows.CALL_IDS, row)
-
-    def _sweep(self, now: int) -> None:
-        """Each new id clears away more than it adds, so no timer is needed."""
-        old = self._transaction.find(
-            rows.CALL_IDS_BY_EXPIRY, None, upto=now - 1, most=_SWEPT_AT_ONCE
-        )
-        self._transaction.remove(rows.CALL_IDS, *(each.digest for each in old))
 
 
 def call_with_id(transaction: Transaction, decision_id: str) -> StoredCall | None:

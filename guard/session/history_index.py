@@ -113,6 +113,13 @@ def file(transaction: Transaction, call: StoredCall, *, is_new: bool = False) ->
 
 
 def _file(transaction: Transaction, keys: list[tuple[str, StoredCall]], *, is_new: bool) -> None:
+    def read() -> None:
+        for key, call in keys:
+            transaction.get(rows.TALLIES, key)
+            if not is_new:
+                transaction.get(rows.HISTORY, (key, call.seq))
+
+    transaction.prefetch(read)
     calls, still_open = Counter[str](), Counter[str]()
     for key, call in keys:
         if old := None if is_new else transaction.get(rows.HISTORY, (key, call.seq)):

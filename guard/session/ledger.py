@@ -199,7 +199,7 @@ class Ledger:
             body["hidden"] = {name: hide(transaction, call.arguments[name]) for name in withheld}
             body["hidden_parts"] = part_digests(transaction, secrets)
             body["withheld"] = _copied(withheld)
-        seq, tool = transaction.last_seq(rows.CALLS) + 1, plan.known_as or call.tool
+        seq, tool = transaction.next_seq(), plan.known_as or call.tool
         request = _request(unredacted, redacted, secrets)
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
         passed = provenance.passed_text(transaction, body["args"], unseen) if self._uid else None

@@ -68,7 +68,7 @@ def record_returned(
     Unless the values are picked out `at_once`, the store may hold on to the whole result.
     """
     if call.session and transaction.count(rows.SESSIONS_BY_UID, call.session):
-        latest = transaction.last_seq(rows.CALLS)
+        latest = transaction.next_seq()
         values = partial(_vouched_for, transaction, call.session, call, result, latest)
         transaction.add_returned(call.session, values().copy if at_once else values)
 

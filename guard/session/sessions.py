@@ -13,9 +13,9 @@ from guard.engine.case import SessionView
 from guard.policy.model import Policy
 from guard.session.seals import Seal, flaw_of, read_seal
 from guard.store import Transaction, microseconds, rows
+from guard.store.protocol import SWEPT_AT_ONCE
 from worldstate_providers.exact import dumps
 
-_SWEPT_AT_ONCE = 20
 # A gate whose clock is behind still accepts an expired seal, and must still see its labels.
 _CLOCKS_DIFFER_BY = timedelta(days=1)
 
@@ -58,7 +58,7 @@ class Sessions:
         self, id: str | None, agent_id: str | None, user: str | None, goal: str, seal: str | None
     ) -> StoredSession:
         id, uid = id or secrets.token_hex(16), secrets.token_hex(16)
-        self._sweep()
+        self._transaction.sweep(rows.LABELS_BY_EXPIRY, microseconds(self._now - _CLOCKS_DIFFER_BY))
         if self._find(digest := self._transaction.digest("session", id)):
             raise RefusedError("session_exists", f"the session {brief(id)} is already open")
         if seal is not None:
@@ -118,18 +118,27 @@ class Sessions:
 
     def _find(self, digest: str) -> StoredSession | None:
         row = self._transaction.get(rows.SESSIONS, digest)
-        if row and row.expires <= microseconds(self._now):
+        now = microseconds(self._now)
+        if row and row.expires <= now:  # A cached row may not show the latest use.
+            row = self._transaction.get(rows.SESSIONS, digest, whole=True)
+        if row and row.expires <= now:
             self._remove(row)
             return None
         return StoredSession.of(row) if row else None
 
-    def _sweep(self) -> None:
-        """Each opening clears away more sessions than it adds, so no timer is needed."""
-        now, long_ago = microseconds(self._now), microseconds(self._now - _CLOCKS_DIFFER_BY)
-        find = self._transaction.find
-        for row in find(rows.SESSIONS_BY_EXPIRY, None, upto=now, most=_SWEPT_AT_ONCE):
-            self._remove(row)
-        self._transaction.clear(rows.LABELS_BY_EXPIRY, None, upto=long_ago)
+    def sweep(self) -> None:
+        """Done for each opening, it clears away more sessions than are added."""
+        now = microseconds(self._now)
+        old = self._transaction.find(rows.SESSIONS_BY_EXPIRY, None, upto=now, most=SWEPT_AT_ONCE)
+
+        def rehearsal() -> None:
+            for row in old:
+                self._find(row.digest)
+                self._remove(row)
+
+        self._transaction.prefetch(rehearsal)
+        for row in old:  # Read again by its key, since another may have taken its id.
+            self._find(row.digest)
 
     def _remove(self, session: StoredSession | rows.Session) -> None:
         """Its calls and spends stay: ending a session resets no limit."""

@@ -24,7 +24,7 @@ class AuditTable:
         self._query = query
 
     def add(self, record: Record) -> None:
-        self._query("INSERT INTO audit VALUES (?, ?, ?, ?)", *record)
+        self._query("INSERT INTO audit VALUES (?, ?, ?, ?, 2)", *record)
 
     def last(self) -> tuple[int, str] | None:
         """The last record's seq and hash."""

@@ -1,32 +1,158 @@
-"""The little that differs between SQLite and PostgreSQL: connecting, locking and placeholders."""
+"""What the store asks of a database. `sqlite.py` and `postgres.py` each answer in their own way."""
 
-import os
-import re
-import sqlite3
-import stat
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from msgspec import Struct
 
 from guard.common.errors import StoreError
+from guard.store.audit_table import AuditTable
+from guard.store.chain import Entry, Link
 
 LOCK_TIMEOUT_SECONDS = 30
 MEMORY = "memory"
 """The store that ends with its process, and keeps no audit log."""
+STAND_INS = range(2**62, 2**62 + 16)
+"""What `next_seq` gives, until the commit draws as many real numbers."""
+STAMP = "SELECT " + " || ' ' || ".join(
+    f"coalesce((SELECT value FROM sealguard WHERE name = '{name}'), '')"
+    for name in ("store_id", "schema_version", "restored")
+)
+"""Each commit checks that the database still holds the store that the process has opened."""
+OTHER_STORE = (
+    "the database now holds another store, or a migrated or restored one; restart to use it"
+)
 
-_WRITE_LOCK = int.from_bytes(b"sealgard", "big")
-_SQLITE_URL = re.compile(r"sqlite:///(?P<path>[^?]+)(?:\?synchronous=(?P<sync>full|normal))?", re.I)
+_BATCH = 500
+
+Query: TypeAlias = tuple[str, Sequence[Any]]
+"""SQL with `?` for each value."""
+Read: TypeAlias = Callable[[Sequence[Query]], list[list[Any]]]
+"""Sends queries together, and gives the rows of each."""
 
 
-class Database(NamedTuple):
-    connect: Callable[[], Any]
-    errors: tuple[type[Exception], ...]
-    begin: str
-    """Starts a transaction that holds the one write lock."""
-    placeholder: str = "?"
-    can_reconnect: bool = True
+class Statement(NamedTuple):
+    """One change to some rows. SQL with `{}` takes many at once there, and any other one by one."""
+
+    sql: str
+    rows: list[Sequence[Any]]
+
+    def queries(self) -> Iterable[Query]:
+        if "{}" not in self.sql:
+            yield from ((self.sql, row) for row in self.rows)
+            return
+        marks = f"({', '.join('?' * len(self.rows[0]))})"
+        for start in range(0, len(self.rows), _BATCH):
+            part = self.rows[start : start + _BATCH]
+            values = [value for row in part for value in row]
+            yield self.sql.format(", ".join([marks] * len(part))), values
+
+
+class Place:
+    """Where an entry stands in the chain, once that is known."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.decision_id, self.ledger = entry.decision_id, entry.ledger
+        self.link: Link | None = None
+
+
+class Changes(Struct):
+    """A transaction, as it goes to the database."""
+
+    read: dict[str, int]
+    """Each key that must still have this version."""
+    written: set[str]
+    statements: list[Statement]
+    entries: list[Entry]
+    is_numbered: bool
+    place: Place | None
+    """That of the last entry, if it is wanted."""
+
+
+class Conflict(StoreError):
+    """Nothing was committed, because another transaction has changed the keys, or may have."""
+
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        super().__init__("the store is busy")
+        self.keys = set(keys)
+
+
+class Busy(Conflict):
+    """Nothing was committed, because a lock was taken. The same changes may go in a moment."""
+
+
+class Lost(StoreError):
+    """The commit was sent, and no answer came. `Database.has_committed` takes the token."""
+
+    def __init__(self, message: str, token: str) -> None:
+        super().__init__(message)
+        self.token = token
+
+
+class Sql:
+    """Plain SQL in an open transaction, for upkeep. It changes no key's version."""
+
+    def __init__(self, read: Read, set_number: str) -> None:
+        self._read, self._set_number = read, set_number
+        self.log = AuditTable(self.all)
+
+    def all(self, sql: str, *values: object) -> list[Any]:
+        return self._read([(sql, values)])[0]
+
+    run = all
+
+    def run_for_each(self, sql: str, each: Iterable[Sequence[object]]) -> None:
+        queries = ((sql, values) for values in each)
+        while batch := list(islice(queries, _BATCH)):
+            self._read(batch)
+
+    def resume_numbers(self) -> None:
+        """Makes `next_seq` go on above the calls that have been put in by other means."""
+        [(last,)] = self.all("SELECT max(seq) FROM calls")
+        self.run(self._set_number, (last or 0) + len(STAND_INS))
+
+
+class Channel(Protocol):
+    def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
+        """A `Read`. Outside `holding`, all the queries see one snapshot."""
+
+    def commit(self, group: Sequence[Changes]) -> list[StoreError | None]:
+        """Commits each that it can, in one flush, and says what stopped each of the others."""
+
+
+class Database(Channel, Protocol):
+    """Thread-safe and fork-safe. Whatever fails raises `StoreError`, and nothing waits for ever."""
+
+    dialect: str
+    is_remote: bool
+    is_in_memory: bool
+    key_file: Path | None
+    stamp: str | None
+    """What `STAMP` gave when the store was opened."""
+
+    def holding(self, keys: dict[str, bool], seconds: float) -> AbstractContextManager[Channel]:
+        """For one commit, with keys locked beforehand: alone if True, and else against writers.
+
+        Should the block take much more than `seconds`, it may lose them.
+        """
+
+    def locked(self, *, is_migration: bool = False) -> AbstractContextManager[Sql]:
+        """A transaction that holds the log's lock, once all that is committed has been chained."""
+
+    def snapshot(self) -> AbstractContextManager[Sql]: ...
+
+    def chain(self, *, wait: bool) -> bool:
+        """Gives the committed entries their places. False if it left that to another process."""
+
+    def has_committed(self, token: str) -> bool:
+        """Settles a `Lost` commit: if it hasn't happened, it never will."""
+
+    def time(self) -> float | None: ...
+
+    def close(self) -> None: ...
 
 
 def is_in_memory(url: str | None) -> bool:
@@ -34,96 +160,5 @@ def is_in_memory(url: str | None) -> bool:
     return url is None or url == MEMORY or ":memory:" in url
 
 
-def database_at(url: str, *, create: bool) -> Database:
-    if url == MEMORY:
-        raise StoreError("a store in memory can't be read from another process")
-    if url.lower().startswith(("postgresql://", "postgres://")):
-        return _postgresql(url)
-    if not (parts := _SQLITE_URL.fullmatch(url)):
-        raise StoreError(
-            "a store is sqlite:///FILE, with ?synchronous=normal if you like, postgresql://... "
-            "or memory"
-        )
-    if parts["path"] == ":memory:":
-        return Database(_memory, (sqlite3.Error,), "BEGIN", can_reconnect=False)
-    path = Path(parts["path"]).expanduser().absolute()
-    if not create and not path.exists():
-        raise StoreError(f"there is no store at {path}")
-    synchronous = parts["sync"] or "full"
-    errors = sqlite3.Error, OSError
-    return Database(lambda: _sqlite(path, synchronous, create), errors, "BEGIN IMMEDIATE")
-
-
-def _memory() -> sqlite3.Connection:
-    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-
-
-def _sqlite(path: Path, synchronous: str, create: bool) -> sqlite3.Connection:
-    # Closing any descriptor of a file drops the process's locks on it, so only a new one is opened.
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    if create:
-        _make_private(path.resolve())
-    connection = sqlite3.connect(
-        path, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
-    )
-    # SQLite doesn't wait for the lock that turns WAL on, and a new file's users race for it.
-    # A reader leaves the mode alone: the file it was pointed at may be somebody else's database.
-    for attempts_left in reversed(range(100 if create else 0)):
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
-                raise
-            time.sleep(0.05)
-    connection.execute(f"PRAGMA synchronous = {synchronous}")
-    return connection
-
-
-def _make_private(path: Path) -> None:
-    """SQLite gives the files that it makes later the mode of the database."""
-    for file in (Path(f"{path}{ending}") for ending in ("", "-wal", "-shm", "-journal")):
-        with suppress(FileNotFoundError):
-            if _is_open_to_others(file):
-                with suppress(OSError):
-                    file.chmod(file.stat().st_mode & stat.S_IRWXU)
-                # Some file systems take the change and ignore it.
-                if _is_open_to_others(file):
-                    raise StoreError(
-                        f"others can read or write {file}, and its mode can't be changed; "
-                        "have its owner run chmod 600 on it, or move the store"
-                    )
-
-
-def _is_open_to_others(file: Path) -> bool:
-    mode = file.stat().st_mode
-    return os.name == "posix" and stat.S_ISREG(mode) and bool(mode & (stat.S_IRWXG | stat.S_IRWXO))
-
-
-def _postgresql(url: str) -> Database:
-    try:
-        import psycopg
-    except ImportError:
-        raise StoreError("PostgreSQL needs the extra: pip install 'sealguard[postgres]'") from None
-
-    def connect() -> Any:
-        try:
-            given = psycopg.conninfo.conninfo_to_dict(url)
-        except psycopg.Error:
-            # libpq's message would quote the URL, password and all.
-            raise StoreError("the PostgreSQL URL can't be read") from None
-        timeouts = {"connect_timeout": 10, "tcp_user_timeout": LOCK_TIMEOUT_SECONDS * 1000}
-        settings: dict[str, Any] = {**timeouts, "client_encoding": "UTF8", **given}
-        connection = psycopg.connect(autocommit=True, **settings)
-        # A process that hangs while it holds the lock must not stop every other one.
-        connection.execute(
-            f"SET lock_timeout = '{LOCK_TIMEOUT_SECONDS}s';"
-            f" SET idle_in_transaction_session_timeout = '{2 * LOCK_TIMEOUT_SECONDS}s'"
-        )
-        return connection
-
-    # At a stricter level, the snapshot would be taken before the lock is won.
-    begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
-    return Database(connect, (psycopg.Error,), begin, placeholder="%s")
+def failed(error: object) -> str:
+    return f"the store failed: {str(error).partition(chr(10))[0]}"

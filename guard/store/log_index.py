@@ -72,7 +72,7 @@ class LogIndex:
             run_for_each(
                 "INSERT INTO indexed_pots VALUES (?, ?, ?) ON CONFLICT (digest) DO UPDATE SET"
                 " seq = excluded.seq, body = excluded.body WHERE excluded.seq > indexed_pots.seq",
-                ((transaction.digest(name), *row) for name, row in pots.items()),
+                ((self._store.keys.digest((name,)), *row) for name, row in pots.items()),
             )
             transaction.run(
                 "INSERT INTO indexed_chunks VALUES (?, ?)"

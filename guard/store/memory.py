@@ -1,7 +1,6 @@
 """The store in memory, which ends with its process and keeps no audit log."""
 
 import os
-import secrets
 import threading
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -13,14 +12,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from guard.common.errors import StoreError
+from guard.common.forking import new_lock
+from guard.common.lanes import Lane, attempt, here, needs
 from guard.store import rows
 from guard.store.chain import Entry
 from guard.store.databases import LOCK_TIMEOUT_SECONDS
-from guard.store.protocol import ResultT, Transaction
+from guard.store.keys import Keys
+from guard.store.protocol import ResultT, Transaction, Unprepared, run_steps
 from guard.store.table import GroupT, Index, KeyT, RowT, Table
 
 _Indexes = Iterable[Index[Any, Any]]
 
+_ADOPTING = new_lock()
 _NO_RANK = 2**63
 _NO_LOG = "a store in memory keeps no audit log"
 
@@ -54,33 +57,64 @@ class MemoryStore:
         self.rows = defaultdict[Table[Any, Any], dict[Any, Any]](dict)
         self.groups = defaultdict[Index[Any, Any], dict[Any, list[tuple[int, Any]]]](dict)
         """Each group of an index is a sorted list of ranks, each with its row's key."""
-        self.salt, self.serials = secrets.token_bytes(32), count(1)
+        self.keys, self.serials = Keys.random(), count(1)
         self._journal: list[tuple[Table[Any, Any], Any, Any]] = []
-        self._lock, self._process = threading.Lock(), os.getpid()
+        self._lock = threading.Lock()
+        self._process = self._first_process = os.getpid()
         self._last_written, self._is_closed = 0, False
+
+    @property
+    def is_copy(self) -> bool:
+        return self._process != self._first_process
 
     @property
     def log(self) -> NoReturn:
         raise StoreError(_NO_LOG)
 
     def transaction(self) -> "MemoryTransaction":
-        return MemoryTransaction(self)
+        return MemoryTransaction(self, True)
 
-    reading = transaction
+    def reading(self) -> "MemoryTransaction":
+        return MemoryTransaction(self, False)
 
-    def transact(self, work: Callable[[Transaction], ResultT]) -> Generator[Any, Any, ResultT]:
-        yield from ()
-        return self.run(work)
+    def transact(
+        self, work: Callable[[Transaction], ResultT], *, retries: bool = True
+    ) -> Generator[Any, Any, ResultT]:
+        while True:
+            try:
+                if here.lane is Lane.HEAVY:
+                    return self._attempt(work)
+                return (yield from attempt(lambda: self._attempt(work)))
+            except Unprepared as unprepared:
+                yield Lane.HEAVY
+                unprepared.job(self)
 
     def run(self, work: Callable[[Transaction], ResultT]) -> ResultT:
-        with self.transaction() as transaction:
-            return work(transaction)
+        try:
+            return self._attempt(work)
+        except Unprepared:
+            return run_steps(self.transact(work))
+
+    def _attempt(self, work: Callable[[Transaction], ResultT]) -> ResultT:
+        transaction, commit = MemoryTransaction(self, True), False
+        transaction.mark = mark = self.begin()
+        try:
+            result, commit = work(transaction), True
+        finally:
+            self.end(mark, commit=commit)
+        return result
+
+    def defer(self, job: Callable[[], object]) -> None:
+        """Only a store that is closed or stuck fails."""
+
+    def time(self) -> None:
+        return None
 
     def sequencer(self) -> NoReturn:
         raise StoreError(_NO_LOG)
 
     def is_unchanged_since(self, mark: int) -> bool:
-        return self._last_written <= mark and not self._is_closed
+        return self._last_written <= mark and not self._is_closed and self._process == os.getpid()
 
     def close(self) -> None:
         self._is_closed = True
@@ -88,14 +122,26 @@ class MemoryStore:
     def begin(self) -> int:
         """Takes the lock, and gives the transaction its mark."""
         if self._process != os.getpid():
-            # A thread of the parent may have been halfway through a transaction.
-            self._process, self._lock = os.getpid(), threading.Lock()
-            self._undo()
+            self._adopt()
         if self._is_closed:
             raise StoreError("the store is closed")
-        if not self._lock.acquire(True, 2 * LOCK_TIMEOUT_SECONDS):
-            raise StoreError("the store is busy")
+        if not self._lock.acquire(False):
+            needs(Lane.THREAD)
+            if not self._lock.acquire(True, 2 * LOCK_TIMEOUT_SECONDS):
+                raise StoreError("the store is busy")
         return next(self.serials)
+
+    def _adopt(self) -> None:
+        """In a forked child. Sessions and approvals stay the parent's: both could use them up."""
+        with _ADOPTING:
+            if self._process != os.getpid():
+                self._undo()  # A thread of the parent may have been halfway through a transaction.
+                for table in (rows.SESSIONS, rows.APPROVALS):
+                    self.rows[table].clear()
+                    for index in table.indexes:
+                        self.groups[index].clear()
+                self._lock, self._last_written = threading.Lock(), next(self.serials)
+                self._process = os.getpid()
 
     def end(self, mark: int, *, commit: bool) -> None:
         try:
@@ -160,19 +206,22 @@ class MemoryTransaction(Transaction):
 
     is_durable = False
 
-    def __init__(self, store: MemoryStore) -> None:
-        self._store, self._rows, self.salt, self.mark = store, store.rows, store.salt, 0
+    def __init__(self, store: MemoryStore, commits: bool) -> None:
+        self._store, self._rows, self._commits = store, store.rows, commits
 
     def __enter__(self) -> "MemoryTransaction":
         self.mark = self._store.begin()
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        self._store.end(self.mark, commit=error is None)
+        self._store.end(self.mark, commit=self._commits and error is None)
 
     @property
-    def log(self) -> NoReturn:
-        raise StoreError(_NO_LOG)
+    def keys(self) -> Keys:
+        return self._store.keys
+
+    def digest(self, *parts: object) -> str:
+        return self._store.keys.digest(parts)
 
     def get(self, table: Table[KeyT, RowT], key: KeyT, *, whole: bool = False) -> RowT | None:
         return self._rows[table].get(key)
@@ -187,6 +236,9 @@ class MemoryTransaction(Transaction):
         return next(self._store.serials)
 
     def append(self, *entries: Entry) -> None:
+        raise StoreError(_NO_LOG)
+
+    def link(self) -> NoReturn:
         raise StoreError(_NO_LOG)
 
     def ledger(self) -> dict[str, Any]:

@@ -1,17 +1,20 @@
 """What the gate asks of a store. A back end only holds data; `guard.session` has the logic."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import AbstractContextManager
-from hashlib import blake2b
+from contextlib import AbstractContextManager, closing
 from typing import Any, Protocol, TypeVar
 
+from guard.common.errors import StoreError
+from guard.common.lanes import Lane
 from guard.store.audit_table import AuditTable
-from guard.store.chain import Entry
-from guard.store.rows import Returned, StoredCall
+from guard.store.chain import Entry, Link
+from guard.store.keys import Keys
+from guard.store.rows import POTS, SPENDS_BY_POT, Pot, Returned, Spend, StoredCall
 from guard.store.table import GroupT, Index, KeyT, RowT, Table
-from worldstate_providers.exact import encode_normalised
 
 ResultT = TypeVar("ResultT")
+
+SWEPT_AT_ONCE = 20
 
 
 class Unprepared(BaseException):
@@ -32,16 +35,33 @@ class Transaction(Protocol):
     is_durable: bool = True
     mark: int
     """For `Store.is_unchanged_since`, once this transaction has been committed."""
-    salt: bytes
-    """The store's own secret."""
+    is_remote: bool = False
+    """Whether reads are round trips, and so worth a `prefetch`."""
+    is_binding: bool = True
+    """Set it to False if nothing rests on the reads, so that they may be old by the commit."""
+    undo: Callable[[], object] | None = None
+    """Called later if the commit has happened, although it was reported to have failed."""
+    pots: dict[str, list[Any]] | None = None
+    """For the `ledger`, if there is one: each pot's window, the total read and the amount added."""
 
     @property
-    def log(self) -> AuditTable:
-        """Only a durable store has one."""
+    def keys(self) -> Keys: ...
+
+    @property
+    def salt(self) -> bytes:
+        """The store's own secret."""
+        return self.keys.salt
 
     def digest(self, *parts: object) -> str:
         """A key for JSON data, which doesn't show the data and means nothing outside this store."""
-        return blake2b(encode_normalised(parts), digest_size=20, key=self.salt).hexdigest()
+        return self.keys.digest(parts)
+
+    def prefetch(self, work: Callable[[], object]) -> None:
+        """Fetch together what `work` is going to read.
+
+        To find that out it may be rehearsed on empty answers. What it writes or raises is dropped.
+        """
+        return
 
     def get(self, table: Table[KeyT, RowT], key: KeyT, *, whole: bool = False) -> RowT | None: ...
 
@@ -59,6 +79,9 @@ class Transaction(Protocol):
 
     def append(self, *entries: Entry) -> None:
         """Adds records to the audit log, in this order."""
+
+    def link(self) -> Callable[[], Link | None]:
+        """After the commit, this gives the place of the last record, or None if the store fails."""
 
     def ledger(self) -> dict[str, Any]:
         """The keys that have been read and written so far, for a record's ledger."""
@@ -88,6 +111,18 @@ class Transaction(Protocol):
 
     def clear(self, index: Index[GroupT, Any], group: GroupT, upto: int | None = None) -> None: ...
 
+    def sweep(self, index: Index[None, Any], upto: int) -> None:
+        """Removes a few expired rows, perhaps only at the commit. It conflicts with nobody."""
+        old = self.find(index, None, upto=upto, most=SWEPT_AT_ONCE)
+        self.remove(index.table, *map(index.table.key_of, old))
+
+    def pot(self, key: str, start: int) -> tuple[Pot | None, list[Spend]]:
+        """A pot, with its spends between `start` and the moment that it is counted from."""
+        if not (pot := self.get(POTS, key)) or start == pot.counted_from:
+            return pot, []
+        first, end = sorted((start, pot.counted_from))
+        return pot, self.find(SPENDS_BY_POT, key, after=first - 1, upto=end - 1)
+
     def history(
         self, digest: str, statuses: Sequence[str], less_call: int, most: int, *, results: bool
     ) -> list[StoredCall]:
@@ -113,29 +148,41 @@ class Transaction(Protocol):
 
 
 class Store(Protocol):
-    """Holds a gate's state, which one transaction at a time changes. Thread-safe."""
+    """Holds a gate's state. Its transactions are as good as one at a time. Thread-safe."""
 
     is_durable: bool
     """Whether it keeps an audit log."""
 
     @property
-    def log(self) -> AuditTable:
-        """For reading, without the write lock. Only a durable store has one."""
+    def is_copy(self) -> bool:
+        """Whether a fork has made it, so that the parent has the same limits to use up."""
 
-    def transact(self, work: Callable[[Transaction], ResultT]) -> Generator[Any, Any, ResultT]:
-        """Steps that run `work` and commit it. It is run again whenever what it read has changed."""
+    @property
+    def log(self) -> AuditTable:
+        """For reading, with no lock. Only a durable store has one."""
+
+    def transact(
+        self, work: Callable[[Transaction], ResultT], *, retries: bool = True
+    ) -> Generator[Any, Any, ResultT]:
+        """Steps that run `work` and commit it. If what it read has changed, it is run again."""
 
     def run(self, work: Callable[[Transaction], ResultT]) -> ResultT:
         """`transact`, for plain code."""
 
     def transaction(self) -> AbstractContextManager[Transaction]:
-        """A block that ends normally is left only once committed, or with a `StoreError`.
+        """One attempt, which ends in a commit or a `StoreError`, as on a conflict.
 
-        One that raises leaves nothing behind.
+        A block that raises leaves nothing behind.
         """
 
     def reading(self) -> AbstractContextManager[Transaction]:
-        """For a block that only reads. It waits for no other process, and is no snapshot."""
+        """For a block whose writes are dropped. It waits for no process, and is no snapshot."""
+
+    def defer(self, job: Callable[[], object]) -> None:
+        """Try a job that has met a `StoreError` again, before this process's next transaction."""
+
+    def time(self) -> float | None:
+        """The server's clock, if there is a server."""
 
     def sequencer(self) -> AbstractContextManager[AuditTable]:
         """The log, for adding to: all that is committed is in it, and nobody else can add."""
@@ -144,3 +191,19 @@ class Store(Protocol):
         """Whether it is certain that no process has written since the transaction with `mark`."""
 
     def close(self) -> None: ...
+
+
+def run_steps(steps: Generator[Any, Any, ResultT]) -> ResultT:
+    """Takes the steps of `Store.transact` in this thread."""
+    with closing(steps):
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    reply = None if isinstance(step, Lane) else step.run()
+                except StoreError as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(reply)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]

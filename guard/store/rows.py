@@ -59,6 +59,8 @@ class CallBody(TypedDict):
     """When a gate first found `time` to be in its future."""
     repeated: NotRequired[bool]
     """Whether a retry under its `call_id` was given the same allow."""
+    unlogged: NotRequired[bool]
+    """Whether its record had left the log when the store was migrated."""
     trusted: list[str]
     """The JSONPaths of the fields that its result vouches for."""
     approval: Mapping[str, Any] | None
@@ -144,10 +146,10 @@ class Tally(Struct, frozen=True):
 
 
 class Pot(Struct, frozen=True):
-    """`total` is the sum of the pot's spends from `since` on."""
+    """`total` is the sum of the pot's spends from `counted_from` on."""
 
     pot: str
-    since: int
+    counted_from: int
     total: int | Decimal
 
 
@@ -228,44 +230,73 @@ class Setting(Struct, frozen=True):
     value: str
 
 
-SESSIONS = Table[str, Session]("sessions", Session, "digest", json="body goal")
+SESSIONS = Table[str, Session](
+    "sessions",
+    Session,
+    "digest",
+    json="body goal",
+    versioned="session:digest uid:uid",
+    is_steady=True,
+    grows="expires",
+)
 SESSIONS_BY_UID = Index[str, Session](SESSIONS, "uid")
 SESSIONS_BY_EXPIRY = Index[None, Session](SESSIONS, rank="expires")
-LABELS = Table[tuple[str, str, int], Label]("labels", Label, "holder label seq", json="label")
+LABELS = Table[tuple[str, str, int], Label](
+    "labels", Label, "holder label seq", json="label", versioned="labels:holder"
+)
 LABELS_BY_HOLDER = Index[str, Label](LABELS, "holder")
 LABELS_BY_NAME = Index[tuple[str, str], Label](LABELS, "holder label", "seq")
 LABELS_BY_EXPIRY = Index[None, Label](LABELS, rank="expires")
-RETURNED = Table[tuple[str, str], Returned]("returned", Returned, "session digest", json="body")
+RETURNED = Table[tuple[str, str], Returned](
+    "returned", Returned, "session digest", json="body", versioned="returned:session"
+)
 RETURNED_BY_SESSION = Index[str, Returned](RETURNED, "session")
-REVOKED_SEALS = Table[str, RevokedSeal]("revoked_seals", RevokedSeal, "id")
+REVOKED_SEALS = Table[str, RevokedSeal](
+    "revoked_seals", RevokedSeal, "id", versioned="seal:id", is_steady=True
+)
 
-CALLS = Table[int, StoredCall]("calls", StoredCall, "seq", json="tool body request receipt")
+CALLS = Table[int, StoredCall](
+    "calls", StoredCall, "seq", json="tool body request receipt", versioned="call:id"
+)
 CALLS_BY_ID = Index[str, StoredCall](CALLS, "id")
 CALLS_BY_TOOL = Index[str, StoredCall](CALLS, "tool", "seq")
 CALLS_BY_SESSION = Index[str, StoredCall](CALLS, "session", "seq")
-CALL_IDS = Table[str, CallId]("call_ids", CallId, "digest")
+CALL_IDS = Table[str, CallId]("call_ids", CallId, "digest", versioned="call-id:digest")
 CALL_IDS_BY_EXPIRY = Index[None, CallId](CALL_IDS, rank="expires")
-TOOLS = Table[str, Tool]("tools", Tool, "name", json="name links indexes")
-TALLIES = Table[str, Tally]("tallies", Tally, "digest")
-HISTORY = Table[tuple[str, int], HistoryEntry]("history", HistoryEntry, "digest seq")
+TOOLS = Table[str, Tool](
+    "tools", Tool, "name", json="name links indexes", versioned="tool:name", is_steady=True
+)
+TALLIES = Table[str, Tally]("tallies", Tally, "digest", versioned="history:digest")
+HISTORY = Table[tuple[str, int], HistoryEntry](
+    "history", HistoryEntry, "digest seq", versioned="history:digest"
+)
 HISTORY_BY_DIGEST = Index[str, HistoryEntry](HISTORY, "digest", "seq")
 HISTORY_BY_STATE = Index[tuple[str, int], HistoryEntry](HISTORY, "digest open", "seq")
 
-POTS = Table[str, Pot]("pots", Pot, "pot", json="total")
-SPENDS = Table[tuple[int, str], Spend]("spends", Spend, "seq pot", json="amount")
+POTS = Table[str, Pot]("pots", Pot, "pot", json="total", versioned="pot:pot")
+SPENDS = Table[tuple[int, str], Spend](
+    "spends", Spend, "seq pot", json="amount", versioned="pot:pot"
+)
 SPENDS_BY_CALL = Index[int, Spend](SPENDS, "seq")
 SPENDS_BY_POT = Index[str, Spend](SPENDS, "pot", "moment")
-BUDGET_USES = Table[str, BudgetUse]("budget_uses", BudgetUse, "digest")
+BUDGET_USES = Table[str, BudgetUse]("budget_uses", BudgetUse, "digest", is_steady=True)
 
-APPROVALS = Table[str, Approval]("approvals", Approval, "id")
+APPROVALS = Table[str, Approval](
+    "approvals", Approval, "id", versioned="approval:id queue:queue binding:binding"
+)
 APPROVALS_BY_QUEUE = Index[str, Approval](APPROVALS, "queue")
 APPROVALS_BY_STATUS = Index[tuple[str, str], Approval](APPROVALS, "queue status", "expires")
 APPROVALS_BY_BINDING = Index[tuple[str, str], Approval](APPROVALS, "binding status", "expires")
 APPROVALS_BY_EXPIRY = Index[None, Approval](APPROVALS, rank="expires")
 
-POLICY_EVENTS = Table[int, PolicyEvent]("policy_events", PolicyEvent, "seq")
+POLICY_EVENTS = Table[int, PolicyEvent](
+    "policy_events", PolicyEvent, "seq", versioned="policy-events:"
+)
 POLICY_EVENTS_BY_POLICY = Index[str, PolicyEvent](POLICY_EVENTS, "policy", "seq")
 POLICY_TEXTS = Table[str, PolicyText]("policy_texts", PolicyText, "revision", json="body")
 SIGN_INS = Table[str, SignIn]("sign_ins", SignIn, "digest")
 SIGN_INS_BY_EXPIRY = Index[None, SignIn](SIGN_INS, rank="expires")
 SETTINGS = Table[str, Setting]("sealguard", Setting, "name")
+
+LEDGER_KEYS = "pot:", "history:", "session:", "labels:", "approval:", "seal:"
+"""How the keys begin that a record's ledger lists."""

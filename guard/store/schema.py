@@ -5,7 +5,17 @@ microseconds since 1970. Text from users is kept inside JSON or as a salted dige
 PostgreSQL's text can't hold NUL.
 """
 
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
+from collections.abc import Iterator
+
+from guard.store import commit_function
+
+HAS_SETTINGS = {
+    "sqlite": "SELECT 1 FROM sqlite_master WHERE name = 'sealguard'",
+    "postgresql": "SELECT 1 WHERE to_regclass('sealguard') IS NOT NULL",
+}
+
+# A statement that is not the same for both is given by database.
+MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
     (
         # The hash chain, and where in it each policy and each set of rule programs stands.
         "CREATE TABLE audit (seq BIGINT PRIMARY KEY, decision_id TEXT, hash TEXT NOT NULL,"
@@ -77,5 +87,34 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX history_by_state ON history (digest, open, seq)",
         "CREATE TABLE tallies (digest TEXT PRIMARY KEY, calls BIGINT NOT NULL,"
         " open BIGINT NOT NULL)",
+        # The calls whose records went with an earlier log.
+        """UPDATE calls SET body = '{"unlogged":true,' || substr(body, 2) WHERE NOT EXISTS"""
+        " (SELECT 1 FROM audit WHERE decision_id = calls.id"
+        """ AND audit.body LIKE '%"kind":"decision"%')""",
+        # Each key's version. Its row is also the key's lock.
+        "CREATE TABLE versions (key TEXT PRIMARY KEY, version BIGINT NOT NULL)",
+        # Entries that are committed and not yet chained, and the tokens of the last hour's commits.
+        "CREATE TABLE pending (number BIGINT, place BIGINT, kind TEXT NOT NULL, decision_id TEXT,"
+        " ledger TEXT NOT NULL, body TEXT NOT NULL, ledger_digest TEXT NOT NULL,"
+        " body_digest TEXT NOT NULL, once TEXT, PRIMARY KEY (number, place))",
+        {
+            "postgresql": "CREATE TABLE commits (token TEXT PRIMARY KEY,"
+            " has_happened BOOLEAN NOT NULL, at TIMESTAMPTZ NOT NULL DEFAULT now());"
+            " CREATE INDEX commits_by_time ON commits (at);"
+            " CREATE SEQUENCE numbers INCREMENT 16;"
+            f" {commit_function.LOCK}; {commit_function.COMMIT}"
+        },
+        # A running 0.1.0 knows nothing of versions. These make it fail to log, and to touch a pot.
+        "ALTER TABLE audit ADD COLUMN v BIGINT NOT NULL DEFAULT 1",
+        {"postgresql": "ALTER TABLE audit ALTER COLUMN v DROP DEFAULT"},
+        "ALTER TABLE pots RENAME COLUMN since TO counted_from",
     ),
 )
+
+
+def statements(dialect: str, start: int = 0, stop: int | None = None) -> Iterator[str]:
+    """Those that bring a store from the version `start` to `stop`, or else to the latest."""
+    for migration in MIGRATIONS[start:stop]:
+        for each in migration:
+            if text := each if isinstance(each, str) else each.get(dialect):
+                yield text

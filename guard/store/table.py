@@ -18,9 +18,29 @@ class Table(Generic[KeyT, RowT]):
     seldom wanted, so a back end may leave them out of a row that wasn't asked for `whole`.
     """
 
-    def __init__(self, name: str, row: type[RowT], key: str, json: str = "") -> None:
+    def __init__(
+        self,
+        name: str,
+        row: type[RowT],
+        key: str,
+        json: str = "",
+        *,
+        versioned: str = "",
+        is_steady: bool = False,
+        grows: str = "",
+    ) -> None:
+        """`versioned` has `kind:column` for each column whose values are keys with a version.
+
+        Writing a row changes those versions, and a read by such a column depends on one, whatever
+        it finds. Any other read depends on nothing. With no column, the whole table is one key.
+        A process may cache the reads of a table that `is_steady`. Raising the column that `grows`
+        changes no version, so a cached row may show too little.
+        """
         self.name, self.row, self.key, self.json = name, row, key.split(), set(json.split())
+        self.keys = dict(each.split(":") for each in versioned.split())
+        self.is_steady, self.grows = is_steady, grows
         self.columns = row.__struct_fields__
+        self.light_columns = self.columns[: len(self.columns) - len(row.__struct_defaults__)]
         self.key_of: Callable[[RowT], Any] = attrgetter(*self.key)
         self.indexes: list[Index[Any, RowT]] = []
         self.indexes_on: dict[str, list[Index[Any, RowT]]] = {}

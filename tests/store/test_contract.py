@@ -232,14 +232,13 @@ def test_a_digest_is_the_stores_own_and_knows_no_spelling_of_a_number(db):
 
 
 def test_threads_lose_no_update(opened):
-    def spend(_):
-        with opened.transaction() as db:
-            total = (db.get(rows.POTS, "pot") or rows.Pot("pot", 0, 0)).total
-            threading.Event().wait(0.0001)
-            db.put(rows.POTS, rows.Pot("pot", 0, total + 1))
+    def spend(db):
+        total = (db.get(rows.POTS, "pot") or rows.Pot("pot", 0, 0)).total
+        threading.Event().wait(0.0001)
+        db.put(rows.POTS, rows.Pot("pot", 0, total + 1))
 
     with ThreadPoolExecutor(8) as threads:
-        list(threads.map(spend, range(100)))
+        list(threads.map(opened.run, [spend] * 100))
     with opened.reading() as db:
         assert db.get(rows.POTS, "pot").total == 100
 

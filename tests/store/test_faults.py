@@ -10,13 +10,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 import pytest
 
 from guard import Guard, StoreError, issue_seal
-from guard.store import SqlStore, databases
-from guard.store.statements import SqlTransaction
+from guard.store import SqlStore, databases, sqlite
+from guard.store.optimistic import SqlTransaction
 from tests.sessions.support import KEY, Clock, policy, verified
 from tests.store.test_store import audit
 from worldstate_providers import CallableProvider
@@ -72,14 +71,14 @@ def test_a_process_whose_files_cannot_grow(tmp_path, room):
 
 @pytest.mark.parametrize("threads", [1, 6])
 def test_a_database_that_is_full(tmp_path, monkeypatch, threads):
-    store, connect = f"sqlite:///{tmp_path}/guard.db?synchronous=normal", databases._sqlite
+    store, connect = f"sqlite:///{tmp_path}/guard.db?synchronous=normal", sqlite.connect
 
     def capped(*arguments):
         connection = connect(*arguments)
         connection.execute("PRAGMA max_page_count = 90")
         return connection
 
-    monkeypatch.setattr(databases, "_sqlite", capped)
+    monkeypatch.setattr(sqlite, "connect", capped)
     with Guard(POLICY, store=store) as gate, ThreadPoolExecutor(threads) as pool:
         answers = [gate.decide("pay", ONE).to_dict()]
         answers += pool.map(lambda _: gate.decide("pay", ONE).to_dict(), range(150))
@@ -94,22 +93,26 @@ def test_a_database_that_is_full(tmp_path, monkeypatch, threads):
 
 
 def test_whichever_statement_fails_the_approval_and_the_budget_are_untouched(store, monkeypatch):
-    run, answers = SqlTransaction.run, []
+    changes, answers = SqlTransaction.changes, []
 
     def failing_at(number):
-        statements = count()
-        return lambda self, *query: run(self, *(["?"] if next(statements) == number else query))
+        def spoilt(transaction):
+            if number <= len((made := changes(transaction)).statements):
+                made.statements.insert(number, databases.Statement("NOT SQL", [[]]))
+            return made
+
+        return spoilt
 
     with Guard(POLICY, store=store) as gate:
         session = gate.session(goal="Pay")
         gate.approve(session.decide("once", ONE).approval_id, "max")
         for number in range(100):
             with monkeypatch.context() as patch:
-                patch.setattr(SqlTransaction, "run", failing_at(number))
+                patch.setattr(SqlTransaction, "changes", failing_at(number))
                 answers.append(session.decide("once", ONE, call_id="c1").to_dict())
             if answers[-1]["reason"] != "gate_error":
                 break
-        assert len(answers) > 10
+        assert len(answers) > 6
         assert answers[-1]["reason"] == "allowed"
         assert session.decide("once", ONE).reason == "forbidden"
     assert_nothing_is_lost(store, answers)
@@ -117,11 +120,13 @@ def test_whichever_statement_fails_the_approval_and_the_budget_are_untouched(sto
 
 def test_a_locked_database_uses_up_nothing(store, monkeypatch):
     other = SqlStore(store)
-    monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 0.3)
     with Guard(POLICY, store=store) as gate, closing(other):
         paid = gate.decide("pay", ONE)
         gate.approve(gate.decide("once", ONE).approval_id, "max")
-        with other.transaction():
+        with other.locked() as sql:
+            if store.startswith("postgresql"):
+                sql.run("LOCK versions IN EXCLUSIVE MODE")
             assert gate.decide("once", ONE).reason == "gate_error"
             with pytest.raises(StoreError):
                 gate.revalidate(paid.decision_id)
@@ -175,6 +180,7 @@ def test_a_database_that_comes_back_empty_resets_no_budget(postgresql):
         psycopg.connect(f"{server}/postgres", autocommit=True) as admin,
     ):
         assert gate.decide("pay", {"amount": LIMIT}).execution_allowed
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         admin.execute(
             "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = %s",
             [name],
@@ -186,6 +192,7 @@ def test_a_database_that_comes_back_empty_resets_no_budget(postgresql):
         assert "another store" in gate.decide("pay", ONE).findings[0].message
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
         admin.execute(f"ALTER DATABASE {name}_away RENAME TO {name}")
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
         assert gate.decide("pay", ONE).reason == "budget_exceeded"
 
 
@@ -350,6 +357,6 @@ def test_so_does_a_new_process_until_the_store_forgets_the_time(store):
     assert [reason(), reason()] == ["gate_error"] * 2
     with system_clock(wall=5):
         assert reason() == "allowed"
-    with closing(SqlStore(store, create=False)) as opened, opened.transaction() as transaction:
-        transaction.run("DELETE FROM sealguard WHERE name = 'clock'")
+    with closing(SqlStore(store, create=False)) as opened, opened.locked() as sql:
+        sql.run("DELETE FROM sealguard WHERE name = 'clock'")
     assert reason() == "allowed"

@@ -7,10 +7,9 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-import guard.store.sql
 from guard import Guard, StoreError
 from guard.cli import main
-from guard.store import SqlStore, databases
+from guard.store import SqlStore, databases, schema
 from guard.store.schema import MIGRATIONS
 from worldstate_providers.exact import reload
 
@@ -43,13 +42,11 @@ def settings(url):
 
 
 def test_a_migration_runs_once_and_an_older_release_then_refuses(store, monkeypatch):
-    salt = settings(store)["salt"]
-    assert settings(store)["schema_version"] == str(len(MIGRATIONS))
+    before = settings(store)
+    assert before["schema_version"] == str(len(MIGRATIONS))
     with monkeypatch.context() as newer:
-        newer.setattr(
-            guard.store.sql, "MIGRATIONS", (*MIGRATIONS, ("CREATE TABLE later (n BIGINT)",))
-        )
-        upgraded = {"salt": salt, "schema_version": str(len(MIGRATIONS) + 1)}
+        newer.setattr(schema, "MIGRATIONS", (*MIGRATIONS, ("CREATE TABLE later (n BIGINT)",)))
+        upgraded = {**before, "schema_version": str(len(MIGRATIONS) + 1)}
         assert settings(store) == settings(store) == upgraded
     with pytest.raises(StoreError, match="upgrade Sealguard"):
         Guard(POLICY, store=store)
@@ -59,7 +56,7 @@ def test_a_failed_migration_changes_nothing(store, monkeypatch):
     before = settings(store)
     with monkeypatch.context() as newer:
         broken = "DROP TABLE audit", "NOT SQL"
-        newer.setattr(guard.store.sql, "MIGRATIONS", (*MIGRATIONS, broken))
+        newer.setattr(schema, "MIGRATIONS", (*MIGRATIONS, broken))
         with pytest.raises(StoreError):
             SqlStore(store)
     assert settings(store) == before
@@ -70,18 +67,18 @@ def test_a_failed_migration_changes_nothing(store, monkeypatch):
 def test_many_may_open_a_new_store_at_once(store):
     together = threading.Barrier(8)
 
-    def salt(_):
+    def store_id(_):
         together.wait()
-        return settings(store)["salt"]
+        return settings(store)["store_id"]
 
     with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(salt, range(8)))) == 1
+        assert len(set(pool.map(store_id, range(8)))) == 1
 
 
 def test_a_failed_transaction_leaves_nothing(store):
     def write_twice(opened):
-        with opened.transaction() as transaction:
-            transaction.run_for_each("INSERT INTO revoked_seals VALUES (?)", [["a"], ["a"]])
+        with opened.locked() as sql:
+            sql.run_for_each("INSERT INTO revoked_seals VALUES (?)", [["a"], ["a"]])
 
     with closing(SqlStore(store)) as opened:
         with pytest.raises(StoreError):
@@ -89,15 +86,25 @@ def test_a_failed_transaction_leaves_nothing(store):
         assert opened.read("SELECT id FROM revoked_seals") == []
 
 
-def test_a_locked_store_gives_gate_error_and_then_recovers(store, monkeypatch):
-    monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 1)
+def test_a_locked_file_gives_gate_error_and_then_recovers(tmp_path, monkeypatch):
+    monkeypatch.setattr(databases, "LOCK_TIMEOUT_SECONDS", 0.2)
+    store = f"sqlite:///{tmp_path}/guard.db"
     with Guard(POLICY, store=store) as gate, closing(SqlStore(store)) as other:
         assert gate.decide("note").execution_allowed
-        with other.transaction():
+        with other.locked():
             stopped = gate.decide("note")
-            assert "3 records" in audit("verify", "--store", store)
+            assert "4 records" in audit("verify", "--store", store)
         assert (stopped.reason, stopped.audit) == ("gate_error", None)
-        assert gate.decide("note").audit["seq"] == 4
+        assert gate.decide("note").audit["seq"] == 5
+
+
+def test_the_logs_lock_stops_no_decision_on_a_server(postgresql):
+    store = postgresql.new_database()
+    with Guard(POLICY, store=store) as gate, closing(SqlStore(store)) as other, other.locked():
+        decisions = [gate.decide("note") for _ in range(2)]
+        assert all(each.execution_allowed for each in decisions)
+        assert other.read("SELECT count(*) FROM audit") == [(0,)]
+    assert [each.audit["seq"] for each in decisions] == [4, 5]  # Though the gate has closed.
 
 
 def test_a_closed_store_gives_gate_error(store):
@@ -117,16 +124,16 @@ def test_a_stopped_server_gives_gate_error_until_it_is_back(postgresql):
             postgresql.start()
         assert busy.decide("note").execution_allowed
         assert idle.decide("note").execution_allowed
-    assert "5 records" in audit("verify", "--store", url)
+    assert "6 records" in audit("verify", "--store", url)
 
 
 def test_an_auditor_needs_only_the_right_to_read(postgresql):
     url = postgresql.new_database()
     with Guard(POLICY, store=url) as gate:
         gate.decide("note")
-    with closing(SqlStore(url)) as store, store.transaction() as transaction:
-        transaction.run("CREATE ROLE auditor LOGIN")
-        transaction.run("GRANT SELECT ON sealguard, audit TO auditor")
+    with closing(SqlStore(url)) as store, store.locked() as sql:
+        sql.run("CREATE ROLE auditor LOGIN")
+        sql.run("GRANT SELECT ON sealguard, audit TO auditor")
     assert "1 decision reproduced" in audit("replay", "--store", url.replace("guard@", "auditor@"))
 
 
@@ -168,6 +175,7 @@ def test_a_new_file_is_private_and_synchronous(tmp_path):
     for suffix, level in [("", 2), ("?synchronous=normal", 1)]:
         with closing(SqlStore(f"sqlite:///{tmp_path}/new/guard.db{suffix}")) as store:
             assert store.read("PRAGMA synchronous") == [(level,)]
+            assert store.read("PRAGMA fullfsync") == [(1,)]
     assert (tmp_path / "new/guard.db").stat().st_mode & 0o777 == 0o600
 
 

@@ -39,7 +39,10 @@ def test_the_names_and_the_hash_are_fixed():
         *("deny **.pem in path", "deny /srv/keys/** in path", "forbid_if args.n == 7"),
         *("precondition args.n > 0", "precondition small"),
     )
-    assert answer().to_dict()["checks_hash"] == "78b5ef0c60b437805283214f0f49a9ee79ad0574ea29fa920a409ea6f16461a0"
+    assert (
+        answer().to_dict()["checks_hash"]
+        == "78b5ef0c60b437805283214f0f49a9ee79ad0574ea29fa920a409ea6f16461a0"
+    )
 
 
 @pytest.mark.parametrize("key", sorted(ENTRY.keys() - {"name", "allow"}))

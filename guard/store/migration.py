@@ -1,0 +1,55 @@
+"""Opens a database as a store: makes the tables, or brings an older store up to date."""
+
+from guard.common.errors import StoreError
+from guard.store import schema
+from guard.store.databases import STAMP, Database, Sql
+from guard.store.keys import Keys, lock
+from guard.store.rekey import rekey
+
+_SETTINGS = "SELECT name, value FROM sealguard"
+
+
+def opened(database: Database, *, create: bool) -> tuple[dict[str, str], Keys | None]:
+    """The store's settings, and its keys if they were made just now.
+
+    Opening an up-to-date store takes no lock, and no right but to read. A reader migrates nothing.
+    """
+    settings, keys = dict[str, str](), None
+    has_settings = schema.HAS_SETTINGS[database.dialect]
+    if database.read([(has_settings, ())])[0]:
+        settings = dict(database.read([(_SETTINGS, ())])[0])
+    if create and _version(settings) < len(schema.MIGRATIONS):
+        # One transaction, so that a migration that is killed has changed nothing.
+        with database.locked(is_migration=True) as sql:
+            settings, keys = _migrate(sql, database)
+    if not _version(settings):
+        raise StoreError("the database holds no Sealguard store")
+    [[(database.stamp,)]] = database.read([(STAMP, ())])
+    return settings, keys
+
+
+def _version(settings: dict[str, str]) -> int:
+    if (version := int(settings.get("schema_version", 0))) > len(schema.MIGRATIONS):
+        raise StoreError(f"the store has schema version {version}; upgrade Sealguard to open it")
+    return version
+
+
+def _migrate(sql: Sql, database: Database) -> tuple[dict[str, str], Keys | None]:
+    sql.run("CREATE TABLE IF NOT EXISTS sealguard (name TEXT PRIMARY KEY, value TEXT)")
+    settings, keys = dict(sql.all(_SETTINGS)), None
+    if (version := _version(settings)) == len(schema.MIGRATIONS):
+        return settings, None
+    if "store_id" not in settings:
+        if database.is_in_memory:
+            settings, keys = {"store_id": "memory"}, Keys.random()
+        else:
+            settings, keys = lock(settings, database.key_file)
+        if version:
+            rekey(sql, keys)
+    for statement in schema.statements(database.dialect, version):
+        sql.run(statement)
+    sql.resume_numbers()
+    settings["schema_version"] = str(len(schema.MIGRATIONS))
+    sql.run("DELETE FROM sealguard")
+    sql.run_for_each("INSERT INTO sealguard VALUES (?, ?)", settings.items())
+    return settings, keys
