@@ -75,14 +75,17 @@ evaluates_to(Node, Truth) :-
     truth(Operand, Truth),
     Truth != Neutral.
 
-% ...otherwise every operand must be known.
+% ...otherwise every operand must be known. As one rule, these two ground in quadratic time.
+agrees(Node, Index) :-
+    junction(Node, Neutral),
+    part(Node, Index, Operand),
+    truth(Operand, Neutral).
+
 agreed(Node, 0) :-
     junction(Node, _).
 agreed(Node, Index + 1) :-
     agreed(Node, Index),
-    junction(Node, Neutral),
-    part(Node, Index, Operand),
-    truth(Operand, Neutral).
+    agrees(Node, Index).
 
 evaluates_to(Node, Neutral) :-
     junction(Node, Neutral),
