@@ -1,10 +1,12 @@
 """Claims about the world, and the providers that supply them."""
 
-from worldstate_providers.claims import Claim, Literal, Rule, WorldState
+from worldstate_providers.claims import Claim, Literal, Rule
 from worldstate_providers.file import FileProvider
 from worldstate_providers.function import CallableProvider
 from worldstate_providers.http import HttpProvider
 from worldstate_providers.protocol import Provider, ProviderError, Query
+from worldstate_providers.signed import sign_claims
+from worldstate_providers.state import WorldState
 from worldstate_providers.static import StaticProvider
 
 __all__ = [
@@ -19,4 +21,5 @@ __all__ = [
     "Rule",
     "StaticProvider",
     "WorldState",
+    "sign_claims",
 ]

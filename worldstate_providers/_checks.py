@@ -6,8 +6,8 @@ from decimal import Decimal
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from worldstate_providers.claims import WorldState
 from worldstate_providers.protocol import ProviderError
+from worldstate_providers.state import WorldState
 
 MAX_TIMEOUT_SECONDS = 3600
 _PROBLEMS_SHOWN = 3

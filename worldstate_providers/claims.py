@@ -1,4 +1,4 @@
-"""Claims, the rules that derive more of them, and a snapshot of both."""
+"""Claims, and the rules that derive more of them."""
 
 import typing
 from collections.abc import Mapping
@@ -99,11 +99,3 @@ class Rule(Strict):
     premises: Annotated[tuple[TextOrLiteral, ...], Field(min_length=1, max_length=64)]
     """All must hold. In the string form, a Capitalised name is a variable."""
     conclusion: TextOrLiteral
-
-
-class WorldState(Strict):
-    """Claims and rules, under a version that decisions report."""
-
-    version: Label | None = None
-    claims: tuple[Claim, ...] = ()
-    rules: tuple[Rule, ...] = ()

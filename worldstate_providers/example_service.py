@@ -1,7 +1,7 @@
 """A small evidence service that answers from a file, to try routes with and to copy from.
 
 Run `python -m worldstate_providers.example_service WORLD_FILE --port N`. It listens on loopback
-only and authenticates nobody.
+only and authenticates nobody. With `--key`, it signs its answers.
 """
 
 import argparse
@@ -9,12 +9,24 @@ import contextlib
 import os
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import ValidationError
 
-from worldstate_providers import FileProvider, Literal, ProviderError, Query, WorldState, exact
+from worldstate_providers import (
+    Claim,
+    FileProvider,
+    Literal,
+    ProviderError,
+    Query,
+    exact,
+    sign_claims,
+)
 from worldstate_providers.claims import Strict
+from worldstate_providers.signed import SignedClaim, Signer
 
 _MAX_REQUEST_BYTES = 4 * exact.MAX_BYTES
 
@@ -30,7 +42,10 @@ class EvidenceService(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, world_file: str | os.PathLike[str], port: int = 0) -> None:
+    def __init__(
+        self, world_file: str | os.PathLike[str], port: int = 0, key: Signer | None = None
+    ) -> None:
+        self._key = key
         self._whole = FileProvider(world_file)
         # Any list of predicates makes a provider answer just what it is asked.
         self._by_literal = FileProvider(world_file, predicates=[])
@@ -38,9 +53,24 @@ class EvidenceService(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/evidence"
 
-    def answer(self, query: Query) -> WorldState:
+    def answer(self, query: Query) -> dict[str, Any]:
         """The claims about the query's literals, or with none, the standing world."""
-        return (self._by_literal if query.literals else self._whole).fetch(query)
+        state = (self._by_literal if query.literals else self._whole).fetch(query)
+        claims = [each for each in state.claims if not isinstance(each, SignedClaim)]
+        tokens = [
+            *state.signed_claims,
+            *(e.signed for e in state.claims if isinstance(e, SignedClaim)),
+        ]
+        signed = [*dict.fromkeys(each.token for each in tokens)]
+        if self._key:
+            # Silence can't be signed, so what the file doesn't hold is denied.
+            unknown = (e for e in query.literals if not self._by_literal.fetch(Query((e,))).claims)
+            denial = {"polarity": "-", "status": "verified"}
+            claims += (Claim.model_validate(vars(each) | denial) for each in unknown)
+            claims, signed = [], [*signed, sign_claims(self._key, claims)]
+        reply = state.model_dump(exclude_defaults=True, exclude={"signed_claims"})
+        reply["claims"] = [each.model_dump(exclude_defaults=True) for each in claims]
+        return {**reply, "signed_claims": signed} if signed else reply
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -55,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         try:
-            state = self.server.answer(self._query())
+            reply = self.server.answer(self._query())
         except ValidationError:
             self._refuse(HTTPStatus.BAD_REQUEST, "expected {literals, case_id, context}")
         except ValueError as error:
@@ -63,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
         except ProviderError as error:
             self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         else:
-            self._send(HTTPStatus.OK, {"claims": [], **state.model_dump(exclude_defaults=True)})
+            self._send(HTTPStatus.OK, reply)
 
     def _query(self) -> Query:
         length = self.headers.get("Content-Length", "")
@@ -86,6 +116,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
+def _key(path: str) -> Signer:
+    try:
+        key = load_pem_private_key(Path(path).read_bytes(), password=None)
+    except (OSError, ValueError, TypeError):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise argparse.ArgumentTypeError(f"can't read {path} as an Ed25519 private key")
+    return key
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m worldstate_providers.example_service",
@@ -93,9 +133,10 @@ def main() -> None:
     )
     parser.add_argument("world_file", metavar="WORLD_FILE", help="YAML or JSON with `claims`")
     parser.add_argument("--port", type=int, default=8181, help="default 8181; 0 picks a free one")
+    parser.add_argument("--key", type=_key, help="an Ed25519 private key's PEM file, to sign with")
     options = parser.parse_args()
     try:
-        service = EvidenceService(options.world_file, options.port)
+        service = EvidenceService(options.world_file, options.port, options.key)
     except ProviderError as error:
         parser.exit(1, f"error: {error}\n")
     except (OSError, OverflowError) as error:

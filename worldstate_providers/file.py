@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from worldstate_providers import exact
 from worldstate_providers._checks import check_predicates, read_state
-from worldstate_providers.claims import WorldState
 from worldstate_providers.documents import read_document
 from worldstate_providers.protocol import ProviderError, Query
+from worldstate_providers.state import WorldState
 from worldstate_providers.static import StaticProvider
 
 MAX_FILE_BYTES = 64 * 1024 * 1024

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from worldstate_providers._checks import check_predicates, check_timeout, read_state
-from worldstate_providers.claims import Claim, WorldState
+from worldstate_providers.claims import Claim
 from worldstate_providers.protocol import ProviderError, Query
+from worldstate_providers.state import WorldState
 
 Answer: TypeAlias = WorldState | Mapping[str, Any] | Iterable[Claim | Mapping[str, Any]]
 _Result = TypeVar("_Result")

@@ -7,8 +7,8 @@ from types import MappingProxyType
 
 from worldstate_providers import exact
 from worldstate_providers._checks import check_predicates, check_timeout, read_state
-from worldstate_providers.claims import WorldState
 from worldstate_providers.protocol import ProviderError, Query
+from worldstate_providers.state import WorldState
 
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _HEADER_VALUE = re.compile(r"[\t -~]+")
@@ -104,7 +104,7 @@ class HttpProvider:
             raise ProviderError(
                 f"{origin} is not valid JSON (UTF-8, with unique keys and finite numbers)"
             ) from None
-        if isinstance(data, dict) and "claims" not in data:
+        if isinstance(data, dict) and not data.keys() & {"claims", "signed_claims"}:
             raise ProviderError(f"{origin} has no `claims`")
         state = read_state(data, origin, name_keys=False)
         if self.predicates is None:

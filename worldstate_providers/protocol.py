@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from worldstate_providers.claims import Literal, WorldState
+from worldstate_providers.claims import Literal
+from worldstate_providers.state import WorldState
 
 
 @dataclass(frozen=True, slots=True)

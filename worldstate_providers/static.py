@@ -5,9 +5,10 @@ from typing import Any
 
 from worldstate_providers._checks import check_predicates, read_state
 from worldstate_providers.accents import folded
-from worldstate_providers.claims import Claim, Literal, WorldState
+from worldstate_providers.claims import Claim, Literal
 from worldstate_providers.protocol import ProviderError, Query
 from worldstate_providers.spelling import plain
+from worldstate_providers.state import WorldState
 
 
 class StaticProvider:
@@ -29,7 +30,7 @@ class StaticProvider:
         self._by_subject: dict[tuple[object, ...], list[Claim]] = {}
         self._arities: dict[str, set[int]] = {}
         if self.predicates is not None:
-            for claim in self._state.claims:
+            for claim in self._state.all_claims():
                 self._by_subject.setdefault(_subject(claim), []).append(claim)
                 if claim.status == "verified":
                     self._arities.setdefault(_name(claim), set()).add(len(claim.arguments))

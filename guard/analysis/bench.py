@@ -226,5 +226,5 @@ def _offline(policy: Policy, *, reads_files: bool) -> Policy:
     if not (reads_files and isinstance(source, SourceSpec) and source.path):
         return policy
     state = FileProvider(Path(policy.source.file).absolute().parent / source.path).fetch(Query())
-    claims = ClaimIndex(state.claims, policy.vocabulary, "world_state")
+    claims = ClaimIndex(state.all_claims(), policy.vocabulary, "world_state")
     return replace(policy, standing=claims, rules=with_rules(policy, tuple(state.rules)))

@@ -108,6 +108,8 @@ def _bases(policy: Policy) -> dict[str, set[Any]]:
         bases[alias].add(("alias of", name))
     for name in vocabulary.restricted:
         bases[name].add(vocabulary.declarations[name])
+    for name in vocabulary.signed:
+        bases[name].add(("audience", vocabulary.audience))
     for trait in ("case_sensitive", "case_blind", "routed"):
         for name in getattr(vocabulary, trait):
             bases[name].add(trait)

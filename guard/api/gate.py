@@ -94,6 +94,7 @@ class Guard:
         user: str | None = None,
         session: str | None = None,
         claims: Iterable[Claim | Mapping[str, Any]] = (),
+        signed_claims: Iterable[str] | None = None,
         now: datetime | str | None = None,
         case_id: str | int | None = None,
         call_id: str | None = None,
@@ -112,6 +113,7 @@ class Guard:
             "user": user,
             "session": session,
             "claims": claims,
+            "signed_claims": signed_claims,
             "now": now,
             "case_id": case_id,
             "call_id": call_id,
@@ -164,10 +166,16 @@ class Guard:
         decision_id: str,
         *,
         claims: Iterable[Claim | Mapping[str, Any]] | None = None,
+        signed_claims: Iterable[str] | None = None,
         now: datetime | str | None = None,
     ) -> Steps[Revalidation]:
         """Decide an allowed call again, just before it runs. If it no longer passes, release it."""
-        body = {"decision_id": decision_id, "claims": claims, "now": now}
+        body = {
+            "decision_id": decision_id,
+            "claims": claims,
+            "signed_claims": signed_claims,
+            "now": now,
+        }
         return protocol.revalidate(self._core.runtime, body)
 
     def _record_result(

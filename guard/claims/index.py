@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Ground, Vocabulary
+from guard.common.lanes import lane_for, needs
 from guard.common.lazy import fresh
 
 Keys: TypeAlias = tuple[str | None, ...]
@@ -15,6 +16,7 @@ Spelling: TypeAlias = tuple[str, tuple[Any, ...]]
 Settled: TypeAlias = tuple[Ground, Any]
 """A literal that holds, and its claim's value."""
 
+_BYTES_PER_CLAIM = 40
 _TEXT = frozenset([str])
 _NONE: Mapping[str, int] = {}
 
@@ -48,7 +50,7 @@ class ClaimIndex:
                 is_plain
                 and claim.status == "verified"
                 and claim.polarity == "+"
-                and claim.expires_at is None
+                and claim.expires_at is None  # A signed claim always expires.
                 and (value := claim.value) is not False
                 and _TEXT.issuperset(map(type, arguments))  # To a dict, 1 and true are one key.
             ):
@@ -71,6 +73,7 @@ class ClaimIndex:
         return predicate
 
     def without(self, atoms: Container[Atom]) -> "ClaimIndex":
+        needs(lane_for(_BYTES_PER_CLAIM * len(self.by_atom)))
         rest = ClaimIndex((), Vocabulary(), self.origin)
         rest.by_atom = {atom: each for atom, each in self.by_atom.items() if atom not in atoms}
         rest.misshapen, rest.has_repeats = self.misshapen, self.has_repeats
@@ -80,6 +83,7 @@ class ClaimIndex:
     def plainly(self, predicate: str, vocabulary: Vocabulary) -> "ClaimIndex | None":
         """A predicate's claims by their plain spelling, or None if they are all spelled so."""
         if predicate not in self._plainly:
+            needs(lane_for(_BYTES_PER_CLAIM * len(self.by_atom)))
             atoms, words = (
                 [each for each in self.by_atom if each[0] == predicate],
                 vocabulary.plainly,
@@ -106,6 +110,7 @@ class ClaimIndex:
     ) -> dict[tuple[str, ...], list[Atom]]:
         # Built on first use. Racing threads build the same thing twice, which does no harm.
         if (groups := self._by_places.get((predicate, arity, places))) is None:
+            needs(lane_for(_BYTES_PER_CLAIM * len(self.by_atom)))
             groups = defaultdict(list)
             for atom in self._grouped(predicate, arity, ()).get((), ()) if places else self.by_atom:
                 if atom[0] == predicate and len(atom[1]) == arity:

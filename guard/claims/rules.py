@@ -48,6 +48,12 @@ class Inference:
     is_transitive: bool
     """`p(A, B), p(B, C)` gives `p(A, C)`. Its first premise need never use the rule itself."""
 
+    def check_unsigned(self, vocabulary: Vocabulary) -> None:
+        """It must not conclude what counts only under a signature."""
+        if (name := self.conclusion.predicate) in vocabulary.signed:
+            hint = "list `keys` for the rule's premises instead"
+            raise TextError(f"{name!r} needs a signature, so no rule may conclude it", hint)
+
 
 def read_pattern(literal: str | Literal, predicate: Callable[[str, int], str]) -> Pattern:
     """`predicate` checks a name and an arity, and gives the canonical name."""

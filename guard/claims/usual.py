@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta, Struct, structs
 
 from worldstate_providers import Claim
+from worldstate_providers.signed import SignedClaim
 
 Short = Annotated[str, Meta(max_length=256)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -28,7 +29,10 @@ AnyClaim: TypeAlias = Claim | UsualClaim
 
 
 def fields_of(claim: AnyClaim) -> dict[str, Any]:
-    return structs.asdict(claim) if type(claim) is UsualClaim else claim.__dict__
+    """A signed one also has the id of its token, as `signed`."""
+    if type(claim) is UsualClaim:
+        return structs.asdict(claim)
+    return {**vars(claim), "signed": claim.signed.id} if type(claim) is SignedClaim else vars(claim)
 
 
 def as_claim(claim: AnyClaim, **changes: Any) -> Claim:

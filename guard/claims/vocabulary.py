@@ -21,6 +21,7 @@ Atom: TypeAlias = tuple[str, tuple[str, ...]]
 class Declaration(NamedTuple):
     max_age: timedelta | None = None
     sources: frozenset[str] | None = None
+    keys: frozenset[str] = frozenset()
 
 
 class Ground(Struct, frozen=True):
@@ -44,17 +45,20 @@ class Vocabulary:
     case_blind: set[str] = field(default_factory=set)
     """Predicates declared `case_sensitive: false`, which grant to the call's text in any case."""
     routed: set[str] = field(default_factory=set)
+    signed: set[str] = field(default_factory=set)
+    """Predicates with `keys`. Their claims could be withheld, so none is taken as absent."""
+    audience: str | None = None
     is_plain: bool = False
     """Whether arguments match in their plain spelling."""
 
     @lazy
     def plainly(self) -> "Vocabulary":
         """The one in which a prohibiting claim is looked for. No route answers in it."""
-        return replace(self, routed=set(), is_plain=True)
+        return replace(self, routed=set(), signed=set(), is_plain=True)
 
     @lazy
     def restricted(self) -> frozenset[str]:
-        """The predicates whose claims must be fresh, or from certain sources."""
+        """The predicates whose claims must be fresh, signed, or from certain sources."""
         return frozenset(name for name, each in self.declarations.items() if each != Declaration())
 
     @lazy
@@ -66,6 +70,14 @@ class Vocabulary:
             for name, arity in self.arities.items()
             if self.predicate(name) == name and name not in others
         }
+
+    @lazy
+    def awaited(self) -> frozenset[str]:
+        """The predicates whose literals are in doubt until somebody has spoken of them."""
+        return frozenset(self.routed | self.signed)
+
+    def keys(self, predicate: str) -> frozenset[str]:
+        return self.declarations[predicate].keys if predicate in self.declarations else frozenset()
 
     def names(self, predicate: str) -> list[str]:
         """As the policy spells it, and then its aliases."""

@@ -33,7 +33,7 @@ class Reach(NamedTuple):
     instances: list[Instance]
     """In an order that doesn't depend on the path that the walk took."""
     routed: dict[Atom, Ground]
-    """The premises that have an evidence route, as spelled."""
+    """The premises that have an evidence route or need a signature, as spelled."""
     unaskable: bool
     """Whether a routed premise had a variable that nothing fills in, so that some may be unseen."""
     goals: tuple[tuple[str, bool, Keys, bool], ...]
@@ -135,7 +135,7 @@ class Walk:
     def _claimed(
         self, predicate: str, positive: bool, arguments: _Arguments, keys: Keys
     ) -> Iterator[_Arguments]:
-        if predicate in self._vocabulary.routed:
+        if predicate in self._vocabulary.awaited:
             if None in keys:
                 self._unaskable = True
             else:
@@ -215,7 +215,7 @@ class Walk:
             # A route can only be asked a whole literal, and a case-sensitive premise must check
             # the spelling that another premise gives, so both wait.
             is_exact = any(vocabulary.is_exact(premise.predicate, place) for place in free)
-            is_routed = not beneath.isdisjoint(vocabulary.routed)
+            is_routed = not beneath.isdisjoint(vocabulary.awaited)
             return is_routed, is_exact, not bound, max(spreads, default=0) + 0.5 * len(beneath)
 
         return min(attempt.remaining, key=cost)

@@ -9,11 +9,13 @@ from msgspec import Struct
 
 from guard.claims.index import ClaimIndex, Settled, Spelling
 from guard.claims.rules import RuleSet
+from guard.claims.signatures import signer_of
 from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Declaration, Vocabulary
 from guard.conditions.values import identity
 from worldstate_providers import Rule
 from worldstate_providers.claims import Scalar
+from worldstate_providers.signed import SignedClaim
 
 CLOCK_SKEW = timedelta(minutes=5)
 
@@ -41,6 +43,8 @@ class World(Struct):
     """That an atom's route `answered`, or a reason for doubt; each with any detail for people."""
     added_rules: tuple[Rule, ...] = ()
     """Those of the rules that came from a request or a provider, as they were given."""
+    user: str | None = None
+    """The call's, to whom a signature may bind its claims."""
 
     def claims(self, atom: Atom) -> list[tuple[str, AnyClaim]]:
         """Every claim about an atom, with its origin."""
@@ -88,6 +92,8 @@ class World(Struct):
             doubts.append("malformed")
         elif atom[0] in self.vocabulary.routed and (state := self.route_state(atom)):
             doubts.append(state)
+        if atom[0] in self.vocabulary.signed:
+            doubts.append("unsigned")
         return Support((), tuple(values), tuple(doubts))
 
     def settled(self) -> Mapping[Spelling, Settled]:
@@ -117,6 +123,9 @@ class World(Struct):
         if claim.expires_at is not None and claim.expires_at <= self.now:
             return "has expired"
         declared: Declaration | None = self.vocabulary.declarations.get(predicate)
+        is_about_keys = type(claim) is SignedClaim or (declared and declared.keys)
+        if is_about_keys and (flaw := self._flaw_of_signature(claim, declared)):
+            return flaw
         if declared is None:
             return None
         if declared.sources is not None and (claim.source or "").casefold() not in declared.sources:
@@ -130,6 +139,19 @@ class World(Struct):
         return (
             "is older than `max_age`" if self.now - claim.observed_at > declared.max_age else None
         )
+
+    def _flaw_of_signature(self, claim: AnyClaim, declared: Declaration | None) -> str | None:
+        # An agent may bring any token, so only a key that the policy names makes one count.
+        if not (declared and declared.keys):
+            return "is signed, but the policy lists no `keys` for its predicate"
+        if type(claim) is not SignedClaim or not signer_of(claim, declared.keys):
+            return "is not signed by one of the predicate's `keys`"
+        signed = claim.signed
+        if signed.audiences is not None and self.vocabulary.audience not in signed.audiences:
+            return "is signed for another `audience`"
+        if signed.subject not in (None, self.user):
+            return "is signed for another user"
+        return "is signed for a later time" if signed.starts - self.now > CLOCK_SKEW else None
 
     def may_contradict_itself(self) -> bool:
         """Without rules, it takes two claims about one atom."""

@@ -1,4 +1,4 @@
-"""Ed25519 keys, for seals and for audit checkpoints: a PEM file and a one-line public key."""
+"""Ed25519 keys, for seals, claims and audit checkpoints: a PEM file and a one-line public key."""
 
 import base64
 import os
@@ -28,6 +28,16 @@ def public_key(line: str) -> "Ed25519PublicKey":
 
     check_public_key(line)
     return Ed25519PublicKey.from_public_bytes(base64.urlsafe_b64decode(line[len(_PREFIX) :] + "="))
+
+
+def is_signature(key: str, signature: bytes, message: bytes) -> bool:
+    from cryptography.exceptions import InvalidSignature
+
+    try:
+        public_key(key).verify(signature, message)
+    except InvalidSignature:
+        return False
+    return True
 
 
 class SigningKey:

@@ -65,6 +65,7 @@ class Evaluation(Struct):
 def measure(case: Case, solver: Solves) -> FactTable:
     if (call := case.call) is None:
         return _with_faults(FactTable(), case)
+    case.world.user = call.user
     table = measure_scope(plan := plan_of(case, call), case, call)
     if named := plan.before_default:
         matches = (e for e in table.found if e[0] == "matches" and e[1] < len(named.entries))

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from guard.claims.index import ClaimIndex
+from guard.claims.signatures import Tokens, tokens_of
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.world import World
 from guard.common.limits import Limits
@@ -90,6 +91,7 @@ def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
     rules = case.world.added_rules
     for name, value in (
         ("read_set", list(map(_read_data, read))),
+        ("signed_claims", _tokens(case.world, read)),
         ("rules", rules and [rule.model_dump() for rule in rules]),
         ("session", case.session and case.session._asdict()),
         ("recalled", case.lookups.answers),
@@ -105,6 +107,13 @@ def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
     return data
 
 
+def _tokens(world: World, read: list[ClaimsRead]) -> list[str]:
+    if not any("signed" in fields for each in read for _, fields in each.claims):
+        return []
+    claims = (claim for each in read for _, claim in world.claims(each.ground.atom))
+    return sorted(each.token for each in tokens_of(claims).values())
+
+
 def _read_data(read: ClaimsRead) -> list[Any]:
     """A literal, its claims and any notes. A claim that only verifies it is just its origin."""
     predicate, arguments = read.ground.atom[0], read.ground.arguments
@@ -118,7 +127,7 @@ def _read_data(read: ClaimsRead) -> list[Any]:
             continue
         claims.append(claim := {"origin": origin})
         for name, value in fields.items():
-            if value != usual[name] or (name == "arguments" and not is_same):
+            if value != usual.get(name) or (name == "arguments" and not is_same):
                 claim[name] = value.isoformat() if type(value) is datetime else value
     data = [predicate, arguments, claims]
     return [*data, read.notes] if read.notes else data
@@ -165,13 +174,15 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
     vocabulary, roomy = policy.vocabulary, Copier(_ROOMY.request_bytes, _ROOMY.request_depth)
     claims: dict[str, list[Claim]] = defaultdict(list)
     notes: dict[tuple[Atom, str], str] = {}
-    looked_up = []
+    looked_up, tokens = [], Tokens(data.get("signed_claims", ()))
     for read in data["read_set"]:
         atom = vocabulary.atom(read["predicate"], read["arguments"])
         looked_up.append(Ground(atom, read["arguments"]))
         notes |= {(atom, note): detail for note, detail in read["notes"].items()}
         for claim in map(dict, read["claims"]):
-            claims[claim.pop("origin")].append(Claim.model_validate(claim, context=roomy))
+            origin, token_id = claim.pop("origin"), claim.pop("signed", None)
+            logged = Claim.model_validate(claim, context=roomy)
+            claims[origin].append(logged if token_id is None else tokens.claim(logged, token_id))
     # The policy's own standing claims are read from the policy, not taken on the record's word.
     claims.pop(policy.standing.origin, None)
     layers = [policy.standing, *(ClaimIndex(each, vocabulary, key) for key, each in claims.items())]

@@ -6,6 +6,7 @@ later step at which a secret must be remembered and hidden.
 
 from collections.abc import Container, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from msgspec import structs
@@ -26,6 +27,7 @@ from guard.policy.plan import record_key
 from guard.redaction.arguments import Split, is_harmless, split
 from guard.redaction.withheld import MASK, Withheld, touches
 from worldstate_providers.accents import folded
+from worldstate_providers.signed import Signed, SignedClaim
 
 _SHORTEST_SEARCHED = 4
 _MASK = nodes.Constant(MASK)
@@ -66,6 +68,13 @@ def redact(evaluation: Evaluation) -> Evaluation:
         for predicate in case.world.rules.beneath(node.predicate)
     }
     read = grounds_read(evaluation)
+
+    @cache
+    def leaks(signed: Signed) -> bool:
+        """A token is logged whole, with the claims that weren't read."""
+        names = (case.world.vocabulary.predicate(each.predicate) for each in signed.claims)
+        return secrets.among([signed.data]) or not exposed.isdisjoint(names)
+
     tainted = {
         ground.atom
         for ground in read
@@ -73,6 +82,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
         or secrets.among([*ground.arguments])
         or any(
             secrets.among([claim.value, claim.source])
+            or (type(claim) is SignedClaim and leaks(claim.signed))
             for _, claim in case.world.claims(ground.atom)
         )
     }

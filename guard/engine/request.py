@@ -25,10 +25,13 @@ from guard.policy.model import Policy
 from worldstate_providers import Claim, Rule, WorldState
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, TextOrLiteral
 from worldstate_providers.exact import Copier, TooLargeError, copier_for
+from worldstate_providers.signed import Token
 
 BodyT = TypeVar("BodyT", bound=BaseModel)
 
 DEFAULT_AGENT = "default"
+
+SignedClaims = Annotated[tuple[Token, ...], Field(max_length=256)]
 
 
 class _Request(Strict):
@@ -51,6 +54,8 @@ class _Request(Strict):
     dry_run: StrictBool = False
     """Answer, but reserve nothing, use no approval and ask for none."""
     cancelled: StrictBool = False
+    signed_claims: SignedClaims | None = None
+    """Compact JWSs. Their claims count for the predicates whose `keys` have signed them."""
 
 
 class DecideRequest(_Request):
@@ -130,7 +135,7 @@ def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -
         assert isinstance(request, VerifyRequest)
         tool, arguments = request.action.tool, request.action.arguments
         state = request.world_state or WorldState()
-        claims, rules = state.claims, state.rules
+        claims, rules = state.all_claims(), state.rules
         conditions = own_conditions(policy, request.action)
     if arguments is not None and type(arguments) is not dict:
         raise InvalidInputError("arguments: expected a mapping of names to values")
@@ -138,6 +143,11 @@ def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -
         raise InvalidInputError(f"arguments: {brief(twin)} is also given as {brief(name)}")
     agent_id, tool = request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool)
     layers = [policy.standing] if policy.standing.by_atom else []
+    if request.signed_claims:
+        # An agent may bring them. Its own words for things must not be offered as aliases.
+        known, named = policy.vocabulary.spellings, policy.vocabulary.predicate
+        signed = (claim for each in request.signed_claims for claim in each.claims)
+        claims = [*(claims or ()), *(each for each in signed if named(each.predicate) in known)]
     if claims:
         layers.append(ClaimIndex(claims, policy.vocabulary, "request"))
     world = World(policy.vocabulary, with_rules(policy, rules), layers, now, {}, rules)
@@ -180,6 +190,8 @@ def with_rules(policy: Policy, rules: tuple[Rule, ...]) -> RuleSet:
 
     try:
         joined = RuleSet([*policy.rules.rules, *map(read, rules)])
+        for rule in joined.rules if vocabulary.signed else ():
+            rule.check_unsigned(vocabulary)
         for rule in joined.rules if vocabulary.case_sensitive else ():
             joined.check_spellings(rule, vocabulary)
     except TextError as error:

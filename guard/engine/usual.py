@@ -33,6 +33,7 @@ class UsualRequest(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
     call_id: Name | None = None
     dry_run: bool = False
     cancelled: bool = False
+    signed_claims: tuple[()] | None = None
 
 
 def read_usual(body: dict[str, Any], allowance: Copier) -> UsualRequest | None:

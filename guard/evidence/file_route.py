@@ -19,7 +19,7 @@ class FileRoute:
     def fetch(self, query: Query) -> WorldState:
         state, indexed, vocabulary = self._file.fetch(Query()), self._indexed, self._vocabulary
         if indexed is None or indexed[0] is not state:
-            indexed = self._indexed = state, ClaimIndex(state.claims, vocabulary, "route")
+            indexed = self._indexed = state, ClaimIndex(state.all_claims(), vocabulary, "route")
         claims: list[Claim] = []
         for literal in query.literals:
             predicate = vocabulary.predicate(literal.predicate)

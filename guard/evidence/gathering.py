@@ -128,7 +128,7 @@ class Gathering:
         strayed, plainly = set(), world.vocabulary.plainly
         for (_, _, questions), reply in zip(asked, replies, strict=True):
             assert isinstance(reply, WorldState)
-            given = ClaimIndex(reply.claims, plainly, "route").by_atom
+            given = ClaimIndex(reply.all_claims(), plainly, "route").by_atom
             about = [plainly.atom(each.ground.atom[0], each.ground.arguments) for each in questions]
             has_others = not given.keys() <= set(about)
             for question, atom in zip(questions, about, strict=True):

@@ -48,7 +48,7 @@ class StandingWorlds:
             if at in snapshots and snapshots[at].state is reply:
                 index = snapshots[at].claims
             else:
-                index = ClaimIndex(reply.claims, world.vocabulary, "provider")
+                index = ClaimIndex(reply.all_claims(), world.vocabulary, "provider")
             snapshots[at] = self._snapshots[at] = _Snapshot(reply, index, started)
         states = [snapshots[at] for at in sorted(snapshots)]
         if rules := tuple(rule for each in states for rule in each.state.rules):

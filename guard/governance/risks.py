@@ -24,6 +24,7 @@ _EITHER_WAY = {
     "define": "every condition that uses the name changes with it",
     "function": "a claim of this name stands in for the built-in function, in every condition",
     "starter": "every entry of the policy is exchanged",
+    "audience": "it decides which signed claims count",
     "seal_keys": "it decides whose seals are trusted",
     "returns": "it decides which results are trusted, and which mark a session",
     "argument": "the globs look at other arguments",

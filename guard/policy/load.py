@@ -60,7 +60,7 @@ def load_policy(
         names.know(name)
         names.vocabulary.routed.add(names.vocabulary.predicate(name))
     inline = spec.world_state if isinstance(spec.world_state, WorldState) else WorldState()
-    for at, claim in enumerate(inline.claims):
+    for at, claim in enumerate(inline.all_claims()):
         with source.reading(("world_state", "claims", at, "predicate")):
             names.know(claim.predicate)
             names.predicate(claim.predicate, len(claim.arguments))
@@ -69,6 +69,7 @@ def load_policy(
     names.vocabulary.exact_places = rules.exact_places(names.vocabulary)
     for path, rule in placed.items():
         with source.reading(path):
+            rule.check_unsigned(names.vocabulary)
             rules.check_spellings(rule, names.vocabulary)
 
     targets = spec.tool_aliases.values()
@@ -100,7 +101,7 @@ def load_policy(
         label=spec.version,
         vocabulary=names.vocabulary,
         rules=rules,
-        standing=ClaimIndex(inline.claims, names.vocabulary, "world_state"),
+        standing=ClaimIndex(inline.all_claims(), names.vocabulary, "world_state"),
         world_version=inline.version,
         tool_aliases=tool_aliases,
         agents=agents,

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.common.errors import TextError, did_you_mean
+from guard.common.keys import check_public_key
 from guard.conditions import nodes
 from guard.conditions.direction import Director
 from guard.conditions.functions import FUNCTIONS
@@ -75,6 +76,7 @@ class Namespace:
         self._defining: list[str] = []
         self._director = Director(edition)
         self._depths: dict[nodes.Node, int] = {}
+        self.vocabulary.audience = spec.audience
         for name, claim in spec.claims.items():
             predicate = self.vocabulary.predicate(name)
             if predicate in self.vocabulary.declarations:
@@ -82,7 +84,12 @@ class Namespace:
             if predicate in RESERVED:
                 source.report(("claims", name), f"{name!r} is a reserved name", key=True)
             sources = None if claim.sources is None else frozenset(map(str.casefold, claim.sources))
-            self.vocabulary.declarations[predicate] = Declaration(claim.max_age, sources)
+            for at, key in enumerate(claim.keys):
+                with source.reading(("claims", name, "keys", at)):
+                    check_public_key(key)
+                self.vocabulary.signed.add(predicate)
+            keys = frozenset(claim.keys)
+            self.vocabulary.declarations[predicate] = Declaration(claim.max_age, sources, keys)
             if claim.case_sensitive:
                 self.vocabulary.case_sensitive.add(predicate)
             elif claim.case_sensitive is not None:

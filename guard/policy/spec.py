@@ -25,10 +25,10 @@ from worldstate_providers.claims import (
     Rule,
     Strict,
     TextOrLiteral,
-    WorldState,
     lower_case,
 )
 from worldstate_providers.exact import MAX_BYTES, Copier, dumps
+from worldstate_providers.state import WorldState
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -236,6 +236,8 @@ class ClaimSpec(Strict):
     """How long after its `observed_at` a claim counts, such as 15m."""
     sources: Texts | None = None
     """The only sources whose claims count."""
+    keys: Annotated[Texts, Field(min_length=1)] = ()
+    """Public keys. A claim then counts only under a signature by one of them."""
     case_sensitive: StrictBool | None = None
     """Whether the case of the arguments matters. Left out, it does where the call's text grants."""
 
@@ -326,6 +328,8 @@ class PolicySpec(Strict):
     """Names for conditions and values."""
     budgets: dict[Name, BudgetSpec] = Field(default_factory=dict)
     """Limits on sums and counts, which entries `spend` from."""
+    audience: Name | None = None
+    """This gate's name. Claims that are signed with an `aud` count only if it lists this."""
     seal_keys: Texts = ()
     """The public keys whose seals are trusted, as `guard seal keygen` prints them."""
     sessions: SessionsSpec = Field(default_factory=SessionsSpec)

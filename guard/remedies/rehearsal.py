@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from guard.claims.index import ClaimIndex
+from guard.claims.signatures import supposedly_signed
 from guard.claims.usual import as_claim
 from guard.claims.vocabulary import Atom
 from guard.claims.world import World
@@ -135,7 +136,7 @@ def _claims(world: World, step: Evidence, now: datetime) -> Iterator[Claim]:
         yield from _renewed(world, step.atom, now)
     elif not step.supposes:
         declared = world.vocabulary.declarations.get(step.atom[0])
-        yield Claim.model_construct(
+        claim = Claim.model_construct(
             predicate=step.atom[0],
             arguments=tuple(step.ground.arguments),
             polarity="+" if step.positive else "-",
@@ -143,12 +144,18 @@ def _claims(world: World, step: Evidence, now: datetime) -> Iterator[Claim]:
             source=min(declared.sources) if declared and declared.sources else None,
             observed_at=now,
         )
+        yield _as_needed(world, step.atom, claim)
 
 
 def _renewed(world: World, atom: Atom, now: datetime) -> Iterator[Claim]:
     for _, claim in world.claims(atom):
         if claim.status == "verified" and not world.flaw(atom[0], claim):
-            yield as_claim(claim, observed_at=now, expires_at=None)
+            yield _as_needed(world, atom, as_claim(claim, observed_at=now, expires_at=None))
+
+
+def _as_needed(world: World, atom: Atom, claim: Claim) -> Claim:
+    keys = world.vocabulary.keys(atom[0])
+    return supposedly_signed(vars(claim), keys) if keys else claim
 
 
 def _suppose_values(table: FactTable, plan: Plan) -> None:

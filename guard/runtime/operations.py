@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictBool
 
+from guard.claims.signatures import tokens_of, unsigned
 from guard.claims.usual import as_claim
 from guard.common.errors import InvalidInputError, RefusedError
 from guard.common.lanes import Lane
 from guard.engine.reads import changed_since
 from guard.engine.record import call_data
-from guard.engine.request import DEFAULT_AGENT, BodyT, Request, VerifyRequest
+from guard.engine.request import DEFAULT_AGENT, BodyT, Request, SignedClaims, VerifyRequest
 from guard.evidence.steps import ResultT, Steps
 from guard.policy.spec import Texts
 from guard.redaction.withheld import Withheld, whole
@@ -74,6 +75,8 @@ class Revalidate(_Body):
     decision_id: Name
     claims: tuple[Claim, ...] | None = None
     """Take the place of the claims that the request brought."""
+    signed_claims: SignedClaims | None = None
+    """Take the place of its signed ones."""
 
 
 class Approve(_Body):
@@ -239,8 +242,11 @@ def _stored_request(
     rules: Sequence[object]
     arguments, claims = call.body["args"], stored["claims"]
     conditions, rules = stored["conditions"], stored["rules"]
+    signed = stored.get("signed_claims", [])
     if recent and recent.call:
-        arguments, claims = recent.call.arguments, [*map(as_claim, recent.world.own_claims())]
+        own = recent.world.own_claims()
+        arguments, claims = recent.call.arguments, [*map(as_claim, unsigned(own))]
+        signed = [each.token for each in tokens_of(own).values()]
         conditions, rules = call_data(recent.call)["conditions"], recent.own_rules
     elif stored.get("is_masked"):
         raise InvalidInputError("only the process that decided the call knows its conditions")
@@ -252,6 +258,9 @@ def _stored_request(
         "action": {"tool": call.body["tool"], "arguments": arguments, **conditions},
         "world_state": {
             "claims": claims if body.claims is None else body.claims,
+            "signed_claims": signed
+            if body.signed_claims is None
+            else [e.token for e in body.signed_claims],
             "rules": rules,
         },
         "agent_id": call.body["agent"],

@@ -36,7 +36,7 @@ _FROM_CREDENTIAL: dict[str, dict[str, str]] = {
     **{k: {"approver": "name"} for k, body in BODIES.items() if issubclass(body, Changing)},
 }
 
-AGENT_SENDS = ("tool", "arguments", "args_text", "case_id", "dry_run")
+AGENT_SENDS = ("tool", "arguments", "args_text", "signed_claims", "case_id", "dry_run")
 # Literals and findings are printed with values filled in, and `input_digest` would confirm a guess.
 AGENT_SEES = (
     *("case_id", "decision_id", "decision", "reason", "execution_allowed", "next_actions"),

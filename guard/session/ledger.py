@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs, to_builtins
 
+from guard.claims.signatures import tokens_of, unsigned
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate
@@ -234,14 +235,17 @@ def _arguments(evaluation: Evaluation) -> dict[str, Any]:
 def _request(unredacted: Evaluation, redacted: Evaluation, secrets: list[Any]) -> StoredRequest:
     case, call, redacted_call = unredacted.case, unredacted.case.call, redacted.case.call
     assert call is not None
-    claims, table = list(map(claim_data, case.world.own_claims())), unredacted.table
-    if not (claims or call.conditions or case.own_rules or table.grounds or table.reaches):
+    own, table = case.world.own_claims(), unredacted.table
+    if not (own or call.conditions or case.own_rules or table.grounds or table.reaches):
         return _BARE_REQUEST
     hidden, redacted_call = Secrets(secrets), redacted_call or call
+    claims, tokens = list(map(claim_data, unsigned(own))), tokens_of(own).values()
+    signed = [e.token for e in tokens if not redacted.case.withheld or not hidden.among([e.data])]
     kept = [claim for claim in claims if not redacted.case.withheld or not hidden.among(claim)]
     return {
         "conditions": _copied(call_data(redacted_call)["conditions"]),
         "claims": _copied(kept),
+        "signed_claims": signed,
         "rules": [rule.model_dump() for rule in redacted.case.own_rules],
         "is_masked": redacted_call.conditions != call.conditions
         or redacted.case.own_rules != case.own_rules,

@@ -71,6 +71,7 @@ class StoredRequest(TypedDict):
 
     conditions: dict[str, Any]
     claims: list[dict[str, Any]]
+    signed_claims: NotRequired[list[str]]
     rules: list[dict[str, Any]]
     is_masked: NotRequired[bool]
     """Whether a secret was taken out of the conditions or rules."""

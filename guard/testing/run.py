@@ -11,8 +11,10 @@ from guard.common.render import safe
 from guard.session.seals import issue_seal
 from guard.testing.compare import Difference, checks_difference, differences, hash_difference
 from guard.testing.suite import Case, Step, Suite
+from worldstate_providers import sign_claims
 
 _MOST_FINDINGS = 10
+_FOR_EVER = 10**11
 
 
 class Mismatch(NamedTuple):
@@ -121,7 +123,13 @@ class _Run:
                 raise _UnrunnableError(f"the seal {name!r} was not issued")
             request[key] = self._seals[str(name)]
         if step.given or (step.given is not None and step.operation == "revalidate"):
+            signed = self._gates.policy.vocabulary.signed
             claims = [{**claim, "observed_at": self._now} for claim in step.given]
+            if signed:
+                needing = [each for each in claims if each["predicate"] in signed]
+                claims = [each for each in claims if each["predicate"] not in signed]
+                token = sign_claims(self._gates.key, needing, expires_in=_FOR_EVER, now=self._now)
+                request = _with_claims(request, [token], "signed_claims")
             if step.operation == "verify_action":
                 request["world_state"] = _with_claims(request.get("world_state") or {}, claims)
             else:
@@ -138,11 +146,11 @@ class _Run:
         return {}
 
 
-def _with_claims(holder: Any, claims: list[dict[str, Any]]) -> Any:
+def _with_claims(holder: Any, claims: list[Any], key: str = "claims") -> Any:
     """What a case has malformed on purpose goes to the gate as it is."""
-    if not isinstance(holder, dict) or not isinstance(own := holder.get("claims") or [], list):
+    if not isinstance(holder, dict) or not isinstance(own := holder.get(key) or [], list):
         return holder
-    return {**holder, "claims": [*claims, *own]}
+    return {**holder, key: [*claims, *own]}
 
 
 def describe(suite: Suite, result: Result) -> list[str]:

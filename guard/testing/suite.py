@@ -35,17 +35,27 @@ class Gates:
 
     @cached_property
     def key(self) -> SigningKey:
-        """Signs the cases' seals. It never leaves this process."""
+        """Signs the cases' seals and claims. It never leaves this process."""
         return SigningKey.generate()
 
     @cached_property
-    def _trusting(self) -> Policy:
-        keys = (*self.policy.spec.seal_keys, self.key.public_key)
-        return replace(self.policy, spec=self.policy.spec.model_copy(update={"seal_keys": keys}))
+    def _trusting_claims(self) -> Policy:
+        if not (vocabulary := self.policy.vocabulary).signed:
+            return self.policy
+        declarations = {
+            name: each._replace(keys=each.keys and each.keys | {self.key.public_key})
+            for name, each in vocabulary.declarations.items()
+        }
+        return replace(self.policy, vocabulary=replace(vocabulary, declarations=declarations))
+
+    @cached_property
+    def _trusting_seals(self) -> Policy:
+        policy, keys = self._trusting_claims, (*self.policy.spec.seal_keys, self.key.public_key)
+        return replace(policy, spec=policy.spec.model_copy(update={"seal_keys": keys}))
 
     def fresh(self, clock: Callable[[], datetime], *, trusts_key: bool) -> Guard:
         """Only the policy and the solver's memo are shared, and neither remembers a call."""
-        policy = self._trusting if trusts_key else self.policy
+        policy = self._trusting_seals if trusts_key else self._trusting_claims
         runtime = Runtime(policy, self._limits, MEMORY, self._providers, clock, self.solver)
         runtime.clock.may_step_back = True
         return RuntimeGuard(runtime)

@@ -88,6 +88,8 @@ class Evidence(Allowance):
         if not node.from_call:
             return None
         reach = self._reach(root) if is_derived else None
+        if reach and world.vocabulary.signed and self._spellings.borrows_denial(root, reach):
+            return Spelt(root, "other_case")
         misspelt = self._spellings.misspelt(root, node.from_call, reach)
         if not as_value:
             stops = {Direction.GRANTS: "negative", Direction.STOPS: "positive"}
@@ -97,6 +99,7 @@ class Evidence(Allowance):
         is_unheard = (root.atom, "answered") not in world.notes and not (
             world.vocabulary.routed.isdisjoint(world.rules.beneath(root.atom[0]))
         )
+        is_unheard |= not world.vocabulary.signed.isdisjoint(world.rules.beneath(root.atom[0]))
         if node.absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
             is_opted_out = direction is Direction.EXACT and "positive" in misspelt
             if is_opted_out or not self._spellings.holds(root, True, doubts=True):
@@ -141,7 +144,7 @@ class Evidence(Allowance):
     def _contested(self, layer: ClaimIndex) -> Iterator[Ground]:
         """The atoms over which one layer's claims alone could conflict."""
         world = self._world
-        alone = World(world.vocabulary, world.rules, [layer], world.now)
+        alone = World(world.vocabulary, world.rules, [layer], world.now, user=world.user)
         two_signed = set(world.rules.two_signed)
         for atom, claims in layer.by_atom.items():
             if len(claims) > 1:

@@ -29,6 +29,7 @@ _DOUBTS = {
     "other_case": "it is claimed only with its arguments in another case",
     "near_miss": "the request has a claim whose predicate may be a slip for it",
     "unaskable": "a rule needs a routed claim whose arguments nothing fills in",
+    "unsigned": "only a signed claim or a signed denial settles it",
     "malformed": "a claim that bears on it has the wrong number of arguments",
 }
 _OPENED = (nodes.Operation, nodes.Minus, nodes.Choice)

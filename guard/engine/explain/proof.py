@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from guard.claims.signatures import signer_of
+from guard.claims.usual import AnyClaim
 from guard.common.programs import Term
 from guard.common.wording import brief
 from guard.engine.encode.table import Traced
@@ -216,7 +218,7 @@ class _Wording:
             case ("holds", number, sign):
                 polarity = "+" if sign == "positive" else "-"
                 sources = {
-                    f"{claim.source} via {origin}" if claim.source else origin
+                    _source(origin, claim, signer_of(claim, world.vocabulary.keys(atom[0])))
                     for origin, claim in world.claims(atom)
                     if claim.status == "verified"
                     and claim.polarity == polarity
@@ -236,3 +238,8 @@ class _Wording:
 
     def _given(self, key: str) -> dict[str, Any]:
         return {"source": "recorded"} if key in self._explainer.case.recorded else {}
+
+
+def _source(origin: str, claim: AnyClaim, signer: str | None) -> str:
+    source = f"{claim.source} via {origin}" if claim.source else origin
+    return f"{source}, signed by {signer}" if signer else source

@@ -1,0 +1,60 @@
+"""Whether a signature makes a claim count, and how signed claims are kept and read back."""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from guard.claims.usual import AnyClaim, fields_of
+from guard.common.keys import is_signature
+from worldstate_providers import Claim
+from worldstate_providers.exact import encode_normalised
+from worldstate_providers.signed import Signed, SignedClaim
+
+
+def signer_of(claim: AnyClaim, keys: Collection[str]) -> str | None:
+    """The one of these public keys that signed the claim."""
+    if not isinstance(claim, SignedClaim) or not (signed := claim.signed).is_ed25519:
+        return None
+    for key in sorted(keys):
+        if key not in signed.verdicts:
+            signed.verdicts[key] = is_signature(key, signed.signature, signed.message)
+        if signed.verdicts[key]:
+            return key
+    return None
+
+
+def tokens_of(claims: Iterable[AnyClaim]) -> dict[str, Signed]:
+    """By their ids."""
+    return {each.signed.id: each.signed for each in claims if type(each) is SignedClaim}
+
+
+def unsigned(claims: Iterable[AnyClaim]) -> list[AnyClaim]:
+    return [each for each in claims if type(each) is not SignedClaim]
+
+
+class Tokens:
+    """Finds a logged claim in the token that it names, so that no edit to it goes unseen."""
+
+    def __init__(self, tokens: Iterable[str]) -> None:
+        claims = (claim for token in tokens for claim in Signed(token).claims)
+        self._claims = {encode_normalised(fields_of(claim)): claim for claim in claims}
+
+    def claim(self, logged: Claim, token_id: str) -> SignedClaim:
+        """Raises `ValueError`."""
+        if found := self._claims.get(encode_normalised({**vars(logged), "signed": token_id})):
+            return found
+        raise ValueError(f"a {logged.predicate[:60]!r} claim is not what its signer signed")
+
+
+class _Supposed(Signed):
+    """Stands for the signature that a host would get, in a rehearsal. It is never logged."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        self.token = self.id = ""
+        self.data = self.audiences = self.subject = None
+        self.is_ed25519, self.verdicts = True, dict.fromkeys(keys, True)
+        self.starts = datetime.fromtimestamp(0, UTC)
+
+
+def supposedly_signed(fields: Mapping[str, Any], keys: Collection[str]) -> SignedClaim:
+    return SignedClaim.model_construct(**{**fields, "signed": _Supposed(keys)})
