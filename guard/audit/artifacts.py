@@ -7,7 +7,7 @@ from typing import Any
 
 from guard.audit.logs import Log
 from guard.audit.proofs import bare_proof, worded_proof
-from guard.audit.records import ARTIFACT_KINDS, Entry, Record, artifacts_named
+from guard.audit.records import Entry, Record, artifacts_named
 from guard.claims.vocabulary import Ground
 from guard.engine.record import policy_from
 from guard.policy.model import Policy
@@ -45,10 +45,13 @@ class Artifacts:
                 and record["case"]["call"]
                 and not record.get("dry_run")
             ):
-                self._keep(kind, record["decision_id"], listed_as(record["case"]))
-        elif kind in ("listing", "result"):
+                self._keep("call", record["decision_id"], listed_as(record["case"]))
+        elif kind in chain.LISTED_KINDS:
             self._keep(kind, record["digest"], record["content"])
-        elif kind in ARTIFACT_KINDS and chain.name_of(kind, record["content"]) == record["digest"]:
+        elif (
+            kind in chain.ARTIFACT_KINDS
+            and chain.name_of(kind, record["content"]) == record["digest"]
+        ):
             self._keep(kind, record["digest"], record["content"])
             self._known.add((kind, record["digest"]))
 
@@ -70,8 +73,7 @@ class Artifacts:
                     break
             text = self._spool.get(key)
         if text is None:
-            what = "the allow of the call" if kind == "decision" else f"the {kind}"
-            raise NotLoggedError(f"no sound record before it holds {what} {name[:32]}")
+            raise NotLoggedError(f"no sound record before it holds the {kind} {name[:32]}")
         return reload(text)
 
     def case(self, record: Record) -> Record:

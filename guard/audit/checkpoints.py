@@ -14,6 +14,7 @@ from guard.audit.records import Digest, Entry, Fault, Report, Seq, read_row
 from guard.common.errors import InvalidInputError, TextError
 from guard.common.keys import SigningKey, public_key
 from guard.store import Store, chain
+from guard.store.audit_table import AuditTable
 from worldstate_providers.exact import DataError, loads
 
 # The same key may sign seals. No JWT's signing input starts like this.
@@ -85,6 +86,12 @@ def _logged(entry: Entry) -> Checkpoint | Fault:
     return checkpoint
 
 
+def last_checkpoint(log: AuditTable) -> Checkpoint | Fault | None:
+    if not (row := log.last_checkpoint()):
+        return None
+    return _logged(entry) if isinstance(entry := read_row(*row), Entry) else entry
+
+
 class CheckpointCheck:
     """Holds a log to the checkpoints in it, and to those that the auditor kept."""
 
@@ -100,6 +107,7 @@ class CheckpointCheck:
                 report(Fault(_kept_name(checkpoint), *_BAD_SIGNATURE))
             elif self._is_trusted(checkpoint, _kept_name(checkpoint)):
                 self._kept.setdefault(checkpoint.seq, []).append(checkpoint)
+        self._furthest_kept = self._kept[max(self._kept)][0] if self._kept else None
 
     @property
     def unsigned(self) -> int:
@@ -126,7 +134,17 @@ class CheckpointCheck:
             elif self._is_of_this_log(found, where) and self._is_trusted(found, where):
                 self._accept(found, entry.seq)
 
-    def finish(self, *, strict: bool) -> None:
+    def finish(self, start: chain.Link | None, *, strict: bool) -> None:
+        """`start` is the last record that is archived, if the log goes on from an archive."""
+        if start and self._furthest_kept and self._furthest_kept.seq <= start.seq:
+            # Whoever rewrites a log could call all that was signed archived.
+            kept = self._furthest_kept
+            if kept.seq < start.seq:
+                detail = "its record is archived; put the archive before this log"
+                self._report(Fault(_kept_name(kept), "missing", detail))
+            elif kept.hash != start.hash:
+                detail = f"the log does not go on from the one signed at {kept.time}"
+                self._report(Fault(f"seq {start.seq + 1}", "rewritten", detail))
         if (furthest := max(self._kept, default=0)) > self._last_seq:
             kept = self._kept[furthest][0]
             if self._is_of_this_log(kept, _kept_name(kept)):
@@ -196,12 +214,10 @@ class Signer:
         return checkpoint
 
     def _last_signed(self) -> chain.Link:
-        if row := self._store.log.last_checkpoint():
-            found = _logged(entry) if isinstance(entry := read_row(*row), Entry) else entry
-            if isinstance(found, Fault):
-                self._report(found)
-            elif found.key == self._key.public_key:
-                return chain.Link(found.seq, found.hash)
+        if isinstance(found := last_checkpoint(self._store.log), Fault):
+            self._report(found)
+        elif found and found.key == self._key.public_key:
+            return chain.Link(found.seq, found.hash)
         return chain.Link(0, chain.BEFORE_THE_FIRST)
 
     def _report(self, fault: Fault) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from guard.audit.records import ARTIFACT_KINDS, Entry, Fault, Report, artifacts_named
+from guard.audit.records import Entry, Fault, Record, Report, artifacts_named
 from guard.store import chain
 
 EDITED = "edited", "the record doesn't have the hash that was logged for it"
@@ -22,7 +22,19 @@ class ChainCheck:
         self._where = f"seq {after}"
         self._damaged = 0
         self._gaps: list[range] = []
-        self._artifacts: set[tuple[str, str]] | None = None if after else set()
+        self._artifacts: dict[tuple[str, str], str] | None = None if after else {}
+        """The hash of each one's record."""
+        self.start: chain.Link | None = None
+        """The last record that is archived, if this log goes on from there and says so."""
+        self._is_at_start = not after
+        self._early_gaps: list[range] = []
+        """Those before which there are only artifacts. An archive may account for them."""
+        self._may_start_after: dict[int, str] = {}
+
+    @property
+    def starts_late(self) -> bool:
+        """Whether records are absent from the start. It is a fault unless they are archived."""
+        return bool(self._early_gaps or self.start)
 
     def over(self, items: Iterable[Entry | Fault]) -> Iterator[Entry]:
         """The records that can be read, edited ones included."""
@@ -30,6 +42,8 @@ class ChainCheck:
         self.report_gaps()
 
     def add(self, item: Entry | Fault) -> Entry | None:
+        if isinstance(item, Entry) and self._is_repeated_artifact(item):
+            return None
         self.count += 1
         if isinstance(item, Fault):
             is_named = item.where.startswith("seq") or not self.seq
@@ -40,6 +54,8 @@ class ChainCheck:
         if item.is_intact:
             self._place(item)
             self._check_artifacts(item)
+            if item.kind == "archived":
+                self._account_for_start(item.record["archive"])
             if withheld := " and ".join(item.withheld):
                 # The chain holds without it, so anybody could take out what they want to hide.
                 self._report(item.fault("withheld", f"only the digest of its {withheld} is there"))
@@ -49,14 +65,32 @@ class ChainCheck:
             self._damaged += 1
         return item
 
-    def report_gaps(self) -> None:
-        """A gap is held back until now, because its records may only be out of order."""
-        for gap in self._gaps:
+    def report_gaps(self, *, is_read: bool = True) -> None:
+        """A gap is held back until now, because its records may only be out of order.
+
+        Only a log that `is_read` to its end has had the chance to say what is archived.
+        """
+        gaps, self._gaps = self._gaps, []
+        if is_read:
+            gaps, self._early_gaps = self._early_gaps + gaps, []
+        for gap in gaps:
             is_one = gap.start == gap[-1]
             where = f"seq {gap.start}" if is_one else f"seq {gap.start} to {gap[-1]}"
             detail = "the log doesn't hold " + ("this record" if is_one else "these records")
             self._report(Fault(where, "missing", detail))
-        self._gaps.clear()
+
+    def _is_repeated_artifact(self, entry: Entry) -> bool:
+        """An archive and the log that goes on from it both hold these."""
+        if entry.seq > self.seq or entry.kind not in chain.ARTIFACT_KINDS or not self._artifacts:
+            return False
+        is_same = self._artifacts.get((entry.kind, entry.record["digest"])) == entry.hash
+        return entry.is_intact and is_same
+
+    def _account_for_start(self, archive: Record) -> None:
+        last = chain.Link(archive["seq"], archive["hash"])
+        is_linked = self._may_start_after.get(last.seq) == last.hash
+        if is_linked and self._early_gaps and self._early_gaps[-1][-1] <= last.seq:
+            self.start, self._early_gaps = last, []
 
     def _place(self, entry: Entry) -> None:
         seq = entry.seq
@@ -64,7 +98,8 @@ class ChainCheck:
             self._place_late(entry)
             return
         if seq > self.seq + 1 + self._damaged:
-            self._gaps.append(range(self.seq + 1 + self._damaged, seq))
+            gaps = self._early_gaps if self._is_at_start else self._gaps
+            gaps.append(range(self.seq + 1 + self._damaged, seq))
         elif seq == self.seq + 1 and self.hash not in (None, entry.record["prev"]):
             if seq == 1:
                 self._report(entry.fault("edited", "the first record names one before it"))
@@ -72,27 +107,31 @@ class ChainCheck:
                 detail = f"seq {seq} names another hash for it, so one of the two was rewritten"
                 self._report(Fault(self._where, "edited", detail))
         self.seq, self.hash, self._where, self._damaged = seq, entry.hash, entry.where, 0
+        if self._is_at_start:
+            self._may_start_after[seq - 1] = entry.record["prev"]
+            self._is_at_start = entry.kind in chain.ARTIFACT_KINDS
         if len(self._gaps) > _MOST_OPEN_GAPS:
-            self.report_gaps()
+            self.report_gaps(is_read=False)
 
     def _place_late(self, entry: Entry) -> None:
-        for at, gap in enumerate(self._gaps):
-            if entry.seq in gap:
-                sides = range(gap.start, entry.seq), range(entry.seq + 1, gap.stop)
-                self._gaps[at : at + 1] = filter(None, sides)
-                self._report(entry.fault("out of order", f"it comes after seq {self.seq}"))
-                return
+        for gaps in (self._early_gaps, self._gaps):
+            for at, gap in enumerate(gaps):
+                if entry.seq in gap:
+                    sides = range(gap.start, entry.seq), range(entry.seq + 1, gap.stop)
+                    gaps[at : at + 1] = filter(None, sides)
+                    self._report(entry.fault("out of order", f"it comes after seq {self.seq}"))
+                    return
         self._report(entry.fault("duplicated", "an earlier record has the same seq"))
 
     def _check_artifacts(self, entry: Entry) -> None:
         record, seen = entry.record, self._artifacts
-        if entry.kind in ARTIFACT_KINDS:
+        if entry.kind in chain.ARTIFACT_KINDS:
             if chain.name_of(entry.kind, record["content"]) != record["digest"]:
                 self._report(entry.fault("edited", f"the {entry.kind} record has another digest"))
             if seen is not None:
-                seen.add((entry.kind, record["digest"]))
+                seen[entry.kind, record["digest"]] = entry.hash
         for kind, name in artifacts_named(entry):
             if seen is not None and (kind, name) not in seen:
-                seen.add((kind, name))
+                seen[kind, name] = ""
                 detail = f"no sound record before it holds its {kind}, {name[:12]}"
                 self._report(entry.fault("missing", detail))

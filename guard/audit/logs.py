@@ -5,16 +5,15 @@ import stat
 import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count
 from typing import BinaryIO
 
-from guard.audit.records import ARTIFACT_KINDS, MAX_SEQ, Entry, Fault, read_line, read_row
+from guard.audit.records import MAX_SEQ, Entry, Fault, read_line, read_row
 from guard.common.errors import StoreError
 from guard.store.audit_table import AuditTable
-from guard.store.chain import MAX_RECORD_BYTES
+from guard.store.chain import ARTIFACT_KINDS, MAX_RECORD_BYTES, is_artifact
 
 _POLL_SECONDS = 0.25
-_MOST_UNDER_A_NAME = 5
 
 
 class StoreLog:
@@ -29,12 +28,14 @@ class StoreLog:
         """The records past the seq `after`, as far as the log goes now."""
         # A busy gate could otherwise keep a slow reader going for ever.
         end, _ = self._table.last() or (None, None)
-        self._last = after
+        self._last, archive = after, self._table.archive()
         for row in self._table.between(after, end) if end is not None else ():
             self._last = row.seq
             if type(end) is int and type(row.seq) is int and end > after:
                 self._share = (row.seq - after) / (end - after)
-            yield read_row(*row)
+            # A prune that is under way, or was killed, has yet to remove some of what it archived.
+            if not archive or type(row.seq) is not int or row.seq > archive.seq or is_artifact(row):
+                yield read_row(*row)
 
     def follow(self, after: int = 0) -> Iterator[Entry | Fault | None]:
         """The same, and then each new record. None says that there is no more for now."""
@@ -59,9 +60,9 @@ class StoreLog:
 
     def named(self, kind: str, name: str) -> Iterator[Entry | Fault]:
         """At least the record of this kind that others refer to by this name."""
-        find = self._table.of_decision if kind == "decision" else self._table.named
+        find = self._table.of_decision if kind == "call" else self._table.named
         try:
-            return iter([read_row(*row) for row in islice(find(name), _MOST_UNDER_A_NAME)])
+            return iter([read_row(*row) for row in find(name)])
         except StoreError:  # An auditor need not be allowed to read the table of names.
             return self.containing(name)
 

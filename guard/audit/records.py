@@ -12,8 +12,6 @@ from guard.store import chain
 from worldstate_providers.exact import DataError, loads, read_instant
 
 MAX_SEQ = 2**63 - 1
-ARTIFACT_KINDS = ("policy", "programs", "outline")
-"""Logged once, under a name that their content gives."""
 _PARTS = "ledger", "body"
 _NO_TIME = "1970-01-01T00:00:00Z"
 
@@ -208,8 +206,7 @@ _SHAPES: dict[str, Any] = {
     "policy": _Artifact,
     "programs": _Artifact,
     "outline": _Outline,
-    "listing": _Named,
-    "result": _Named,
+    **dict.fromkeys(chain.LISTED_KINDS, _Named),
     "archived": _Archived,
 }
 

@@ -11,6 +11,7 @@ from guard.audit.logs import Log
 from guard.audit.records import Entry, Fault, Record, Report, summary
 from guard.common.errors import InvalidInputError
 from guard.common.wording import brief
+from guard.store.chain import LISTED_KINDS
 from worldstate_providers.exact import dumps
 
 _ENVELOPE = ("v", "seq", "prev", "kind", "logged_at")
@@ -87,7 +88,7 @@ def find_story(log: Log, wanted: str, report: Report) -> Story:
         each.seq: each
         for id in (_ids(entry) if entry.kind == "decision" else ())
         for each in readable(log.containing(id))
-        if id in _ids(each) and each.seq != entry.seq and each.kind != "result"
+        if id in _ids(each) and each.seq != entry.seq and each.kind not in LISTED_KINDS
     }
     in_order = [related[seq] for seq in sorted(related)]
     for each in (entry, *in_order):

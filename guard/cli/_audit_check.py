@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -64,13 +65,15 @@ def verify_command(
             checkpoints.add(entry)
             yield entry
 
-    sound, as_measured = 0, list[int]()
+    as_measured, sound = list[int](), 0
+    unchecked = _Unchecked(check, faults)
     with kept_artifacts() as artifacts:
         for entry in artifacts.decisions(entries()) if proofs else entries():
-            sound += proofs and _check_proof(entry, artifacts, faults, as_measured)
-    checkpoints.finish(strict=strict)
+            with unchecked.unless_logged(entry):
+                sound += proofs and _check_proof(entry, artifacts, faults, as_measured)
+    checkpoints.finish(check.start, strict=strict)
     _note_measured_otherwise(as_measured)
-    _finish(check, faults)
+    _finish(check, faults, unchecked)
     if proofs:
         click.echo(f"OK: {counted(sound, 'proof')} checked.")
     if latest := checkpoints.latest:
@@ -95,6 +98,8 @@ def _check_proof(
         if flaws and policy.edition == 1 and not check_proof(record, policy, as_measured=True):
             as_measured.append(entry.seq)
             return True
+    except NotLoggedError:
+        raise
     except Exception as error:  # A forged record can fail in any way at all.
         flaws = [f"it can't be checked: {first_line(error)}"]
     for flaw in flaws:
@@ -111,15 +116,13 @@ def replay_command(log: Log, faults: Faults) -> None:
     """
     from guard.audit.replay import Replayer
 
-    check = ChainCheck(faults)
+    unchecked = _Unchecked(check := ChainCheck(faults), faults)
     with kept_artifacts() as artifacts:
         replayer = Replayer(artifacts)
         for entry in artifacts.decisions(check.over(with_progress(log.read(), log))):
-            try:
+            with unchecked.unless_logged(entry):
                 if fault := replayer.replay(entry):
                     faults(fault)
-            except NotLoggedError as error:
-                faults(entry.fault("missing", str(error)))
     notes = {
         "used recorded measurements in place of redacted arguments": replayer.with_redactions,
         "used the recorded verdict of a host's constraint": replayer.with_host_constraints,
@@ -131,11 +134,32 @@ def replay_command(log: Log, faults: Faults) -> None:
         if number:
             _note(f"{counted(number, 'decision')} {said}")
     _note_measured_otherwise(replayer.measured_otherwise)
-    _finish(check, faults)
+    _finish(check, faults, unchecked)
     click.echo(f"OK: {counted(replayer.reproduced, 'decision')} reproduced.")
 
 
-def _finish(check: ChainCheck, faults: Faults) -> None:
+class _Unchecked:
+    """Counts the decisions that list what only an archive holds."""
+
+    def __init__(self, check: ChainCheck, faults: Faults) -> None:
+        self._check, self._faults, self.count = check, faults, 0
+
+    @contextmanager
+    def unless_logged(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except NotLoggedError as error:
+            if not self._check.starts_late:
+                self._faults(entry.fault("missing", str(error)))
+            self.count += self._check.starts_late
+
+
+def _finish(check: ChainCheck, faults: Faults, unchecked: _Unchecked) -> None:
+    if start := check.start:
+        _note(f"the log starts after seq {start.seq}; the archive before it ends in {start.hash}")
+    if unchecked.count:
+        said = "went unchecked for lack of earlier records; put the archive before this log"
+        _note(f"{counted(unchecked.count, 'decision')} {said}")
     if not check.count:
         # Passing would let a failed export, or a log that was wiped, look like a sound one.
         faults(Fault("the log", "empty", "it holds no record, so nothing was checked"))

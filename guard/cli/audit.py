@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -17,11 +16,11 @@ from guard.audit.page import page_lines
 from guard.audit.records import MAX_SEQ, Entry, summary
 from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_check import checkpoint_command, replay_command, verify_command
-from guard.cli._audit_run import Faults, reads_log, with_progress
+from guard.cli._audit_run import Faults, moment, reads_log, with_progress
 from guard.cli._options import flag, format_options, option
 from guard.cli._show import json_lines, proof_lines, say, styled
 from guard.common.render import safe
-from worldstate_providers.exact import DataError, dumps, read_instant
+from worldstate_providers.exact import dumps
 
 _SEQ = click.IntRange(0, MAX_SEQ)
 _COLUMNS = {
@@ -45,15 +44,6 @@ def command() -> None:
     """
 
 
-def _moment(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.combine(date.fromisoformat(text.strip()), time(), UTC)
-    try:
-        return read_instant(text)
-    except DataError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @command.command("list")
 @reads_log()
 @option("--agent ID", "Only this agent's records.", to="agent_id")
@@ -63,8 +53,8 @@ def _moment(text: str) -> datetime:
 @option("--reason CODE", "Such as approval_required.", str.lower)
 @option("--session ID", "Only this session's records.")
 @option("--kind KIND", "Such as decision or receipt.", str.lower)
-@option("--since TIME", "Logged at or after: ISO 8601.", _moment)
-@option("--until TIME", "Logged before. A date is 00:00Z.", _moment)
+@option("--since TIME", "Logged at or after: ISO 8601.", moment)
+@option("--until TIME", "Logged before. A date is 00:00Z.", moment)
 @option("--limit N", "Stop after N.", click.IntRange(1, sys.maxsize))
 @format_options("table", "json")
 def list_command(
@@ -95,7 +85,7 @@ def list_command(
         _write_line(_row(_cells(entry)) if form == "table" else safe(dumps(summary(entry))))
         listed += 1
     sys.stdout.flush()
-    check.report_gaps()
+    check.report_gaps(is_read=listed != limit)
     if not listed:
         click.echo("No record matches." if check.count else "The log is empty.", err=True)
 

@@ -32,6 +32,31 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         Path(name).unlink(missing_ok=True)
 
 
+@contextmanager
+def creating(path: Path) -> Iterator[Path]:
+    """An empty file that only its owner can read. It becomes `path` once it is whole and on disk.
+
+    Raises `RefusedError` rather than replace a file.
+    """
+    taken = RefusedError("not_written", f"{path} already exists; name a new file")
+    if os.path.lexists(path):
+        raise taken
+    if not path.parent.is_dir():
+        raise RefusedError("not_written", f"{path} can't be written: there is no such folder")
+    handle, name = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+    os.close(handle)
+    try:
+        yield (draft := Path(name))
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        with _locked(path.parent):
+            if os.path.lexists(path):
+                raise taken
+            draft.rename(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
 def replace_file(path: Path, expected: bytes | None, content: bytes) -> None:
     """Save an edit durably, if the file still holds `expected`, or for None is still missing.
 

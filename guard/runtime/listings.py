@@ -17,10 +17,12 @@ from worldstate_providers.exact import encode_normalised
 Content: TypeAlias = Callable[[str, str], Any]
 """Gives what the log holds under a kind and a name."""
 
-_IN_ITS_OWN_RECORD = ("id", "args", "agent", "user", "session", "result")
+_OWN = ("args", "agent", "user", "session")
+"""What the record that allowed a call has of it."""
+_LEFT_OUT = frozenset({"id", "result", *_OWN})
 _MOST_INLINE_BYTES = 256
 _REMEMBERED_BYTES = 32 * 1024 * 1024
-_REMEMBERED_RESULTS = 100_000
+_REMEMBERED_NAMES = 100_000
 
 
 class _Listing(NamedTuple):
@@ -33,7 +35,7 @@ class Listings:
 
     def __init__(self) -> None:
         self._latest = BoundedCache[str, _Listing](_REMEMBERED_BYTES)
-        self._results = BoundedCache[str, bool](_REMEMBERED_RESULTS)
+        self._logged = BoundedCache[str, bool](_REMEMBERED_NAMES)
 
     def shortened(
         self, answers: Mapping[str, Any], transaction: Transaction, entries: list[chain.Entry]
@@ -49,17 +51,23 @@ class Listings:
     def _item(self, item: Any, transaction: Transaction, entries: list[chain.Entry]) -> Any:
         if type(item) is not dict or "id" not in item or "args" not in item:
             return item
-        call = {key: value for key, value in item.items() if key not in _IN_ITS_OWN_RECORD}
+        call = {key: value for key, value in item.items() if key not in _LEFT_OUT}
         call["$call"] = item["id"]
+        if item.get("unlogged"):  # Its own record went when release 0.1.0 started a new log.
+            own = {key: item[key] for key in _OWN if key in item}
+            self._add("call", item["id"], own, item["id"], entries)
         if (result := item.get("result")) is not None:
             # Keyed, because the name outlives an erased result and must not help to guess it.
             call["$result"] = name = transaction.digest(item["id"], result)[:32]
-            if not self._results.get(name):
-                entries.append(entry := chain.named("result", name, result, decision_id=item["id"]))
-                entry.on_commit = partial(self._results.put, name, True, 1)
+            self._add("result", name, result, item["id"], entries)
         elif "result" in item:
             call["result"] = None
         return call
+
+    def _add(self, kind: str, name: str, content: Any, id: str, entries: list[chain.Entry]) -> None:
+        if not self._logged.get(name):
+            entries.append(entry := chain.named(kind, name, content, decision_id=id))
+            entry.on_commit = partial(self._logged.put, name, True, 1)
 
     def _list(self, query: str, items: list[Any], entries: list[chain.Entry]) -> Any:
         texts = list(map(encode_normalised, items))
@@ -118,7 +126,7 @@ class ListingReader:
         call = {key: value for key, value in item.items() if not key.startswith("$")}
         if "$result" in item:
             call["result"] = self._content("result", item["$result"])
-        call |= {"id": item["$call"], **self._content("decision", item["$call"])}
+        call |= {"id": item["$call"], **self._content("call", item["$call"])}
         return dict(sorted(call.items()))
 
 

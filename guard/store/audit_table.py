@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from msgspec import DecodeError, Struct, json
+
+from guard.common.errors import StoreError
+
 _PAGE = 100
 _NO_BOUND = 2**63 - 1
 _RECORDS = "SELECT seq, decision_id, hash, body FROM audit"
@@ -15,6 +19,14 @@ class Record(NamedTuple):
     decision_id: str | None
     hash: str
     body: str
+
+
+class Archive(Struct):
+    """The last record that is in an archive, and the hash of the very first."""
+
+    seq: int
+    hash: str
+    log: str
 
 
 class AuditTable:
@@ -32,7 +44,17 @@ class AuditTable:
             iter(self._query("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")), None
         )
 
+    def archive(self) -> Archive | None:
+        """How far the log has been archived, if it has been."""
+        found = self._query("SELECT value FROM sealguard WHERE name = 'archived'")
+        try:
+            return json.decode(found[0][0], type=Archive) if found else None
+        except (DecodeError, TypeError):
+            raise StoreError("the store's note of its archive is damaged") from None
+
     def first_hash(self) -> str:
+        if archive := self.archive():
+            return archive.log
         return str(self._query("SELECT hash FROM audit ORDER BY seq LIMIT 1")[0][0])
 
     def reaches(self, seq: int) -> bool:

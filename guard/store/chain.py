@@ -21,6 +21,10 @@ RECORD_VERSION = 2
 BEFORE_THE_FIRST = "0" * 64
 MAX_RECORD_BYTES = 256 * 1024 * 1024
 MAX_RECORD_DEPTH = 256
+ARTIFACT_KINDS = ("policy", "programs", "outline")
+"""Logged once, under a name that their content gives."""
+LISTED_KINDS = ("listing", "result", "call")
+"""Logged once too, and hold what decisions have read of the past."""
 LEDGER_FIELDS = frozenset(
     {
         *("logged_at", "now", "read", "wrote", "pots", "decision_id", "decision", "reason"),
@@ -80,6 +84,12 @@ def named(kind: str, name: str, content: Any, **ledger: Any) -> Entry:
 def name_of(kind: str, content: Any) -> str:
     """Of a policy, the rule programs or an outline, whose name is in every decision's record."""
     return digest_of(content)[: 32 if kind == "outline" else 64]
+
+
+def is_artifact(record: Record) -> bool:
+    """By its text's start. In version 1 the keys were sorted, and only these had `content`."""
+    starts = '{"content":', *(f'{{"kind":"{kind}",' for kind in ARTIFACT_KINDS)
+    return isinstance(record.body, str) and record.body.startswith(starts)
 
 
 def _require_readable(text: bytes) -> None:

@@ -6,8 +6,9 @@ from decimal import Decimal
 from guard import Constraint, Guard, Limits, SigningKey, Violation, issue_seal, register_constraint
 from guard.audit.artifacts import kept_artifacts
 from guard.audit.logs import StoreLog
-from guard.audit.records import ARTIFACT_KINDS, hash_of
+from guard.audit.records import hash_of
 from guard.store import SqlStore, chain
+from guard.store.chain import ARTIFACT_KINDS
 from tests.providers.servers import Server, verified
 from worldstate_providers import CallableProvider
 from worldstate_providers.exact import dumps

@@ -24,6 +24,7 @@ from guard.session.budgets import Pots
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Store, Transaction, microseconds, rows
 from guard.store.audit_table import Record
+from guard.store.chain import LISTED_KINDS
 from guard.store.log_index import Filter, LogIndex
 from worldstate_providers.claims import Exact, Label, Strict
 from worldstate_providers.exact import dumps, reload
@@ -119,7 +120,7 @@ def one(index: LogIndex, wanted: Wanted) -> dict[str, Any]:
         "related": [
             {name: value for name, value in each.record.items() if name not in ("case", "proof")}
             for each in related
-            if each.seq != entry.seq and each.kind != "result"
+            if each.seq != entry.seq and each.kind not in LISTED_KINDS
         ],
     }
 
