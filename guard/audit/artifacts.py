@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from guard.audit.logs import Log
-from guard.audit.proofs import bare_proof, worded_proof
+from guard.audit.proofs import bare_proof, explained
 from guard.audit.records import Entry, Record, artifacts_named
 from guard.claims.vocabulary import Ground
+from guard.engine.explain.proof import build_proof
 from guard.engine.record import policy_from
 from guard.policy.model import Policy
 from guard.runtime.listings import ListingReader, listed_as
@@ -89,16 +90,16 @@ class Artifacts:
         record = entry.record
         if entry.kind != "decision" or record["v"] == 1:
             return record
-        whole = {
-            **record,
-            "proof": bare_proof([[f"decision({record['answer']['decision']})", None, []]]),
-        }
+        answer = record["answer"]
+        whole = {**record, "proof": bare_proof([[f"decision({answer['decision']})", None, []]])}
         with suppress(Exception):  # A forged case can fail in any way at all.
-            outline = self.outline(record["outline"])
-            whole |= {"programs": outline["programs"], "proof": bare_proof(outline["steps"])}
+            steps, programs = map(self.outline(record["outline"]).get, ("steps", "programs"))
+            whole |= {"programs": programs, "proof": bare_proof(steps)}
             policy = self.policy(record["policy"])
             whole["case"] = _with_literals(record["case"], policy)
-            whole["proof"] = worded_proof(outline["steps"], record, self.case(record), policy)
+            explainer = explained(steps, answer["reason"], self.case(record), policy)
+            whole["proof"] = [step.to_dict() for step in build_proof(explainer)]
+            whole["answer"] = {**answer, "checks_hash": explainer.table.applied.hash}
         return whole
 
     def _keep(self, kind: str, name: str, content: Any) -> None:

@@ -12,7 +12,7 @@ from guard.engine.encode.table import FactTable
 from guard.engine.evaluation import Evaluation, failure, measure
 from guard.engine.explain.derivation import Line
 from guard.engine.explain.explainer import Explainer
-from guard.engine.explain.proof import ProofStep, build_proof
+from guard.engine.explain.proof import ProofStep
 from guard.engine.record import case_from
 from guard.policy.model import Policy
 
@@ -20,9 +20,7 @@ Outline = Sequence[Sequence[Any]]
 """Each step's fact, its rule or None, and the earlier steps that it uses."""
 
 
-def worded_proof(
-    outline: Outline, record: Mapping[str, Any], data: Mapping[str, Any], policy: Policy
-) -> list[dict[str, Any]]:
+def explained(outline: Outline, reason: str, data: Mapping[str, Any], policy: Policy) -> Explainer:
     """Measures the case again, without the solver. It checks nothing."""
     case = case_from(data, policy)
     failed = data["gate_failed"] and failure(case, case.faults[0].message, Leaves())
@@ -31,9 +29,9 @@ def worded_proof(
         for fact, rule, uses in outline
     ]
     table = failed.table if failed else measure(case, Leaves())
-    explainer = explainer_of(lines, record["answer"]["reason"], case, table)
+    explainer = explainer_of(lines, reason, case, table)
     explainer.derivation.lines = lines
-    return [step.to_dict() for step in build_proof(explainer)]
+    return explainer
 
 
 def bare_proof(outline: Outline) -> list[dict[str, Any]]:

@@ -30,18 +30,14 @@ class AuditLog:
         if not self.is_kept:
             return None
         evaluation, report, entries = outcome.redacted, outcome.report, list[chain.Entry]()
-        case, policy, outline = (
-            evaluation.case,
-            self._policy_name,
-            self._outlines.get(evaluation.answer),
-        )
+        case, outline = evaluation.case, self._outlines.get(evaluation.answer)
         if outline is None or not self._logged.get(outline):
             outline = self._add_artifacts(evaluation.answer, entries)
 
         ledger = transaction.ledger()
         ledger["decision"], ledger["reason"] = outcome.verdict
         ledger["decision_id"], ledger["now"] = outcome.decision_id, case.world.now.isoformat()
-        ledger["policy"], ledger["outline"] = policy, outline
+        ledger["policy"], ledger["outline"] = self._policy_name, outline
         for name, value in (
             ("dry_run", outcome.dry_run),
             ("ran_anyway", outcome.counts and outcome.verdict[0] != "allow"),

@@ -74,7 +74,8 @@ def restore(path: Path, database: Database, progress: Progress) -> None:
         require_empty(database, sql, backup := _described(source))
         settings, version = dict(backup.settings), _version(backup.settings)
         time, expected = (settings.pop(name, None) for name in _ONLY_IN_A_BACKUP)
-        if expected not in (None, _copy(source, sql, database.dialect, version, progress)):
+        checksum = _copy(source, sql, database.dialect, version, progress)
+        if expected not in (None, checksum):
             raise StoreError(f"{path} has changed since it was made, or is damaged")
         if version > 1:  # An older store is left as its own release would open it.
             sql.resume_numbers()
