@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -79,7 +80,7 @@ def growth(root: Path, rules: str, requests: Callable[[int], list[Request]]) -> 
             sizes += database.execute(
                 "SELECT sum(length(hash) + length(body)) FROM audit"
             ).fetchone()
-    return [after - before for before, after in zip(sizes, sizes[1:], strict=False)]
+    return [after - before for before, after in pairwise(sizes)]
 
 
 def run() -> Iterator[Row]:

@@ -12,16 +12,12 @@ from guard.claims.vocabulary import Ground
 from guard.engine.explain.proof import build_proof
 from guard.engine.record import policy_from
 from guard.policy.model import Policy
-from guard.runtime.listings import ListingReader, listed_as
+from guard.runtime.listings import ListingReader, NotLoggedError, listed_as
 from guard.store import chain
 from guard.store.spool import Spool
 from worldstate_providers.exact import encode_normalised, reload
 
 LOADED_AT_ONCE = 8
-
-
-class NotLoggedError(ValueError):
-    """A decision refers to something that no sound record before it holds."""
 
 
 class Artifacts:

@@ -220,7 +220,9 @@ def read_line(text: bytes, line: int) -> Entry | Fault:
         if is_cut:
             return Fault(f"line {line}", "torn", "the file ends in the middle of a record")
         return Fault(f"line {line}", "malformed", str(error))
-    if "v" not in record and "seq" not in record:
+    if ("v" not in record and "seq" not in record) or (
+        record.get("v") == 2 and "logged_at" in record
+    ):
         detail = "not an audit record; only an export in the jsonl format can be read"
         return Fault(f"line {line}", "malformed", detail)
     return _entry(record, record.pop("hash", None), line)

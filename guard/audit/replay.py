@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, NotLoggedError, first_line
+from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
 from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
 from guard.common.limits import Limits
@@ -16,6 +16,7 @@ from guard.engine.explain.derivation import outline_of
 from guard.engine.explain.report import Report
 from guard.engine.record import case_from
 from guard.engine.recorded import host_measurements, link_measurements, unearned_measurement
+from guard.runtime.listings import NotLoggedError
 from guard.solver import Solver
 from guard.store import chain
 

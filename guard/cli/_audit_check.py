@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import click
 
-from guard.audit.artifacts import Artifacts, NotLoggedError, first_line, kept_artifacts
+from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
 from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import Log
@@ -23,6 +23,7 @@ from guard.common.errors import InvalidInputError, StoreError, TextError
 from guard.common.keys import SigningKey, check_public_key
 from guard.common.render import safe
 from guard.common.wording import counted
+from guard.runtime.listings import NotLoggedError
 from worldstate_providers.exact import dumps
 
 _MOST_LISTED = 100

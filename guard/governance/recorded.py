@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from guard.audit.artifacts import NotLoggedError, kept_artifacts
+from guard.audit.artifacts import kept_artifacts
 from guard.audit.logs import StoreLog
 from guard.audit.records import Entry, read_row
 from guard.claims.usual import AnyClaim
@@ -15,6 +15,7 @@ from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.record import as_logged
 from guard.policy.model import Policy
 from guard.runtime.audit_log import unknown_predicates
+from guard.runtime.listings import NotLoggedError
 from guard.runtime.runtime import Runtime
 
 

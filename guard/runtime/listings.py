@@ -5,9 +5,9 @@ result is logged once. A long list is logged as a change to the one that was las
 same query.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
+from hashlib import blake2b
 from typing import Any, NamedTuple, TypeAlias
 
 from guard.common.cache import BoundedCache
@@ -21,8 +21,13 @@ _OWN = ("args", "agent", "user", "session")
 """What the record that allowed a call has of it."""
 _LEFT_OUT = frozenset({"id", "result", *_OWN})
 _MOST_INLINE_BYTES = 256
+_LOOKED_BACK = 32
 _REMEMBERED_BYTES = 32 * 1024 * 1024
 _REMEMBERED_NAMES = 100_000
+
+
+class NotLoggedError(ValueError):
+    """A decision refers to something that no sound record before it holds."""
 
 
 class _Listing(NamedTuple):
@@ -31,7 +36,7 @@ class _Listing(NamedTuple):
 
 
 class Listings:
-    """Shortens answers. What it has forgotten, or only another process has logged, it logs anew."""
+    """Shortens answers. The store drops what it hands over a second time."""
 
     def __init__(self) -> None:
         self._latest = BoundedCache[str, _Listing](_REMEMBERED_BYTES)
@@ -45,7 +50,7 @@ class Listings:
         for query, answer in answers.items():
             if type(answer) is list and answer:
                 items = [self._item(each, transaction, entries) for each in answer]
-                found[query] = self._list(query, items, entries)
+                found[query] = self._list(query, items, transaction, entries)
         return found
 
     def _item(self, item: Any, transaction: Transaction, entries: list[chain.Entry]) -> Any:
@@ -69,24 +74,43 @@ class Listings:
             entries.append(entry := chain.named(kind, name, content, decision_id=id))
             entry.on_commit = partial(self._logged.put, name, True, 1)
 
-    def _list(self, query: str, items: list[Any], entries: list[chain.Entry]) -> Any:
+    def _list(
+        self, query: str, items: list[Any], transaction: Transaction, entries: list[chain.Entry]
+    ) -> Any:
         texts = list(map(encode_normalised, items))
         if (size := sum(map(len, texts))) <= _MOST_INLINE_BYTES:
             return items
-        name, earlier = self._latest.get(query) or (None, [])
-        if texts != earlier:
-            start = _common(texts, earlier)
-            end = _common(texts[start:][::-1], earlier[start:][::-1])
-            change = {
-                "of": name if start or end else None,
-                "first": start,
-                "items": items[start : len(items) - end],
-                "last": end,
-            }
-            entries.append(entry := chain.named("listing", name := os.urandom(16).hex(), change))
-            size += len(query) + 50 * len(texts)
-            entry.on_commit = partial(self._latest.put, query, _Listing(name, texts), size)
+        base, earlier = self._latest.get(query) or _longest_logged(texts, transaction)
+        if texts == earlier:
+            return {"$listing": base}
+        start = _common(texts, earlier)
+        end = _common(texts[start:][::-1], earlier[start:][::-1])
+        between, name = items[start : len(items) - end], _name(_hash_of(texts), transaction)
+        change = {"of": base if start or end else None, "first": start, "last": end}
+        entries.append(entry := chain.named("listing", name, {**change, "items": between}))
+        size += len(query) + 50 * len(texts)
+        entry.on_commit = partial(self._latest.put, query, _Listing(name, texts), size)
         return {"$listing": name}
+
+
+def _longest_logged(texts: list[bytes], transaction: Transaction) -> _Listing:
+    """What another process has logged of the list, before its last few items came."""
+    first = max(len(texts) - _LOOKED_BACK, 0)
+    hash, lengths = _hash_of(texts[:first]), {}
+    for length in range(first + 1, len(texts)):
+        hash.update(texts[length - 1] + b",")
+        lengths[_name(hash, transaction)] = length
+    found = transaction.logged_among(list(lengths)) if lengths else ()
+    name = max(found, key=lengths.__getitem__, default=None)
+    return _Listing(name, texts[: lengths[name]] if name else [])
+
+
+def _hash_of(texts: list[bytes]) -> blake2b:
+    return blake2b(b",".join([*texts, b""]))
+
+
+def _name(hash: blake2b, transaction: Transaction) -> str:
+    return transaction.digest("listing", hash.hexdigest())[:32]
 
 
 def _common(ours: list[bytes], theirs: list[bytes]) -> int:
@@ -110,8 +134,8 @@ class ListingReader:
         changes: dict[str, Any] = {}
         name = wanted
         while name and self._lists.get(name) is None:
-            if name in changes:
-                raise ValueError("a listing is a change to itself")
+            if name in changes:  # It was logged again after its first record was archived.
+                raise NotLoggedError(f"no sound record before it holds the listing {name[:32]}")
             changes[name] = self._content("listing", name)
             name = changes[name]["of"]
         items = [*(self._lists.get(name) or ())]

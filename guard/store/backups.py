@@ -16,6 +16,7 @@ from msgspec import json
 
 from guard.common.errors import StoreError
 from guard.common.files import creating
+from guard.common.wording import counted
 from guard.store import chain, schema
 from guard.store.databases import Database, Sql, Statement
 from guard.store.keys import unlock
@@ -62,7 +63,7 @@ def require_empty(database: Database, sql: Sql, backup: Backup) -> None:
         return
     last, own = chain.head(sql.log).seq, dict(sql.all(_SETTINGS))
     is_same = all(own.get(name) == backup.settings.get(name) for name in ("store_id", "salt"))
-    later = f", with {last - backup.records} records that the backup lacks"
+    later = f", with {counted(last - backup.records, 'record')} that the backup lacks"
     what = "this store" + later * (last > backup.records) if is_same else "another store"
     raise StoreError(f"the database holds {what}; restore into a new file or an empty database")
 

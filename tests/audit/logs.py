@@ -203,8 +203,9 @@ def whole_records(store):
     found = []
     with kept_artifacts() as artifacts:
         for entry in StoreLog(store.log).read():
-            case = {"case": artifacts.case(entry.record)} if entry.kind == "decision" else {}
-            found.append(artifacts.whole(entry) | case)
+            found.append(record := artifacts.whole(entry))
+            if entry.kind == "decision":
+                record["case"] = artifacts.case(record)
             artifacts.add(entry)
     return found
 

@@ -9,7 +9,10 @@ from guard import Guard
 from guard.store import SqlStore
 from tests.sessions.support import policy
 
-IN_RELEASE_0_1_0 = {}
+IN_RELEASE_0_1_0 = {
+    "three claims, a comparison and a glob": 3566,
+    "a session, a claim, a budget and a once-only rule": 3443,
+}
 
 
 @pytest.fixture
@@ -55,3 +58,17 @@ def test_a_turn_logs_no_more_as_its_session_grows(audit, url, condition, lag):
             sizes.append(logged(url))
     assert sizes[39] - sizes[29] <= 1.05 * (sizes[19] - sizes[9])
     assert "OK: 40 decisions reproduced" in audit("replay", "--store", url).stdout
+
+
+def test_nor_does_one_that_has_a_process_of_its_own(audit, url):
+    condition = "from_goal(args.topic) and all(c.args.n < args.n for c in session.started.search())"
+    sizes, rules = [], policy({"name": "search", "preconditions": [condition]})
+    for turn in range(30):
+        with Guard(rules, store=url) as gate:
+            if not turn:
+                gate.session(session="s", goal="tea")
+            gate.handle({"op": "add_to_goal", "session": "s", "text": f"{turn:02} " * 100})
+            assert gate.decide("search", {"n": turn, "topic": "tea"}, session="s").execution_allowed
+        sizes.append(logged(url))
+    assert sizes[29] - sizes[19] <= 1.05 * (sizes[19] - sizes[9])
+    assert "OK: 30 decisions reproduced" in audit("replay", "--store", url).stdout

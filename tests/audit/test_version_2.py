@@ -27,12 +27,12 @@ def test_the_reader_words_each_proof_as_the_gate_did(busy):
     records = whole_records(busy.store)
     for name, decision in busy.made.items():
         record = records[decision.audit["seq"] - 1]
-        proof, answer = [step.to_dict() for step in decision.proof], decision.to_dict(full=True)
+        proof, answer = [step.to_dict() for step in decision.proof], decision.to_dict()
         if name == "host's constraint":  # The reader has only the record's word for it.
             assert proof[0] | {"source": "recorded"} == record["proof"][0]
             proof[0] = record["proof"][0]
         assert record["proof"] == proof, name
-        assert record["case"]["read_set"] == answer["read_set"], name
+        assert record["case"]["read_set"] == decision.read_set, name
         assert record["answer"] == {key: answer[key] for key in record["answer"]}, name
         assert "checks_hash" in record["answer"]
 
@@ -43,7 +43,7 @@ def test_no_ledger_or_outline_holds_what_a_caller_wrote(busy):
         for each in busy.records
     ]
     text = as_text(public)
-    for word in ('"ann"', '"max"', '"s1"', "example", "tx-9", "shop", "refund", "rain", "script"):
+    for word in ('"ann"', '"max"', '"s1"', "example", "tx-9", "shop", "refund", '"rain"', "script"):
         assert word in as_text(busy.records)
         assert word not in text
     assert all(each["ledger"].keys() <= chain.LEDGER_FIELDS for each in busy.records)
