@@ -185,7 +185,7 @@ from guard.cli import main
 from guard.store import backups
 
 pages = backups._pages
-backups._pages = lambda sql, table, *more: os._exit(9) if table == "pots" else pages(sql, table, *more)
+backups._pages = lambda sql, name, *more: os._exit(9) if name == "pots" else pages(sql, name, *more)
 main()
 """
 
