@@ -1,11 +1,11 @@
 """Runs a draft over recorded decisions, or beside the gate as they are made, and reports on it."""
 
 import logging
-import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from guard.common.forking import new_lock
 from guard.engine.evaluation import Evaluation
 from guard.engine.explain.report import Report as Explanation
 from guard.governance.judge import Judge, Lack
@@ -119,7 +119,7 @@ class LiveShadow:
         self._metrics, self._started_at = runtime.metrics, runtime.clock()
         self._waiting: deque[Outcome] = deque()
         self._dropped = 0
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._poller = Poller(self._catch_up, _POLL_SECONDS)
         self._metrics.observer = self._observe
 

@@ -134,6 +134,10 @@ class SqlTransaction(Transaction):
         }
         return {name: part for name, part in parts.items() if part}
 
+    def logged_among(self, names: Sequence[str]) -> list[str]:
+        query = f"SELECT digest FROM artifacts WHERE digest IN ({sql.marks(names)})"
+        return [name for (name,) in self.reads.rows((query, tuple(names)))]
+
     def get(self, table: Table[KeyT, RowT], key: KeyT, *, whole: bool = False) -> RowT | None:
         change = self._own[table].get(key)
         if change and not (whole and change.columns):

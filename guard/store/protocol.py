@@ -86,6 +86,10 @@ class Transaction(Protocol):
     def ledger(self) -> dict[str, Any]:
         """The keys that have been read and written so far, for a record's ledger."""
 
+    def logged_among(self, names: Sequence[str]) -> list[str]:
+        """Those of these few names under which something has been logged once."""
+        return []
+
     def add(self, table: Table[Any, RowT], *rows: RowT) -> None:
         """A key that is taken is a `StoreError`."""
 

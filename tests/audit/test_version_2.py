@@ -28,6 +28,7 @@ def test_the_reader_words_each_proof_as_the_gate_did(busy):
     for name, decision in busy.made.items():
         record = records[decision.audit["seq"] - 1]
         proof, answer = [step.to_dict() for step in decision.proof], decision.to_dict()
+        answer["decision"] = decision.decision.replace("accept", "allow")
         if name == "host's constraint":  # The reader has only the record's word for it.
             assert proof[0] | {"source": "recorded"} == record["proof"][0]
             proof[0] = record["proof"][0]

@@ -182,7 +182,9 @@ def old_store(folder, script=""):
 def test_a_log_of_both_versions_is_one_log(tmp_path):
     url, names = old_store(tmp_path), json.loads((RELEASE / "names.json").read_text())
     assert "older release" in pruned(url, tmp_path / "a.jsonl", status=2)
-    rules = policy({"name": "sum", "preconditions": ["started.refund()[0].args.amount == 30"]})
+    rules = policy(
+        "refund", {"name": "sum", "preconditions": ["started.refund()[0].args.amount == 30"]}
+    )
     with Guard(rules, store=url, clock=lambda: THEN) as gate:
         assert gate.decide("sum").reason == "allowed"
     held = "--key", names["key"], "--checkpoint", RELEASE / "checkpoint.jsonl"
@@ -201,7 +203,9 @@ def test_a_log_of_both_versions_is_one_log(tmp_path):
 
 def test_calls_from_before_a_new_log_of_release_0_1_0_replay(tmp_path):
     url = old_store(tmp_path, "DELETE FROM audit; DELETE FROM artifacts;")
-    rules = policy({"name": "sum", "preconditions": ["started.refund()[0].args.amount == 30"]})
+    rules = policy(
+        "refund", {"name": "sum", "preconditions": ["started.refund()[0].args.amount == 30"]}
+    )
     with Guard(rules, store=url, clock=lambda: THEN) as gate:
         assert [gate.decide("sum").reason for _ in "ab"] == ["allowed", "allowed"]
     assert "2 decisions reproduced" in guard("audit", "replay", "--store", url)
