@@ -6,8 +6,9 @@ import stat
 import threading
 import time
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from worldstate_providers import exact
 from worldstate_providers._checks import check_predicates, read_state
@@ -16,14 +17,19 @@ from worldstate_providers.protocol import ProviderError, Query
 from worldstate_providers.state import WorldState
 from worldstate_providers.static import StaticProvider
 
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
 _COARSEST_TICK_SECONDS = 2.0
 """Two edits within one tick of a file system's clock can leave the same size and times."""
 _READ_ATTEMPTS = 3
+_LARGE_BYTES = 65536
 
 
 class _Reading(NamedTuple):
+    began: float
     stamp: tuple[int, ...]
     first_seen: float
     settled: bool
@@ -50,25 +56,55 @@ class FileProvider:
         self._reading: _Reading | None = None
         # One lock a process: a fork may copy a lock that another thread holds.
         self._locks: dict[int, threading.Lock] = {}
+        self._readers: dict[int, ThreadPoolExecutor] = {}
 
     def fetch(self, query: Query) -> WorldState:
-        try:
-            with self._locks.setdefault(os.getpid(), threading.Lock()):
-                self._reading = reading = self._read(self._reading)
-        except OSError as error:
-            raise ProviderError(f"{self._path} can't be read: {error.strerror}") from None
+        return self._answer(self._settled() or self._read_since(time.monotonic()), query)
+
+    async def afetch(self, query: Query) -> WorldState:
+        """However many wait for a changed file, they take one thread between them."""
+        if not (reading := self._settled()):
+            import asyncio
+            from concurrent.futures import ThreadPoolExecutor
+
+            reader = self._readers.setdefault(os.getpid(), ThreadPoolExecutor(1, "world-file"))
+            reading = await asyncio.wrap_future(reader.submit(self._read_since, time.monotonic()))
+        return self._answer(reading, query)
+
+    def is_slow(self, held: WorldState | None) -> bool:
+        """Whether the file is large, and may hold something else than `held` by now."""
+        content = (reading := self._settled()) and reading.content
+        if isinstance(content, StaticProvider) and content.fetch(Query()) is held:
+            return False
+        with suppress(OSError):
+            return self._path.stat().st_size > _LARGE_BYTES
+        return False
+
+    def _answer(self, reading: _Reading, query: Query) -> WorldState:
         if isinstance(reading.content, str):
             raise ProviderError(reading.content)
         return reading.content.fetch(query)
 
-    async def afetch(self, query: Query) -> WorldState:
-        import asyncio
+    def _settled(self) -> _Reading | None:
+        """The last reading, if the file's stamp alone shows that it still holds."""
+        with suppress(OSError, ProviderError):
+            if (last := self._reading) and last.settled and last.stamp == self._stamp():
+                return last
+        return None
 
-        return await asyncio.to_thread(self.fetch, query)
+    def _read_since(self, asked: float) -> _Reading:
+        """A reading that began after it was asked for. Those who wait together share one."""
+        try:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                if not (last := self._reading) or last.began <= asked:
+                    last = self._reading = self._read(last)
+                return last
+        except OSError as error:
+            raise ProviderError(f"{self._path} can't be read: {error.strerror}") from None
 
     def _read(self, last: _Reading | None) -> _Reading:
         for _ in range(_READ_ATTEMPTS):
-            stamp, now = self._stamp(), time.monotonic()
+            began, stamp, now = time.monotonic(), self._stamp(), time.monotonic()
             if last and last.stamp == stamp and last.settled:
                 return last
             with self._path.open("rb") as file:
@@ -79,7 +115,7 @@ class FileProvider:
             content = last.content if last and last.digest == digest else self._load(raw)
             first_seen = last.first_seen if last and last.stamp == stamp else now
             settled = now - first_seen > _COARSEST_TICK_SECONDS
-            return _Reading(stamp, first_seen, settled, digest, content)
+            return _Reading(began, stamp, first_seen, settled, digest, content)
         raise ProviderError(f"{self._path} keeps changing while it is read")
 
     def _stamp(self) -> tuple[int, ...]:

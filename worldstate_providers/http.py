@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from worldstate_providers import exact
 from worldstate_providers._checks import check_predicates, check_timeout, read_state
+from worldstate_providers.function import in_thread
 from worldstate_providers.protocol import ProviderError, Query
 from worldstate_providers.state import WorldState
 
@@ -64,7 +65,7 @@ class HttpProvider:
         reply = await self._transport.asend("POST", self._headers(), self._body(query))
         if len(reply) <= _PARSED_ON_THE_LOOP_BYTES:
             return self._read(reply)
-        return await asyncio.to_thread(self._read, reply)
+        return await asyncio.wrap_future(in_thread(lambda: self._read(reply)))
 
     def close(self) -> None:
         """Release the connections. Fetches under way finish, and a later one connects again."""

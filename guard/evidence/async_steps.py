@@ -2,19 +2,21 @@
 
 import asyncio
 import inspect
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
 from typing import Any, Generic
 
+from guard.common.forking import PerProcess
 from guard.common.lanes import Lane, here
 from guard.evidence.steps import Fetch, ResultT, Steps, Undo, undo
 from worldstate_providers import WorldState
 
-_THREADS = {Lane.THREAD: 64, Lane.HEAVY: 2}
+_POOLS = {
+    Lane.THREAD: PerProcess(lambda: ThreadPoolExecutor(64, "guard")),
+    Lane.HEAVY: PerProcess(lambda: ThreadPoolExecutor(2, "guard-heavy")),
+}
 _CANCELLING_SECONDS = 2
 _FINISHED = object()
 
@@ -118,14 +120,8 @@ class Run(Generic[ResultT]):
             undo(self._undos)
 
 
-@cache
-def _pool(lane: Lane, process: int) -> ThreadPoolExecutor:
-    """One for each process, because a fork has none of its parent's threads."""
-    return ThreadPoolExecutor(_THREADS[lane], f"guard-{lane.name.lower()}")
-
-
 def _submit(lane: Lane, work: Callable[..., None], *args: Any) -> Future[None]:
-    return _pool(lane, os.getpid()).submit(copy_context().run, work, *args)
+    return _POOLS[lane]().submit(copy_context().run, work, *args)
 
 
 def _done(future: Future[Any]) -> asyncio.Future[None]:

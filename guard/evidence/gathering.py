@@ -17,6 +17,7 @@ from guard.conditions.matching import LOOSE
 from guard.engine.case import Call
 from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets, reads_hidden, split_call
+from guard.evidence.indexing import lane_for_claims
 from guard.evidence.sources import Route, Sources, failure_of
 from guard.evidence.steps import Fetch, Steps
 from worldstate_providers import Literal, Query, WorldState
@@ -88,6 +89,7 @@ class Gathering:
         if self._literals > limits.evidence_literals:
             raise LimitError(f"the call needs more than {limits.evidence_literals} routed claims")
 
+        yield lane_for_claims(len(grounds))
         shown, secret, values = split_call(case)
         if secret and reads_hidden(evaluation.table, secret):
             secrets = Secrets(values)
@@ -125,6 +127,7 @@ class Gathering:
             world.notes.update({(each.atom, "unavailable"): failures[0] for each in grounds})
             return
 
+        yield lane_for_claims(sum(len(reply.claims) for reply in replies))
         strayed, plainly = set(), world.vocabulary.plainly
         for (_, _, questions), reply in zip(asked, replies, strict=True):
             assert isinstance(reply, WorldState)

@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from guard.evidence.file_route import FileRoute
 from guard.policy.model import Policy
 from guard.policy.spec import RouteSpec, SourceSpec
 from worldstate_providers import FileProvider, HttpProvider, Provider, ProviderError
 from worldstate_providers.documents import Path as KeyPath
+
+_FILES = WeakValueDictionary[Path, FileProvider]()
+"""Shared, so that a new policy doesn't read a large file again that has not changed."""
 
 
 class Route(NamedTuple):
@@ -64,7 +68,7 @@ class Sources:
         folder = Path(self._policy.source.file).absolute().parent
         routed = tuple(self._policy.spec.evidence_routes) if isinstance(spec, RouteSpec) else None
         if spec.path:
-            file = FileProvider(folder / spec.path)
+            file = _FILES.setdefault(path := folder / spec.path, FileProvider(path))
             return file if routed is None else FileRoute(file, routed, self._policy.vocabulary)
         files: dict[str, Any] = {
             name: folder / getattr(spec, name)

@@ -1,11 +1,11 @@
 """Counts a gate's decisions."""
 
-import threading
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from guard.common.forking import new_lock
 from guard.runtime.outcome import Outcome
 
 LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
@@ -28,7 +28,7 @@ class Metrics:
         self._by_outcome: dict[tuple[str, str], int] = defaultdict(int)
         self._by_latency = [0] * (len(LATENCY_BOUNDS) + 1)
         self._seconds, self._memo_hits = 0.0, 0
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self.observer: Callable[[Outcome], None] | None = None
         """Is handed each decision. It must neither wait nor raise."""
 
