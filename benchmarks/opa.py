@@ -1,96 +1,82 @@
-"""`POST /authorize` with the audit log in SQLite, beside `opa run -s`, which logs nothing.
+"""`POST /authorize`, flushed to the audit log in SQLite, beside OPA with its decision log on.
 
-OPA is looked for on the PATH and under .tools/opa, where conda-forge's build can be put with
-`micromamba create -p .tools/opa -c conda-forge opa`. The stores are made in the temporary folder,
-so TMPDIR chooses the disk that is flushed.
+The load comes from wrk. OPA is looked for on the PATH and under .tools/opa, where conda-forge's
+build can be put with `micromamba create -p .tools/opa -c conda-forge opa`. It writes its log to a
+file, and doesn't flush that. Both logs are in the temporary folder, so TMPDIR chooses the disk.
 """
 
 import json
 import os
-import re
-import selectors
 import shutil
 import socket
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.cedar import Call, calls, our_policy, rego_policy
-from benchmarks.timing import Row, Times, expect
+from benchmarks.timing import Row, duration, expect
 
 TOOLS = 10
 AT_ONCE = 16
-WARM_UP, ALONE, TOGETHER = 200, 800, 3000
-TURN_ALONE, TURN_TOGETHER = 40, 300
+TURNS = 3
+CALLS_A_TURN = 30_000
+"""More than either side answers in a turn, which takes a second."""
 TOKEN = "benchmark"
 
 
+class Turn(NamedTuple):
+    rate: float
+    median: float
+    p99: float
+
+
 class Side:
-    """A server, and a client so bare that it takes little of the machine from either."""
+    """A server, and what it has answered."""
 
-    def __init__(self, port: int, path: str, body: Callable[[Call], Any], key: str) -> None:
-        self._port, self._path, self._body, self._key = port, path, body, key
-        self.alone, self.together = Times(), Times()
+    def __init__(self, url: str, folder: Path, body: Callable[[Call], Any], key: str) -> None:
+        self._url, self._folder, self._body, self._key = url, folder, body, key
+        self._allowed: dict[str, bool] = {}
+        """By decision id."""
+        self.turns: dict[int, list[Turn]] = {1: [], AT_ONCE: []}
 
-    def ask(self, work: Sequence[Call], at_once: int) -> tuple[Times, float]:
-        """The time of each call, and of them all. The answers are checked afterwards."""
-        waiting = [(self._request(call), call) for call in reversed(work)]
-        each, answers = Times(), []
-        with ExitStack() as stack, selectors.DefaultSelector() as selector:
+    def ask(self, work: Sequence[Call], at_once: int) -> Turn:
+        asked, answered = self._folder / "calls.jsonl", self._folder / "answers.jsonl"
+        asked.write_text("".join(f"{json.dumps(self._body(call))}\n" for call in work))
+        script = Path(__file__).with_suffix(".lua")
+        wrk = ["wrk", "-t1", f"-c{at_once}", "-d1s", "-s", script, self._url, "--"]
+        printed = subprocess.check_output([*wrk, asked, answered, TOKEN], text=True)
+        count, failed, microseconds, median, p99 = map(float, printed.splitlines()[-1].split())
+        answers = [json.loads(line) for line in answered.read_text().splitlines() if line]
+        expect(not failed and len(answers) == count, f"{self._url} failed: {printed}")
+        for answer in answers:
+            expect(answer.get("reason") != "gate_error", f"{answer} from {self._url}")
+            self._allowed[answer["decision_id"]] = answer[self._key]
+        return Turn(count / microseconds * 1e6, median / 1e6, p99 / 1e6)
 
-            def send(connection: socket.socket) -> None:
-                request, call = waiting.pop()
-                selector.register(connection, selectors.EVENT_READ, (call, time.perf_counter()))
-                connection.sendall(request)
+    def check(self, logged_users: dict[str, str], expected: dict[str, bool]) -> None:
+        """Each call has a user of its own, so the log tells which call an answer was to."""
+        for decision_id, is_allowed in self._allowed.items():
+            user = logged_users.get(decision_id)
+            expect(user is not None, f"{self._url} did not log the decision {decision_id}")
+            expect(is_allowed is expected[user], f"{is_allowed} from {self._url} for {user}")
+        expect(len({*logged_users.values()}) == len(logged_users), "a call was sent twice")
 
-            address = "127.0.0.1", self._port
-            opened = [socket.create_connection(address, 60) for _ in range(at_once)]
-            started = time.perf_counter()
-            for connection in opened:
-                send(stack.enter_context(connection))
-            while len(answers) < len(work):
-                expect(bool(ready := selector.select(60)), "none within a minute")
-                for key, _ in ready:
-                    (call, sent), connection = key.data, selector.unregister(key.fd).fileobj
-                    answers.append((call, read_body(connection)))
-                    each.append(time.perf_counter() - sent)
-                    if waiting:
-                        send(connection)
-            seconds = time.perf_counter() - started
-        for call, body in answers:
-            answer = json.loads(body)
-            is_right = answer.get(self._key) is call.is_allowed
-            has_failed = answer.get("reason") == "gate_error"
-            expect(is_right and not has_failed, f"{answer} from {self._path} for {call}")
-        return each, seconds
-
-    def _request(self, call: Call) -> bytes:
-        body = json.dumps(self._body(call))
-        return (
-            f"POST {self._path} HTTP/1.1\r\nHost: gate\r\nAuthorization: Bearer {TOKEN}\r\n"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
-        ).encode()
-
-
-def read_body(connection: socket.socket) -> bytes:
-    received = b""
-    while more := connection.recv(65536):
-        head, gap, body = (received := received + more).partition(b"\r\n\r\n")
-        if gap and len(body) >= int(re.findall(rb"(?i)content-length: (\d+)", head)[0]):
-            return body
-    raise SystemExit("a server closed its connection")
+    def typical(self, at_once: int) -> Turn:
+        return Turn(*map(statistics.median, zip(*self.turns[at_once], strict=True)))
 
 
 @contextmanager
-def serving(command: Callable[[int], list[Any]]) -> Iterator[int]:
+def serving(command: Callable[[int], list[Any]], errors: Any = None) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with subprocess.Popen(command(port), stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command(port), stdout=subprocess.DEVNULL, stderr=errors) as process:
         try:
             while True:
                 expect(process.poll() is None, f"{process.args} did not start")
@@ -104,58 +90,61 @@ def serving(command: Callable[[int], list[Any]]) -> Iterator[int]:
 
 
 @contextmanager
-def ours(folder: Path, synchronous: str) -> Iterator[Side]:
-    policy = folder / "policy.json"
-    policy.write_text(json.dumps(our_policy(TOOLS)))
-    store = f"sqlite:///{folder}/{synchronous}.db?synchronous={synchronous}"
+def ours(folder: Path, expected: dict[str, bool]) -> Iterator[Side]:
+    (policy := folder / "policy.json").write_text(json.dumps(our_policy(TOOLS)))
+    store = f"sqlite:///{folder}/guard.db"
     serve = [sys.executable, "-m", "guard", "serve", "--policy", policy, "--store", store]
     with serving(lambda port: [*serve, f"--token={TOKEN}", f"--port={port}"]) as port:
-        yield Side(port, "/authorize", lambda call: call.ours, "execution_allowed")
+        url = f"http://127.0.0.1:{port}/authorize"
+        yield (side := Side(url, folder, lambda call: call.ours, "execution_allowed"))
     export = [sys.executable, "-m", "guard", "audit", "export", "--store", store]
     records = map(json.loads, subprocess.check_output(export).splitlines())
-    logged = sum(record.get("kind") == "decision" for record in records)
-    expect(logged == WARM_UP + ALONE + TOGETHER, f"{logged} decisions in the audit log")
+    users = {
+        record["ledger"]["decision_id"]: record["body"]["case"]["call"]["user"]
+        for record in records
+        if record.get("kind") == "decision"
+    }
+    side.check(users, expected)
 
 
 @contextmanager
-def opa(program: str, folder: Path) -> Iterator[Side]:
+def opa(program: str, folder: Path, expected: dict[str, bool]) -> Iterator[Side]:
     (policy := folder / "gate.rego").write_text(rego_policy(TOOLS))
     run = [program, "run", "-s", "--skip-version-check", "--log-level=error", policy]
-    with serving(lambda port: [*run, f"--addr=127.0.0.1:{port}"]) as port:
-        yield Side(port, "/v1/data/gate/allow", lambda call: {"input": call.rego}, "result")
+    run.append("--set=decision_logs.console=true")
+    with (folder / "opa.log").open("w+") as log:
+        with serving(lambda port: [*run, f"--addr=127.0.0.1:{port}"], log) as port:
+            url = f"http://127.0.0.1:{port}/v1/data/gate/allow"
+            yield (side := Side(url, folder, lambda call: {"input": call.rego}, "result"))
+        log.seek(0)
+        records = [each for each in map(json.loads, log) if "input" in each]
+    side.check({each["decision_id"]: each["input"]["user"] for each in records}, expected)
 
 
 def run() -> Iterator[Row]:
     folders = [os.environ.get("PATH", ""), str(Path(__file__).parents[1] / ".tools/opa/bin")]
-    if not (program := shutil.which("opa", path=os.pathsep.join(folders))):
-        print("Skipped the HTTP rows: no opa on the PATH or in .tools/opa/bin.", file=sys.stderr)
+    program = shutil.which("opa", path=os.pathsep.join(folders))
+    if not (program and shutil.which("wrk")):
+        print("Skipped the HTTP rows, which need wrk and opa.", file=sys.stderr)
         return
-    fresh = calls(TOOLS)
+    fresh, expected = calls(TOOLS), dict[str, bool]()
     with (
         TemporaryDirectory() as name,
-        ours(Path(name), "full") as flushed,
-        ours(Path(name), "normal") as unflushed,
-        opa(program, Path(name)) as peer,
+        ours(Path(name), expected) as gate,
+        opa(program, Path(name), expected) as peer,
     ):
+        for number, at_once in enumerate([AT_ONCE, *[1, AT_ONCE] * TURNS]):
+            work = list(islice(fresh, CALLS_A_TURN))
+            expected |= {call.ours["user"]: call.is_allowed for call in work}
+            for side in (gate, peer):
+                turn = side.ask(work, at_once)
+                if number:  # The first only warms up.
+                    side.turns[at_once].append(turn)
 
-        def turns(count: int, size: int) -> Iterator[tuple[Side, list[Call]]]:
-            for _ in range(count // size):
-                turn = [next(fresh) for _ in range(size)]
-                yield from ((side, turn) for side in (flushed, peer, unflushed))
-
-        for side, turn in turns(WARM_UP, WARM_UP):
-            side.ask(turn, AT_ONCE)
-        for side, turn in turns(ALONE, TURN_ALONE):
-            side.alone += side.ask(turn, 1)[0]
-        for side, turn in turns(TOGETHER, TURN_TOGETHER):
-            side.together.append(side.ask(turn, AT_ONCE)[1] / len(turn))
-
-    for side, work, latency, cost in [
-        (flushed, "`POST /authorize`, audit on in SQLite", 2, 3),
-        (unflushed, "· with `?synchronous=normal`", None, None),
-    ]:
-        ratio = side.alone.median / peer.alone.median
-        yield Row(f"{work}: one at a time", str(side.alone), f"OPA {peer.alone}", ratio, latency)
-        rate, peers = 1 / side.together.median, 1 / peer.together.median
-        work = f"{work}: {AT_ONCE} at once, as time for each call"
-        yield Row(work, f"{rate:,.0f} a second", f"OPA {peers:,.0f}", peers / rate, cost)
+    own, theirs = gate.typical(1), peer.typical(1)
+    times = [f"{duration(each.median)} (p99 {duration(each.p99)})" for each in (own, theirs)]
+    work = "`POST /authorize`, flushed to SQLite: one at a time"
+    yield Row(work, times[0], f"OPA with its log {times[1]}", own.median / theirs.median, 3.5)
+    rate, peers = gate.typical(AT_ONCE).rate, peer.typical(AT_ONCE).rate
+    work = f"· {AT_ONCE} at once, as time for each call"
+    yield Row(work, f"{rate:,.0f} a second", f"OPA {peers:,.0f}", peers / rate, 1 / 0.4)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -17,6 +18,8 @@ _POOLS = {
     Lane.THREAD: PerProcess(lambda: ThreadPoolExecutor(64, "guard")),
     Lane.HEAVY: PerProcess(lambda: ThreadPoolExecutor(2, "guard-heavy")),
 }
+# Steps that are being wound up may wait for each other, so none of them may have to queue.
+_WINDING_UP = PerProcess(lambda: ThreadPoolExecutor(sys.maxsize, "guard-undo"))
 _CANCELLING_SECONDS = 2
 _FINISHED = object()
 
@@ -55,7 +58,7 @@ class Run(Generic[ResultT]):
                     await self._advance_in_thread(reply)
         except GeneratorExit:  # The loop has gone, so nothing can be awaited.
             with suppress(RuntimeError):
-                _submit(Lane.THREAD, self._wind_up)
+                _submit(_WINDING_UP(), self._wind_up)
             raise
         except BaseException:
             await self.abandon()
@@ -71,7 +74,10 @@ class Run(Generic[ResultT]):
         if self._wait is _FINISHED and not (self._undos or self._advancing):
             return
         loop = asyncio.get_running_loop()
-        deadline, wound_up = loop.time() + _CANCELLING_SECONDS, _submit(Lane.THREAD, self._wind_up)
+        deadline, wound_up = (
+            loop.time() + _CANCELLING_SECONDS,
+            _submit(_WINDING_UP(), self._wind_up),
+        )
         waiting = _done(wound_up)
         while not waiting.done() and (left := deadline - loop.time()) > 0:
             with suppress(asyncio.CancelledError):
@@ -80,7 +86,7 @@ class Run(Generic[ResultT]):
     async def _advance_in_thread(self, reply: Any) -> None:
         lane = self._lane
         async with own[lane] if (own := turns.get()) else nullcontext():
-            self._advancing = advancing = _submit(lane, self._advance, lane, reply)
+            self._advancing = advancing = _submit(_POOLS[lane](), self._advance, lane, reply)
             await _done(advancing)
         self._advancing = None
         advancing.result()
@@ -120,8 +126,8 @@ class Run(Generic[ResultT]):
             undo(self._undos)
 
 
-def _submit(lane: Lane, work: Callable[..., None], *args: Any) -> Future[None]:
-    return _POOLS[lane]().submit(copy_context().run, work, *args)
+def _submit(pool: ThreadPoolExecutor, work: Callable[..., None], *args: Any) -> Future[None]:
+    return pool.submit(copy_context().run, work, *args)
 
 
 def _done(future: Future[Any]) -> asyncio.Future[None]:
