@@ -9,6 +9,8 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from guard.common.errors import GuardError
+from guard.common.lanes import lane_for
+from guard.evidence.steps import in_thread
 
 MODERN_VERSION = "2026-07-28"
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -138,6 +140,11 @@ def read_from_server(raw: bytes) -> Frame | None:
         if isinstance(data := json.loads(raw.decode(), parse_float=Decimal), dict):
             return Frame(data, raw.strip()) if "jsonrpc" in data else None
     return None
+
+
+async def aread_from_client(raw: bytes) -> Frame:
+    """A large message is read in a thread, so that other calls go on meanwhile."""
+    return await in_thread(read_from_client, raw, lane=lane_for(len(raw)))
 
 
 def read_from_client(raw: bytes) -> Frame:

@@ -106,7 +106,7 @@ class _Listener:
             raise _RefusedError(401, "the bearer token is missing or wrong")
 
     async def _post(self, request: Request) -> Response:
-        frame = frames.read_from_client(await _body(request))
+        frame = await frames.aread_from_client(await _body(request))
         version = request.headers.get("mcp-protocol-version", frames.LEGACY_VERSIONS[-1])
         is_modern = frame.is_modern or version not in frames.LEGACY_VERSIONS
         name, opened = request.path_params.get("name", ""), {}

@@ -4,7 +4,7 @@ from typing import Any
 
 from guard.api.core import Core
 from guard.api.lifecycle import Status, record_or_log
-from guard.evidence.steps import run_async
+from guard.evidence.steps import Steps, run_async
 from guard.integrations.mcp.frames import Frame, Json, object_in
 from worldstate_providers.exact import DataError, loads
 
@@ -19,8 +19,8 @@ class Outcomes:
         self._tasks: dict[str, str] = {}
         """The decision behind each task that the server is running."""
 
-    async def record(self, decision_id: str, status: Status, value: Any = None) -> None:
-        await run_async(record_or_log(self._core, decision_id, status, value), value)
+    async def record(self, decision_id: str, status: Status) -> None:
+        await run_async(record_or_log(self._core, decision_id, status))
 
     async def answered(self, decision_id: str, answer: Frame) -> None:
         result = answer.result
@@ -32,7 +32,7 @@ class Outcomes:
                 del self._tasks[next(iter(self._tasks))]
             await self.task_seen(task)
         elif "error" not in answer.data and _is_success(result):
-            await self.record(decision_id, "succeeded", value_of(result))
+            await self._succeeded(decision_id, result)
         else:
             await self.record(decision_id, "unknown")
 
@@ -43,7 +43,13 @@ class Outcomes:
 
     async def task_ended(self, task_id: object, result: Json) -> None:
         if _is_success(result) and (decision_id := self._tasks.pop(str(task_id), None)):
-            await self.record(decision_id, "succeeded", value_of(result))
+            await self._succeeded(decision_id, result)
+
+    async def _succeeded(self, decision_id: str, result: Json) -> None:
+        def steps() -> Steps[None]:
+            yield from record_or_log(self._core, decision_id, "succeeded", value_of(result))
+
+        await run_async(steps(), result)
 
 
 def value_of(result: Json) -> Any:

@@ -16,7 +16,7 @@ from guard.integrations.mcp.frames import (
     Emit,
     Frame,
     ProtocolError,
-    read_from_client,
+    aread_from_client,
 )
 from worldstate_providers.function import in_thread
 
@@ -67,7 +67,7 @@ async def _read(source: BinaryIO, endpoint: Endpoint, emit: Emit) -> None:
         if line.isspace():
             continue
         try:
-            if (frame := read_from_client(line)).is_request:
+            if (frame := await aread_from_client(line)).is_request:
                 endpoint.start(frame, emit)
             else:
                 await endpoint.take(frame)
