@@ -38,9 +38,6 @@ ResultT = TypeVar("ResultT")
 CallT = TypeVar("CallT", bound=Callable[..., Any])
 Params = ParamSpec("Params")
 
-FIRST_LANE = Lane.THREAD
-"""Until the runtime says what it `needs`."""
-
 
 class Fetch(NamedTuple):
     provider: Provider
@@ -127,7 +124,7 @@ def run_async(steps: Steps[ResultT], data: object = None) -> Coroutine[Any, Any,
     """`data` is what the steps will work on. If it is large, they start in a thread."""
     from guard.evidence.async_steps import Run  # Plain callers are spared the import of asyncio.
 
-    return Run(steps, max(lane_of(data), FIRST_LANE)).result()
+    return Run(steps, lane_of(data)).result()
 
 
 async def in_thread(work: Callable[..., ResultT], *args: Any, lane: Lane = Lane.THREAD) -> ResultT:

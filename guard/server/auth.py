@@ -19,7 +19,7 @@ from guard.common.errors import RefusedError
 from guard.common.lanes import Lane, attempt
 from guard.engine.request import DEFAULT_AGENT
 from guard.evidence.async_steps import Run, turns
-from guard.evidence.steps import FIRST_LANE, Steps
+from guard.evidence.steps import Steps
 from guard.integrations.spiffe import BundleFile, Issuer, KeySource, verify_jwt_svid
 from guard.integrations.spiffe_workload import WorkloadApi, WorkloadKeys
 from guard.server.settings import Principal, Role, Settings, SpiffeSettings, token_digest
@@ -67,7 +67,7 @@ class Authenticator:
                 raise RefusedError("forbidden", f"the policy has no agent with the ID {proved}")
             return Principal(str(proved), _AGENT, agent_id=agent_id)
         turns.set(self._strangers)
-        session = await Run(session_of(self._gate, token), FIRST_LANE).result()
+        session = await Run(session_of(self._gate, token)).result()
         agent_id = session.agent_id or DEFAULT_AGENT
         known = Principal(
             agent_id, _AGENT, agent_id=agent_id, session=session.id, session_uid=session.uid

@@ -13,7 +13,7 @@ from guard.api.gate import Guard
 from guard.common.errors import InvalidInputError, LimitError, RefusedError
 from guard.common.lanes import lane_for
 from guard.evidence.async_steps import Run
-from guard.evidence.steps import FIRST_LANE, Steps
+from guard.evidence.steps import Steps
 from guard.runtime.outcome import NO_OPTIONS, Options
 from guard.server.auth import Authenticator, token_for
 from guard.server.connection import has_gone
@@ -55,9 +55,7 @@ class Sidecar:
             await share.require_room()
         async with share:
             content = await read_content(request, self.settings)
-            run = Run(
-                self._responding(answer, content), max(FIRST_LANE, lane_for(len(content or b"")))
-            )
+            run = Run(self._responding(answer, content), lane_for(len(content or b"")))
             response = await run.result()
             # Nothing has been written yet, so it is certain that the client never had the answer.
             if has_gone(request.scope):
