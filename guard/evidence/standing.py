@@ -57,7 +57,7 @@ class StandingWorlds:
         self._sources = list(map(_Source, routes))
         self._joined: tuple[tuple[Rule, ...], RuleSet] | None = None
 
-    def add_to(self, case: Case, *, afresh: bool, waits: bool = False) -> Steps[Standing]:
+    def add_to(self, case: Case, *, afresh: bool = True, waits: bool = False) -> Steps[Standing]:
         """Put the claims and rules into the case. An old world never stands in for a failure.
 
         Unless the call `waits`, a source that would be slow is put off: it may read no claim.

@@ -29,7 +29,7 @@ from guard.engine.request import (
 )
 from guard.evidence.gathering import AnswerCache, Gathering
 from guard.evidence.sources import Sources
-from guard.evidence.standing import StandingWorlds
+from guard.evidence.standing import PUT_OFF, StandingWorlds
 from guard.evidence.steps import Steps, Undo
 from guard.policy.lifetime import require_no_store_needed, require_own_limits
 from guard.policy.model import Policy
@@ -123,7 +123,9 @@ class Runtime:
                     evaluation, outcome = yield from attempt(self._decide_on, context, case, None)
                 if outcome:
                     break
-                if request.auto_repair and "wanted" in evaluation.answer.model:
+                if context.standing is PUT_OFF and evaluation.table.atoms:
+                    context.standing = yield from self._standing.add_to(case, waits=True)
+                elif request.auto_repair and "wanted" in evaluation.answer.model:
                     # Back to step 2. No route is asked inside a transaction.
                     yield from self._ask_routes(context, case, evaluation)
                 else:
@@ -274,6 +276,8 @@ class Runtime:
     ) -> tuple[Evaluation, Outcome | None]:
         """There is no outcome while evidence is wanted, or an approval has to be looked for."""
         evaluation = self._evaluate(context, case, ledger)
+        if context.standing is PUT_OFF and evaluation.table.atoms:
+            return evaluation, None
         if context.request.auto_repair and "wanted" in evaluation.answer.model:
             return evaluation, None
         if not ledger and evaluation.reason == "approval_required":
