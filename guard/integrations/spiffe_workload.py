@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import (
 from joserfc.jwk import ECKey, RSAKey
 
 from guard.common.errors import GuardError
+from guard.common.forking import PerProcess
 from guard.integrations.spiffe import BundleError, Keys, SpiffeId
 
 if TYPE_CHECKING:
@@ -95,13 +96,13 @@ class WorkloadKeys:
 
     def __init__(self, api: WorkloadApi, trust_domain: str, max_age: float = 10) -> None:
         self._api, self._trust_domain, self._max_age = api, trust_domain, max_age
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
         self._keys: Keys = {}
         self._failure: str | None = None
         self._good_until = -float("inf")
 
     def keys(self) -> Keys:
-        with self._lock:
+        with self._lock():
             if time.monotonic() >= self._good_until:
                 try:
                     self._keys, self._failure = self._api.jwt_keys(self._trust_domain), None

@@ -1,6 +1,7 @@
 """A call that is stopped before it runs leaves nothing behind, wherever it is stopped."""
 
 import asyncio
+import inspect
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -154,7 +155,9 @@ def test_interrupted_in_any_function_a_plain_call_has_run_or_may_be_made_again(s
 
         def interrupt(frame, event, _):
             nonlocal left
-            left -= event == "call" and frame.f_globals["__name__"].startswith("guard.")
+            # In a generator that is being collected, Python would only print the exception.
+            is_function = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+            left -= is_function and frame.f_globals["__name__"].startswith("guard.")
             if not left:
                 raise KeyboardInterrupt
 
