@@ -127,7 +127,7 @@ class Gathering:
             world.notes.update({(each.atom, "unavailable"): failures[0] for each in grounds})
             return
 
-        yield lane_for_claims(sum(len(reply.claims) for reply in replies))
+        yield lane_for_claims(sum(len(reply.all_claims()) for reply in replies))
         strayed, plainly = set(), world.vocabulary.plainly
         for (_, _, questions), reply in zip(asked, replies, strict=True):
             assert isinstance(reply, WorldState)

@@ -25,7 +25,7 @@ class Indexer:
 
     def of(self, state: WorldState, vocabulary: Vocabulary) -> ClaimIndex:
         if not ((last := self._last) and last[0] is state):
-            needs(max(Lane.THREAD, lane_for_claims(len(state.claims))))
+            needs(max(Lane.THREAD, lane_for_claims(len(state.all_claims()))))
             with self._lock():
                 if not ((last := self._last) and last[0] is state):
                     index = ClaimIndex(state.all_claims(), vocabulary, self._origin)
