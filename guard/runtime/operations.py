@@ -179,7 +179,7 @@ def _allowed_as(runtime: Runtime, transaction: Transaction, body: RecordResult) 
 
 @_in_transaction
 def approve(runtime: Runtime, body: Approve, transaction: Transaction) -> dict[str, Any]:
-    approvals = Approvals(transaction, runtime.clock())
+    approvals = Approvals(transaction, runtime.clock(), runtime.clock.doubts)
     approval = approvals.answer(
         body.approval_id, body.approver, body.roles, body.granted, body.scope
     )
@@ -192,7 +192,7 @@ def approve(runtime: Runtime, body: Approve, transaction: Transaction) -> dict[s
 def list_approvals(runtime: Runtime, body: ListApprovals) -> Steps[dict[str, Any]]:
     yield Lane.THREAD if body.approval_id else Lane.HEAVY
     with runtime.store.reading() as reader:
-        approvals = Approvals(reader, runtime.clock())
+        approvals = Approvals(reader, runtime.clock(), runtime.clock.doubts)
         if body.approval_id:
             return {"approvals": [public(approvals.get(body.approval_id))]}
         scanned = reader.scan(APPROVALS)

@@ -197,7 +197,7 @@ class Runtime:
         )
 
     def sessions(self, transaction: Transaction) -> Sessions:
-        return Sessions(transaction, self.policy, self.clock())
+        return Sessions(transaction, self.policy, self.clock(), self.clock.doubts)
 
     def stored_call(self, transaction: Transaction, decision_id: str) -> StoredCall:
         """An allowed call, written down now if that was put off."""
@@ -295,7 +295,7 @@ class Runtime:
         if earlier and earlier.status != "started":
             raise RefusedError("already_settled", f"the call is already {earlier.status}")
         if request.session:
-            sessions = Sessions(transaction, self.policy, now)
+            sessions = Sessions(transaction, self.policy, now, self.clock.doubts)
             session = sessions.use(request.session)
             if earlier and earlier.session != session.uid:
                 raise RefusedError("unknown_session", "the call's session has ended")
@@ -306,7 +306,7 @@ class Runtime:
             case.session = sessions.view(session, case.world.now)
         if self.store.is_copy:
             require_own_limits(self.policy, is_sealed=bool(session and session.seal))
-        ledger = Ledger(transaction, case, session, now)
+        ledger = Ledger(transaction, case, session, now, self.clock.doubts)
         if earlier:
             ledger.earlier = earlier
         elif request.call_id:
@@ -330,7 +330,7 @@ class Runtime:
             case = structs.replace(case, faults=(*case.faults, _CANCELLED))
         try:
             evaluation = evaluate(case, self.solver)
-            faults = self.clock.doubt(evaluation) if self.clock.is_behind else []
+            faults = self.clock.doubt(evaluation) if self.clock.is_unsure else []
             if standing and standing.failure and evaluation.table.atoms:
                 message = f"the standing world can't be fetched: {standing.failure}"
                 faults.append(Fault("evidence_unavailable", message))

@@ -3,10 +3,13 @@
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
+from guard.session.dates import FAR, NO_DOUBTS, Doubts, is_ahead
 from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain
@@ -23,25 +26,39 @@ _PUBLIC = (
 class Approvals:
     """Keeps approvals. One is pending, then rejected or granted, and then used or standing."""
 
-    def __init__(self, transaction: Transaction, now: datetime) -> None:
-        self._transaction, self._now = transaction, now
+    def __init__(self, transaction: Transaction, now: datetime, doubts: Doubts = NO_DOUBTS) -> None:
+        self._transaction, self._now, self._doubts = transaction, now, doubts
 
     def ask(
-        self, binding: str, queue: str, details: Approval, lifetime: timedelta, most_pending: int
+        self,
+        bindings: Sequence[str],
+        queue: str,
+        details: Approval,
+        lifetime: timedelta,
+        most_pending: int,
     ) -> str | None:
-        """The id of the pending approval for this call and its findings, if there is room."""
-        now = microseconds(self._now)
-        long_ago = microseconds(self._now - _KEPT_AFTER_EXPIRY)
-        self._transaction.sweep(rows.APPROVALS_BY_EXPIRY, long_ago - 1)
-        pending = self._transaction.find(rows.APPROVALS_BY_BINDING, (binding, "pending"), after=now)
+        """The id of the pending approval for this call and its findings, if there is room.
+
+        The call has a binding under each of its tool's names, and first under today's.
+        """
+        transaction, now = self._transaction, microseconds(self._now)
+        long_ago = self._doubts.surely_past(self._now - _KEPT_AFTER_EXPIRY)
+        transaction.sweep(rows.APPROVALS_BY_EXPIRY, long_ago - 1)
+
+        def read() -> tuple[list[rows.Approval], int]:
+            find = partial(transaction.find, rows.APPROVALS_BY_BINDING, after=now)
+            count = partial(transaction.count, rows.APPROVALS_BY_STATUS, (queue, "pending"))
+            misdated = count(microseconds(self._now + lifetime + FAR))
+            return [row for e in bindings for row in find((e, "pending"))], count(now) - misdated
+
+        transaction.prefetch(read)
+        pending, waiting = read()
         for each in map(self._read, pending):
             is_same = all(each[name] == details[name] for name in ("shown", "figures", "roles"))
-            if is_same and _in_time(each, datetime.fromisoformat(details["asked_at"])):
+            is_due = _in_time(each, datetime.fromisoformat(details["asked_at"]))
+            if is_same and is_due and each["status"] == "pending":
                 return str(each["id"])
-        if (
-            self._transaction.count(rows.APPROVALS_BY_STATUS, (queue, "pending"), now)
-            >= most_pending
-        ):
+        if waiting >= most_pending:
             return None
         approval: Approval = {
             **details,
@@ -52,7 +69,7 @@ class Approvals:
             "created_at": self._now.isoformat(),
             "expires_at": (self._now + lifetime).isoformat(),
         }
-        row = approval["id"], binding, queue, "pending", microseconds(self._now + lifetime)
+        row = approval["id"], bindings[0], queue, "pending", microseconds(self._now + lifetime)
         self._transaction.put(rows.APPROVALS, rows.Approval(*row, dumps(approval)))
         return str(approval["id"])
 
@@ -104,32 +121,39 @@ class Approvals:
 
     def granted(self, queue: str) -> list[Approval]:
         """Oldest first, and then those that have been used and are standing."""
-        found: list[Approval] = []
-        for status in ("granted", "standing"):
-            same = self._transaction.find(rows.APPROVALS_BY_STATUS, (queue, status))
-            found += sorted(map(self._read, same), key=lambda each: each["created_at"])
-        return found
+
+        def read() -> list[list[rows.Approval]]:
+            statuses = "granted", "standing"
+            return [self._transaction.find(rows.APPROVALS_BY_STATUS, (queue, e)) for e in statuses]
+
+        self._transaction.prefetch(read)
+        by_age = itemgetter("created_at")
+        return [each for same in read() for each in sorted(map(self._read, same), key=by_age)]
 
     def covering(
         self,
         granted: list[Approval],
-        binding: str,
+        bindings: Mapping[str, str],
         call: Mapping[str, Any],
         may_vary: Collection[str],
         at: datetime,
     ) -> Iterator[tuple[Approval, bool]]:
-        """The approvals that might answer a call, each with whether the use is a repeat."""
+        """The approvals that might answer a call, each with whether the use is a repeat.
+
+        `bindings` has the call's digest under each of its tool's names.
+        """
         fixed = _without(call["digests"], may_vary)
         for each in granted:
-            is_same_call = all(each[name] == call[name] for name in ("agent_id", "user", "tool"))
+            is_same_caller = all(each[name] == call[name] for name in ("agent_id", "user"))
             # One for the whole session outlives `expires_at`, but only as a repeat.
             is_due = self._now < datetime.fromisoformat(each["expires_at"]) and _in_time(each, at)
             is_fresh = each["status"] == "granted" and is_due
-            if is_fresh and each["binding"] == binding:
+            if is_fresh and each["binding"] == bindings.get(each["tool"]):
                 yield each, False
             elif (
                 each["scope"] == "session"
-                and is_same_call
+                and is_same_caller
+                and each["tool"] in bindings
                 and _without(each["digests"], may_vary) == fixed
             ):
                 yield each, True
@@ -150,9 +174,10 @@ class Approvals:
 
     def _read(self, row: rows.Approval) -> Approval:
         approval = {**reload(row.body), "binding": row.binding, "queue": row.queue}
-        is_late = row.expires is not None and row.expires <= microseconds(self._now)
-        if is_late and approval["status"] in ("pending", "granted"):
-            approval["status"] = "expired"
+        if row.expires is not None and approval["status"] in ("pending", "granted"):
+            is_late = self._doubts.has_passed(row.expires, microseconds(self._now))
+            if is_late or is_ahead(datetime.fromisoformat(approval["created_at"]), self._now):
+                approval["status"] = "expired"
         return approval
 
 

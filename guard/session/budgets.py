@@ -1,17 +1,22 @@
 """Budget pots. Each keeps a running total, so a decision costs the same however full it is."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
 from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
+from msgspec.structs import replace
+
+from guard.common.lanes import Lane, needs
 from guard.policy.budgets import Budget
+from guard.session.dates import FAR, is_ahead
 from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 from worldstate_providers.spelling import plain
 
 _MOST_BETWEEN = 16
+_FAR = FAR // timedelta.resolution
 _FOR_EVER = -(2**62)
 # Wide enough for any sum of amounts to be exact.
 _SUMS = Context(prec=3 * MAX_DIGITS)
@@ -23,30 +28,43 @@ class Pots:
     A pot is given as its `budget`, with a `seal` or the values of `per` as they are written.
     """
 
-    def __init__(self, transaction: Transaction, budgets: Mapping[str, Budget]) -> None:
-        self._transaction, self._budgets = transaction, budgets
+    def __init__(
+        self, transaction: Transaction, budgets: Mapping[str, Budget], now: datetime | None = None
+    ) -> None:
+        """`now` is the gate's time, unless the call has brought its own."""
+        self._transaction, self._budgets, self._now = transaction, budgets, now
         self._most_between = 0 if transaction.pots is None else _MOST_BETWEEN
         self._counted: dict[int, tuple[object, str]] = {}
         """By its `id`, each pot that has been read, with the key that its spends go to."""
 
-    def spent(self, pot: Mapping[str, Any], since: datetime | None, less_call: int) -> Decimal:
-        """What was taken from `since` on. Spends dated later than now count too."""
+    def spent(
+        self,
+        pot: Mapping[str, Any],
+        since: datetime | None,
+        less_call: int,
+        also: Iterable[Mapping[str, Any]] = (),
+    ) -> Decimal:
+        """What was taken from `since` on, or from the pots that it `also` has been."""
         start = microseconds(since) if since else _FOR_EVER
         keys, total = self._keys(pot), Decimal(0)
         self._counted[id(pot)] = pot, keys[0]
+        for other in also:
+            keys += self._keys(other)
         for key in dict.fromkeys(keys):
             total = _SUMS.add(total, self._total(key, start, less_call))
         return Decimal(plain_digits(total))
 
     def _total(self, key: str, start: int, less_call: int) -> int | Decimal:
         pot, between = self._transaction.pot(key, start)
+        if pot and self._now and start != _FOR_EVER and pot.latest - start > _FAR:
+            pot, between = self._redated(pot, start, microseconds(self._now)) or (pot, between)
         total = pot.total if pot else 0
         if pot and between:
             move = _SUMS.subtract if start > pot.counted_from else _SUMS.add
             total = reduce(move, (spend.amount for spend in between), total)
             # Seldom, because a reader that writes gets in other readers' way.
             if len(between) > self._most_between:
-                self._transaction.put(rows.POTS, rows.Pot(key, start, total))
+                self._transaction.put(rows.POTS, replace(pot, counted_from=start, total=total))
         if (noted := self._transaction.pots) is not None:
             noted.setdefault(key, [None, None, 0])[:2] = (
                 None if start == _FOR_EVER else start,
@@ -57,26 +75,54 @@ class Pots:
                 total = _SUMS.subtract(total, own.amount)
         return total
 
+    def _redated(
+        self, pot: rows.Pot, start: int, now: int
+    ) -> tuple[rows.Pot | None, list[rows.Spend]] | None:
+        """Spends that are dated far ahead count for one window from when they were first seen.
+
+        Until then they keep their dates, since it may be this gate's clock that is wrong.
+        """
+        transaction = self._transaction
+        if pot.latest - now <= _FAR or (pot.seen is not None and pot.seen >= start):
+            return None
+        if pot.seen is None:
+            transaction.put(rows.POTS, replace(pot, seen=now))
+            return transaction.pot(pot.pot, start)
+        needs(Lane.HEAVY)
+        total = pot.total
+        for spend in transaction.find(rows.SPENDS_BY_POT, pot.pot, after=now + _FAR):
+            transaction.put(rows.SPENDS, replace(spend, moment=pot.seen))
+            change = (pot.seen >= pot.counted_from) - (spend.moment >= pot.counted_from)
+            total = _SUMS.fma(change, spend.amount, total)
+        transaction.put(rows.POTS, replace(pot, total=total, latest=now + _FAR, seen=None))
+        return transaction.pot(pot.pot, start)
+
     def reserve(
-        self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime
+        self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime, now: datetime
     ) -> None:
+        """`at` is the call's time, and `now` the gate's."""
         _, key = self._counted.get(id(pot)) or (pot, self._keys(pot)[0])
         self._transaction.add(rows.SPENDS, spend := rows.Spend(call, key, microseconds(at), amount))
-        self._add(spend, amount)
+        row = self._added(spend, amount)
+        if at is not now and is_ahead(at, now):
+            row = replace(row, latest=max(row.latest, spend.moment), seen=microseconds(now))
+        elif spend.moment >= row.latest:
+            row = replace(row, latest=spend.moment, seen=None)
+        self._transaction.put(rows.POTS, row)
 
     def release(self, call: int) -> None:
         for spend in self._transaction.find(rows.SPENDS_BY_CALL, call):
-            self._add(spend, _SUMS.minus(spend.amount))
+            self._transaction.put(rows.POTS, self._added(spend, _SUMS.minus(spend.amount)))
         self._transaction.clear(rows.SPENDS_BY_CALL, call)
 
-    def _add(self, spend: rows.Spend, amount: int | Decimal) -> None:
-        pot = self._transaction.get(rows.POTS, spend.pot) or rows.Pot(spend.pot, _FOR_EVER, 0)
+    def _added(self, spend: rows.Spend, amount: int | Decimal) -> rows.Pot:
+        key = spend.pot
+        pot = self._transaction.get(rows.POTS, key) or rows.Pot(key, _FOR_EVER, 0, _FOR_EVER, None)
         if (noted := self._transaction.pots) is not None:
-            figures = noted.setdefault(spend.pot, [None, None, 0])
+            figures = noted.setdefault(key, [None, None, 0])
             figures[2] = _SUMS.add(figures[2], amount)
-        if spend.moment >= pot.counted_from:
-            total = _SUMS.add(pot.total, amount)
-            self._transaction.put(rows.POTS, rows.Pot(spend.pot, pot.counted_from, total))
+        is_counted = spend.moment >= pot.counted_from
+        return replace(pot, total=_SUMS.add(pot.total, amount)) if is_counted else pot
 
     def _keys(self, pot: Mapping[str, Any]) -> list[str]:
         """Where the pot's spends are kept. New ones go to the first."""

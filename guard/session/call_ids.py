@@ -1,8 +1,10 @@
 """The ids that hosts give their calls and conversations, so that neither counts twice."""
 
+from collections.abc import Callable, Container
 from datetime import datetime, timedelta
 
 from guard.common.errors import InvalidInputError, RefusedError
+from guard.session.dates import Doubts
 from guard.store import Transaction, microseconds, rows
 from guard.store.rows import StoredCall
 
@@ -18,15 +20,20 @@ class CallIdClaim:
         self._transaction, self._binding = transaction, binding
         self._key = transaction.digest(agent_id, uid, call_id)
 
-    def earlier(self, now: datetime, *, keep: bool) -> StoredCall | None:
-        """The call that was allowed under the id, if it has no result yet."""
+    def earlier(
+        self, now: datetime, doubts: Doubts, renamed: Callable[[], Container[str]], *, keep: bool
+    ) -> StoredCall | None:
+        """The call that was allowed under the id, if it has no result yet.
+
+        `renamed` gives the call's digests under its tool's other names.
+        """
         if (known := self._transaction.get(rows.CALL_IDS, self._key)) is None:
             if keep:
                 # Each new id clears away more than it adds, so no timer is needed.
-                self._transaction.sweep(rows.CALL_IDS_BY_EXPIRY, microseconds(now) - 1)
+                self._transaction.sweep(rows.CALL_IDS_BY_EXPIRY, doubts.surely_past(now) - 1)
                 self.keep(None, now)
             return None
-        if known.binding != self._binding:
+        if known.binding != self._binding and known.binding not in renamed():
             raise InvalidInputError("the call_id was used for another call")
         call = call_with_id(self._transaction, known.decision_id) if known.decision_id else None
         return call if call and call.status == "started" else None

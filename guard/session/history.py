@@ -130,6 +130,8 @@ class History:
             item["user"] = body["user"]
         if body["hidden"]:
             item["redacted"] = sorted(body["hidden"])
+        if "unlogged" in body:
+            item["unlogged"] = True
         if "withheld" in body:
             item["withheld"] = body["withheld"]
         if call.status != "succeeded":

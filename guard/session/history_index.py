@@ -189,13 +189,17 @@ def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
     page = transaction.find(rows.CALLS_BY_TOOL, tool, after=last, most=_PAGE)
     keys: list[tuple[str, StoredCall]] = []
     gaps: dict[tuple[str, ...], None] = {}
-    for listed in page:
-        # Read by its id, so that a result that comes meanwhile makes the page start again.
-        for call in transaction.find(rows.CALLS_BY_ID, listed.id):
-            for values in index.values_of(transaction, call) if call.status in _RAN else ():
-                keys.append((index.key(transaction, tool, call.session, values), call))
-                if None in values:
-                    gaps[tuple(compress(index.names, (each is None for each in values)))] = None
+
+    def read() -> list[StoredCall]:
+        """Again by their ids, so that a result that comes meanwhile makes the page start again."""
+        return [call for each in page for call in transaction.find(rows.CALLS_BY_ID, each.id)]
+
+    transaction.prefetch(read)
+    for call in read():
+        for values in index.values_of(transaction, call) if call.status in _RAN else ():
+            keys.append((index.key(transaction, tool, call.session, values), call))
+            if None in values:
+                gaps[tuple(compress(index.names, (each is None for each in values)))] = None
     _file(transaction, keys, is_new=False)
     if page:
         transaction.put(rows.TALLIES, rows.Tally(progress, page[-1].seq, 0))

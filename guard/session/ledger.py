@@ -22,10 +22,12 @@ from guard.session.approvals import Approval, Approvals
 from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
 from guard.session.call_ids import CallIdClaim
-from guard.session.dates import is_ahead
+from guard.session.dates import NO_DOUBTS, Doubts, is_ahead
 from guard.session.figures import figures
 from guard.session.history import History
 from guard.session.history_index import file, hide
+from guard.session.passed import Passed, passed_text
+from guard.session.renames import names_of, renamed_pots
 from guard.session.results import part_digests
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction, rows
@@ -43,20 +45,30 @@ class Ledger:
     """Answers what one decision looks up, and writes down what it allows or asks for."""
 
     def __init__(
-        self, transaction: Transaction, case: Case, session: StoredSession | None, now: datetime
+        self,
+        transaction: Transaction,
+        case: Case,
+        session: StoredSession | None,
+        now: datetime,
+        doubts: Doubts = NO_DOUBTS,
     ) -> None:
         assert case.call is not None
         self._transaction, self._case, self._session = transaction, case, session
         self._call: Call = case.call
         self._uid = session.uid if session else None
-        self._pots = Pots(transaction, case.policy.budgets)
-        self._approvals, self._now = Approvals(transaction, now), now
+        self._now, self._doubts = now, doubts
+        self._gate_time = now if case.world.now == now else None
+        """None for a call that has brought a time of its own."""
+        self._pots = Pots(transaction, case.policy.budgets, self._gate_time)
+        self._approvals = Approvals(transaction, now, doubts)
         self._approval: Approval | None = None
         self._call_id: CallIdClaim | None = None
+        self._passed: Passed | None = None
         self.earlier: StoredCall | None = None
         """The same call, allowed and still without a result. It doesn't count against itself."""
 
     def recall(self) -> Lookups:
+        self._passed = None  # A rehearsal's has seen nothing.
         return Lookups(lambda query: query.put_to(self))
 
     def earlier_calls(self, query: EarlierCalls) -> list[dict[str, Any]]:
@@ -66,11 +78,17 @@ class Ledger:
         return self._history().count(query)
 
     def _history(self) -> History:
-        now = self._now if self._case.world.now == self._now else None
-        return History(self._transaction, self._case.policy, self._uid, self.earlier, now)
+        policy = self._case.policy
+        return History(self._transaction, policy, self._uid, self.earlier, self._gate_time)
 
-    def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal:
-        return self._pots.spent(pot, since, self._own_seq())
+    def spent(self, pot: Mapping[str, Any], since: datetime | None) -> Decimal:
+        policy, also = self._case.policy, list[Mapping[str, Any]]()
+        budget = policy.budgets[pot["budget"]]
+        if since and self._gate_time and self._doubts.lag:
+            since = budget.since(self._now - self._doubts.lag)
+        if "per" in pot and "tool" in "".join(budget.keys):
+            also += renamed_pots(self._transaction, policy, self._call.tool, pot)
+        return self._pots.spent(pot, since, self._own_seq(), also)
 
     def goal(self) -> Sequence[str]:
         assert self._session is not None
@@ -78,7 +96,9 @@ class Ledger:
 
     def first_returned(self, value: str) -> Origin | None:
         assert self._session is not None
-        return provenance.returned(self._transaction, self._session, value)
+        if self._passed is None:
+            self._passed = Passed(self._transaction, self._session, self._case.limits)
+        return provenance.returned(self._transaction, self._session, value, self._passed)
 
     def first_labelled(self, label: str) -> dict[str, Any] | None:
         assert self._session is not None
@@ -88,9 +108,11 @@ class Ledger:
         return self.earlier.seq if self.earlier else 0
 
     def claim_call_id(self, call_id: str, *, keep: bool) -> None:
-        agent_id, binding = self._call.agent_id, self._binding()
+        agent_id, binding = self._call.agent_id, self._binding(self._call.tool)
         self._call_id = CallIdClaim(self._transaction, agent_id, self._uid, call_id, binding)
-        self.earlier = self._call_id.earlier(self._now, keep=keep)
+        self.earlier = self._call_id.earlier(
+            self._now, self._doubts, lambda: self._bindings().values(), keep=keep
+        )
 
     def with_approval(self, evaluation: Evaluation) -> Evaluation:
         """Offer the solver each approval on file for the call, until it accepts one."""
@@ -103,7 +125,7 @@ class Ledger:
         asking = self._asking_entries(evaluation)
         may_vary = frozenset.intersection(*asking) if asking else frozenset()
         on_file = self._approvals.covering(
-            granted, self._binding(), self._identity(), may_vary, case.world.now
+            granted, self._bindings(), self._identity(), may_vary, case.world.now
         )
         for approval, repeated in on_file:
             offer = {name: approval[name] for name in ("id", "approvers", "shown", "figures")}
@@ -143,7 +165,7 @@ class Ledger:
         }
         most = settings.max_pending_approvals if self._session else _MOST_PENDING_WITHOUT_SESSION
         return self._approvals.ask(
-            self._binding(), self._queue(), details, settings.approval_timeout, most
+            [*self._bindings().values()], self._queue(), details, settings.approval_timeout, most
         )
 
     def reserve(self, unredacted: Evaluation, redacted: Evaluation, decision_id: str) -> None:
@@ -162,7 +184,7 @@ class Ledger:
         else:
             call = self._add_call(unredacted, redacted, decision_id)
         for pot, amount, _ in unredacted.table.spending.values():
-            self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now)
+            self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now, self._now)
             budget = self._case.policy.budgets[name := pot["budget"]]
             add_use(self._transaction, name, budget, self._call.agent_id, self._call.tool)
         if self._session and (plan := unredacted.table.plan) and plan.labels:
@@ -190,7 +212,7 @@ class Ledger:
             "trusted": plan.trusted,
             "approval": unredacted.case.approval,
         }
-        if is_ahead(unredacted.case.world.now, self._now):
+        if not self._gate_time and is_ahead(unredacted.case.world.now, self._now):
             body["seen"] = self._now.isoformat()
         secrets: list[Data] = []
         unseen: list[Data] = []
@@ -203,7 +225,7 @@ class Ledger:
         seq, tool = transaction.next_seq(), plan.known_as or call.tool
         request = _request(unredacted, redacted, secrets)
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
-        passed = provenance.passed_text(transaction, body["args"], unseen) if self._uid else None
+        passed = passed_text(transaction, body["args"], unseen) if self._uid else None
         transaction.add_call(stored, passed)
         file(transaction, stored, is_new=True)
         return stored
@@ -221,8 +243,14 @@ class Ledger:
         digests = {name: digest(value) for name, value in call.arguments.items()}
         return {"agent_id": call.agent_id, "user": call.user, "tool": call.tool, "digests": digests}
 
-    def _binding(self) -> str:
-        return self._transaction.digest(self._uid, *self._call[:4])
+    def _binding(self, tool: str) -> str:
+        call = self._call
+        return self._transaction.digest(self._uid, call.agent_id, tool, call.arguments, call.user)
+
+    def _bindings(self) -> dict[str, str]:
+        """The call's digest under each name that is surely its tool's."""
+        names = names_of(self._transaction, self._case.policy, self._call.tool)
+        return {tool.name: self._binding(tool.name) for tool, is_sure in names if is_sure}
 
     def _queue(self) -> str:
         return self._uid or self._transaction.digest(self._call.agent_id, self._call.user)

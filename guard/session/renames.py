@@ -5,10 +5,13 @@ has ever made aliases of each other, so a lookup finds the others after the alia
 and on a node that has not seen it yet.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
+from guard.conditions import nodes
 from guard.policy.model import Policy
 from guard.store import Transaction, rows
 
@@ -36,6 +39,25 @@ def names_of(
         tool = stored_tool(transaction, each)
         yield tool, policy.tool_aliases.get(each, each) == name or not _is_granted(policy, each)
         names += (e for e in tool.links if e not in names and not _is_another(policy, e, name))
+
+
+def renamed_pots(
+    transaction: Transaction, policy: Policy, name: str, pot: Mapping[str, Any]
+) -> Iterator[Mapping[str, Any]]:
+    """What a pot that is picked by `tool` was under each of the tool's other names."""
+    reads_tool = [
+        any(type(each) is nodes.CallPart and each.name == "tool" for each in nodes.descendants(key))
+        for key in policy.budgets[pot["budget"]].per
+    ]
+    for tool, _ in islice(names_of(transaction, policy, name), 1, None) if any(reads_tool) else ():
+        pairs = zip(pot["per"], reads_tool, strict=True)
+        yield {**pot, "per": [_renamed(key, name, tool.name) if e else key for key, e in pairs]}
+
+
+def _renamed(key: Any, name: str, other: str) -> Any:
+    if isinstance(key, list):
+        return [_renamed(each, name, other) for each in key]
+    return key.replace(name, other) if isinstance(key, str) else key
 
 
 def _is_another(policy: Policy, name: str, tool: str) -> bool:

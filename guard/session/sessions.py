@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
@@ -11,13 +11,11 @@ from guard.common.errors import InvalidInputError, LimitError, PolicyError, Refu
 from guard.common.wording import brief
 from guard.engine.case import SessionView
 from guard.policy.model import Policy
+from guard.session.dates import FAR, NO_DOUBTS, Doubts
 from guard.session.seals import Seal, flaw_of, read_seal
 from guard.store import Transaction, microseconds, rows
 from guard.store.protocol import SWEPT_AT_ONCE
 from worldstate_providers.exact import dumps
-
-# A gate whose clock is behind still accepts an expired seal, and must still see its labels.
-_CLOCKS_DIFFER_BY = timedelta(days=1)
 
 
 class StoredSession(Struct, frozen=True):
@@ -51,14 +49,17 @@ class Sessions:
     `now` is the gate's own clock: a request's `now` neither ends a session nor prolongs it.
     """
 
-    def __init__(self, transaction: Transaction, policy: Policy, now: datetime) -> None:
-        self._transaction, self._policy, self._now = transaction, policy, now
+    def __init__(
+        self, transaction: Transaction, policy: Policy, now: datetime, doubts: Doubts = NO_DOUBTS
+    ) -> None:
+        self._transaction, self._policy, self._now, self._doubts = transaction, policy, now, doubts
 
     def open(
         self, id: str | None, agent_id: str | None, user: str | None, goal: str, seal: str | None
     ) -> StoredSession:
         id, uid = id or secrets.token_hex(16), secrets.token_hex(16)
-        self._transaction.sweep(rows.LABELS_BY_EXPIRY, microseconds(self._now - _CLOCKS_DIFFER_BY))
+        # A gate whose clock is behind still accepts an expired seal, and must still see its labels.
+        self._transaction.sweep(rows.LABELS_BY_EXPIRY, self._doubts.surely_past(self._now - FAR))
         if self._find(digest := self._transaction.digest("session", id)):
             raise RefusedError("session_exists", f"the session {brief(id)} is already open")
         if seal is not None:
@@ -84,14 +85,13 @@ class Sessions:
         """The seals are checked again each time, against today's keys and revocations."""
         if not session.seal:
             return SessionView(session.id, [])
-        keys, latest = self._policy.spec.seal_keys, max(now, self._now)
         seals = [
             {
                 "id": seal.id,
                 "agent_id": seal.agent_id,
                 "tools": seal.tools,
                 "budgets": seal.budgets,
-                "flaw": flaw_of(seal, keys, latest, revoked=is_revoked(self._transaction, seal)),
+                "flaw": self._flaw(seal, max(now, self._now)),
             }
             for seal in session.seals()
         ]
@@ -112,6 +112,12 @@ class Sessions:
     def revoke(self, seal_id: str) -> None:
         self._transaction.put(rows.REVOKED_SEALS, rows.RevokedSeal(seal_id))
 
+    def _flaw(self, seal: Seal, now: datetime) -> str | None:
+        if self._doubts.has_passed(microseconds(seal.expires_at), microseconds(self._now)):
+            now = seal.expires_at
+        keys = self._policy.spec.seal_keys
+        return flaw_of(seal, keys, now, revoked=is_revoked(self._transaction, seal))
+
     def _check(self, seal: Mapping[str, Any]) -> None:
         if flaw := seal["flaw"] or misfit_of(seal, self._policy):
             raise SealError(f"the seal {seal['id']} {flaw}")
@@ -121,15 +127,15 @@ class Sessions:
         now = microseconds(self._now)
         if row and row.expires <= now:  # A cached row may not show the latest use.
             row = self._transaction.get(rows.SESSIONS, digest, whole=True)
-        if row and row.expires <= now:
+        if row and self._doubts.has_passed(row.expires, now):
             self._remove(row)
             return None
         return StoredSession.of(row) if row else None
 
     def sweep(self) -> None:
         """Done for each opening, it clears away more sessions than are added."""
-        now = microseconds(self._now)
-        old = self._transaction.find(rows.SESSIONS_BY_EXPIRY, None, upto=now, most=SWEPT_AT_ONCE)
+        past = self._doubts.surely_past(self._now)
+        old = self._transaction.find(rows.SESSIONS_BY_EXPIRY, None, upto=past, most=SWEPT_AT_ONCE)
 
         def rehearsal() -> None:
             for row in old:

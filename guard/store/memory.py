@@ -4,7 +4,7 @@ import os
 import threading
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from itertools import count, islice
 from typing import Any, NoReturn
 
@@ -310,21 +310,15 @@ class MemoryTransaction(Transaction):
         if passed:
             self._store.write(_PASSED, call.seq, _Passed(call.seq, passed), ())
 
-    def _texts(self, uid: str, upto: int) -> Iterator[tuple[str, rows.StoredCall]]:
-        for call in self.find(rows.CALLS_BY_SESSION, uid, upto=upto):
+    def passed(self, uid: str) -> list[tuple[int, str]]:
+        found = []
+        for call in self.find(rows.CALLS_BY_SESSION, uid):
             if passed := self.get(_PASSED, call.seq):
                 if not isinstance(passed.text, str):
+                    needs(Lane.THREAD)
                     passed.text = passed.text()
-                yield passed.text, call
-
-    def passed(
-        self, uid: str, upto: int, parts: Sequence[str], most: int, *, needs_all: bool
-    ) -> list[tuple[str, rows.StoredCall]]:
-        texts, holds = self._texts(uid, upto), all if needs_all else any
-        return list(islice((e for e in texts if holds(map(e[0].__contains__, parts))), most))
-
-    def passed_size(self, uid: str, upto: int) -> int:
-        return sum(len(text) for text, _ in self._texts(uid, upto))
+                found.append((call.seq, passed.text))
+        return found
 
     def add_returned(self, uid: str, values: Callable[[], Iterable[rows.Returned]]) -> None:
         self.put(_UNREAD, _Unread(next(self._store.serials), uid, values))

@@ -31,7 +31,6 @@ from guard.store.table import GroupT, Index, KeyT, RowT, Table
 
 _KEY_LENGTH = 16
 _MOST_REHEARSALS = 4
-_EARLIER_CALLS = "FROM calls WHERE session = ? AND seq <= ?"
 _SPENDS_BETWEEN = (
     f"SELECT {', '.join(f'spends.{each}' for each in SPENDS.light_columns)}"
     " FROM pots JOIN spends ON spends.pot = pots.pot"
@@ -269,22 +268,11 @@ class SqlTransaction(Transaction):
         if passed:
             self._passed[call.seq] = passed()
 
-    def passed(
-        self, uid: str, upto: int, parts: Sequence[str], most: int, *, needs_all: bool
-    ) -> list[tuple[str, StoredCall]]:
-        """The calls up to a committed number never change, so they need no key."""
-        tests = (" AND " if needs_all else " OR ").join("passed LIKE ?" for _ in parts)
-        query = f"SELECT passed, {', '.join(CALLS.light_columns)} {_EARLIER_CALLS} AND ({tests})"
-        values = uid, upto, *(f"%{part}%" for part in parts)
-        found = self.reads.rows((f"{query} LIMIT {most:d}", values))
-        holds, own = all if needs_all else any, self._own_passed(uid, upto)
-        own = [each for each in own if holds(map(each[0].__contains__, parts))]
-        return [*((text, sql.row_of(CALLS, call)) for text, *call in found), *own][:most]
-
-    def passed_size(self, uid: str, upto: int) -> int:
-        found = self.reads.rows((f"SELECT sum(length(passed)) {_EARLIER_CALLS}", (uid, upto)))
-        own = sum(len(text) for text, _ in self._own_passed(uid, upto))
-        return own + sum(size or 0 for (size,) in found)
+    def passed(self, uid: str) -> list[tuple[int, str]]:
+        """Only the calls before a result matter, so it depends on the key of the results."""
+        query = "SELECT seq, passed FROM calls WHERE session = ? AND passed IS NOT NULL"
+        found = self.reads.rows((query, (uid,)), self._key(RETURNED, {"session": uid}))
+        return [*found, *self._own_passed(uid)]
 
     def add_returned(self, uid: str, values: Callable[[], Iterable[Returned]]) -> None:
         for row in values():
@@ -297,16 +285,16 @@ class SqlTransaction(Transaction):
     def forget_values(self, uid: str) -> None:
         self.add_returned(uid, list)
         self._returned = {key: row for key, row in self._returned.items() if row.session != uid}
-        for _, call in self._own_passed(uid, None):
-            del self._passed[call.seq]
+        for seq, _ in self._own_passed(uid):
+            del self._passed[seq]
         self._unseen += [
             Statement("DELETE FROM returned WHERE session = ?", [[uid]]),
             Statement("UPDATE calls SET passed = NULL WHERE session = ?", [[uid]]),
         ]
 
-    def _own_passed(self, uid: str, upto: int | None) -> list[tuple[str, StoredCall]]:
-        calls = self._own_members(CALLS_BY_SESSION, uid, None, upto)
-        return [(self._passed[call.seq], call) for call in calls if call.seq in self._passed]
+    def _own_passed(self, uid: str) -> list[tuple[int, str]]:
+        calls = self._own_members(CALLS_BY_SESSION, uid, None, None)
+        return [(call.seq, self._passed[call.seq]) for call in calls if call.seq in self._passed]
 
     def _rows(
         self, table: Table[Any, RowT], where: Query, known: Mapping[str, Any], whole: bool = False

@@ -135,12 +135,8 @@ class Transaction(Protocol):
     def add_call(self, call: StoredCall, passed: Callable[[], str] | None) -> None:
         """In a session, `passed` gives the text by which the call's arguments are searched."""
 
-    def passed(
-        self, uid: str, upto: int, parts: Sequence[str], most: int, *, needs_all: bool
-    ) -> list[tuple[str, StoredCall]]:
-        """A session's texts that hold a part, or all. No part has a capital or an SQL wildcard."""
-
-    def passed_size(self, uid: str, upto: int) -> int: ...
+    def passed(self, uid: str) -> list[tuple[int, str]]:
+        """The seq and text of each of a session's calls."""
 
     def add_returned(self, uid: str, values: Callable[[], Iterable[Returned]]) -> None:
         """A value that the session has already keeps its first row."""

@@ -152,6 +152,10 @@ class Pot(Struct, frozen=True):
     pot: str
     counted_from: int
     total: int | Decimal
+    latest: int
+    """No spend is dated later."""
+    seen: int | None
+    """When a gate first knew of all the spends that are dated far ahead."""
 
 
 class Spend(Struct, frozen=True):
@@ -171,13 +175,12 @@ class Label(Struct, frozen=True):
 
 
 class Origin(TypedDict):
-    """The trusted field that first gave a value. The last two are added when it is first asked."""
+    """The trusted field that first gave a value. The last is added when it is first asked."""
 
     call: str
     tool: str
     path: str
     passed_first: NotRequired[bool]
-    searched: NotRequired[int]
 
 
 class Returned(Struct, frozen=True):

@@ -108,6 +108,11 @@ MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
         "ALTER TABLE audit ADD COLUMN v BIGINT NOT NULL DEFAULT 1",
         {"postgresql": "ALTER TABLE audit ALTER COLUMN v DROP DEFAULT"},
         "ALTER TABLE pots RENAME COLUMN since TO counted_from",
+        # What shows that a wrong clock has dated a spend.
+        "ALTER TABLE pots ADD COLUMN latest BIGINT NOT NULL DEFAULT 0",
+        "ALTER TABLE pots ADD COLUMN seen BIGINT",
+        "UPDATE pots SET latest ="
+        " coalesce((SELECT max(moment) FROM spends WHERE spends.pot = pots.pot), 0)",
     ),
 )
 

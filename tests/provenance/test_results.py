@@ -215,7 +215,17 @@ def test_the_proof_says_where_each_value_came_from():
     assert read in proof("post")
 
 
-def test_searching_much_text_for_many_values_meets_the_limit():
+def test_much_text_is_searched_for_many_values_within_the_limit():
+    gate = Guard(POLICY, limits=Limits(measuring_steps=100_000))
+    session, values = gate.session(goal=""), [f"user{n}@x.example" for n in range(500)]
+    passed = "lorem ipsum " * 20_000 + "user498@X.example, and:USER499xexample!"
+    look_up(gate, session, values, {"text": passed})
+    assert session.decide("use", {"x": values}).reason == "precondition_contradicted"
+    assert trusts(session, values[:498])
+    assert not any(trusts(session, each) for each in values[498:])
+
+
+def test_searching_meets_the_limit():
     gate = Guard(POLICY, limits=Limits(measuring_steps=20_000))
     session, values = gate.session(goal=""), [f"user{n}@x.example" for n in range(100)]
     look_up(gate, session, values, {"text": "lorem ipsum " * 20_000})

@@ -111,7 +111,9 @@ def test_an_approval_expires_by_the_later_clock(gate, clock):
     assert len(gate.approvals("expired")) == 2
     clock.move(days=2)
     gate.decide("mail")
-    assert [each["tool"] for each in gate.approvals(None)] == ["mail"]
+    clock.move(hours=5)  # Only now is the leap of two days believed.
+    gate.decide("mail")
+    assert [each["tool"] for each in gate.approvals(None)] == ["mail", "mail"]
 
 
 def test_session_scope_lasts_as_long_as_the_session(gate, clock):

@@ -67,7 +67,7 @@ def samples(n):
         rows.TOOLS: rows.Tool(f"{ODD}{n}", [ODD], {ODD: [[]]}),
         rows.TALLIES: rows.Tally(f"key{n}", n, 0),
         rows.HISTORY: rows.HistoryEntry("key", n, f"c{n}", n % 2),
-        rows.POTS: rows.Pot(name, -(2**62), Decimal("1e-100") if n == 1 else 10**2000),
+        rows.POTS: rows.Pot(name, -(2**62), Decimal("1e-100") if n == 1 else 10**2000, n, expires),
         rows.SPENDS: rows.Spend(n, "pot", -n, Decimal("0.10") * (n - 1)),
         rows.BUDGET_USES: rows.BudgetUse(name, "[]"),
         rows.APPROVALS: rows.Approval(name, "b", "s", "pending", expires, "{}"),
@@ -94,7 +94,7 @@ def contents(db):
     made = [samples(number) for number in range(1, 5)]
     by_key = [db.get(t, t.key_of(each[t]), whole=True) for t in TABLES for each in made]
     by_index = [found(db, index, each[index.table]) for index in INDEXES for each in made]
-    searched = [text for text, _ in db.passed("s", 9, ["a"], 9, needs_all=True)]
+    searched = sorted(db.passed("s"))
     return by_key, [set(keys) for keys in by_index], searched, db.returned("s", "late")
 
 
@@ -183,7 +183,7 @@ def test_a_transaction_that_raises_leaves_nothing(opened):
         assert contents(db) != before
     with opened.reading() as db:
         assert contents(db) == before
-    assert before[2:] == (["a"], returned("late", 1))
+    assert before[2:] == ([(3, "a")], returned("late", 1))
 
 
 def test_a_returned_value_keeps_its_first_origin(db):
@@ -195,19 +195,13 @@ def test_a_returned_value_keeps_its_first_origin(db):
     assert db.returned("other", "a") is None
 
 
-def test_passed_text_is_searched_up_to_a_call_until_it_is_forgotten(db):
-    def searched(upto, parts, most=9, needs_all=False):
-        matches = db.passed("s", upto, parts, most, needs_all=needs_all)
-        return sorted((each.seq, text) for text, each in matches)
-
+def test_passed_text_is_kept_until_it_is_forgotten(db):
     for seq, (uid, text) in enumerate([("s", "a 退"), ("t", "a b"), ("s", "b c"), ("s", "a b")], 1):
         db.add_call(call(seq, uid), lambda text=text: text)
         db.add_returned(uid, lambda uid=uid: [returned("a", 1, uid)])
-    assert [searched(upto, ["a", "b"], needs_all=True) for upto in (3, 4)] == [[], [(4, "a b")]]
-    assert (searched(3, ["退", "z"]), db.passed_size("s", 3)) == ([(1, "a 退")], 6)
-    assert [len(searched(4, ["a", "c"], most)) for most in (2, 9)] == [2, 3]
+    assert sorted(db.passed("s")) == [(1, "a 退"), (3, "b c"), (4, "a b")]
     db.forget_values("s")
-    assert (searched(4, ["a"]), db.returned("s", "a"), db.passed_size("t", 4)) == ([], None, 3)
+    assert (db.passed("s"), db.returned("s", "a"), db.passed("t")) == ([], None, [(2, "a b")])
     assert (db.count(rows.CALLS_BY_SESSION, "s"), db.returned("t", "a").session) == (3, "t")
 
 
@@ -233,9 +227,9 @@ def test_a_digest_is_the_stores_own_and_knows_no_spelling_of_a_number(db):
 
 def test_threads_lose_no_update(opened):
     def spend(db):
-        total = (db.get(rows.POTS, "pot") or rows.Pot("pot", 0, 0)).total
+        total = (db.get(rows.POTS, "pot") or rows.Pot("pot", 0, 0, 0, None)).total
         threading.Event().wait(0.0001)
-        db.put(rows.POTS, rows.Pot("pot", 0, total + 1))
+        db.put(rows.POTS, rows.Pot("pot", 0, total + 1, 0, None))
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(opened.run, [spend] * 100))

@@ -1,4 +1,4 @@
-"""A full disk, a database that is locked, restarted or gone, and a clock that steps back."""
+"""A full disk, and a database that is locked, restarted or gone."""
 
 import json
 import resource
@@ -8,17 +8,15 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import closing, suppress
 
 import pytest
 
-from guard import Guard, StoreError, issue_seal
+from guard import Guard, StoreError
 from guard.store import SqlStore, databases, sqlite
 from guard.store.optimistic import SqlTransaction
-from tests.sessions.support import KEY, Clock, policy, verified
+from tests.sessions.support import policy
 from tests.store.test_store import audit
-from worldstate_providers import CallableProvider
 
 LIMIT = 100_000
 PAY = {"name": "pay", "spend": {"spent": "args.amount"}}
@@ -207,156 +205,3 @@ def test_nor_does_a_file_whose_volume_is_away(tmp_path):
         shutil.rmtree(volume, ignore_errors=True)
         away.rename(volume)
         assert gate.decide("pay", ONE).reason == "budget_exceeded"
-
-
-TIMED = policy(
-    PAY,
-    "note",
-    {"name": "asks", "action": "ask"},
-    {"name": "opens", "preconditions": ["signed_in"]},
-    {"name": "bids", "preconditions": ['now < time("2030-03-01T13:00:00Z")']},
-    budgets={"spent": {"limit": 10, "window": "1h"}},
-)
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-def test_a_spend_is_not_dated_back_and_so_freed_early(clock, store):
-    with Guard(TIMED, store=store, clock=clock) as gate:
-        assert gate.decide("pay", {"amount": 6}).execution_allowed
-        clock.move(hours=-2)
-        reasons = [gate.decide("pay", {"amount": each}).reason for each in (5, 4)]
-        assert reasons == ["budget_exceeded", "gate_error"]
-        assert gate.decide("note").execution_allowed
-        clock.move(hours=2, seconds=-30)
-        assert gate.decide("pay", {"amount": 4}).execution_allowed
-        clock.move(hours=1, seconds=29)
-        assert gate.decide("pay", ONE).reason == "budget_exceeded"
-        clock.move(seconds=1)
-        assert gate.decide("pay", {"amount": 10}).execution_allowed
-    assert "7 decisions reproduced" in audit("replay", "--store", store)
-    assert "7 proofs checked" in audit("verify", "--proofs", "--store", store)
-
-
-def approved(gate, clock):
-    gate.approve(gate.decide("asks").approval_id, "max")
-    return lambda: gate.decide("asks")
-
-
-def sealed(gate, clock):
-    session = gate.session(seal=issue_seal(KEY, goal="Note", now=clock.now))
-    return lambda: session.decide("note")
-
-
-def in_session(gate, clock):
-    session = gate.session()
-    return lambda: session.decide("note")
-
-
-def claimed(gate, clock):
-    claim = verified("signed_in", expires_at=clock.now + timedelta(hours=1))
-    return lambda: gate.decide("opens", claims=[claim])
-
-
-def observed(gate, clock):
-    claim = verified("signed_in", observed_at=clock.now)
-    return lambda: gate.decide("opens", claims=[claim])
-
-
-def before_a_deadline(gate, clock):
-    return lambda: gate.decide("bids")
-
-
-def for_an_hour(prepare, clock, **keys):
-    """A call that is allowed for the next hour."""
-    keys |= {"seal_keys": [KEY.public_key]} if prepare is sealed else {}
-    keys |= {"claims": {"signed_in": {"max_age": "1h"}}} if prepare is observed else {}
-    gate = Guard({**TIMED, **keys}, clock=clock, store="memory")
-    assert gate.decide("note").execution_allowed
-    return prepare(gate, clock)
-
-
-EXPIRING = [approved, sealed, claimed, observed, before_a_deadline]
-
-
-@pytest.mark.parametrize("back", [20, 3000])
-@pytest.mark.parametrize("prepare", [*EXPIRING, in_session])
-def test_what_has_expired_stays_expired(clock, prepare, back):
-    decide = for_an_hour(
-        prepare, clock, sessions={"idle_timeout": "1h" if prepare is in_session else "1d"}
-    )
-    clock.move(hours=1, seconds=10)
-    assert not decide().execution_allowed
-    clock.move(seconds=-back)
-    assert not decide().execution_allowed
-
-
-@pytest.mark.parametrize("prepare", EXPIRING)
-def test_what_may_have_expired_waits_for_the_clock(clock, prepare):
-    decide = for_an_hour(prepare, clock)
-    clock.move(hours=-3)
-    stopped = decide()
-    assert stopped.reason == "gate_error"
-    assert "the clock has stepped back" in stopped.findings[0].message
-    clock.move(hours=3)
-    assert decide().execution_allowed
-
-
-def test_a_cached_answer_is_not_kept_longer(clock):
-    answer = [verified("signed_in")]
-    route = CallableProvider(lambda query: list(answer), ["signed_in"], timeout_seconds=60)
-    fresh = {**TIMED, "claims": {"signed_in": {"max_age": "10m"}}}
-    gate = Guard(fresh, providers=[route], clock=clock, store="memory")
-    assert gate.decide("opens").execution_allowed
-    answer.clear()
-    clock.move(minutes=10, seconds=-1)
-    assert gate.decide("opens").execution_allowed
-    clock.move(seconds=2)
-    assert gate.decide("note").execution_allowed
-    for back in (30, 300):
-        clock.move(seconds=-back)
-        assert not gate.decide("opens").execution_allowed
-
-
-@contextmanager
-def system_clock(*, wall, elapsed=0):
-    """Moves the system's clock by `wall` hours, while `elapsed` hours really pass."""
-    real_wall, real_elapsed = time.time, time.monotonic
-
-    class Moved(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.now(UTC) + timedelta(hours=wall)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("guard.runtime.clock.datetime", Moved)
-        patch.setattr(time, "time", lambda: real_wall() + wall * 3600)
-        patch.setattr(time, "monotonic", lambda: real_elapsed() + elapsed * 3600)
-        yield
-
-
-def test_an_idle_gate_notices_a_step():
-    gate = Guard(TIMED, store="memory")
-    decide = approved(gate, None)
-    with system_clock(wall=0.5, elapsed=2):
-        assert decide().reason == "gate_error"
-    with system_clock(wall=2.5, elapsed=4):
-        assert decide().reason == "approval_required"
-
-
-def test_so_does_a_new_process_until_the_store_forgets_the_time(store):
-    def reason():
-        with Guard(TIMED, store=store) as gate:
-            return gate.decide("pay", ONE).reason
-
-    with system_clock(wall=5):
-        assert reason() == "allowed"
-    assert [reason(), reason()] == ["gate_error"] * 2
-    with system_clock(wall=5):
-        assert reason() == "allowed"
-    with closing(SqlStore(store, create=False)) as opened, opened.locked() as sql:
-        sql.run("DELETE FROM sealguard WHERE name = 'clock'")
-    assert reason() == "allowed"

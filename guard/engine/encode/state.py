@@ -33,8 +33,7 @@ from worldstate_providers.exact import plain_digits
 from worldstate_providers.spelling import plain_text
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
-_FLAGS = ("open", "respelt", "misdated", "unkept")
-_SEARCHED_PER_STEP = 1024
+_FLAGS = ("open", "respelt", "misdated", "unkept", "unlogged")
 # One amount with a thousand decimals would leave a total to which nothing more could be added.
 _MOST_DECIMALS = 100
 
@@ -184,7 +183,6 @@ class StateReader:
             context.spend(100)
             traced.origin = self._case.lookups(FirstReturned(canonical(value)))
             if traced.origin:
-                context.spend(traced.origin["searched"] // _SEARCHED_PER_STEP)
                 table.found.append(("returned", at))
                 table.found += [("passed_first", at)] if traced.origin["passed_first"] else []
         return at
