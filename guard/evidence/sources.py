@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from weakref import WeakValueDictionary
 from guard.evidence.file_route import FileRoute
 from guard.policy.model import Policy
 from guard.policy.spec import RouteSpec, SourceSpec
-from worldstate_providers import FileProvider, HttpProvider, Provider, ProviderError
+from worldstate_providers import FileProvider, HttpProvider, Provider, ProviderError, Query
 from worldstate_providers.documents import Path as KeyPath
 
 _FILES = WeakValueDictionary[Path, FileProvider]()
@@ -46,6 +47,12 @@ class Sources:
                 self.standing.append(Route(provider))
             for name in provider.predicates or ():
                 self.routes[predicate(name)].append(Route(provider, name=name))
+
+    def read_files(self) -> None:
+        for provider in self._built.values():
+            if isinstance(provider, FileRoute):
+                with suppress(ProviderError):
+                    provider.fetch(Query())
 
     def close(self) -> None:
         """The host's own providers are the host's to close."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from guard.claims.index import ClaimIndex
@@ -13,7 +14,7 @@ from guard.engine.request import with_rules
 from guard.evidence.indexing import Indexer
 from guard.evidence.sources import Route, failure_of
 from guard.evidence.steps import Fetch, Steps
-from worldstate_providers import FileProvider, Query, WorldState
+from worldstate_providers import FileProvider, ProviderError, Query, WorldState
 from worldstate_providers.claims import Rule
 
 _SLOW_SECONDS = 0.05
@@ -56,6 +57,12 @@ class StandingWorlds:
     def __init__(self, routes: Sequence[Route]) -> None:
         self._sources = list(map(_Source, routes))
         self._joined: tuple[tuple[Rule, ...], RuleSet] | None = None
+
+    def read_files(self, vocabulary: Vocabulary) -> None:
+        for source in self._sources:
+            if isinstance(provider := source.route.provider, FileProvider):
+                with suppress(ProviderError):
+                    source.indexer.of(provider.fetch(Query()), vocabulary)
 
     def add_to(self, case: Case, *, afresh: bool = True, waits: bool = False) -> Steps[Standing]:
         """Put the claims and rules into the case. An old world never stands in for a failure.

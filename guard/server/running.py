@@ -86,6 +86,8 @@ def _app(gate: Guard, settings: Settings) -> ASGIApp:
     app = create_app(gate, settings)
     # Or each full collection would walk every imported module, while a request waits.
     gc.freeze()
+    # A full collection stops every thread, and a huge call or world would set off several.
+    gc.set_threshold(2000, 10, 200)
     # The loop waits this long for the GIL after each system call, if a thread is hard at work.
     sys.setswitchinterval(_SWITCH_SECONDS)
     return app
