@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
+from guard.claims.vocabulary import Vocabulary
 from guard.common.errors import InvalidInputError
 from guard.common.lanes import Lane, attempt, needs
 from guard.engine.case import Case
