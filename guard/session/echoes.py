@@ -24,6 +24,8 @@ _ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
 _NAMES_SOMETHING = re.compile(r"[\d@/]|\w\.\w")
 _BETWEEN_FIELDS = re.compile(r"[?&=#]")
 _BETWEEN_WORDS = re.compile(r"[\s/,]")
+_PIECE = 32_768
+_PIECES = re.compile(rf".{{1,{_PIECE}}}[^ \n]*+", re.DOTALL)
 _SCHEMES = ("bearer", "basic", "token")
 # Anything shorter would turn up by chance inside other words.
 _DISTINCTIVE = 8
@@ -31,8 +33,12 @@ _DISTINCTIVE = 8
 
 def searchable(text: str) -> str:
     """A text as its words, and as its letters and digits alone."""
-    folded = _folded(text)
-    return f"{_words(folded)}={_bare(folded)}="
+    if len(text) <= _PIECE:
+        return f"{_words(folded := _folded(text))}={_bare(folded)}="
+    # One search of a long text would keep other threads waiting.
+    pieces = [_folded(each[0], is_start=not each.start()) for each in _PIECES.finditer(text)]
+    words = " ".join(filter(None, (_words(each).strip() for each in pieces)))
+    return f" {words} ={''.join(map(_bare, pieces))}="
 
 
 def signs(value: str) -> list[str]:
@@ -83,11 +89,12 @@ def is_plain(value: str) -> bool:
     return not _NAMES_SOMETHING.search(value)
 
 
-def _folded(text: str) -> str:
+def _folded(text: str, *, is_start: bool = True) -> str:
     text = _ENTITY.sub(_decoded_entity, unquote(text)).lower()
     text = _ENCODED_LABEL.sub(_decoded_label, text)
     text = text if text.isascii() else normalised("NFKD", text).casefold()
-    return _WEB_PREFIX.sub("", _IGNORED.sub("", text))
+    text = _IGNORED.sub("", text)
+    return _WEB_PREFIX.sub("", text) if is_start else text
 
 
 def _decoded_entity(entity: re.Match[str]) -> str:

@@ -109,12 +109,12 @@ def settle(
     settled = (
         None if call.status == "started" else transaction.get(rows.CALLS, call.seq, whole=True)
     )
-    if (
-        settled
-        and (old := settled.receipt)
-        and old == {**receipt, "recorded_at": old["recorded_at"]}
-    ):
-        return Receipt(**old), False
+    if settled and (old := settled.receipt):
+        # A receipt of release 0.1.0 keeps the digest that the log has.
+        digests = old["result_digest"], transaction.keys.rekeyed(old["result_digest"])
+        is_alike = (old["status"], old["external_execution_id"]) == (status, execution_id)
+        if is_alike and receipt["result_digest"] in digests:
+            return Receipt(**old), False
     if call.status not in ("started", "unknown") or call.status == status:
         raise RefusedError("already_settled", f"the call is already recorded as {call.status}")
     if status == "failed":

@@ -3,6 +3,7 @@
 import pytest
 
 from guard import Guard, Limits, SigningKey, issue_seal
+from guard.session import echoes
 
 KEY = SigningKey.generate()
 POLICY = f"""
@@ -231,3 +232,10 @@ def test_searching_meets_the_limit():
     look_up(gate, session, values, {"text": "lorem ipsum " * 20_000})
     assert trusts(session, values[:10])
     assert session.decide("use", {"x": values}).reason == "limit_reached"
+
+
+def test_a_long_text_is_made_searchable_in_pieces_as_it_would_be_whole(monkeypatch):
+    text = "https://www.x.example 007 1.50 1,000\nÉ%41 &amp; 退 --- www.y.example " * 2000
+    in_pieces = echoes.searchable(text)
+    monkeypatch.setattr(echoes, "_PIECE", len(text))
+    assert in_pieces == echoes.searchable(text)

@@ -1,8 +1,11 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from guard import Limits
+from guard.session import history_index
+from guard.store import rows
 from tests.sessions.support import policy, statements
 
 ONCE = {"name": "pay", "forbid_if": ["started.pay(invoice=args.invoice)"]}
@@ -107,6 +110,57 @@ def test_too_long_a_history_steps_up(make):
     gate = make(probing("sum(1 for c in started.step()) < 9"), limits=Limits(history_calls=2))
     reasons = [(gate.decide("step"), gate.decide("probe"))[1].reason for _ in range(3)]
     assert reasons == ["allowed", "allowed", "limit_reached"]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "done.step() and started.step(kind='a')",
+        "len(done.step()) == 5 and len(exact(steps)) > 4 and len(steps + started.step()) == 10",
+        "done.step()[0].args.n == 0 and steps[-2].args.n == 3 and exact(steps)[-1].result == 4",
+    ],
+)
+def test_existence_counts_and_the_ends_have_no_cap(make, store, condition):
+    rules = probing(condition, define={"steps": "done.step()"})
+    gate = make(rules, store, limits=Limits(history_calls=2))
+    for n in range(5):
+        run(gate, "step", {"kind": "a", "n": n}, n)
+    gate.record_result(gate.decide("step").decision_id, "failed")
+    assert gate.decide("probe").reason == "allowed"
+
+
+def test_calls_that_come_while_a_key_is_being_indexed_are_counted_once(make, store, monkeypatch):
+    before = make(policy("step"), store)
+    made = [before.decide("step").decision_id for _ in range(6)]
+
+    def meanwhile(_):
+        if made:
+            before.record_result(made.pop(0), "succeeded")
+            before.record_result(made.pop(), "failed")
+            before.decide("step")
+
+    monkeypatch.setattr(history_index, "_PAGE", 2)
+    monkeypatch.setattr(history_index, "time", SimpleNamespace(sleep=meanwhile))
+    after = make(probing("len(exact(done.step())) == 3 and len(exact(started.step())) == 6"), store)
+    assert after.decide("probe").reason == "allowed"
+    assert not made
+
+
+def test_an_old_call_with_too_many_spellings_matches_any_key(make, database):
+    many = {"a": [*range(400)], "b": [*range(400)]}
+    make(policy("step"), database).decide("step", many)
+    gate = make(probing("not started.step(a=1, b=2)"), database)
+    assert gate.decide("probe").reason == "precondition_contradicted"
+    assert gate.decide("step", many).reason == "limit_reached"
+
+
+def test_memory_keeps_only_the_results_that_a_condition_can_read(make):
+    gate = make(probing("done.step()[-1].result == 1", "step", "other"))
+    session = gate.session().id
+    for tool in ("step", "other"):
+        run(gate, tool, result=1, session=session)
+    with gate._core.runtime.store.reading() as reader:
+        assert [call.result for call in reader.scan(rows.CALLS)] == ["1", None]
 
 
 def test_a_redacted_argument_is_a_key_and_yet_is_never_stored(make, database, tmp_path):
