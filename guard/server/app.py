@@ -1,5 +1,6 @@
 """The routes, and what every answer goes through: errors, metrics and the request's id."""
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -32,6 +33,7 @@ from guard.store.rows import SETTINGS
 Handler = Callable[[Request], Awaitable[dict[str, Any] | Response]]
 
 _LOG = logging.getLogger("guard")
+_SECONDS_TO_RELEASE = 3
 
 
 def create_app(gate: Guard, settings: Settings) -> ASGIApp:
@@ -93,6 +95,9 @@ def create_app(gate: Guard, settings: Settings) -> ASGIApp:
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with gate, closing(console):
             yield
+            # Requests that outlasted the grace have been cancelled, and are releasing their allows.
+            if cancelled := [task for task in asyncio.all_tasks() if task.cancelling()]:
+                await asyncio.wait(cancelled, timeout=_SECONDS_TO_RELEASE)
 
     rest = Starlette(routes=routes, exception_handlers={HTTPException: unrouted}, lifespan=lifespan)
     rest.router.redirect_slashes = False
