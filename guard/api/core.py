@@ -1,12 +1,12 @@
 """The one interface to a running gate, for the front ends and the tools. It is not public."""
 
-import threading
 from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from guard.api.governor import Governor, make_governor
+from guard.common.forking import new_lock
 from guard.policy.model import Policy
 from guard.runtime.runtime import Runtime
 
@@ -25,7 +25,7 @@ class Core:
         """Where the policy came from."""
         self.governor: Governor | None = None
         """None until it is needed: a plain decision imports nothing of governance."""
-        self._starting = threading.Lock()
+        self._starting = new_lock()
 
     @property
     def policy(self) -> Policy:

@@ -1,9 +1,10 @@
 """The one kind of cache that the gate keeps: bounded by the size of what it holds."""
 
-import threading
 from collections import deque
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from guard.common.forking import new_lock
 
 KeyT = TypeVar("KeyT", bound=Hashable)
 ValueT = TypeVar("ValueT")
@@ -17,7 +18,7 @@ class BoundedCache(Generic[KeyT, ValueT]):
         self._sizes: dict[KeyT, int] = {}
         self._order: deque[KeyT] = deque()
         self._room = self._capacity = capacity
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self.get = self._values.get
         self.has_forgotten = False
 

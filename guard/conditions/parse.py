@@ -3,7 +3,6 @@
 import ast
 import keyword
 import re
-import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from guard.common.errors import TextError, did_you_mean
+from guard.common.forking import new_lock
 from guard.conditions import nodes
 from guard.conditions.functions import FUNCTIONS, METHODS, Signature
 from guard.conditions.nodes import Node
@@ -33,7 +33,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
     **{ast.In: "in", ast.NotIn: "not in", ast.Is: "==", ast.IsNot: "!="},
 }
-_PARSING = threading.Lock()
+_PARSING = new_lock()
 _STRING_OR_COMMENT = re.compile(
     r"""(?:('''|\"\"\"|['"])(?:\\.|(?!\1)[^\\])*+\1(?P<joined>\s*[rRuU]?['"])?)|#""", re.S
 )

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from guard.common.lazy import lazy
 from guard.constraints.base import Violation
 from guard.constraints.overrides import Override, may_override, overrides, overrides_in_query
 from guard.constraints.text import (
@@ -90,7 +90,7 @@ class HttpConstraint(TextConstraint):
         others = (name for name, value in arguments.items() if may_override(name, value))
         return [*self._names(arguments), *names_like(arguments, "method"), *others]
 
-    @cached_property
+    @lazy
     def _prefixes(self) -> list[str]:
         return [read_url(f"https://example.com{path}").path for path in self.path_prefixes or ()]
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictBool
 
+from guard.common.lazy import lazy
 from guard.constraints.base import Violation
 from guard.constraints.text import (
     OneOrMany,
@@ -78,7 +78,7 @@ class PathConstraint(TextConstraint):
         True, description="Also check where the path leads on the gate's own file system."
     )
 
-    @cached_property
+    @lazy
     def without_links(self) -> "PathConstraint":
         if not self.resolve_symlinks:
             return self
@@ -88,15 +88,15 @@ class PathConstraint(TextConstraint):
     def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
         return self._names(arguments) if self.argument else list(self._found(arguments))
 
-    @cached_property
+    @lazy
     def _roots(self) -> list[Place]:
         return list(map(_place_of_root, self.roots or ()))
 
-    @cached_property
+    @lazy
     def _denied(self) -> DeniedPaths:
         return DeniedPaths(self.deny)
 
-    @cached_property
+    @lazy
     def _folders(self) -> list[Place]:
         """Those that the keys name, each of which may itself be a link."""
         starts, denied = self._roots or [_HERE], fixed_folders(self.deny)

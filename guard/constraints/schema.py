@@ -2,11 +2,11 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from guard.common.lazy import lazy
 from guard.constraints.base import Constraint, Violation
 from guard.constraints.schema_names import HOLD_NAMED_SCHEMAS, HOLD_SCHEMAS, SchemaNames, subschemas
 from guard.constraints.text import Text, UnreadableError, excerpt, names_like
@@ -44,7 +44,7 @@ class SchemaConstraint(Constraint):
         _ = self._validator
         return self
 
-    @cached_property
+    @lazy
     def _validator(self) -> "Validator":
         import jsonschema_rs
 
@@ -86,7 +86,7 @@ class SchemaConstraint(Constraint):
                 return [Violation("argument", f"The arguments can't be checked: {error}.")]
         return []
 
-    @cached_property
+    @lazy
     def _names(self) -> SchemaNames:
         return SchemaNames(self.model_extra or {})
 

@@ -7,8 +7,8 @@ always errs toward refusal.
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import cached_property
 
+from guard.common.lazy import lazy
 from guard.globs.denied_paths import DeniedPaths
 from guard.globs.path_arguments import is_prose
 from guard.globs.paths import PLAIN_PATH, Place, place_of, places, plain_separators, resolve_dots
@@ -125,12 +125,12 @@ class LooseGlobs:
         self._matches = matcher(patterns, ignore_case=True)
         self._for_files = [glob for glob in self.globs if _NAMES_A_FILE.match(glob)]
 
-    @cached_property
+    @lazy
     def as_paths(self) -> DeniedPaths:
         """The same globs, for a text that is known to be a path."""
         return DeniedPaths(self.globs)
 
-    @cached_property
+    @lazy
     def _files(self) -> DeniedPaths:
         return DeniedPaths(self._for_files)
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate
@@ -11,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from guard.common.files import replacing
+from guard.common.forking import new_lock
 from guard.governance.live import LivePolicy
 from guard.runtime.metrics import LATENCY_BOUNDS, Metrics, Totals
 
@@ -78,7 +78,7 @@ class Workers:
     """Adds up the counts of a server's workers, each of which keeps its own in a shared folder."""
 
     def __init__(self, folder: Path, traffic: Metrics) -> None:
-        self._folder, self._traffic, self._lock = folder, traffic, threading.Lock()
+        self._folder, self._traffic, self._lock = folder, traffic, new_lock()
         # A worker that has died keeps its file, so that no sum ever falls.
         self._own = folder / f"{os.urandom(8).hex()}.totals"
 

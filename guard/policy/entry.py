@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from guard.common.lazy import lazy
 from guard.conditions.nodes import Node
 from guard.constraints import Constraint
 from guard.globs import GlobError, is_glob, name_matcher
@@ -118,14 +119,14 @@ class Agent:
         entries = self.entries_for(tool)
         return entries and entries + self.respelt_for(tool)
 
-    @cached_property
+    @lazy
     def _by_plain_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = defaultdict(list)
         for name, places in self._by_name.items():
             found[plain_text(name)] += places
         return found
 
-    @cached_property
+    @lazy
     def _by_plain_glob(self) -> list[tuple[int, Callable[[str], bool]]]:
         return [(at, _plain_matcher(self.entries[at].name or "")) for at, _ in self._by_glob]
 

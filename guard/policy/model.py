@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import RuleSet
 from guard.claims.vocabulary import Vocabulary
+from guard.common.lazy import lazy
 from guard.policy.budgets import Budget
 from guard.policy.entry import Agent, Entry
 from guard.policy.plan import Plan
@@ -56,21 +57,21 @@ class Policy:
         named = [each for agent in self.agents for each in agent.entries]
         return [*named, self.default] if self.default else named
 
-    @cached_property
+    @lazy
     def reads_results(self) -> bool:
         """Whether history must bring the calls' results along, which may be large."""
         return bool(self.spec.seal_keys) or "result" in dumps(self.source.data)
 
-    @cached_property
+    @lazy
     def digest(self) -> str:
         """Covers what the file says, not its comments, layout or order of keys."""
         return hashlib.sha256(dumps(self.source.data, sort_keys=True).encode()).hexdigest()
 
-    @cached_property
+    @lazy
     def version(self) -> str:
         return self.label or f"sha256:{self.digest[:12]}"
 
-    @cached_property
+    @lazy
     def plan(self) -> Callable[[str, str], Plan]:
         """The plan for an agent and a tool's canonical name."""
         return lru_cache(maxsize=4096)(Planner(self).plan)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from guard.common.lazy import lazy
 from guard.globs import is_glob, name_matcher
 from worldstate_providers.spelling import plain_text
 
@@ -100,11 +101,11 @@ class SecretNames:
     textual: set[str] = field(default_factory=set, compare=False, repr=False)
     """Keys that are known to name no secret, but a form of text that may hold one."""
 
-    @cached_property
+    @lazy
     def listed(self) -> Patterns:
         return Patterns(self.redact)
 
-    @cached_property
+    @lazy
     def _revealed(self) -> Patterns:
         return Patterns(self.reveal)
 

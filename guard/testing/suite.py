@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from guard.api.core import core_of
 from guard.api.gate import Guard, RuntimeGuard
 from guard.common.keys import SigningKey
+from guard.common.lazy import lazy
 from guard.policy.model import Policy
 from guard.policy.source import Source
 from guard.runtime.runtime import Runtime
@@ -33,12 +33,12 @@ class Gates:
         with Guard.from_file(path, store=MEMORY) as gate:
             return Gates(core_of(gate).policy, core_of(gate).runtime)
 
-    @cached_property
+    @lazy
     def key(self) -> SigningKey:
         """Signs the cases' seals and claims. It never leaves this process."""
         return SigningKey.generate()
 
-    @cached_property
+    @lazy
     def _trusting_claims(self) -> Policy:
         if not (vocabulary := self.policy.vocabulary).signed:
             return self.policy
@@ -48,7 +48,7 @@ class Gates:
         }
         return replace(self.policy, vocabulary=replace(vocabulary, declarations=declarations))
 
-    @cached_property
+    @lazy
     def _trusting_seals(self) -> Policy:
         policy, keys = self._trusting_claims, (*self.policy.spec.seal_keys, self.key.public_key)
         return replace(policy, spec=policy.spec.model_copy(update={"seal_keys": keys}))

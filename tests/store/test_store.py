@@ -165,7 +165,7 @@ def test_a_redacted_value_is_nowhere_in_the_database(store, tmp_path, request):
         if store.startswith("sqlite"):
             stored = b"".join(file.read_bytes() for file in tmp_path.glob("guard.db*"))
         else:
-            dump = [request.getfixturevalue("postgresql")._programs / "pg_dump", store]
+            dump = [request.getfixturevalue("postgresql").programs / "pg_dump", store]
             stored = subprocess.run(dump, capture_output=True, check=True).stdout
     assert visible.encode() in stored
     assert secret.encode() not in stored

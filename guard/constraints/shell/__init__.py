@@ -3,11 +3,11 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from guard.common.lazy import lazy
 from guard.constraints.base import Violation
 from guard.constraints.command_lines import MAX_LINE_LENGTH, command_lines, names_beside_command
 from guard.constraints.shell.entries import Entry, Refusal, all_uses, read_entry, refusals
@@ -175,7 +175,7 @@ class ShellConstraint(TextConstraint):
         (), description="Flags that no command may be given, however they are spelt."
     )
 
-    @cached_property
+    @lazy
     def _entries(self) -> list[Entry]:
         return [read_entry(command) for command in self.commands or ()]
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from guard.common.lazy import lazy
 from guard.constraints.base import Violation
 from guard.constraints.sql.functions import is_pure, reads_only_arguments
 from guard.constraints.sql.names import Name, fold, may_be_file, read_name
@@ -76,11 +76,11 @@ class SqlConstraint(TextConstraint):
         (), description="Functions it may call, beyond the built-in ones without side effects."
     )
 
-    @cached_property
+    @lazy
     def _lists_table(self) -> Callable[[Name], bool]:
         return _matcher(self.tables or (), self.dialect)
 
-    @cached_property
+    @lazy
     def _lists_file(self) -> Callable[[Name], bool]:
         """`*` and `sales.*` are about tables, so they don't open the file `sales.csv`."""
         files = [
@@ -88,7 +88,7 @@ class SqlConstraint(TextConstraint):
         ]
         return _matcher(tuple(files), self.dialect)
 
-    @cached_property
+    @lazy
     def _lists_function(self) -> Callable[[Name], bool]:
         return _matcher(self.functions, self._function_dialect)
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from guard.common.lazy import lazy
 from guard.constraints.shell import Effect, effects, simple_commands
 from guard.constraints.text import UnreadableError
 from guard.globs import LooseGlobs, StrictGlobs
@@ -100,7 +101,7 @@ class Refusals:
             [glob for glob in globs if " " not in glob and re.search("[/.]", glob)]
         )
 
-    @cached_property
+    @lazy
     def _anywhere(self) -> LooseGlobs:
         edge = "[ /;&|()`=\n]"
         return LooseGlobs([f"*{edge}{glob}{edge}*" for glob in self._globs])

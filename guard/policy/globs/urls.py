@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from urllib.parse import unquote
 
+from guard.common.lazy import lazy
 from guard.constraints.text import UnreadableError
 from guard.constraints.urls import DEFAULT_PORTS, Target, read_origin, read_url
 from guard.globs import LooseGlobs, StrictGlobs, name_matcher
@@ -35,12 +35,12 @@ class _UrlGlob:
         self._is_own_host = name_matcher(_in_ascii(self._own_host))
         self._is_host = name_matcher(_in_ascii(self._host))
 
-    @cached_property
+    @lazy
     def _strict(self) -> StrictGlobs:
         # Behind a stand-in host, so that `..` and `**/` are read as in the whole URL.
         return StrictGlobs([f"web://host{self._rest}"])
 
-    @cached_property
+    @lazy
     def _loose(self) -> LooseGlobs:
         return LooseGlobs([self._rest])
 
