@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from guard.common.errors import StoreError
 from guard.store.audit_table import AuditTable
@@ -32,6 +34,8 @@ Query: TypeAlias = tuple[str, Sequence[Any]]
 """SQL with `?` for each value."""
 Read: TypeAlias = Callable[[Sequence[Query]], list[list[Any]]]
 """Sends queries together, and gives the rows of each."""
+Verdicts: TypeAlias = list[StoreError | None]
+"""For each of a group, what stopped its commit."""
 
 
 class Statement(NamedTuple):
@@ -70,6 +74,8 @@ class Changes(Struct):
     is_numbered: bool
     place: Place | None
     """That of the last entry, if it is wanted."""
+    undo: Callable[[], object] | None
+    token: str = field(default_factory=partial(token_hex, 16))
 
 
 class Conflict(StoreError):
@@ -85,11 +91,7 @@ class Busy(Conflict):
 
 
 class Lost(StoreError):
-    """The commit was sent, and no answer came. `Database.has_committed` takes the token."""
-
-    def __init__(self, message: str, token: str) -> None:
-        super().__init__(message)
-        self.token = token
+    """The commit was sent, and no answer came. `Database.has_committed` can tell."""
 
 
 class Sql:
@@ -119,7 +121,7 @@ class Channel(Protocol):
     def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
         """A `Read`. Outside `holding`, all the queries see one snapshot."""
 
-    def commit(self, group: Sequence[Changes]) -> list[StoreError | None]:
+    def commit(self, group: Sequence[Changes]) -> Verdicts:
         """Commits each that it can, in one flush, and says what stopped each of the others."""
 
 

@@ -96,13 +96,35 @@ class MemoryStore:
             return run_steps(self.transact(work))
 
     def _attempt(self, work: Callable[[Transaction], ResultT]) -> ResultT:
-        transaction, commit = MemoryTransaction(self, True), False
-        transaction.mark = mark = self.begin()
+        if self._process != os.getpid():
+            self._adopt()
+        # The lock is taken and released in this one frame, so that Ctrl-C can't leave it held.
+        lock, is_held = self._lock, False
         try:
-            result, commit = work(transaction), True
+            if not (is_held := lock.acquire(False)):
+                needs(Lane.THREAD)
+                is_held = lock.acquire(True, 2 * LOCK_TIMEOUT_SECONDS)
+            transaction = MemoryTransaction(self, True)
+            transaction.mark = mark = self._start(is_held)
+            result = work(transaction)
+            if self._journal:
+                self._last_written = mark
+                self._journal.clear()
+            return result
         finally:
-            self.end(mark, commit=commit)
-        return result
+            if is_held:
+                try:
+                    if self._journal:
+                        self._undo()
+                finally:
+                    lock.release()
+
+    def _start(self, is_held: bool) -> int:
+        if self._is_closed or not is_held:
+            raise StoreError(f"the store is {'closed' if self._is_closed else 'busy'}")
+        if self._journal:  # An undoing was interrupted.
+            self._undo()
+        return next(self.serials)
 
     def defer(self, job: Callable[[], object]) -> None:
         """Only a store that is closed or stuck fails."""
@@ -123,13 +145,15 @@ class MemoryStore:
         """Takes the lock, and gives the transaction its mark."""
         if self._process != os.getpid():
             self._adopt()
-        if self._is_closed:
-            raise StoreError("the store is closed")
-        if not self._lock.acquire(False):
+        if not (is_held := self._lock.acquire(False)):
             needs(Lane.THREAD)
-            if not self._lock.acquire(True, 2 * LOCK_TIMEOUT_SECONDS):
-                raise StoreError("the store is busy")
-        return next(self.serials)
+            is_held = self._lock.acquire(True, 2 * LOCK_TIMEOUT_SECONDS)
+        try:
+            return self._start(is_held)
+        except BaseException:
+            if is_held:
+                self._lock.release()
+            raise
 
     def _adopt(self) -> None:
         """In a forked child. Sessions and approvals stay the parent's: both could use them up."""

@@ -18,6 +18,8 @@ def opened(database: Database, *, create: bool) -> tuple[dict[str, str], Keys | 
     has_settings = schema.HAS_SETTINGS[database.dialect]
     if database.read([(has_settings, ())])[0]:
         settings = dict(database.read([(_SETTINGS, ())])[0])
+    if create:
+        refuse_a_backup(settings)
     if create and _version(settings) < len(schema.MIGRATIONS):
         # One transaction, so that a migration that is killed has changed nothing.
         with database.locked(is_migration=True) as sql:
@@ -26,6 +28,12 @@ def opened(database: Database, *, create: bool) -> tuple[dict[str, str], Keys | 
         raise StoreError("the database holds no Sealguard store")
     [[(database.stamp,)]] = database.read([(STAMP, ())])
     return settings, keys
+
+
+def refuse_a_backup(settings: dict[str, str]) -> None:
+    """Deciding on one would silently forget all that was spent since."""
+    if "backup_time" in settings:
+        raise StoreError("this is a backup; make a store from it with `guard store restore`")
 
 
 def _version(settings: dict[str, str]) -> int:

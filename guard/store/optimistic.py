@@ -31,6 +31,8 @@ from guard.store.table import GroupT, Index, KeyT, RowT, Table
 
 _KEY_LENGTH = 16
 _MOST_REHEARSALS = 4
+_LEEWAY = 250_000
+"""In microseconds."""
 _SPENDS_BETWEEN = (
     f"SELECT {', '.join(f'spends.{each}' for each in SPENDS.light_columns)}"
     " FROM pots JOIN spends ON spends.pot = pots.pot"
@@ -97,10 +99,12 @@ class SqlTransaction(Transaction):
         if not (self.is_binding or self.reads.is_torn):
             cached = {self.reads.answers[query].key for query in self.reads.from_cache}
             read = {key: read[key] for key in read if key in cached or key in self.written}
-        return Changes(read, self.written, statements, self.entries, self._numbers > 0, self._place)
+        return Changes(
+            read, self.written, statements, self.entries, self._numbers > 0, self._place, self.undo
+        )
 
     def prefetch(self, work: Callable[[], object]) -> None:
-        for _ in range(_MOST_REHEARSALS if self.is_remote else 0):
+        for _ in range(_MOST_REHEARSALS if self.is_remote and self.reads.needs_rehearsal() else 0):
             # The rehearsal writes to copies.
             state = dict(vars(self))
             self._own = defaultdict(dict, {table: dict(it) for table, it in self._own.items()})
@@ -237,9 +241,16 @@ class SqlTransaction(Transaction):
     def pot(self, key: str, start: int) -> tuple[Pot | None, list[Spend]]:
         if key in self._own[POTS] or self._own[SPENDS]:
             return super().pot(key, start)
-        query, version = (_SPENDS_BETWEEN, (*[start] * 4, key)), self._key(POTS, {"pot": key})
-        between = [sql.row_of(SPENDS, each) for each in self.reads.rows(query, version)]
-        return self.get(POTS, key), between
+        # The query takes in a little more, so that it also serves when the work is run again.
+        first = self.reads.starts.get(key, start)
+        self.reads.starts[key] = first = first if first <= start <= first + _LEEWAY else start
+        query = _SPENDS_BETWEEN, (first, first, first + _LEEWAY, first + _LEEWAY, key)
+        found = self.reads.rows(query, self._key(POTS, {"pot": key}))
+        if not (pot := self.get(POTS, key)) or not found:
+            return pot, []
+        low, high = sorted((start, pot.counted_from))
+        spends = (sql.row_of(SPENDS, each) for each in found)
+        return pot, [spend for spend in spends if low <= spend.moment < high]
 
     def history(
         self, digest: str, statuses: Sequence[str], less_call: int, most: int, *, results: bool

@@ -3,7 +3,7 @@
 The commit itself is the function `sealguard_commit`, in `commit_function.py`.
 """
 
-import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -29,6 +29,7 @@ from guard.store.databases import (
     Read,
     Sql,
     Statement,
+    Verdicts,
     failed,
 )
 from guard.store.postgres_pool import Broken, Pool, Rejected, Wire
@@ -79,9 +80,10 @@ class PostgreSQL:
         self.stamp: str | None = None
 
     def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
-        return self._repeatable([_SNAPSHOT, *queries], patience)[1:]
+        merged, split = _merged(queries)
+        return split(self._repeatable([_SNAPSHOT, *merged], patience)[1:])
 
-    def commit(self, group: Sequence[Changes]) -> list[StoreError | None]:
+    def commit(self, group: Sequence[Changes]) -> Verdicts:
         """It waits for no lock, since the whole group would have to."""
         try:
             with self._wire() as wire:
@@ -192,17 +194,54 @@ class _Held:
     def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
         opening, self._opening = self._opening, []
         patience = databases.LOCK_TIMEOUT_SECONDS if opening else 0
+        merged, split = _merged(queries)
         try:
-            return self._wire.send([*opening, *queries], patience)[len(opening) :]
+            return split(self._wire.send([*opening, *merged], patience)[len(opening) :])
         except (Broken, Rejected) as error:
             if isinstance(error, Broken) or error.sqlstate in _WAITED_TOO_LONG:
                 raise Conflict from error
             raise
 
-    def commit(self, group: Sequence[Changes]) -> list[StoreError | None]:
+    def commit(self, group: Sequence[Changes]) -> Verdicts:
         """A further lock is out of order, so a long wait for it could be a deadlock."""
         before = [*self._opening, _limits(lock=0.2)]
         return _commit(self._wire, self._stamp, before, [_COMMIT], group)
+
+
+def _merged(
+    queries: Sequence[Query],
+) -> tuple[list[Query], Callable[[list[list[Any]]], list[list[Any]]]]:
+    """Makes one query of all with the same SQL, since planning is most of what each one costs.
+
+    The function that comes with them gives each of the original queries its rows.
+    """
+    places = defaultdict[str, list[int]](list)
+    for at, (sql, _) in enumerate(queries):
+        places[sql].append(at)
+    merged: list[Query] = []
+    for sql, same in places.items():
+        if len(same) == 1:
+            merged.append(queries[same[0]])
+            continue
+        width = sql.count("?")
+        inner = sql.replace("?", "{}").format(*(f"given.column{n + 2}" for n in range(width)))
+        given = ", ".join([f"(?{', ?' * width})"] * len(same))
+        # OFFSET keeps the planner from mixing the two, so the rows of each stay in their order.
+        outer = (
+            f"SELECT given.column1, it.* FROM (VALUES {given}) given, LATERAL ({inner} OFFSET 0) it"
+        )
+        merged.append((outer, [value for at in same for value in (at, *queries[at][1])]))
+
+    def split(found: list[list[Any]]) -> list[list[Any]]:
+        answers: list[list[Any]] = [[] for _ in queries]
+        for same, rows in zip(places.values(), found, strict=True):
+            if len(same) == 1:
+                answers[same[0]] = rows
+            for row in rows if len(same) > 1 else ():
+                answers[row[0]].append(row[1:])
+        return answers
+
+    return merged, split
 
 
 def _limits(lock: float | None = None, idle: float = 60) -> Query:
@@ -217,7 +256,7 @@ def _limits(lock: float | None = None, idle: float = 60) -> Query:
 
 def _commit(
     wire: Wire, stamp: str | None, before: list[Query], after: list[Query], group: Sequence[Changes]
-) -> list[StoreError | None]:
+) -> Verdicts:
     verdicts, members, text = (
         dict[int, Any](),
         dict[int, Any](),
@@ -236,7 +275,7 @@ def _commit(
         answers = wire.send([*before, call, *after])[len(before)]
         verdicts |= {at: _verdict(*answer) for at, answer in zip(members, answers, strict=True)}
     except Broken as error:
-        verdicts |= {at: Lost(str(error), member["token"]) for at, member in members.items()}
+        verdicts |= {at: Lost(str(error)) for at in members}
     except Rejected as error:
         verdicts |= {at: _verdict(error.sqlstate, error.detail) for at in members}
     return [verdicts[at] for at in range(len(group))]
@@ -245,7 +284,7 @@ def _commit(
 def _member(changes: Changes, text: Callable[[Query], bytes]) -> dict[str, Any]:
     read, written = changes.read, changes.written
     return {
-        "token": os.urandom(16).hex(),
+        "token": changes.token,
         "keys": [(k, read.get(k), 1 if k in written else None) for k in sorted({*read, *written})],
         "statements": [text(each).decode() for it in changes.statements for each in it.queries()],
         "entries": [astuple(entry)[:7] for entry in changes.entries],

@@ -1,42 +1,62 @@
 """What one transaction has read from a database, and the version that each key had then."""
 
+import time
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple, TypeAlias
 
+from guard.common.lanes import Lane, here
 from guard.store.databases import Query, Read
 from guard.store.protocol import Unprepared
 from guard.store.statements import versions_of
 
 _MOST_CACHED = 4096
-_FEW = 16
+_FEW = 32
+_MOST_PAUSES = 3
+
+Wanted: TypeAlias = dict[Query, str | None]
+"""Queries, each with the key whose version changes whenever its rows could."""
 
 
 class Answer(NamedTuple):
     rows: list[Any]
     key: str | None
-    """What changes its version whenever the rows could change."""
     version: int
 
 
 Cache: TypeAlias = dict[Query, Answer]
 
 
+class Unfetched(BaseException):
+    """Ends a run of the work on an event loop. It is run again once the rows have come."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.queries = _with_versions(wanted)
+
+
 class Reads:
     """Asks each query once. In a rehearsal it answers with no rows, and asks afterwards, together.
 
-    A key's version is read before its rows, and the first that was seen is the one to be checked.
+    A key's version is read before its rows, and the oldest that was seen is the one to be checked.
     So however reads are torn, a change to any of them shows at the commit.
     """
 
-    def __init__(self, read: Read, cache: Cache | None) -> None:
+    def __init__(self, read: Read, cache: Cache | None = None, *, may_pause: bool = False) -> None:
         """The `cache` has answers that may be out of date, which too the commit will show."""
         self._read, self._cache = read, cache
+        self.pauses_left = _MOST_PAUSES if may_pause else 0
         self.answers: dict[Query, Answer] = {}
-        self.versions: dict[str, int] = {}
         self.from_cache: set[Query] = set()
-        self.round_trips = 0
-        self.is_torn = False
-        self._wanted: dict[Query, str | None] | None = None
+        self.starts: dict[str, int] = {}
+        """For each pot, the start of the window that its query was made for."""
+        self._round_trips = self._rehearsed = 0
+        self._wanted: Wanted | None = None
+        self.restart()
+
+    def restart(self) -> None:
+        """For another run of the same work, which keeps the answers and skips the rehearsals."""
+        self.versions: dict[str, int] = {}
+        self.is_torn, self._rehearsals, self.longest_wait = False, 0, 0.0
 
     def rows(self, query: Query, key: str | None = None, *, is_steady: bool = False) -> list[Any]:
         """What `is_steady` seldom changes. If it has no key, it doesn't change once it is there."""
@@ -49,7 +69,7 @@ class Reads:
                 self._wanted[query] = key
                 return []
             else:
-                self.fetch({query: key})
+                self._fetch({query: key})
                 answer = self.answers[query]
         if self._wanted is None:
             if key and self.versions.setdefault(key, answer.version) != answer.version:
@@ -59,6 +79,12 @@ class Reads:
                     cache.clear()
                 cache[query] = answer
         return answer.rows
+
+    def needs_rehearsal(self) -> bool:
+        if self._wanted is not None:
+            return True
+        self._rehearsals += 1
+        return self._rehearsals > self._rehearsed
 
     def rehearse(self, work: Callable[[], object]) -> bool:
         """Says whether another rehearsal is likely to find more to ask."""
@@ -70,24 +96,25 @@ class Reads:
             has_failed = True
         finally:
             self._wanted = outer
-        if outer is not None or not wanted:
+        if outer is not None:
             return False
-        self.fetch(wanted)
-        return has_failed or len(wanted) > _FEW
+        if not (has_more := bool(wanted) and (has_failed or len(wanted) > _FEW // 2)):
+            self._rehearsed = self._rehearsals
+        self._fetch(wanted)
+        return has_more
 
-    def fetch(self, wanted: dict[Query, str | None]) -> None:
-        first = versions_of({key for key in wanted.values() if key})
-        found = self._read([*first, *wanted])
-        self.round_trips += 1
-        versions = {key: version for rows in found[: len(first)] for key, version in rows}
-        for (query, key), rows in zip(wanted.items(), found[len(first) :], strict=True):
+    def take(self, wanted: Wanted, found: list[list[Any]]) -> None:
+        """`found` has the rows of the keys' versions, and then of each query."""
+        self._round_trips, first = self._round_trips + 1, len(found) - len(wanted)
+        versions = {key: version for rows in found[:first] for key, version in rows}
+        for (query, key), rows in zip(wanted.items(), found[first:], strict=True):
             self.answers[query] = Answer(rows, key, versions.get(key, 0))
 
     def moved(self) -> list[str]:
         """The keys that show that the answers were never all true at once, or no longer are."""
-        if self.round_trips <= 1 and not self.from_cache:
+        if not self.versions or (self._round_trips <= 1 and not self.from_cache):
             return []
-        found = self._read(versions_of(self.versions)) if self.versions else []
+        found = self._read(versions_of(self.versions))
         today = {key: version for rows in found for key, version in rows}
         return [key for key, seen in self.versions.items() if today.get(key, 0) != seen]
 
@@ -99,3 +126,17 @@ class Reads:
     def uncache(self, query: Query) -> None:
         if self._cache:
             self._cache.pop(query, None)
+
+    def _fetch(self, wanted: Wanted) -> None:
+        if not wanted:
+            return
+        if self.pauses_left and len(wanted) <= _FEW and here.is_attempt and here.lane is Lane.LOOP:
+            self.pauses_left -= 1
+            raise Unfetched(wanted)
+        started = time.monotonic()
+        self.take(wanted, self._read(_with_versions(wanted)))
+        self.longest_wait = max(self.longest_wait, time.monotonic() - started)
+
+
+def _with_versions(wanted: Wanted) -> list[Query]:
+    return [*versions_of({key for key in wanted.values() if key}), *wanted]

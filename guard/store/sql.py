@@ -11,7 +11,7 @@ from concurrent.futures import wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 from weakref import WeakSet
 
 from guard.common.errors import StoreError
@@ -21,16 +21,18 @@ from guard.common.lazy import lazy
 from guard.store import databases
 from guard.store.audit_table import AuditTable
 from guard.store.chain import Link
-from guard.store.commits import Commit, Commits, Turn
-from guard.store.databases import MEMORY, Changes, Channel, Conflict, Database, Place, Query, Sql
+from guard.store.databases import MEMORY, Changes, Conflict, Database, Place, Query, Sql
+from guard.store.groups import Member
 from guard.store.keys import Keys, unlock
-from guard.store.migration import opened
+from guard.store.migration import opened, refuse_a_backup
 from guard.store.optimistic import SqlTransaction
 from guard.store.protocol import ResultT, Transaction, Unprepared, run_steps
-from guard.store.reads import Cache, Reads
+from guard.store.reads import Cache, Reads, Unfetched
 from guard.store.sqlite import SQLite
+from guard.store.traffic import Commit, Traffic, Turn
 
 _SQLITE_URL = re.compile(r"sqlite:///(?P<path>[^?]+)(?:\?synchronous=(?P<sync>full|normal))?", re.I)
+_STALE_SECONDS = 0.25
 _LARGE_BYTES, _LARGE_KEYS = 256 * 1024, 200
 _PLACE = "SELECT seq, hash FROM audit WHERE decision_id = ? AND strpos(body, ?) > 0"
 
@@ -40,6 +42,8 @@ class _Contention:
 
     def __init__(self) -> None:
         self.last: SqlTransaction | None = None
+        self.reads: Reads | None = None
+        """Those of an attempt that has been interrupted, to go on with."""
         self.conflicts, self.moved = 0, set[str]()
         self.seconds = 0.0
         """How long the last attempt's own work took."""
@@ -67,7 +71,7 @@ class SqlStore:
 
     def __init__(self, url: str, *, create: bool = True) -> None:
         self._database = database = database_at(url, create=create)
-        self._commits, self._cache = PerProcess(partial(Commits, database)), Cache()
+        self._traffic, self._cache = PerProcess(partial(Traffic, database)), Cache()
         self._unplaced, self._placing = WeakSet[Place](), new_lock()
         try:
             self._settings, keys = opened(database, create=create)
@@ -78,7 +82,7 @@ class SqlStore:
             raise
         self._may_write, self._is_closed = create, False
         if create and database.is_remote:
-            self._commits().keep_up()  # A process may have died with entries unchained.
+            self._traffic().keep_up()  # A process may have died with entries unchained.
 
     @lazy
     def keys(self) -> Keys:
@@ -94,65 +98,74 @@ class SqlStore:
     def transact(
         self, work: Callable[[Transaction], ResultT], *, retries: bool = True
     ) -> Generator[Any, Any, ResultT]:
-        commits, contention = self._commits(), _Contention()
+        traffic, contention = self._traffic(), _Contention()
         deadline = time.monotonic() + databases.LOCK_TIMEOUT_SECONDS
         try:
             while True:
                 try:
                     if (
-                        commits.jobs
+                        traffic.jobs
                     ):  # A call that never ran would stand in the way of its own retry.
                         yield Lane.THREAD
-                        commits.do_jobs()
+                        traffic.do_jobs()
                     result, commit = yield from attempt(lambda: self._attempt(work, contention))
                     if commit:
                         yield from self._see_through(commit)
                     assert contention.last is not None
                     self._committed(contention.last)
                     return result
+                except Unfetched as paused:
+                    assert contention.reads is not None
+                    if found := (yield Member(traffic.fetches, paused.queries)):
+                        contention.reads.take(paused.wanted, found)
+                    else:
+                        yield Lane.THREAD
                 except Unprepared as unprepared:
+                    contention.reads = None
                     self._cache.clear()
                     yield Lane.HEAVY
                     unprepared.job(self)
                 except Conflict as conflict:
                     assert contention.last is not None
                     contention.last.reads.forget(conflict.keys)
+                    contention.reads = None
                     if not retries:
                         raise
                     contention.conflicts += 1
                     contention.moved |= conflict.keys
                     if not contention.turn and (key := contention.hot_key()):
-                        contention.turn = commits.queue_for(key)
+                        contention.turn = traffic.queue_for(key)
                         yield contention.turn
                     if contention.conflicts > 3 and time.monotonic() > deadline:
                         raise
         finally:
             if contention.turn:
-                commits.leave(contention.turn)
+                traffic.leave(contention.turn)
 
     def run(self, work: Callable[[Transaction], ResultT]) -> ResultT:
         return run_steps(self.transact(work))
 
     @contextmanager
     def transaction(self) -> Iterator[SqlTransaction]:
-        yield (transaction := self._begin(self._database, None))
+        yield (transaction := self._begin(Reads(self._database.read)))
         if (changes := transaction.changes()).statements or changes.entries:
-            Commit(self._commits(), changes, transaction.undo).run()
+            Member(self._traffic().commits, changes).run()
         self._committed(transaction)
 
     @contextmanager
     def reading(self) -> Iterator[SqlTransaction]:
-        yield self._begin(self._database, None)
+        yield self._begin(Reads(self._database.read))
 
     def defer(self, job: Callable[[], object]) -> None:
-        (commits := self._commits()).jobs.append(job)
-        commits.keep_up()
+        (traffic := self._traffic()).jobs.append(job)
+        traffic.keep_up()
 
     def read(self, sql: str, *values: object) -> list[Any]:
         return self._database.read([(sql, values)], databases.LOCK_TIMEOUT_SECONDS)[0]
 
     def locked(self) -> AbstractContextManager[Sql]:
         """Plain SQL under the log's lock, which on PostgreSQL stops no decision."""
+        refuse_a_backup(self._settings)
         return self._database.locked()
 
     def snapshot(self) -> AbstractContextManager[Sql]:
@@ -173,75 +186,78 @@ class SqlStore:
         return self._database.time()
 
     def close(self) -> None:
-        commits = self._commits()
-        was_open, commits.is_closed = not commits.is_closed, True
+        traffic = self._traffic()
+        was_open, traffic.is_closed = not traffic.is_closed, True
         if was_open:
-            commits.drain()
+            traffic.commits.drain()
             with suppress(StoreError):
-                commits.do_jobs()
+                traffic.do_jobs()
                 with self._placing:
                     places = [place for place in self._unplaced if not place.link]
-                if commits.has_keeper or places:
+                if traffic.is_keeping_up or places:
                     self._find_places(places)
         self._is_closed = True
         self._database.close()
 
-    def _begin(self, channel: Channel, cache: Cache | None) -> SqlTransaction:
+    def _begin(self, reads: Reads) -> SqlTransaction:
         if self._is_closed:
             raise StoreError("the store is closed")
-        reads, is_remote = Reads(channel.read, cache), self._database.is_remote
+        is_remote = self._database.is_remote
         return SqlTransaction(reads, lambda: self.keys, self._place, is_remote=is_remote)
 
     def _attempt(
         self, work: Callable[[Transaction], ResultT], contention: _Contention
     ) -> tuple[ResultT, Commit | None]:
         """Runs the work once, and commits it here unless that can be left to a group."""
-        database, commits = self._database, self._commits()
+        database, traffic = self._database, self._traffic()
         # SQLite's lock is everyone's, so there a turn alone is tried first.
-        is_contended = contention.conflicts > (0 if contention.turn else 1)
-        if is_contended if database.is_remote else contention.conflicts > 2:
+        if contention.conflicts > (2 if not database.is_remote else 0 if contention.turn else 1):
             needs(Lane.THREAD)
             with database.holding(contention.keys_to_hold(), contention.seconds) as held:
-                result, changes = self._worked(work, held, contention)
-                verdict = held.commit([changes])[0] if changes else None
+                reads = Reads(held.read, self._cache)
+                result, changes = self._worked(work, reads, contention)
+                if reads.longest_wait > _STALE_SECONDS:  # The first read waited for the locks.
+                    reads.restart()
+                    result, changes = self._worked(work, reads, contention)
+                verdict = traffic.commit(held, [changes])[0] if changes else None
         else:
-            result, changes = self._worked(work, database, contention)
-            if not changes:
-                return result, None
-            # Behind a queue, an attempt could only fail, or jump it.
-            if commits.turns and not contention.turn:
-                queued = [key for key in changes.written if key in commits.turns]
+            if contention.reads:
+                contention.reads.restart()
+            else:
+                contention.reads = Reads(database.read, self._cache, may_pause=database.is_remote)
+            result, changes = self._worked(work, contention.reads, contention)
+            # Behind a queue, a commit could only fail, or jump it.
+            if changes and traffic.turns and not contention.turn:
+                queued = [key for key in changes.written if key in traffic.turns]
                 if hot := changes.read.keys() & queued:
                     raise Conflict(hot)
-            if not (database.is_remote and _is_large(changes)):
-                assert contention.last is not None
-                return result, Commit(commits, changes, contention.last.undo)
-            [verdict] = database.commit([changes])
-        assert contention.last is not None
-        if error := commits.resolved(verdict, contention.last.undo):
-            raise error
+            if not (changes and database.is_remote and _is_large(changes)):
+                return result, Member(traffic.commits, changes) if changes else None
+            [verdict] = traffic.commit(database, [changes])
+        if verdict:
+            raise verdict
         return result, None
 
     def _worked(
-        self, work: Callable[[Transaction], ResultT], channel: Channel, contention: _Contention
+        self, work: Callable[[Transaction], ResultT], reads: Reads, contention: _Contention
     ) -> tuple[ResultT, Changes | None]:
-        transaction, last = self._begin(channel, self._cache), contention.last
-        if last and contention.conflicts and self._database.is_remote:
-            transaction.reads.fetch({query: it.key for query, it in last.reads.answers.items()})
-        started = time.monotonic()
+        transaction, started = self._begin(reads), time.monotonic()
         try:
             result = work(transaction)
+        except StoreError:
+            raise
         except Exception as error:
-            if isinstance(error, StoreError):
-                contention.last = last or transaction
-                raise
             contention.last = transaction
-            _require_unmoved(transaction.reads, error)
-        contention.last, contention.seconds = transaction, time.monotonic() - started
-        changes = transaction.changes()
-        if changes.statements or changes.entries:
+            if moved := reads.moved():  # The store may never have been as the work saw it.
+                raise Conflict(moved) from error
+            raise
+        contention.last, contention.seconds = (
+            transaction,
+            time.monotonic() - started - reads.longest_wait,
+        )
+        if (changes := transaction.changes()).statements or changes.entries:
             return result, changes
-        if moved := transaction.reads.moved():
+        if moved := reads.moved():
             raise Conflict(moved)
         return result, None
 
@@ -272,7 +288,7 @@ class SqlStore:
         return place.link
 
     def _find_places(self, places: Sequence[Place]) -> None:
-        self._commits().chain_now()
+        self._traffic().chain_now()
         queries: list[Query] = [(_PLACE, (each.decision_id, each.ledger)) for each in places]
         for place, found in zip(places, queries and self._database.read(queries), strict=True):
             place.link = Link(*found[0]) if found else None
@@ -286,7 +302,7 @@ class SqlStore:
         if self._database.is_remote and "store_id" in self._settings:
             with suppress(*(() if self._may_write else [StoreError])):
                 if self.read("SELECT 1 FROM pending LIMIT 1"):
-                    self._commits().chain_now()
+                    self._traffic().chain_now()
 
 
 def database_at(url: str, *, create: bool) -> Database:
@@ -315,10 +331,3 @@ def _is_large(changes: Changes) -> bool:
         return True
     texts = (*(each.body for each in changes.entries), *(value for row in rows for value in row))
     return sum(len(each) for each in texts if type(each) is str) > _LARGE_BYTES
-
-
-def _require_unmoved(reads: Reads, error: Exception) -> NoReturn:
-    """An error counts only if it came of a state that the store really had."""
-    if moved := reads.moved():
-        raise Conflict(moved) from error
-    raise error

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,8 +23,10 @@ from guard.store.databases import (
     Channel,
     Conflict,
     Query,
+    Read,
     Sql,
     Statement,
+    Verdicts,
     failed,
 )
 from guard.store.statements import versions_of
@@ -74,6 +76,17 @@ class _Handle:
 before_fork.append(_Handle.close_all)
 
 
+class _Held:
+    def __init__(self, read: Read, write: Callable[[Sequence[Changes]], Verdicts]) -> None:
+        self._read, self._write = read, write
+
+    def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
+        return self._read(queries)
+
+    def commit(self, group: Sequence[Changes]) -> Verdicts:
+        return self._write(group)
+
+
 class SQLite:
     """A `Database` in a file, or in memory if there is no `path`."""
 
@@ -93,7 +106,7 @@ class SQLite:
         with self._transaction("BEGIN" if len(queries) > 1 else "") as connection:
             return _read(connection, queries)
 
-    def commit(self, group: Sequence[Changes]) -> list[StoreError | None]:
+    def commit(self, group: Sequence[Changes]) -> Verdicts:
         try:
             with self._transaction("BEGIN IMMEDIATE") as connection:
                 return self._write(connection, group)
@@ -106,9 +119,9 @@ class SQLite:
 
     @contextmanager
     def holding(self, keys: dict[str, bool], seconds: float) -> Iterator[Channel]:
-        """There is only the one lock. This thread's commit joins the open transaction."""
-        with self._transaction("BEGIN IMMEDIATE"):
-            yield self
+        """There is only the one lock. The block's commit is made as it ends."""
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            yield _Held(self.read, partial(self._write, connection))
 
     @contextmanager
     def locked(self, *, is_migration: bool = False) -> Iterator[Sql]:
@@ -138,9 +151,7 @@ class SQLite:
             with handle.lock:
                 handle.close()
 
-    def _write(
-        self, connection: sqlite3.Connection, group: Sequence[Changes]
-    ) -> list[StoreError | None]:
+    def _write(self, connection: sqlite3.Connection, group: Sequence[Changes]) -> Verdicts:
         """In few statements, because each has to win the GIL back."""
         [(stamp, number, *last)] = connection.execute(_HEAD)
         if stamp != self.stamp:
@@ -150,7 +161,7 @@ class SQLite:
         changed, statements = dict[str, int](), list[Statement]()
         head = chain.Link(*last) if last[0] else chain.Link(0, chain.BEFORE_THE_FIRST)
         records, artifacts = list[Sequence[Any]](), dict[str, int]()
-        verdicts: list[StoreError | None] = []
+        verdicts: Verdicts = []
         for changes in group:
             moved = [key for key, seen in changes.read.items() if versions.get(key, 0) != seen]
             verdicts.append(Conflict(moved) if moved else None)
@@ -190,9 +201,11 @@ class SQLite:
                 handle = _Handle()
         try:
             with self._connected(handle) as connection:
-                if not begin or connection.in_transaction:
+                if not begin or (connection.in_transaction and begin == "BEGIN"):
                     yield connection
                     return
+                if connection.in_transaction:  # This thread's own, which may never be committed.
+                    raise StoreError("the store is busy")
                 with connection:
                     connection.execute(begin)
                     yield connection
