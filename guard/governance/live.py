@@ -279,7 +279,8 @@ class LivePolicy:
                 "the policy reads history that this gate, with no store or watch, has not kept"
             )
             raise RefusedError("history_incomplete", message)
-        return old.under(policy)
+        (runtime := old.under(policy)).read_files()
+        return runtime
 
     def _swap(self, runtime: Runtime, event: str, **details: Any) -> None:
         old = self._core.runtime

@@ -240,6 +240,11 @@ class Runtime:
         other.keeps_every_call = True
         return other
 
+    def read_files(self) -> None:
+        """Index the policy's world files before it is in force, so that no call waits for that."""
+        self._sources.read_files()
+        self._standing.read_files(self.policy.vocabulary)
+
     def retire(self) -> None:
         """Let go of what is this policy's own. Decisions under way still finish."""
         self._sources.close()
