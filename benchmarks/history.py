@@ -1,4 +1,4 @@
-"""A decision with a budget and a keyed history condition, after 100 and 100,000 earlier calls."""
+"""A decision with a budget, a keyed sum and a count, after 100 and 100,000 earlier calls."""
 
 import tempfile
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ agents:
         action: allow
         preconditions:
           - sum(c.args.amount for c in started.refund(order=args.order)) + args.amount <= 100
+          - len(started.refund()) < 1000000
         spend: {refunds: args.amount}
 """
 MEASURED = 300

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.cedar import our_policy
 from benchmarks.timing import Row, Times, expect
-from guard import Guard
+from guard import Guard, Limits
 
 TURNS = 9
 CHAIN = [
@@ -50,6 +50,31 @@ def claims(size: int) -> Work:
     return deciding(entry, {"arguments": {"ids": ids}, "claims": [claim("owns", n) for n in ids]})
 
 
+def unclaimed(size: int) -> Work:
+    """With no memo, so that the solver runs each time."""
+    tools = [{"name": "t", "action": "allow", "forbid_if": ["any(blocked(x) for x in args.to)"]}]
+    policy = {"claims": {"blocked": {}}, "agents": [{"id": "*", "tools": tools}]}
+    gate, to = Guard(policy, limits=Limits(memo_facts=0)), [f"{n}@x.example" for n in range(size)]
+    return lambda: expect(bool(gate.decide("t", {"to": to}).proof), "a proof")
+
+
+def recipients(size: int) -> Work:
+    """The session's earlier text grows with their number."""
+    tools = [
+        {"name": "read", "action": "allow", "returns": {"trusted": ["$[*]"]}},
+        {"name": "send", "action": "allow", "preconditions": ["trusted(args.to)"]},
+    ]
+    gate = Guard({"agents": [{"id": "*", "tools": tools}]})
+    to, text = [f"{n}@x.example" for n in range(size)], " ".join(map(hex, range(100 * size)))
+
+    def work() -> None:
+        with gate.session() as session:
+            gate.record_result(session.decide("read", {"text": text}).decision_id, "succeeded", to)
+            expect(session.decide("send", {"to": to}).execution_allowed, "trusted recipients")
+
+    return work
+
+
 def chain(size: int) -> Work:
     links = [claim("next", number, number + 1) for number in range(size)]
     return deciding({"preconditions": [f"after(0, {size})"]}, {"claims": links}, rules=CHAIN)
@@ -71,6 +96,8 @@ def run() -> Iterator[Row]:
         ("Globs over {} strings", strings, 100),
         ("A sum over {} items", items, 500),
         ("{} claims, each read", claims, 100),
+        ("A prohibition over {} addresses, solved and proved", unclaimed, 400),
+        ("{} trusted recipients, after 700 characters for each", recipients, 100),
         ("A transitive rule over a chain of {}", chain, 30),
         ("SQL with {} comparisons", sql, 30),
         ("A shell line of {} commands", shell, 10),

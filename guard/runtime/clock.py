@@ -40,6 +40,8 @@ class Clock:
         """Whether `doubt` may have anything to say."""
         self._store, self._source = store, source or self._system_time
         self._latest, self._behind = _NEVER, _NO_TIME
+        self._calm_until = _NEVER
+        """Until then, a reading that goes forward has nothing to be weighed against."""
         self._started_at, self._read_at = time.time() - time.monotonic(), time.monotonic()
         self._asleep, self._stepped, self._stepped_at = _time_asleep(), _NO_TIME, 0.0
         self._skew = _NO_TIME if source else self._skew_from_server()
@@ -52,7 +54,7 @@ class Clock:
 
     def __call__(self) -> datetime:
         now, latest = self._source(), self._latest
-        if self.is_unsure or not _NO_TIME <= now - latest <= FAR:
+        if not latest <= now < self._calm_until:
             return now if self.may_step_back else self._weighed(now, latest)
         self._latest = now
         return now
@@ -63,27 +65,29 @@ class Clock:
             self._leap(latest, now)
         elif latest - now > _TOLERATED_STEP:
             earliest, far = microseconds(now + _TOLERATED_STEP), FAR // timedelta.resolution
-            for at, (start, end, _) in enumerate(doubts.leaps):
+            for place, (start, end, _) in enumerate(doubts.leaps):
                 if start <= earliest and back > min(far, (end - start) // 2):
                     self._abandoned_second = int(latest.timestamp())
-                    doubts.leaps, latest = doubts.leaps[:at], now
+                    doubts.leaps, latest = doubts.leaps[:place], now
                     break
         latest = self._latest = max(now, latest)
-        if doubts.leaps or doubts.lapsed:
-            at = microseconds(latest)
-            doubts.leaps = tuple(each for each in doubts.leaps if each.believed_at > at)
-            if min(doubts.lapsed, default=at) < (past := doubts.surely_past(latest)):
-                doubts.lapsed = frozenset(each for each in doubts.lapsed if each >= past)
+        at = microseconds(latest)
+        doubts.leaps = tuple(each for each in doubts.leaps if each.believed_at > at)
+        if min(doubts.lapsed, default=at) < (past := doubts.surely_past(latest)):
+            doubts.lapsed = frozenset(each for each in doubts.lapsed if each >= past)
         self._behind = behind = latest - now if latest - now > _TOLERATED_STEP else _NO_TIME
         doubts.lag = max(self._stepped, behind if behind <= FAR else _NO_TIME)
-        self.is_unsure = bool(behind or doubts.lag or doubts.leaps or doubts.lapsed)
+        self.is_unsure = bool(behind or doubts.lapsed or any(each.start for each in doubts.leaps))
+        waits = [timedelta(microseconds=each.believed_at - at) for each in doubts.leaps]
+        self._calm_until = (
+            _NEVER if behind or doubts.lag else min(latest, _LAST) + min([FAR, *waits])
+        )
         return latest
 
     def _leap(self, start: datetime, end: datetime) -> None:
         """A first reading has nothing to be compared with, and is doubted only briefly."""
         doubt = _TOLERATED_STEP if start == _NEVER else min((end - start) / 10, _LONGEST_DOUBT)
-        self.doubts.leaps += (Leap(*map(microseconds, (start, end, end + doubt))),)
-        self.is_unsure = True
+        self.doubts.leaps += (Leap(*map(microseconds, (start, end, min(end, _LAST) + doubt))),)
 
     def doubt(self, evaluation: Evaluation) -> list[Fault]:
         """The fault of a decision that depends on the time, while that isn't known."""
@@ -91,12 +95,9 @@ class Clock:
             until = self._latest.astimezone(UTC).isoformat(timespec="seconds")
             message = f"the clock has stepped back, and this call must wait until it shows {until}"
             return [Fault("gate_error", message)]
-        doubts = self.doubts
-        if doubts.lapsed or (doubts.leaps and doubts.leaps[-1].start):
-            now = microseconds(self._latest)
-            ends = [microseconds(each) for each in _deadlines(evaluation)]
-            if [end for end in ends if doubts.has_passed(end, now) and end > now]:
-                return [Fault("gate_error", "a claim expired before the clock was put back")]
+        now, ends = microseconds(self._latest), map(microseconds, _deadlines(evaluation))
+        if [end for end in ends if self.doubts.has_passed(end, now) and end > now]:
+            return [Fault("gate_error", "a claim expired before the clock was put back")]
         return []
 
     def remember(self, transaction: Transaction) -> None:
@@ -109,7 +110,7 @@ class Clock:
         if (_setting(transaction, "clock") or 0) <= max(second, self._abandoned_second):
             transaction.put(rows.SETTINGS, rows.Setting("clock", str(second)))
             # Again and again while there are any, since a transaction may not be committed.
-            if self.is_unsure or doubts != self._stored_doubts:
+            if any(doubts) or doubts != self._stored_doubts:
                 said = dumps({"leaps": doubts[0], "lapsed": sorted(doubts[1])})
                 transaction.put(rows.SETTINGS, rows.Setting("clock_doubts", said))
         self._stored_second, self._stored_doubts = second, doubts
@@ -118,7 +119,7 @@ class Clock:
         self._latest = datetime.fromtimestamp(_setting(reader, "clock") or 0, UTC)
         if said := _setting(reader, "clock_doubts"):
             self.doubts.leaps = tuple(Leap(*each) for each in said["leaps"])
-            self.doubts.lapsed, self.is_unsure = frozenset(said["lapsed"]), True
+            self.doubts.lapsed = frozenset(said["lapsed"])
             self._stored_doubts = self.doubts.leaps, self.doubts.lapsed
         elif self._latest > _NEVER:  # Release 0.1.0 didn't say how it came by its time.
             self._leap(_NEVER, self._latest)
@@ -131,14 +132,14 @@ class Clock:
         self._started_at, self._read_at = started_at, elapsed
         if self._stepped and elapsed - self._stepped_at > _STEP_DOUBTED_SECONDS:
             self._stepped = _NO_TIME
-        return datetime.now(UTC) + self._skew
+        return datetime.now(UTC) + self._skew if self._skew else datetime.now(UTC)
 
     def _after_pause(self, started_at: float, elapsed: float) -> None:
         skew, asleep = self._skew_from_server(), _time_asleep()
         unstepped = self._started_at + elapsed + max(0, asleep - self._asleep)
         expected = datetime.fromtimestamp(unstepped, UTC) + self._skew
         now = datetime.fromtimestamp(started_at + elapsed, UTC) + skew
-        self._skew, self._asleep = skew, asleep
+        self._skew, self._asleep, self._calm_until = skew, asleep, _NEVER
         if self._latest == _NEVER:
             self._leap(_NEVER, expected)
         if abs(step := now - expected) > _TOLERATED_STEP:

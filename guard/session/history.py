@@ -51,7 +51,9 @@ class History:
     def count(self, query: CallCount) -> tuple[int, int, str | None]:
         shelves = list(self._shelves(query))
         calls, still_open = sum(e.calls for e in shelves), sum(e.open for e in shelves)
-        latest = next((entry.id for entry, _ in self._end(shelves, query.options, -1)), None)
+        # Where reads are round trips, this one should not have to wait for the count.
+        last = self._end(shelves, query.options, -1) if calls or self._transaction.is_remote else []
+        latest = last[0][0].id if last else None
         if query.options.succeeded:
             return calls - still_open, 0, latest
         return calls, still_open, latest

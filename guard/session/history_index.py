@@ -1,12 +1,11 @@
 """Files allowed calls under the keys that conditions look them up by, and counts them there."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import compress, product
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +21,7 @@ from guard.store.rows import CallBody, StoredCall
 from worldstate_providers.exact import Data, dumps, reload
 from worldstate_providers.spelling import plain, plain_text
 
+ValueT = TypeVar("ValueT")
 _Values: TypeAlias = Sequence[str | None]
 """For each of an index's names a digest, or None if any value may match."""
 
@@ -70,26 +70,24 @@ def hide(transaction: Transaction, value: Data) -> list[str]:
     return [transaction.digest(value), transaction.digest(plain(value)), *sorted(items)]
 
 
-def _hidden(name: str, body: CallBody) -> list[list[str]]:
-    return [each for key, each in body["hidden"].items() if plain_text(key) == plain_text(name)]
-
-
-def _given(name: str, body: CallBody) -> list[Data]:
-    return [each for key, each in body["args"].items() if plain_text(key) == plain_text(name)]
+def _named(name: str, arguments: Mapping[str, ValueT]) -> list[ValueT]:
+    wanted = plain_text(name)
+    return [each for key, each in arguments.items() if key == name or plain_text(key) == wanted]
 
 
 def _spellings(transaction: Transaction, name: str, body: CallBody) -> set[str | None]:
     """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
-    if hidden := _hidden(name, body):
+    if hidden := body["hidden"] and _named(name, body["hidden"]):
         return {digest for digests in hidden for digest in digests[1:]} if all(hidden) else {None}
-    given = _given(name, body)
-    return {transaction.digest(plain(each)) for each in (*(given or [None]), *leaves(given))}
+    given = _named(name, body["args"]) or [None]
+    items = leaves([each for each in given if isinstance(each, (list, dict))])
+    return {transaction.digest(plain(each)) for each in (*given, *items)}
 
 
 def _exactly(transaction: Transaction, name: str, body: CallBody) -> set[str | None]:
     if name in body["hidden"]:
         return set(body["hidden"][name][:1])
-    if name in body["args"] or not (_hidden(name, body) or _given(name, body)):
+    if name in body["args"] or not _named(name, {**body["hidden"], **body["args"]}):
         return {transaction.digest(body["args"].get(name))}
     return set()
 
@@ -120,21 +118,20 @@ def _file(transaction: Transaction, keys: list[tuple[str, StoredCall]], *, is_ne
                 transaction.get(rows.HISTORY, (key, call.seq))
 
     transaction.prefetch(read)
-    calls, still_open = Counter[str](), Counter[str]()
     for key, call in keys:
+        tally = transaction.get(rows.TALLIES, key)
+        calls, still_open = (tally.calls, tally.open) if tally else (0, 0)
         if old := None if is_new else transaction.get(rows.HISTORY, (key, call.seq)):
-            calls[key] -= 1
-            still_open[key] -= old.open
+            calls, still_open = calls - 1, still_open - old.open
         if call.status in _RAN:
             entry = rows.HistoryEntry(key, call.seq, call.id, int(call.status != "succeeded"))
             transaction.put(rows.HISTORY, entry)
-            calls[key] += 1
-            still_open[key] += entry.open
+            calls, still_open = calls + 1, still_open + entry.open
         elif old:  # So that a thousand failed retries slow no lookup down.
             transaction.remove(rows.HISTORY, (key, call.seq))
-    for key, more in calls.items():
-        was = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0)
-        transaction.put(rows.TALLIES, rows.Tally(key, was.calls + more, was.open + still_open[key]))
+        else:
+            continue
+        transaction.put(rows.TALLIES, rows.Tally(key, calls, still_open))
 
 
 def announce(store: Store, policy: Policy) -> None:

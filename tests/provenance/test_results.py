@@ -231,7 +231,8 @@ def test_searching_meets_the_limit():
     session, values = gate.session(goal=""), [f"user{n}@x.example" for n in range(100)]
     look_up(gate, session, values, {"text": "lorem ipsum " * 20_000})
     assert trusts(session, values[:10])
-    assert session.decide("use", {"x": values}).reason == "limit_reached"
+    reasons = [session.decide("use", {"x": values}).reason for _ in range(5)]
+    assert (reasons[0], reasons[-1]) == ("limit_reached", "allowed")
 
 
 def test_a_long_text_is_made_searchable_in_pieces_as_it_would_be_whole(monkeypatch):
