@@ -199,3 +199,13 @@ def test_a_log_of_both_versions_is_one_log(tmp_path):
     renamed = (RELEASE / "policy.yaml").read_text("utf-8").replace("refunds:", "paid:")
     with pytest.raises(PolicyError, match="refunds"):
         Guard(renamed, store=url, clock=lambda: THEN)
+
+
+def test_calls_from_before_a_new_log_of_release_0_1_0_replay(tmp_path):
+    url = old_store(tmp_path, "DELETE FROM audit; DELETE FROM artifacts;")
+    rules = policy(
+        "refund", {"name": "sum", "preconditions": ["started.refund()[0].args.amount == 30"]}
+    )
+    with Guard(rules, store=url, clock=lambda: THEN) as gate:
+        assert [gate.decide("sum").reason for _ in "ab"] == ["allowed", "allowed"]
+    assert "2 decisions reproduced" in guard("audit", "replay", "--store", url)
