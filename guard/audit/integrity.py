@@ -26,6 +26,8 @@ class ChainCheck:
         """The hash of each one's record."""
         self.start: chain.Link | None = None
         """The last record that is archived, if this log goes on from there and says so."""
+        self.restored: int | None = None
+        """The seq at which the store was last restored from a backup."""
         self._is_at_start = not after
         self._early_gaps: list[range] = []
         """Those before which there are only artifacts. An archive may account for them."""
@@ -56,6 +58,8 @@ class ChainCheck:
             self._check_artifacts(item)
             if item.kind == "archived":
                 self._account_for_start(item.record["archive"])
+            elif item.kind == "restored":
+                self.restored = item.seq
             if withheld := " and ".join(item.withheld):
                 # The chain holds without it, so anybody could take out what they want to hide.
                 self._report(item.fault("withheld", f"only the digest of its {withheld} is there"))

@@ -158,6 +158,8 @@ class _Unchecked:
 def _finish(check: ChainCheck, faults: Faults, unchecked: _Unchecked) -> None:
     if start := check.start:
         _note(f"the log starts after seq {start.seq}; the archive before it ends in {start.hash}")
+    if check.restored:
+        _note(f"the store was restored from a backup at seq {check.restored}, and may lack records")
     if unchecked.count:
         said = "went unchecked for lack of earlier records; put the archive before this log"
         _note(f"{counted(unchecked.count, 'decision')} {said}")

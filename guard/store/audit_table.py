@@ -8,6 +8,7 @@ from msgspec import DecodeError, Struct, json
 from guard.common.errors import StoreError
 
 _PAGE = 100
+_SEARCHED = 50_000
 _NO_BOUND = 2**63 - 1
 _RECORDS = "SELECT seq, decision_id, hash, body FROM audit"
 
@@ -70,7 +71,8 @@ class AuditTable:
         return self._records(0, "decision_id = ?", decision_id)
 
     def containing(self, word: str) -> Iterator[Record]:
-        return self._records(0, "body LIKE ?", f"%{word}%")
+        for after, upto in self._spans():
+            yield from self._records(after, "seq <= ? AND body LIKE ?", upto, f"%{word}%")
 
     def newest_first(self) -> Iterator[Record]:
         query = f"{_RECORDS} WHERE seq < ? ORDER BY seq DESC"
@@ -78,9 +80,12 @@ class AuditTable:
 
     def last_checkpoint(self) -> Record | None:
         # Version 1 sorted a record's keys, which put `checkpoint` first.
-        query = f"{_RECORDS} WHERE body LIKE ? OR body LIKE ? ORDER BY seq DESC LIMIT 1"
-        found = self._query(query, '{"kind":"checkpoint"%', '{"checkpoint":%')
-        return next(map(Record._make, found), None)
+        kinds = '{"kind":"checkpoint"%', '{"checkpoint":%'
+        query = f"{_RECORDS} WHERE seq > ? AND seq <= ? AND (body LIKE ? OR body LIKE ?)"
+        for span in reversed(list(self._spans())):
+            if found := self._query(f"{query} ORDER BY seq DESC LIMIT 1", *span, *kinds):
+                return Record(*found[0])
+        return None
 
     def has_artifact(self, digest: str) -> bool:
         return bool(self._query("SELECT 1 FROM artifacts WHERE digest = ?", digest))
@@ -115,10 +120,18 @@ class AuditTable:
         )
         return (body for _, body in self._paged(query, 0, '%"kind":"decision"%'))
 
-    def _records(self, after: int, condition: str, value: object) -> Iterator[Record]:
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """Parts of the log, each short enough to be searched within a query's deadline."""
+        query = f"SELECT seq FROM audit WHERE seq > ? ORDER BY seq LIMIT 1 OFFSET {_SEARCHED:d}"
+        after = -_NO_BOUND
+        while found := self._query(query, after):
+            yield after, (after := found[0][0])
+        yield after, _NO_BOUND
+
+    def _records(self, after: int, condition: str, *values: object) -> Iterator[Record]:
         query = f"{_RECORDS} WHERE seq > ? AND {condition} ORDER BY seq"
         # A row slipped in before the first must be seen too.
-        return map(Record._make, self._paged(query, after or -_NO_BOUND, value))
+        return map(Record._make, self._paged(query, after or -_NO_BOUND, *values))
 
     def _paged(self, query: str, seq: int, *values: object) -> Iterator[Any]:
         """The query's first column is a seq, and its first placeholder the one to go on from."""

@@ -2,12 +2,14 @@
 
 import tempfile
 
+import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from guard import Guard
 from guard.cli import main
+from tests.oracle.compare_sessions import Story
 from tests.oracle.generate import ARITIES, examples, scenarios, worlds
 from worldstate_providers import CallableProvider
 
@@ -38,3 +40,12 @@ def test_so_do_those_whose_claims_come_from_a_route(scenario, routed):
     known = [*known, *(claim for request in requests for claim in request.get("claims", ()))]
     policy = {**policy, "world_state": {"claims": known[::4]}}
     replay(policy, requests, [CallableProvider(lambda query: known, routed)])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_do_days_of_sessions_budgets_and_approvals(audit, tmp_path, seed):
+    store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
+    assert list(Story(seed, store).play(150))
+    for command in (["replay"], ["verify", "--proofs"]):
+        result = audit(*command, "--store", store)
+        assert result.exit_code == 0, result.output

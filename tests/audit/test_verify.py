@@ -190,7 +190,9 @@ def test_a_change_in_the_database_is_named(audit, pay, tmp_path, change, named):
 
 def test_pages_of_a_store_join_up(audit, pay, store, monkeypatch):
     monkeypatch.setattr("guard.store.audit_table._PAGE", 2)
-    pay(store, 1, 2, 3, 4)
+    monkeypatch.setattr("guard.store.audit_table._SEARCHED", 1)
+    for decision in pay(store, 1, 2, 3, 4):
+        assert decision.decision_id in audit("show", decision.decision_id, "--store", store).stdout
     assert "7 records in an unbroken chain" in audit("verify", "--store", store).stdout
 
 

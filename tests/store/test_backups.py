@@ -83,7 +83,7 @@ def test_a_store_moves_whole_between_any_two_databases(store, empty, tmp_path, m
         gate.approve(asked.approval_id, "max")
         assert gate.decide("ask", session=session.id).reason == "allowed"
     assert "8 decisions reproduced" in guard("audit", "replay", "--store", empty)
-    assert "restored" in guard("audit", "list", "--store", empty, "--kind", "restored")
+    assert "restored from a backup at seq" in guard("audit", "verify", "--store", empty)
 
 
 def test_a_backup_is_one_state_and_no_decision_waits_for_it(store, empty, tmp_path):
@@ -232,6 +232,14 @@ def test_a_store_of_release_0_1_0_is_copied_as_it_is(empty, tmp_path, is_plain_c
     with Guard.from_file(RELEASE / "policy.yaml", store=empty, clock=lambda: THEN) as gate:
         refund = gate.decide("refund", {"order": "A", "amount": 1}, session="open")
     assert refund.reason == "forbidden"
+
+
+def test_a_backup_is_not_used_as_a_store(backup, empty, tmp_path):
+    with pytest.raises(StoreError, match="guard store restore"):
+        Guard(POLICY, store=f"sqlite:///{backup}")
+    words = "--store", f"sqlite:///{backup}", "--before", "now", "--archive", tmp_path / "a"
+    assert "is a backup" in guard("store", "prune", *words, status=2)
+    restore(backup, empty)
 
 
 def test_status(store):
