@@ -28,11 +28,7 @@ class Pruned(NamedTuple):
 
 def prune(store: SqlStore, before: datetime, path: Path, progress: Progress) -> Pruned:
     """Nothing is removed until the archive is whole and on disk, and the log has a record of it."""
-    settings = dict(store.read("SELECT name, value FROM sealguard"))
-    if "backup_time" in settings:
-        raise StoreError("this is a backup, which must stay as it was made")
-    if settings["schema_version"] == "1":
-        raise StoreError("the store is of an older release; start a gate on it to migrate it")
+    upkeep.require_prunable(store)
     read_uses(store)  # Release 0.1.0 named its budgets only in the log.
     earlier = store.log.archive()
     start = chain.Link(earlier.seq, earlier.hash) if earlier else chain.Link(0, "")

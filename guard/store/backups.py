@@ -25,7 +25,7 @@ Progress: TypeAlias = Callable[[str, int], None]
 """Is told what is being done, and how many more of them have been."""
 
 _PAGE = 100
-_SETTINGS = "SELECT name, value FROM sealguard"
+SETTINGS = "SELECT name, value FROM sealguard"
 _ONLY_IN_A_BACKUP = "backup_time", "backup_checksum"
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -41,7 +41,7 @@ class Backup(NamedTuple):
 def back_up(database: Database, path: Path, progress: Progress) -> Backup:
     """From one snapshot, for which no decision waits. It replaces no file."""
     with creating(path) as draft, _file(draft, "rw") as copy, database.snapshot() as source:
-        settings = dict(source.all(_SETTINGS))
+        settings = dict(source.all(SETTINGS))
         time = settings.get("backup_time") or datetime.now(UTC).isoformat(timespec="seconds")
         copy.run("PRAGMA journal_mode = OFF")
         copy.run("BEGIN")
@@ -61,7 +61,7 @@ def require_empty(database: Database, sql: Sql, backup: Backup) -> None:
     """A restore never takes the place of a store, whose later spends would be spent again."""
     if not sql.all(schema.HAS_SETTINGS[database.dialect]):
         return
-    last, own = chain.head(sql.log).seq, dict(sql.all(_SETTINGS))
+    last, own = chain.head(sql.log).seq, dict(sql.all(SETTINGS))
     is_same = all(own.get(name) == backup.settings.get(name) for name in ("store_id", "salt"))
     later = f", with {counted(last - backup.records, 'record')} that the backup lacks"
     what = "this store" + later * (last > backup.records) if is_same else "another store"
@@ -154,7 +154,7 @@ def _chain_pending(sql: Sql, last: chain.Entry) -> None:
 
 
 def _described(backup: Sql) -> Backup:
-    settings = dict(backup.all(_SETTINGS))
+    settings = dict(backup.all(SETTINGS))
     waiting = backup.all("SELECT count(*) FROM pending")[0][0] if _version(settings) > 1 else 0
     return Backup(settings.get("backup_time"), chain.head(backup.log).seq + waiting, settings)
 

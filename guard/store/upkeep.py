@@ -4,9 +4,10 @@ import time
 from itertools import islice
 from typing import Any
 
+from guard.common.errors import StoreError
 from guard.store import chain
 from guard.store.audit_table import Record
-from guard.store.backups import Progress, key_problem, tables
+from guard.store.backups import SETTINGS, Progress, key_problem, tables
 from guard.store.databases import Database, Sql
 from guard.store.sql import SqlStore
 from worldstate_providers.exact import dumps, reload
@@ -34,7 +35,7 @@ _UNNEEDED_CALLS = f"""
 
 def status(database: Database) -> dict[str, Any]:
     with database.snapshot() as sql:
-        settings = dict(sql.all("SELECT name, value FROM sealguard"))
+        settings = dict(sql.all(SETTINGS))
         version, archive = int(settings["schema_version"]), sql.log.archive()
         names = sorted(tables(version))
         return {
@@ -48,6 +49,14 @@ def status(database: Database) -> dict[str, Any]:
             "calls": dict(sql.all("SELECT status, count(*) FROM calls GROUP BY 1 ORDER BY 1")),
             "rows": {name: sql.all(f"SELECT count(*) FROM {name}")[0][0] for name in names},
         }
+
+
+def require_prunable(store: SqlStore) -> None:
+    settings = dict(store.read(SETTINGS))
+    if "backup_time" in settings:
+        raise StoreError("this is a backup, which must stay as it was made")
+    if settings["schema_version"] == "1":
+        raise StoreError("the store is of an older release; start a gate on it to migrate it")
 
 
 def mark_archived(store: SqlStore, since: int, last: chain.Link) -> bool:

@@ -42,7 +42,8 @@ def restore(backup, url, status=0):
 
 
 @pytest.fixture(autouse=True)
-def key(monkeypatch):
+def key(postgresql, monkeypatch):
+    """After the server's own, which other tests need back."""
     monkeypatch.setenv(KEY_VARIABLE, "k" * 32)
 
 
