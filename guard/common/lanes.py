@@ -56,6 +56,15 @@ def attempt(work: Callable[..., ResultT], *args: Any) -> Generator[Lane, Any, Re
     return work(*args)
 
 
+def on_the_loop(work: Callable[..., object], *args: Any) -> None:
+    """An attempt outside any steps, which is given up if it needs another lane."""
+    outer, here.lane = here.lane, Lane.LOOP
+    try:
+        next(attempt(work, *args), None)
+    finally:
+        here.lane = outer
+
+
 def needs(lane: Lane) -> None:
     """Say what is about to be done. It raises only inside an `attempt`."""
     if here.is_attempt and here.lane < lane:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from contextvars import ContextVar, copy_context
+from threading import get_ident
 from typing import Any, Generic
 
 from guard.common.forking import PerProcess
@@ -34,8 +35,11 @@ class Run(Generic[ResultT]):
     result is lost, and then takes back what they allowed.
     """
 
-    def __init__(self, steps: Steps[ResultT], lane: Lane = Lane.LOOP) -> None:
-        self._steps, self._lane = steps, lane
+    def __init__(
+        self, steps: Steps[ResultT], lane: Lane = Lane.LOOP, *, owns_loop: bool = False
+    ) -> None:
+        """A loop that does nothing but decide may as well make its own commits."""
+        self._steps, self._lane, self._owns_loop = steps, lane, owns_loop
         self._undos: list[Undo] = []
         self._wait: Any = lane
         """What the steps have stopped at. Once a commit has been started, its future."""
@@ -112,8 +116,13 @@ class Run(Generic[ResultT]):
         finally:
             here.lane = outer
         if isinstance(wait, Lane):
-            self._lane = wait
-        self._wait = wait.start() if hasattr(wait, "start") and not callable(wait) else wait
+            self._wait = self._lane = wait
+        elif isinstance(wait, list) or callable(wait):
+            self._wait = wait
+        elif self._owns_loop and lane is Lane.LOOP and hasattr(wait, "start_on"):
+            self._wait = wait.start_on(asyncio.get_running_loop().call_soon)
+        else:
+            self._wait = wait.start()
 
     def _wind_up(self) -> None:
         try:
@@ -132,7 +141,7 @@ def _submit(pool: ThreadPoolExecutor, work: Callable[..., None], *args: Any) -> 
 
 def _done(future: Future[Any]) -> asyncio.Future[None]:
     """Unlike `asyncio.wrap_future`, cancelling this leaves the work alone."""
-    loop = asyncio.get_running_loop()
+    loop, thread = asyncio.get_running_loop(), get_ident()
     waiting: asyncio.Future[None] = loop.create_future()
 
     def wake() -> None:
@@ -141,7 +150,10 @@ def _done(future: Future[Any]) -> asyncio.Future[None]:
 
     def notify(_: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(wake)
+            if get_ident() == thread:
+                wake()
+            else:
+                loop.call_soon_threadsafe(wake)
 
     future.add_done_callback(notify)
     return waiting

@@ -22,6 +22,7 @@ from guard.common.errors import GuardError, RefusedError, did_you_mean
 from guard.evidence.steps import in_thread
 from guard.governance.metrics import CONTENT_TYPE
 from guard.server import authzen
+from guard.server.connection import sent_whole
 from guard.server.console.routes import Console
 from guard.server.metrics import Metrics
 from guard.server.openapi import describe
@@ -132,4 +133,5 @@ class _Endpoint:
             if request_id and request_id.decode("latin-1").isprintable():
                 response.raw_headers.append((b"x-request-id", request_id))
         self._metrics.count_request(label, response.status_code, time.perf_counter() - started)
-        await response(scope, receive, send)
+        if not sent_whole(scope, response):
+            await response(scope, receive, send)

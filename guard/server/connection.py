@@ -3,20 +3,41 @@
 from typing import Any
 
 import httptools
+from starlette.responses import Response
 from starlette.types import Scope
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 MOST_HEADER_BYTES = 65536
+_CYCLE = "sealguard.cycle"
 
 
 def has_arrived(scope: Scope) -> bool:
     """Whether the request's whole body is here, so that reading it won't wait."""
-    return "sealguard.arrived" in scope
+    return _CYCLE in scope
 
 
 def has_gone(scope: Scope) -> bool:
     """Whether the connection has ended, so that nothing more will be written to it."""
-    return has_arrived(scope) and bool(scope["sealguard.arrived"].is_closing())
+    return _CYCLE in scope and bool(scope[_CYCLE].transport.is_closing())
+
+
+def sent_whole(scope: Scope, response: Response) -> bool:
+    """Send the usual response in one write, where ASGI takes two. False if it is not usual."""
+    cycle: RequestResponseCycle | None = scope.pop(_CYCLE, None)
+    if not (cycle and cycle.keep_alive and scope["method"] == "POST"):
+        return False
+    if cycle.flow.write_paused or cycle.transport.is_closing():
+        return False
+    headers = map(b": ".join, (*cycle.default_headers, *response.raw_headers))
+    head = STATUS_LINE[response.status_code] + b"\r\n".join(headers)
+    cycle.transport.write(b"".join((head, b"\r\n\r\n", response.body)))
+    cycle.response_started = cycle.response_complete = True
+    cycle.on_response()
+    return True
 
 
 class Connection(HttpToolsProtocol):
@@ -47,7 +68,8 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             scope: Any = self.scope
-            scope["sealguard.arrived"] = self.transport
+            if not self.cycle.response_complete:
+                scope[_CYCLE] = self.cycle
             super().on_message_complete()
 
     def _parse(self, data: bytes) -> None:

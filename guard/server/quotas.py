@@ -13,19 +13,19 @@ from guard.server.settings import Principal, Quota, Settings
 _BURST_SECONDS = 5
 _REFUSAL_SECONDS = 0.25
 """A refusal waits this long, which slows down a client that asks again at once."""
-_STARTED_EACH_TURN = 8
-_HOSTS_THREADS, _AGENTS_THREADS = 32, 4
+_HOSTS_WIDTH, _AGENTS_WIDTH = 32, 4
 _CREDENTIALS_KEPT = 10_000
 
 
 class Share:
     """One credential's requests. Enter it for each, after `require_room` if it may be refused."""
 
-    def __init__(self, quota: Quota, threads: int) -> None:
-        self._quota, self._under_way = quota, 0
+    def __init__(self, quota: Quota, width: int) -> None:
+        """`width` is how many may start in one turn of the loop, and how many may have a thread."""
+        self._quota, self._width, self._under_way = quota, width, 0
         self._left, self._counted_at = math.inf, time.monotonic()
-        self._starting = asyncio.Semaphore(_STARTED_EACH_TURN)
-        self._turns = {Lane.THREAD: asyncio.Semaphore(threads), Lane.HEAVY: asyncio.Semaphore()}
+        self._starting = asyncio.Semaphore(width)
+        self._turns = {Lane.THREAD: asyncio.Semaphore(width), Lane.HEAVY: asyncio.Semaphore()}
 
     async def require_room(self) -> None:
         """Raises `RefusedError` past the quota."""
@@ -45,7 +45,7 @@ class Share:
     async def __aenter__(self) -> None:
         turns.set(self._turns)
         self._under_way += 1
-        if self._under_way > _STARTED_EACH_TURN:
+        if self._under_way > self._width:
             # Only a few start in each turn of the loop, so others' requests get in between.
             try:
                 await self._starting.acquire()
@@ -63,11 +63,11 @@ class Shares:
         self._settings = settings
         self._agents = BoundedCache[str, Share](_CREDENTIALS_KEPT)
         self._named = {
-            id(each): Share(settings.quota, _HOSTS_THREADS) for each in settings.tokens.values()
+            id(each): Share(settings.quota, _HOSTS_WIDTH) for each in settings.tokens.values()
         }
 
     def of(self, principal: Principal) -> Share:
         key = principal.session_uid or principal.name
         if not (share := self._named.get(id(principal)) or self._agents.get(key)):
-            self._agents.put(key, share := Share(self._settings.agent_quota, _AGENTS_THREADS), 1)
+            self._agents.put(key, share := Share(self._settings.agent_quota, _AGENTS_WIDTH), 1)
         return share

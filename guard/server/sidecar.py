@@ -55,7 +55,8 @@ class Sidecar:
             await share.require_room()
         async with share:
             content = await read_content(request, self.settings)
-            run = Run(self._responding(answer, content), lane_for(len(content or b"")))
+            lane = lane_for(len(content or b""))
+            run = Run(self._responding(answer, content), lane, owns_loop=True)
             response = await run.result()
             # Nothing has been written yet, so it is certain that the client never had the answer.
             if has_gone(request.scope):
