@@ -20,7 +20,7 @@ class Violation(NamedTuple):
 class Constraint(BaseModel):
     """A check on a call's arguments. A subclass's fields are its keys in the policy."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, ignored_types=(lazy,))
 
     @abstractmethod
     def violations(self, arguments: Mapping[str, Any]) -> Iterable[Violation]:
