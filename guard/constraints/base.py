@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from guard.common.lazy import lazy
+
 
 class Violation(NamedTuple):
     """One way in which a call's arguments break a constraint."""
