@@ -51,7 +51,7 @@ class AuditLog:
 
         data = case_data(evaluation, report.claims_read)
         if "recalled" in data:
-            data["recalled"] = self._listings.shortened(data["recalled"], transaction, entries)
+            data["recalled"] = self._listings.shortened(case, transaction, entries)
         body: dict[str, Any] = {"case": data, "answer": self._answer(outcome)}
         if outcome.case_id is not None:
             body["case_id"] = outcome.case_id

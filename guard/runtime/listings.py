@@ -11,6 +11,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple, TypeAlias
 
 from guard.common.cache import BoundedCache
+from guard.engine.case import Case
 from guard.store import Transaction, chain
 from worldstate_providers.exact import encode_normalised
 
@@ -43,14 +44,17 @@ class Listings:
         self._logged = BoundedCache[str, bool](_REMEMBERED_NAMES)
 
     def shortened(
-        self, answers: Mapping[str, Any], transaction: Transaction, entries: list[chain.Entry]
+        self, case: Case, transaction: Transaction, entries: list[chain.Entry]
     ) -> dict[str, Any]:
         """Adds to `entries` the records that the shortened answers refer to."""
-        found = dict(answers)
-        for query, answer in answers.items():
+        found = dict(case.lookups.answers)
+        for query, answer in case.lookups.answers.items():
             if type(answer) is list and answer:
                 items = [self._item(each, transaction, entries) for each in answer]
-                found[query] = self._list(query, items, transaction, entries)
+                # Each session has its own answer to the same words.
+                is_own = query == '["goal"]' or '"session":true' in query
+                key = f"{query} {case.session.id}" if is_own and case.session else query
+                found[query] = self._list(key, items, transaction, entries)
         return found
 
     def _item(self, item: Any, transaction: Transaction, entries: list[chain.Entry]) -> Any:
@@ -123,7 +127,7 @@ class ListingReader:
 
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._lists = BoundedCache[str, list[Any]](200_000)
+        self._lists = BoundedCache[str, list[Any]](_REMEMBERED_BYTES)
 
     def whole(self, answer: Any) -> Any:
         if type(answer) is dict and "$listing" in answer:
@@ -141,7 +145,7 @@ class ListingReader:
         items = [*(self._lists.get(name) or ())]
         for change in reversed(changes.values()):
             items[change["first"] : max(len(items) - change["last"], 0)] = change["items"]
-        self._lists.put(wanted, items, 1 + len(items))
+        self._lists.put(wanted, items, 1 + sum(len(e) if type(e) is str else 400 for e in items))
         return items
 
     def _item(self, item: Any) -> Any:

@@ -72,3 +72,17 @@ def test_nor_does_one_that_has_a_process_of_its_own(audit, url):
         sizes.append(logged(url))
     assert sizes[29] - sizes[19] <= 1.05 * (sizes[19] - sizes[9])
     assert "OK: 30 decisions reproduced" in audit("replay", "--store", url).stdout
+
+
+def test_nor_do_sessions_that_take_turns(audit, url):
+    condition = "from_goal(args.topic) and all(c.args.n < args.n for c in session.started.search())"
+    sizes = []
+    with Guard(policy({"name": "search", "preconditions": [condition]}), store=url) as gate:
+        sessions = [gate.session(goal="tea") for _ in range(2)]
+        for turn in range(30):
+            for session in sessions:
+                gate.handle({"op": "add_to_goal", "session": session.id, "text": session.id * 9})
+                assert session.decide("search", {"n": turn, "topic": "tea"}).execution_allowed
+            sizes.append(logged(url))
+    assert sizes[29] - sizes[19] <= 1.05 * (sizes[19] - sizes[9])
+    assert "OK: 60 decisions reproduced" in audit("replay", "--store", url).stdout
