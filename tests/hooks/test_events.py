@@ -2,11 +2,12 @@ import re
 import shlex
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from contextlib import closing
 
 import pytest
 
 from guard import Guard
+from guard.store import SqlStore
 from tests.audit.logs import whole_records
 
 
@@ -198,7 +199,9 @@ def test_the_model_is_not_shown_a_database_url(codex, postgresql):
 
 
 def expire_sessions(host):
-    with Guard(store=host.store, clock=lambda: datetime.now(UTC) + timedelta(days=2)) as later:
+    with closing(SqlStore(host.store)) as store, store.locked() as sql:
+        sql.run("UPDATE sessions SET expires = 0")
+    with Guard(store=host.store) as later:
         later.session()
 
 
