@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 BESIDE_PEERS = ("cedar", "clayseal", "traffic", "loading", "opa", "hook")
-ALONE = ("recursion", "scaling", "history", "log_size", "replay", "analysis")
+ALONE = ("bystander", "recursion", "scaling", "history", "log_size", "replay", "analysis")
 ONLY_BY_NAME = ("soak",)
 
 known = (*BESIDE_PEERS, *ALONE, *ONLY_BY_NAME)

@@ -82,10 +82,14 @@ class Run(Generic[ResultT]):
             loop.time() + _CANCELLING_SECONDS,
             _submit(_WINDING_UP(), self._wind_up),
         )
-        waiting = _done(wound_up)
+        waiting, cancelled = _done(wound_up), None
         while not waiting.done() and (left := deadline - loop.time()) > 0:
-            with suppress(asyncio.CancelledError):
+            try:
                 await asyncio.wait([waiting], timeout=left)
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled:
+            raise cancelled
 
     async def _advance_in_thread(self, reply: Any) -> None:
         lane = self._lane

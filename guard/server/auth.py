@@ -42,8 +42,8 @@ class Authenticator:
         # A Workload API that hangs must not hold up the threads that decide.
         self._svid_threads = ThreadPoolExecutor(2, "guard-svid")
         self._strangers = {Lane.THREAD: asyncio.Semaphore(_STRANGERS_THREADS)}
-        self._sessions = BoundedCache[str, Principal](_SESSIONS_KEPT)
-        """Whom each token has been found to stand for, by its digest. Its session may be over."""
+        self._sessions = BoundedCache[str, tuple[str, Principal] | None](_SESSIONS_KEPT)
+        """By uid, each token's digest and holder, until its session is found to have ended."""
 
     async def principal(self, request: Request, *, session_is_read: bool = False) -> Principal:
         """Raises a `GuardError` unless the request carries one good credential.
@@ -58,8 +58,8 @@ class Authenticator:
         # Looking a token up by its digest shows nothing of it in the time taken.
         if named := self._tokens.get(digest := token_digest(token)):
             return named
-        if session_is_read and (known := self._sessions.get(digest)):
-            return known
+        if session_is_read and (seen := self._sessions.get(token[4:36])) and seen[0] == digest:
+            return seen[1]
         if (spiffe := self._spiffe) and self._keys and token.count(".") == 2:
             given = token, self._keys, spiffe.trust_domain, spiffe.audience
             proved = await asyncio.wrap_future(self._svid_threads.submit(verify_jwt_svid, *given))
@@ -72,12 +72,16 @@ class Authenticator:
         known = Principal(
             agent_id, _AGENT, agent_id=agent_id, session=session.id, session_uid=session.uid
         )
-        self._sessions.put(digest, known, 1)
+        self._sessions.put(session.uid, (digest, known), 1)
         return known
 
-    def confirm(self, uid: str) -> Steps[object]:
+    def confirm(self, uid: str) -> Steps[None]:
         """Raises a `GuardError` unless the session is open."""
-        return attempt(_open_session, self._gate, uid)
+        try:
+            yield from attempt(_open_session, self._gate, uid)
+        except RefusedError:
+            self._sessions.put(uid, None, 1)
+            raise
 
 
 def key_source(settings: SpiffeSettings) -> KeySource:

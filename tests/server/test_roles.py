@@ -147,6 +147,7 @@ def test_an_agents_answer_holds_no_claim_value(server, amount, secret):
 
 def test_one_sessions_token_does_not_make_anothers(server):
     first, second = server.agent(), server.agent()
+    server.ask("decide", {"tool": "read"}, second)
     spliced = second[:36] + first[36:]
     assert refusal(server.post("decide", {"tool": "read"}, spliced)) == UNAUTHENTICATED
 
@@ -161,6 +162,20 @@ def test_a_token_outlives_a_server_and_dies_with_its_session(tmp_path, store):
         fresh = second.agent(session="s")
         assert refusal(second.post("decide", {"tool": "read"}, token)) == UNAUTHENTICATED
         assert second.ask("decide", {"tool": "read"}, fresh)["decision"] == "allow"
+
+
+def test_an_ended_sessions_token_cannot_fill_the_log(server):
+    def decided():
+        return server.ask("metrics")["decisions"]
+
+    token = server.agent(session="ending")
+    server.ask("decide", {"tool": "read"}, token)
+    server.ask("close_session", {"session": "ending"})
+    assert refusal(server.post("decide", {"tool": "read"}, token)) == UNAUTHENTICATED
+    before = decided()
+    for content in (b'{"tool": "read"}', b"{"):
+        assert refusal(server.post("decide", None, token, content=content)) == UNAUTHENTICATED
+    assert decided() == before
 
 
 def test_a_token_dies_when_its_session_idles_out():
