@@ -77,7 +77,8 @@ def _literal_data(condition: Condition) -> dict[str, Any]:
 
 def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
     """All that the decision read but the clock, ready to encode. `whole_case` reads it back."""
-    case, table, data = evaluation.case, evaluation.table, dict[str, Any]()
+    case, table = evaluation.case, evaluation.table
+    data: dict[str, Any] = {}
     if call := case.call:
         data["call"] = own = {"agent_id": call[0], "tool": call[1], "arguments": call[2]}
         if call.user is not None:
@@ -88,15 +89,21 @@ def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
     for key, bound, violations in table.checks:
         if violations is None or not bound.constraint.replayable:
             recorded.setdefault(key, violations and list(violations))
-    rules = case.world.added_rules
+    if read:
+        signed: list[Atom] = []
+        data["read_set"] = _read_data(read, signed)
+        if signed:
+            claims = (claim for atom in signed for _, claim in case.world.claims(atom))
+            data["signed_claims"] = sorted(each.token for each in tokens_of(claims).values())
+    if rules := case.world.added_rules:
+        data["rules"] = [rule.model_dump() for rule in rules]
+    if case.session:
+        data["session"] = case.session._asdict()
+    if table.faults:
+        data["faults"] = [fault._asdict() for fault in table.faults]
     for name, value in (
-        ("read_set", list(map(_read_data, read))),
-        ("signed_claims", _tokens(case.world, read)),
-        ("rules", rules and [rule.model_dump() for rule in rules]),
-        ("session", case.session and case.session._asdict()),
         ("recalled", case.lookups.answers),
         ("approval", case.approval),
-        ("faults", list(map(Fault._asdict, table.faults))),
         ("recorded", recorded),
         ("limits", _changed(case.limits)),
         ("gate_failed", evaluation.has_failed),
@@ -107,30 +114,30 @@ def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
     return data
 
 
-def _tokens(world: World, read: list[ClaimsRead]) -> list[str]:
-    if not any("signed" in fields for each in read for _, fields in each.claims):
-        return []
-    claims = (claim for each in read for _, claim in world.claims(each.ground.atom))
-    return sorted(each.token for each in tokens_of(claims).values())
+def _read_data(read: list[ClaimsRead], signed: list[Atom]) -> list[Any]:
+    """Each literal, its claims and any notes. A claim that only verifies it is just its origin.
 
-
-def _read_data(read: ClaimsRead) -> list[Any]:
-    """A literal, its claims and any notes. A claim that only verifies it is just its origin."""
-    predicate, arguments = read.ground.atom[0], read.ground.arguments
-    usual = {"predicate": predicate, "arguments": arguments, **_USUAL_CLAIM, **_NO_DETAILS}
-    claims: list[Any] = []
-    for origin, fields in read.claims:
-        # As text too, because Python takes 1 and True for equal.
-        is_same = repr(fields["arguments"]) == repr(arguments)
-        if is_same and fields == usual:
-            claims.append(origin)
-            continue
-        claims.append(claim := {"origin": origin})
-        for name, value in fields.items():
-            if value != usual.get(name) or (name == "arguments" and not is_same):
-                claim[name] = value.isoformat() if type(value) is datetime else value
-    data = [predicate, arguments, claims]
-    return [*data, read.notes] if read.notes else data
+    Adds to `signed` the atoms that have a signed claim.
+    """
+    usual: dict[str, Any] = {**_USUAL_CLAIM, **_NO_DETAILS}
+    data: list[Any] = []
+    for each in read:
+        usual["predicate"] = predicate = each.ground.atom[0]
+        usual["arguments"] = arguments = each.ground.arguments
+        claims: list[Any] = []
+        for origin, fields in each.claims:
+            # As text too, because Python takes 1 and True for equal.
+            is_same = (own := fields["arguments"]) is arguments or repr(own) == repr(arguments)
+            if is_same and fields == usual:
+                claims.append(origin)
+                continue
+            claims.append(claim := {"origin": origin})
+            for name, value in fields.items():
+                if value != usual.get(name) or (name == "arguments" and not is_same):
+                    claim[name] = value.isoformat() if type(value) is datetime else value
+            signed += [each.ground.atom] if "signed" in fields else ()
+        data.append([predicate, arguments, claims, each.notes][: 4 if each.notes else 3])
+    return data
 
 
 def whole_case(data: Mapping[str, Any], now: str) -> dict[str, Any]:

@@ -29,7 +29,8 @@ class AuditLog:
         """Call it after all else that the transaction does. Raises `LimitError`."""
         if not self.is_kept:
             return None
-        evaluation, report, entries = outcome.redacted, outcome.report, list[chain.Entry]()
+        evaluation, report = outcome.redacted, outcome.report
+        entries: list[chain.Entry] = []
         case, outline = evaluation.case, self._outlines.get(evaluation.answer)
         if outline is None or not self._logged.get(outline):
             outline = self._add_artifacts(evaluation.answer, entries)

@@ -70,7 +70,8 @@ def entry(
     """Adds the time and the salt to the parts. Raises `LimitError` unless it could be read back."""
     ledger["logged_at"], body["salt"] = datetime.now(UTC), os.urandom(16)
     public, private = encode_normalised(ledger), encode_normalised(body)
-    if len(private) > MAX_RECORD_DEPTH * 2 or len(public) > MAX_DIGITS:
+    opened = private.count(b"[") + private.count(b"{")
+    if opened >= MAX_RECORD_DEPTH or len(private) >= MAX_DIGITS or len(public) >= MAX_DIGITS:
         _require_readable(b"[%b,%b]" % (public, private))
     digests = sha256(public).hexdigest(), sha256(private).hexdigest()
     return Entry(kind, ledger.get("decision_id"), public.decode(), private.decode(), *digests, once)
