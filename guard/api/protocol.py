@@ -46,6 +46,7 @@ GOVERNING = (
     *("start_shadow", "shadow_status", "stop_shadow", "metrics", "metrics_prometheus"),
 )
 _REPORTING = ("config_status", "shadow_status", "metrics", "metrics_prometheus")
+_ON_APPROVALS = ("approve", "list_approvals")
 OPERATIONS = (*BODIES, *GOVERNING)
 
 
@@ -107,6 +108,8 @@ def answer(core: Core, operation: str, body: dict[str, Any]) -> Steps[dict[str, 
 def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     """Do an operation that decides nothing. Raises `GuardError`."""
     model, run = _PLAIN[operation]
+    if operation in _ON_APPROVALS:
+        yield Lane.THREAD  # An approval holds its call's arguments, however large.
     return (yield from run(runtime, runtime.read(model, body)))
 
 

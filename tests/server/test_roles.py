@@ -166,7 +166,7 @@ def test_a_token_outlives_a_server_and_dies_with_its_session(tmp_path, store):
 
 def test_an_ended_sessions_token_cannot_fill_the_log(server):
     def decided():
-        return server.ask("metrics")["decisions"]
+        return server.ask("metrics")["total"]
 
     token = server.agent(session="ending")
     server.ask("decide", {"tool": "read"}, token)
