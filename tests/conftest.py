@@ -12,10 +12,12 @@ def missing_server(reason):
 
 
 @pytest.fixture(scope="session")
-def postgresql():
+def postgresql(tmp_path_factory):
     if not PostgreSQL.programs:
         missing_server("PostgreSQL is not installed")
-    with PostgreSQL.running() as server:
+    with PostgreSQL.running() as server, pytest.MonkeyPatch.context() as patch:
+        # Where a gate makes the key of a store on a server.
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield server
 
 

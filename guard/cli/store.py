@@ -22,10 +22,10 @@ from guard.cli._options import (
 from guard.cli._show import json_lines, say
 from guard.common.errors import RefusedError
 from guard.common.wording import counted
-from guard.store import SqlStore, backups, upkeep
+from guard.store import SqlStore, Transaction, backups, upkeep
 from guard.store.databases import Database
 from guard.store.keys import KEY_VARIABLE
-from guard.store.migration import opened
+from guard.store.migration import keys_of, opened
 from guard.store.sql import database_at
 
 _REDRAW_SECONDS = 0.1
@@ -75,10 +75,16 @@ def backup_command(file: Path, store: str) -> None:
     """Copy the store into a new FILE, while the gates run."""
     with _existing(store) as database, _progress() as progress:
         backup, key_file = backups.back_up(database, file, progress), database.key_file
+        has_key = _key_state(database) != "none"
     say(f"Wrote {file}: the store at {backup.time}, with {counted(backup.records, 'record')}.")
-    if "store_id" in backup.settings:
+    if has_key:
         place = key_file if key_file and key_file.exists() else f"${KEY_VARIABLE}"
-        say(f"It can't be used without the store's key, which it doesn't hold: keep {place} apart.")
+        say(f"Limits on redacted values need the store's key too: keep {place} apart.")
+
+
+def _key_state(database: Database) -> str:
+    with database.snapshot() as sql:
+        return backups.key_state(sql, database)
 
 
 @command.command("restore")
@@ -107,8 +113,35 @@ def restore_command(file: Path, store: str, yes: bool) -> None:
         with _progress() as progress:
             backups.restore(file, database, progress)
         say(f"Restored the store, with {counted(backup.records, 'record')}.")
-        if problem := backups.key_problem(backup.settings, database):
-            say(f"No gate can open it yet: {problem}.")
+        if _key_state(database) == "missing":
+            say(f"Limits on redacted values wait: {keys_of(backup.settings, database).missing()}.")
+
+
+@command.command("forget-key")
+@_named_store
+@flag("--yes -y", "Accept, without being asked, that limits on redacted values start again.")
+def forget_key_command(store: str, yes: bool) -> None:
+    """Give up a lost key, so that the next gate to need one makes its own the store's."""
+    from guard.session.history_index import unfinish_secret_indexes
+    from guard.session.secrecy import forget_key
+
+    def forget(transaction: Transaction) -> None:
+        if not forget_key(transaction):
+            raise RefusedError("not_written", "the store has no key to forget")
+        unfinish_secret_indexes(transaction)
+
+    warning = (
+        "Earlier calls will no longer be found by a redacted argument, and budgets that are"
+        " kept per such an argument start empty."
+    )
+    if not (yes or sys.stdin.isatty()):
+        raise RefusedError("not_written", f"{warning} Pass --yes to accept that.")
+    say(warning, err=True)
+    if not (yes or click.confirm("Forget the key?", err=True)):
+        raise RefusedError("not_written", "the key was not forgotten")
+    with _existing(store), closing(SqlStore(store)) as opened_store:
+        opened_store.run(forget)
+    say("The store has no key now.")
 
 
 @command.command("prune")
@@ -150,7 +183,7 @@ def status_command(store: str, form: str) -> None:
         "database": f"{status['database']}, schema version {status['schema_version']}",
         "backup of": status["backup_time"],
         "size": f"{status['bytes'] / 1e6:,.1f} MB",
-        "key": status["key_problem"] or ("found" if status["schema_version"] > 1 else None),
+        "key": status["key"],
         "log": log + f", after an archive that ends at seq {archived}" * bool(archived),
         "calls": ", ".join(f"{n:,} {name}" for name, n in status["calls"].items()) or "none",
         "rows": ", ".join(f"{name} {n:,}" for name, n in status["rows"].items() if n) or "none",

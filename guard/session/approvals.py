@@ -140,21 +140,22 @@ class Approvals:
     ) -> Iterator[tuple[Approval, bool]]:
         """The approvals that might answer a call, each with whether the use is a repeat.
 
-        `bindings` has the call's digest under each of its tool's names.
+        `bindings` has the call's digest under each of its tool's names. No digest has a key yet.
         """
-        fixed = _without(call["digests"], may_vary)
+        fixed, matches = _without(call["digests"], may_vary), self._transaction.keys.matches
         for each in granted:
             is_same_caller = all(each[name] == call[name] for name in ("agent_id", "user"))
             # One for the whole session outlives `expires_at`, but only as a repeat.
             is_due = self._now < datetime.fromisoformat(each["expires_at"]) and _in_time(each, at)
             is_fresh = each["status"] == "granted" and is_due
-            if is_fresh and each["binding"] == bindings.get(each["tool"]):
+            if not is_same_caller or each["tool"] not in bindings:
+                continue
+            if is_fresh and matches(each["binding"], bindings[each["tool"]]):
                 yield each, False
             elif (
                 each["scope"] == "session"
-                and is_same_caller
-                and each["tool"] in bindings
-                and _without(each["digests"], may_vary) == fixed
+                and _without(each["digests"], may_vary).keys() == fixed.keys()
+                and all(matches(each["digests"][name], digest) for name, digest in fixed.items())
             ):
                 yield each, True
 
@@ -194,5 +195,5 @@ def _in_time(approval: Approval, at: datetime) -> bool:
     return at - asked < expires - created
 
 
-def _without(digests: Mapping[str, str], names: Collection[str]) -> Sequence[tuple[str, str]]:
-    return sorted(item for item in digests.items() if item[0] not in names)
+def _without(digests: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: digest for name, digest in digests.items() if name not in names}

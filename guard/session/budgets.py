@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Context, Decimal
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from guard.common.lanes import Lane, needs
-from guard.policy.budgets import Budget
+from guard.policy.budgets import Budget, Pool
 from guard.session.dates import FAR, is_ahead
-from guard.store import Transaction, microseconds, rows
+from guard.session.secrecy import required_key
+from guard.store import Transaction, Unprepared, microseconds, rows
+from guard.store.table import Index, Table
 from worldstate_providers.exact import MAX_DIGITS, plain_digits
 from worldstate_providers.spelling import plain
 
@@ -20,6 +22,16 @@ _FAR = FAR // timedelta.resolution
 _FOR_EVER = -(2**62)
 # Wide enough for any sum of amounts to be exact.
 _SUMS = Context(prec=3 * MAX_DIGITS)
+_FORMER_SPENDS = Index[str, rows.Spend](
+    Table[Any, rows.Spend]("spends", rows.Spend, "seq pot", json="amount"), "pot", "moment"
+)
+"""Read with no version: that would put a digest that can be guessed into the audit log."""
+
+
+class _Place(NamedTuple):
+    key: str
+    is_former: bool = False
+    """Whether it is from before its pool was secret. Such a pot can only shrink."""
 
 
 class Pots:
@@ -43,15 +55,19 @@ class Pots:
         since: datetime | None,
         less_call: int,
         also: Iterable[Mapping[str, Any]] = (),
+        *,
+        is_redacted: bool = False,
     ) -> Decimal:
         """What was taken from `since` on, or from the pots that it `also` has been."""
         start = microseconds(since) if since else _FOR_EVER
-        keys, total = self._keys(pot), Decimal(0)
-        self._counted[id(pot)] = pot, keys[0]
-        for other in also:
-            keys += self._keys(other)
-        for key in dict.fromkeys(keys):
-            total = _SUMS.add(total, self._total(key, start, less_call))
+        places = [e for each in (pot, *also) for e in self._places(each, is_redacted)]
+        self._counted[id(pot)], total = (pot, places[0].key), Decimal(0)
+        for key, is_former in dict.fromkeys(places):
+            if is_former:
+                spends = self._transaction.find(_FORMER_SPENDS, key, after=start - 1)
+                total = reduce(_SUMS.add, (e.amount for e in spends if e.seq != less_call), total)
+            else:
+                total = _SUMS.add(total, self._total(key, start, less_call))
         return Decimal(plain_digits(total))
 
     def _total(self, key: str, start: int, less_call: int) -> int | Decimal:
@@ -101,7 +117,7 @@ class Pots:
         self, call: int, pot: Mapping[str, Any], amount: int | Decimal, at: datetime, now: datetime
     ) -> None:
         """`at` is the call's time, and `now` the gate's."""
-        _, key = self._counted.get(id(pot)) or (pot, self._keys(pot)[0])
+        _, key = self._counted.get(id(pot)) or (pot, self._places(pot, False)[0].key)
         self._transaction.add(rows.SPENDS, spend := rows.Spend(call, key, microseconds(at), amount))
         row = self._added(spend, amount)
         if at is not now and is_ahead(at, now):
@@ -124,7 +140,7 @@ class Pots:
         is_counted = spend.moment >= pot.counted_from
         return replace(pot, total=_SUMS.add(pot.total, amount)) if is_counted else pot
 
-    def _keys(self, pot: Mapping[str, Any]) -> list[str]:
+    def _places(self, pot: Mapping[str, Any], is_redacted: bool) -> list[_Place]:
         """Where the pot's spends are kept. New ones go to the first."""
         name, digest = pot["budget"], self._transaction.digest
         budget = self._budgets[name]
@@ -132,9 +148,30 @@ class Pots:
             names = [*(pool.budget for pool in budget.pools), name]
             if names[0] in self._budgets:  # If the old name is another budget's now, so is its pot.
                 names.insert(0, name)
-            return [digest("pot", {**pot, "budget": each, "per": None}) for each in names]
-        values, keys = dict(zip(budget.keys, plain(pot["per"]), strict=True)), []
+            return [_Place(digest("pot", {**pot, "budget": e, "per": None})) for e in names]
+        values, places = dict(zip(budget.keys, plain(pot["per"]), strict=True)), []
+        may_be_secret = self._transaction.keys.file and "args" in "".join(budget.keys)
         for pool in budget.pools:
             named = {"budget": pool.budget, "per": [values[key] for key in pool.keys]}
-            keys.append(digest("pot", named, pool.id) if pool.id else digest("pot", named))
-        return keys
+            if not pool.id:
+                places.append(_Place(digest("pot", named), is_redacted))
+            elif may_be_secret and self._is_secret(pool, is_redacted):
+                key = digest("pot", named, pool.id)
+                places += _Place(required_key(self._transaction).over(key)), _Place(key, True)
+            else:
+                places.append(_Place(digest("pot", named, pool.id)))
+        return places
+
+    def _is_secret(self, pool: Pool, is_redacted: bool) -> bool:
+        """Whether a pool's pots are under the store's key. It is so for good, once one must be."""
+        name = self._transaction.digest("pool", pool.id)
+        is_secret = self._transaction.get(rows.SECRECY, name) is not None
+        if is_redacted and not is_secret:
+            # Committed by itself, so that no spend can go to a former pot after that is read.
+            raise Unprepared(lambda store: store.run(partial(_make_secret, name)))
+        return is_secret
+
+
+def _make_secret(pool: str, transaction: Transaction) -> None:
+    required_key(transaction)
+    transaction.put(rows.SECRECY, rows.Setting(pool, "secret"))

@@ -1,6 +1,6 @@
 """The ids that hosts give their calls and conversations, so that neither counts twice."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from guard.common.errors import InvalidInputError, RefusedError
@@ -21,11 +21,11 @@ class CallIdClaim:
         self._key = transaction.digest(agent_id, uid, call_id)
 
     def earlier(
-        self, now: datetime, doubts: Doubts, renamed: Callable[[], Container[str]], *, keep: bool
+        self, now: datetime, doubts: Doubts, is_same: Callable[[str], bool], *, keep: bool
     ) -> StoredCall | None:
         """The call that was allowed under the id, if it has no result yet.
 
-        `renamed` gives the call's digests under its tool's other names.
+        `is_same` knows the call's digests under other keys, and under its tool's other names.
         """
         if (known := self._transaction.get(rows.CALL_IDS, self._key)) is None:
             if keep:
@@ -33,7 +33,7 @@ class CallIdClaim:
                 self._transaction.sweep(rows.CALL_IDS_BY_EXPIRY, doubts.surely_past(now) - 1)
                 self.keep(None, now)
             return None
-        if known.binding != self._binding and known.binding not in renamed():
+        if known.binding not in (self._binding, "") and not is_same(known.binding):
             raise InvalidInputError("the call_id was used for another call")
         call = call_with_id(self._transaction, known.decision_id) if known.decision_id else None
         return call if call and call.status == "started" else None

@@ -19,7 +19,7 @@ _NAMES = WeakKeyDictionary[nodes.Node, frozenset[str]]()
 def figures(
     transaction: Transaction, evaluation: Evaluation, varying: frozenset[str] = frozenset()
 ) -> dict[str, str]:
-    """As keyed digests. Conditions that read one of the `varying` arguments are left out."""
+    """As salted digests. Conditions that read one of the `varying` arguments are left out."""
     table, found = evaluation.table, {}
     explainer: Explainer | None = None
     for code, about in evaluation.model["finding"]:

@@ -48,8 +48,8 @@ class History:
         self._transaction, self._policy, self._uid = transaction, policy, uid
         self._own, self._own_seq, self._now = own, own.seq if own else 0, now
 
-    def count(self, query: CallCount) -> tuple[int, int, str | None]:
-        shelves = list(self._shelves(query))
+    def count(self, query: CallCount, *, is_redacted: bool) -> tuple[int, int, str | None]:
+        shelves = list(self._shelves(query, is_redacted))
         calls, still_open = sum(e.calls for e in shelves), sum(e.open for e in shelves)
         # Where reads are round trips, this one should not have to wait for the count.
         last = self._end(shelves, query.options, -1) if calls or self._transaction.is_remote else []
@@ -58,9 +58,9 @@ class History:
             return calls - still_open, 0, latest
         return calls, still_open, latest
 
-    def listed(self, query: EarlierCalls, most: int) -> list[dict[str, Any]]:
+    def listed(self, query: EarlierCalls, most: int, *, is_redacted: bool) -> list[dict[str, Any]]:
         """The calls as conditions see them, oldest first."""
-        shelves, options = list(self._shelves(query)), query.options
+        shelves, options = list(self._shelves(query, is_redacted)), query.options
         size = sum(each.calls - each.open * options.succeeded for each in shelves)
         if (size := min(size, abs(options.take) or size)) > most:
             raise LimitError(
@@ -81,21 +81,23 @@ class History:
             found.sort(key=lambda each: each[0].seq)
         return [self._item(call, query, is_sure) for call, is_sure in found]
 
-    def _shelves(self, query: HistoryQuery[Any]) -> Iterator[_Shelf]:
+    def _shelves(self, query: HistoryQuery[Any], is_redacted: bool) -> Iterator[_Shelf]:
         transaction, options, own = self._transaction, query.options, self._own
-        index = Index(options.is_exact, options.session, tuple(sorted(query.keys)))
+        wanted = Index(options.is_exact, options.session, tuple(sorted(query.keys)))
         values = {
-            name: transaction.digest(value if index.is_exact else plain(value))
+            name: transaction.digest(value if wanted.is_exact else plain(value))
             for name, value in sorted(query.keys.items())
         }
         for tool, is_sure in names_of(transaction, self._policy, query.tool):
             if not is_sure and (options.succeeded or options.exact == "call"):
                 continue
+            index = wanted.as_stored(tool, is_redacted=is_redacted)
+            over = index.outer_key(transaction).over
             if [] not in (gaps := tool.indexes.get(index_name(index), ())):
                 raise Unprepared(partial(build, tool.name, index))
             owned = index.values_of(transaction, own) if own and own.tool == tool.name else ()
             for gap in gaps:
-                kept = tuple(None if name in gap else value for name, value in values.items())
+                kept = tuple(None if name in gap else over(value) for name, value in values.items())
                 key = index.key(transaction, tool.name, self._uid, kept)
                 tally = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0)
                 less = kept in owned
@@ -146,9 +148,9 @@ class History:
         return item
 
     def _is_exactly(self, call: StoredCall, query: EarlierCalls) -> bool:
-        body, digest = call.body, self._transaction.digest
+        body, digest, matches = call.body, self._transaction.digest, self._transaction.keys.matches
         return body["tool"] == call.tool and all(
-            body["hidden"][name][:1] == [digest(value)]
+            any(matches(each, digest(value)) for each in body["hidden"][name][:1])
             if name in body["hidden"]
             else identity(body["args"].get(name)) == identity(value)
             for name, value in query.keys.items()

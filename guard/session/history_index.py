@@ -1,7 +1,7 @@
 """Files allowed calls under the keys that conditions look them up by, and counts them there."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import compress, product
 from math import prod
@@ -16,7 +16,9 @@ from guard.conditions.tokens import leaves
 from guard.engine.lookups import HistoryOptions
 from guard.policy.model import Policy
 from guard.session.renames import link_aliases, names_of, stored_tool
+from guard.session.secrecy import is_forgotten, required_key
 from guard.store import Store, Transaction, rows
+from guard.store.keys import NO_KEY, Key
 from guard.store.rows import CallBody, StoredCall
 from worldstate_providers.exact import Data, dumps, reload
 from worldstate_providers.spelling import plain, plain_text
@@ -38,21 +40,54 @@ class Index(NamedTuple):
     is_exact: bool
     in_session: bool
     names: tuple[str, ...]
+    is_secret: bool = False
+    """Whether its values are under the store's key. It is so for good, once one is redacted."""
+
+    def as_stored(self, tool: rows.Tool, *, is_redacted: bool = False) -> "Index":
+        secret = Index(*self[:3], True)
+        return secret if is_redacted or index_name(secret) in tool.indexes else self
+
+    def for_call(self, transaction: Transaction, call: StoredCall) -> "Index":
+        """The secret twin, if the call has a digest of a redacted value to be found by."""
+        if (hidden := call.body["hidden"]) and transaction.keys.file:
+            has_one = any(any(_named(name, hidden)) for name in self.names)
+            return self._replace(is_secret=self.is_secret or has_one)
+        return self
+
+    def outer_key(self, transaction: Transaction) -> Key:
+        return required_key(transaction) if self.is_secret else NO_KEY
 
     def key(self, transaction: Transaction, tool: str, uid: str | None, values: _Values) -> str:
         return transaction.digest(tool, self, uid if self.in_session else None, values)
 
     def values_of(self, transaction: Transaction, call: StoredCall) -> list[_Values]:
         """All that a call is found by. One with too many is found by any."""
-        if (self.in_session and not call.session) or (
-            self.is_exact and call.body["tool"] != call.tool
-        ):
+        body = call.body
+        if (self.in_session and not call.session) or (self.is_exact and body["tool"] != call.tool):
             return []
-        find = _exactly if self.is_exact else _spellings
-        choices = [find(transaction, name, call.body) for name in self.names]
+        key = self.outer_key(transaction)
+        choices = [self._digests(transaction, key, name, body) for name in self.names]
         if (size := prod(map(len, choices))) > _QUICKLY_FILED:
             needs(Lane.HEAVY)
         return list(product(*choices)) if size <= _MOST_KEYS else [(None,) * len(choices)]
+
+    def _digests(
+        self, transaction: Transaction, key: Key, name: str, body: CallBody
+    ) -> Collection[str | None]:
+        """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a loose one has those."""
+        if hidden := body["hidden"] and _named(name, body["hidden"]):
+            if all(hidden) and body["key"] == key.fingerprint:
+                exactly = body["hidden"].get(name, [])[:1]
+                return exactly if self.is_exact else {e for each in hidden for e in each[1:]}
+            is_lost = all(hidden) and is_forgotten(transaction, body["key"])
+            return () if self.is_exact or is_lost else [None]
+        given = _named(name, body["args"])
+        if not self.is_exact:
+            items = leaves([each for each in given if isinstance(each, (list, dict))])
+            values = map(plain, (*(given or [None]), *items))
+            return {key.over(transaction.digest(each)) for each in values}
+        is_respelt = given and name not in body["args"]
+        return () if is_respelt else [key.over(transaction.digest(body["args"].get(name)))]
 
 
 index_name = lru_cache(maxsize=1024)(dumps)
@@ -60,36 +95,20 @@ index_name = lru_cache(maxsize=1024)(dumps)
 
 @lru_cache(maxsize=1024)
 def _index(name: str) -> Index:
-    is_exact, in_session, names = reload(name)
-    return Index(is_exact, in_session, tuple(names))
+    is_exact, in_session, names, is_secret = reload(name)
+    return Index(is_exact, in_session, tuple(names), is_secret)
 
 
-def hide(transaction: Transaction, value: Data) -> list[str]:
+def hide(transaction: Transaction, key: Key, value: Data) -> list[str]:
     """Enough of a redacted value to match it exactly, loosely or by an item, and no more."""
-    items = {transaction.digest(plain(leaf)) for leaf in leaves(value) if leaf is not value}
-    return [transaction.digest(value), transaction.digest(plain(value)), *sorted(items)]
+    items = [plain(leaf) for leaf in leaves(value) if leaf is not value]
+    whole, alike, *parts = (key.over(transaction.digest(e)) for e in (value, plain(value), *items))
+    return [whole, alike, *sorted(set(parts))]
 
 
 def _named(name: str, arguments: Mapping[str, ValueT]) -> list[ValueT]:
     wanted = plain_text(name)
     return [each for key, each in arguments.items() if key == name or plain_text(key) == wanted]
-
-
-def _spellings(transaction: Transaction, name: str, body: CallBody) -> set[str | None]:
-    """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a lookup finds those."""
-    if hidden := body["hidden"] and _named(name, body["hidden"]):
-        return {digest for digests in hidden for digest in digests[1:]} if all(hidden) else {None}
-    given = _named(name, body["args"]) or [None]
-    items = leaves([each for each in given if isinstance(each, (list, dict))])
-    return {transaction.digest(plain(each)) for each in (*given, *items)}
-
-
-def _exactly(transaction: Transaction, name: str, body: CallBody) -> set[str | None]:
-    if name in body["hidden"]:
-        return set(body["hidden"][name][:1])
-    if name in body["args"] or not _named(name, {**body["hidden"], **body["args"]}):
-        return {transaction.digest(body["args"].get(name))}
-    return set()
 
 
 def key_names(tool: rows.Tool) -> set[str]:
@@ -102,7 +121,9 @@ def file(transaction: Transaction, call: StoredCall, *, is_new: bool = False) ->
     if not (tool := transaction.get(rows.TOOLS, call.tool)):
         return
     keys = []
-    for index in map(_index, tool.indexes):
+    for stored in map(_index, tool.indexes):
+        if (index := stored.for_call(transaction, call)) != stored:
+            _register(transaction, call.tool, index)
         for values in index.values_of(transaction, call):
             if is_new and None in values:
                 raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
@@ -162,10 +183,23 @@ def _indexes_of(policy: Policy) -> Iterator[tuple[str, Index]]:
 
 
 def _register(transaction: Transaction, name: str, index: Index, *gaps: list[str]) -> None:
-    tool, named = stored_tool(transaction, name), index_name(index)
-    known = tool.indexes.get(named, [])
+    """A secret index takes the place of its twin."""
+    if index.as_stored(tool := stored_tool(transaction, name)) != index:
+        return
+    known = tool.indexes.get(named := index_name(index), [])
     if (new := [each for each in gaps if each not in known]) or named not in tool.indexes:
-        transaction.put(rows.TOOLS, replace(tool, indexes={**tool.indexes, named: [*known, *new]}))
+        others = {each: it for each, it in tool.indexes.items() if _index(each)[:3] != index[:3]}
+        transaction.put(rows.TOOLS, replace(tool, indexes={**others, named: [*known, *new]}))
+
+
+def unfinish_secret_indexes(transaction: Transaction) -> None:
+    """So that they are built again, under another key."""
+    for tool in (stored_tool(transaction, each.name) for each in transaction.scan(rows.TOOLS)):
+        indexes = {
+            name: [gap for gap in gaps if gap or not _index(name).is_secret]
+            for name, gaps in tool.indexes.items()
+        }
+        transaction.put(rows.TOOLS, replace(tool, indexes=indexes))
 
 
 def build(tool: str, index: Index, store: Store) -> None:
@@ -181,7 +215,10 @@ def build(tool: str, index: Index, store: Store) -> None:
 
 def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
     """Says whether there may be more."""
-    progress = transaction.digest("indexed up to", tool, index)
+    if index.as_stored(stored_tool(transaction, tool)) != index:
+        return False
+    fingerprint = index.outer_key(transaction).fingerprint
+    progress = transaction.digest("indexed up to", tool, index, fingerprint)
     last = row.calls if (row := transaction.get(rows.TALLIES, progress)) else 0
     page = transaction.find(rows.CALLS_BY_TOOL, tool, after=last, most=_PAGE)
     keys: list[tuple[str, StoredCall]] = []
@@ -192,8 +229,11 @@ def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
         return [call for each in page for call in transaction.find(rows.CALLS_BY_ID, each.id)]
 
     transaction.prefetch(read)
-    for call in read():
-        for values in index.values_of(transaction, call) if call.status in _RAN else ():
+    for call in (each for each in read() if each.status in _RAN):
+        if (twin := index.for_call(transaction, call)) != index:
+            _register(transaction, tool, twin)
+            return False
+        for values in index.values_of(transaction, call):
             keys.append((index.key(transaction, tool, call.session, values), call))
             if None in values:
                 gaps[tuple(compress(index.names, (each is None for each in values)))] = None

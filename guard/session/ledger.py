@@ -1,6 +1,6 @@
 """One decision's dealings with the store, all inside one transaction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 from msgspec import structs, to_builtins
 
 from guard.claims.signatures import tokens_of, unsigned
+from guard.common.lazy import lazy
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
-from guard.engine.evaluation import Evaluation, evaluate
+from guard.engine.evaluation import Evaluation, evaluate, plan_of
 from guard.engine.explain.findings import Finding
-from guard.engine.lookups import CallCount, EarlierCalls, Lookups
+from guard.engine.lookups import CallCount, EarlierCalls, HistoryQuery, Lookups
 from guard.engine.reads import claim_data, claim_states
 from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
-from guard.redaction.withheld import listed, originals
+from guard.redaction.withheld import Withheld, listed, originals
 from guard.session import provenance
 from guard.session.approvals import Approval, Approvals
 from guard.session.budget_uses import add_use
@@ -29,8 +30,10 @@ from guard.session.history_index import file, hide
 from guard.session.passed import Passed, passed_text
 from guard.session.renames import names_of, renamed_pots
 from guard.session.results import part_digests
+from guard.session.secrecy import any_key, redacted_keys
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction, rows
+from guard.store.keys import NO_KEY, Key
 from guard.store.rows import CallBody, Origin, StoredCall, StoredRequest
 from worldstate_providers.exact import Data
 
@@ -72,10 +75,30 @@ class Ledger:
         return Lookups(lambda query: query.put_to(self))
 
     def earlier_calls(self, query: EarlierCalls) -> list[dict[str, Any]]:
-        return self._history().listed(query, self._case.limits.history_calls)
+        most, is_redacted = self._case.limits.history_calls, self._is_redacted(query)
+        return self._history().listed(query, most, is_redacted=is_redacted)
 
     def call_count(self, query: CallCount) -> tuple[int, int, str | None]:
-        return self._history().count(query)
+        return self._history().count(query, is_redacted=self._is_redacted(query))
+
+    def _is_redacted(self, query: HistoryQuery[Any]) -> bool:
+        return bool(self._redacted) and (query.tool, *sorted(query.keys)) in self._redacted
+
+    @lazy
+    def _withheld(self) -> Withheld:
+        """Nothing in a store that ends with its process needs a key."""
+        return split_call(self._case).withheld if self._transaction.keys.file else {}
+
+    @lazy
+    def _redacted(self) -> Container[object]:
+        if not self._withheld:
+            return ()
+        return redacted_keys(plan_of(self._case, self._call), self._withheld)
+
+    @lazy
+    def _key(self) -> Key:
+        """For the digests that bind the call as a whole."""
+        return any_key(self._transaction) if self._withheld else NO_KEY
 
     def _history(self) -> History:
         policy = self._case.policy
@@ -88,7 +111,8 @@ class Ledger:
             since = budget.since(self._now - self._doubts.lag)
         if "per" in pot and "tool" in "".join(budget.keys):
             also += renamed_pots(self._transaction, policy, self._call.tool, pot)
-        return self._pots.spent(pot, since, self._own_seq(), also)
+        is_redacted = "per" in pot and pot["budget"] in self._redacted
+        return self._pots.spent(pot, since, self._own_seq(), also, is_redacted=is_redacted)
 
     def goal(self) -> Sequence[str]:
         assert self._session is not None
@@ -108,11 +132,12 @@ class Ledger:
         return self.earlier.seq if self.earlier else 0
 
     def claim_call_id(self, call_id: str, *, keep: bool) -> None:
-        agent_id, binding = self._call.agent_id, self._binding(self._call.tool)
+        def is_same(stored: str) -> bool:
+            return any(self._transaction.keys.matches(stored, e) for e in self._bindings().values())
+
+        agent_id, binding = self._call.agent_id, self._key.over(self._binding(self._call.tool))
         self._call_id = CallIdClaim(self._transaction, agent_id, self._uid, call_id, binding)
-        self.earlier = self._call_id.earlier(
-            self._now, self._doubts, lambda: self._bindings().values(), keep=keep
-        )
+        self.earlier = self._call_id.earlier(self._now, self._doubts, is_same, keep=keep)
 
     def with_approval(self, evaluation: Evaluation) -> Evaluation:
         """Offer the solver each approval on file for the call, until it accepts one."""
@@ -133,7 +158,8 @@ class Ledger:
         for on_record, offer in offers:
             varying = may_vary if offer["repeated"] else frozenset()
             today = figures(self._transaction, evaluation, varying)
-            if not today.items() <= offer["figures"].items():
+            matches = self._transaction.keys.matches
+            if not all(matches(offer["figures"].get(name, ""), it) for name, it in today.items()):
                 continue
             approved = evaluate(structs.replace(case, approval=offer), evaluation.solver)
             if approved.decision == "allow":
@@ -149,14 +175,16 @@ class Ledger:
         decision_id: str,
     ) -> str | None:
         settings, table = self._case.policy.spec.sessions, unredacted.table
+        identity, over = self._identity(), self._key.over
         details = {
-            **self._identity(),
+            **identity,
+            "digests": {name: over(each) for name, each in identity["digests"].items()},
             "session": self._session and self._session.id,
             "arguments": _arguments(redacted),
             "redacted": listed(redacted.case.withheld),
             "findings": [finding.to_dict() for finding in findings],
             "shown": sorted({shown_as(table, about) for _, about in unredacted.model["finding"]}),
-            "figures": figures(self._transaction, unredacted),
+            "figures": {k: over(it) for k, it in figures(self._transaction, unredacted).items()},
             "roles": sorted(
                 map(sorted, {each.approvers for each in table.entries if each.approvers})
             ),
@@ -165,7 +193,11 @@ class Ledger:
         }
         most = settings.max_pending_approvals if self._session else _MOST_PENDING_WITHOUT_SESSION
         return self._approvals.ask(
-            [*self._bindings().values()], self._queue(), details, settings.approval_timeout, most
+            [*map(over, self._bindings().values())],
+            self._queue(),
+            details,
+            settings.approval_timeout,
+            most,
         )
 
     def reserve(self, unredacted: Evaluation, redacted: Evaluation, decision_id: str) -> None:
@@ -216,16 +248,18 @@ class Ledger:
             body["seen"] = self._now.isoformat()
         secrets: list[Data] = []
         unseen: list[Data] = []
+        key = any_key(transaction) if withheld else NO_KEY
         if withheld:
             secrets = split_call(unredacted.case).secrets
             unseen = [*secrets, *originals(call.arguments, withheld)]
-            body["hidden"] = {name: hide(transaction, call.arguments[name]) for name in withheld}
-            body["hidden_parts"] = part_digests(transaction, secrets)
+            body["hidden"] = {e: hide(transaction, key, call.arguments[e]) for e in withheld}
+            body["hidden_parts"] = part_digests(transaction, key, secrets)
+            body["key"] = key.fingerprint
             body["withheld"] = _copied(withheld)
         seq, tool = transaction.next_seq(), plan.known_as or call.tool
         request = _request(unredacted, redacted, secrets)
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
-        passed = passed_text(transaction, body["args"], unseen) if self._uid else None
+        passed = passed_text(transaction, key, body["args"], unseen) if self._uid else None
         transaction.add_call(stored, passed)
         file(transaction, stored, is_new=True)
         return stored
@@ -266,14 +300,17 @@ def _request(unredacted: Evaluation, redacted: Evaluation, secrets: list[Any]) -
     own, table = case.world.own_claims(), unredacted.table
     if not (own or call.conditions or case.own_rules or table.grounds or table.reaches):
         return _BARE_REQUEST
-    hidden, redacted_call = Secrets(secrets), redacted_call or call
-    claims, tokens = list(map(claim_data, unsigned(own))), tokens_of(own).values()
-    signed = [e.token for e in tokens if not redacted.case.withheld or not hidden.among([e.data])]
-    kept = [claim for claim in claims if not redacted.case.withheld or not hidden.among(claim)]
+    redacted_call = redacted_call or call
+    claims, tokens = list(map(claim_data, unsigned(own))), list(tokens_of(own).values())
+    kept = claims
+    if redacted.case.withheld:
+        hidden = Secrets(secrets)
+        kept = [claim for claim in claims if not hidden.among(claim)]
+        tokens = [each for each in tokens if not hidden.among([each.data])]
     return {
-        "conditions": _copied(call_data(redacted_call)["conditions"]),
-        "claims": _copied(kept),
-        "signed_claims": signed,
+        "conditions": _copied(call_data(redacted_call)["conditions"]) if call.conditions else {},
+        "claims": kept,
+        "signed_claims": [each.token for each in tokens],
         "rules": [rule.model_dump() for rule in redacted.case.own_rules],
         "is_masked": redacted_call.conditions != call.conditions
         or redacted.case.own_rules != case.own_rules,

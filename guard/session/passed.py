@@ -13,8 +13,10 @@ from guard.common.lazy import lazy
 from guard.common.limits import Limits
 from guard.conditions.tokens import canonical, goal_text, leaves
 from guard.session import echoes
+from guard.session.secrecy import is_forgotten
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction, rows
+from guard.store.keys import Key
 from worldstate_providers.exact import Data
 
 _MOST_SUSPECTS = 50
@@ -25,7 +27,7 @@ _GRAM, _SLOTS_PER_GRAM = 8, 16
 
 
 def passed_text(
-    transaction: Transaction, visible: Mapping[str, Data], hidden: list[Data]
+    transaction: Transaction, key: Key, visible: Mapping[str, Data], hidden: list[Data]
 ) -> Callable[[], str]:
     """Gives all that a call handed to its tool, in a form that can be searched."""
     if not hidden:
@@ -34,7 +36,8 @@ def passed_text(
     words = {word for text in _passed(visible) for word in echoes.plain_words(text)}
     secrets = {part for text in unseen for part in echoes.parts_of_secret(text)}
     secrets.update(*(echoes.outline_of_words(text, words) for text in unseen))
-    return partial(_searchable, visible, [_hidden(transaction, part) for part in secrets])
+    lines = [_hidden(transaction, key, part) for part in secrets]
+    return partial(_searchable, visible, [*lines, rows.KEY_LINE + key.fingerprint])
 
 
 def _searchable(visible: Mapping[str, Data], digests: Iterable[str]) -> str:
@@ -74,9 +77,19 @@ class Passed:
                 found[line].add(seq)
         return found
 
+    @lazy
+    def _keys(self) -> dict[str, int]:
+        """The fingerprint of each key that the digests are under, with the first call to use it."""
+        lines = (line for line in self._secrets if line.startswith(rows.KEY_LINE))
+        return {line.removeprefix(rows.KEY_LINE): min(self._secrets[line]) for line in lines}
+
     def holds(self, value: str, last_call: int) -> bool:
-        if self._secrets and self._may_be_in_secret(value, last_call):
-            return True
+        for name in (name for name, first in self._keys.items() if first <= last_call):
+            key = self._transaction.keys.named(name)
+            if not (key or is_forgotten(self._transaction, name)):
+                raise self._transaction.keys.missing()
+            if not key or self._may_be_in_secret(key, value, last_call):
+                return True
         calls, carriers = set[int](), set[str]()
         for sign in echoes.signs(value):
             for seq, line in (
@@ -90,11 +103,11 @@ class Passed:
                     return True
         return False
 
-    def _may_be_in_secret(self, value: str, last_call: int) -> bool:
+    def _may_be_in_secret(self, key: Key, value: str, last_call: int) -> bool:
         """For a plain value, it is enough that one call's secrets had words as long as its."""
 
         def calls_with(skeleton: str) -> set[int]:
-            calls = self._secrets.get(_hidden(self._transaction, skeleton), set())
+            calls = self._secrets.get(_hidden(self._transaction, key, skeleton), set())
             self._spend(_COST_OF_A_LINE * len(calls))
             return calls
 
@@ -184,7 +197,7 @@ def _texts(value: Any) -> Iterator[str]:
         yield value if isinstance(value, str) else canonical(value)
 
 
-def _hidden(transaction: Transaction, skeleton: str) -> str:
+def _hidden(transaction: Transaction, key: Key, skeleton: str) -> str:
     """In groups too short for a sign to match by chance."""
-    digest = transaction.digest("passed", skeleton)
+    digest = key.over(transaction.digest("passed", skeleton))
     return "#".join(digest[at : at + 4] for at in range(0, 32, 4))

@@ -7,8 +7,10 @@ from typing import Any
 
 from guard.conditions.tokens import canonical, leaves
 from guard.session.passed import Passed
+from guard.session.secrecy import any_key
 from guard.session.sessions import StoredSession
 from guard.store import Transaction, microseconds, rows
+from guard.store.keys import NO_KEY
 from guard.store.rows import Origin, Returned, StoredCall
 from worldstate_providers.exact import Data
 
@@ -41,20 +43,22 @@ def marked(
 
 
 def record_returned(
-    transaction: Transaction, call: StoredCall, result: Data, *, at_once: bool
+    transaction: Transaction, call: StoredCall, result: Data, shown: Data, *, is_long: bool
 ) -> None:
     """Only the first return of a value counts, with how many calls had been made by then.
 
-    Unless the values are picked out `at_once`, the store may hold on to the whole result.
+    `shown` is the result without its secrets.
     """
     if call.session and transaction.count(rows.SESSIONS_BY_UID, call.session):
         latest = transaction.next_seq()
-        values = partial(_vouched_for, transaction, call.session, call, result, latest)
+        values = partial(_vouched_for, transaction, call.session, call, result, shown, latest)
+        # The store may keep the function, and with it the result.
+        at_once = is_long or shown is not result
         transaction.add_returned(call.session, values().copy if at_once else values)
 
 
 def _vouched_for(
-    transaction: Transaction, uid: str, call: StoredCall, result: Data, latest: int
+    transaction: Transaction, uid: str, call: StoredCall, result: Data, shown: Data, latest: int
 ) -> list[Returned]:
     found: dict[str, Origin] = {}
     for path in call.body["trusted"]:
@@ -63,7 +67,12 @@ def _vouched_for(
         for leaf in leaves(compiled_path(path).find(data).values()):
             if (value := canonical(leaf.exact if type(leaf) is _Float else leaf)).strip():
                 found.setdefault(value, origin)
-    digest = partial(transaction.digest, "returned")
+    secret = set() if shown is result else found.keys() - map(canonical, leaves(shown))
+    key = any_key(transaction) if secret else NO_KEY
+
+    def digest(value: str) -> str:
+        return (key if value in secret else NO_KEY).over(transaction.digest("returned", value))
+
     return [Returned(uid, digest(value), latest, origin) for value, origin in found.items()]
 
 
@@ -71,7 +80,10 @@ def returned(
     transaction: Transaction, session: StoredSession, value: str, passed: Passed
 ) -> Origin | None:
     """Which call and field first gave the value, and whether it had been passed in before."""
-    if not (row := transaction.returned(session.uid, transaction.digest("returned", value))):
+    row = transaction.returned(session.uid, digest := transaction.digest("returned", value))
+    for key in () if row or not transaction.keys.file else transaction.keys.held():
+        row = row or transaction.returned(session.uid, key.over(digest))
+    if not row:
         return None
     if "passed_first" not in (origin := row.body.copy()):
         # The calls before a result never change, so they are searched once for each value.

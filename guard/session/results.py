@@ -21,7 +21,9 @@ from guard.session.call_ids import call_with_id
 from guard.session.history_index import file, key_names
 from guard.session.provenance import record_returned
 from guard.session.renames import stored_tool
+from guard.session.secrecy import any_key
 from guard.store import Transaction, rows
+from guard.store.keys import Key
 from guard.store.rows import StoredCall
 from worldstate_providers.exact import dumps, encode_normalised
 from worldstate_providers.spelling import plain, plain_text
@@ -32,6 +34,7 @@ _UNSPACED = re.compile(r"[^\s\"'<>()\[\]{},;=]+")
 # Anything shorter, such as a card's month, would turn up by chance.
 _SHORTEST_PART = 4
 _LONGEST_HELD = 8192
+_UNKEPT = object()
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Receipt:
     external_execution_id: str | None
     recorded_at: str
     result_digest: str
-    """Keyed, because a result may be as private as it is easy to guess."""
+    """Salted, because a result may be as private as it is easy to guess."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -99,28 +102,16 @@ def settle(
 ) -> tuple[Receipt, bool]:
     """Returns the receipt, and whether it is new: a host may send the same result twice."""
     encoded = encode_normalised(result)
-    receipt: rows.Receipt = {
-        "decision_id": call.id,
-        "status": status,
-        "external_execution_id": execution_id,
-        "recorded_at": now.isoformat(),
-        "result_digest": transaction.digest("result", Raw(encoded)),
-    }
+    digest = transaction.digest("result", Raw(encoded))
     settled = (
         None if call.status == "started" else transaction.get(rows.CALLS, call.seq, whole=True)
     )
     if settled and (old := settled.receipt):
-        # A receipt of release 0.1.0 keeps the digest that the log has.
-        digests = old["result_digest"], transaction.keys.rekeyed(old["result_digest"])
         is_alike = (old["status"], old["external_execution_id"]) == (status, execution_id)
-        if is_alike and receipt["result_digest"] in digests:
+        if is_alike and transaction.keys.matches(old["result_digest"], digest):
             return Receipt(**old), False
     if call.status not in ("started", "unknown") or call.status == status:
         raise RefusedError("already_settled", f"the call is already recorded as {call.status}")
-    if status == "failed":
-        release(transaction, call, status)
-        transaction.update(rows.CALLS, call.seq, result=None, receipt=receipt)
-        return Receipt(**receipt), True
     seals, text = bool(policy.spec.seal_keys), None
     # A database may serve a later policy, which reads what this one doesn't.
     is_read = transaction.is_durable or (
@@ -128,30 +119,50 @@ def settle(
     )
     is_trusted = status == "succeeded" and call.session and call.body["trusted"]
     if is_read or is_trusted:
-        kept = _without_echoes(transaction, result, call, secrets)
-        kept = _without_named_secrets(kept, policy, call)
+        kept = _without_secrets(transaction, result, call, secrets, policy)
+        if kept is not result:
+            digest = any_key(transaction).over(digest)
         if is_trusted:
-            at_once = kept is not result or len(encoded) > _LONGEST_HELD
-            record_returned(transaction, call, result, at_once=at_once)
-        if is_read:
+            shown = None if kept is _UNKEPT else kept
+            record_returned(transaction, call, result, shown, is_long=len(encoded) > _LONGEST_HELD)
+        if is_read and status != "failed" and kept is not _UNKEPT:
             text = encoded.decode() if kept is result else dumps(kept)
+    receipt: rows.Receipt = {
+        "decision_id": call.id,
+        "status": status,
+        "external_execution_id": execution_id,
+        "recorded_at": now.isoformat(),
+        "result_digest": digest,
+    }
     _set_status(transaction, call, status, seals=seals, result=text, receipt=receipt)
+    if status == "failed":
+        Pots(transaction, {}).release(call.seq)
     return Receipt(**receipt), True
 
 
+def _without_secrets(
+    transaction: Transaction, result: Any, call: StoredCall, secrets: Secrets | None, policy: Policy
+) -> Any:
+    """With no key to recognise an echo by, nothing of a result can be kept."""
+    if call.body["hidden"] and result is not None:
+        if not (key := transaction.keys.named(call.body["key"])):
+            return _UNKEPT
+        result = _without_echoes(transaction, key, result, call, secrets)
+    return _without_named_secrets(result, policy, call)
+
+
 def _without_echoes(
-    transaction: Transaction, result: Any, call: StoredCall, secrets: Secrets | None
+    transaction: Transaction, key: Key, result: Any, call: StoredCall, secrets: Secrets | None
 ) -> Any:
     """A tool may echo a redacted argument, and history would then show it to later decisions."""
-    if not (hidden := {digests[1] for digests in call.body["hidden"].values()}):
-        return result
+    hidden = {digests[1] for digests in call.body["hidden"].values()}
     parts = set(call.body["hidden_parts"])
     return _scrubbed(
         result,
         lambda leaf: (
-            transaction.digest(plain(leaf)) in hidden
+            key.over(transaction.digest(plain(leaf))) in hidden
             or bool(secrets and secrets.among(leaf))
-            or not parts.isdisjoint(_digests(transaction, _pieces(leaf)))
+            or not parts.isdisjoint(_digests(transaction, key, _pieces(leaf)))
         ),
     )
 
@@ -179,16 +190,16 @@ def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any
     return merged({"": result}, redacted, withheld)[""]
 
 
-def part_digests(transaction: Transaction, hidden: list[Any]) -> list[str]:
+def part_digests(transaction: Transaction, key: Key, hidden: list[Any]) -> list[str]:
     """Lets a process that never saw the redacted arguments find their values in a result."""
     texts = (_text(leaf) for leaf in leaves(hidden) if not isinstance(leaf, bool))
-    return sorted(set(_digests(transaction, texts)))
+    return sorted(set(_digests(transaction, key, texts)))
 
 
-def _digests(transaction: Transaction, texts: Iterable[str]) -> Iterator[str]:
+def _digests(transaction: Transaction, key: Key, texts: Iterable[str]) -> Iterator[str]:
     for text in texts:
         if len(bare := "".join(_WORD.findall(text.casefold()))) >= _SHORTEST_PART:
-            yield transaction.digest("part", bare)
+            yield key.over(transaction.digest("part", bare))
 
 
 def _pieces(leaf: Any) -> set[str]:

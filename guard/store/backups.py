@@ -19,7 +19,8 @@ from guard.common.files import creating
 from guard.common.wording import counted
 from guard.store import chain, schema
 from guard.store.databases import Database, Sql, Statement
-from guard.store.keys import unlock
+from guard.store.migration import keys_of
+from guard.store.rows import STORE_KEY
 
 Progress: TypeAlias = Callable[[str, int], None]
 """Is told what is being done, and how many more of them have been."""
@@ -86,14 +87,13 @@ def restore(path: Path, database: Database, progress: Progress) -> None:
         sql.run_for_each("INSERT INTO sealguard VALUES (?, ?)", settings.items())
 
 
-def key_problem(settings: dict[str, str], database: Database) -> str | None:
-    """Why a gate could not open the store just now. One of release 0.1.0 has no key yet."""
-    try:
-        if "store_id" in settings:
-            unlock(settings, database.key_file)
-    except StoreError as error:
-        return str(error)
-    return None
+def key_state(sql: Sql, database: Database) -> str:
+    """Whether the store's key is `found` or `missing`, or `none` has been needed so far."""
+    settings = dict(sql.all(SETTINGS))
+    query = "SELECT value FROM secrecy WHERE name = ?"
+    if _version(settings) == 1 or not (noted := sql.all(query, STORE_KEY)):
+        return "none"
+    return "found" if keys_of(settings, database).named(noted[0][0]) else "missing"
 
 
 def tables(version: int) -> dict[str, tuple[list[str], list[str]]]:

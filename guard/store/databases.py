@@ -130,7 +130,6 @@ class Database(Channel, Protocol):
 
     dialect: str
     is_remote: bool
-    is_in_memory: bool
     key_file: Path | None
     stamp: str | None
     """What `STAMP` gave when the store was opened."""

@@ -1,20 +1,22 @@
 """Opens a database as a store: makes the tables, or brings an older store up to date."""
 
+import secrets
+
 from guard.common.errors import StoreError
 from guard.store import schema
 from guard.store.databases import STAMP, Database, Sql
-from guard.store.keys import Keys, lock
+from guard.store.keys import Keys
 from guard.store.rekey import rekey
 
 _SETTINGS = "SELECT name, value FROM sealguard"
 
 
-def opened(database: Database, *, create: bool) -> tuple[dict[str, str], Keys | None]:
-    """The store's settings, and its keys if they were made just now.
+def opened(database: Database, *, create: bool) -> dict[str, str]:
+    """The store's settings.
 
     Opening an up-to-date store takes no lock, and no right but to read. A reader migrates nothing.
     """
-    settings, keys = dict[str, str](), None
+    settings = dict[str, str]()
     has_settings = schema.HAS_SETTINGS[database.dialect]
     if database.read([(has_settings, ())])[0]:
         settings = dict(database.read([(_SETTINGS, ())])[0])
@@ -23,11 +25,15 @@ def opened(database: Database, *, create: bool) -> tuple[dict[str, str], Keys | 
     if create and _version(settings) < len(schema.MIGRATIONS):
         # One transaction, so that a migration that is killed has changed nothing.
         with database.locked(is_migration=True) as sql:
-            settings, keys = _migrate(sql, database)
+            settings = _migrate(sql, database)
     if not _version(settings):
         raise StoreError("the database holds no Sealguard store")
     [[(database.stamp,)]] = database.read([(STAMP, ())])
-    return settings, keys
+    return settings
+
+
+def keys_of(settings: dict[str, str], database: Database) -> Keys:
+    return Keys(bytes.fromhex(settings["salt"]), database.key_file)
 
 
 def refuse_a_backup(settings: dict[str, str]) -> None:
@@ -42,22 +48,18 @@ def _version(settings: dict[str, str]) -> int:
     return version
 
 
-def _migrate(sql: Sql, database: Database) -> tuple[dict[str, str], Keys | None]:
+def _migrate(sql: Sql, database: Database) -> dict[str, str]:
     sql.run("CREATE TABLE IF NOT EXISTS sealguard (name TEXT PRIMARY KEY, value TEXT)")
-    settings, keys = dict(sql.all(_SETTINGS)), None
+    settings = dict(sql.all(_SETTINGS))
     if (version := _version(settings)) == len(schema.MIGRATIONS):
-        return settings, None
-    if "store_id" not in settings:
-        if database.is_in_memory:
-            settings, keys = {"store_id": "memory"}, Keys.random()
-        else:
-            settings, keys = lock(settings, database.key_file)
-        if version:
-            rekey(sql, keys)
+        return settings
+    settings = {"salt": secrets.token_hex(32), "store_id": secrets.token_hex(16), **settings}
     for statement in schema.statements(database.dialect, version):
         sql.run(statement)
+    if version == 1:
+        rekey(sql, keys_of(settings, database))
     sql.resume_numbers()
     settings["schema_version"] = str(len(schema.MIGRATIONS))
     sql.run("DELETE FROM sealguard")
     sql.run_for_each("INSERT INTO sealguard VALUES (?, ?)", settings.items())
-    return settings, keys
+    return settings

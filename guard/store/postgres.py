@@ -32,6 +32,7 @@ from guard.store.databases import (
     Verdicts,
     failed,
 )
+from guard.store.keys import shared_key_file
 from guard.store.postgres_pool import Broken, Pool, Rejected, Wire
 
 # Release 0.1.0 takes the same lock for every write, so a migration never runs beside one.
@@ -72,11 +73,11 @@ _FORGET_COMMITS: Query = "DELETE FROM commits WHERE at < now() - interval '1 hou
 class PostgreSQL:
     """A `Database` on a server."""
 
-    dialect, is_remote, is_in_memory = "postgresql", True, False
+    dialect, is_remote = "postgresql", True
 
     def __init__(self, url: str) -> None:
         self._pool, self._is_closed = PerProcess(partial(Pool, url)), False
-        self.key_file: Path | None = None
+        self.key_file: Path | None = shared_key_file()
         self.stamp: str | None = None
 
     def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:

@@ -1,79 +1,82 @@
-"""The migration that puts the digests of release 0.1.0 under the store's key."""
+"""The migration that puts release 0.1.0's digests of redacted values under a key.
+
+The keys of pots can't be told apart, and the audit log can't be changed, so those stay as they are.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from guard.store.keys import Keys
+from guard.store.databases import Sql
+from guard.store.keys import Key, Keys
+from guard.store.rows import KEY_LINE, STORE_KEY
 from worldstate_providers.exact import dumps, reload
 
-_COLUMNS = (
-    ("sessions", "digest"),
-    ("call_ids", "digest"),
-    ("pots", "pot"),
-    ("spends", "pot"),
-    ("indexed_pots", "digest"),
-)
-_DIGEST_LENGTH = 40
 _PAGE = 500
 _PASSED_DIGEST = re.compile(r"^(?:[0-9a-f]{4}#){7}[0-9a-f]{4}$", re.MULTILINE)
 
 
-class _Database(Protocol):
-    def all(self, sql: str, *values: object) -> list[Any]: ...
-    def run_for_each(self, sql: str, each: Iterable[Sequence[object]]) -> None: ...
-
-
-def rekey(database: _Database, keys: Keys) -> None:
-    """Receipts keep their digests, as the log does. With the salt gone, those show nothing."""
-
-    def new(old: Any) -> Any:
-        if isinstance(old, dict):
-            return {name: new(each) for name, each in old.items()}
-        if isinstance(old, list):
-            return list(map(new, old))
-        # A session's uid, or nothing, may stand in the place of a digest.
-        return keys.rekeyed(old) if len(old) == _DIGEST_LENGTH else old
-
-    def with_new_figures(approval: dict[str, Any]) -> dict[str, Any]:
-        figures = approval.get("figures", {})
-        return approval | {"figures": {new(name): new(each) for name, each in figures.items()}}
-
-    def new_passed(found: re.Match[str]) -> str:
-        return "#".join(re.findall("....", keys.rekeyed(found[0].replace("#", ""))[:32]))
-
-    def change(statement: str, query: str) -> None:
-        """The query's first column is a digest. The statement takes the new one, then the row."""
-        database.run_for_each(statement, ((new(row[0]), *row) for row in database.all(query)))
-
-    for table, column in _COLUMNS:
-        statement = f"UPDATE {table} SET {column} = ? WHERE {column} = ?"
-        change(statement, f"SELECT DISTINCT {column} FROM {table}")
-    change(
-        "UPDATE call_ids SET binding = ? WHERE binding = ? AND digest = ?",
-        "SELECT binding, digest FROM call_ids",
+def rekey(sql: Sql, keys: Keys) -> None:
+    """A store with no redacted value gets no key."""
+    # Nothing says whether a call that was refused had one, and nothing rests on its id.
+    sql.run("UPDATE call_ids SET binding = '' WHERE decision_id IS NULL")
+    calls = set[str]()
+    for id, *row in _calls_with_secrets(sql):
+        calls.add(id)
+        _rekey_call(sql, keys.lasting(), *row)
+    for id, binding, text in sql.all("SELECT id, binding, body FROM approvals"):
+        if (body := reload(text))["redacted"]:
+            _rekey_approval(sql, keys.lasting(), id, binding, body)
+    if not calls:
+        return
+    key = keys.lasting()
+    sql.run("INSERT INTO secrecy VALUES (?, ?)", STORE_KEY, key.fingerprint)
+    ids = sql.all("SELECT digest, binding, decision_id FROM call_ids")
+    sql.run_for_each(
+        "UPDATE call_ids SET binding = ? WHERE digest = ?",
+        [(key.over(binding), digest) for digest, binding, id in ids if id in calls],
     )
-    change(
-        "UPDATE returned SET digest = ? WHERE digest = ? AND session = ?",
-        "SELECT digest, session FROM returned",
+    values = sql.all("SELECT session, digest, body FROM returned")
+    sql.run_for_each(
+        "UPDATE returned SET digest = ? WHERE session = ? AND digest = ?",
+        [(key.over(it), uid, it) for uid, it, body in values if reload(body)["call"] in calls],
     )
 
-    changed: list[Sequence[object]] = []
-    for id, binding, queue, text in database.all("SELECT id, binding, queue, body FROM approvals"):
-        body = with_new_figures(reload(text))
-        body |= {name: new(body[name]) for name in body.keys() & {"digests", "binding", "queue"}}
-        changed.append((new(binding), new(queue), dumps(body), id))
-    statement = "UPDATE approvals SET binding = ?, queue = ?, body = ? WHERE id = ?"
-    database.run_for_each(statement, changed)
 
-    last, query = 0, f"SELECT seq, body, passed FROM calls WHERE seq > ? ORDER BY seq LIMIT {_PAGE}"
-    while page := database.all(query, last):
-        changed, last = [], page[-1][0]
-        for seq, text, passed in page:
-            if (body := reload(text))["hidden"] or body["approval"]:
-                body |= {name: new(body[name]) for name in ("hidden", "hidden_parts")}
-                body["approval"] = body["approval"] and with_new_figures(body["approval"])
-                changed.append(
-                    (dumps(body), passed and _PASSED_DIGEST.sub(new_passed, passed), seq)
-                )
-        database.run_for_each("UPDATE calls SET body = ?, passed = ? WHERE seq = ?", changed)
+def _calls_with_secrets(sql: Sql) -> Iterator[Sequence[Any]]:
+    query = "SELECT id, seq, body, passed, receipt FROM calls WHERE seq > ? ORDER BY seq LIMIT ?"
+    last = 0
+    while page := sql.all(query, last, _PAGE):
+        last = page[-1][1]
+        yield from (row for row in page if reload(row[2])["hidden"])
+
+
+def _rekey_call(
+    sql: Sql, key: Key, seq: int, text: str, passed: str | None, receipt: str | None
+) -> None:
+    def keyed(found: re.Match[str]) -> str:
+        return "#".join(re.findall("....", key.over(found[0].replace("#", ""))[:32]))
+
+    body = reload(text) | {"key": key.fingerprint}
+    body["hidden"] = {name: list(map(key.over, each)) for name, each in body["hidden"].items()}
+    body["hidden_parts"] = list(map(key.over, body["hidden_parts"]))
+    if body["approval"]:
+        _rekey_figures(key, body["approval"])
+    if passed:
+        passed = f"{_PASSED_DIGEST.sub(keyed, passed)}\n{KEY_LINE}{key.fingerprint}"
+    if receipt and (fields := reload(receipt)):
+        receipt = dumps(fields | {"result_digest": key.over(fields["result_digest"])})
+    statement = "UPDATE calls SET body = ?, passed = ?, receipt = ? WHERE seq = ?"
+    sql.run(statement, dumps(body), passed, receipt, seq)
+
+
+def _rekey_approval(sql: Sql, key: Key, id: str, binding: str, body: dict[str, Any]) -> None:
+    body["binding"] = key.over(binding)
+    body["digests"] = {name: key.over(each) for name, each in body["digests"].items()}
+    _rekey_figures(key, body)
+    statement = "UPDATE approvals SET binding = ?, body = ? WHERE id = ?"
+    sql.run(statement, body["binding"], dumps(body), id)
+
+
+def _rekey_figures(key: Key, approval: dict[str, Any]) -> None:
+    approval["figures"] = {name: key.over(each) for name, each in approval["figures"].items()}

@@ -50,6 +50,8 @@ class CallBody(TypedDict):
     Once the call is settled, only an argument that history is looked up by keeps them.
     """
     hidden_parts: list[str]
+    key: NotRequired[str]
+    """The fingerprint of the key that those digests are under."""
     withheld: NotRequired[dict[str, Any]]
     agent: str
     user: str | None
@@ -300,6 +302,11 @@ POLICY_EVENTS_BY_POLICY = Index[str, PolicyEvent](POLICY_EVENTS, "policy", "seq"
 POLICY_TEXTS = Table[str, PolicyText]("policy_texts", PolicyText, "revision", json="body")
 SIGN_INS = Table[str, SignIn]("sign_ins", SignIn, "digest")
 SIGN_INS_BY_EXPIRY = Index[None, SignIn](SIGN_INS, rank="expires")
+SECRECY = Table[str, Setting]("secrecy", Setting, "name", versioned="secrecy:name", is_steady=True)
+"""The fingerprint under `STORE_KEY`, each key that was lost, and each pool that needs the key."""
+STORE_KEY = "key"
+KEY_LINE = "key:#"
+"""With a fingerprint, the line of a passed text that says which key its digests are under."""
 SETTINGS = Table[str, Setting]("sealguard", Setting, "name")
 
 LEDGER_KEYS = "pot:", "history:", "session:", "labels:", "approval:", "seal:"

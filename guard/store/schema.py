@@ -108,6 +108,7 @@ MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
         "ALTER TABLE audit ADD COLUMN v BIGINT NOT NULL DEFAULT 1",
         {"postgresql": "ALTER TABLE audit ALTER COLUMN v DROP DEFAULT"},
         "ALTER TABLE pots RENAME COLUMN since TO counted_from",
+        "CREATE TABLE secrecy (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         # What shows that a wrong clock has dated a spend.
         "ALTER TABLE pots ADD COLUMN latest BIGINT NOT NULL DEFAULT 0",
         "ALTER TABLE pots ADD COLUMN seen BIGINT",

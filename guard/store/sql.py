@@ -23,8 +23,8 @@ from guard.store.audit_table import AuditTable
 from guard.store.chain import Link
 from guard.store.databases import MEMORY, Changes, Conflict, Database, Place, Query, Sql
 from guard.store.groups import Member
-from guard.store.keys import Keys, unlock
-from guard.store.migration import opened, refuse_a_backup
+from guard.store.keys import Keys
+from guard.store.migration import keys_of, opened, refuse_a_backup
 from guard.store.optimistic import SqlTransaction
 from guard.store.protocol import ResultT, Transaction, Unprepared, run_steps
 from guard.store.reads import Cache, Reads, Unfetched
@@ -74,9 +74,7 @@ class SqlStore:
         self._traffic, self._cache = PerProcess(partial(Traffic, database)), Cache()
         self._unplaced, self._placing = WeakSet[Place](), new_lock()
         try:
-            self._settings, keys = opened(database, create=create)
-            if create:
-                self.keys = keys or self.keys
+            self._settings = opened(database, create=create)
         except BaseException:
             database.close()
             raise
@@ -89,7 +87,7 @@ class SqlStore:
         """A reader of the log needs none."""
         if "store_id" not in self._settings:
             raise StoreError("the store is of an older release; start a gate on it to migrate it")
-        return unlock(self._settings, self._database.key_file)
+        return keys_of(self._settings, self._database)
 
     @property
     def log(self) -> AuditTable:

@@ -97,7 +97,6 @@ class SQLite:
             raise StoreError(f"there is no store at {path}")
         self._path, self._synchronous, self._create = path, synchronous, create
         self.key_file = path and Path(f"{path.resolve()}.key")
-        self.is_in_memory = path is None
         self.stamp: str | None = None
         self._writer, self._idle_readers = _Handle(), list[_Handle]()
         self._process, self._is_closed = os.getpid(), False

@@ -7,7 +7,7 @@ from typing import Any
 from guard.common.errors import StoreError
 from guard.store import chain
 from guard.store.audit_table import Record
-from guard.store.backups import SETTINGS, Progress, key_problem, tables
+from guard.store.backups import SETTINGS, Progress, key_state, tables
 from guard.store.databases import Database, Sql
 from guard.store.sql import SqlStore
 from worldstate_providers.exact import dumps, reload
@@ -42,7 +42,7 @@ def status(database: Database) -> dict[str, Any]:
             "database": database.dialect,
             "schema_version": version,
             "bytes": int(sql.all(_SIZE[database.dialect])[0][0]),
-            "key_problem": key_problem(settings, database),
+            "key": key_state(sql, database),
             "backup_time": settings.get("backup_time"),
             "archived_up_to": archive.seq if archive else 0,
             "last_seq": chain.head(sql.log).seq,

@@ -58,11 +58,7 @@ class Server:
             (folder / "policy.yaml").write_text(policy)
             policy = folder / "policy.yaml"
         (folder / "tokens.yaml").write_text(TOKENS)
-        environment = {
-            k: v
-            for k, v in os.environ.items()
-            if not k.startswith("SEALGUARD_") or k == "SEALGUARD_STORE_KEY"
-        }
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("SEALGUARD_")}
         self.process = subprocess.Popen(
             [
                 *(sys.executable, "-m", "guard", "serve", "--port", "0", "--policy", policy),

@@ -47,8 +47,6 @@ class PostgreSQL:
     @classmethod
     @contextmanager
     def running(cls, fsync="off"):
-        # A server has no file beside it for the store's key.
-        os.environ.setdefault("SEALGUARD_STORE_KEY", "the key of every store in these tests")
         with _folder() as folder:
             (server := cls(folder, fsync)).start()
             try:

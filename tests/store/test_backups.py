@@ -17,7 +17,6 @@ from click.testing import CliRunner
 from guard import Guard, StoreError
 from guard.cli import main
 from guard.store import SqlStore, backups, chain
-from guard.store.keys import KEY_VARIABLE
 from guard.store.sql import database_at
 from tests.compatibility.freeze import THEN
 from tests.sessions.support import policy
@@ -39,12 +38,6 @@ def buy(gate, id, amount=4):
 
 def restore(backup, url, status=0):
     return guard("store", "restore", backup, "--store", url, "--yes", status=status)
-
-
-@pytest.fixture(autouse=True)
-def key(postgresql, monkeypatch):
-    """After the server's own, which other tests need back."""
-    monkeypatch.setenv(KEY_VARIABLE, "k" * 32)
 
 
 @pytest.fixture(params=["into sqlite", "into postgresql"])
@@ -69,9 +62,7 @@ def test_a_store_moves_whole_between_any_two_databases(store, empty, tmp_path, m
         first, asked = buy(gate, "A", 3), session.decide("ask")
         for id in ("b", "C"):
             gate.record_result(buy(gate, id, 1).decision_id, "succeeded", {"a": "\0"})
-        said = guard("store", "backup", (file := tmp_path / "a b?.db"), "--store", store)
-    assert "which it doesn't hold" in said
-    assert b"k" * 32 not in file.read_bytes()
+        guard("store", "backup", (file := tmp_path / "a b?.db"), "--store", store)
     assert file.stat().st_mode & 0o077 == 0
     assert "is forgotten" in restore(file, empty)
     with Guard(POLICY, store=empty) as gate:
@@ -150,14 +141,6 @@ def test_a_gate_that_outlives_a_restore_decides_nothing(postgresql, tmp_path):
             database.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         restore(tmp_path / "backup.db", url)
         assert buy(gate, 2).reason == "gate_error"
-
-
-def test_a_restored_store_needs_its_key(backup, empty, monkeypatch):
-    monkeypatch.delenv(KEY_VARIABLE)
-    assert "No gate can open it yet: the store's key is missing" in restore(backup, empty)
-    assert "the store's key is missing" in guard("store", "status", "--store", empty)
-    with pytest.raises(StoreError, match="key is missing"):
-        Guard(POLICY, store=empty)
 
 
 def damage_a_row(file):
@@ -249,7 +232,7 @@ def test_status(store):
         seq = buy(gate, 2).audit["seq"]
     status = json.loads(guard("store", "status", "--store", store, "--json"))
     assert status["calls"] == {"started": 1, "succeeded": 1}
-    assert (status["last_seq"], status["rows"]["audit"], status["key_problem"]) == (seq, seq, None)
+    assert (status["last_seq"], status["rows"]["audit"], status["key"]) == (seq, seq, "none")
     assert f"log        seq 1 to {seq}\n" in guard("store", "status", "--store", store)
 
 

@@ -66,6 +66,7 @@ def samples(n):
         rows.CALL_IDS: rows.CallId(name, "b", None, expires),
         rows.TOOLS: rows.Tool(f"{ODD}{n}", [ODD], {ODD: [[]]}),
         rows.TALLIES: rows.Tally(f"key{n}", n, 0),
+        rows.SECRECY: rows.Setting(name, "secret"),
         rows.HISTORY: rows.HistoryEntry("key", n, f"c{n}", n % 2),
         rows.POTS: rows.Pot(name, -(2**62), Decimal("1e-100") if n == 1 else 10**2000, n, expires),
         rows.SPENDS: rows.Spend(n, "pot", -n, Decimal("0.10") * (n - 1)),

@@ -1,19 +1,18 @@
 """A copy of the database gives no way to guess a redacted value, and no way round a limit."""
 
-import re
+import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from hashlib import blake2b
 from pathlib import Path
 
 import pytest
 
-from guard import Guard, StoreError
+from guard import Guard
 from guard.store import rows
-from guard.store.keys import KEY_VARIABLE
+from guard.store.keys import KEY_VARIABLE, Keys, shared_key_file
 from tests.sessions.support import policy
-from tests.store.test_store import audit
+from tests.store.test_backups import guard
 
 OLD_STORE = Path(__file__).with_name("secrets-0.1.0.sql")
 """What release 0.1.0 stored of `use_secrets`, less its audit log."""
@@ -27,6 +26,7 @@ POLICY = policy(
     {"name": "send", "preconditions": ["trusted(args.to)"]},
     budgets={"tries": {"limit": 1, "per": ["args.pin"]}},
 )
+SHOWN = json.loads(json.dumps(POLICY).replace('"redact": ["pin"]', '"reveal": ["pin"]'))
 
 
 def use_secrets(gate):
@@ -62,8 +62,7 @@ def opened(store):
 
 
 @pytest.fixture
-def file(tmp_path, monkeypatch):
-    monkeypatch.delenv(KEY_VARIABLE, raising=False)
+def file(tmp_path):
     return tmp_path / "guard.db"
 
 
@@ -71,47 +70,102 @@ def stored_bytes(file):
     return b"".join(e.read_bytes() for e in file.parent.glob("guard.db*") if e.suffix != ".key")
 
 
-def test_a_file_gets_a_key_of_its_own_which_the_database_does_not_hold(file):
-    with opened(f"sqlite:///{file}") as gate:
+def reasons(gate, *calls, **request):
+    return [gate.decide(*each, **request).reason for each in calls]
+
+
+@contextmanager
+def digests_of_secrets(monkeypatch):
+    """Collects all that could be worked out from a guess and the database's own salt."""
+    found, real = set(), Keys.digest
+
+    def digest(keys, parts):
+        made, text = real(keys, parts), str(parts)
+        if any(each in text for each in ("4321", "eve", *found)):
+            found.add(made)
+        return made
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Keys, "digest", digest)
+        yield found
+
+
+def test_no_digest_that_could_be_guessed_reaches_the_database(file, monkeypatch):
+    with digests_of_secrets(monkeypatch) as guessable, opened(f"sqlite:///{file}") as gate:
         use_secrets(gate)
         assert_all_match(gate)
-        salt = gate._core.runtime.store.run(lambda transaction: transaction.salt)
     key, stored = Path(f"{file}.key"), stored_bytes(file)
     assert key.stat().st_mode & 0o777 == 0o600
-    assert not any(e in stored for e in (key.read_bytes().strip(), salt, salt.hex().encode()))
+    assert key.read_bytes().strip() not in stored
+    assert len(guessable) > 5
+    assert not [each for each in guessable if each[:16].encode() in stored]
 
 
-def test_a_store_does_not_decide_without_its_key(file, monkeypatch):
+def test_a_store_with_no_redacted_value_needs_no_key(file):
+    with Guard(SHOWN, store=f"sqlite:///{file}") as gate:
+        use_secrets(gate)
+    assert not Path(f"{file}.key").exists()
+
+
+def test_without_the_key_only_the_limits_that_need_it_stop(file, monkeypatch):
     store, key = f"sqlite:///{file}", Path(f"{file}.key")
     with opened(store) as gate:
         use_secrets(gate)
+        unsettled = gate.decide("find", PIN).decision_id
     secret = key.read_text()
     key.unlink()
-    with pytest.raises(StoreError, match="key is missing"):
-        opened(store)
+    assert "key        missing" in guard("store", "status", "--store", store)
+    for wrong in ("", "f" * 64):
+        monkeypatch.setenv(KEY_VARIABLE, wrong)
+        with opened(store) as gate:
+            assert KEY_VARIABLE in gate.decide("once", PIN).findings[0].message
+            calls = ("spend", PIN), ("send", {"to": "bob@x.example"}), ("ask", PIN), ("find", PIN)
+            assert reasons(gate, *calls, session="s") == [
+                *("gate_error", "gate_error", "approval_required", "allowed")
+            ]
+            gate.record_result(unsettled, "succeeded" if wrong else "unknown", "PIN 4321 is right")
     assert not key.exists()
-    assert "unbroken chain" in audit("verify", "--store", store)
-    key.write_text("f" * 64)
-    with pytest.raises(StoreError, match="not this store's"):
-        opened(store)
+    assert b"is right" not in stored_bytes(file)
     monkeypatch.setenv(KEY_VARIABLE, secret)
     with opened(store) as gate:
         assert_all_match(gate)
 
 
-def test_nodes_on_a_server_need_the_same_key(postgresql, monkeypatch):
-    store = postgresql.new_database()
-    for secret, problem in [("", "on every node"), ("short", "32 characters")]:
-        monkeypatch.setenv(KEY_VARIABLE, secret)
-        with pytest.raises(StoreError, match=problem):
-            opened(store)
-    monkeypatch.setenv(KEY_VARIABLE, "a" * 32)
-    with opened(store) as first, opened(store) as second:
+def test_nodes_on_a_server_share_a_key_file_or_the_variable(postgresql, monkeypatch, tmp_path):
+    with opened(store := postgresql.new_database()) as first, opened(store) as second:
         use_secrets(first)
         assert_all_match(second)
-    monkeypatch.setenv(KEY_VARIABLE, "b" * 32)
-    with pytest.raises(StoreError, match="not this store's"):
-        opened(store)
+    secret = shared_key_file().read_text()
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    for given, reason in [("", "gate_error"), ("short", "gate_error"), (secret, "forbidden")]:
+        monkeypatch.setenv(KEY_VARIABLE, given)
+        with opened(store) as elsewhere:
+            assert elsewhere.decide("once", PIN).reason == reason
+
+
+@pytest.mark.parametrize("policies", [(SHOWN, POLICY), (POLICY, SHOWN)], ids=["on", "off"])
+def test_turning_redact_on_or_off_forgets_nothing(store, policies):
+    with Guard(policies[0], store=store) as old, Guard(policies[1], store=store) as new:
+        for pin, (first, second) in enumerate([(old, new), (new, old), (old, new)]):
+            calls = [(tool, {"pin": pin}) for tool in ("once", "spend")]
+            assert reasons(first, *calls) == ["allowed"] * 2
+            assert reasons(second, *calls) == ["forbidden", "budget_exceeded"]
+
+
+def test_a_lost_key_can_be_forgotten(file):
+    store, calls = f"sqlite:///{file}", [("once", PIN), ("spend", PIN)]
+    with opened(store) as gate, Guard(SHOWN, store=store) as shown:
+        use_secrets(gate)
+        shown.decide("once", {"pin": "in clear"})
+    Path(f"{file}.key").unlink()
+    guard("store", "backup", file.with_name("copy.db"), "--store", store)
+    restoring = "store", "restore", file.with_name("copy.db"), "--store", f"{store}2", "--yes"
+    assert KEY_VARIABLE in guard(*restoring)
+    assert "--yes" in guard("store", "forget-key", "--store", store, status=2)
+    guard("store", "forget-key", "--store", store, "--yes")
+    with opened(store) as gate:
+        assert reasons(gate, *calls * 2) == ["allowed", "allowed", "forbidden", "budget_exceeded"]
+        assert gate.decide("once", {"pin": "in clear"}).reason == "forbidden"
 
 
 def test_the_first_releases_digests_still_match_on_a_server(postgresql):
@@ -123,19 +177,15 @@ def test_the_first_releases_digests_still_match_on_a_server(postgresql):
         assert_all_match(gate)
 
 
-def test_they_match_in_a_file_and_can_no_longer_be_guessed(file):
-    dump = OLD_STORE.read_text()
-    salt = re.search(r"'salt','(\w+)'", dump)[1]
-    guess = blake2b(b'["4321"]', digest_size=20, key=bytes.fromhex(salt)).hexdigest()
-    digests = set(re.findall(r"\b[0-9a-f]{40}\b|(?:\w{4}#){7}", dump))
-    assert guess in digests
+def test_they_match_in_a_file_where_only_the_pot_can_still_be_guessed(file, monkeypatch):
     with closing(sqlite3.connect(file)) as database:
-        database.executescript(dump)
-    with opened(f"sqlite:///{file}") as gate:
-        stored = stored_bytes(file)
+        database.executescript(OLD_STORE.read_text())
+        [(pot,)] = database.execute("SELECT pot FROM pots")
+    before = stored_bytes(file)
+    with digests_of_secrets(monkeypatch) as guessable, opened(f"sqlite:///{file}") as gate:
         assert_all_match(gate)
-        receipts = {call.receipt["result_digest"] for call in calls_in(gate) if call.receipt}
-    assert {each for each in (salt, *digests) if each.encode() in stored} <= receipts
+    assert len([each for each in guessable if each.encode() in before]) > 3
+    assert {each for each in guessable if each[:16].encode() in stored_bytes(file)} == {pot}
 
 
 def test_a_settled_call_keeps_digests_only_for_the_keys_of_history(file):
