@@ -5,13 +5,14 @@ has ever made aliases of each other, so a lookup finds the others after the alia
 and on a node that has not seen it yet.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from guard.conditions import nodes
+from guard.globs import is_glob
 from guard.policy.model import Policy
 from guard.store import Transaction, rows
 
@@ -58,6 +59,18 @@ def _renamed(key: Any, name: str, other: str) -> Any:
     if isinstance(key, list):
         return [_renamed(each, name, other) for each in key]
     return key.replace(name, other) if isinstance(key, str) else key
+
+
+def stale_name(transaction: Transaction, policy: Policy, names: Sequence[str]) -> str | None:
+    """One of a seal's names that has been a tool's, and that the policy doesn't know.
+
+    Its entry would bind nothing, while a glob beside it might admit the tool.
+    """
+    for name in names if any(map(is_glob, names)) else ():
+        is_known = name in policy.tool_aliases.values() or _is_another(policy, name, "")
+        if not is_known and stored_tool(transaction, name).links:
+            return name
+    return None
 
 
 def _is_another(policy: Policy, name: str, tool: str) -> bool:

@@ -12,6 +12,7 @@ from guard.common.wording import brief
 from guard.engine.case import SessionView
 from guard.policy.model import Policy
 from guard.session.dates import FAR, NO_DOUBTS, Doubts
+from guard.session.renames import stale_name
 from guard.session.seals import Seal, flaw_of, read_seal
 from guard.store import Transaction, microseconds, rows
 from guard.store.protocol import SWEPT_AT_ONCE
@@ -116,7 +117,11 @@ class Sessions:
         if self._doubts.has_passed(microseconds(seal.expires_at), microseconds(self._now)):
             now = seal.expires_at
         keys = self._policy.spec.seal_keys
-        return flaw_of(seal, keys, now, revoked=is_revoked(self._transaction, seal))
+        if flaw := flaw_of(seal, keys, now, revoked=is_revoked(self._transaction, seal)):
+            return flaw
+        names = [each if isinstance(each, str) else each["name"] for each in seal.tools or ()]
+        stale = stale_name(self._transaction, self._policy, names)
+        return stale and f"names {brief(stale)}, which is a renamed tool and no alias"
 
     def _check(self, seal: Mapping[str, Any]) -> None:
         if flaw := seal["flaw"] or misfit_of(seal, self._policy):

@@ -130,3 +130,15 @@ def test_a_session_keeps_its_seal_labels_and_trusted_fields(make, database, cloc
     assert new.decide("b", session=session).reason == "outside_seal"
     with new._core.runtime.store.reading() as reader:
         assert "hunter22" not in str(reader.scan(rows.CALLS))
+
+
+def test_a_seal_that_denies_the_old_name_never_admits_the_new(make, database, clock):
+    top = {"seal_keys": [KEY.public_key]}
+    tools = ["*", {"name": "a", "action": "deny"}]
+    seal = issue_seal(KEY, goal="Go", tools=tools, now=clock.now)
+    session = make(named("a", top=top), database).session(seal=seal).id
+    gates = (make(named(*names, top=top), database) for names in (["b", "a"], ["b"]))
+    assert [e.decide("b", session=session).reason for e in gates] == [
+        "outside_seal",
+        "seal_invalid",
+    ]

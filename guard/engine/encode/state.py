@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from guard.common.errors import did_you_mean
+from guard.common.lanes import lane_for, needs
 from guard.common.programs import Fact
 from guard.common.wording import brief, spell
 from guard.conditions import nodes
@@ -190,6 +191,7 @@ class StateReader:
     def _in_goal(self, context: Context, value: Any) -> bool:
         messages = self._case.lookups(Goal())
         if self._goal is None:
+            needs(lane_for(sum(map(len, messages)) // 4))
             self._goal = goal_text(tuple(messages))
         context.spend(sum(1 + len(message) // 256 for message in messages))
         return self._goal.has(value)
