@@ -54,6 +54,8 @@ class _Lister:
         """Returns the parameters that each later request needs."""
         modern = {"_meta": {frames.VERSION_KEY: frames.MODERN_VERSION, frames.CAPABILITIES_KEY: {}}}
         discovering = asyncio.create_task(self._ask("server/discover", modern))
+        # If the handshake settles it, nobody awaits this, and asyncio would log its failure.
+        discovering.add_done_callback(lambda done: done.cancelled() or done.exception())
         # Some legacy servers ignore the probe. A modern one may only be slow to start.
         await asyncio.wait([discovering], timeout=_SECONDS_TO_DISCOVER)
         if not discovering.done() or discovering.exception():
