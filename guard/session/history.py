@@ -100,8 +100,8 @@ class History:
                 kept = tuple(None if name in gap else over(value) for name, value in values.items())
                 key = index.key(transaction, tool.name, self._uid, kept)
                 tally = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0)
-                less = kept in owned
-                yield _Shelf(key, is_sure, tally.calls - less, tally.open - less)
+                less = kept in owned  # In a rehearsal, the tally is still empty.
+                yield _Shelf(key, is_sure, max(tally.calls - less, 0), max(tally.open - less, 0))
 
     def _end(
         self, shelves: list[_Shelf], options: HistoryOptions, take: int
