@@ -5,12 +5,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from guard.common.errors import StoreError
+from guard.common.lanes import on_the_loop
 
 LoadT = TypeVar("LoadT")
 ReplyT = TypeVar("ReplyT")
+Soon = Callable[[Callable[[], object]], object]
+"""Has something called in an event loop's next turn."""
 
 # Each member of a commit is a subtransaction, and PostgreSQL slows down past 64 of them.
 _MOST_IN_A_GROUP = 48
@@ -28,6 +32,10 @@ class Member(Generic[LoadT, ReplyT]):
 
     def start(self) -> Future[ReplyT]:
         self._groups.add(self, may_lead=False)
+        return self.future
+
+    def start_on(self, soon: Soon) -> Future[ReplyT]:
+        self._groups.add_on(self, soon)
         return self.future
 
     def run(self) -> ReplyT:
@@ -48,6 +56,7 @@ class Groups(Generic[LoadT, ReplyT]):
         self._linger = linger
         self._send, self._changed = send, threading.Condition(threading.Lock())
         self._waiting = deque[Member[LoadT, ReplyT]]()
+        self._on_the_loop: list[Member[LoadT, ReplyT]] = []
         self._is_sending = self._has_thread = self._is_draining = False
 
     def add(self, member: Member[LoadT, ReplyT], *, may_lead: bool) -> None:
@@ -72,6 +81,40 @@ class Groups(Generic[LoadT, ReplyT]):
                 self._is_sending = False  # Here, where Ctrl-C can't come between.
                 with self._changed:
                     self._wake()
+
+    def add_on(self, member: Member[LoadT, ReplyT], soon: Soon) -> None:
+        """For the one event loop that may send its own groups, which spares it two hand-overs."""
+        if self._linger:
+            self.add(member, may_lead=False)
+            return
+        member.tries += 1
+        self._on_the_loop.append(member)
+        if len(self._on_the_loop) == 1:
+            soon(partial(self._gather, soon, 0, 0))
+
+    def _gather(self, soon: Soon, two_turns_ago: int, one_turn_ago: int) -> None:
+        """A request that has arrived takes two turns to get here, and is worth waiting for."""
+        if two_turns_ago < (size := len(self._on_the_loop)) < _MOST_IN_A_GROUP:
+            soon(partial(self._gather, soon, one_turn_ago, size))
+        else:
+            self._send_gathered()
+
+    def _send_gathered(self) -> None:
+        """Unless it would have to wait for a lock: then the thread takes the group."""
+        group, self._on_the_loop = self._on_the_loop, []
+        with self._changed:
+            is_leader = not (self._is_sending or self._waiting)
+            self._is_sending |= is_leader
+        try:
+            if is_leader:
+                on_the_loop(self._send, group)
+        except Exception as error:
+            _fail(group, error)
+        finally:
+            with self._changed:
+                self._is_sending &= not is_leader
+                self._waiting += [each for each in group if not each.future.done()]
+                self._wake()
 
     def drain(self) -> None:
         with self._changed:

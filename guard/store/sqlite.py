@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 from guard.common.errors import StoreError
 from guard.common.forking import before_fork, new_lock
-from guard.common.lanes import Lane, needs
+from guard.common.lanes import Lane, here, needs
 from guard.store import chain, databases
 from guard.store.databases import (
     OTHER_STORE,
@@ -113,6 +113,7 @@ class SQLite:
             code = getattr(error.__cause__, "sqlite_errorcode", sqlite3.SQLITE_BUSY)
             if len(group) == 1 or code == sqlite3.SQLITE_BUSY:
                 return [StoreError(str(error)) for _ in group]
+        needs(Lane.THREAD)  # Before any member is committed, so that none is twice.
         # The fault may be one member's.
         return [self.commit([changes])[0] for changes in group]
 
@@ -206,7 +207,7 @@ class SQLite:
                 if connection.in_transaction:  # This thread's own, which may never be committed.
                     raise StoreError("the store is busy")
                 with connection:
-                    connection.execute(begin)
+                    _begin(connection, begin)
                     yield connection
         finally:
             if is_reader:
@@ -214,8 +215,10 @@ class SQLite:
 
     @contextmanager
     def _connected(self, handle: _Handle) -> Iterator[sqlite3.Connection]:
-        if not handle.lock.acquire(timeout=databases.LOCK_TIMEOUT_SECONDS):
-            raise StoreError("the store is busy")
+        if not handle.lock.acquire(blocking=False):
+            needs(Lane.THREAD)
+            if not handle.lock.acquire(timeout=databases.LOCK_TIMEOUT_SECONDS):
+                raise StoreError("the store is busy")
         try:
             if self._is_closed:
                 raise StoreError("the store is closed")
@@ -243,6 +246,20 @@ class SQLite:
         with _Handle.listing:
             _Handle.every.add(handle)
         return connect(self._path, self._synchronous, self._create and not self.stamp)
+
+
+def _begin(connection: sqlite3.Connection, begin: str) -> None:
+    """An event loop doesn't wait for another process's write."""
+    if begin == "BEGIN IMMEDIATE" and here.is_attempt and here.lane is Lane.LOOP:
+        connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            connection.execute(begin)
+        except sqlite3.OperationalError:
+            needs(Lane.THREAD)
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {databases.LOCK_TIMEOUT_SECONDS * 1000:.0f}")
+    else:
+        connection.execute(begin)
 
 
 def _read(connection: sqlite3.Connection, queries: Sequence[Query]) -> list[list[Any]]:
