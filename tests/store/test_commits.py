@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from guard import Guard, RefusedError, StoreError, issue_seal
 from guard.store import SqlStore, chain, databases, rows
@@ -26,6 +27,10 @@ POLICY = policy(
     budgets={"spent": {"limit": 10}},
     seal_keys=[KEY.public_key],
 )
+
+
+def pot(name, total):
+    return replace(samples(1)[rows.POTS], pot=name, total=total)
 
 
 @pytest.fixture
@@ -143,9 +148,9 @@ def test_calls_on_their_own_keys_never_conflict(gates, overtaken, monkeypatch):
 
 def test_an_error_that_came_of_torn_reads_is_not_raised(opened):
     def move(db):
-        total = (db.get(rows.POTS, "a") or rows.Pot("a", 0, 0)).total + 1
-        db.put(rows.POTS, rows.Pot("a", 0, total))
-        db.put(rows.POTS, rows.Pot("b", 0, total))
+        total = (db.get(rows.POTS, "a") or pot("a", 0)).total + 1
+        db.put(rows.POTS, pot("a", total))
+        db.put(rows.POTS, pot("b", total))
 
     def compare(db):
         first = db.get(rows.POTS, "a").total
@@ -160,9 +165,9 @@ def test_an_error_that_came_of_torn_reads_is_not_raised(opened):
 
 def test_a_slow_transaction_gets_through_a_stream_of_quick_ones(store, opened):
     def add(pause, db):
-        total = (db.get(rows.POTS, "pot") or rows.Pot("pot", 0, 0)).total
+        total = (db.get(rows.POTS, "pot") or pot("pot", 0)).total
         is_over.wait(pause)
-        db.put(rows.POTS, rows.Pot("pot", 0, total + 1))
+        db.put(rows.POTS, pot("pot", total + 1))
         tries.append(pause)
 
     def stream():
@@ -177,7 +182,7 @@ def test_a_slow_transaction_gets_through_a_stream_of_quick_ones(store, opened):
     with ThreadPoolExecutor(2) as threads:
         streams = [threads.submit(stream) for _ in range(2)]
         try:
-            while len(tries) < 10:
+            while len(tries) < 10 and not any(each.done() for each in streams):
                 is_over.wait(0.01)
             opened.run(lambda db: add(0.1, db))
         finally:
@@ -216,7 +221,7 @@ def test_a_group_is_one_commit_and_no_members_failure_harms_another(opened, monk
     def revoking(name, *also):
         with opened.reading() as db:
             db.get(rows.POTS, name[0])
-            db.put(rows.POTS, rows.Pot(name[0], 0, 1))
+            db.put(rows.POTS, pot(name[0], 1))
             db.add(rows.REVOKED_SEALS, rows.RevokedSeal(name))
             db.add(rows.CALLS, *also)
             db.append(chain.entry("seal_revoked", {"seal": name}, {}))
@@ -243,8 +248,8 @@ def test_a_key_that_is_held_stops_only_those_who_need_it(postgresql, monkeypatch
     url = postgresql.new_database()
     with Guard(POLICY, store=url) as gate, closing(SqlStore(url)) as other:
         gate.decide("pay", {"amount": 1})
-        [(pot,)] = other.read("SELECT key FROM versions WHERE key LIKE 'pot:%'")
-        with other._database.holding({pot: True}, 60) as held:
+        [(key,)] = other.read("SELECT key FROM versions WHERE key LIKE 'pot:%'")
+        with other._database.holding({key: True}, 60) as held:
             held.read([("SELECT 1", ())])
             assert gate.decide("once", {"id": 1}).audit
             assert gate.decide("pay", {"amount": 1}, dry_run=True).reason == "allowed"

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import faulthandler
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,8 @@ def forked(work):
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
-            signal.alarm(40)
+            faulthandler.register(signal.SIGALRM, 2, chain=True)
+            signal.alarm(8)
             os.write(writing, pickle.dumps(work()))
         finally:
             os._exit(0)
