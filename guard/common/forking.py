@@ -1,12 +1,15 @@
 """Keeps the gate sound across `os.fork`, whose child has its parent's memory but no threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from functools import wraps
+from typing import Generic, ParamSpec, TypeVar
 from weakref import WeakSet
 
 ValueT = TypeVar("ValueT")
+Params = ParamSpec("Params")
 
 before_fork: list[Callable[[], object]] = []
 """Called while every lock from `new_lock` is held."""
@@ -22,6 +25,25 @@ def new_lock() -> threading.RLock:
     with _registry:
         _locks.add(lock := threading.RLock())
     return lock
+
+
+def without_fork(work: Callable[Params, ValueT]) -> Callable[Params, ValueT]:
+    """For code in C that takes locks of its own. A fork waits for every thread that is in it."""
+
+    @wraps(work)
+    def shielded(*args: Params.args, **kwargs: Params.kwargs) -> ValueT:
+        with _thread.lock:
+            return work(*args, **kwargs)
+
+    return shielded
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.lock = new_lock()
+
+
+_thread = _Thread()
 
 
 class PerProcess(Generic[ValueT]):
@@ -40,7 +62,7 @@ class PerProcess(Generic[ValueT]):
 
 
 def _take_all() -> None:
-    """Waits for one lock at a time while holding no other, so their order doesn't matter."""
+    """It waits long for a lock only while holding no other, so their order doesn't matter."""
     busy: threading.RLock | None = _registry
     while busy:
         busy.acquire()
@@ -48,7 +70,7 @@ def _take_all() -> None:
         if _registry.acquire(blocking=False):
             taken.append(_registry)
             for busy in _locks:
-                if not busy.acquire(blocking=False):
+                if not busy.acquire(timeout=0.05):
                     break
                 taken.append(busy)
             else:
@@ -69,6 +91,12 @@ def _start_child() -> None:
     global _generation
     _generation += 1
     _release_all()
+    # The gate imports much on first use, and an import that another thread had begun never ends.
+    importing = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
+    for name, reference in list(importing.items()):
+        if getattr(reference(), "owner", None) not in (None, threading.get_ident()):
+            del importing[name]
+            sys.modules.pop(name, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping
 
 from guard.common.cache import BoundedCache
+from guard.common.forking import without_fork
 from guard.common.lanes import Lane, needs
 from guard.common.programs import Answer, Fact, Model, Programs, search_program
 from guard.solver.grounding import Grounding, SolverError
@@ -60,6 +61,7 @@ class _Program:
         self._keeps = keeps
         self._idle: BoundedCache[Hashable, list[Grounding]] = BoundedCache(_GROUNDINGS_KEPT)
 
+    @without_fork
     def solve(self, facts: tuple[Fact, ...]) -> Model:
         needs(Lane.HEAVY if len(facts) > _MOST_LIGHT_FACTS else Lane.THREAD)
         if self._keeps and (logic := _logic_of(facts)):

@@ -13,6 +13,7 @@ import clingo
 from clingo import ast
 
 from guard.common.errors import LimitError
+from guard.common.forking import without_fork
 from guard.common.programs import Fact, Model, search_program, shipped_programs
 from guard.solver.grounding import Grounding, write_fact
 
@@ -40,6 +41,7 @@ class Found(NamedTuple):
 class Search:
     """One grounding, to be asked many questions. Not for sharing between threads."""
 
+    @without_fork
     def __init__(
         self, programs: Iterable[str], facts: Sequence[Fact], limits: SearchLimits
     ) -> None:
@@ -50,6 +52,7 @@ class Search:
         self._grounding = Grounding((_lifted(), *map(search_program, programs)), facts, *options)
         self._control = self._grounding.control
 
+    @without_fork
     def find(
         self, wanted: Iterable[Fact], avoid: Iterable[Iterable[Fact]] = (), *, cheapest: bool = True
     ) -> Found | None:

@@ -24,6 +24,7 @@ from guard.store.table import GroupT, Index, KeyT, RowT, Table
 _Indexes = Iterable[Index[Any, Any]]
 
 _ADOPTING = new_lock()
+_FEW_ROWS = 200
 _NO_RANK = 2**63
 _NO_LOG = "a store in memory keeps no audit log"
 
@@ -319,6 +320,8 @@ class MemoryTransaction(Transaction):
 
     def clear(self, index: Index[GroupT, Any], group: GroupT, upto: int | None = None) -> None:
         members, span = self._span(index, group, None, upto)
+        if len(span) > _FEW_ROWS:
+            needs(Lane.THREAD)
         for at in reversed(span):
             self.remove(index.table, members[at][1])
 

@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 from guard.common.errors import StoreError
 from guard.common.forking import before_fork, new_lock
-from guard.common.lanes import Lane, here, needs
+from guard.common.lanes import Lane, here, lane_for, needs
 from guard.store import chain, databases
 from guard.store.databases import (
     OTHER_STORE,
@@ -270,6 +270,8 @@ def _read(connection: sqlite3.Connection, queries: Sequence[Query]) -> list[list
             with closing(cursor):
                 needs(Lane.THREAD)
                 rows += cursor.fetchall()
+        if here.is_attempt:
+            needs(lane_for(sum(len(it) for row in rows for it in row if type(it) is str) // 8))
         answers.append(rows)
     return answers
 

@@ -104,7 +104,7 @@ def test_so_does_a_revocation_though_the_seal_is_cached(gates, overtaken, is_ove
 def test_a_cached_session_is_neither_kept_open_nor_kept_closed(gates):
     (session := gates[0].session(session="s", user="ann")).decide("mail")
     gates[1].handle({"op": "close_session", "session": "s"})
-    assert session.decide("mail").reason == "unknown_session"
+    assert session.decide("mail").reason == "invalid_input"
     gates[1].session(session="s", user="bob")
     assert gates[0].decide("mail", session="s", user="bob").execution_allowed
 

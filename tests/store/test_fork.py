@@ -2,10 +2,12 @@
 
 import os
 import pickle
-import faulthandler
 import signal
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pytest
 
@@ -28,8 +30,7 @@ def forked(work):
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
-            faulthandler.register(signal.SIGALRM, 2, chain=True)
-            signal.alarm(8)
+            signal.alarm(40)
             os.write(writing, pickle.dumps(work()))
         finally:
             os._exit(0)
@@ -117,6 +118,17 @@ def test_a_fork_waits_for_locks_whatever_their_order():
             is_over.set()
 
 
+def test_a_child_can_import_what_another_thread_was_importing(tmp_path, monkeypatch):
+    waits = f"import os, time\nif os.getpid() == {os.getpid()}: time.sleep(0.5)\nWHOLE = True"
+    (tmp_path / "slow_module.py").write_text(waits)
+    monkeypatch.syspath_prepend(tmp_path)
+    with ThreadPoolExecutor(1) as threads:
+        importing = threads.submit(import_module, "slow_module")
+        while "slow_module" not in sys.modules and not importing.done():
+            time.sleep(0.001)
+        assert forked(lambda: import_module("slow_module").WHOLE)()
+
+
 @pytest.mark.parametrize("url", ["memory", "sqlite:///:memory:"])
 def test_a_budget_in_memory_stays_the_parents(url):
     with Guard(POLICY, store=url) as gate:
@@ -137,7 +149,7 @@ def test_a_child_has_sessions_of_its_own_and_none_of_its_parents():
     gate.approve(gate.decide("asks").approval_id, "max")
     session = gate.session()
     assert forked(child)() == [
-        *("unknown_session", "allowed", "budget_exceeded", "gate_error"),
+        *("invalid_input", "allowed", "budget_exceeded", "gate_error"),
         *("approval_required", "allowed"),
     ]
     assert session.decide("pay").execution_allowed

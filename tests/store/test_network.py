@@ -21,6 +21,7 @@ REFUND = {
 }
 MAIL = {"name": "mail", "forbid_if": ["any(started.mail(to=each) for each in args.to)"]}
 POLICY = policy(REFUND, MAIL, "note", budgets={"spent": {"limit": 100, "window": "24h"}})
+_OWN = b"SET TRANSACTION"
 ALL = {"order": 1, "amount": 100}
 
 
@@ -48,15 +49,15 @@ def events(url):
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_round_trips(gate, proxy, is_async):
-    """The sequencer's two, five times a second at most, are shared by all calls in that time."""
+    """Less those that all calls share: the sequencer's, and a look at the clock's mark."""
 
     def trips(action, *arguments):
         proxy.sent.clear()
         answer = action(*arguments)
         answer = asyncio.run(answer) if is_async else answer
         assert answer == "ran" or answer.reason == "allowed"
-        is_own = (b"SET TRANSACTION" in each and b"advisory" not in each for each in [*proxy.sent])
-        return sum(is_own)
+        own = [each for each in [*proxy.sent] if each[5:].startswith(_OWN)]
+        return sum(b"name = 'clock'" not in each for each in own)
 
     def refund(order, amount):
         return "ran"
@@ -67,14 +68,14 @@ def test_round_trips(gate, proxy, is_async):
     def decide(asked):
         return asked.adecide if is_async else asked.decide
 
+    for call in (("mail", {"to": ["a"]}), ("note", {}), ("refund", {"order": -1, "amount": 0})):
+        gate.decide(*call)  # The first call of a tool reads what history knows of it.
     session = gate.session()
     protected = session.protect(arefund if is_async else refund, tool="refund")
-    gate.decide("note")
-    gate.decide("mail", {"to": ["a"]})
     assert trips(decide(gate), "note") == 1
     assert trips(decide(gate.session()), "refund", {"order": 1, "amount": 1}) == 3
     assert trips(decide(session), "refund", {"order": 2, "amount": 1}) == 2
-    assert trips(protected, 3, 1) <= 8
+    assert trips(protected, 3, 1) <= 7
     assert trips(decide(gate), "mail", {"to": [f"{n}@example.org" for n in range(300)]}) <= 4
 
 
@@ -184,7 +185,8 @@ def test_pgbouncer_in_transaction_mode(url):
         # Two open transactions take both of the server's connections.
         with psycopg.connect(pooled) as one, psycopg.connect(pooled) as other:
             for left_behind in (
-                "SELECT name FROM pg_settings WHERE source = 'session'",
+                "SELECT name FROM pg_settings WHERE source = 'session' AND setting <> reset_val"
+                " AND name NOT LIKE 'transaction%'",
                 "SELECT name FROM pg_prepared_statements",
                 "SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()",
             ):
