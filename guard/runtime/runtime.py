@@ -41,7 +41,7 @@ from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, Remedies, Reques
 from guard.runtime.recent_calls import RecentCalls
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
-from guard.session.history_index import announce
+from guard.session.history_index import announce, file
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call
 from guard.session.sessions import Sessions
@@ -266,14 +266,16 @@ class Runtime:
         """One attempt. It is made again if another transaction changes what it has read."""
         ledger = self._open_ledger(transaction, context, case)
         if transaction.is_remote and case.call and plan_of(case, case.call).is_stateful:
-            transaction.prefetch(partial(self._rehearse, case, ledger))
+            transaction.prefetch(partial(self._rehearse, case, ledger, transaction))
         case.lookups = ledger.recall()
         evaluation, outcome = self._decide_on(context, case, ledger)
         if outcome:
             self._record(outcome, ledger, transaction)
         return evaluation, outcome
 
-    def _rehearse(self, case: Case, ledger: Ledger) -> None:
+    def _rehearse(self, case: Case, ledger: Ledger, transaction: Transaction) -> None:
+        if earlier := ledger.earlier:  # It is going to be filed again.
+            transaction.prefetch(partial(file, transaction, earlier))
         measure(structs.replace(case, lookups=ledger.recall()), self.solver)
 
     def _decide_on(

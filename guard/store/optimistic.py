@@ -103,6 +103,14 @@ class SqlTransaction(Transaction):
             read, self.written, statements, self.entries, self._numbers > 0, self._place, self.undo
         )
 
+    def note_commit(self) -> None:
+        """Brings the cache up to date. A call that was decided again is about to get its result."""
+        self.reads.forget(self.written)
+        for change in self._own[CALLS].values():
+            if change.columns and change.row.status == "started":
+                values = sql.values_of(CALLS, change.row)[: len(CALLS.light_columns)]
+                self.reads.cache_written(self._key(CALLS, {"id": change.row.id}), [values])
+
     def prefetch(self, work: Callable[[], object]) -> None:
         for _ in range(_MOST_REHEARSALS if self.is_remote and self.reads.needs_rehearsal() else 0):
             # The rehearsal writes to copies.

@@ -10,6 +10,7 @@ from guard.store.protocol import Unprepared
 from guard.store.statements import versions_of
 
 _MOST_CACHED = 4096
+_LARGEST_CACHED = 8192
 _FEW = 32
 _MOST_PAUSES = 3
 
@@ -60,7 +61,7 @@ class Reads:
 
     def rows(self, query: Query, key: str | None = None, *, is_steady: bool = False) -> list[Any]:
         """What `is_steady` seldom changes. If it has no key, it doesn't change once it is there."""
-        cache = self._cache if is_steady else None
+        cache = self._cache
         if (answer := self.answers.get(query)) is None:
             if cache and (answer := cache.get(query)):
                 self.answers[query] = answer
@@ -74,10 +75,8 @@ class Reads:
         if self._wanted is None:
             if key and self.versions.setdefault(key, answer.version) != answer.version:
                 self.versions[key], self.is_torn = min(self.versions[key], answer.version), True
-            if cache is not None and query not in self.from_cache and (key or answer.rows):
-                if len(cache) >= _MOST_CACHED:
-                    cache.clear()
-                cache[query] = answer
+            if is_steady and query not in self.from_cache and (key or answer.rows):
+                self._keep(query, answer)
         return answer.rows
 
     def needs_rehearsal(self) -> bool:
@@ -122,6 +121,19 @@ class Reads:
         """Takes the answers that have gone out of date from the cache."""
         for query in [query for query, it in self.answers.items() if it.key and it.key in keys]:
             self.uncache(query)
+
+    def cache_written(self, key: str | None, rows: list[Any]) -> None:
+        """These are the rows that a commit has left, if the key has just one query."""
+        found = [(query, it) for query, it in self.answers.items() if it.key == key]
+        if len(found) == 1:
+            self._keep(found[0][0], Answer(rows, key, found[0][1].version + 1))
+
+    def _keep(self, query: Query, answer: Answer) -> None:
+        size = sum(len(each) for row in answer.rows for each in row if type(each) is str)
+        if self._cache is not None and size <= _LARGEST_CACHED:
+            if len(self._cache) >= _MOST_CACHED:
+                self._cache.clear()
+            self._cache[query] = answer
 
     def uncache(self, query: Query) -> None:
         if self._cache:

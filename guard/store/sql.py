@@ -268,7 +268,7 @@ class SqlStore:
             raise
 
     def _committed(self, transaction: SqlTransaction) -> None:
-        transaction.reads.forget(transaction.written)
+        transaction.note_commit()
         for entry in transaction.entries:
             if entry.on_commit:
                 entry.on_commit()

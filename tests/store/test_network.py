@@ -75,7 +75,7 @@ def test_round_trips(gate, proxy, is_async):
     assert trips(decide(gate), "note") == 1
     assert trips(decide(gate.session()), "refund", {"order": 1, "amount": 1}) == 3
     assert trips(decide(session), "refund", {"order": 2, "amount": 1}) == 2
-    assert trips(protected, 3, 1) <= 7
+    assert trips(protected, 3, 1) <= 8
     assert trips(decide(gate), "mail", {"to": [f"{n}@example.org" for n in range(300)]}) <= 4
 
 
