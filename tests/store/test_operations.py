@@ -26,7 +26,9 @@ def test_call_ids_are_cleared_away_and_their_calls_still_count(store):
         old, renewed = buy(gate, 1, call_id="old"), buy(gate, 2, call_id="renewed")
         for number in range(30):
             gate.decide("unknown", call_id=f"refused-{number}")
-        clock.move(days=30)
+        for _ in range(60):  # After a leap, nothing would be cleared away for a while.
+            clock.move(hours=12)
+            gate.decide("note")
         gate.decide("note", call_id="a")
         assert buy(gate, 2, call_id="renewed").decision_id == renewed.decision_id
         assert gate.decide("note", call_id="old").reason == "invalid_input"
