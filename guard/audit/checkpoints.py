@@ -8,18 +8,17 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from guard.audit.integrity import ChainCheck
-from guard.audit.logs import StoreLog
 from guard.audit.records import Digest, Entry, Fault, Report, Seq, read_row
 from guard.common.errors import InvalidInputError, TextError
 from guard.common.keys import SigningKey, public_key
-from guard.store import Store, chain
+from guard.store import chain
 from guard.store.audit_table import AuditTable
 from worldstate_providers.exact import DataError, loads
 
 # The same key may sign seals. No JWT's signing input starts like this.
 _DOMAIN = b"sealguard audit checkpoint v1\n"
 _BAD_SIGNATURE = "forged", "the checkpoint's signature is not valid"
+_MOST_OTHER_KEYS = 10
 
 
 class Checkpoint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,13 +52,21 @@ class Checkpoint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def to_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
 
+    def line(self) -> bytes:
+        """As the auditor keeps it."""
+        return msgspec.json.encode(self) + b"\n"
+
+    @property
+    def link(self) -> chain.Link:
+        return chain.Link(self.seq, self.hash)
+
     def _message(self) -> bytes:
         signed = {"log": self.log, "seq": self.seq, "hash": self.hash, "time": self.time}
         return _DOMAIN + chain.canonical(signed).encode()
 
 
 def read_kept(lines: Iterable[bytes], name: str) -> Iterator[Checkpoint]:
-    """The lines that `guard audit checkpoint` printed."""
+    """The lines that a server sent, or that `guard audit checkpoint` printed."""
     is_empty = True
     for number, line in enumerate(lines, 1):
         if line.removeprefix(BOM_UTF8).strip():
@@ -72,7 +79,7 @@ def read_kept(lines: Iterable[bytes], name: str) -> Iterator[Checkpoint]:
         raise InvalidInputError(f"{name} holds no checkpoint")
 
 
-def _logged(entry: Entry) -> Checkpoint | Fault:
+def checkpoint_in(entry: Entry) -> Checkpoint | Fault:
     """The checkpoint in a record, if it is genuine and signs the record just before."""
     try:
         checkpoint = msgspec.convert(entry.record.get("checkpoint"), Checkpoint)
@@ -89,7 +96,7 @@ def _logged(entry: Entry) -> Checkpoint | Fault:
 def last_checkpoint(log: AuditTable) -> Checkpoint | Fault | None:
     if not (row := log.last_checkpoint()):
         return None
-    return _logged(entry) if isinstance(entry := read_row(*row), Entry) else entry
+    return checkpoint_in(entry) if isinstance(entry := read_row(*row), Entry) else entry
 
 
 class CheckpointCheck:
@@ -99,6 +106,7 @@ class CheckpointCheck:
         self._report, self._keys = report, keys
         self._first_hash: str | None = None
         self._last_seq = self._covered_seq = 0
+        self._other_keys: set[str] = set()
         self._kept: dict[int, list[Checkpoint]] = {}
         self.latest: Checkpoint | None = None
         """The furthest checkpoint that a trusted key signed and that the log agrees with."""
@@ -114,6 +122,14 @@ class CheckpointCheck:
         """How many records come after the last that a checkpoint vouches for."""
         return self._last_seq - self._covered_seq
 
+    @property
+    def covered_seq(self) -> int:
+        return self._covered_seq
+
+    def notes(self) -> list[str]:
+        said = "a server also signed with {}, which was not given and vouches for nothing"
+        return [said.format(key) for key in sorted(self._other_keys)]
+
     def add(self, entry: Entry) -> None:
         if not entry.is_intact:
             return
@@ -128,10 +144,17 @@ class CheckpointCheck:
                     detail = f"the log up to here is not the one signed at {kept.time}"
                     self._report(entry.fault("rewritten", detail))
         if entry.kind == "checkpoint":
-            found, where = _logged(entry), entry.where
+            found, where = checkpoint_in(entry), entry.where
             if isinstance(found, Fault):
                 self._report(found)
-            elif self._is_of_this_log(found, where) and self._is_trusted(found, where):
+            elif not self._is_of_this_log(found, where):
+                return
+            elif entry.record.get("automatic") and self._keys and found.key not in self._keys:
+                # Each node may have its own key, and the auditor need trust only one of them.
+                if len(self._other_keys) < _MOST_OTHER_KEYS:
+                    self._other_keys.add(found.key)
+                self._covered_seq += self._covered_seq == found.seq
+            elif self._is_trusted(found, where):
                 self._accept(found, entry.seq)
 
     def finish(self, start: chain.Link | None, *, strict: bool) -> None:
@@ -175,51 +198,3 @@ class CheckpointCheck:
 
 def _kept_name(checkpoint: Checkpoint) -> str:
     return f"the kept checkpoint of seq {checkpoint.seq}"
-
-
-class Signer:
-    """Signs a head only once it is seen to descend from the last that this key signed."""
-
-    def __init__(
-        self, store: Store, key: SigningKey, report: Report, kept: Checkpoint | None = None
-    ) -> None:
-        """Whoever rewrites a log can also take its checkpoints out, but not the one `kept`."""
-        self._store, self._key, self._report_onward = store, key, report
-        self._has_refused = False
-        self._own_record = 0
-        start = chain.Link(kept.seq, kept.hash) if kept else self._last_signed()
-        self._check = ChainCheck(self._report, *start)
-
-    def catch_up(self) -> Iterator[Entry]:
-        """Checks the records that are new. Done before `sign`, it keeps the lock's time short."""
-        return self._check.over(StoreLog(self._store.log).read(self._check.seq))
-
-    def sign(self) -> Checkpoint | None:
-        """None if the log is faulty, or if it holds nothing that this signer hasn't signed."""
-        check = self._check
-        with self._store.sequencer() as log:
-            for _ in check.over(StoreLog(log).read(check.seq)):
-                pass
-            head = chain.head(log)
-            if not self._has_refused and head != (check.seq, check.hash):
-                detail = f"it no longer holds seq {check.seq} as that was when it was checked"
-                kind = "shortened" if head.seq < check.seq else "rewritten"
-                self._report(Fault("the log", kind, detail))
-            if self._has_refused or head.seq == self._own_record:
-                return None
-            checkpoint = Checkpoint.sign(self._key, log.first_hash(), head)
-            entry = chain.entry("checkpoint", {"checkpoint": checkpoint.to_dict()}, {})
-            log.add(chain.place(entry, head))
-        self._own_record = head.seq + 1
-        return checkpoint
-
-    def _last_signed(self) -> chain.Link:
-        if isinstance(found := last_checkpoint(self._store.log), Fault):
-            self._report(found)
-        elif found and found.key == self._key.public_key:
-            return chain.Link(found.seq, found.hash)
-        return chain.Link(0, chain.BEFORE_THE_FIRST)
-
-    def _report(self, fault: Fault) -> None:
-        self._has_refused = True
-        self._report_onward(fault)

@@ -11,10 +11,11 @@ from typing import BinaryIO
 import click
 
 from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
-from guard.audit.checkpoints import CheckpointCheck, Signer, read_kept
+from guard.audit.checkpoints import CheckpointCheck, read_kept
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import Log
 from guard.audit.records import Entry, Fault
+from guard.audit.signer import Signer
 from guard.cli._audit_run import Faults, reads_log, with_progress
 from guard.cli._inputs import open_store
 from guard.cli._options import PATH, flag, option

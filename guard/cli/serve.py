@@ -1,6 +1,7 @@
 """`guard serve`: the gate over HTTP."""
 
 import secrets
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from click import IntRange
 
 from guard import GuardError, Limits
 from guard.cli._options import EXISTING_FILE, option, service_options
+from guard.cli._show import say
 from guard.common.render import safe
 from guard.policy.spiffe_ids import check_trust_domain
 from guard.server.settings import AGENT_QUOTA, QUOTA, Quota, Settings, SpiffeSettings, known_tokens
@@ -54,6 +56,14 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @option("--spiffe-bundle", "Its trust bundle.", EXISTING_FILE)
 @option("--spiffe-socket unix:///PATH", "Or a Workload API that has it.")
 @option("--audience", "The audience an SVID must name.", default="sealguard")
+@option(
+    "--audit-key",
+    "Signs the audit log. Without it, a key is made beside the store's own.",
+    EXISTING_FILE,
+    envvar="SEALGUARD_AUDIT_KEY_FILE",
+)
+@option("--checkpoint-every SECONDS", "How often to sign. 0 is never.", IntRange(0), default=60)
+@option("--checkpoint-to FILE|URL", "Send each checkpoint there. May be repeated.", multiple=True)
 def command(
     policy: Path | None,
     watch: bool,
@@ -70,6 +80,9 @@ def command(
     spiffe_bundle: Path | None,
     spiffe_socket: str | None,
     audience: str,
+    audit_key: Path | None,
+    checkpoint_every: int,
+    checkpoint_to: tuple[str, ...],
     **listening: Any,
 ) -> None:
     """Answer requests over HTTP.
@@ -80,6 +93,7 @@ def command(
     if not all(map(find_spec, ("starlette", "uvicorn", "httptools"))):
         raise GuardError("serving needs the extra: pip install 'sealguard[server]'")
     from guard.server.running import Listener, serve
+    from guard.server.signing import Signing
 
     listener, spiffe = Listener(**listening), None
     if watch and policy is None:
@@ -97,6 +111,7 @@ def command(
     known, limits = known_tokens(host_token, tokens), Limits(request_bytes=max_body)
     quotas = Quota(max_concurrent, max_rate), Quota(agent_max_concurrent, agent_max_rate)
     settings = Settings(known, policy, store, spiffe, limits, public_url, watch, *quotas)
+    signing = Signing(store, audit_key, checkpoint_every, checkpoint_to)
 
     def announce(url: str) -> None:
         if listener.host not in _LOOPBACK and not listener.certificate:
@@ -105,5 +120,7 @@ def command(
             click.echo(f"Host token: {host_token}")
         click.echo(f"Listening on {safe(url)}")
         click.echo(f"Console: {safe((public_url or url).rstrip('/'))}/console/")
+        say(*signing.start())
 
-    serve(settings, listener, announce)
+    with closing(signing):
+        serve(settings, listener, announce)

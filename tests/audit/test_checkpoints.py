@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from guard import SigningKey
-from guard.audit.checkpoints import Checkpoint, Signer
+from guard.audit.checkpoints import Checkpoint
+from guard.audit.signer import Signer
 from guard.common.keys import public_key
 from guard.store import SqlStore, chain
 from tests.audit.logs import KEY, rechain
