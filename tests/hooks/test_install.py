@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from guard import Guard
+from guard.integrations.hooks.settings import shipped_policy
+from guard.store.keys import shared_key_file
 
 SETTINGS = Path(".claude/settings.json")
 OTHER = {"type": "command", "command": "notify 'done"}
@@ -173,3 +175,21 @@ def test_the_shipped_policy_follows_links(guard, claude, project, tmp_path):
     commands = ["cat in out", "cd sub && cat out", "cat 'x y/hosts'", "grep -fsub/out a", "cat key"]
     said = [verdict("Bash", command=each) for each in commands]
     assert said == ["silent", "ask", "ask", "ask", "deny"]
+
+
+@pytest.mark.parametrize("is_sqlite", [True, False])
+def test_the_first_policy_keeps_the_agent_from_the_stores_key(tmp_path, is_sqlite):
+    store = tmp_path / "state.db" if is_sqlite else None
+    gate = Guard(shipped_policy(tmp_path, tmp_path / SETTINGS, store), store="memory")
+    claims = [
+        {"predicate": "working_folder_known", "status": "verified"},
+        {"predicate": "working_folder", "value": str(tmp_path), "status": "verified"},
+        {"predicate": "link_targets", "value": [], "status": "verified"},
+    ]
+    key = f"{store}.key" if is_sqlite else str(shared_key_file())
+    for file, decision in ((key, "deny"), (str(tmp_path / "notes.txt"), "allow")):
+        for tool, arguments in (
+            ("Read", {"file_path": file}),
+            ("Bash", {"command": f"cat {file}"}),
+        ):
+            assert gate.session().decide(tool, arguments, claims=claims).decision == decision

@@ -13,6 +13,7 @@ from typing import Any
 from guard.common.errors import GuardError
 from guard.common.files import replace_file
 from guard.integrations.hooks.hosts import Host
+from guard.store.keys import shared_key_file
 from worldstate_providers.exact import unique_keys
 
 # Twice the time that the store waits for its lock.
@@ -121,14 +122,15 @@ def shipped_policy(project: Path, settings: Path, store: Path | None) -> str:
     """With one project's paths. Each of those stands on one line of the file, by its anchor."""
     # The usual settings are known by their folder: not every settings.json is the host's.
     is_usual = re.search(r"/(\.claude/settings[^/]*|\.codex/hooks\.json)$", str(settings))
+    store = store or shared_key_file()  # All that a store on a server keeps on this machine.
     named = [file for file in (store, None if is_usual else settings) if file]
     code = [Path(sys.prefix).resolve(), Path(__file__).resolve().parents[2]]
     values = {
         "project": {"folder": str(project)},
         "own_names": [file.name.lower() for file in named],
         "own_code": [str(folder) for folder in code if not project.is_relative_to(folder)],
-        # SQLite keeps two more files beside its own, with longer names.
-        "own_store": f"{_as_glob(store)}*" if store else "**/guard.db*",
+        # Beside a SQLite file lie its log and its key, with longer names.
+        "own_store": f"{_as_glob(store)}*",
         # An absolute glob would also refuse a bare `settings.json`, which could be in any folder.
         "own_settings": "**" * bool(is_usual) + _as_glob(settings),
     }
