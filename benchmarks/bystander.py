@@ -127,6 +127,9 @@ def run() -> Iterator[Row]:
                 partial(world, "2", WORLD_CLAIMS),
                 partial(policy, "2", route, POLICY_TOOLS),
             )
+            quick_calls(
+                port, partial(time.sleep, 3)
+            )  # Until the world file is known to be settled.
             alone = quick_calls(port, partial(time.sleep, SECONDS))
             for work, other in {
                 f"{SLOW_CALLS} calls that wait for a route": partial(
