@@ -5,7 +5,8 @@ from guard.store.databases import OTHER_STORE, STAMP
 LOCK = """
 -- Locks each [key, version read, step] in the order given, and returns the keys that have moved.
 -- A step of 1 writes the key, 0 only keeps everyone else out, and null keeps writers out.
-CREATE FUNCTION sealguard_lock(keys jsonb) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION sealguard_lock(keys jsonb) RETURNS text[]
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
   wanted text; seen bigint; step int; today bigint; moved text[] := '{}';
 BEGIN

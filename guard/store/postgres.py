@@ -3,12 +3,14 @@
 The commit itself is the function `sealguard_commit`, in `commit_function.py`.
 """
 
+import atexit
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from msgspec import json
 from msgspec.structs import astuple
@@ -48,6 +50,11 @@ _SNAPSHOT: Query = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", ()
 _BEGIN: Query = "BEGIN", ()
 _COMMIT: Query = "COMMIT", ()
 _SET_NUMBER = "SELECT setval('numbers', greatest(?, nextval('numbers')))"
+# The queue is often empty when it is analysed, and yet may have many dead rows.
+_BY_INDEX: Query = (
+    "SELECT set_config('enable_seqscan', 'off', TRUE), set_config('jit', 'off', TRUE)",
+    (),
+)
 _UNCHAINED: list[Query] = [
     (STAMP, ()),
     ("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1", ()),
@@ -79,6 +86,8 @@ class PostgreSQL:
         self._pool, self._is_closed = PerProcess(partial(Pool, url)), False
         self.key_file: Path | None = shared_key_file()
         self.stamp: str | None = None
+        self._has_committed = False
+        _OPEN.add(self)
 
     def read(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
         merged, split = _merged(queries)
@@ -86,6 +95,7 @@ class PostgreSQL:
 
     def commit(self, group: Sequence[Changes]) -> Verdicts:
         """It waits for no lock, since the whole group would have to."""
+        self._has_committed = True
         try:
             with self._wire() as wire:
                 return _commit(wire, self.stamp, [_LATEST, _limits(lock=0.001)], [], group)
@@ -119,13 +129,20 @@ class PostgreSQL:
     def chain(self, *, wait: bool) -> bool:
         """Entries go in the order of their numbers, each drawn while its keys were locked."""
         locking = f"SELECT pg_{'' if wait else 'try_'}advisory_xact_lock({_LOG_LOCK})", ()
-        opening = [_BEGIN, _LATEST, _limits(idle=_SHORTEST_HOLD_SECONDS), locking, *_UNCHAINED]
+        opening = [
+            _BEGIN,
+            _LATEST,
+            _limits(idle=_SHORTEST_HOLD_SECONDS),
+            locking,
+            _BY_INDEX,
+            *_UNCHAINED,
+        ]
         with self._wire() as wire:
             while True:
                 answers = wire.send(opening, databases.LOCK_TIMEOUT_SECONDS if wait else 0)
                 if answers[3] == [(False,)]:
                     return False
-                placing = self._placing(*answers[4:])
+                placing = self._placing(*answers[5:])
                 chaining = Statement(_CHAIN, placing).queries() if placing else ()
                 wire.send([*chaining, _FORGET_COMMITS, _COMMIT], databases.LOCK_TIMEOUT_SECONDS)
                 if len(placing) < _CHAINED_AT_ONCE:
@@ -144,7 +161,15 @@ class PostgreSQL:
 
     def close(self) -> None:
         self._is_closed = True
+        _OPEN.discard(self)
         self._pool().close()
+
+    def leave(self) -> None:
+        """For a process that ends without closing. Later, the pool would wait for dead threads."""
+        with suppress(StoreError):
+            if self._has_committed:
+                self.chain(wait=False)
+        self._pool().disconnect()
 
     def _placing(self, stamp: list[Any], last: list[Any], found: list[Any]) -> list[Sequence[Any]]:
         """The rows for `_CHAIN`. An entry that the log has already gets the seq 0."""
@@ -184,6 +209,15 @@ class PostgreSQL:
             raise StoreError("the store is closed")
         with self._pool().wire() as wire:
             yield wire
+
+
+_OPEN = WeakSet[PostgreSQL]()
+
+
+@atexit.register
+def _leave_all() -> None:
+    for database in list(_OPEN):
+        database.leave()
 
 
 class _Held:

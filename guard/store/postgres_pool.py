@@ -4,6 +4,7 @@ They keep nothing from one transaction to the next: no prepared statement, setti
 pooler such as PgBouncer may give each transaction another server connection.
 """
 
+import operator
 import selectors
 import threading
 import time
@@ -74,7 +75,7 @@ class Wire:
             elif is_numbered and value in STAND_INS:
                 quoted = b"($1 + %d)" % (value - STAND_INS.start)
             else:
-                quoted = b"(%d)" % value
+                quoted = b"(%d)" % operator.index(value)
             pieces += quoted, part
         return b"".join(pieces)
 
@@ -167,6 +168,9 @@ class Pool:
 
     def close(self) -> None:
         self._is_closed = True
+        self.disconnect()
+
+    def disconnect(self) -> None:
         if pool := self._pool:
             self._drop(pool)
 

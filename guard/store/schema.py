@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 from guard.store import commit_function
 
+_NUMBERED = "seq BIGINT PRIMARY KEY"
+
 HAS_SETTINGS = {
     "sqlite": "SELECT 1 FROM sqlite_master WHERE name = 'sealguard'",
     "postgresql": "SELECT 1 WHERE to_regclass('sealguard') IS NOT NULL",
@@ -123,4 +125,6 @@ def statements(dialect: str, start: int = 0, stop: int | None = None) -> Iterato
     for migration in MIGRATIONS[start:stop]:
         for each in migration:
             if text := each if isinstance(each, str) else each.get(dialect):
-                yield text
+                # SQLite keeps a table in the order of such a key, which saves it an index.
+                own = "seq INTEGER PRIMARY KEY" if dialect == "sqlite" else _NUMBERED
+                yield text.replace(_NUMBERED, own)

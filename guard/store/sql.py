@@ -45,9 +45,16 @@ class _Contention:
         self.reads: Reads | None = None
         """Those of an attempt that has been interrupted, to go on with."""
         self.conflicts, self.moved = 0, set[str]()
-        self.seconds = 0.0
+        self.deadline = self.seconds = 0.0
         """How long the last attempt's own work took."""
         self.turn: Turn | None = None
+
+    def note(self, conflict: Conflict) -> None:
+        assert self.last is not None
+        self.last.reads.forget(conflict.keys)
+        self.reads, self.conflicts = None, self.conflicts + 1
+        self.moved |= conflict.keys
+        self.deadline = self.deadline or time.monotonic() + databases.LOCK_TIMEOUT_SECONDS
 
     def hot_key(self) -> str | None:
         """The key to queue for. One that was merely out of date needs none."""
@@ -97,13 +104,10 @@ class SqlStore:
         self, work: Callable[[Transaction], ResultT], *, retries: bool = True
     ) -> Generator[Any, Any, ResultT]:
         traffic, contention = self._traffic(), _Contention()
-        deadline = time.monotonic() + databases.LOCK_TIMEOUT_SECONDS
         try:
             while True:
                 try:
-                    if (
-                        traffic.jobs
-                    ):  # A call that never ran would stand in the way of its own retry.
+                    if traffic.jobs:  # A call that never ran would be in the way of its retry.
                         yield Lane.THREAD
                         traffic.do_jobs()
                     result, commit = yield from attempt(lambda: self._attempt(work, contention))
@@ -124,17 +128,11 @@ class SqlStore:
                     yield Lane.HEAVY
                     unprepared.job(self)
                 except Conflict as conflict:
-                    assert contention.last is not None
-                    contention.last.reads.forget(conflict.keys)
-                    contention.reads = None
-                    if not retries:
-                        raise
-                    contention.conflicts += 1
-                    contention.moved |= conflict.keys
-                    if not contention.turn and (key := contention.hot_key()):
+                    contention.note(conflict)
+                    if retries and not contention.turn and (key := contention.hot_key()):
                         contention.turn = traffic.queue_for(key)
                         yield contention.turn
-                    if contention.conflicts > 3 and time.monotonic() > deadline:
+                    if not retries or time.monotonic() > contention.deadline:
                         raise
         finally:
             if contention.turn:
@@ -249,10 +247,8 @@ class SqlStore:
             if moved := reads.moved():  # The store may never have been as the work saw it.
                 raise Conflict(moved) from error
             raise
-        contention.last, contention.seconds = (
-            transaction,
-            time.monotonic() - started - reads.longest_wait,
-        )
+        contention.last = transaction
+        contention.seconds = time.monotonic() - started - reads.longest_wait
         if (changes := transaction.changes()).statements or changes.entries:
             return result, changes
         if moved := reads.moved():

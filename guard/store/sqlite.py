@@ -109,10 +109,14 @@ class SQLite:
         try:
             with self._transaction("BEGIN IMMEDIATE") as connection:
                 return self._write(connection, group)
-        except StoreError as error:
-            code = getattr(error.__cause__, "sqlite_errorcode", sqlite3.SQLITE_BUSY)
-            if len(group) == 1 or code == sqlite3.SQLITE_BUSY:
-                return [StoreError(str(error)) for _ in group]
+        except (StoreError, ValueError, OverflowError) as error:
+            is_own = isinstance(error, StoreError)
+            usual = sqlite3.SQLITE_BUSY if is_own else None
+            if (
+                len(group) == 1
+                or getattr(error.__cause__, "sqlite_errorcode", usual) == sqlite3.SQLITE_BUSY
+            ):
+                return [StoreError(str(error) if is_own else failed(error)) for _ in group]
         needs(Lane.THREAD)  # Before any member is committed, so that none is twice.
         # The fault may be one member's.
         return [self.commit([changes])[0] for changes in group]

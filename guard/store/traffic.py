@@ -161,7 +161,7 @@ class Traffic:
     def _fetch(self, group: Sequence[Fetch]) -> None:
         """If it fails, each gets None and asks alone, since the fault may be one member's."""
         answers = None
-        with suppress(StoreError):
+        with suppress(StoreError, ValueError):
             answers = iter(self._database.read([query for each in group for query in each.load]))
         for fetch in group:
             fetch.future.set_result(list(islice(answers, len(fetch.load))) if answers else None)

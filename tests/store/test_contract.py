@@ -145,6 +145,21 @@ def test_every_index_finds_counts_and_clears_as_a_plain_filter_would(opened):
             assert (found(db, index, first), len(db.scan(table))) == ([], 4 - len(ranks))
 
 
+def test_reads_that_are_fetched_together_give_what_they_would_alone(opened):
+    def read(db):
+        listed = [db.history(key, EVERY_STATUS, 0, 2, results=True) for key in ("key", "other")]
+        bounded = [db.find(rows.HISTORY_BY_DIGEST, "key", upto=n, reverse=True) for n in (2, 4)]
+        return contents(db), listed, bounded, [db.pot(name, 0) for name in ("n1", "n2", "none")]
+
+    with opened.transaction() as db:
+        fill(db, 2, 1, 4, 3)
+    with opened.reading() as db:
+        alone = read(db)
+    with opened.reading() as db:
+        db.prefetch(lambda: (read(db), db.remove(rows.REVOKED_SEALS, "n1")))
+        assert read(db) == alone
+
+
 def test_a_changed_row_moves_in_its_indexes(db):
     fill(db, 1, 2)
     db.update(rows.APPROVALS, "n1", expires=99)

@@ -1,13 +1,16 @@
 """PostgreSQL across a network: round trips, answers that are lost, silence, and PgBouncer."""
 
 import asyncio
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from guard import Guard, StoreError
-from guard.store import databases, traffic
+from guard.store import SqlStore, databases, traffic
 from tests.audit.logs import whole_records
 from tests.conftest import missing_server
 from tests.sessions.support import policy
@@ -75,7 +78,7 @@ def test_round_trips(gate, proxy, is_async):
     assert trips(decide(gate), "note") == 1
     assert trips(decide(gate.session()), "refund", {"order": 1, "amount": 1}) == 3
     assert trips(decide(session), "refund", {"order": 2, "amount": 1}) == 2
-    assert trips(protected, 3, 1) <= 8
+    assert trips(protected, 3, 1) == 7
     assert trips(decide(gate), "mail", {"to": [f"{n}@example.org" for n in range(300)]}) <= 4
 
 
@@ -152,15 +155,23 @@ def test_silence_hangs_neither_calls_nor_closing_nor_opening(proxy, monkeypatch)
         calls = [("note", {}), ("refund", ALL)] * 2
         answers = [threads.submit(gate.decide, *call) for call in calls]
         answers += [threads.submit(asyncio.run, gate.adecide(*call)) for call in calls[:2]]
-        opening, closing = threads.submit(Guard, store=url), threads.submit(closed.close)
+        opening, ending = threads.submit(Guard, store=url), threads.submit(closed.close)
         assert {each.result(30).reason for each in answers} == {"gate_error"}
         assert isinstance(opening.exception(30), StoreError)
-        closing.result(30)
+        ending.result(30)
     proxy.is_silent = False
     with gate:
         reasons = (gate.decide("refund", ALL).reason for _ in range(5))
         assert "allowed" in reasons
         assert unchained[0].audit
+
+
+def test_a_process_may_end_without_closing_its_gate(url):
+    script = "import sys, guard; gate = guard.Guard(store=sys.argv[1]); gate.decide('search')"
+    ended = subprocess.run([sys.executable, "-c", script, url], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+    with closing(SqlStore(url, create=False)) as store:
+        assert store.read("SELECT count(*) FROM pending") == [(0,)]
 
 
 def test_pgbouncer_in_transaction_mode(url):
