@@ -90,12 +90,12 @@ class Groups(Generic[LoadT, ReplyT]):
         member.tries += 1
         self._on_the_loop.append(member)
         if len(self._on_the_loop) == 1:
-            soon(partial(self._gather, soon, 0, 0))
+            soon(partial(self._gather, soon, 2))
 
-    def _gather(self, soon: Soon, two_turns_ago: int, one_turn_ago: int) -> None:
+    def _gather(self, soon: Soon, turns_left: int) -> None:
         """A request that has arrived takes two turns to get here, and is worth waiting for."""
-        if two_turns_ago < (size := len(self._on_the_loop)) < _MOST_IN_A_GROUP:
-            soon(partial(self._gather, soon, one_turn_ago, size))
+        if turns_left and len(self._on_the_loop) < _MOST_IN_A_GROUP:
+            soon(partial(self._gather, soon, turns_left - 1))
         else:
             self._send_gathered()
 
