@@ -3,9 +3,10 @@
 It starts its own server, which flushes to the temporary folder's disk, and a proxy for the delay.
 """
 
-import http.client
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -82,16 +83,27 @@ def node(root: Path, policy: Path, store: str, workers: int) -> Iterator[int]:
 
 @contextmanager
 def caller(port: int) -> Iterator[Ask]:
-    """Gives each answer's reason."""
+    """Gives each answer's reason. It is bare, so as to leave the machine to the servers."""
 
     def ask(body: dict[str, Any]) -> str:
-        headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
-        connection.request("POST", "/authorize", json.dumps(body).encode(), headers)
-        answer = json.load(connection.getresponse())
+        text = json.dumps(body)
+        head = f"POST /authorize HTTP/1.1\r\nHost: gate\r\nAuthorization: Bearer {TOKEN}\r\n"
+        head += f"Content-Type: application/json\r\nContent-Length: {len(text)}\r\n\r\n"
+        connection.sendall((head + text).encode())
+        answer = json.loads(read_body(connection))
         return str(answer.get("reason", answer))
 
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+    with socket.create_connection(("127.0.0.1", port), 120) as connection:
         yield ask
+
+
+def read_body(connection: socket.socket) -> bytes:
+    received = b""
+    while more := connection.recv(65536):
+        head, gap, body = (received := received + more).partition(b"\r\n\r\n")
+        if gap and len(body) >= int(re.findall(rb"(?i)content-length: (\d+)", head)[0]):
+            return body
+    raise ConnectionError("a server closed its connection")
 
 
 def call(tool: str, user: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Sends what waits together in one group, so that it shares a round trip and a flush."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -47,13 +46,10 @@ class Groups(Generic[LoadT, ReplyT]):
     """Has one group under way at a time, in a thread that ends when it is idle."""
 
     def __init__(
-        self, send: Callable[[Sequence[Member[LoadT, ReplyT]]], None], linger: float
+        self, send: Callable[[Sequence[Member[LoadT, ReplyT]]], None], *, is_remote: bool
     ) -> None:
-        """`send` settles each member's future, or starts the member again.
-
-        Once groups begin to form, the next is given `linger` seconds to grow.
-        """
-        self._linger = linger
+        """`send` settles each member's future, or starts the member again."""
+        self._is_remote = is_remote
         self._send, self._changed = send, threading.Condition(threading.Lock())
         self._waiting = deque[Member[LoadT, ReplyT]]()
         self._on_the_loop: list[Member[LoadT, ReplyT]] = []
@@ -84,9 +80,6 @@ class Groups(Generic[LoadT, ReplyT]):
 
     def add_on(self, member: Member[LoadT, ReplyT], soon: Soon) -> None:
         """For the one event loop that may send its own groups, which spares it two hand-overs."""
-        if self._linger:
-            self.add(member, may_lead=False)
-            return
         member.tries += 1
         self._on_the_loop.append(member)
         if len(self._on_the_loop) == 1:
@@ -100,10 +93,10 @@ class Groups(Generic[LoadT, ReplyT]):
             self._send_gathered()
 
     def _send_gathered(self) -> None:
-        """Unless it would have to wait for a lock: then the thread takes the group."""
+        """Where it would have to wait for a lock or the network, the thread takes the group."""
         group, self._on_the_loop = self._on_the_loop, []
         with self._changed:
-            is_leader = not (self._is_sending or self._waiting)
+            is_leader = not (self._is_remote or self._is_sending or self._waiting)
             self._is_sending |= is_leader
         try:
             if is_leader:
@@ -147,8 +140,6 @@ class Groups(Generic[LoadT, ReplyT]):
                 self._send(group)
             except Exception as error:
                 _fail([each for each in group if each not in list(self._waiting)], error)
-            if self._linger and 1 < size < _MOST_IN_A_GROUP:
-                time.sleep(self._linger)
             with self._changed:
                 self._is_sending = False
                 self._wake()

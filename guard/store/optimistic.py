@@ -69,6 +69,7 @@ class SqlTransaction(Transaction):
         self.pots = {}
         self._own = defaultdict[Table[Any, Any], dict[Any, _Change]](dict)
         self._own_groups: dict[Index[Any, Any], dict[Any, list[Any]]] = {}
+        self._own_hidden: dict[Table[Any, Any], set[Any]] = {}
         self._seen: dict[tuple[Table[Any, Any], Any], Any] = {}
         self._unseen: list[Statement] = []
         """Changes that this transaction's reads don't show. They are made first."""
@@ -117,7 +118,7 @@ class SqlTransaction(Transaction):
             state = dict(vars(self))
             self._own = defaultdict(dict, {table: dict(it) for table, it in self._own.items()})
             self._own_groups, self._seen, self.written, self.pots = {}, dict(self._seen), set(), {}
-            self._unseen, self.entries = [], []
+            self._own_hidden, self._unseen, self.entries = {}, [], []
             self._passed, self._returned = dict(self._passed), dict(self._returned)
             try:
                 if not self.reads.rehearse(work):
@@ -153,11 +154,17 @@ class SqlTransaction(Transaction):
         change = self._own[table].get(key)
         if change and not (whole and change.columns):
             return change.row  # type: ignore[no-any-return]
-        where = f"WHERE {sql.equal(table.key)}", tuple(sql.bound(table, table.key, key))
+        if (asking := self.reads.by_row.get((table, key))) is None:
+            asking = sql.bound(table, table.key, key), self._key(table, sql.named(table.key, key))
+            self.reads.by_row[table, key] = asking
+        values, version = asking
         if whole and table.is_steady:
-            self.reads.uncache((f"{sql.select(table)} {where[0]}", where[1]))
-        row = next(iter(self._rows(table, where, sql.named(table.key, key), whole=whole)), None)
-        return replace(row, **change.columns) if row and change and change.columns else row
+            self.reads.uncache((sql.by_key(table, False), values))
+        query, is_steady = (sql.by_key(table, whole), values), table.is_steady and not whole
+        if not (found := self.reads.rows(query, version, is_steady=is_steady)):
+            return None
+        self._seen[table, key] = row = sql.row_of(table, found[0])
+        return replace(row, **change.columns) if change and change.columns else row
 
     def scan(self, table: Table[Any, RowT]) -> list[RowT]:
         own, found = self._own[table], self._rows(table, ("", ()), {}, whole=True)
@@ -318,14 +325,9 @@ class SqlTransaction(Transaction):
     def _rows(
         self, table: Table[Any, RowT], where: Query, known: Mapping[str, Any], whole: bool = False
     ) -> list[RowT]:
-        query, key = (
-            (f"{sql.select(table, whole=whole)} {where[0]}", where[1]),
-            self._key(table, known),
-        )
-        is_steady = table.is_steady and not whole and bool(key or known)
-        rows = [
-            sql.row_of(table, each) for each in self.reads.rows(query, key, is_steady=is_steady)
-        ]
+        query, key = f"{sql.select(table, whole=whole)} {where[0]}", self._key(table, known)
+        found = self.reads.rows((query, where[1]), key, is_steady=table.is_steady and bool(key))
+        rows = [sql.row_of(table, each) for each in found]
         self._seen.update(((table, table.key_of(row)), row) for row in rows)
         return rows
 
@@ -333,26 +335,30 @@ class SqlTransaction(Transaction):
         is_seen = key not in self._own[table] and (table, key) in self._seen
         return self._seen[table, key] if is_seen else self.get(table, key)
 
-    def _keys_of(self, table: Table[Any, Any], known: Mapping[str, Any]) -> Iterable[str]:
+    def _keys_of(self, table: Table[Any, Any], known: Mapping[str, Any]) -> list[str]:
+        keys = []
         for kind, column in table.keys.items():
             if not column or column in known:
-                name = known.get(column, "")
-                name = self.digest(name) if column in table.json else name
-                yield f"{kind}:{name[:_KEY_LENGTH]}"
+                name = self.digest(known[column]) if column in table.json else known.get(column, "")
+                keys.append(f"{kind}:{name[:_KEY_LENGTH]}")
+        return keys
 
     def _key(self, table: Table[Any, Any], known: Mapping[str, Any]) -> str | None:
         """The key that covers the rows with these values, if one does."""
-        return next(iter(self._keys_of(table, known)), None)
+        return keys[0] if (keys := self._keys_of(table, known)) else None
 
     def _write(self, table: Table[Any, Any], key: object, change: _Change, row: object) -> None:
         known = {name: getattr(row, name) for name in table.keys.values() if name and row}
         self.written.update(self._keys_of(table, known or sql.named(table.key, key)))
         self._own[table][key] = change
         self._own_groups.clear()
+        self._own_hidden.clear()
 
     def _hidden(self, table: Table[Any, Any]) -> set[Any]:
         """The keys of the database's rows that this transaction has changed."""
-        return {key for key, change in self._own[table].items() if not change.is_new}
+        if table not in self._own_hidden:
+            self._own_hidden[table] = {key for key, it in self._own[table].items() if not it.is_new}
+        return self._own_hidden[table]
 
     def _own_members(
         self, index: Index[Any, RowT], group: object, after: int | None, upto: int | None
@@ -377,11 +383,9 @@ class SqlTransaction(Transaction):
             where, values = f"WHERE {sql.equal(table.key)}", sql.bound(table, table.key, key)
             if not change.columns:
                 return f"DELETE FROM {table.name} {where}", values
-            new = [sql.stored(table, *each) for each in change.columns.items()]
-            return (
-                f"UPDATE {table.name} SET {sql.equal(change.columns, ', ')} {where}",
-                new + values,
-            )
+            new = sql.stored(table, change.columns, change.columns.values())
+            setting = sql.equal(change.columns, ", ")
+            return f"UPDATE {table.name} SET {setting} {where}", new + values
         values = sql.values_of(table, change.row)
         if table is CALLS and change.is_new:
             return sql.insert(CALLS, "passed"), [*values, self._passed.get(change.row.seq)]

@@ -50,6 +50,8 @@ class Reads:
         self.from_cache: set[Query] = set()
         self.starts: dict[str, int] = {}
         """For each pot, the start of the window that its query was made for."""
+        self.by_row: dict[object, tuple[tuple[object, ...], str | None]] = {}
+        """For a row that is asked for again: its query's values, and its key."""
         self._round_trips = self._rehearsed = 0
         self._wanted: Wanted | None = None
         self.restart()

@@ -18,7 +18,6 @@ from guard.store.groups import Groups, Member
 _TRIES_WHILE_BUSY = 4
 _CHAINING_DELAY_SECONDS = 0.2
 _RETRY_SECONDS = 1
-_LINGER_SECONDS = 0.002
 _LONGEST_TURN_SECONDS = 2
 
 Commit: TypeAlias = Member[Changes, None]
@@ -44,8 +43,8 @@ class Traffic:
 
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, threading.Lock()
-        linger = _LINGER_SECONDS if database.is_remote else 0
-        self.commits, self.fetches = Groups(self._commit, linger), Groups(self._fetch, linger)
+        self.commits = Groups(self._commit, is_remote=database.is_remote)
+        self.fetches = Groups(self._fetch, is_remote=database.is_remote)
         self.turns: dict[str, deque[Turn]] = {}
         self.jobs = deque[Callable[[], object]]()
         """Each undoes an allow that reached nobody, as soon as the database is back."""
