@@ -46,6 +46,8 @@ class Traffic:
         self.commits = Groups(self._commit, is_remote=database.is_remote)
         self.fetches = Groups(self._fetch, is_remote=database.is_remote)
         self.turns: dict[str, deque[Turn]] = {}
+        self._at_once = 2 if database.is_remote else 1
+        """On a server, the second already waits for the lock, and gets it with no delay."""
         self.jobs = deque[Callable[[], object]]()
         """Each undoes an allow that reached nobody, as soon as the database is back."""
         self._working, self._worker = threading.Lock(), 0
@@ -55,15 +57,16 @@ class Traffic:
     def queue_for(self, key: str) -> Turn:
         with self._lock:
             (queue := self.turns.setdefault(key, deque())).append(turn := Turn(key, Future()))
-            if len(queue) == 1:
+            if len(queue) <= self._at_once:
                 turn.future.set_result(None)
         return turn
 
     def leave(self, turn: Turn) -> None:
         with self._lock:
-            was_first = (queue := self.turns[turn.key])[0] is turn
+            had_turn = (queue := self.turns[turn.key]).index(turn) < self._at_once
             queue.remove(turn)
-            successor = queue[0] if queue and was_first else None
+            is_next = had_turn and len(queue) >= self._at_once
+            successor = queue[self._at_once - 1] if is_next else None
             if not queue:
                 del self.turns[turn.key]
         if successor:
