@@ -12,7 +12,7 @@ from guard.claims.vocabulary import Ground
 from guard.engine.explain.proof import build_proof
 from guard.engine.record import policy_from
 from guard.policy.model import Policy
-from guard.runtime.listings import ListingReader, NotLoggedError, listed_as
+from guard.runtime.listings import ErasedError, ListingReader, NotLoggedError, listed_as
 from guard.store import chain
 from guard.store.spool import Spool
 from worldstate_providers.exact import encode_normalised, reload
@@ -25,7 +25,7 @@ class Artifacts:
 
     def __init__(self, spool: Spool, log: Log | None) -> None:
         self._spool, self._log = spool, log
-        self._listings = ListingReader(self.content)
+        self.listings = ListingReader(self.content)
         self.policy = lru_cache(LOADED_AT_ONCE)(self._policy)
         self.outline = lru_cache(1024)(lambda name: self.content("outline", name))
         self._known: set[tuple[str, str]] = set()
@@ -43,6 +43,9 @@ class Artifacts:
                 and not record.get("dry_run")
             ):
                 self._keep("call", record["decision_id"], listed_as(record["case"]))
+        elif kind == "erased" and record["kind"] in ("decision", *chain.LISTED_KINDS):
+            was, by = (record["kind"], "digest") if "digest" in record else ("call", "decision_id")
+            self._spool.add(f"erased {was} {record.get(by)}", b"")
         elif kind in chain.LISTED_KINDS:
             self._keep(kind, record["digest"], record["content"])
         elif (
@@ -53,12 +56,16 @@ class Artifacts:
             self._known.add((kind, record["digest"]))
 
     def decisions(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """Those that can be examined. The chain check has reported any other."""
+        """Those that can be examined."""
         for entry in entries:
-            is_decision = entry.is_intact and entry.kind == "decision"
-            if is_decision and self._known.issuperset(artifacts_named(entry)):
+            if self.can_examine(entry):
                 yield entry
             self.add(entry)
+
+    def can_examine(self, entry: Entry) -> bool:
+        """Whether it is a whole decision. The chain check has reported one that should be."""
+        is_decision = entry.is_intact and entry.kind == "decision"
+        return is_decision and self._known.issuperset(artifacts_named(entry))
 
     def content(self, kind: str, name: str) -> Any:
         key = f"{kind} {name}"
@@ -69,6 +76,8 @@ class Artifacts:
                 if (kind, name) in self._known:
                     break
             text = self._spool.get(key)
+        if text is None and self._spool.get(f"erased {key}") is not None:
+            raise ErasedError(f"the {kind} {name[:32]} is erased")
         if text is None:
             raise NotLoggedError(f"no sound record before it holds the {kind} {name[:32]}")
         return reload(text)
@@ -78,7 +87,7 @@ class Artifacts:
         case: Record = record["case"]
         if record["v"] == 1 or not case["recalled"]:
             return case
-        recalled = {query: self._listings.whole(each) for query, each in case["recalled"].items()}
+        recalled = {query: self.listings.whole(each) for query, each in case["recalled"].items()}
         return {**case, "recalled": recalled}
 
     def whole(self, entry: Entry) -> Record:

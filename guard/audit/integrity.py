@@ -26,8 +26,14 @@ class ChainCheck:
         """The hash of each one's record."""
         self.start: chain.Link | None = None
         """The last record that is archived, if this log goes on from there and says so."""
-        self.restored: int | None = None
-        """The seq at which the store was last restored from a backup."""
+        self.restored: list[int] = []
+        """Each seq at which the store was restored from a backup."""
+        self.erased = self.omitted = 0
+        self.last_stub = 0
+        """The seq of the last record of version 1 that is erased or omitted."""
+        self._has_version_2 = False
+        self._awaited: dict[int, dict[int, str | None]] = {}
+        """By the erasure that they name, the erased records, and the digest of each stub."""
         self._is_at_start = not after
         self._early_gaps: list[range] = []
         """Those before which there are only artifacts. An archive may account for them."""
@@ -37,6 +43,11 @@ class ChainCheck:
     def starts_late(self) -> bool:
         """Whether records are absent from the start. It is a fault unless they are archived."""
         return bool(self._early_gaps or self.start)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether records are absent from the middle, though they may yet turn up."""
+        return bool(self._gaps)
 
     def over(self, items: Iterable[Entry | Fault]) -> Iterator[Entry]:
         """The records that can be read, edited ones included."""
@@ -59,10 +70,12 @@ class ChainCheck:
             if item.kind == "archived":
                 self._account_for_start(item.record["archive"])
             elif item.kind == "restored":
-                self.restored = item.seq
-            if withheld := " and ".join(item.withheld):
-                # The chain holds without it, so anybody could take out what they want to hide.
-                self._report(item.fault("withheld", f"only the digest of its {withheld} is there"))
+                self.restored.append(item.seq)
+            if item.withheld:
+                self._add_withheld(item)
+            if self._awaited:
+                self._check_erased(item.seq, item)
+            self._has_version_2 |= item.record["v"] > 1
         else:
             # Its seq may be what was edited, so it is given no place of its own.
             self._report(item.fault(*EDITED))
@@ -77,11 +90,40 @@ class ChainCheck:
         gaps, self._gaps = self._gaps, []
         if is_read:
             gaps, self._early_gaps = self._early_gaps + gaps, []
+            for seq in list(self._awaited):
+                self._check_erased(seq, None)
         for gap in gaps:
             is_one = gap.start == gap[-1]
             where = f"seq {gap.start}" if is_one else f"seq {gap.start} to {gap[-1]}"
             detail = "the log doesn't hold " + ("this record" if is_one else "these records")
             self._report(Fault(where, "missing", detail))
+
+    def _add_withheld(self, entry: Entry) -> None:
+        """The chain holds without a part, so anybody could take out what they want to hide."""
+        is_stub = entry.record["v"] == 1
+        if entry.kind == "withheld":
+            parts = " and ".join(entry.withheld)
+            self._report(entry.fault("withheld", f"only the digest of its {parts} is there"))
+        elif is_stub and self._has_version_2:  # Its hash can't be checked.
+            self._report(entry.fault("edited", "version 1 comes after version 2"))
+        elif entry.kind == "omitted":
+            self.omitted += 1
+        else:
+            self.erased += 1
+            digest = chain.digest_of(entry.exported()) if is_stub else None
+            self._awaited.setdefault(entry.logged["erased"], {})[entry.seq] = digest
+        self.last_stub = entry.seq if is_stub else self.last_stub
+
+    def _check_erased(self, seq: int, erasure: Entry | None) -> None:
+        """Each erased record must be listed by the later one that it names."""
+        if (awaited := self._awaited.pop(seq, None)) is None:
+            return
+        record = erasure.record if erasure and erasure.kind == "erasure" else {}
+        listed, stubs = set(record.get("erased_records", ())), record.get("stubs", {})
+        for each, digest in awaited.items():
+            if each not in listed or digest != stubs.get(str(each)):
+                detail = f"it is marked as erased, but seq {seq} is no erasure of it"
+                self._report(Fault(f"seq {each}", "withheld", detail))
 
     def _is_repeated_artifact(self, entry: Entry) -> bool:
         """An archive and the log that goes on from it both hold these."""

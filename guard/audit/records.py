@@ -1,6 +1,6 @@
 """One record of the audit log, read from text that nobody vouches for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
@@ -13,6 +13,8 @@ from worldstate_providers.exact import DataError, loads, read_instant
 
 MAX_SEQ = 2**63 - 1
 _PARTS = "ledger", "body"
+_MARKS = "erased", "omitted"
+"""Beside a record's own fields, and not hashed. Each says why a part is withheld."""
 _NO_TIME = "1970-01-01T00:00:00Z"
 
 Record: TypeAlias = dict[str, Any]
@@ -34,7 +36,7 @@ class Fault(NamedTuple):
 Report: TypeAlias = Callable[[Fault], None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     """A record that has the right shape, with the hash that the log gives for it."""
 
@@ -46,6 +48,8 @@ class Entry:
     is_intact: bool
     """Whether the record really has that hash."""
     line: int | None = None
+    withheld: Sequence[str] = ()
+    """The parts of which the log has only a digest."""
 
     @property
     def seq(self) -> int:
@@ -54,11 +58,9 @@ class Entry:
     @property
     def kind(self) -> str:
         """A record with a part withheld lacks the fields of its own kind, so it has another."""
-        return "withheld" if self.withheld else str(self.record["kind"])
-
-    @property
-    def withheld(self) -> list[str]:
-        return _withheld(self.logged)
+        if self.withheld:
+            return next((mark for mark in _MARKS if mark in self.logged), "withheld")
+        return str(self.record["kind"])
 
     @property
     def logged_at(self) -> datetime:
@@ -157,6 +159,26 @@ class _Parts(msgspec.Struct, forbid_unknown_fields=True):
     body: dict[str, Any] | Digest
 
 
+class _Stub(msgspec.Struct, forbid_unknown_fields=True):
+    """What stands for a record of version 1, whose hash covered all of it at once."""
+
+    v: int
+    seq: Seq
+    prev: Digest
+    kind: str
+    ledger: dict[str, Any] | None = None
+
+
+class _Marks(TypedDict, total=False):
+    erased: Seq
+    omitted: bool
+
+
+class _Erasure(TypedDict):
+    erased_records: list[Seq]
+    stubs: NotRequired[dict[str, Digest]]
+
+
 class _Named(TypedDict):
     digest: str
     content: Any
@@ -208,6 +230,7 @@ _SHAPES: dict[str, Any] = {
     "outline": _Outline,
     **dict.fromkeys(chain.LISTED_KINDS, _Named),
     "archived": _Archived,
+    "erasure": _Erasure,
 }
 
 
@@ -236,6 +259,8 @@ def read_row(seq: Any, decision_id: Any, hash: Any, body: Any) -> Entry | Fault:
         return Fault(_where({"seq": seq, "decision_id": decision_id}), "malformed", str(error))
     entry = _entry(record, hash)
     if isinstance(entry, Entry) and entry.is_intact:
+        if "omitted" in record:
+            return entry.fault("withheld", "only a slice may omit a record")
         if entry.seq != seq:
             return entry.fault("out of order", f"it is stored as row {seq}")
         if entry.record.get("decision_id") != decision_id and "ledger" not in entry.withheld:
@@ -259,23 +284,36 @@ def _entry(logged: Record, hash: Any, line: int | None = None) -> Entry | Fault:
     if not isinstance(hash, str):
         return Fault(_where(logged, line), "malformed", "the record has no hash")
     try:
-        is_intact = hash_of(logged) == hash
-        record = _side_by_side(logged) if version == 2 else logged
-        _check_shape(record, is_whole=not _withheld(logged))
+        marks, hashed = msgspec.convert(logged, _Marks), _unmarked(logged)
+        if version == 1 and marks:
+            record, withheld = _from_stub(hashed)
+        else:
+            is_intact = hash_of(logged) == hash
+            withheld = [e for e in _PARTS if version == 2 and type(logged.get(e)) is str]
+            record = _side_by_side(hashed) if version == 2 else logged
+        if len(marks) > 1 or (marks and withheld != [*_PARTS]["erased" in marks :]):
+            raise DataError(f"it is marked as {min(marks)}, but is not")
+        _check_shape(record, is_whole=not withheld)
     except (msgspec.ValidationError, DataError) as error:
         return Fault(_where(logged, line), "malformed" if is_intact else "edited", str(error))
-    return Entry(record, logged, hash, is_intact, line)
+    return Entry(record, logged, hash, is_intact, line, withheld)
 
 
 def hash_of(logged: Record) -> str:
     """Version 2 hashes the digests of its parts. A part that is withheld is its digest already."""
     parts = _PARTS if logged.get("v") == 2 else ()
     digests = {e: chain.digest_of(logged[e]) for e in parts if isinstance(logged.get(e), dict)}
-    return chain.digest_of(logged | digests)
+    return chain.digest_of(_unmarked(logged) | digests)
 
 
-def _withheld(logged: Record) -> list[str]:
-    return [part for part in _PARTS if type(logged[part]) is str] if logged["v"] == 2 else []
+def _unmarked(logged: Record) -> Record:
+    return {name: value for name, value in logged.items() if name not in _MARKS}
+
+
+def _from_stub(logged: Record) -> tuple[Record, list[str]]:
+    ledger = msgspec.convert(logged, _Stub).ledger
+    envelope = {name: logged[name] for name in ("v", "seq", "prev", "kind")}
+    return (ledger or {"logged_at": _NO_TIME}) | envelope, ["body"] if ledger else [*_PARTS]
 
 
 def _side_by_side(logged: Record) -> Record:
@@ -286,7 +324,7 @@ def _side_by_side(logged: Record) -> Record:
         raise DataError(f"`{min(stray)}` belongs in the ledger")
     record: Record = body | ledger | {e: logged[e] for e in ("v", "seq", "prev", "kind")}
     record.pop("salt", None)
-    if parts.kind == "decision" and not _withheld(logged):
+    if parts.kind == "decision" and body is parts.body and ledger is parts.ledger:
         try:
             verdict = {name: record.pop(name) for name in ("decision", "reason")}
             usual: Record = {"findings": [], "missing": [], "world_version": None}

@@ -1,15 +1,18 @@
 """Decides a recorded case again, from the log alone, and compares the outcome with the record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line
+from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line, kept_artifacts
+from guard.audit.checkpoints import Checkpoint
 from guard.audit.first_edition import WORDS, as_it_was_measured
 from guard.audit.records import Entry, Fault, Record
+from guard.audit.verification import Checked, Pass
 from guard.common.limits import Limits
 from guard.common.programs import Programs, shipped_programs
+from guard.common.wording import counted
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
 from guard.engine.explain.derivation import outline_of
@@ -24,6 +27,37 @@ _STEP_DATA = ("fact", "kind", "rule", "uses", "values", "source", "at")
 _MOST_SHOWN = 160
 
 
+def replay(
+    items: Iterable[Entry | Fault],
+    report: Callable[[Fault], None],
+    *,
+    keys: Collection[str] = (),
+    kept: Iterable[Checkpoint] = (),
+    strict: bool = False,
+) -> Checked:
+    run = Pass(report, keys, kept, strict)
+    with kept_artifacts() as artifacts:
+        replayer = Replayer(artifacts)
+        for entry in artifacts.decisions(run.over(items)):
+            try:
+                if fault := replayer.replay(entry):
+                    report(fault)
+            except NotLoggedError as error:
+                run.lacks(entry, error)
+    run.measured_otherwise = replayer.measured_otherwise
+    found = run.finish()
+    notes = {
+        "used recorded measurements in place of redacted arguments": replayer.with_redactions,
+        "used the recorded verdict of a host's constraint": replayer.with_host_constraints,
+        "recorded a failure of the gate, which can't be made again": replayer.gate_failures,
+        "used rule programs that differ from the installed ones": replayer.with_other_programs,
+        "differed only in wording, as it may under other programs": replayer.reworded,
+    }
+    found.notes += [f"{counted(n, 'decision')} {said}" for said, n in notes.items() if n]
+    found.reproduced = replayer.reproduced
+    return found
+
+
 class Replayer:
     def __init__(self, artifacts: Artifacts) -> None:
         self._artifacts = artifacts
@@ -36,7 +70,6 @@ class Replayer:
         self.with_host_constraints = 0
         self.gate_failures = 0
         self.measured_otherwise: list[int] = []
-        """The seqs of first-edition decisions whose globs or constraints were taken as given."""
 
     def replay(self, entry: Entry) -> Fault | None:
         """Raises `NotLoggedError` if the decision lists what no earlier record holds."""

@@ -11,11 +11,14 @@ from typing import Any, BinaryIO, TypeVar
 
 import click
 
+from guard.audit.checkpoints import read_kept
 from guard.audit.logs import FileLog, Log, StoreLog
 from guard.audit.records import Fault
 from guard.cli._inputs import open_store
-from guard.cli._options import Command, Decorator, default_store, store_option
+from guard.cli._options import Command, Decorator, default_store, flag, option, store_option
 from guard.cli._show import styled
+from guard.common.errors import TextError
+from guard.common.keys import check_public_key
 from guard.common.render import safe
 from guard.common.wording import counted
 from worldstate_providers.exact import DataError, read_instant
@@ -73,6 +76,39 @@ def reads_log(*, checks: bool = False, rewinds: bool = False) -> Decorator:
         return run
 
     return decorate
+
+
+kept_option = functools.partial(option, "--checkpoint FILE", kind=click.File("rb"), to="kept")
+
+
+def trust_options(command: Command) -> Command:
+    """Gives a command the auditor's `keys` and `kept` checkpoints, and `strict`."""
+
+    @option(
+        "--key PUBLIC",
+        "The ed25519:... key that must have signed the checkpoints. Repeat it for older keys.",
+        _public_key,
+        to="keys",
+        multiple=True,
+    )
+    @kept_option("Checkpoints that you kept, which the log must still agree with.", multiple=True)
+    @flag("--strict", "Fail if records come after the last checkpoint, or are omitted.")
+    @functools.wraps(command)
+    def run(keys: list[str], kept: list[BinaryIO], strict: bool, **options: Any) -> None:
+        if (kept or strict) and not keys:
+            raise click.UsageError("--checkpoint and --strict need --key")
+        held = (checkpoint for each in kept for checkpoint in read_kept(each, each.name))
+        command(keys=keys, kept=held, strict=strict, **options)
+
+    return run
+
+
+def _public_key(given: str) -> str:
+    try:
+        check_public_key(given.strip())
+    except TextError as error:
+        raise click.BadParameter(f"{error.message}; {error.hint}") from None
+    return given.strip()
 
 
 class Faults:

@@ -13,7 +13,9 @@ from guard.engine.record import case_data, policy_data
 from guard.policy.model import Policy
 from guard.runtime.listings import Listings
 from guard.runtime.outcome import Outcome
-from guard.store import Transaction, chain
+from guard.session.renames import link_aliases
+from guard.session.sessions import StoredSession
+from guard.store import Transaction, chain, rows
 
 _MOST_UNKNOWN = 20
 _REMEMBERED_ARTIFACTS = 100_000
@@ -54,6 +56,8 @@ class AuditLog:
         if "recalled" in data:
             data["recalled"] = self._listings.shortened(case, transaction, entries)
         body: dict[str, Any] = {"case": data, "answer": self._answer(outcome)}
+        if case.session and case.session.seals and '["goal"]' in case.lookups.answers:
+            body["goal_salt"] = _goal_salt(transaction, case.session.id)
         if outcome.case_id is not None:
             body["case_id"] = outcome.case_id
         if unknown := unknown_predicates(case):
@@ -65,6 +69,11 @@ class AuditLog:
         if self.is_kept:
             public = {name: fields.pop(name) for name in fields.keys() & chain.LEDGER_FIELDS}
             transaction.append(chain.entry(kind, transaction.ledger() | public, fields))
+
+    def add_renames(self, transaction: Transaction) -> None:
+        """They outlive the policy, so it is logged with them, even if it never decides a call."""
+        link_aliases(transaction, self._policy)
+        transaction.append(chain.named("policy", self._policy_name, policy_data(self._policy)))
 
     def _answer(self, outcome: Outcome) -> dict[str, Any]:
         report = outcome.report
@@ -106,6 +115,12 @@ class AuditLog:
     _outlines = lazy(lambda _: WeakKeyDictionary[Answer, str]())
     _logged = lazy(lambda _: BoundedCache[str, bool](_REMEMBERED_ARTIFACTS))
     _listings = lazy(lambda _: Listings())
+
+
+def _goal_salt(transaction: Transaction, session_id: str) -> str | None:
+    """With it, an auditor can tell that the goal which was read is the one that was sealed."""
+    row = transaction.get(rows.SESSIONS, transaction.digest("session", session_id))
+    return StoredSession.of(row).seals()[0].goal_salt if row else None
 
 
 def unknown_predicates(case: Case) -> list[tuple[str, int]]:

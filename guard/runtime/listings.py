@@ -31,6 +31,10 @@ class NotLoggedError(ValueError):
     """A decision refers to something that no sound record before it holds."""
 
 
+class ErasedError(NotLoggedError):
+    """The record that held it is erased."""
+
+
 class _Listing(NamedTuple):
     name: str | None
     items: list[bytes]
@@ -130,9 +134,13 @@ class ListingReader:
         self._lists = BoundedCache[str, list[Any]](_REMEMBERED_BYTES)
 
     def whole(self, answer: Any) -> Any:
-        if type(answer) is dict and "$listing" in answer:
-            answer = self._list(answer["$listing"])
+        answer = self.items(answer)
         return list(map(self._item, answer)) if type(answer) is list else answer
+
+    def items(self, answer: Any) -> Any:
+        """With each earlier call still named by its id."""
+        is_named = type(answer) is dict and "$listing" in answer
+        return self._list(answer["$listing"]) if is_named else answer
 
     def _list(self, wanted: str) -> list[Any]:
         changes: dict[str, Any] = {}

@@ -127,6 +127,7 @@ def _open_session(runtime: Runtime, body: OpenSession, transaction: Transaction)
         agent_id=opened.agent_id,
         user=opened.user,
         seals=[seal.id for seal in opened.seals()],
+        **({"terms": [seal.terms for seal in opened.seals()]} if opened.seal else {}),
     )
     return {"session": opened.id}
 

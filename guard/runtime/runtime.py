@@ -254,10 +254,13 @@ class Runtime:
         self.store.close()
 
     def _take(self, policy: Policy, sources: Sources) -> None:
+        audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)
+        if policy.tool_aliases and audit_log.is_kept:
+            self.store.run(audit_log.add_renames)
         announce(self.store, policy)
         self.policy, self._sources = policy, sources
         self._standing, self._answers = StandingWorlds(sources.standing), AnswerCache()
-        self.audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)
+        self.audit_log = audit_log
         self.awaits_policy = policy.text == NO_POLICY or bool(policy.spec.policy_provider)
 
     def _decide_in_store(

@@ -41,7 +41,7 @@ def carry_over(
 ) -> Policy:
     """The policy with its budgets' pools, or a `PolicyError`. `earlier` is the one it replaces."""
     budgets = {
-        name: replace(budget, pools=_pools(name, budget, uses), file=file)
+        name: replace(budget, pools=pools_of(name, budget, uses), file=file)
         for name, budget in policy.budgets.items()
     }
     policy = replace(policy, budgets=budgets)
@@ -50,7 +50,7 @@ def carry_over(
     return policy
 
 
-def _pools(name: str, budget: Budget, uses: Sequence[Use]) -> tuple[Pool, ...]:
+def pools_of(name: str, budget: Budget, uses: Sequence[Use]) -> tuple[Pool, ...]:
     """All that is linked to the budget, under its earlier names and, for a rollback, later ones."""
     pools = dict.fromkeys(_used(name, budget.keys, budget.fresh, uses))
     if budget.was or budget.was_keys:

@@ -4,7 +4,7 @@ import math
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -17,6 +17,7 @@ from guard.common.validation import complaints
 from guard.policy.entries import ALLOWS_TWICE, allows_twice
 from guard.policy.seals import SealScopeSpec
 from guard.policy.spec import read_duration
+from guard.session.seal_terms import Terms, goal_digest
 from worldstate_providers.claims import Label, Name, Strict
 from worldstate_providers.exact import Copier, DataError, dumps, loads
 
@@ -42,6 +43,11 @@ class SealSpec(SealScopeSpec):
     expires_in: Annotated[timedelta, BeforeValidator(_lifetime)] = timedelta(hours=1)
 
 
+class _ForAuditors(Strict):
+    salt: str
+    signature: str
+
+
 class _Payload(Strict):
     v: Literal[1]
     jti: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -53,6 +59,7 @@ class _Payload(Strict):
     tools: list[Any] | None = None
     budgets: dict[str, Any] = Field(default_factory=dict)
     parent: str | None = None
+    audit: _ForAuditors | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,9 @@ class Seal:
     parent: "Seal | None"
     is_signed: bool
     """Whether the signature is that key's."""
+    terms: Terms = field(repr=False)
+    """What the audit log holds in its place."""
+    goal_salt: str | None = field(repr=False)
 
     def chain(self) -> list["Seal"]:
         """From the root down to this one."""
@@ -128,6 +138,9 @@ def issue_seal(
         "budgets": spec.budgets,
         "parent": parent and _bare(parent),
     }
+    salt = secrets.token_hex(16)
+    terms = _terms(payload, above, key.public_key, salt)
+    payload["audit"] = {"salt": salt, "signature": terms.signed(key)}
     header = {"alg": "EdDSA", "typ": _TYPE, "kid": key.public_key}
     content = dumps({name: value for name, value in payload.items() if value is not None})
     token = jws.serialize_compact(
@@ -168,6 +181,8 @@ def _read(token: str, generations_left: int) -> Seal:
         is_signed = jws.validate_compact(signed, signer, registry=_registry())
     except (JoseError, ValueError, KeyError, TypeError, AttributeError):
         raise SealError("not a goal seal") from None
+    above = None if payload.parent is None else _read(payload.parent, generations_left - 1)
+    salt, signature = (e.salt, e.signature) if (e := payload.audit) else (None, None)
     return Seal(
         id=payload.jti,
         key=header["kid"],
@@ -177,8 +192,26 @@ def _read(token: str, generations_left: int) -> Seal:
         expires_at=datetime.fromtimestamp(payload.exp, UTC),
         tools=payload.tools,
         budgets=scope.budgets,
-        parent=None if payload.parent is None else _read(payload.parent, generations_left - 1),
+        parent=above,
         is_signed=is_signed,
+        terms=_terms(
+            vars(payload) | {"budgets": scope.budgets}, above, header["kid"], salt, signature
+        ),
+        goal_salt=salt,
+    )
+
+
+def _terms(
+    said: Mapping[str, Any],
+    parent: Seal | None,
+    key: str,
+    salt: str | None,
+    signature: str | None = None,
+) -> Terms:
+    same = {name: said[name] for name in ("exp", "agent_id", "user", "tools", "budgets")}
+    goal = salt and goal_digest(said["goal"], salt)
+    return Terms(
+        said["jti"], parent.id if parent else None, key, goal=goal, signature=signature, **same
     )
 
 
