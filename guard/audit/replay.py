@@ -41,7 +41,7 @@ def replay(
         for entry in artifacts.decisions(run.over(items)):
             try:
                 if fault := replayer.replay(entry):
-                    report(fault)
+                    run.report(fault)
             except NotLoggedError as error:
                 run.lacks(entry, error)
     run.measured_otherwise = replayer.measured_otherwise

@@ -47,14 +47,19 @@ class Pass:
         self, report: Report, keys: Collection[str], kept: Iterable[Checkpoint], strict: bool
     ) -> None:
         kept = list(kept)
-        self._report, self._strict, self._has_keys, self._has_kept = report, strict, keys, any(kept)
+        self._report_onward, self._has_failed = report, False
+        self._strict, self._has_keys, self._has_kept = strict, bool(keys), bool(kept)
         self.chain = ChainCheck(self._break)
-        self._checkpoints = CheckpointCheck(report, keys, kept)
+        self._checkpoints = CheckpointCheck(self.report, keys, kept)
         self.is_broken = False
         self.measured_otherwise: list[int] = []
         """The seqs of first-edition decisions whose globs or constraints were taken as given."""
         self._unchecked = Counter[str]()
         self._last_erasure = 0
+
+    def report(self, fault: Fault) -> None:
+        self._has_failed = True
+        self._report_onward(fault)
 
     def over(self, items: Iterable[Entry | Fault]) -> Iterator[Entry]:
         for entry in self.chain.over(items):
@@ -72,23 +77,23 @@ class Pass:
         elif self.chain.starts_late:
             self._unchecked["for lack of earlier records; put the archive before this log"] += 1
         else:
-            self._report(entry.fault("missing", str(error)))
+            self.report(entry.fault("missing", str(error)))
 
     def finish(self) -> Checked:
         chain, checkpoints = self.chain, self._checkpoints
         checkpoints.finish(chain.start, strict=self._strict)
         if not chain.count:
             # Passing would let a failed export, or a log that was wiped, look like a sound one.
-            self._report(Fault("the log", "empty", "it holds no record, so nothing was checked"))
+            self.report(Fault("the log", "empty", "it holds no record, so nothing was checked"))
         if self._strict and chain.omitted:
-            self._report(Fault("the log", "withheld", "it is a slice, and not the whole log"))
+            self.report(Fault("the log", "withheld", "it is a slice, and not the whole log"))
         signed = checkpoints.latest, checkpoints.covered_seq, checkpoints.unsigned
-        notes = [*self._on_signatures(), *self._on_extent()] if chain.count else []
+        notes = [*self._on_extent(), *(() if self._has_failed else self._on_signatures())]
         return Checked(chain.count, chain.hash, *signed, chain.erased, chain.omitted, notes=notes)
 
     def _break(self, fault: Fault) -> None:
         self.is_broken = True
-        self._report(fault)
+        self.report(fault)
 
     def _on_signatures(self) -> Iterator[str]:
         checkpoints = self._checkpoints
@@ -142,14 +147,14 @@ def verify(
     run, sound, stopped = Pass(report, keys, kept, strict), 0, 0
     chain = run.chain
     with kept_artifacts() as artifacts, closing(TemporaryDatabase()) as database:
-        ledger = LedgerCheck(database, artifacts, report)
+        ledger = LedgerCheck(database, artifacts, run.report)
         for entry in run.over(items):
             if watch:
                 watch(entry)
             if artifacts.can_examine(entry):
                 kind = "unsound proof" if proofs else "inconsistent"
                 if proofs or _reads_signed_claims(entry, artifacts):
-                    sound += _check_proof(entry, artifacts, run, kind, report)
+                    sound += _check_proof(entry, artifacts, run, kind)
             artifacts.add(entry)
             # With a record gone, every later total might be blamed for it.
             if not stopped and (run.is_broken or chain.has_gaps or chain.omitted):
@@ -177,7 +182,7 @@ def _reads_signed_claims(entry: Entry, artifacts: Artifacts) -> bool:
         return True
 
 
-def _check_proof(entry: Entry, artifacts: Artifacts, run: Pass, kind: str, report: Report) -> bool:
+def _check_proof(entry: Entry, artifacts: Artifacts, run: Pass, kind: str) -> bool:
     try:
         record = {**artifacts.whole(entry), "case": artifacts.case(entry.record)}
         policy = artifacts.policy(record["policy"])
@@ -193,7 +198,7 @@ def _check_proof(entry: Entry, artifacts: Artifacts, run: Pass, kind: str, repor
         flaws = [f"it can't be checked: {first_line(error)}"]
     for flaw in flaws:
         said = "its signed claims don't bear it out: " * (kind == "inconsistent")
-        report(entry.fault(kind, said + flaw))
+        run.report(entry.fault(kind, said + flaw))
     return not flaws
 
 

@@ -3,7 +3,7 @@
 import secrets
 
 from guard.common.errors import StoreError
-from guard.store import schema
+from guard.store import chain, schema
 from guard.store.databases import STAMP, Database, Sql
 from guard.store.keys import Keys
 from guard.store.rekey import rekey
@@ -58,6 +58,9 @@ def _migrate(sql: Sql, database: Database) -> dict[str, str]:
         sql.run(statement)
     if version == 1:
         rekey(sql, keys_of(settings, database))
+        # That release could start a new log, and an auditor must know that it isn't the first.
+        if (head := chain.head(sql.log)).seq == 0:
+            sql.log.add(chain.place(chain.entry("inherited", {}, {}), head))
     sql.resume_numbers()
     settings["schema_version"] = str(len(schema.MIGRATIONS))
     sql.run("DELETE FROM sealguard")

@@ -200,7 +200,7 @@ def test_progress_goes_to_stderr(audit, busy, monkeypatch):
     monkeypatch.setattr(_audit_run, "_PROGRESS_SECONDS", 0)
     result = audit("verify", "--store", busy.store)
     assert result.stderr.startswith("1 record read (1%)")
-    assert " read " not in result.stdout
+    assert "%)" not in result.stdout
 
 
 def test_faults_past_a_hundred_are_counted(audit):

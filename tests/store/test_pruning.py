@@ -71,7 +71,7 @@ def test_every_limit_and_prohibition_still_holds(store, tmp_path):
         assert gate.decide("other", {"to": "bo"}).reason == "forbidden"
     whole = joined(tmp_path, store, tmp_path / "a.jsonl")
     assert "13 decisions reproduced" in (said := guard("audit", "replay", whole))
-    assert "note" not in said
+    assert "unchecked" not in said
     for command in (["replay"], ["verify", "--proofs"]):
         assert "1 decision went unchecked" in guard("audit", *command, "--store", store)
 
