@@ -28,7 +28,7 @@ def find_remedies(
     """`refused` still has its redacted arguments. A search that fails changes no answer."""
     if refused.case.call is None or refused.table.faults:
         return []
-    scratch = Scratch(store, clock, refused.case)
+    scratch = Scratch(store, clock, refused)
     planner = _Planner(Rehearsal(refused, scratch, request_bytes))
     try:
         with suppress(LimitError, RefusedError):  # The effort is spent, or the session has ended.

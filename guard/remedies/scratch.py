@@ -3,17 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from guard.common.lazy import lazy
-from guard.engine.case import Case
-from guard.engine.evaluation import Evaluation
+from guard.engine.evaluation import Evaluation, measure
 from guard.engine.lookups import Lookups, Query
 from guard.engine.redaction import redact
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call, settle
 from guard.session.sessions import Sessions, StoredSession
 from guard.store import Store, Transaction, Unprepared
+
+_FEW_LOOKUPS = 16
 
 
 class Scratch:
@@ -23,16 +27,18 @@ class Scratch:
         self,
         store: Store,
         clock: Callable[[], datetime],
-        case: Case,
+        refused: Evaluation,
         made: tuple[tuple[Evaluation, Evaluation], ...] = (),
     ) -> None:
-        self._store, self._clock, self._case, self._made = store, clock, case, made
-        self.recall = Lookups(self._look_up)
+        self._store, self._clock, self._refused, self._made = store, clock, refused, made
+        self._case, self.recall = refused.case, Lookups(self._look_up)
+        self._kept: Transaction | None = None
+        """A database's transaction holds nothing open, so one serves every lookup."""
 
     def after(self, allowed: Evaluation) -> "Scratch":
         """With this call made too, and recorded as a success without a result."""
         made = (*self._made, (allowed, redact(allowed)))
-        return Scratch(self._store, self._clock, self._case, made)
+        return Scratch(self._store, self._clock, self._refused, made)
 
     def with_approval_on_file(self, evaluation: Evaluation) -> Evaluation:
         case = evaluation.case
@@ -53,14 +59,23 @@ class Scratch:
         while True:
             try:
                 with self._transaction() as transaction:
-                    return query.put_to(
-                        Ledger(transaction, self._case, self.session, self._clock())
-                    )
+                    ledger = Ledger(transaction, self._case, self.session, self._clock())
+                    # A search that asks so much is going through one of the call's lists.
+                    if len(self.recall.answers) == _FEW_LOOKUPS:
+                        transaction.prefetch(partial(self._measure, ledger))
+                    return query.put_to(ledger)
             except Unprepared as unprepared:
+                self._kept = None
                 unprepared.job(self._store)
+
+    def _measure(self, ledger: Ledger) -> None:
+        measure(replace(self._case, lookups=ledger.recall()), self._refused.solver)
 
     @contextmanager
     def _transaction(self) -> Iterator[Transaction]:
+        if self._kept:
+            yield self._kept
+            return
         session, now = self.session, self._clock()
         with self._store.reading() as transaction:
             for number, (full, shown) in enumerate(self._made):
@@ -68,4 +83,5 @@ class Scratch:
                 Ledger(transaction, full.case, session, now).reserve(full, shown, id)
                 call = allowed_call(transaction, id)
                 settle(transaction, call, "succeeded", None, None, now, None, self._case.policy)
+            self._kept = transaction if self._store.is_durable else None
             yield transaction
