@@ -61,7 +61,8 @@ def _write(
                 check.add(item)
                 progress("records archived", 1)
             file.write(f"{safe(dumps(item.exported()))}\n")
-        check.report_gaps()
+        # The erasure that accounts for an erased record may come later, and stay in the log.
+        check.report_gaps(is_read=check.starts_late)
     assert check.hash is not None
     return chain.Link(check.seq, check.hash)
 

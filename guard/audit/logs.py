@@ -1,6 +1,7 @@
 """A log in a store or in an exported file, read as a stream."""
 
 import os
+import re
 import stat
 import time
 from codecs import BOM_UTF8
@@ -10,10 +11,11 @@ from typing import BinaryIO
 
 from guard.audit.records import MAX_SEQ, Entry, Fault, read_line, read_row
 from guard.common.errors import StoreError
-from guard.store.audit_table import AuditTable
-from guard.store.chain import ARTIFACT_KINDS, MAX_RECORD_BYTES, is_artifact
+from guard.store.audit_table import AuditTable, Record
+from guard.store.chain import ARTIFACT_KINDS, ERASED, MAX_RECORD_BYTES, is_artifact
 
 _POLL_SECONDS = 0.25
+_ERASED_BY = re.compile(re.escape(ERASED) + "([0-9]{1,18}),")
 
 
 class StoreLog:
@@ -29,13 +31,23 @@ class StoreLog:
         # A busy gate could otherwise keep a slow reader going for ever.
         end, _ = self._table.last() or (None, None)
         self._last, archive = after, self._table.archive()
-        for row in self._table.between(after, end) if end is not None else ():
+        for row in self._rows(after, end) if end is not None else ():
             self._last = row.seq
             if type(end) is int and type(row.seq) is int and end > after:
                 self._share = (row.seq - after) / (end - after)
             # A prune that is under way, or was killed, has yet to remove some of what it archived.
             if not archive or type(row.seq) is not int or row.seq > archive.seq or is_artifact(row):
                 yield read_row(*row)
+
+    def _rows(self, after: int, end: int) -> Iterator[Record]:
+        """A record that is erased meanwhile is accounted for only by a later one."""
+        further = end
+        for row in self._table.between(after, end):
+            if type(row.body) is str and (mark := _ERASED_BY.match(row.body)):
+                further = max(further, int(mark[1]))
+            yield row
+        if further != end:
+            yield from self._rows(end, further)
 
     def follow(self, after: int = 0) -> Iterator[Entry | Fault | None]:
         """The same, and then each new record. None says that there is no more for now."""

@@ -24,8 +24,9 @@ class Story(NamedTuple):
     faults: list[Fault]
 
     def headline(self) -> str:
-        answer = self.entry.record["answer"] if self.entry.kind == "decision" else None
-        return f"{answer['decision']}: {answer['reason']}" if answer else self.entry.kind
+        if self.entry.kind == "decision":
+            return "{decision}: {reason}".format_map(self.entry.record["answer"])
+        return in_a_line(self.entry) if self.entry.kind == "erased" else self.entry.kind
 
     def particulars(self) -> dict[str, str]:
         entry, record = self.entry, self.entry.record
@@ -80,15 +81,16 @@ def find_story(log: Log, wanted: str, report: Report) -> Story:
         lacking = f"record with the seq {wanted}"
     else:
         named = readable(log.containing(wanted))
-        found = (e for e in named if e.kind == "decision" and e.record["decision_id"] == wanted)
+        decisions = (each for each in named if each.record["kind"] == "decision")
+        found = (each for each in decisions if each.record.get("decision_id") == wanted)
         lacking = f"decision with the id {brief(wanted)}"
     if (entry := next(found, None)) is None:
         raise InvalidInputError(f"the log holds no {'readable ' * bool(faults)}{lacking}")
     related = {
         each.seq: each
-        for id in (_ids(entry) if entry.kind == "decision" else ())
+        for id in (_ids(entry) if entry.record["kind"] == "decision" else ())
         for each in readable(log.containing(id))
-        if id in _ids(each) and each.seq != entry.seq and each.kind not in LISTED_KINDS
+        if id in _ids(each) and each.seq != entry.seq and each.record["kind"] not in LISTED_KINDS
     }
     in_order = [related[seq] for seq in sorted(related)]
     for each in (entry, *in_order):
@@ -124,6 +126,8 @@ def in_a_line(entry: Entry) -> str:
             verb = "approved" if record["granted"] else "rejected"
             roles = f" as {brief(record['roles'])}" if record.get("roles") else ""
             return f"{verb} by {brief(record['approver'])}{roles}"
+        case "erased":
+            return f"erased {record['kind'].replace('_', ' ')}"
         case "receipt":
             execution = record.get("external_execution_id")
             return f"result: {record['status']}" + (f", as {brief(execution)}" if execution else "")

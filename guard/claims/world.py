@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
+from hashlib import sha256
 from operator import attrgetter
 from typing import Any
 
@@ -12,9 +13,11 @@ from guard.claims.rules import RuleSet
 from guard.claims.signatures import signer_of
 from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Declaration, Vocabulary
+from guard.conditions.fields import UNREAD, is_cut
 from guard.conditions.values import identity
 from worldstate_providers import Rule
 from worldstate_providers.claims import Scalar
+from worldstate_providers.exact import encode_normalised
 from worldstate_providers.signed import SignedClaim
 
 CLOCK_SKEW = timedelta(minutes=5)
@@ -82,7 +85,7 @@ class World(Struct):
         if is_affirmed and values and values[0] is False and all(each is False for each in values):
             values.append(True)  # A plain claim says yes, so the two conflict.
         if len(values) > 1:
-            values = list({identity(value): value for value in values}.values())
+            values = _distinct(values)
         if is_affirmed or is_denied:
             return Support(
                 _SIGNS[is_denied][is_affirmed], (*values,), (), None if is_mixed else spelling
@@ -163,3 +166,21 @@ class World(Struct):
             if layer.misshapen and layer.misshapen & self.rules.beneath(predicate):
                 return True
         return False
+
+
+def state_digest(signs: list[str], values: Sequence[Any]) -> str:
+    return sha256(encode_normalised([signs, values])).hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    """Stands for the whole of a value that a stored request has only some fields of."""
+    return state_digest(["positive"], [value])
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    """A revalidation may meet the whole of a value that it has kept in part."""
+    values = list({identity(value): value for value in values}.values())
+    if len(values) > 1 and any(map(is_cut, values)):
+        whole = [fingerprint(each) for each in values if not is_cut(each)]
+        return [each for each in values if not is_cut(each) or each[UNREAD] not in whole]
+    return values

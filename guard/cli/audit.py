@@ -13,13 +13,18 @@ from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import FileLog, Log
 from guard.audit.page import page_lines
-from guard.audit.records import MAX_SEQ, Entry, summary
+from guard.audit.records import MAX_SEQ, Entry, read_line, summary
+from guard.audit.slices import Selection, Slice
 from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_check import checkpoint_command, replay_command, verify_command
-from guard.cli._audit_run import Faults, moment, reads_log, with_progress
+from guard.cli._audit_erase import erase_command
+from guard.cli._audit_run import Faults, reads_log, with_progress
+from guard.cli._audit_select import selects
+from guard.cli._dates import moment
 from guard.cli._options import flag, format_options, option
 from guard.cli._show import json_lines, proof_lines, say, styled
 from guard.common.render import safe
+from guard.common.wording import brief, counted
 from worldstate_providers.exact import dumps
 
 _SEQ = click.IntRange(0, MAX_SEQ)
@@ -35,7 +40,7 @@ _COLUMNS = {
 }
 
 
-@click.group("audit", commands=[verify_command, replay_command, checkpoint_command])
+@click.group("audit", commands=[erase_command, verify_command, replay_command, checkpoint_command])
 def command() -> None:
     """Read, check, replay and export the audit log.
 
@@ -53,7 +58,7 @@ def command() -> None:
 @option("--reason CODE", "Such as approval_required.", str.lower)
 @option("--session ID", "Only this session's records.")
 @option("--kind KIND", "Such as decision or receipt.", str.lower)
-@option("--since TIME", "Logged at or after: ISO 8601.", moment)
+@option("--since TIME", "Logged at or after, such as 2026-01-31.", moment)
 @option("--until TIME", "Logged before. A date is 00:00Z.", moment)
 @option("--limit N", "Stop after N.", click.IntRange(1, sys.maxsize))
 @format_options("table", "json")
@@ -150,15 +155,25 @@ _EXPORTS: dict[str, Callable[[Entry], dict[str, Any]]] = {
 
 @command.command("export")
 @reads_log()
+@selects
 @option("--format", kind=(*_EXPORTS, "flat"), to="form", default="jsonl")
 @flag("--follow -f", "Keep running, and write each new record.")
 @option("--after SEQ", "Resume: write only the records after this one.", _SEQ, default=0)
-def export_command(log: Log, faults: Faults, form: str, follow: bool, after: int) -> None:
+def export_command(
+    log: Log, faults: Faults, wanted: Selection, form: str, follow: bool, after: int
+) -> None:
     """Write the log to standard output, one JSON line a record.
 
     jsonl holds all that verify and replay need. flat has each record's fields side by side, and
     each proof in words. ocsf is for a SIEM, and nooa is provisional.
+
+    With a filter it writes a slice, which verifies but shows nothing of the other records.
     """
+    if wanted:
+        if follow or after:
+            raise click.UsageError("a slice is cut from the whole log; drop --follow and --after")
+        _write_slice(log, faults, wanted, form)
+        return
     # A file may be a pipe, so what its later records refer to must be picked up on the way.
     start = 0 if form == "flat" and isinstance(log, FileLog) else after
     check = ChainCheck(faults, start)
@@ -178,6 +193,35 @@ def export_command(log: Log, faults: Faults, form: str, follow: bool, after: int
     check.report_gaps()
     if not check.count:
         say(f"No record comes after seq {after}." if after else "The log is empty.", err=True)
+
+
+def _write_slice(log: Log, faults: Faults, wanted: Selection, form: str) -> None:
+    cut = Slice(wanted)
+    lines = cut.lines(ChainCheck(faults).over(with_progress(log.read(), log)))
+    with kept_artifacts() as artifacts:  # Only the slice's own, since a proof quotes earlier calls.
+        write = _EXPORTS.get(form) or (lambda each: {**artifacts.whole(each), "hash": each.hash})
+        for line in lines:
+            if form == "jsonl":
+                _write_line(safe(line))
+            elif isinstance(it := read_line(line.encode(), 0), Entry) and it.kind != "omitted":
+                _write_line(safe(dumps(write(it))))
+                artifacts.add(it)
+    sys.stdout.flush()
+    notes = [
+        f"The slice has {counted(cut.records, 'record')}. It can't prove that no other matches,"
+        " nor that the totals, history and approvals which they read were true."
+        if cut.records
+        else "No record matches."
+    ]
+    if cut.incomplete:
+        notes += [
+            f"{counted(cut.incomplete, 'decision')} read calls outside it, so can't be replayed."
+        ]
+    if cut.held_back:
+        notes += [f"Left out: {counted(cut.held_back, 'decision')} that 0.1.0 copied others into."]
+    if others := sorted(wanted.other_spellings)[:10]:
+        notes += [f"Left out: other spellings of the name, {', '.join(map(brief, others))}."]
+    say(*notes, err=True)
 
 
 def _write_line(text: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from guard.cli._audit_run import moment
+from guard.cli._dates import moment
 from guard.cli._options import (
     EXISTING_FILE,
     FILE,
@@ -31,7 +31,7 @@ from guard.store.sql import database_at
 _REDRAW_SECONDS = 0.1
 _URLS = "sqlite:///FILE or postgresql://..."
 
-_named_store = option("--store URL", _URLS, required=True)
+named_store = option("--store URL", _URLS, required=True)
 _usual_store = option(
     "--store URL", f"{_URLS} By default, the one that `guard serve` uses.", default=default_store
 )
@@ -50,7 +50,7 @@ def _existing(url: str) -> Iterator[Database]:
 
 
 @contextmanager
-def _progress() -> Iterator[backups.Progress]:
+def progress_line() -> Iterator[backups.Progress]:
     """One line on a terminal, which is wiped at the end."""
     done, due = Counter[str](), 0.0
 
@@ -73,7 +73,7 @@ def _progress() -> Iterator[backups.Progress]:
 @_usual_store
 def backup_command(file: Path, store: str) -> None:
     """Copy the store into a new FILE, while the gates run."""
-    with _existing(store) as database, _progress() as progress:
+    with _existing(store) as database, progress_line() as progress:
         backup, key_file = backups.back_up(database, file, progress), database.key_file
         has_key = _key_state(database) != "none"
     say(f"Wrote {file}: the store at {backup.time}, with {counted(backup.records, 'record')}.")
@@ -89,7 +89,7 @@ def _key_state(database: Database) -> str:
 
 @command.command("restore")
 @click.argument("file", type=EXISTING_FILE)
-@_named_store
+@named_store
 @flag("--yes -y", "Accept, without being asked, that all since the backup is forgotten.")
 def restore_command(file: Path, store: str, yes: bool) -> None:
     """Make a store from a backup, in a new SQLite file or an empty PostgreSQL database.
@@ -110,7 +110,7 @@ def restore_command(file: Path, store: str, yes: bool) -> None:
         say(warning, err=True)
         if not (yes or click.confirm("Restore it?", err=True)):
             raise RefusedError("not_written", "nothing was restored")
-        with _progress() as progress:
+        with progress_line() as progress:
             backups.restore(file, database, progress)
         say(f"Restored the store, with {counted(backup.records, 'record')}.")
         if _key_state(database) == "missing":
@@ -118,7 +118,7 @@ def restore_command(file: Path, store: str, yes: bool) -> None:
 
 
 @command.command("forget-key")
-@_named_store
+@named_store
 @flag("--yes -y", "Accept, without being asked, that limits on redacted values start again.")
 def forget_key_command(store: str, yes: bool) -> None:
     """Give up a lost key, so that the next gate to need one makes its own the store's."""
@@ -145,8 +145,8 @@ def forget_key_command(store: str, yes: bool) -> None:
 
 
 @command.command("prune")
-@_named_store
-@option("--before TIME", "ISO 8601. A date is 00:00Z, and `now` is all.", moment, required=True)
+@named_store
+@option("--before TIME", "A date is 00:00Z, and `now` is all.", moment, required=True)
 @option("--archive FILE", "A new file, for the records that leave the log.", FILE, required=True)
 def prune_command(store: str, before: datetime, archive: Path) -> None:
     """Move the log's older records into an archive, while the gates run.
@@ -155,7 +155,7 @@ def prune_command(store: str, before: datetime, archive: Path) -> None:
     """
     from guard.audit.archive import prune
 
-    with closing(SqlStore(store, create=False)) as opened_store, _progress() as progress:
+    with closing(SqlStore(store, create=False)) as opened_store, progress_line() as progress:
         records, calls, unsigned = prune(opened_store, before, archive, progress)
     if records:
         say(f"Moved seq {records[0]} to {records[-1]} into {archive}.")

@@ -7,12 +7,14 @@ import operator
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
 from typing import Any, TypeAlias
 
 from guard.common.errors import did_you_mean
 from guard.common.wording import brief
 from guard.conditions import matching, nodes, values
 from guard.conditions.context import Context
+from guard.conditions.fields import UNREAD
 from guard.conditions.functions import FUNCTIONS, METHODS
 from guard.conditions.nodes import Node
 from guard.conditions.values import Counted, Gap, Set, Unknown, Unusable
@@ -75,9 +77,10 @@ def field(node: nodes.Access) -> Binary:
         if type(target) is dict and type(key) is str:
             if key in target:
                 return _sole(context, target, key) if may_have_twins else target[key]
-            is_small = len(target) < 50 and sum(map(len, target)) < 1000 and len(key) < 50
-            hint = _hint(key, tuple(target)) if is_small else ""
-            context.spend(50 + (len(target) * len(key) if is_small else 0))
+            names = tuple(each for each in islice(target, 51) if each != UNREAD)
+            is_small = len(names) < 50 and sum(map(len, names)) < 1000 and len(key) < 50
+            hint = _hint(key, names) if is_small else ""
+            context.spend(50 + (len(names) * len(key) if is_small else 0))
             return Unknown(Gap(Unusable.code, f"{node} is missing{f' ({hint})' if hint else ''}"))
         if type(target) is list and type(key) is int and -len(target) <= key < len(target):
             return target[key]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
@@ -13,6 +13,10 @@ from guard.conditions.values import Unusable
 from worldstate_providers.exact import Data, encode_normalised, reload
 
 AnswerT = TypeVar("AnswerT")
+Count: TypeAlias = tuple[int, int, str | None] | tuple[int, int, str | None, dict[str, Any]]
+
+UNFILED: dict[str, Any] = {"unfiled": True}
+"""Ends a list or a count to which erased calls may belong: their keys can no longer be told."""
 
 
 class HistoryOptions(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,7 +51,7 @@ class State(Protocol):
     """The store as one call sees it. Each method answers the query of its name."""
 
     def earlier_calls(self, query: "EarlierCalls") -> list[dict[str, Any]]: ...
-    def call_count(self, query: "CallCount") -> tuple[int, int, str | None]: ...
+    def call_count(self, query: "CallCount") -> Count: ...
     def spent(self, pot: Mapping[str, Data], since: datetime | None) -> Decimal: ...
     def goal(self) -> Sequence[str]: ...
     def first_returned(self, value: str) -> Mapping[str, Any] | None: ...
@@ -88,17 +92,19 @@ class EarlierCalls(HistoryQuery[list[dict[str, Any]]], tag="history", frozen=Tru
 
     def derived(self, known: Mapping[str, Any]) -> list[dict[str, Any]] | None:
         calls, take = self._listed(known), self.options.take
+        if calls and calls[-1] == UNFILED:
+            return None
         return calls and (calls[take:] if take <= 0 else calls[:take])
 
 
-class CallCount(HistoryQuery[tuple[int, int, str | None]], tag="count", frozen=True):
+class CallCount(HistoryQuery[Count], tag="count", frozen=True):
     """How many calls history would list, how many of them are open, and the latest one's id."""
 
-    def put_to(self, state: State) -> tuple[int, int, str | None]:
+    def put_to(self, state: State) -> Count:
         return state.call_count(self)
 
-    def derived(self, known: Mapping[str, Any]) -> tuple[int, int, str | None] | None:
-        if (calls := self._listed(known)) is None:
+    def derived(self, known: Mapping[str, Any]) -> Count | None:
+        if (calls := self._listed(known)) is None or UNFILED in calls[-1:]:
             return None
         return len(calls), sum("open" in each for each in calls), calls[-1]["id"] if calls else None
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +9,10 @@ from msgspec import Struct
 from guard.claims.usual import AnyClaim, fields_of
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach
-from guard.claims.world import World
+from guard.claims.world import World, fingerprint, state_digest
+from guard.conditions.fields import UNREAD, Fields, Path, cut, is_cut
+from guard.conditions.values import identity
+from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation
 from worldstate_providers.exact import dumps, encode_normalised, reload
 
@@ -78,6 +80,58 @@ def claims_read(evaluation: Evaluation) -> list[ClaimsRead]:
     return found
 
 
+def fields_of_plan(case: Case) -> Fields:
+    """What the call's policy and seals can read of claims, whichever way the call goes."""
+    assert case.call is not None
+    plan = case.policy.plan(case.call.agent_id, case.call.tool)
+    return (plan.under(case.session.seals) if case.session and case.session.seals else plan).fields
+
+
+def without_unread(read: list[ClaimsRead], case: Case) -> list[ClaimsRead]:
+    """Cuts the values of unsigned claims down to the fields that can be read, in place."""
+    for each in read:
+        for _, claim in each.claims:
+            if type(claim["value"]) is dict:
+                _cut_claims(each, case)
+                break
+    return read
+
+
+def _cut_claims(read: ClaimsRead, case: Case) -> None:
+    """Values that differed still do, and equal ones are still equal, so conflicts replay."""
+    values = [claim["value"] for _, claim in read.claims]
+    if any(map(is_cut, values)):
+        return
+    # A replay has these whole, from the policy or a token.
+    whole = {
+        identity(claim["value"])
+        for origin, claim in read.claims
+        if origin == case.policy.standing.origin or "signed" in claim
+    }
+    paths, numbers = fields_of_plan(case).get(read.ground.atom[0], ()), dict[object, int]()
+    for at, (origin, claim) in enumerate(read.claims):
+        if (kept := cut(values[at], paths)) is not values[at]:
+            same = identity(values[at]) if whole or values[1:] else None
+            if same not in whole:
+                kept[UNREAD] = numbers.setdefault(same, len(numbers))
+                read.claims[at] = origin, {**claim, "value": kept}
+    if values[1:]:
+        read.claims.sort(key=encode_normalised)
+
+
+def stored_claims(claims: list[dict[str, Any]], case: Case) -> dict[str, list[Path]]:
+    """Cuts a request's claims for a revalidation, in place. Gives the paths of those it has cut."""
+    found = {}
+    for claim in claims:
+        if type(value := claim.get("value")) is dict and not is_cut(value):
+            predicate = case.policy.vocabulary.predicate(claim["predicate"])
+            paths = sorted(map(tuple, fields_of_plan(case).get(predicate, ())))
+            if (kept := cut(value, paths)) is not value:
+                claim["value"] = {**kept, UNREAD: fingerprint(value)}
+                found[claim["predicate"]] = paths
+    return found
+
+
 def read_set(evaluation: Evaluation) -> list[dict[str, Any]]:
     return [
         {
@@ -141,5 +195,7 @@ def changed_since(before: Mapping[str, list[str]], evaluation: Evaluation) -> li
 
 def _state(world: World, atom: Atom, derived: Iterable[str] = ()) -> str:
     support = world.support(atom)
-    state = encode_normalised([sorted({*support.signs, *derived}), support.values])
-    return sha256(state).hexdigest()
+    signs, values = sorted({*support.signs, *derived}), support.values
+    if signs == ["positive"] and len(values) == 1 and is_cut(values[0]):
+        return str(values[0][UNREAD])
+    return state_digest(signs, values)

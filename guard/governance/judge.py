@@ -9,11 +9,13 @@ from guard.claims.index import ClaimIndex
 from guard.common.errors import GuardError
 from guard.common.programs import Solves
 from guard.conditions import nodes
+from guard.conditions.fields import covers, is_cut
 from guard.conditions.values import Unusable
 from guard.constraints import Constraint, Violation
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate
 from guard.engine.lookups import Lookups, Query
+from guard.engine.reads import fields_of_plan
 from guard.engine.record import case_from, withheld_in
 from guard.engine.redaction import reads_hidden
 from guard.evidence.gathering import wanted
@@ -78,6 +80,7 @@ class Judge:
         lacks = [
             *of_call,
             *_evidence_lacks(record, evaluation, since),
+            *_field_lacks(record, evaluation),
             *(Lack("state", _STATE[kind]) for kind in sorted(kinds)),
         ]
         if lacks and _is_denied_anyway(evaluation, of_call):
@@ -239,6 +242,21 @@ def _evidence_lacks(
             or not all(map(since.is_sourced_alike, beneath))
         ):
             yield Lack("evidence", words.write(ground))
+
+
+def _field_lacks(record: Recorded, evaluation: Evaluation) -> Iterator[Lack]:
+    """The log has only the fields of a claim that the policy of the time could read."""
+    case, data = evaluation.case, record.case
+    for ground in evaluation.table.grounds:
+        for _, claim in case.world.claims(ground.atom):
+            if is_cut(claim.value):
+                plan = record.policy.plan(data["call"]["agent_id"], data["call"]["tool"])
+                plan = plan.under(case.session.seals) if case.session else plan
+                kept = plan.fields.get(record.policy.vocabulary.predicate(claim.predicate), ())
+                for path in sorted(map(tuple, fields_of_plan(case).get(ground.atom[0], ()))):
+                    if not covers(kept, [path]):
+                        name = ".".join([case.world.vocabulary.write(ground), *path])
+                        yield Lack("evidence", f"{name}, which was not logged in full")
 
 
 def _is_denied_anyway(evaluation: Evaluation, of_call: list[Lack]) -> bool:

@@ -13,6 +13,7 @@ from guard.common.cache import BoundedCache
 from guard.common.errors import PolicyError
 from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact
+from guard.conditions.fields import Fields, fields_read
 from guard.conditions.logic import Measurement, Tree, measurements
 from guard.conditions.nodes import REMEMBERING, History, Node, Spend, descendants
 from guard.policy.checks import Checks
@@ -163,6 +164,11 @@ class Plan:
             for owner, entry, conditions in ([] if self.skips_conditions else groups)
             for at, each in enumerate(conditions)
         ]
+
+    @lazy
+    def fields(self) -> Fields:
+        """What its conditions can read of claims' values."""
+        return fields_read(each.condition.node for each in self.conditions)
 
     @lazy
     def measurements(self) -> tuple[Measurement, ...]:

@@ -13,10 +13,12 @@ from guard.claims.signatures import tokens_of, unsigned
 from guard.claims.usual import as_claim
 from guard.common.errors import InvalidInputError, RefusedError
 from guard.common.lanes import Lane
+from guard.conditions.fields import covers
 from guard.engine.reads import changed_since
 from guard.engine.record import call_data
 from guard.engine.request import DEFAULT_AGENT, BodyT, Request, SignedClaims, VerifyRequest
 from guard.evidence.steps import ResultT, Steps
+from guard.policy.model import Policy
 from guard.policy.spec import Texts
 from guard.redaction.withheld import Withheld, whole
 from guard.runtime.outcome import Options, Outcome
@@ -210,6 +212,8 @@ def revalidate(runtime: Runtime, body: Revalidate) -> Steps[tuple[Outcome | None
     call, stored = yield from runtime.store.transact(read)
     if call.status == "released":
         return None, []
+    if "erased" in call.body:
+        raise RefusedError("already_settled", "the call's data was erased; decide it anew")
     today = yield from decide_again(runtime, call.id, *_stored_request(runtime, call, stored, body))
     return today, changed_since(stored["read"], today.redacted) if today else []
 
@@ -252,7 +256,9 @@ def _stored_request(
     elif stored.get("is_masked"):
         raise InvalidInputError("only the process that decided the call knows its conditions")
     elif not stored["is_whole"] and body.claims is None:
-        raise InvalidInputError("a claim held a redacted value and was not stored; send `claims`")
+        raise InvalidInputError("a claim held a redacted or erased value; send `claims`")
+    elif body.claims is None and _reads_more(runtime.policy, call, stored):
+        raise InvalidInputError("the policy now reads fields that were not stored; send `claims`")
     else:
         unseen = call.body.get("withheld") or whole(call.body["hidden"])
     data = {
@@ -270,3 +276,15 @@ def _stored_request(
         "now": body.now,
     }
     return VerifyRequest.model_validate(data, context=Copier(2**40, 200)), unseen
+
+
+def _reads_more(policy: Policy, call: StoredCall, stored: StoredRequest) -> bool:
+    """Whether today's policy could read a field of a claim that the store left out."""
+    if "cut" not in stored:
+        return False
+    tool = policy.tool_aliases.get(call.body["tool"], call.body["tool"])
+    wanted = policy.plan(call.body["agent"], tool).fields
+    return stored.get("sealed_under", policy.digest) != policy.digest or not all(
+        covers(kept, wanted.get(policy.vocabulary.predicate(name), ()))
+        for name, kept in stored["cut"].items()
+    )

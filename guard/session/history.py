@@ -8,10 +8,17 @@ from typing import Any, NamedTuple
 from guard.common.errors import LimitError
 from guard.common.lanes import Lane, needs
 from guard.conditions.values import identity
-from guard.engine.lookups import CallCount, EarlierCalls, HistoryOptions, HistoryQuery
+from guard.engine.lookups import (
+    UNFILED,
+    CallCount,
+    Count,
+    EarlierCalls,
+    HistoryOptions,
+    HistoryQuery,
+)
 from guard.policy.model import Policy
 from guard.session.dates import is_ahead
-from guard.session.history_index import Index, build, index_name
+from guard.session.history_index import ERASED, Index, build, index_name
 from guard.session.renames import names_of
 from guard.store import Transaction, Unprepared, rows
 from guard.store.rows import StoredCall
@@ -29,6 +36,8 @@ class _Shelf(NamedTuple):
     """Whether they were surely made to the tool that was asked about."""
     calls: int
     open: int
+    is_erased: bool
+    """Whether they were erased before they could be filed, so that any of them may match."""
 
 
 class History:
@@ -48,19 +57,18 @@ class History:
         self._transaction, self._policy, self._uid = transaction, policy, uid
         self._own, self._own_seq, self._now = own, own.seq if own else 0, now
 
-    def count(self, query: CallCount, *, is_redacted: bool) -> tuple[int, int, str | None]:
-        shelves = list(self._shelves(query, is_redacted))
+    def count(self, query: CallCount, *, is_redacted: bool) -> Count:
+        shelves, erased = self._split(query, is_redacted)
         calls, still_open = sum(e.calls for e in shelves), sum(e.open for e in shelves)
         # Where reads are round trips, this one should not have to wait for the count.
         last = self._end(shelves, query.options, -1) if calls or self._transaction.is_remote else []
         latest = last[0][0].id if last else None
-        if query.options.succeeded:
-            return calls - still_open, 0, latest
-        return calls, still_open, latest
+        count = (calls - still_open, 0) if query.options.succeeded else (calls, still_open)
+        return (*count, latest, UNFILED) if erased else (*count, latest)
 
     def listed(self, query: EarlierCalls, most: int, *, is_redacted: bool) -> list[dict[str, Any]]:
         """The calls as conditions see them, oldest first."""
-        shelves, options = list(self._shelves(query, is_redacted)), query.options
+        (shelves, erased), options = self._split(query, is_redacted), query.options
         size = sum(each.calls - each.open * options.succeeded for each in shelves)
         if (size := min(size, abs(options.take) or size)) > most:
             raise LimitError(
@@ -79,7 +87,17 @@ class History:
             for key, is_sure, *_ in shelves:
                 found += ((e, is_sure) for e in list_under(key, statuses, self._own_seq, most))
             found.sort(key=lambda each: each[0].seq)
-        return [self._item(call, query, is_sure) for call, is_sure in found]
+        if erased and len(found) == -options.take > 0:  # Older ones can't be among the last few.
+            erased *= self._end(erased, options, -1)[0][0].seq > found[0][0].seq
+        return [self._item(call, query, sure) for call, sure in found] + [UNFILED] * bool(erased)
+
+    def _split(
+        self, query: HistoryQuery[Any], is_redacted: bool
+    ) -> tuple[list[_Shelf], list[_Shelf]]:
+        """The shelves of the calls that match, and those that have erased calls."""
+        shelves, succeeded = list(self._shelves(query, is_redacted)), query.options.succeeded
+        erased = [each for each in shelves if each.is_erased and each.calls > each.open * succeeded]
+        return [each for each in shelves if not each.is_erased], erased
 
     def _shelves(self, query: HistoryQuery[Any], is_redacted: bool) -> Iterator[_Shelf]:
         transaction, options, own = self._transaction, query.options, self._own
@@ -98,10 +116,11 @@ class History:
             owned = index.values_of(transaction, own) if own and own.tool == tool.name else ()
             for gap in gaps:
                 kept = tuple(None if name in gap else over(value) for name, value in values.items())
-                key = index.key(transaction, tool.name, self._uid, kept)
+                key = index.key(transaction, tool.name, self._uid, gap if gap == ERASED else kept)
                 tally = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0)
-                less = kept in owned  # In a rehearsal, the tally is still empty.
-                yield _Shelf(key, is_sure, max(tally.calls - less, 0), max(tally.open - less, 0))
+                less = kept in owned and gap != ERASED  # In a rehearsal, the tally is still empty.
+                calls, still_open = max(tally.calls - less, 0), max(tally.open - less, 0)
+                yield _Shelf(key, is_sure, calls, still_open, gap == ERASED)
 
     def _end(
         self, shelves: list[_Shelf], options: HistoryOptions, take: int
@@ -130,6 +149,9 @@ class History:
                 body = {**body, "seen": self._now.isoformat()}
                 self._transaction.update(rows.CALLS, call.seq, body=body)
             item |= {"time": body["seen"], "misdated": True}
+        if "erased" in body:
+            del item["args"], item["session"]
+            item["erased"] = True
         if body["user"]:  # A call with no user must not pass for somebody else's.
             item["user"] = body["user"]
         if body["hidden"]:

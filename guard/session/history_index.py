@@ -27,6 +27,9 @@ ValueT = TypeVar("ValueT")
 _Values: TypeAlias = Sequence[str | None]
 """For each of an index's names a digest, or None if any value may match."""
 
+ERASED = ["<erased>"]
+"""The gap, and the values, of the calls that were erased before an index had filed them."""
+
 _PAGE = 100
 _QUICKLY_FILED = 20
 _PAUSE_SECONDS = 0.001
@@ -65,6 +68,8 @@ class Index(NamedTuple):
         body = call.body
         if (self.in_session and not call.session) or (self.is_exact and body["tool"] != call.tool):
             return []
+        if "erased" in body and self.names:
+            return [ERASED]
         key = self.outer_key(transaction)
         choices = [self._digests(transaction, key, name, body) for name in self.names]
         if (size := prod(map(len, choices))) > _QUICKLY_FILED:
@@ -128,7 +133,19 @@ def file(transaction: Transaction, call: StoredCall, *, is_new: bool = False) ->
             if is_new and None in values:
                 raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
             keys.append((index.key(transaction, call.tool, call.session, values), call))
+    if "erased" in call.body:
+        under = dict.fromkeys([*call.body["erased"], *(key for key, _ in keys)])
+        keys = [(key, call) for key in under if transaction.get(rows.HISTORY, (key, call.seq))]
     _file(transaction, keys, is_new=is_new)
+
+
+def keys_of(transaction: Transaction, call: StoredCall) -> list[str]:
+    """The history keys that a call may be filed under."""
+    return [
+        index.key(transaction, call.tool, call.session, values)
+        for index in map(_index, stored_tool(transaction, call.tool).indexes)
+        for values in index.values_of(transaction, call)
+    ]
 
 
 def _file(transaction: Transaction, keys: list[tuple[str, StoredCall]], *, is_new: bool) -> None:
@@ -213,6 +230,18 @@ def build(tool: str, index: Index, store: Store) -> None:
         time.sleep(_PAUSE_SECONDS)
 
 
+def build_all(store: Store) -> None:
+    """Finishes every index that a policy has asked for, and each secret twin that that brings."""
+    while True:
+        with store.reading() as reader:
+            tools = reader.scan(rows.TOOLS)
+        due = [(e.name, name) for e in tools for name, gaps in e.indexes.items() if [] not in gaps]
+        if not due:
+            return
+        for tool, name in due:
+            build(tool, _index(name), store)
+
+
 def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
     """Says whether there may be more."""
     if index.as_stored(stored_tool(transaction, tool)) != index:
@@ -235,7 +264,9 @@ def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
             return False
         for values in index.values_of(transaction, call):
             keys.append((index.key(transaction, tool, call.session, values), call))
-            if None in values:
+            if values is ERASED:
+                gaps[tuple(ERASED)] = None
+            elif None in values:
                 gaps[tuple(compress(index.names, (each is None for each in values)))] = None
     _file(transaction, keys, is_new=False)
     if page:

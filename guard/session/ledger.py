@@ -13,8 +13,8 @@ from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
 from guard.engine.evaluation import Evaluation, evaluate, plan_of
 from guard.engine.explain.findings import Finding
-from guard.engine.lookups import CallCount, EarlierCalls, HistoryQuery, Lookups
-from guard.engine.reads import claim_data, claim_states
+from guard.engine.lookups import CallCount, Count, EarlierCalls, HistoryQuery, Lookups
+from guard.engine.reads import claim_data, claim_states, stored_claims
 from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
 from guard.redaction.withheld import Withheld, listed, originals
@@ -78,7 +78,7 @@ class Ledger:
         most, is_redacted = self._case.limits.history_calls, self._is_redacted(query)
         return self._history().listed(query, most, is_redacted=is_redacted)
 
-    def call_count(self, query: CallCount) -> tuple[int, int, str | None]:
+    def call_count(self, query: CallCount) -> Count:
         return self._history().count(query, is_redacted=self._is_redacted(query))
 
     def _is_redacted(self, query: HistoryQuery[Any]) -> bool:
@@ -257,7 +257,7 @@ class Ledger:
             body["key"] = key.fingerprint
             body["withheld"] = _copied(withheld)
         seq, tool = transaction.next_seq(), plan.known_as or call.tool
-        request = _request(unredacted, redacted, secrets)
+        request = _request(unredacted, redacted, secrets, transaction.is_durable)
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
         passed = passed_text(transaction, key, body["args"], unseen) if self._uid else None
         transaction.add_call(stored, passed)
@@ -294,7 +294,9 @@ def _arguments(evaluation: Evaluation) -> dict[str, Any]:
     return evaluation.case.call.arguments if evaluation.case.call else {}
 
 
-def _request(unredacted: Evaluation, redacted: Evaluation, secrets: list[Any]) -> StoredRequest:
+def _request(
+    unredacted: Evaluation, redacted: Evaluation, secrets: list[Any], is_durable: bool
+) -> StoredRequest:
     case, call, redacted_call = unredacted.case, unredacted.case.call, redacted.case.call
     assert call is not None
     own, table = case.world.own_claims(), unredacted.table
@@ -307,7 +309,7 @@ def _request(unredacted: Evaluation, redacted: Evaluation, secrets: list[Any]) -
         hidden = Secrets(secrets)
         kept = [claim for claim in claims if not hidden.among(claim)]
         tokens = [each for each in tokens if not hidden.among([each.data])]
-    return {
+    request: StoredRequest = {
         "conditions": _copied(call_data(redacted_call)["conditions"]) if call.conditions else {},
         "claims": kept,
         "signed_claims": [each.token for each in tokens],
@@ -317,6 +319,11 @@ def _request(unredacted: Evaluation, redacted: Evaluation, secrets: list[Any]) -
         "is_whole": len(kept) == len(claims),
         "read": claim_states(redacted),
     }
+    if is_durable and (paths := stored_claims(kept, case)):
+        request["cut"] = paths
+        if case.session and case.session.seals:
+            request["sealed_under"] = case.policy.digest
+    return request
 
 
 def _copied(data: object) -> Any:

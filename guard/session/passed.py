@@ -83,7 +83,13 @@ class Passed:
         lines = (line for line in self._secrets if line.startswith(rows.KEY_LINE))
         return {line.removeprefix(rows.KEY_LINE): min(self._secrets[line]) for line in lines}
 
+    @lazy
+    def _first_erased(self) -> int | None:
+        return min((seq for seq, line in self._lines if line == rows.ERASED_LINE), default=None)
+
     def holds(self, value: str, last_call: int) -> bool:
+        if self._first_erased is not None and self._first_erased <= last_call:
+            return True
         for name in (name for name, first in self._keys.items() if first <= last_call):
             key = self._transaction.keys.named(name)
             if not (key or is_forgotten(self._transaction, name)):

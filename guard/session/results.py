@@ -101,6 +101,8 @@ def settle(
     policy: Policy,
 ) -> tuple[Receipt, bool]:
     """Returns the receipt, and whether it is new: a host may send the same result twice."""
+    if is_erased := "erased" in call.body:
+        result = execution_id = None
     encoded = encode_normalised(result)
     digest = transaction.digest("result", Raw(encoded))
     settled = (
@@ -118,7 +120,7 @@ def settle(
         policy.reads_results and (seals or stored_tool(transaction, call.tool).indexes)
     )
     is_trusted = status == "succeeded" and call.session and call.body["trusted"]
-    if is_read or is_trusted:
+    if (is_read or is_trusted) and not is_erased:
         kept = _without_secrets(transaction, result, call, secrets, policy)
         if kept is not result:
             digest = any_key(transaction).over(digest)

@@ -108,7 +108,7 @@ class Sessions:
         self._transaction.update(rows.SESSIONS, session.digest, goal=goal)
 
     def close(self, id: str) -> None:
-        self._remove(self.use(id))
+        remove_session(self._transaction, self.use(id))
 
     def revoke(self, seal_id: str) -> None:
         self._transaction.put(rows.REVOKED_SEALS, rows.RevokedSeal(seal_id))
@@ -133,7 +133,7 @@ class Sessions:
         if row and row.expires <= now:  # A cached row may not show the latest use.
             row = self._transaction.get(rows.SESSIONS, digest, whole=True)
         if row and self._doubts.has_passed(row.expires, now):
-            self._remove(row)
+            remove_session(self._transaction, row)
             return None
         return StoredSession.of(row) if row else None
 
@@ -145,21 +145,22 @@ class Sessions:
         def rehearsal() -> None:
             for row in old:
                 self._find(row.digest)
-                self._remove(row)
+                remove_session(self._transaction, row)
 
         self._transaction.prefetch(rehearsal)
         for row in old:  # Read again by its key, since another may have taken its id.
             self._find(row.digest)
 
-    def _remove(self, session: StoredSession | rows.Session) -> None:
-        """Its calls and spends stay: ending a session resets no limit."""
-        self._transaction.remove(rows.SESSIONS, session.digest)
-        self._transaction.clear(rows.LABELS_BY_HOLDER, session.uid)
-        self._transaction.clear(rows.APPROVALS_BY_QUEUE, session.uid)
-        self._transaction.forget_values(session.uid)
-
     def _expiry(self) -> int:
         return microseconds(self._now + self._policy.spec.sessions.idle_timeout)
+
+
+def remove_session(transaction: Transaction, session: StoredSession | rows.Session) -> None:
+    """Its calls and spends stay: ending a session resets no limit."""
+    transaction.remove(rows.SESSIONS, session.digest)
+    transaction.clear(rows.LABELS_BY_HOLDER, session.uid)
+    transaction.clear(rows.APPROVALS_BY_QUEUE, session.uid)
+    transaction.forget_values(session.uid)
 
 
 def goal_of(transaction: Transaction, session: StoredSession) -> Sequence[str]:

@@ -67,6 +67,9 @@ class AuditTable:
     def at(self, seq: int) -> Iterator[Record]:
         return self._records(0, "seq = ?", seq)
 
+    def among(self, seqs: list[int]) -> Iterator[Record]:
+        return self._records(0, f"seq IN ({', '.join('?' * len(seqs))})", *seqs)
+
     def of_decision(self, decision_id: str) -> Iterator[Record]:
         return self._records(0, "decision_id = ?", decision_id)
 

@@ -25,12 +25,23 @@ ARTIFACT_KINDS = ("policy", "programs", "outline")
 """Logged once, under a name that their content gives."""
 LISTED_KINDS = ("listing", "result", "call")
 """Logged once too, and hold what decisions have read of the past."""
+ERASED = '{"erased":'
+"""How the text of an erased record starts."""
 LEDGER_FIELDS = frozenset(
     {
         *("logged_at", "now", "read", "wrote", "pots", "decision_id", "decision", "reason"),
         *("policy", "outline", "dry_run", "ran_anyway", "revalidates", "repeats", "approval_id"),
         *("under_approval", "granted", "scope", "status", "recorded_at", "seal", "seals"),
-        *("expires", "event", "revision", "digest", "checkpoint", "archive"),
+        *(
+            "expires",
+            "event",
+            "revision",
+            "digest",
+            "checkpoint",
+            "archive",
+            "erased_records",
+            "stubs",
+        ),
     }
 )
 """None of these can hold personal data. Every other field of a record is in its body."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from guard.store.chain import ERASED
 from guard.store.sql import SqlStore
 
 
@@ -74,6 +75,11 @@ class LogIndex:
                 " seq = excluded.seq, body = excluded.body WHERE excluded.seq > indexed_pots.seq",
                 ((self._store.keys.digest((name,)), *row) for name, row in pots.items()),
             )
+            # An erasure may have come since these records were read.
+            for table in ("indexed_decisions", "indexed_pots"):
+                erased = "SELECT seq FROM audit WHERE seq > ? AND seq <= ? AND body LIKE ?"
+                query = f"DELETE FROM {table} WHERE seq IN ({erased})"
+                transaction.run(query, after, upto, f"{ERASED}%")
             transaction.run(
                 "INSERT INTO indexed_chunks VALUES (?, ?)"
                 " ON CONFLICT (chunk) DO UPDATE SET upto = excluded.upto",

@@ -63,6 +63,8 @@ class CallBody(TypedDict):
     """Whether a retry under its `call_id` was given the same allow."""
     unlogged: NotRequired[bool]
     """Whether its record had left the log when the store was migrated."""
+    erased: NotRequired[list[str]]
+    """That its data is gone. A call that was open then has the history keys that it is under."""
     trusted: list[str]
     """The JSONPaths of the fields that its result vouches for."""
     approval: Mapping[str, Any] | None
@@ -79,6 +81,10 @@ class StoredRequest(TypedDict):
     """Whether a secret was taken out of the conditions or rules."""
     is_whole: bool
     """Whether every claim was kept."""
+    cut: NotRequired[Mapping[str, Sequence[Sequence[str]]]]
+    """By predicate, the paths of the only fields that were kept of its claims' values."""
+    sealed_under: NotRequired[str]
+    """The digest of the policy that said what the call's seals read of those."""
     read: dict[str, list[str]]
     """The state of each claim that the decision read."""
 
@@ -307,6 +313,8 @@ SECRECY = Table[str, Setting]("secrecy", Setting, "name", versioned="secrecy:nam
 STORE_KEY = "key"
 KEY_LINE = "key:#"
 """With a fingerprint, the line of a passed text that says which key its digests are under."""
+ERASED_LINE = "#erased"
+"""In place of the text that an erased call passed to its tool, which could have been any."""
 SETTINGS = Table[str, Setting]("sealguard", Setting, "name")
 
 LEDGER_KEYS = "pot:", "history:", "session:", "labels:", "approval:", "seal:"

@@ -1,6 +1,5 @@
 """What `guard store status` reports, and what `guard store prune` removes."""
 
-import time
 from itertools import islice
 from typing import Any
 
@@ -9,12 +8,11 @@ from guard.store import chain
 from guard.store.audit_table import Record
 from guard.store.backups import SETTINGS, Progress, key_state, tables
 from guard.store.databases import Database, Sql
+from guard.store.erasing import pause
 from guard.store.sql import SqlStore
 from worldstate_providers.exact import dumps, reload
 
 _PAGE = 200
-# SQLite's other writers poll for its lock, and would never find it free.
-_PAUSE_SECONDS = 0.02
 _NAMED = tuple(f'{{"kind":"{kind}",' for kind in chain.LISTED_KINDS)
 _SIZE = {
     "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
@@ -89,21 +87,21 @@ def remove_archived(store: SqlStore, progress: Progress) -> int:
             for table in ("audit", "indexed_decisions", "indexed_pots"):
                 _remove(sql, table, [each.seq for each in gone])
         progress("records removed", len(gone))
-        time.sleep(_PAUSE_SECONDS)
+        pause()
     removed = after = 0
     while found := [seq for (seq,) in store.read(_UNNEEDED_CALLS, after)]:
         for start in range(0, len(found), _PAGE):
             with store.locked() as sql:
                 _remove(sql, "calls", found[start : start + _PAGE])
-            time.sleep(_PAUSE_SECONDS)
+            pause()
         removed, after = removed + len(found), found[-1]
         progress("calls removed", len(found))
     return removed
 
 
 def _names(records: list[Record]) -> list[list[str]]:
-    named = (each for each in records if each.body.startswith(_NAMED))
-    return [[reload(each.body)["ledger"]["digest"]] for each in named]
+    found = (reload(e.body) for e in records if e.body.startswith((*_NAMED, chain.ERASED)))
+    return [[each["ledger"]["digest"]] for each in found if each["kind"] in chain.LISTED_KINDS]
 
 
 def _remove(sql: Sql, table: str, seqs: list[int]) -> None:

@@ -21,6 +21,7 @@ from guard.conditions.values import Counted, Gap, Set, Unknown, Unusable, calcul
 from guard.engine.case import Case, SessionView
 from guard.engine.encode.table import FactTable, Spending, Traced
 from guard.engine.lookups import (
+    UNFILED,
     CallCount,
     EarlierCalls,
     FirstLabelled,
@@ -34,7 +35,7 @@ from worldstate_providers.exact import plain_digits
 from worldstate_providers.spelling import plain_text
 
 _JSON_SCALARS = (str, int, bool, Decimal, type(None))
-_FLAGS = ("open", "respelt", "misdated", "unkept", "unlogged")
+_FLAGS = ("open", "respelt", "misdated", "unkept", "unlogged", "erased")
 # One amount with a thousand decimals would leave a total to which nothing more could be added.
 _MOST_DECIMALS = 100
 
@@ -103,7 +104,10 @@ class StateReader:
         self, context: Context, node: nodes.History, keys: dict[str, Any]
     ) -> tuple[Counted, str]:
         lookups = self._case.lookups
-        calls, still_open, latest = lookups(CallCount(node.tool, keys, HistoryOptions.of(node)))
+        count = lookups(CallCount(node.tool, keys, HistoryOptions.of(node)))
+        calls, still_open, latest = count[:3]
+        if count[3:]:
+            _require_no_need_of_erased(node)
         context.spend(50)
         if node.direction is Direction.EITHER:
             exactly = HistoryOptions(False, node.in_session, False, "call")
@@ -120,6 +124,9 @@ class StateReader:
         options = HistoryOptions.of(node, case.policy.reads_results)
         calls = case.lookups(EarlierCalls(node.tool, keys, options))
         context.spend(50 + len(calls))
+        if calls and calls[-1] == UNFILED:
+            _require_no_need_of_erased(node)
+            calls = calls[:-1]
         for each in calls if node.direction is Direction.EITHER else ():
             if doubt := _doubt(node, "open" in each, "respelt" in each):
                 raise Unusable(doubt)
@@ -220,6 +227,12 @@ def _require_own_key(arguments: dict[str, Any], name: str, source: nodes.Node, k
             raise Unusable(f"a call is found by the whole of its {brief(name)}, not by a part")
 
 
+def _require_no_need_of_erased(node: nodes.History) -> None:
+    """Calls that may or may not match can be passed over only where a match would help."""
+    if node.direction is not Direction.GRANTS or node.index is not None:
+        raise Unusable("earlier calls were erased, and any of them may match")
+
+
 def _doubt(node: nodes.History, is_open: bool, is_respelt: bool) -> str | None:
     if node.succeeded and is_open:
         return "an earlier call has no result yet"
@@ -230,9 +243,16 @@ def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[s
     """An earlier call as conditions see it."""
     item = {name: value for name, value in call.items() if name not in _FLAGS}
     time = datetime.fromisoformat(call["time"])
-    item |= {"args": _arguments(call), "time": time, "age": now - time}
+    item |= {"time": time, "age": now - time}
+    if "erased" in call:
+        gone = ["args", "user", "session", *["result"] * ("result" in call)]
+        item |= dict.fromkeys(gone, _unknown("an earlier call's data was erased"))
+    else:
+        item["args"] = _arguments(call)
     if "misdated" in call and node.direction is not Direction.STOPS:
         item["time"] = item["age"] = _unknown("an earlier call is dated later than now")
+    if "erased" in call:
+        return item
     if "open" in call and "result" in call and node.succeeded:
         item["result"] = _unknown("an earlier call has no result yet")
     elif "unkept" in call:

@@ -141,9 +141,10 @@ class Explainer:
         self._measurer.renew()
         try:
             for node, variables in islice(_operands(self._measurer, note.node, note.variables), 50):
-                if not isinstance(
-                    value := COMPILER.value(node)(self._measurer, variables), Unknown
-                ):
+                value = COMPILER.value(node)(self._measurer, variables)
+                # A claim's object may have fields that nothing has read.
+                is_private = type(value) is dict and node.has_claim and self.case.policy.edition > 1
+                if not (is_private or isinstance(value, Unknown)):
                     found.setdefault(str(node), brief(value))
         except LimitError:
             pass  # The measurement fitted the limit, but repeating its parts does not.

@@ -10,7 +10,7 @@ from guard.engine.explain.findings import subject_of
 from guard.engine.explain.proof import build_proof
 from guard.engine.explain.summary import summarise
 from guard.engine.hashing import decision_hash
-from guard.engine.reads import ClaimsRead, claims_read, read_set
+from guard.engine.reads import ClaimsRead, claims_read, read_set, without_unread
 from worldstate_providers.exact import encode_normalised
 
 
@@ -26,7 +26,8 @@ class Report(Explainer):
 
     @lazy
     def claims_read(self) -> list[ClaimsRead]:
-        return claims_read(self.evaluation)
+        """As they are logged and hashed."""
+        return without_unread(claims_read(self.evaluation), self.case)
 
     @lazy
     def read_set(self) -> list[dict[str, Any]]:

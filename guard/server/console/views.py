@@ -108,6 +108,8 @@ def one(index: LogIndex, wanted: Wanted) -> dict[str, Any]:
     is_seq, log = len(wanted.id) < 32, index.log
     entries = _entries(log.at(int(wanted.id)) if is_seq else log.of_decision(wanted.id))
     if not (entry := next((each for each in entries if each.kind == "decision"), None)):
+        if any(each.kind == "erased" for each in entries):
+            raise RefusedError("unknown_decision", "the decision's record has been erased")
         raise RefusedError("unknown_decision", "the log holds no such decision that can be read")
     related = _entries(log.of_decision(entry.record["decision_id"])) if is_seq else entries
     with kept_artifacts(StoreLog(log)) as artifacts:

@@ -1,0 +1,190 @@
+"""Takes personal data out of the store's tables, and leaves every limit standing."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from guard.session.history_index import build_all, keys_of
+from guard.session.sessions import remove_session
+from guard.store import SqlStore, Transaction, chain, erasing, rows
+from guard.store.rows import StoredCall
+from worldstate_providers.exact import dumps, reload
+from worldstate_providers.spelling import plain_text
+
+_NO_REQUEST = rows.StoredRequest(conditions={}, claims=[], rules=[], is_whole=False, read={})
+_KEPT = ("tool", "known_as", "agent", "time", "seen")
+_WHO = ("by", "note")
+
+
+class Subject:
+    """What is to be erased: all of one user's, or all from before a time."""
+
+    def __init__(self, user: str | None, before: datetime | None) -> None:
+        self.before, self.name = before, plain_text(user) if user else None
+        self.spellings: set[str] = set()
+        """Those of the name that have been met."""
+
+    def is_named_in(self, *data: Any) -> bool:
+        """As the whole of a text or of a key, in any spelling."""
+        if self.name is None:
+            return False
+        found = {each for each in _texts(data) if plain_text(each) == self.name}
+        self.spellings |= found
+        return bool(found)
+
+    def is_old(self, *times: str | None) -> bool:
+        before = self.before
+        return bool(before and any(datetime.fromisoformat(e) < before for e in times if e))
+
+
+def _texts(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        data = [*data, *data.values()]
+    if isinstance(data, (list, tuple)):
+        for each in data:
+            yield from _texts(each)
+    elif isinstance(data, str):
+        yield data
+
+
+def approvers_of(approval: Any) -> list[str]:
+    return [each["name"] for each in approval["approvers"]] if approval else []
+
+
+def data_of(claims: Iterable[Any]) -> list[Any]:
+    return [each.get(name) for each in claims for name in ("arguments", "value", "source")]
+
+
+class Tables:
+    """Finds the subject's rows and, if it `writes`, erases them. Each step can be done again."""
+
+    def __init__(self, store: SqlStore, subject: Subject, *, writes: bool) -> None:
+        self._store, self._subject, self._writes = store, subject, writes
+        self.counts = Counter[str]()
+        self.calls: set[str] = set()
+        """The ids of the calls that are erased, by this run or an earlier one."""
+        with store.reading() as reader:
+            self._sessions = reader.scan(rows.SESSIONS)
+
+    def erase_calls(self) -> None:
+        if self._writes:
+            build_all(self._store)  # An index can't file a call once its arguments are gone.
+        self.end_sessions(self._is_users)
+        for page in erasing.calls(self._store):
+            own = {call.id: call for call in page if self._is_own(call)}
+            naming = [e.id for e in page if e.id not in own and self._without_name(e)]
+            self.calls.update(own, (call.id for call in page if "erased" in call.body))
+            self.counts.update({"call": len(own), "other call": len(naming)})
+            if self._writes and (own or naming):
+                erasing.forget_passed(self._store, [call.seq for call in own.values()])
+                self._store.run(partial(self._erase_page, [*own], naming))
+                erasing.pause()
+
+    def erase_the_rest(self) -> None:
+        subject = self._subject
+        with self._store.reading() as reader:
+            approvals, events = reader.scan(rows.APPROVALS), reader.scan(rows.POLICY_EVENTS)
+        for row in approvals:
+            it = reload(row.body)
+            named = it["user"], it["session"], it["arguments"], approvers_of(it)
+            if subject.is_named_in(named) or subject.is_old(it["created_at"]):
+                self._do("approval", partial(_remove_approval, row.id))
+        for event in events:
+            it = reload(event.body)
+            who = [it.get(name) for name in _WHO]
+            is_due = (
+                any(who) and subject.is_old(it["at"]) and it["event"] not in ("loaded", "refused")
+            )
+            if is_due or subject.is_named_in(who):
+                self._do("policy event", partial(_rewrite_event, event.seq, it))
+
+    def end_sessions(self, is_due: Callable[[rows.Session], bool]) -> None:
+        """Of those that were open at the start. To keep one, without its goal, could mislead."""
+        due = {row.uid: row for row in self._sessions if is_due(row)}
+        self._sessions = [row for row in self._sessions if row.uid not in due]
+        for row in due.values():
+            self._do("open session", partial(_end_session, row))
+
+    def _is_users(self, session: rows.Session) -> bool:
+        return self._subject.is_named_in(session.body["user"], session.body["id"])
+
+    def _do(self, what: str, work: Callable[[Transaction], None]) -> None:
+        self.counts[what] += 1
+        if self._writes:
+            self._store.run(work)
+            if not self.counts[what] % 20:
+                erasing.pause()
+
+    def _is_own(self, call: StoredCall) -> bool:
+        body, subject = call.body, self._subject
+        return "erased" not in body and (
+            subject.is_named_in(body["user"], body["session"], body["args"])
+            or subject.is_old(body["time"], body.get("seen"))
+        )
+
+    def _without_name(self, call: StoredCall) -> dict[str, Any]:
+        """The columns to change in somebody else's call."""
+        is_named_in, columns = self._subject.is_named_in, dict[str, Any]()
+        if self._subject.name is None:
+            return columns
+        if is_named_in(approvers_of(call.body["approval"])):
+            columns["body"] = {**call.body, "approval": None, "unlogged": True}
+        if call.request and is_named_in(data_of(call.request["claims"])):
+            columns["request"] = {**call.request, "claims": [], "is_whole": False, "read": {}}
+        if call.result and is_named_in(reload(call.result)):
+            columns["result"] = None
+        return columns
+
+    def _erase_page(self, own: list[str], naming: list[str], transaction: Transaction) -> None:
+        def read() -> list[StoredCall]:
+            """By their ids, so that a result that comes meanwhile makes the page start again."""
+            found = [e for id in own + naming for e in transaction.find(rows.CALLS_BY_ID, id)]
+            return [it for e in found if (it := transaction.get(rows.CALLS, e.seq, whole=True))]
+
+        transaction.prefetch(read)
+        calls = read()
+        for call in calls:
+            if self._is_own(call):
+                _erase_call(transaction, call)
+            elif columns := self._without_name(call):
+                transaction.update(rows.CALLS, call.seq, **columns)
+        for uid in {call.session for call in calls if call.session and call.id in own}:
+            _forget_returned(transaction, uid, own)
+
+
+def _erase_call(transaction: Transaction, call: StoredCall) -> None:
+    """It keeps its spends and its places in history. One that is open can't be decided again."""
+    is_open = call.status in ("started", "unknown")
+    body: dict[str, Any] = {k: v for k, v in call.body.items() if k in _KEPT}
+    body |= {"args": {}, "hidden": {}, "hidden_parts": [], "trusted": []}
+    body |= {"user": None, "session": None, "approval": None}
+    body["erased"] = keys_of(transaction, call) if is_open else []
+    receipt = call.receipt and {**call.receipt, "external_execution_id": None, "result_digest": ""}
+    columns = {"body": body, "request": _NO_REQUEST, "result": None, "receipt": receipt}
+    transaction.update(
+        rows.CALLS, call.seq, status="unknown" if is_open else call.status, **columns
+    )
+
+
+def _forget_returned(transaction: Transaction, uid: str, calls: Container[str]) -> None:
+    """It also stops a decision that has read what those calls passed."""
+    transaction.add_returned(uid, list)
+    found = transaction.find(rows.RETURNED_BY_SESSION, uid)
+    transaction.remove(rows.RETURNED, *((uid, e.digest) for e in found if e.body["call"] in calls))
+
+
+def _end_session(session: rows.Session, transaction: Transaction) -> None:
+    row = transaction.get(rows.SESSIONS, session.digest, whole=True)
+    if row and row.uid == session.uid:
+        remove_session(transaction, row)
+        transaction.append(chain.entry("session_closed", transaction.ledger(), {}))
+
+
+def _remove_approval(id: str, transaction: Transaction) -> None:
+    transaction.remove(rows.APPROVALS, id)
+
+
+def _rewrite_event(seq: int, event: dict[str, Any], transaction: Transaction) -> None:
+    transaction.update(rows.POLICY_EVENTS, seq, body=dumps(event | dict.fromkeys(_WHO)))
