@@ -1,6 +1,6 @@
 """Answers what conditions ask about earlier calls, from the indexes of each of a tool's names."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -53,7 +53,10 @@ class History:
         uid: str | None,
         own: StoredCall | None,
         now: datetime | None,
+        own_values: dict[Index, set[Any]],
     ) -> None:
+        self._own_values = own_values
+        """What `own` is filed under. It is kept between lookups, since a list has many."""
         self._transaction, self._policy, self._uid = transaction, policy, uid
         self._own, self._own_seq, self._now = own, own.seq if own else 0, now
 
@@ -113,7 +116,11 @@ class History:
             over = index.outer_key(transaction).over
             if [] not in (gaps := tool.indexes.get(index_name(index), ())):
                 raise Unprepared(partial(build, tool.name, index))
-            owned = index.values_of(transaction, own) if own and own.tool == tool.name else ()
+            owned: Container[Any] = ()
+            if own and own.tool == tool.name:
+                if index not in self._own_values:
+                    self._own_values[index] = set(index.values_of(transaction, own))
+                owned = self._own_values[index]
             for gap in gaps:
                 kept = tuple(None if name in gap else over(value) for name, value in values.items())
                 key = index.key(transaction, tool.name, self._uid, gap if gap == ERASED else kept)

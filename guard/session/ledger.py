@@ -65,12 +65,14 @@ class Ledger:
         self._pots = Pots(transaction, case.policy.budgets, self._gate_time)
         self._approvals = Approvals(transaction, now, doubts)
         self._approval: Approval | None = None
+        self._own_values: dict[Any, set[Any]] = {}
         self._call_id: CallIdClaim | None = None
         self._passed: Passed | None = None
         self.earlier: StoredCall | None = None
         """The same call, allowed and still without a result. It doesn't count against itself."""
 
     def recall(self) -> Lookups:
+        self._own_values.clear()  # They may be a rehearsal's.
         self._passed = None  # A rehearsal's has seen nothing.
         return Lookups(lambda query: query.put_to(self))
 
@@ -101,8 +103,8 @@ class Ledger:
         return any_key(self._transaction) if self._withheld else NO_KEY
 
     def _history(self) -> History:
-        policy = self._case.policy
-        return History(self._transaction, policy, self._uid, self.earlier, self._gate_time)
+        own = self.earlier, self._gate_time, self._own_values
+        return History(self._transaction, self._case.policy, self._uid, *own)
 
     def spent(self, pot: Mapping[str, Any], since: datetime | None) -> Decimal:
         policy, also = self._case.policy, list[Mapping[str, Any]]()
