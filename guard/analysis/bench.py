@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +64,11 @@ class Bench:
         A move costs one for each call in its example.
         """
 
-    @cached_property
+    @lazy
     def policies(self) -> list[Policy]:
         return [_offline(each, reads_files=self._reads_files) for each in self._given]
 
-    @cached_property
+    @lazy
     def gates(self) -> list[Gates]:
         with Guard(NO_POLICY, store="memory") as gate:
             return [Gates(policy, core_of(gate).runtime) for policy in self.policies]

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import cached_property
 
 from guard.analysis.answer import Answer, Outcome, Witness, named
 from guard.analysis.bench import Bench
@@ -14,6 +13,7 @@ from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
 from guard.analysis.terms import Total
 from guard.claims.vocabulary import Ground
 from guard.common.errors import LimitError
+from guard.common.lazy import lazy
 from guard.common.programs import Fact, Model
 from guard.common.wording import counted
 from guard.conditions import nodes
@@ -107,7 +107,7 @@ class _Comparison:
         read, write = _predicates(old), old.policy.vocabulary.write
         return [f"the conflict over {write(e)}" for e in self._conflicts if e.atom[0] in read]
 
-    @cached_property
+    @lazy
     def _conflicts(self) -> list[Ground]:
         return list(self._bench.conflicts(self._policies[0], DEFAULT_START))
 

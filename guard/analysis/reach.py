@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
 
 from guard.analysis.answer import Answer, Witness
@@ -14,6 +13,7 @@ from guard.analysis.realize import Realizer, blind_spots
 from guard.analysis.runs import Runs
 from guard.analysis.sketch import Sketch, least_seals, sketches
 from guard.common.errors import InvalidInputError, did_you_mean
+from guard.common.lazy import lazy
 from guard.common.programs import Fact
 from guard.common.wording import counted
 from guard.conditions import nodes
@@ -61,7 +61,7 @@ class Hijack:
         if self.label and self.label not in labels:
             raise misspelt("no tool sets the label", self.label, labels)
 
-    @cached_property
+    @lazy
     def _tools(self) -> dict[str, list[Sketch]]:
         """By agent."""
         tools: dict[str, list[Sketch]] = defaultdict(list)

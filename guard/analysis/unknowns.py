@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from guard.analysis import candidates, terms
@@ -10,6 +9,7 @@ from guard.analysis.drift import Drift
 from guard.analysis.flags import Flag
 from guard.analysis.names import Caller, escaped
 from guard.analysis.terms import Count, Total
+from guard.common.lazy import lazy
 from guard.common.programs import Fact
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
@@ -29,7 +29,7 @@ class Subject:
     """The measurements, by their numbers."""
     constants: list[Any] = field(default_factory=list)
 
-    @cached_property
+    @lazy
     def classes(self) -> dict[tuple[bool | None, ...], Any]:
         """One value for each way that the leaves can come out, by the gate's own evaluator."""
         found: dict[tuple[bool | None, ...], Any] = {}

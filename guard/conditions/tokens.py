@@ -7,9 +7,10 @@ Where a cut is in doubt, none is made: that costs a refusal, where a wrong cut c
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
+from guard.common.lazy import lazy
 from guard.common.patterns import compiled_on_use
 from guard.common.wording import spell
 from worldstate_providers.accents import composed
@@ -143,7 +144,7 @@ class Text:
             or word.removesuffix(".00") in self._amounts
         )
 
-    @cached_property
+    @lazy
     def _respellings(self) -> set[str]:
         found: set[str] = set()
         for token in (each for each in self._tokens if not each.isalpha()):
@@ -155,7 +156,7 @@ class Text:
                 found.add(_canonical(plain))
         return found
 
-    @cached_property
+    @lazy
     def _amounts(self) -> set[str]:
         """In plain digits. As text, 3.10 is not 3.1: only `.00` may come and go."""
         found = set()
@@ -166,7 +167,7 @@ class Text:
             found.add(f"{sign}{whole}.{part}".removesuffix(".00"))
         return found
 
-    @cached_property
+    @lazy
     def _numbers(self) -> set[Decimal]:
         return set(map(Decimal, self._amounts))
 

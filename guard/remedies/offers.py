@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import chain, islice, product
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec import structs
 from guard.claims.rules import Pattern, Variable
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.world import World
+from guard.common.lazy import lazy
 from guard.conditions import nodes
 from guard.conditions.compiler import COMPILER
 from guard.engine.encode.measure import Measurer
@@ -111,7 +111,7 @@ class Offers:
         COMPILER.value(note.node)(measurer, note.variables)
         return found
 
-    @cached_property
+    @lazy
     def _valued(self) -> set[nodes.Node]:
         return _read_for_value(each.condition.node for each in self._table.conditions.values())
 

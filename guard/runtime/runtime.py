@@ -39,13 +39,13 @@ from guard.runtime.clock import Clock, can_expire
 from guard.runtime.metrics import Metrics
 from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, Remedies, RequestContext
 from guard.runtime.recent_calls import RecentCalls
+from guard.runtime.recorder import Recorder
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
 from guard.session.history_index import announce, file
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call
 from guard.session.sessions import Sessions
-from guard.session.withdrawal import release_unrun, withdraw
 from guard.store import Transaction, open_store
 from guard.store.rows import StoredCall
 from worldstate_providers import Provider
@@ -114,7 +114,7 @@ class Runtime:
             while True:
                 # 3. Measure in Python, 4. solve in clingo, and 5. record, in one transaction.
                 if needs_store:
-                    yield Undo(self._take_back, context)
+                    yield Undo(self.recorder.take_back, context)
                     deciding = partial(self._decide_in_store, context, case)
                     evaluation, outcome = yield from self.store.transact(deciding)
                 elif here.lane is Lane.HEAVY:
@@ -135,8 +135,8 @@ class Runtime:
             is_stored = needs_store or self.audit_log.is_kept
             is_stored = is_stored or (outcome.counts and self.keeps_every_call)
             if is_stored and not needs_store:
-                yield Undo(self._take_back, context)
-                yield from self.store.transact(partial(self._record, outcome, None))
+                yield Undo(self.recorder.take_back, context)
+                yield from self.store.transact(partial(self.recorder.record, outcome, None))
             if outcome.is_full and outcome.find_link:
                 yield from attempt(outcome.find_link)
             if not options.revalidates:
@@ -148,7 +148,7 @@ class Runtime:
             masked = refusals.without_secrets(error, request, self.policy)
             yield Lane.THREAD
             if context and not isinstance(error, StoreError):  # Then the store sees to it.
-                self._take_back(context)
+                self.recorder.take_back(context)
             return self.refuse(masked, request or body, verifies=model is VerifyRequest)
         return outcome
 
@@ -159,7 +159,7 @@ class Runtime:
         try:
             outcome = refusals.outcome(refusals.evaluated(error, case, self.solver), body, verifies)
             if self.audit_log.is_kept and not isinstance(error, StoreError):
-                self.store.run(partial(self._record, outcome, None))
+                self.store.run(partial(self.recorder.record, outcome, None))
         except Exception as second_error:
             failure = refusals.failed(second_error, case, self.solver)
             outcome = refusals.outcome(failure, body, verifies)
@@ -168,12 +168,7 @@ class Runtime:
         return outcome
 
     def withdraw(self, decision_id: str, run_id: str | None = None) -> None:
-        """Release an allow whose call never ran: now, or else as soon as the store is back."""
-        releasing = partial(self.store.run, partial(self._release, decision_id, run_id))
-        try:
-            releasing()
-        except StoreError:
-            self.store.defer(releasing)
+        self.recorder.withdraw(decision_id, run_id)
 
     def may_have_changed(self, allowed: Outcome) -> bool:
         """Whether deciding an allowed call again, just now, could give another answer."""
@@ -261,6 +256,7 @@ class Runtime:
         self.policy, self._sources = policy, sources
         self._standing, self._answers = StandingWorlds(sources.standing), AnswerCache()
         self.audit_log = audit_log
+        self.recorder = Recorder(self.store, self.clock, self.audit_log)
         self.awaits_policy = policy.text == NO_POLICY or bool(policy.spec.policy_provider)
 
     def _decide_in_store(
@@ -273,7 +269,7 @@ class Runtime:
         case.lookups = ledger.recall()
         evaluation, outcome = self._decide_on(context, case, ledger)
         if outcome:
-            self._record(outcome, ledger, transaction)
+            self.recorder.record(outcome, ledger, transaction)
         return evaluation, outcome
 
     def _rehearse(self, case: Case, ledger: Ledger, transaction: Transaction) -> None:
@@ -383,47 +379,6 @@ class Runtime:
             if outcome.counts:
                 outcome.decision_id = ledger.earlier.id
         return outcome
-
-    def _record(self, outcome: Outcome, ledger: Ledger | None, transaction: Transaction) -> None:
-        """Write all that a decision changes, with its audit record."""
-        context, decision_id = outcome.context, outcome.decision_id
-        options, evaluations = (
-            context.options if context else NO_OPTIONS,
-            (outcome.unredacted, outcome.redacted),
-        )
-        if outcome.dry_run:
-            transaction.is_binding = False  # So that a long one never has to hold a key.
-        elif ledger and not outcome.counts:
-            if options.revalidates and ledger.earlier:
-                release_unrun(transaction, ledger.earlier, self.clock())
-            elif outcome.verdict[1] == "approval_required":
-                findings = outcome.report.summary.findings
-                outcome.approval_id = ledger.ask_approval(*evaluations, findings, decision_id)
-            outcome.counts = options.has_run and not (options.may_ask and outcome.approval_id)
-        if outcome.counts:
-            ledger = ledger or Ledger(transaction, outcome.unredacted.case, None, self.clock())
-            ledger.reserve(*evaluations, decision_id)
-        is_new = outcome.counts and not (options.has_run or (ledger and ledger.earlier))
-        if context:
-            context.allowed = decision_id if is_new else None
-        outcome.store_mark = transaction.mark
-        if self.audit_log.is_kept:
-            if is_new:
-                transaction.undo = partial(
-                    self.store.run, partial(self._release, decision_id, None)
-                )
-            self.clock.remember(transaction)
-            self.audit_log.add_decision(transaction, outcome)
-            outcome.find_link = transaction.link()
-
-    def _take_back(self, context: RequestContext) -> None:
-        if decision_id := context.allowed:
-            context.allowed = None
-            self.withdraw(decision_id)
-
-    def _release(self, decision_id: str, run_id: str | None, transaction: Transaction) -> None:
-        if withdraw(transaction, decision_id, self.clock(), run_id):
-            self.audit_log.add_event(transaction, "released", decision_id=decision_id)
 
     def _store_calls(self, decision_ids: list[str], transaction: Transaction) -> None:
         for decision_id in decision_ids:
