@@ -36,7 +36,8 @@ def checkout(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("checkout")
 @pytest.mark.parametrize("transcript", transcripts())
 def test_the_commands_print_what_the_page_says(transcript):
-    for step in ("guard test", "evidence.py", "step_up", "allow", "guard audit replay"):
+    own = "guard audit report" if "outside_audit" in transcript else "evidence.py"
+    for step in ("guard test", own, "step_up", "allow", "guard audit replay"):
         assert step in transcript
     run_console(transcript, seconds=600)
 

@@ -93,8 +93,8 @@ def checkpoint_in(entry: Entry) -> Checkpoint | Fault:
     return checkpoint
 
 
-def last_checkpoint(log: AuditTable) -> Checkpoint | Fault | None:
-    if not (row := log.last_checkpoint()):
+def last_checkpoint(log: AuditTable, key: str = "") -> Checkpoint | Fault | None:
+    if not (row := log.last_checkpoint(key)):
         return None
     return checkpoint_in(entry) if isinstance(entry := read_row(*row), Entry) else entry
 

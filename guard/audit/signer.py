@@ -78,7 +78,7 @@ class Signer:
         # Another process with this key may have signed on, and the log been pruned up to there.
         if kept and not (archive and kept.seq < archive.seq):
             return kept.link
-        if isinstance(found := last_checkpoint(log), Fault):
+        if isinstance(found := last_checkpoint(log, key), Fault):
             self._report(found)
         elif found and found.key == key and not (kept and found.seq < kept.seq):
             return found.link

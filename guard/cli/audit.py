@@ -16,8 +16,10 @@ from guard.audit.page import page_lines
 from guard.audit.records import MAX_SEQ, Entry, read_line, summary
 from guard.audit.slices import Selection, Slice
 from guard.audit.story import Story, find_story, in_a_line, when
+from guard.cli._audit_cases import cases_command
 from guard.cli._audit_check import checkpoint_command, replay_command, verify_command
 from guard.cli._audit_erase import erase_command
+from guard.cli._audit_report import report_command
 from guard.cli._audit_run import Faults, reads_log, with_progress
 from guard.cli._audit_select import selects
 from guard.cli._dates import moment
@@ -40,7 +42,10 @@ _COLUMNS = {
 }
 
 
-@click.group("audit", commands=[erase_command, verify_command, replay_command, checkpoint_command])
+_CHECKS = [verify_command, replay_command, report_command, checkpoint_command]
+
+
+@click.group("audit", commands=[*_CHECKS, cases_command, erase_command])
 def command() -> None:
     """Read, check, replay and export the audit log.
 

@@ -154,7 +154,8 @@ def _files_for(store: SqlStore, url: str) -> tuple[Path, Path]:
     placing = sorted(each for each in parse_qsl(parts.query) if each[0] in _PLACING)
     address = parts.netloc.rpartition("@")[2], parts.path, placing
     name = sha256(repr(address).encode()).hexdigest()[:16]
-    return beside.with_name("audit.pem"), beside.with_name(f"{name}.checkpoint")
+    # A hook's policy keeps an agent from every file whose name starts as the store's key's does.
+    return Path(f"{beside}.audit.pem"), Path(f"{beside}.{name}.checkpoint")
 
 
 def _own_key(file: Path) -> SigningKey:

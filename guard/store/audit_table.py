@@ -81,12 +81,14 @@ class AuditTable:
         query = f"{_RECORDS} WHERE seq < ? ORDER BY seq DESC"
         return map(Record._make, self._paged(query, _NO_BOUND))
 
-    def last_checkpoint(self) -> Record | None:
+    def last_checkpoint(self, key: str = "") -> Record | None:
+        """The newest that names the public `key`, or any key."""
         # Version 1 sorted a record's keys, which put `checkpoint` first.
         kinds = '{"kind":"checkpoint"%', '{"checkpoint":%'
         query = f"{_RECORDS} WHERE seq > ? AND seq <= ? AND (body LIKE ? OR body LIKE ?)"
+        query += " AND body LIKE ? ORDER BY seq DESC LIMIT 1"
         for span in reversed(list(self._spans())):
-            if found := self._query(f"{query} ORDER BY seq DESC LIMIT 1", *span, *kinds):
+            if found := self._query(query, *span, *kinds, f"%{key}%"):
                 return Record(*found[0])
         return None
 

@@ -34,7 +34,7 @@ class Result:
     """By their hash."""
 
 
-def run_case(suite: Suite, case: Case) -> Result:
+def run_case(suite: Suite, case: Case, *, to_the_end: bool = False) -> Result:
     """Ends at the first step that goes wrong, since the rest build on it. A moved hash goes on."""
     run = _Run(suite, case)
     with run.gate:
@@ -43,7 +43,7 @@ def run_case(suite: Suite, case: Case) -> Result:
                 goes_on = run.take(step)
             except _UnrunnableError as error:
                 goes_on = run.fail(step, [Difference(step.operation or "advance", str(error))])
-            if not goes_on:
+            if not (goes_on or to_the_end):
                 break
     return run.result
 

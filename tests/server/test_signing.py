@@ -208,3 +208,21 @@ def test_the_next_start_sends_what_never_arrived(log, tmp_path, caplog):
 def test_mistakes_stop_the_start(store, seconds, destination, said):
     with pytest.raises(InvalidInputError, match=said):
         Signing(store, None, seconds, [destination])
+
+
+def test_postgresql_keeps_its_key_in_the_data_folder(postgresql, tmp_path, monkeypatch, caplog):
+    stores = postgresql.new_database(), postgresql.new_database()
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "file"))
+    decide(stores[0])
+    with node(stores[0]) as key:
+        assert not key
+    assert "will not be signed: can't write" in caplog.text
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    for store in stores * 2:
+        decide(store)
+        with node(store, seconds=0.02) as key, node(store, seconds=0.02) as same:
+            decide(store, 30)
+        assert key == same
+        assert audit("verify", "--store", store, "--key", key, "--strict").exit_code == 0
+    assert "is not being signed" not in caplog.text
