@@ -22,7 +22,7 @@ from guard.store import databases
 from guard.store.databases import STAND_INS, Query, failed
 
 SILENCE_SECONDS = 10
-"""How long the server may take to connect, or over a query that should be quick."""
+"""How long the server may take to connect, or stay silent over a query that should be quick."""
 MOST_CONNECTIONS = 10
 
 _BYTES_A_SECOND = 1_000_000
@@ -80,17 +80,16 @@ class Wire:
         return b"".join(pieces)
 
     def send(self, queries: Sequence[Query], patience: float = 0) -> list[list[Any]]:
-        """Gives each query's rows. They may take `patience` seconds more than quick ones would."""
+        """Gives each query's rows. The server may be silent for `patience` seconds extra."""
         libpq, text, results = self._libpq, b";".join(map(self.text, queries)), []
         seconds = SILENCE_SECONDS + patience + len(text) / _BYTES_A_SECOND
-        deadline = time.monotonic() + seconds
         try:
             libpq.send_query(text)
             while libpq.flush():
-                self._wait(selectors.EVENT_READ | selectors.EVENT_WRITE, deadline)
+                self._wait(selectors.EVENT_READ | selectors.EVENT_WRITE, seconds)
             while True:
                 while libpq.is_busy():
-                    self._wait(selectors.EVENT_READ, deadline)
+                    self._wait(selectors.EVENT_READ, seconds)
                 if (result := libpq.get_result()) is None:
                     break
                 results.append(result)
@@ -112,8 +111,8 @@ class Wire:
         """An idle connection has something to read only if the server has said goodbye."""
         return self._is_ready(selectors.EVENT_READ, 0)
 
-    def _wait(self, events: int, deadline: float) -> None:
-        if not self._is_ready(events, deadline - time.monotonic()):
+    def _wait(self, events: int, seconds: float) -> None:
+        if not self._is_ready(events, seconds):
             raise TimeoutError("the server has not answered in time")
         self._libpq.consume_input()
 

@@ -255,3 +255,16 @@ def test_a_key_that_is_held_stops_only_those_who_need_it(postgresql, monkeypatch
             assert gate.decide("pay", {"amount": 1}, dry_run=True).reason == "allowed"
             assert gate.decide("pay", {"amount": 1}).reason == "gate_error"
         assert gate.decide("pay", {"amount": 9}).reason == "allowed"
+
+
+def test_a_process_that_hangs_loses_its_keys(postgresql, monkeypatch):
+    monkeypatch.setattr("guard.store.postgres._SHORTEST_HOLD_SECONDS", 0.3)
+    url = postgresql.new_database()
+    with Guard(POLICY, store=url) as gate, closing(SqlStore(url)) as other:
+        gate.decide("pay", {"amount": 1})
+        [(key,)] = other.read("SELECT key FROM versions WHERE key LIKE 'pot:%'")
+        with other._database.holding({key: True}, 0) as held:
+            held.read([("SELECT 1", ())])
+            assert gate.decide("pay", {"amount": 9}).reason == "allowed"
+            with pytest.raises(Conflict):
+                held.read([("SELECT 1", ())])
