@@ -17,7 +17,7 @@ from guard.audit.slices import GOAL
 from guard.conditions.tokens import leaves
 from guard.session.budget_uses import read_uses
 from guard.session.erasure import Subject, Tables, approvers_of, data_of
-from guard.store import SqlStore, chain, erasing, rows, upkeep
+from guard.store import SqlStore, chain, erasing, upkeep
 from guard.store.audit_table import AuditTable
 from guard.store.backups import Progress
 from worldstate_providers.spelling import plain_text
@@ -26,6 +26,7 @@ _PAGE = 200
 _IMPERSONAL = (
     *chain.ARTIFACT_KINDS,
     *("checkpoint", "archived", "restored", "erasure", "erased", "released", "seal_revoked"),
+    "inherited",
 )
 _OF_A_CALL = ("receipt", "result", "call")
 _OF_A_SESSION = ("session_opened", "goal_extended", "session_closed")
@@ -50,10 +51,11 @@ def erase(
         read_uses(store)  # Release 0.1.0 named its budgets only in the log.
     tables = Tables(store, subject, writes=writes)
     tables.erase_calls()
-    tables.erase_the_rest()
     search = _Search(store.log, subject, tables.calls, report)
     search.read(progress)
-    tables.end_sessions(search.is_due)
+    if search.missed:
+        tables.erase_calls_among(search.missed)
+    tables.erase_the_rest(search.sessions, search.askers)
     seqs = sorted(search.found, key=lambda seq: (search.found[seq], seq))
     own = sum(turn is _Turn.OWN for turn in search.found.values())
     tables.counts.update({"record": own, "other record": len(seqs) - own})
@@ -104,8 +106,12 @@ class _Search:
         self._goals: dict[str, tuple[int, str | None]] = {}
         """The seq of each other listing, and the one that it changes."""
         self._others: dict[str, _Session] = {}
-        self._theirs: set[str] = set()
-        """Between them, these two have the ids of the sessions that were not closed."""
+        self.sessions: set[str] = set()
+        """The ids of the subject's sessions that were not closed. `_others` has the rest."""
+        self.missed: set[str] = set()
+        """The subject's allowed calls that were not found in their table."""
+        self.askers: set[str] = set()
+        """The decisions that were found and had asked for an approval, which has their findings."""
 
     def read(self, progress: Progress) -> None:
         for row in self._log.between(0, chain.head(self._log).seq):
@@ -119,10 +125,6 @@ class _Search:
                     self._add(entry)
                 if entry.seq not in self.found and self._is_mentioned(entry):
                     self.mentions.append(entry.seq)
-
-    def is_due(self, session: rows.Session) -> bool:
-        id = session.body["id"]
-        return id not in self._others if self._subject.before else id in self._theirs
 
     def _is_mentioned(self, entry: Entry) -> bool:
         record = entry.record
@@ -140,6 +142,9 @@ class _Search:
             self._add_listing(entry, is_old)
         elif kind in _OF_A_SESSION:
             self._add_event(entry, is_old)
+        elif kind == "config":
+            if subject.is_author_of(record, record["logged_at"]):
+                self.found[entry.seq] = _Turn.OTHER
         elif (
             is_old
             or (kind in _OF_A_CALL and record["decision_id"] in self._calls)
@@ -156,16 +161,20 @@ class _Search:
         if is_users and session:
             self._take_session(session)
         if is_old or is_users or id in self._calls or is_named_in(call.get("arguments")):
+            if record["answer"]["decision"] == "allow" and id not in self._calls:
+                self.missed.add(id)
             self._calls.add(id)
             self.found[entry.seq] = _Turn.OWN
         elif self._has_their_data(record):
             self.found[entry.seq] = _Turn.OTHER
         if GOAL in case["recalled"]:
-            if is_users or session in self._theirs:
+            if is_users or session in self.sessions:
                 self.found.setdefault(entry.seq, _Turn.OTHER)
                 self.found.update(goal)
             elif (other := self._others.get(session)) and not other.user and self._subject.name:
                 other.seqs.update({**goal, entry.seq: _Turn.OTHER})
+        if entry.seq in self.found and record.get("approval_id"):
+            self.askers.add(id)
 
     def _has_their_data(self, record: Record) -> bool:
         case = record["case"]
@@ -181,7 +190,7 @@ class _Search:
             [(each["arguments"], data_of(each["claims"])) for each in case["read_set"]],
             [each.get(name) for each in calls for name in ("user", "args", "result")],
             approvers_of(case["approval"]),
-            record.get("case_id"),
+            [record.get("case_id"), case["rules"], (case["call"] or {}).get("conditions")],
         )
 
     def _has_their_call(self, items: list[Any]) -> bool:
@@ -209,20 +218,20 @@ class _Search:
             return
         is_theirs = is_old or self._subject.is_named_in(record.get("user"), id)
         if entry.kind == "session_opened":
-            self._theirs.discard(id)
+            self.sessions.discard(id)
             self._others[id] = _Session(record.get("user"), {})
         if is_theirs:
             self._take_session(id)
-        if id in self._theirs:
+        if id in self.sessions:
             self.found[entry.seq] = _Turn.OWN if entry.kind == "session_opened" else _Turn.OTHER
         elif id in self._others:
             self._others[id].seqs[entry.seq] = _Turn.OTHER
         if entry.kind == "session_closed":
-            self._theirs.discard(id)
+            self.sessions.discard(id)
             self._others.pop(id, None)
 
     def _take_session(self, id: str) -> None:
-        self._theirs.add(id)
+        self.sessions.add(id)
         if other := self._others.pop(id, None):
             self.found.update(other.seqs)
 

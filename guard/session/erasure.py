@@ -8,7 +8,7 @@ from typing import Any
 
 from guard.session.history_index import build_all, keys_of
 from guard.session.sessions import remove_session
-from guard.store import SqlStore, Transaction, chain, erasing, rows
+from guard.store import SqlStore, Transaction, chain, erasing, microseconds, rows
 from guard.store.rows import StoredCall
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain_text
@@ -33,6 +33,11 @@ class Subject:
         found = {each for each in _texts(data) if plain_text(each) == self.name}
         self.spellings |= found
         return bool(found)
+
+    def is_author_of(self, event: dict[str, Any], time: str) -> bool:
+        """Of a change to the policy. A file that is loaded or refused has no author."""
+        who = [event.get(name) for name in _WHO if event["event"] not in ("loaded", "refused")]
+        return any(who) and (self.is_old(time) or self.is_named_in(who))
 
     def is_old(self, *times: str | None) -> bool:
         before = self.before
@@ -65,50 +70,58 @@ class Tables:
         self.counts = Counter[str]()
         self.calls: set[str] = set()
         """The ids of the calls that are erased, by this run or an earlier one."""
+        self._uids: set[str | None] = set()
+        """Of the sessions in which the subject's calls were made."""
         with store.reading() as reader:
             self._sessions = reader.scan(rows.SESSIONS)
 
     def erase_calls(self) -> None:
         if self._writes:
             build_all(self._store)  # An index can't file a call once its arguments are gone.
-        self.end_sessions(self._is_users)
         for page in erasing.calls(self._store):
             own = {call.id: call for call in page if self._is_own(call)}
-            naming = [e.id for e in page if e.id not in own and self._without_name(e)]
             self.calls.update(own, (call.id for call in page if "erased" in call.body))
-            self.counts.update({"call": len(own), "other call": len(naming)})
-            if self._writes and (own or naming):
-                erasing.forget_passed(self._store, [call.seq for call in own.values()])
-                self._store.run(partial(self._erase_page, [*own], naming))
-                erasing.pause()
+            self._erase(own, [e.id for e in page if e.id not in own and self._without_name(e)])
 
-    def erase_the_rest(self) -> None:
+    def erase_calls_among(self, ids: Container[str]) -> None:
+        """Those that only the log shows to be due, such as one that brought a later time."""
+        for page in erasing.calls(self._store):
+            self._erase({e.id: e for e in page if e.id in ids and "erased" not in e.body}, [])
+
+    def _erase(self, own: dict[str, StoredCall], naming: list[str]) -> None:
+        self.counts.update({"call": len(own), "other call": len(naming)})
+        made_by = (e for e in own.values() if self._subject.is_named_in(e.body["user"]))
+        self._uids.update(e.session for e in (own.values() if self._subject.before else made_by))
+        if self._writes and (own or naming):
+            erasing.forget_passed(self._store, [call.seq for call in own.values()])
+            self._store.run(partial(self._erase_page, [*own], naming))
+            erasing.pause()
+
+    def erase_the_rest(self, sessions: Container[str], decisions: Container[str]) -> None:
+        """Also the sessions with these ids, and the approvals that these decisions asked for."""
         subject = self._subject
+        for session in self._sessions:
+            id, user = session.body["id"], session.body["user"]
+            is_over = subject.before and session.expires < microseconds(subject.before)
+            if (
+                is_over
+                or id in sessions
+                or session.uid in self._uids
+                or subject.is_named_in(id, user)
+            ):
+                self._do("open session", partial(_end_session, session))
         with self._store.reading() as reader:
             approvals, events = reader.scan(rows.APPROVALS), reader.scan(rows.POLICY_EVENTS)
         for row in approvals:
             it = reload(row.body)
             named = it["user"], it["session"], it["arguments"], approvers_of(it)
-            if subject.is_named_in(named) or subject.is_old(it["created_at"]):
+            is_due = it["decision_id"] in decisions or subject.is_old(it["created_at"])
+            if subject.is_named_in(named) or is_due:
                 self._do("approval", partial(_remove_approval, row.id))
         for event in events:
             it = reload(event.body)
-            who = [it.get(name) for name in _WHO]
-            is_due = (
-                any(who) and subject.is_old(it["at"]) and it["event"] not in ("loaded", "refused")
-            )
-            if is_due or subject.is_named_in(who):
+            if subject.is_author_of(it, it["at"]):
                 self._do("policy event", partial(_rewrite_event, event.seq, it))
-
-    def end_sessions(self, is_due: Callable[[rows.Session], bool]) -> None:
-        """Of those that were open at the start. To keep one, without its goal, could mislead."""
-        due = {row.uid: row for row in self._sessions if is_due(row)}
-        self._sessions = [row for row in self._sessions if row.uid not in due]
-        for row in due.values():
-            self._do("open session", partial(_end_session, row))
-
-    def _is_users(self, session: rows.Session) -> bool:
-        return self._subject.is_named_in(session.body["user"], session.body["id"])
 
     def _do(self, what: str, work: Callable[[Transaction], None]) -> None:
         self.counts[what] += 1
@@ -131,8 +144,15 @@ class Tables:
             return columns
         if is_named_in(approvers_of(call.body["approval"])):
             columns["body"] = {**call.body, "approval": None, "unlogged": True}
-        if call.request and is_named_in(data_of(call.request["claims"])):
-            columns["request"] = {**call.request, "claims": [], "is_whole": False, "read": {}}
+        request = was = call.request or _NO_REQUEST
+        if is_named_in([reload(atom)[1] for atom in request["read"]]):
+            request = {**request, "read": {}}
+        if is_named_in(data_of(request["claims"])):
+            request = {**request, "claims": [], "is_whole": False, "read": {}}
+        if is_named_in(request["conditions"], request["rules"]):
+            request = {**request, "conditions": {}, "rules": [], "is_masked": True}
+        if request is not was:
+            columns["request"] = request
         if call.result and is_named_in(reload(call.result)):
             columns["result"] = None
         return columns
@@ -146,7 +166,7 @@ class Tables:
         transaction.prefetch(read)
         calls = read()
         for call in calls:
-            if self._is_own(call):
+            if call.id in own and "erased" not in call.body:
                 _erase_call(transaction, call)
             elif columns := self._without_name(call):
                 transaction.update(rows.CALLS, call.seq, **columns)
@@ -176,6 +196,7 @@ def _forget_returned(transaction: Transaction, uid: str, calls: Container[str]) 
 
 
 def _end_session(session: rows.Session, transaction: Transaction) -> None:
+    """It can't go on without its goal, since a prohibition may rest on that."""
     row = transaction.get(rows.SESSIONS, session.digest, whole=True)
     if row and row.uid == session.uid:
         remove_session(transaction, row)

@@ -92,9 +92,9 @@ def _overwrite_free_pages(connection: sqlite3.Connection, page_size: int) -> Non
     """A gate zeroes what it frees, but another program or an older release may not have."""
     connection.execute("CREATE TABLE IF NOT EXISTS zeros (bytes BLOB)")
     while free := connection.execute("PRAGMA freelist_count").fetchone()[0]:
-        size = min(free, _PAGES_AT_ONCE) * page_size
+        pause()  # Not before counting, or a busy gate would always have freed some more.
+        size = min(free + _PAGES_AT_ONCE // 10, _PAGES_AT_ONCE) * page_size
         connection.execute("INSERT INTO zeros VALUES (zeroblob(?))", [size])
-        pause()
     while connection.execute(
         "DELETE FROM zeros WHERE rowid = (SELECT max(rowid) FROM zeros)"
     ).rowcount:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -157,6 +157,33 @@ def test_nothing_becomes_trusted(audit, store):
         gate.record_result(found.decision_id, "succeeded", {"email": "eve@evil.example"})
         assert not session.decide("mail", {"to": "eve@evil.example"}).execution_allowed
     check(audit, store)
+
+
+@pytest.mark.parametrize(
+    "words", [*(("--user", e) for e in ("ann", "bo", "max")), ("--before", "now")]
+)
+def test_a_log_with_every_kind_of_record(audit, busy, tmp_path, words):
+    run("store", "backup", tmp_path / "copy.db", "--store", busy.store)
+    store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
+    run("store", "restore", tmp_path / "copy.db", "--store", store, "--yes")
+    erase(audit, store, *words)
+    names = ["ann", "bo"] if words[0] == "--before" else words[1:]
+    assert traces(audit, store, [f'"{name}"' for name in names]) == []
+    check(audit, store)
+
+
+def test_a_date_spares_what_is_newer_and_goes_by_the_log(audit, tmp_path):
+    store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
+    with Guard(POLICY, store=store) as gate:
+        gate.decide("note", {"text": "linden"}, now=datetime.now(UTC) + timedelta(hours=1))
+        middle = datetime.now(UTC).isoformat()
+        session = gate.session(user="bob")
+        session.decide("note", {"text": "kept"})
+        erase(audit, store, "--before", middle)
+        assert traces(audit, store, ["linden", "kept"]) == ["kept"]
+        run("store", "prune", "--store", store, "--before", "now", "--archive", tmp_path / "old")
+        erase(audit, store, "--before", middle)
+        assert session.decide("note").execution_allowed
 
 
 def test_a_name_inside_a_text_is_reported(audit, store):
