@@ -45,7 +45,7 @@ class Erased(NamedTuple):
 def erase(
     store: SqlStore, subject: Subject, report: Report, progress: Progress, *, writes: bool
 ) -> Erased:
-    """Unless it `writes`, it only counts."""
+    """Unless it `writes`, it only counts. It may close the store."""
     upkeep.require_prunable(store)
     if writes:
         read_uses(store)  # Release 0.1.0 named its budgets only in the log.

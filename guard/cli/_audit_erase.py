@@ -64,5 +64,5 @@ def erase_command(store: str, user: str | None, before: datetime | None, yes: bo
     if yes and is_rebuilt is None:
         say("PostgreSQL keeps old rows on disk until VACUUM FULL, and in its WAL until reuse.")
     elif yes and not is_rebuilt:
-        say("Free pages are wiped. For scraps within the pages in use, run VACUUM at a quiet time.")
+        say("Scraps may remain in the file's pages. To remove them, run this with no gate running.")
     faults.exit_if_any()

@@ -14,7 +14,7 @@ from guard.store.sqlite import connect
 from worldstate_providers.exact import dumps, reload
 
 MOST_REBUILT_BYTES = 64 * 1024 * 1024
-"""Rebuilding a file holds its lock, so it is done only where that takes under a second or so."""
+"""Rebuilding a file holds its lock, so beside a gate it is done only if it takes about a second."""
 
 _CALLS_AT_ONCE = 50
 _PAGES_AT_ONCE = 500
@@ -68,24 +68,41 @@ def forget_pots(store: SqlStore, is_due: Callable[[Any], bool]) -> None:
 
 
 def wipe_file(store: SqlStore) -> bool | None:
-    """Overwrites what SQLite has freed, and empties its log. Says whether the file was rebuilt."""
+    """Closes a SQLite store, and wipes its free space and log. Says whether it rebuilt the file.
+
+    Only that removes the scraps that SQLite leaves in a page when it moves rows out of it.
+    """
     with store.reading() as reader:
         if reader.is_remote:
             return None
     path = Path(store.read("SELECT file FROM pragma_database_list WHERE name = 'main'")[0][0])
+    store.close()
     try:
         with closing(connect(path, "full", create=False)) as connection:
             [(size, pages)] = connection.execute(
                 "SELECT * FROM pragma_page_size, pragma_page_count"
             )
-            if is_small := size * pages <= MOST_REBUILT_BYTES:
+            if is_rebuilt := size * pages <= MOST_REBUILT_BYTES or _is_alone(connection):
                 connection.execute("VACUUM")
             else:
                 _overwrite_free_pages(connection, size)
             _empty_the_log(connection)
     except sqlite3.Error as error:
         raise StoreError(databases.failed(error)) from error
-    return bool(is_small)
+    return bool(is_rebuilt)
+
+
+def _is_alone(connection: sqlite3.Connection) -> bool:
+    """Every open connection to a file with a write-ahead log holds a shared lock on it."""
+    connection.executescript("PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE")
+    try:
+        connection.executescript("BEGIN EXCLUSIVE; COMMIT")
+    except sqlite3.OperationalError:
+        return False
+    finally:
+        patience = databases.LOCK_TIMEOUT_SECONDS * 1000
+        connection.executescript(f"PRAGMA locking_mode = NORMAL; PRAGMA busy_timeout = {patience}")
+    return True
 
 
 def _overwrite_free_pages(connection: sqlite3.Connection, page_size: int) -> None:

@@ -249,10 +249,11 @@ def test_what_the_first_release_stored_is_erased(audit, tmp_path, monkeypatch, m
                 " replace(hex(zeroblob(9000)), '0', 'long deleted'); DROP TABLE old"
             )
         assert traces(audit, store, words) == words
-        erase(audit, store, "--user", "ann")
+        assert ("Scraps" in erase(audit, store, "--user", "ann")) == (not most_rebuilt)
         assert traces(audit, store, words) == []
         again = gate.decide("refund", {"order": "A", "amount": 1}, agent_id="support", user="bo")
         assert again.reason == "forbidden"
+    assert "Scraps" not in erase(audit, store, "--user", "ann")
     kept = RELEASE / "checkpoint.jsonl"
     check(audit, store, "--key", reload(kept.read_text())["key"], "--checkpoint", kept)
 
