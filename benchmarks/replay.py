@@ -59,12 +59,12 @@ def plain_log(root: Path, folder: Path) -> list[str]:
 
 
 def shop_log(folder: Path) -> list[str]:
-    """Each call reads a budget and history, in a session. Most get a result, and some an approval."""
+    """Calls that read a budget and history. Most get a result, and some an approval."""
     store = f"sqlite:///{folder}/shop.db?synchronous=normal"
     with Guard(SHOP, store=store) as gate:
-        sessions = [gate.session(session=f"{TAG}{n}", user=f"{TAG}{n}") for n in range(20)]
+        sessions = [gate.session(session=f"{TAG}.s{n}", user=f"{TAG}.u{n}") for n in range(20)]
         for serial in range(CALLS):
-            call = "refund", {"order": f"{TAG}{serial % 950}", "amount": serial % 100}
+            call = "refund", {"order": f"{TAG}.o{serial % 950}", "amount": serial % 100}
             if (decision := sessions[serial % 19].decide(*call)).approval_id:
                 gate.approve(decision.approval_id, "max")
                 decision = sessions[serial % 19].decide(*call)
@@ -127,4 +127,6 @@ def run(size: int = 100_000) -> Iterator[Row]:
         )
     work, fewer = f"Verifying {10 * size:,} records, with the ledger", f"{size:,}:"
     yield Row(work, f"{long:.1f} s", f"{fewer} {short:.1f} s", long / short, 11)
-    yield Row("· its peak memory", f"{large:.0f} MiB", f"{fewer} {small:.0f} MiB", large / small, 1.2)
+    yield Row(
+        "· its peak memory", f"{large:.0f} MiB", f"{fewer} {small:.0f} MiB", large / small, 1.2
+    )

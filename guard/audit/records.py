@@ -3,13 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 import msgspec
 
 from guard.engine.record import whole_case
 from guard.store import chain
-from worldstate_providers.exact import DataError, loads, read_instant
+from worldstate_providers.exact import (
+    MAX_DIGITS,
+    DataError,
+    encode_normalised,
+    loads,
+    read_decimal,
+    read_instant,
+)
 
 MAX_SEQ = 2**63 - 1
 _PARTS = "ledger", "body"
@@ -159,6 +167,20 @@ class _Parts(msgspec.Struct, forbid_unknown_fields=True):
     body: dict[str, Any] | Digest
 
 
+class _Written(_Parts):
+    ledger: dict[str, Any]
+    body: dict[str, Any]
+    hash: str = ""
+
+
+_QUICK_DECODER = msgspec.json.Decoder(_Written, float_hook=read_decimal)
+_MOST_QUICK_BYTES = 1024 * 1024
+_LINE = b'{"body":%b,"kind":"%b","ledger":%b,"prev":"%b","seq":%d,"v":2,"hash":"%b"}\n'
+_ROW = b'{"kind":"%b","v":2,"seq":%d,"prev":"%b","ledger":%b,"body":%b}'
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * MAX_DIGITS
+
+
 class _Stub(msgspec.Struct, forbid_unknown_fields=True):
     """What stands for a record of version 1, whose hash covered all of it at once."""
 
@@ -236,6 +258,8 @@ _SHAPES: dict[str, Any] = {
 
 def read_line(text: bytes, line: int) -> Entry | Fault:
     """A line of an export: the record, with its `hash` beside its own fields."""
+    if entry := _as_written(text, None, line):
+        return entry
     try:
         record = _parse(text)
     except DataError as error:
@@ -253,19 +277,53 @@ def read_line(text: bytes, line: int) -> Entry | Fault:
 
 def read_row(seq: Any, decision_id: Any, hash: Any, body: Any) -> Entry | Fault:
     """A row of a store's `audit` table."""
+    entry: Entry | Fault | None = None
+    if type(body) is str and type(hash) is str:
+        entry = _as_written(body.encode(errors="surrogatepass"), hash, None)
     try:
-        record = _parse(body if isinstance(body, (str, bytes)) else "null")
+        entry = entry or _entry(_parse(body if isinstance(body, (str, bytes)) else "null"), hash)
     except DataError as error:
         return Fault(_where({"seq": seq, "decision_id": decision_id}), "malformed", str(error))
-    entry = _entry(record, hash)
     if isinstance(entry, Entry) and entry.is_intact:
-        if "omitted" in record:
+        if entry.kind == "omitted":
             return entry.fault("withheld", "only a slice may omit a record")
         if entry.seq != seq:
             return entry.fault("out of order", f"it is stored as row {seq}")
         if entry.record.get("decision_id") != decision_id and "ledger" not in entry.withheld:
             return entry.fault("edited", "its row is filed under another decision")
     return entry
+
+
+def _as_written(text: bytes, hash: str | None, line: int | None) -> Entry | None:
+    """A sound record in the very bytes that a gate or an export writes, which few checks can show.
+
+    Text that is canonical has no repeated key. None leaves all else to the careful reader.
+    """
+    if (
+        len(text) > _MOST_QUICK_BYTES
+        or text.count(b"[") + text.count(b"{") > chain.MAX_RECORD_DEPTH
+    ):
+        return None
+    try:
+        it = _QUICK_DECODER.decode(text)
+        ledger, body = encode_normalised(it.ledger), encode_normalised(it.body)
+        kind, prev = it.kind.encode(), it.prev.encode()
+        if line:
+            is_usual = text == _LINE % (body, kind, ledger, prev, it.seq, it.hash.encode())
+        else:
+            is_usual = text == _ROW % (kind, it.seq, prev, ledger, body)
+        digests = sha256(ledger).hexdigest(), sha256(body).hexdigest()
+        hash = hash or it.hash
+        if not is_usual or hash != chain.envelope_hash(it.kind, it.seq, it.prev, *digests):
+            return None
+        if len(text) > MAX_DIGITS and _LONG_NUMBER in text.translate(_DIGITS_AS_ZEROS):
+            return None
+        logged: Record = {"body": it.body, "kind": it.kind, "ledger": it.ledger, "prev": it.prev}
+        logged |= {"seq": it.seq, "v": 2}
+        _check_shape(record := _side_by_side(it), is_whole=True)
+    except ValueError:
+        return None
+    return Entry(record, logged, hash, True, line)
 
 
 def _parse(text: str | bytes) -> Record:
@@ -290,7 +348,7 @@ def _entry(logged: Record, hash: Any, line: int | None = None) -> Entry | Fault:
         else:
             is_intact = hash_of(logged) == hash
             withheld = [e for e in _PARTS if version == 2 and type(logged.get(e)) is str]
-            record = _side_by_side(hashed) if version == 2 else logged
+            record = _side_by_side(msgspec.convert(hashed, _Parts)) if version == 2 else logged
         if len(marks) > 1 or (marks and withheld != [*_PARTS]["erased" in marks :]):
             raise DataError(f"it is marked as {min(marks)}, but is not")
         _check_shape(record, is_whole=not withheld)
@@ -316,13 +374,13 @@ def _from_stub(logged: Record) -> tuple[Record, list[str]]:
     return (ledger or {"logged_at": _NO_TIME}) | envelope, ["body"] if ledger else [*_PARTS]
 
 
-def _side_by_side(logged: Record) -> Record:
-    parts = msgspec.convert(logged, _Parts)
+def _side_by_side(parts: _Parts) -> Record:
     ledger = parts.ledger if isinstance(parts.ledger, dict) else {"logged_at": _NO_TIME}
     body = parts.body if isinstance(parts.body, dict) else {}
-    if stray := body.keys() & chain.LEDGER_FIELDS:
-        raise DataError(f"`{min(stray)}` belongs in the ledger")
-    record: Record = body | ledger | {e: logged[e] for e in ("v", "seq", "prev", "kind")}
+    if not chain.LEDGER_FIELDS.isdisjoint(body):
+        raise DataError(f"`{min(body.keys() & chain.LEDGER_FIELDS)}` belongs in the ledger")
+    record: Record = {**body, **ledger, "v": 2, "seq": parts.seq, "prev": parts.prev}
+    record["kind"] = parts.kind
     record.pop("salt", None)
     if parts.kind == "decision" and body is parts.body and ledger is parts.ledger:
         try:

@@ -1,25 +1,22 @@
 """Decides a recorded case again, from the log alone, and compares the outcome with the record."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
-from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line, kept_artifacts
-from guard.audit.checkpoints import Checkpoint
+from guard.audit.artifacts import LOADED_AT_ONCE, first_line
 from guard.audit.first_edition import WORDS, as_it_was_measured
-from guard.audit.records import Entry, Fault, Record
-from guard.audit.verification import Checked, Pass
+from guard.audit.records import Record
 from guard.common.limits import Limits
 from guard.common.programs import Programs, shipped_programs
-from guard.common.wording import counted
 from guard.engine.case import Case
 from guard.engine.evaluation import Evaluation, evaluate, failure
 from guard.engine.explain.derivation import outline_of
 from guard.engine.explain.report import Report
-from guard.engine.record import case_from
+from guard.engine.record import case_from, policy_from
 from guard.engine.recorded import host_measurements, link_measurements, unearned_measurement
-from guard.runtime.listings import NotLoggedError
+from guard.runtime.listings import Content
 from guard.solver import Solver
 from guard.store import chain
 
@@ -27,90 +24,51 @@ _STEP_DATA = ("fact", "kind", "rule", "uses", "values", "source", "at")
 _MOST_SHOWN = 160
 
 
-def replay(
-    items: Iterable[Entry | Fault],
-    report: Callable[[Fault], None],
-    *,
-    keys: Collection[str] = (),
-    kept: Iterable[Checkpoint] = (),
-    strict: bool = False,
-) -> Checked:
-    run = Pass(report, keys, kept, strict)
-    with kept_artifacts() as artifacts:
-        replayer = Replayer(artifacts)
-        for entry in artifacts.decisions(run.over(items)):
-            try:
-                if fault := replayer.replay(entry):
-                    run.report(fault)
-            except NotLoggedError as error:
-                run.lacks(entry, error)
-    run.measured_otherwise = replayer.measured_otherwise
-    found = run.finish()
-    notes = {
-        "used recorded measurements in place of redacted arguments": replayer.with_redactions,
-        "used the recorded verdict of a host's constraint": replayer.with_host_constraints,
-        "recorded a failure of the gate, which can't be made again": replayer.gate_failures,
-        "used rule programs that differ from the installed ones": replayer.with_other_programs,
-        "differed only in wording, as it may under other programs": replayer.reworded,
-    }
-    found.notes += [f"{counted(n, 'decision')} {said}" for said, n in notes.items() if n]
-    found.reproduced = replayer.reproduced
-    return found
+class Replayed(NamedTuple):
+    fault: tuple[str, str] | None = None
+    """Its kind, and the particulars."""
+    caveats: tuple[str, ...] = ()
+    is_measured_otherwise: bool = False
+    """Whether it is of the first edition, and its globs or constraints were taken as given."""
 
 
 class Replayer:
-    def __init__(self, artifacts: Artifacts) -> None:
-        self._artifacts = artifacts
+    def __init__(self, content: Content) -> None:
+        self._content = content
         self._installed = chain.digest_of(vars(shipped_programs()))
         self._solver = lru_cache(LOADED_AT_ONCE)(self._new_solver)
-        self.reproduced = 0
-        self.with_other_programs = 0
-        self.reworded = 0
-        self.with_redactions = 0
-        self.with_host_constraints = 0
-        self.gate_failures = 0
-        self.measured_otherwise: list[int] = []
+        self._policy = lru_cache(LOADED_AT_ONCE)(lambda it: policy_from(content("policy", it)))
+        self._outline = lru_cache(1024)(lambda name: content("outline", name))
+        self._outline_of = lru_cache(1024)(outline_of)
 
-    def replay(self, entry: Entry) -> Fault | None:
-        """Raises `NotLoggedError` if the decision lists what no earlier record holds."""
-        record = entry.record
+    def replay(self, record: Record) -> Replayed:
+        """The record's case must have each earlier call in its place."""
         try:
-            record = {**record, "case": self._artifacts.case(record)}
             if record["v"] > 1:
-                record |= self._artifacts.outline(record["outline"])
-            case = case_from(record["case"], self._artifacts.policy(record["policy"]))
+                record = record | self._outline(record["outline"])
+            case = case_from(record["case"], self._policy(record["policy"]))
             evaluation = self._evaluate(record, case)
             again = Report(evaluation)
-            difference = next(_differences(record, again, _STEP_DATA), None)
+            difference = next(self._differences(record, again, _STEP_DATA), None)
             unearned = unearned_measurement(evaluation.case, evaluation.table)
             is_old = case.policy.edition == 1
             if difference and is_old and not unearned and self._replays_as_measured(record, case):
-                self.measured_otherwise.append(entry.seq)
-                self.reproduced += 1
-                return None
+                return Replayed(is_measured_otherwise=True)
             difference = difference or unearned
             rewording = None if difference else next(_rewordings(record, again), None)
-        except NotLoggedError:
-            raise
         except Exception as error:  # A forged case can fail in any way at all.
-            return entry.fault("can't be replayed", first_line(error))
+            return Replayed(("can't be replayed", first_line(error)))
         is_installed = record["programs"] == self._installed and not is_old
-        self.with_other_programs += not is_installed
+        caveats = ["used rule programs that differ from the installed ones"] * (not is_installed)
         if difference := difference or (rewording if is_installed else None):
-            return entry.fault("differs", difference)
-        self.reproduced += 1
-        self.reworded += bool(rewording)
-        self.gate_failures += evaluation.has_failed
-        from_host = host_measurements(evaluation.table)
-        from_host |= link_measurements(evaluation.case, evaluation.table)
-        self.with_host_constraints += bool(from_host)
-        self.with_redactions += bool(evaluation.case.recorded.keys() - from_host)
-        return None
+            return Replayed(("differs", difference), tuple(caveats))
+        caveats += ["differed only in wording, as it may under other programs"] * bool(rewording)
+        return Replayed(None, (*_taken_as_given(evaluation), *caveats))
 
     def _replays_as_measured(self, record: Record, case: Case) -> bool:
         case = as_it_was_measured(record, case, self._solver_for(record, case))
         names = tuple(name for name in _STEP_DATA if name not in WORDS)
-        return not any(_differences(record, Report(self._evaluate(record, case)), names))
+        return not any(self._differences(record, Report(self._evaluate(record, case)), names))
 
     def _evaluate(self, record: Record, case: Case) -> Evaluation:
         solver = self._solver_for(record, case)
@@ -123,27 +81,45 @@ class Replayer:
         return self._solver(None if case.policy.edition == 1 else record["programs"])
 
     def _new_solver(self, digest: str | None) -> Solver:
-        logged = digest and Programs(**self._artifacts.content("programs", digest))
+        logged = digest and Programs(**self._content("programs", digest))
         return Solver(logged or shipped_programs(), Limits().memo_facts)
 
+    def _differences(self, record: Record, again: Report, names: tuple[str, ...]) -> Iterator[str]:
+        yield from _differences_in_answer(record["answer"], again)
+        if record["v"] == 1:
+            yield from _compare_steps(record, again, ("id", *names))
+            yield from _compare("the number of proof steps", len(record["proof"]), len(again.proof))
+        elif record["steps"] != (outline := self._outline_of(again.evaluation.answer)):
+            for id, (step, new) in enumerate(zip_longest(record["steps"], outline), 1):
+                yield from _compare(f"proof step {id}", step, new)
 
-def _differences(record: Record, again: Report, step_data: tuple[str, ...]) -> Iterator[str]:
-    answer = record["answer"]
-    yield from _compare("the decision", answer["decision"], again.evaluation.decision)
-    yield from _compare("the reason", answer["reason"], again.evaluation.reason)
-    yield from _compare("the decision hash", answer["decision_hash"], again.decision_hash)
-    version = again.evaluation.case.policy.version
-    yield from _compare("the policy version", answer["policy_version"], version)
-    found = sorted({(each.code, each.subject) for each in again.summary.findings})
+
+def _taken_as_given(evaluation: Evaluation) -> Iterator[str]:
+    case, table = evaluation.case, evaluation.table
+    if case.recorded:
+        from_host = host_measurements(table) | link_measurements(case, table)
+        if case.recorded.keys() - from_host:
+            yield "used recorded measurements in place of redacted arguments"
+        if from_host:
+            yield "used the recorded verdict of a host's constraint"
+    if evaluation.has_failed:
+        yield "recorded a failure of the gate, which can't be made again"
+
+
+def _differences_in_answer(answer: Record, again: Report) -> Iterator[str]:
+    evaluation, summary = again.evaluation, again.summary
+    found = sorted({(each.code, each.subject) for each in summary.findings})
     logged = sorted({(each["code"], each["subject"]) for each in answer["findings"]})
-    yield from _compare("the findings", logged, found)
-    yield from _compare("the missing evidence", answer["missing"], again.summary.missing)
-    if record["v"] == 1:
-        yield from _compare_steps(record, again, ("id", *step_data))
-        yield from _compare("the number of proof steps", len(record["proof"]), len(again.proof))
-    elif record["steps"] != (outline := outline_of(again.evaluation.answer)):
-        for id, (step, new) in enumerate(zip_longest(record["steps"], outline), 1):
-            yield from _compare(f"proof step {id}", step, new)
+    for what, theirs, ours in (
+        ("the decision", answer["decision"], evaluation.decision),
+        ("the reason", answer["reason"], evaluation.reason),
+        ("the decision hash", answer["decision_hash"], again.decision_hash),
+        ("the policy version", answer["policy_version"], evaluation.case.policy.version),
+        ("the findings", logged, found),
+        ("the missing evidence", answer["missing"], summary.missing),
+    ):
+        if theirs != ours:
+            yield from _compare(what, theirs, ours)
 
 
 def _rewordings(record: Record, again: Report) -> Iterator[str]:

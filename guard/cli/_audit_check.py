@@ -47,7 +47,7 @@ def replay_command(log: Log, faults: Faults, **trust: Any) -> None:
 
     It measures and solves with the recorded policy and rule programs, and reaches no service.
     """
-    from guard.audit.replay import replay
+    from guard.audit.replaying import replay
 
     found = replay(with_progress(log.read(), log), faults, **trust)
     _conclude(found, faults, f"{counted(found.reproduced, 'decision')} reproduced")

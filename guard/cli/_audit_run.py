@@ -5,8 +5,6 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import UTC, date, datetime
 from typing import Any, BinaryIO, TypeVar
 
 import click
@@ -21,24 +19,11 @@ from guard.common.errors import TextError
 from guard.common.keys import check_public_key
 from guard.common.render import safe
 from guard.common.wording import counted
-from worldstate_providers.exact import DataError, read_instant
 
 _MOST_FAULTS_SHOWN = 100
 _PROGRESS_SECONDS = 2.0
 _SQLITE_HEADER = b"SQLite format 3\0"
 _Item = TypeVar("_Item")
-
-
-def moment(text: str) -> datetime:
-    """An option's time. A date alone is midnight UTC."""
-    if text.strip().lower() == "now":
-        return datetime.now(UTC)
-    with suppress(ValueError):
-        return datetime.combine(date.fromisoformat(text.strip()), datetime.min.time(), UTC)
-    try:
-        return read_instant(text)
-    except DataError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 def open_log(store: str | None, file: BinaryIO | None, *, rewinds: bool = False) -> Log:

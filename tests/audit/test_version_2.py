@@ -144,7 +144,7 @@ def test_a_flat_export_has_the_fields_of_version_1(audit, busy):
 
 @pytest.mark.parametrize("argument", [1, True, "1", Decimal("1.50"), MARKUP])
 def test_a_claim_is_read_back_as_it_was_sent(url, argument):
-    claims = [verified("ok", argument), verified("ok", 1, source="bank", value={"a": [1]})]
+    claims = [verified("ok", argument), verified("ok", 1, source="bank", value=[{"a": [1]}])]
     with Guard(policy({"name": "t", "preconditions": ["ok(args.n)"]}), store=url) as gate:
         decision = gate.decide("t", {"n": 1 if argument in (1, "1") else argument}, claims=claims)
     logged = whole_records(url)[-1]["case"]["read_set"]

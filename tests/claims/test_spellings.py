@@ -31,7 +31,7 @@ def reason(kind, condition, arguments, claims, **keys):
     with kept_artifacts() as kept:
         for each in artifacts:
             kept.add(each)
-        assert Replayer(kept).replay(last) is None
+        assert Replayer(kept.content).replay(last.record).fault is None
         assert check_proof(kept.whole(last), kept.policy(last.record["policy"])) == []
     return decision.reason
 
