@@ -1,5 +1,6 @@
 """Checks that records form one unbroken chain, and names each break once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from guard.audit.records import Entry, Fault, Record, Report, artifacts_named
@@ -32,8 +33,8 @@ class ChainCheck:
         self.last_stub = 0
         """The seq of the last record of version 1 that is erased or omitted."""
         self._has_version_2 = False
-        self._awaited: dict[int, dict[int, str | None]] = {}
-        """By the erasure that they name, the erased records, and the digest of each stub."""
+        self._awaited: dict[int, bytearray] = defaultdict(bytearray)
+        """By the erasure that it names, each erased record's seq and, for a stub, its digest."""
         self._is_at_start = not after
         self._early_gaps: list[range] = []
         """Those before which there are only artifacts. An archive may account for them."""
@@ -110,8 +111,8 @@ class ChainCheck:
             self.omitted += 1
         else:
             self.erased += 1
-            digest = chain.digest_of(entry.exported()) if is_stub else None
-            self._awaited.setdefault(entry.logged["erased"], {})[entry.seq] = digest
+            digest = chain.digest_of(entry.exported()) if is_stub else ""
+            self._awaited[entry.logged["erased"]] += f"{entry.seq}:{digest} ".encode()
         self.last_stub = entry.seq if is_stub else self.last_stub
 
     def _check_erased(self, seq: int, erasure: Entry | None) -> None:
@@ -120,8 +121,8 @@ class ChainCheck:
             return
         record = erasure.record if erasure and erasure.kind == "erasure" else {}
         listed, stubs = set(record.get("erased_records", ())), record.get("stubs", {})
-        for each, digest in awaited.items():
-            if each not in listed or digest != stubs.get(str(each)):
+        for each, digest in (it.split(":") for it in awaited.decode().split()):
+            if int(each) not in listed or digest != stubs.get(each, ""):
                 detail = f"it is marked as erased, but seq {seq} is no erasure of it"
                 self._report(Fault(f"seq {each}", "withheld", detail))
 

@@ -15,6 +15,7 @@ from guard.audit import replaying, stubs
 from guard.audit.logs import FileLog
 from guard.audit.records import read_line
 from guard.audit.verification import verify
+from guard.session.seal_terms import Terms
 from guard.store import chain
 from tests.audit.logs import as_text, rechain
 from tests.audit.shop import SEALER, Shop, guard
@@ -29,9 +30,12 @@ def checked(records):
     """The faults, each as its seq, the other that it names, and its words; and the notes."""
     faults = []
     found = verify(FileLog(io.BytesIO(as_text(records).encode())).read(), faults.append)
-    assert {each.kind for each in faults} <= {"inconsistent"}, faults
+    assert {each.kind for each in faults} <= {"inconsistent", "missing"}, faults
     seqs = (re.findall(r"seq (\d+)", f"{each.where} {each.detail} seq 0") for each in faults)
-    named = [(int(e[0]), int(e[1]), it.detail) for e, it in zip(seqs, faults, strict=True)]
+    named = [
+        (int(e[0]), int(e[1]), it.detail.partition(" (see")[0])
+        for e, it in zip(seqs, faults, strict=True)
+    ]
     return named, "\n".join(found.notes)
 
 
@@ -54,19 +58,20 @@ def test_so_is_a_shop_whatever_its_operator_honestly_does(tmp_path, seed, change
         live = shop.play(90, *changes).export()
     faults, notes = checked(live)
     assert faults == []
-    for change, note in {"prune": "starts after", "restore": "restored", "erase": "erased"}.items():
-        assert (change in changes) <= (note in notes)
+    assert ("prune" in changes) == ("starts after" in notes)
     if shop.archives:
         archived = [reload(e) for file in shop.archives for e in file.read_text().splitlines()]
         faults, notes = checked(archived + live)
         assert (faults, "before the log" in notes) == ([], False)
+    assert ("restore" in changes) == ("restored" in notes)
+    assert ("erase" in changes) == ("erased:" in notes)
 
 
 def test_so_is_a_log_that_the_first_release_began(tmp_path):
     with closing(sqlite3.connect(tmp_path / "guard.db")) as database:
         database.executescript((RELEASED / "store.sql").read_text())
     store, now = f"sqlite:///{tmp_path}/guard.db", "2030-01-01T12:00:00Z"
-    with Guard(RELEASED / "policy.yaml", store=store) as gate:
+    with Guard.from_file(RELEASED / "policy.yaml", store=store) as gate:
         call = {"order": "Z", "amount": 5}
         assert gate.decide(
             "refund", call, agent_id="support", user="ann", now=now
@@ -175,6 +180,13 @@ def earlier_call_invented(log, rng):
     return record, ..., "it counted"
 
 
+def the_same_behind_a_supposed_earlier_log(log, rng):
+    record, _, words = earlier_call_invented(log, rng)
+    event("inherited", log, record, {}, {})
+    event("call", log, record, {"digest": "e" * 32}, {"content": {}})
+    return record, ..., words
+
+
 def approval_absent(log, rng):
     use, answer, asked = approved(log, rng)
     log.remove(answer)
@@ -281,8 +293,6 @@ def seal_widened_at_its_opening(log, rng):
 
 
 def seal_signed_anew(log, rng):
-    from guard.session.seal_terms import Terms
-
     record, opened = sealed(log, rng)
     (terms := opened["body"]["terms"][1])["key"] = (own := SigningKey.generate()).public_key
     terms["signature"] = Terms(**terms).signed(own)
@@ -318,6 +328,7 @@ def signature_dropped(log, rng):
 TAMPERINGS = [
     *(allow_removed, allow_made_twice_in_pots_of_its_own, the_same_behind_a_supposed_password),
     *(once_only_call_made_twice, amount_understated, listed_call_left_out, earlier_call_invented),
+    the_same_behind_a_supposed_earlier_log,
     *(approval_absent, approval_never_asked_for, approval_rejected, approval_reused),
     *(approval_reused_as_if_for_the_session, approval_for_another_call, approval_expired),
     *(approval_by_the_user, approval_in_no_role, result_for_a_denied_call),
@@ -414,19 +425,32 @@ def test_nor_does_pruning(overspent, tmp_path):
     assert "starts after seq 4" in notes
 
 
-@pytest.mark.parametrize("kind", ["restored", "archived"])
+@pytest.mark.parametrize("kind", ["restored", "archived", "inherited"])
 def test_nor_a_record_that_pleads_a_restore_or_an_archive(overspent, kind):
     log = overspent()
     archive = {"archive": {"seq": 6, "hash": log[5]["hash"], "log": log[0]["hash"]}}
     event(kind, log, log[6], archive if kind == "archived" else {}, {})
-    assert checked(rechain(log))[0][0][:2] == (8, 4)
+    assert (8, 4) in [each[:2] for each in checked(rechain(log))[0]]
+
+
+def test_a_call_that_is_dated_out_of_its_window_is_noted(tmp_path):
+    with closing(Shop(7, tmp_path)) as shop:
+        shop.open()
+        shop.refund()
+        assert "minutes from" not in checked(shop.export())[1]
+        shop.give_now()
+        SigningKey.generate().save(key := tmp_path / "key.pem")
+        guard("audit", "checkpoint", "--store", shop.store, "--key", key)
+        notes = checked(shop.export())[1]
+    assert "minutes from" in notes
+    assert "signed a call that is dated later" in notes
 
 
 def test_the_log_has_nothing_that_opens_a_sealed_session(tmp_path):
     with closing(Shop(7, tmp_path)) as shop:
         while not shop.seals:
             shop.open()
-        text, token = as_text(log := shop.play(20).export()), shop.seals[0]
+        token, text = shop.seals[0], as_text(log := shop.play(20).export())
         terms = those(log, "session_opened", lambda e: "terms" in e["body"])[0]["body"]["terms"]
         assert terms[0]["key"] == SEALER.public_key
         assert not any(part in text for part in token.split(".")[1:])

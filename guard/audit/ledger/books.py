@@ -30,7 +30,7 @@ class Books:
         """Whether the store may hold what no record shows, so that only a shortfall is a fault."""
         self._left: dict[str, tuple[int, int, int]] = {}
         self._renames = open_store(None)
-        self.names_of = lru_cache(1024)(self._names_of)
+        self.names_of = lru_cache(256)(self._names_of)
 
     def contradicts(self, seq: int | None, detail: str) -> None:
         """`seq` is the earlier record that shows otherwise, if there is one."""

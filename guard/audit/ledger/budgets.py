@@ -40,7 +40,7 @@ class BudgetCheck:
         self._by_digest, self._by_call = Pots(books, "digest"), Pots(books, "call")
         books.run("CREATE TABLE opening (pot PRIMARY KEY, start, amount, seq) WITHOUT ROWID")
         self._uses: dict[Use, None] = {}
-        self._budget = lru_cache(4096)(self._with_pools)
+        self._budget = lru_cache(256)(self._with_pools)
         self._has_untied = False
         """Whether any spend is in no pot by its arguments, for being redacted or erased."""
 

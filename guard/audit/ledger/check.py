@@ -1,5 +1,7 @@
 """Takes each record in turn, and has the parts of the ledger check it and then enter it."""
 
+from datetime import datetime, timedelta
+
 from guard.audit.artifacts import Artifacts, first_line
 from guard.audit.ledger.approvals import ApprovalCheck
 from guard.audit.ledger.books import Books
@@ -10,9 +12,10 @@ from guard.audit.ledger.history import HistoryCheck
 from guard.audit.ledger.sessions import SessionCheck
 from guard.audit.records import Entry, Record, Report
 from guard.common.errors import StoreError
-from guard.session.dates import FAR
 from guard.store.temporary import TemporaryDatabase
+from worldstate_providers.exact import read_instant
 
+_TOLERATED = timedelta(minutes=5)
 _SESSION_KINDS = ("session_opened", "goal_extended", "session_closed")
 
 
@@ -26,6 +29,8 @@ class LedgerCheck:
         self._history = HistoryCheck(books, self._calls)
         self._sessions = SessionCheck(books, self._calls)
         self._second_version: int | None = None
+        self._latest: datetime | None = None
+        """Of the allows since the last checkpoint that read the store."""
 
     def notes(self) -> list[str]:
         """What was left unchecked."""
@@ -50,7 +55,9 @@ class LedgerCheck:
             self._books.contradicts(self._second_version, "version 1 comes after version 2")
         else:
             self._books.has_past = True
-            self._books.leave("of version 1 could be checked only for what they leave out")
+            self._books.leave(
+                "of version 1 could be checked only against earlier calls, having no ledger"
+            )
 
     def _add(self, entry: Entry, record: Record) -> None:
         match record["kind"]:
@@ -67,19 +74,33 @@ class LedgerCheck:
             case "seal_revoked":
                 self._sessions.revoked(record)
             case kind if kind in _SESSION_KINDS and "session" not in record:
-                self._sessions.erased()
+                self._sessions.erased(record)
             case "session_opened":
                 self._sessions.opened(record)
             case kind if kind in _SESSION_KINDS:
                 self._sessions.changed(record)
             case "policy" if record["v"] > 1 and not entry.withheld:
                 self._books.link(self._artifacts.policy(record["digest"]))
-            case "call" if call := self._calls.get(record["digest"]):
-                if call.made:  # An erased record may have had to go for another's sake.
-                    self._books.contradicts(call.seq, "it stands in for a call that the log has")
-            case "call" | "inherited":
+            case "checkpoint" if "checkpoint" in record:
+                self._note_date(record["checkpoint"]["time"])
+            case "inherited" if entry.seq == 1:
                 self._books.has_past = True
-                self._books.leave("said that the store has calls from an earlier log")
+                self._books.leave("said that the store has outlived an earlier log")
+            case "call":
+                self._stands_in(self._calls.get(record["digest"]))
+
+    def _stands_in(self, call: Call | None) -> None:
+        """For a call whose own record went with an earlier log, or was erased for another."""
+        if call is None:
+            self._books.unexplained(None, "it stands in for a call that no earlier record allowed")
+        elif call.made:
+            self._books.contradicts(call.seq, "it stands in for a call that the log has")
+
+    def _note_date(self, signed_at: str) -> None:
+        """The operator's dates say what is in a window, and only the signer's can check them."""
+        if self._latest and self._latest - read_instant(signed_at) > _TOLERATED:
+            self._books.leave("signed a call that is dated later than the signature")
+        self._latest = None
 
     def _decided(self, it: Decided) -> None:
         books, record = self._books, it.record
@@ -137,10 +158,12 @@ class LedgerCheck:
     def _note_doubts(self, it: Decided, case: Record) -> None:
         if not it.is_allowed:
             return
-        if case["recalled"] and abs(it.now - self._books.entry.logged_at) > FAR:
-            self._books.leave("read the store as of a time over a day from when they were logged")
+        if case["recalled"] or case["approval"] or case["session"]:
+            self._latest = max(it.now, self._latest or it.now)
+            if abs(it.now - self._books.entry.logged_at) > _TOLERATED:
+                self._books.leave("went by a time more than five minutes from that of logging")
         if it.withheld and case["recorded"] and it.plan.is_stateful:
-            self._books.leave("had redacted arguments, and so may not show all that they read")
+            self._books.leave("had redacted arguments, which may hide what was read of the store")
 
     def _settled(self, record: Record, status: str, what: str) -> None:
         before = ("started",) if status == "unknown" else ("started", "unknown")

@@ -40,10 +40,11 @@ class SessionCheck:
         books.run("CREATE TABLE revoked (seal TEXT PRIMARY KEY, seq) WITHOUT ROWID")
         books.run("CREATE TABLE marks (label, call, PRIMARY KEY (label, call)) WITHOUT ROWID")
 
-    def erased(self) -> None:
-        """An erased record has opened, changed or closed the session that its ledger names."""
+    def erased(self, record: Record) -> None:
+        """An event whose sessions are known only by their keys in its ledger."""
         self._has_erased = True
-        self._books.run("DELETE FROM sessions WHERE store_key IS ?", self._store_key())
+        for key in record.get("wrote", ()) if record["kind"] != "goal_extended" else ():
+            self._books.run("DELETE FROM sessions WHERE store_key = ?", key)
 
     def opened(self, record: Record) -> None:
         books, ids = self._books, record["seals"]
@@ -184,7 +185,7 @@ class SessionCheck:
                 books.contradicts(session.closed, "its session had been closed")
             return session
         if self._has_erased:
-            books.leave("belong to a session whose opening is erased")
+            books.leave("used a session whose opening is erased")
         else:
             books.unexplained(None, "no earlier record opens its session")
         return None
