@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guard import Guard, Limits, PermissionDeniedError
+from guard.api.core import core_of
 from worldstate_providers import Claim
 
 
@@ -79,3 +80,13 @@ def test_text_that_is_dear_to_respell_counts_toward_the_steps():
     for letter, reason in [("a", "allowed"), ("\ufdfa", "limit_reached")]:
         names = [letter * 200 + str(number) for number in range(50)]
         assert gate.decide("t", {"name": letter * 200, "names": names}).reason == reason
+
+
+def test_threads_that_race_to_build_a_plan_share_its_nodes():
+    gate = Guard(policy({"spend": {"pot": 2}}, budgets={"pot": {"limit": 1}}), store="memory")
+    plan = core_of(gate).policy.plan("default", "t")
+    assert plan.measurements
+    # What a thread does that began before the other had finished.
+    for name in ("scope", "spends", "conditions"):
+        vars(type(plan))[name].__get__(plan)
+    assert gate.decide("t").findings[0].values == {"amount": "2", "spent": "0", "limit": "1"}

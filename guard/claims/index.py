@@ -27,8 +27,8 @@ class ClaimIndex:
     """Predicates that a verified claim uses with the wrong number of arguments."""
     strangers = fresh(list[AnyClaim])
     """The verified claims whose predicates the policy has no word for."""
-    _plainly = fresh(dict[str, "ClaimIndex | None"])
-    _by_places = fresh(dict[object, dict[tuple[str, ...], list[Atom]]])
+    _plainly = fresh(dict[str, "ClaimIndex | None"], is_shared=True)
+    _by_places = fresh(dict[object, dict[tuple[str, ...], list[Atom]]], is_shared=True)
 
     def __init__(self, claims: Iterable[AnyClaim], vocabulary: Vocabulary, origin: str) -> None:
         self.origin = origin

@@ -28,7 +28,17 @@ class lazy(Generic[ValueT]):
         return value
 
 
-def fresh(container: Callable[[], ValueT]) -> lazy[ValueT]:
+class shared(lazy[ValueT]):
+    """A `lazy` of which racing threads all get the same value, so that its identity may matter."""
+
+    def __get__(self, instance: object, owner: object = None) -> ValueT:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        first: ValueT = vars(instance).setdefault(self._name, self._method(instance))
+        return first
+
+
+def fresh(container: Callable[[], ValueT], *, is_shared: bool = False) -> lazy[ValueT]:
     """An attribute that starts as an empty container, which most instances never need."""
     empty = get_origin(container) or container
-    return lazy(lambda _: empty())
+    return (shared if is_shared else lazy)(lambda _: empty())

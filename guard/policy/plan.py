@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from guard.common.cache import BoundedCache
 from guard.common.errors import PolicyError
-from guard.common.lazy import fresh, lazy
+from guard.common.lazy import fresh, lazy, shared
 from guard.common.programs import Fact
 from guard.conditions.fields import Fields, fields_read
 from guard.conditions.logic import Measurement, Tree, measurements
@@ -104,7 +104,7 @@ class Plan:
         may_speak = any(entry.action or entry.globs for entry in named)
         return replace(self, entries=named, seals=()) if may_speak else None
 
-    @lazy
+    @shared
     def scope(self) -> Scope:
         entries = list(self.entries)
         if self.skips_default:
@@ -134,7 +134,7 @@ class Plan:
         """The JSONPaths of the fields that the call's result vouches for."""
         return sorted({path for entry in self.scope.entries for path in entry.trusted})
 
-    @lazy
+    @shared
     def spends(self) -> tuple[Condition, ...]:
         """One for each budget. Different amounts add up; the same one stated twice does not."""
         amounts: dict[str, dict[str, Node]] = defaultdict(dict)
@@ -149,7 +149,7 @@ class Plan:
             spends.append(Condition(kind, node, self.policy.source.at(path), name, path=path))
         return tuple(spends)
 
-    @lazy
+    @shared
     def conditions(self) -> list[PlannedCondition]:
         """The entries', the budgets', and last the request's own."""
         groups: list[tuple[int | str, Entry | None, Sequence[Condition]]] = [

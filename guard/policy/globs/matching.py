@@ -95,7 +95,7 @@ class EntryGlobs(ABC):
 class Granting(EntryGlobs):
     """Every string must be covered: each command in it, its one statement, its URL or its text."""
 
-    _parsed = fresh(dict[Language, Callable[[str], bool]])
+    _parsed = fresh(dict[Language, Callable[[str], bool]], is_shared=True)
 
     @lazy
     def _text(self) -> StrictGlobs:
@@ -192,7 +192,7 @@ class _Refusals(Protocol):
 class Refusing(EntryGlobs):
     """Any string or number may match, as it is or by any part that a parser finds in it."""
 
-    _parsed = fresh(dict[Language, _Refusals])
+    _parsed = fresh(dict[Language, _Refusals], is_shared=True)
 
     @lazy
     def _text(self) -> LooseGlobs:
