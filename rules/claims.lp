@@ -5,7 +5,8 @@
 % Reads    asserted(Atom, Sign)                    a verified, fresh claim says so
 %          two_values(Atom)                        such claims give it different values
 %          doubt(Atom, Why)                        Why is stale, unasked, unavailable, strayed,
-%                                                  malformed, unaskable, unsigned or near_miss
+%                                                  malformed, unaskable, unsigned, unsound or
+%                                                  near_miss
 %          instance(Instance, Atom, Sign)          a rule, with its variables filled in, concludes it
 %          premise(Instance, Index, Atom, Sign)    that instance's premises, from 0
 %          premises(Instance, Count)

@@ -63,8 +63,10 @@ class EvidenceService(ThreadingHTTPServer):
         ]
         signed = [*dict.fromkeys(each.token for each in tokens)]
         if self._key:
-            # Silence can't be signed, so what the file doesn't hold is denied.
-            unknown = (e for e in query.literals if not self._by_literal.fetch(Query((e,))).claims)
+            # Silence can't be signed. A predicate that the file lacks may be an alias of its own.
+            own = {each.predicate.casefold() for each in self._whole.fetch(Query()).claims}
+            asked = (each for each in query.literals if each.predicate.casefold() in own)
+            unknown = (each for each in asked if not self._by_literal.fetch(Query((each,))).claims)
             denial = {"polarity": "-", "status": "verified"}
             claims += (Claim.model_validate(vars(each) | denial) for each in unknown)
             claims, signed = [], [*signed, sign_claims(self._key, claims)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from hashlib import sha256
+from itertools import chain
 from typing import Annotated, Any, Protocol
 
 from pydantic import (
@@ -27,6 +28,7 @@ from worldstate_providers.exact import Copier, DataError, dumps, loads
 TYPE = "sealguard-claims+jwt"
 
 _COMPACT = re.compile(r"([\w-]++)\.([\w-]++)\.([\w-]*+)", re.A)
+_USUAL_KEYS = ("alg", "typ", "claims", "iat", "exp")
 _LAST_SECOND = 253_402_214_399
 
 
@@ -62,8 +64,8 @@ class Signed:
         if not (parts := _COMPACT.fullmatch(self.token)):
             raise DataError("signed claims are a compact JWS: three parts in base64url")
         try:
-            header, self.data = loads(_decoded(parts[1])), loads(_decoded(parts[2]))
-            self.signature, payload = _decoded(parts[3]), _Payload.model_validate(self.data)
+            header, data = loads(_decoded(parts[1])), loads(_decoded(parts[2]))
+            self.signature, payload = _decoded(parts[3]), _Payload.model_validate(data)
         except ValidationError as error:
             where = ".".join(f"{each:.40}" for each in map(str, error.errors()[0]["loc"][:2]))
             raise DataError(f"the signed payload is wrong at `{where or 'the top'}`") from None
@@ -74,6 +76,9 @@ class Signed:
         if str(header.get("typ")).lower().removeprefix("application/") != TYPE:
             raise DataError(f"signed claims have the `typ` {TYPE}")
         self.is_ed25519 = header.get("alg") in ("EdDSA", "Ed25519")
+        fields = chain(header.items(), dict(data).items())  # type: ignore[arg-type]
+        self.others = [value for name, value in fields if name not in _USUAL_KEYS]
+        """The values that the header and the payload hold beside the usual ones."""
         self.message = self.token[: parts.end(2)].encode()
         self.id = sha256(self.token.encode()).hexdigest()[:32]
         self.audiences, self.subject = payload.aud, payload.sub

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from guard.claims.usual import AnyClaim, fields_of
+from guard.claims.vocabulary import Vocabulary
 from guard.common.keys import is_signature
 from worldstate_providers import Claim
 from worldstate_providers.exact import encode_normalised
@@ -21,6 +22,27 @@ def signer_of(claim: AnyClaim, keys: Collection[str]) -> str | None:
         if signed.verdicts[key]:
             return key
     return None
+
+
+def sifted(tokens: Iterable[Signed], vocabulary: Vocabulary) -> tuple[list[AnyClaim], set[str]]:
+    """Of a request's tokens, the claims that are rightly signed, and the others' predicates.
+
+    An agent may bring any token, so no other text in one may steer a rule, a route or the log.
+    """
+    sound: list[AnyClaim] = []
+    unsound: set[str] = set()
+    for claim in (claim for each in tokens for claim in each.claims):
+        if signer_of(claim, vocabulary.keys(predicate := vocabulary.predicate(claim.predicate))):
+            sound.append(claim)
+        else:
+            unsound.add(predicate)
+    return sound, unsound
+
+
+def said_in(signed: Signed) -> list[Any]:
+    """All of a token in which a secret could stand, without the words that every token has."""
+    claims = [[*each.arguments, each.value, each.source] for each in signed.claims]
+    return [signed.token, claims, signed.others]
 
 
 def tokens_of(claims: Iterable[AnyClaim]) -> dict[str, Signed]:
@@ -51,7 +73,7 @@ class _Supposed(Signed):
 
     def __init__(self, keys: Collection[str]) -> None:
         self.token = self.id = ""
-        self.data = self.audiences = self.subject = None
+        self.audiences = self.subject = None
         self.is_ed25519, self.verdicts = True, dict.fromkeys(keys, True)
         self.starts = datetime.fromtimestamp(0, UTC)
 

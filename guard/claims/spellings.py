@@ -56,19 +56,6 @@ class Spellings:
                     found.add(sign)
         return found
 
-    def borrows_denial(self, root: Ground, reach: Reach) -> bool:
-        """Whether a derived claim may fail only for a denial that was signed in another case."""
-        world, vocabulary = self._world, self._world.vocabulary
-        return any(
-            support.signs == ("negative",)
-            and not (
-                support.spelling and all(map(spelled_alike, support.spelling, asked.arguments))
-            )
-            for atom, asked in reach.routed.items()
-            if atom[0] in vocabulary.signed and atom[0] not in vocabulary.case_blind
-            for support in [world.support(atom)]
-        ) and not self.holds(root, True)
-
     def respelt(self, root: Ground) -> Ground | None:
         """Another spelling in which the claim might hold, if it doesn't in this one.
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from guard.claims.index import Keys
 from guard.claims.rules import Inference, Pattern, Variable
-from guard.claims.usual import AnyClaim
 from guard.claims.vocabulary import Atom, Ground, as_text, spelled_alike
 from guard.claims.world import World
 from worldstate_providers.claims import Scalar
@@ -149,13 +148,10 @@ class Walk:
                 self._spend(len(layer.by_atom[atom]))
                 is_doubted = self._follows_doubts and support.doubts
                 if is_doubted or ("positive" if positive else "negative") in support.signs:
-                    yield from (e.arguments for e in layer.by_atom[atom] if self._counts(atom, e))
-
-    def _counts(self, atom: Atom, claim: AnyClaim) -> bool:
-        """A stale claim must not lend its spelling to a sound one."""
-        return claim.status == "verified" and (
-            self._follows_doubts or not self._world.flaw(atom[0], claim)
-        )
+                    claims = (e for e in layer.by_atom[atom] if e.status == "verified")
+                    # A stale claim must not lend its spelling to a sound one.
+                    flaw = self._world.flaw
+                    yield from (e.arguments for e in claims if is_doubted or not flaw(atom[0], e))
 
     def _answer(self, goal: _Goal, arguments: _Arguments) -> None:
         spelling = tuple(map(as_text, arguments))

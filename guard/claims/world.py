@@ -46,6 +46,8 @@ class World(Struct):
     """That an atom's route `answered`, or a reason for doubt; each with any detail for people."""
     added_rules: tuple[Rule, ...] = ()
     """Those of the rules that came from a request or a provider, as they were given."""
+    unsound: set[str] | None = None
+    """The predicates of the claims in the request's tokens that no key of theirs has signed."""
     user: str | None = None
     """The call's, to whom a signature may bind its claims."""
 
@@ -144,7 +146,6 @@ class World(Struct):
         )
 
     def _flaw_of_signature(self, claim: AnyClaim, declared: Declaration | None) -> str | None:
-        # An agent may bring any token, so only a key that the policy names makes one count.
         if not (declared and declared.keys):
             return "is signed, but the policy lists no `keys` for its predicate"
         if type(claim) is not SignedClaim or not signer_of(claim, declared.keys):
@@ -159,6 +160,12 @@ class World(Struct):
     def may_contradict_itself(self) -> bool:
         """Without rules, it takes two claims about one atom."""
         return bool(self.rules.derived) or True in map(_HAS_REPEATS, self.layers)
+
+    def is_unsound(self, atom: Atom) -> bool:
+        """Whether a token that was passed over could bear on the atom."""
+        if self.unsound and not self.unsound.isdisjoint(self.rules.beneath(atom[0])):
+            return True
+        return (atom, "unsound") in self.notes
 
     def is_misshapen(self, predicate: str) -> bool:
         """Whether a claim that could bear on the predicate has the wrong number of arguments."""

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _PREFIX = "ed25519:"
 _PUBLIC_KEY = re.compile(rf"{_PREFIX}[A-Za-z0-9_-]{{42}}[AEIMQUYcgkosw048]")
+_PRIME = 2**255 - 19
+_OF_ORDER_EIGHT = 0x5FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
 
 
 def check_public_key(line: str) -> None:
@@ -23,11 +25,23 @@ def check_public_key(line: str) -> None:
         raise TextError("not a public key", "`guard seal keygen` prints one: ed25519:...")
 
 
+def _is_forgeable(line: str) -> bool:
+    """Whether anybody can sign for a key, as for the placeholder that is all zeros."""
+    y = int.from_bytes(_raw(line), "little") % 2**255 % _PRIME
+    return min(y, _PRIME - y) in (0, 1, _OF_ORDER_EIGHT)
+
+
+def _raw(line: str) -> bytes:
+    return base64.urlsafe_b64decode(line[len(_PREFIX) :] + "=")
+
+
 def public_key(line: str) -> "Ed25519PublicKey":
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
     check_public_key(line)
-    return Ed25519PublicKey.from_public_bytes(base64.urlsafe_b64decode(line[len(_PREFIX) :] + "="))
+    if _is_forgeable(line):
+        raise TextError("anybody can sign for this key", "`guard seal keygen` makes a real one")
+    return Ed25519PublicKey.from_public_bytes(_raw(line))
 
 
 def is_signature(key: str, signature: bytes, message: bytes) -> bool:

@@ -19,7 +19,7 @@ from worldstate_providers.exact import dumps, encode_normalised, reload
 _MOST_INCIDENTAL = 100
 _NOTES = (
     *("answered", "unavailable", "strayed", "malformed", "unaskable", "respelt"),
-    *("near_miss", "other_spelling"),
+    *("near_miss", "other_spelling", "unsound"),
 )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import structs
 
 from guard.claims.rules import Inference, RuleSet, Variable
+from guard.claims.signatures import said_in
 from guard.claims.vocabulary import as_text
 from guard.claims.world import World
 from guard.common.errors import GuardError
@@ -73,7 +74,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     def leaks(signed: Signed) -> bool:
         """A token is logged whole, with the claims that weren't read."""
         names = (case.world.vocabulary.predicate(each.predicate) for each in signed.claims)
-        return secrets.among([signed.data]) or not exposed.isdisjoint(names)
+        return secrets.among(said_in(signed)) or not exposed.isdisjoint(names)
 
     tainted = {
         ground.atom

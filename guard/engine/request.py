@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, RuleSet, make_rule, read_pattern
+from guard.claims.signatures import sifted
 from guard.claims.usual import AnyClaim
 from guard.claims.world import World
 from guard.common.errors import InvalidInputError, LimitError, TextError
@@ -143,14 +144,13 @@ def read_case(request: Request, policy: Policy, limits: Limits, now: datetime) -
         raise InvalidInputError(f"arguments: {brief(twin)} is also given as {brief(name)}")
     agent_id, tool = request.agent_id or DEFAULT_AGENT, policy.tool_aliases.get(tool, tool)
     layers = [policy.standing] if policy.standing.by_atom else []
+    unsound = None
     if request.signed_claims:
-        # An agent may bring them. Its own words for things must not be offered as aliases.
-        known, named = policy.vocabulary.spellings, policy.vocabulary.predicate
-        signed = (claim for each in request.signed_claims for claim in each.claims)
-        claims = [*(claims or ()), *(each for each in signed if named(each.predicate) in known)]
+        sound, unsound = sifted(request.signed_claims, policy.vocabulary)
+        claims = [*(claims or ()), *sound]
     if claims:
         layers.append(ClaimIndex(claims, policy.vocabulary, "request"))
-    world = World(policy.vocabulary, with_rules(policy, rules), layers, now, {}, rules)
+    world = World(policy.vocabulary, with_rules(policy, rules), layers, now, {}, rules, unsound)
     call = Call(agent_id, tool, arguments or {}, request.user, conditions)
     return Case(policy, limits, call, world, own_rules=rules)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.common.errors import TextError, did_you_mean
-from guard.common.keys import check_public_key
+from guard.common.keys import public_key
 from guard.conditions import nodes
 from guard.conditions.direction import Director
 from guard.conditions.functions import FUNCTIONS
@@ -86,7 +86,7 @@ class Namespace:
             sources = None if claim.sources is None else frozenset(map(str.casefold, claim.sources))
             for at, key in enumerate(claim.keys):
                 with source.reading(("claims", name, "keys", at)):
-                    check_public_key(key)
+                    public_key(key)
                 self.vocabulary.signed.add(predicate)
             keys = frozenset(claim.keys)
             self.vocabulary.declarations[predicate] = Declaration(claim.max_age, sources, keys)

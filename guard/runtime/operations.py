@@ -261,15 +261,15 @@ def _stored_request(
         raise InvalidInputError("the policy now reads fields that were not stored; send `claims`")
     else:
         unseen = call.body.get("withheld") or whole(call.body["hidden"])
+    if body.signed_claims is not None:
+        signed = [each.token for each in body.signed_claims]
     data = {
         "action": {"tool": call.body["tool"], "arguments": arguments, **conditions},
         "world_state": {
             "claims": claims if body.claims is None else body.claims,
-            "signed_claims": signed
-            if body.signed_claims is None
-            else [e.token for e in body.signed_claims],
             "rules": rules,
         },
+        "signed_claims": signed,
         "agent_id": call.body["agent"],
         "user": call.body["user"],
         "session": call.body["session"],

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs, to_builtins
 
-from guard.claims.signatures import tokens_of, unsigned
+from guard.claims.signatures import said_in, tokens_of, unsigned
 from guard.common.lazy import lazy
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import shown_as
@@ -310,7 +310,7 @@ def _request(
     if redacted.case.withheld:
         hidden = Secrets(secrets)
         kept = [claim for claim in claims if not hidden.among(claim)]
-        tokens = [each for each in tokens if not hidden.among([each.data])]
+        tokens = [each for each in tokens if not hidden.among(said_in(each))]
     request: StoredRequest = {
         "conditions": _copied(call_data(redacted_call)["conditions"]) if call.conditions else {},
         "claims": kept,

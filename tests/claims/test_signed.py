@@ -220,3 +220,90 @@ def test_a_cases_file_signs_what_is_given(tmp_path):
 def test_keys_that_were_left_blank_are_a_mistake(keys):
     with pytest.raises(PolicyError):
         Guard(policy(NEEDS, claims={"kyc": {"keys": keys}}))
+
+
+def rule(conclusion, *premises):
+    return {"premises": premises, "conclusion": conclusion}
+
+
+BARRED = {"forbid_if": ["barred(user)"]}
+
+
+def test_a_forged_token_steers_no_rule_and_no_route():
+    asked = []
+
+    def banned(query):
+        asked.extend(each.arguments[0] for each in query.literals)
+        return [claim("banned", "Ops")] if "Ops" in asked else []
+
+    rules = [rule("barred(U)", "member(U, G)", "banned(G)")]
+    given = policy(BARRED, rules=rules, claims={"member": {}})
+    sources = (
+        StaticProvider({"claims": [claim("member", "ann", "Ops")]}),
+        CallableProvider(banned, ["banned"]),
+    )
+    forged = signed(claim("member", "ann", "oPs"), claim("member", "ann", "x"), key=OTHER)
+    stale = claim("member", "ann", "OPS", expires_at="2020-01-01T00:00:00Z")
+    assert decide(given, forged, providers=sources, claims=[stale]).reason == "forbidden"
+    assert set(asked) == {"Ops", "ops"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "rules"),
+    [
+        (BARRED, [rule("barred(U)", "blocked(U)"), rule("not barred(U)", "vip(U)")]),
+        ({"forbid_if": ["frozen(user)"]}, [rule("frozen(U)", "blocked(U)")]),
+        (
+            {"preconditions": ["ok(user)"]},
+            [rule("ok(U)", "vip(U)"), rule("not ok(U)", "blocked(U)")],
+        ),
+        (
+            {"preconditions": ["may(user)"]},
+            [rule("may(U)", "ok(U)"), rule("ok(U)", "vip(U)"), rule("not ok(U)", "blocked(U)")],
+        ),
+    ],
+)
+def test_withholding_a_token_hides_no_conflict(entry, rules):
+    given = policy(entry, rules=rules, claims={"blocked": KEYED, "vip": {}, "frozen": {}})
+    claims = [claim("vip", "ann"), claim("frozen", "ann", polarity="-")]
+    assert decide(given, signed(claim("blocked", "ann")), claims=claims).reason == "conflict"
+    assert decide(given, claims=claims).reason == "precondition_not_verified"
+    assert decide(given, signed(CLEAR), claims=claims).reason == "allowed"
+
+
+def test_a_denial_is_for_its_own_case_in_a_loop_too():
+    entry = {"forbid_if": ["any(barred(each) for each in args.to)"]}
+    given = policy(entry, rules=[rule("barred(U)", "blocked(U)")])
+    for to, expected in (
+        (["ann"], "allow"),
+        (["ann", "ANN"], "step_up"),
+        (["ANN", "ann"], "step_up"),
+    ):
+        assert decide(given, signed(CLEAR), arguments={"to": to}).decision == expected
+
+
+def test_only_a_secret_that_a_token_holds_keeps_it_from_the_log(tmp_path):
+    url, first, second = f"sqlite:///{tmp_path}/s.db", signed(KYC), signed(KYC, expires_in=9)
+    with Guard(policy(NEEDS), store=url, clock=lambda: NOW) as gate:
+        for token, password in ((first, "verified"), (second, second)):
+            gate.decide("t", {"password": password}, user="ann", signed_claims=[token])
+        gate.decide("t", user="ann", signed_claims=[forged := signed(KYC, key=OTHER)])
+    export = CliRunner().invoke(main, ["audit", "export", "--store", url]).stdout
+    assert [each in export for each in (first, second, forged)] == [True, False, False]
+    assert CliRunner().invoke(main, ["audit", "replay", "--store", url]).exit_code == 0
+
+
+def test_a_key_that_anybody_can_sign_for_is_refused():
+    with pytest.raises(PolicyError, match="anybody can sign"):
+        Guard(policy(NEEDS, claims={"kyc": {"keys": ["ed25519:" + "A" * 43]}}))
+
+
+def test_a_token_is_read_alike_by_every_operation():
+    gate = Guard(
+        policy({**NEEDS, "forbid_if": ["frozen(user)"]}, claims={"kyc": KEYED, "frozen": {}})
+    )
+    token = signed(KYC, claim("unfrozen", "ann"), now=None)
+    assert gate.revalidate(gate.decide("t", user="ann", signed_claims=[token]).decision_id).valid
+    action = {"tool": "t", "policy": {"forbid_if": ['unfrozen("ann")']}}
+    request = {"op": "verify_action", "action": action, "user": "ann", "signed_claims": [token]}
+    assert gate.handle(request)["decision"] == "ask"

@@ -7,6 +7,7 @@ from guard.claims.index import ClaimIndex
 from guard.claims.spellings import Spellings
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.walk import Reach, Walk
+from guard.claims.withholding import awaits_contrary, borrows_denial
 from guard.claims.world import Support, World
 from guard.common.allowance import Allowance
 from guard.common.lazy import fresh, lazy
@@ -65,6 +66,7 @@ class Evidence(Allowance):
         for doubt, found in {
             "malformed": is_misshapen,
             "unaskable": is_unaskable,
+            "unsound": (is_derived or is_unasserted) and world.is_unsound(atom),
             "respelt": False,
             "near_miss": is_unasserted and self._near_miss(root),
         }.items():
@@ -79,6 +81,12 @@ class Evidence(Allowance):
         is_derived = root.atom[0] in world.rules.derived
         if support.spelling == root.arguments and "positive" in support.signs and not is_derived:
             return None
+        if (
+            is_derived
+            and world.vocabulary.signed
+            and awaits_contrary(world, root, self._reach(root), self._spellings)
+        ):
+            return Spelt(root, "withheld")
         if direction in (Direction.STOPS, Direction.EITHER) and not as_value:
             other = self._spellings.respelt(root)
             if other and other is not root and direction is Direction.STOPS:
@@ -88,7 +96,11 @@ class Evidence(Allowance):
         if not node.from_call:
             return None
         reach = self._reach(root) if is_derived else None
-        if reach and world.vocabulary.signed and self._spellings.borrows_denial(root, reach):
+        if (
+            reach
+            and world.vocabulary.signed
+            and borrows_denial(world, root, reach, self._spellings)
+        ):
             return Spelt(root, "other_case")
         misspelt = self._spellings.misspelt(root, node.from_call, reach)
         if not as_value:
@@ -100,6 +112,7 @@ class Evidence(Allowance):
             world.vocabulary.routed.isdisjoint(world.rules.beneath(root.atom[0]))
         )
         is_unheard |= not world.vocabulary.signed.isdisjoint(world.rules.beneath(root.atom[0]))
+        is_unheard |= world.is_unsound(root.atom)
         if node.absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
             is_opted_out = direction is Direction.EXACT and "positive" in misspelt
             if is_opted_out or not self._spellings.holds(root, True, doubts=True):

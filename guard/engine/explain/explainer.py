@@ -29,6 +29,8 @@ _DOUBTS = {
     "other_case": "it is claimed only with its arguments in another case",
     "near_miss": "the request has a claim whose predicate may be a slip for it",
     "unaskable": "a rule needs a routed claim whose arguments nothing fills in",
+    "unsound": "a token's claim is not signed by one of its predicate's `keys`",
+    "withheld": "a signed claim that nobody has brought or denied could contradict it",
     "unsigned": "only a signed claim or a signed denial settles it",
     "malformed": "a claim that bears on it has the wrong number of arguments",
 }
