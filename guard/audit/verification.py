@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
+from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line, kept_artifacts
 from guard.audit.checker import check_proof
 from guard.audit.checkpoints import Checkpoint, CheckpointCheck
 from guard.audit.integrity import ChainCheck
 from guard.audit.ledger import LedgerCheck
 from guard.audit.records import Entry, Fault, Report
 from guard.common.wording import counted
+from guard.conditions import nodes
 from guard.engine.record import case_from
+from guard.policy.model import Policy
+from guard.policy.plan import Plan
 from guard.runtime.listings import ErasedError, NotLoggedError
 from guard.store.temporary import TemporaryDatabase
 
@@ -54,7 +58,7 @@ class Pass:
         self.is_broken = False
         self.measured_otherwise: list[int] = []
         """The seqs of first-edition decisions whose globs or constraints were taken as given."""
-        self._unchecked = Counter[str]()
+        self.unchecked = Counter[str]()
         self._last_erasure = 0
 
     def report(self, fault: Fault) -> None:
@@ -71,11 +75,11 @@ class Pass:
     def lacks(self, entry: Entry, error: NotLoggedError) -> None:
         """A decision lists what no earlier record holds."""
         if isinstance(error, ErasedError):
-            self._unchecked["for reading what is erased"] += 1
+            self.unchecked["for reading what is erased"] += 1
         elif self.chain.omitted:
-            self._unchecked["for reading what the slice omits"] += 1
+            self.unchecked["for reading what the slice omits"] += 1
         elif self.chain.starts_late:
-            self._unchecked["for lack of earlier records; put the archive before this log"] += 1
+            self.unchecked["for lack of earlier records; put the archive before this log"] += 1
         else:
             self.report(entry.fault("missing", str(error)))
 
@@ -124,7 +128,7 @@ class Pass:
         if chain.last_stub:
             said = f"seq {chain.last_stub} is of version 1 and is withheld"
             yield f"{said}, so no later checkpoint vouches for the records before it"
-        for why, number in self._unchecked.items():
+        for why, number in self.unchecked.items():
             yield f"{counted(number, 'decision')} went unchecked {why}"
         if seqs := self.measured_otherwise:
             yield (
@@ -153,7 +157,7 @@ def verify(
                 watch(entry)
             if artifacts.can_examine(entry):
                 kind = "unsound proof" if proofs else "inconsistent"
-                if proofs or _reads_signed_claims(entry, artifacts):
+                if _reads_signed_claims(entry, artifacts, run) or proofs:
                     sound += _check_proof(entry, artifacts, run, kind)
             artifacts.add(entry)
             # With a record gone, every later total might be blamed for it.
@@ -169,17 +173,43 @@ def verify(
     return found
 
 
-def _reads_signed_claims(entry: Entry, artifacts: Artifacts) -> bool:
-    """Only a proof shows whether a decision rests on such a claim, or rightly passed over it."""
+def _reads_signed_claims(entry: Entry, artifacts: Artifacts, run: Pass) -> bool:
+    """Only a proof shows whether a decision rests on such a claim, or rightly passed over it.
+
+    The policy says whether it does, since a record could leave out what it read.
+    """
     case = entry.record["case"]
     try:
-        if not (read_set := case.get("read_set")):
-            return False
-        declared = artifacts.policy(entry.record["policy"]).vocabulary.declarations
-        read = (declared.get(each["predicate"]) for each in read_set)
-        return "signed_claims" in case or any(each and each.keys for each in read)
+        policy, call = artifacts.policy(entry.record["policy"]), case["call"]
+        if not (call and _signed_predicates(policy)):
+            return "signed_claims" in case
+        plan, seals = (
+            policy.plan(call["agent_id"], call["tool"]),
+            (case["session"] or {}).get("seals"),
+        )
+        keys = _signed_conditions(plan.under(seals) if seals else plan)
     except Exception:  # The proof checker will say what is wrong.
         return True
+    if not keys.isdisjoint(case["recorded"]):
+        run.unchecked["for signed claims, which were not logged because of a redacted value"] += 1
+    return bool(keys or call["conditions"] or case["rules"]) or "signed_claims" in case
+
+
+@lru_cache(LOADED_AT_ONCE)
+def _signed_predicates(policy: Policy) -> set[str]:
+    return {name for name, each in policy.vocabulary.declarations.items() if each.keys}
+
+
+@lru_cache(256)
+def _signed_conditions(plan: Plan) -> set[str]:
+    """The keys of those that read such a predicate, themselves or through the policy's rules."""
+    signed, rules = _signed_predicates(plan.policy), plan.policy.rules
+    return {
+        planned.key
+        for planned in plan.conditions
+        for node in nodes.descendants(planned.condition.node)
+        if isinstance(node, nodes.Claim) and not signed.isdisjoint(rules.beneath(node.predicate))
+    }
 
 
 def _check_proof(entry: Entry, artifacts: Artifacts, run: Pass, kind: str) -> bool:

@@ -18,8 +18,9 @@ from guard.audit.verification import verify
 from guard.session.seal_terms import Terms
 from guard.store import chain
 from tests.audit.logs import as_text, rechain
-from tests.audit.shop import SEALER, Shop, guard
+from tests.audit.shop import BANK, SEALER, Shop, guard
 from tests.oracle.compare_sessions import Story
+from worldstate_providers import sign_claims
 from worldstate_providers.exact import dumps, reload
 
 CHANGES = "rename_tool", "rename_budget", "redact", "give_now", "wrong_clock", "prune", "restore"
@@ -325,6 +326,12 @@ def signature_dropped(log, rng):
     return record, None, "its signed claims don't bear it out"
 
 
+def signed_claim_dropped(log, rng):
+    record = rng.choice(spenders(log))
+    del case(record)["signed_claims"], case(record)["read_set"]
+    return record, None, "its signed claims don't bear it out"
+
+
 TAMPERINGS = [
     *(allow_removed, allow_made_twice_in_pots_of_its_own, the_same_behind_a_supposed_password),
     *(once_only_call_made_twice, amount_understated, listed_call_left_out, earlier_call_invented),
@@ -335,6 +342,7 @@ TAMPERINGS = [
     *(call_that_succeeded_is_released, allow_after_revocation, allow_after_closing),
     *(seal_widened_in_a_decision, seal_widened_at_its_opening, seal_signed_anew),
     *(sealed_goal_edited, label_forgotten, signed_claim_edited, signature_dropped),
+    signed_claim_dropped,
 ]
 
 
@@ -444,6 +452,20 @@ def test_a_call_that_is_dated_out_of_its_window_is_noted(tmp_path):
         notes = checked(shop.export())[1]
     assert "minutes from" in notes
     assert "signed a call that is dated later" in notes
+
+
+def test_so_is_a_signed_claim_that_a_secret_keeps_out_of_the_log(tmp_path):
+    with closing(Shop(7, tmp_path)) as shop:
+        claim = {"predicate": "balance", "arguments": ["anna"], "value": 9, "status": "verified"}
+        signed = {
+            "user": "anna",
+            "signed_claims": [sign_claims(BANK, [claim], now=shop.now, expires_in=60)],
+        }
+        arguments = {"order": "o", "amount": 1, "password": "anna"}
+        assert shop.gate.decide("refund", arguments, **signed).execution_allowed
+        faults, notes = checked(shop.export())
+    assert faults == []
+    assert "1 decision went unchecked for signed claims" in notes
 
 
 def test_the_log_has_nothing_that_opens_a_sealed_session(tmp_path):
