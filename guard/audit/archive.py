@@ -8,7 +8,8 @@ from typing import NamedTuple, NoReturn
 from guard.audit.checkpoints import last_checkpoint
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import StoreLog
-from guard.audit.records import MAX_SEQ, Fault, read_row
+from guard.audit.records import Fault, read_row
+from guard.audit.shapes import MAX_SEQ
 from guard.common.errors import GuardError, StoreError
 from guard.common.files import creating
 from guard.common.render import safe

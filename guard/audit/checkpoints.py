@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from guard.audit.records import Digest, Entry, Fault, Report, Seq, read_row
+from guard.audit.records import Entry, Fault, Report, read_row
+from guard.audit.shapes import Digest, Seq
 from guard.common.errors import InvalidInputError, TextError
 from guard.common.keys import SigningKey, public_key
 from guard.store import chain

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import BinaryIO
 
-from guard.audit.records import MAX_SEQ, Entry, Fault, read_line, read_row
+from guard.audit.records import Entry, Fault, read_line, read_row
+from guard.audit.shapes import MAX_SEQ
 from guard.common.errors import StoreError
 from guard.store.audit_table import AuditTable, Record
 from guard.store.chain import ARTIFACT_KINDS, ERASED, MAX_RECORD_BYTES, is_artifact

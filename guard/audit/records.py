@@ -1,13 +1,14 @@
 """One record of the audit log, read from text that nobody vouches for."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import msgspec
 
+from guard.audit.shapes import Digest, Seq, check_shape
 from guard.engine.record import whole_case
 from guard.store import chain
 from worldstate_providers.exact import (
@@ -19,15 +20,12 @@ from worldstate_providers.exact import (
     read_instant,
 )
 
-MAX_SEQ = 2**63 - 1
 _PARTS = "ledger", "body"
 _MARKS = "erased", "omitted"
 """Beside a record's own fields, and not hashed. Each says why a part is withheld."""
 _NO_TIME = "1970-01-01T00:00:00Z"
 
 Record: TypeAlias = dict[str, Any]
-Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_SEQ)]
-Digest: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
 class Fault(NamedTuple):
@@ -85,79 +83,6 @@ class Entry:
         return {**self.logged, "hash": self.hash}
 
 
-class _Envelope(TypedDict):
-    v: int
-    seq: Seq
-    prev: Digest
-    kind: str
-    logged_at: str
-    # The kinds of event differ, but each of these means the same in all that have it.
-    decision_id: NotRequired[str | None]
-    approval_id: NotRequired[str | None]
-    agent_id: NotRequired[str | None]
-    user: NotRequired[str | None]
-    session: NotRequired[str | None]
-
-
-class _Call(TypedDict):
-    agent_id: str
-    tool: str
-    arguments: dict[str, Any]
-    user: str | None
-
-
-class _Identified(TypedDict):
-    id: str
-
-
-class _Case(TypedDict):
-    call: _Call | None
-    now: str
-    session: _Identified | None
-    approval: _Identified | None
-    recorded: dict[str, Any]
-
-
-class _Finding(TypedDict):
-    code: str
-    subject: str
-    message: str
-
-
-class _Answer(TypedDict):
-    decision: Literal["allow", "step_up", "deny"]
-    reason: str
-    findings: list[_Finding]
-    missing: list[str]
-    decision_hash: str
-    input_digest: str
-    policy_version: str
-
-
-class _Step(TypedDict):
-    id: int
-    kind: Literal["input", "measurement", "rule"]
-    statement: str
-    fact: str
-    uses: list[int]
-    rule: NotRequired[str]
-    at: NotRequired[str]
-    source: NotRequired[str]
-    values: NotRequired[dict[str, str]]
-
-
-class _Decision(TypedDict):
-    decision_id: str
-    policy: Digest
-    case: _Case
-    answer: _Answer
-
-
-class _FirstDecision(TypedDict):
-    programs: Digest
-    proof: Annotated[list[_Step], msgspec.Meta(min_length=1)]
-
-
 class _Parts(msgspec.Struct, forbid_unknown_fields=True):
     v: int
     seq: Seq
@@ -194,66 +119,6 @@ class _Stub(msgspec.Struct, forbid_unknown_fields=True):
 class _Marks(TypedDict, total=False):
     erased: Seq
     omitted: bool
-
-
-class _Erasure(TypedDict):
-    erased_records: list[Seq]
-    stubs: NotRequired[dict[str, Digest]]
-
-
-class _Named(TypedDict):
-    digest: str
-    content: Any
-
-
-class _Artifact(TypedDict):
-    digest: str
-    content: dict[str, Any]
-
-
-class _Steps(TypedDict):
-    programs: Digest
-    steps: Annotated[list[tuple[str, str | None, list[int]]], msgspec.Meta(min_length=1)]
-
-
-class _Outline(TypedDict):
-    digest: str
-    content: _Steps
-
-
-class _Archive(TypedDict):
-    seq: Seq
-    hash: Digest
-    log: Digest
-
-
-class _Archived(TypedDict):
-    archive: _Archive
-
-
-class _Receipt(TypedDict):
-    decision_id: str
-    status: str
-
-
-class _Approval(TypedDict):
-    approval_id: str
-    approver: str
-    granted: bool
-    status: str
-
-
-_SHAPES: dict[str, Any] = {
-    "decision": _Decision,
-    "receipt": _Receipt,
-    "approval": _Approval,
-    "policy": _Artifact,
-    "programs": _Artifact,
-    "outline": _Outline,
-    **dict.fromkeys(chain.LISTED_KINDS, _Named),
-    "archived": _Archived,
-    "erasure": _Erasure,
-}
 
 
 def read_line(text: bytes, line: int) -> Entry | Fault:
@@ -320,7 +185,7 @@ def _as_written(text: bytes, hash: str | None, line: int | None) -> Entry | None
             return None
         logged: Record = {"body": it.body, "kind": it.kind, "ledger": it.ledger, "prev": it.prev}
         logged |= {"seq": it.seq, "v": 2}
-        _check_shape(record := _side_by_side(it), is_whole=True)
+        check_shape(record := _side_by_side(it), is_whole=True)
     except ValueError:
         return None
     return Entry(record, logged, hash, True, line)
@@ -351,7 +216,7 @@ def _entry(logged: Record, hash: Any, line: int | None = None) -> Entry | Fault:
             record = _side_by_side(msgspec.convert(hashed, _Parts)) if version == 2 else logged
         if len(marks) > 1 or (marks and withheld != [*_PARTS]["erased" in marks :]):
             raise DataError(f"it is marked as {min(marks)}, but is not")
-        _check_shape(record, is_whole=not withheld)
+        check_shape(record, is_whole=not withheld)
     except (msgspec.ValidationError, DataError) as error:
         return Fault(_where(logged, line), "malformed" if is_intact else "edited", str(error))
     return Entry(record, logged, hash, is_intact, line, withheld)
@@ -393,31 +258,6 @@ def _side_by_side(parts: _Parts) -> Record:
         except (LookupError, TypeError, ValueError, AttributeError):
             raise DataError("it lacks the fields of a decision") from None
     return record
-
-
-def _check_shape(record: Record, *, is_whole: bool) -> None:
-    msgspec.convert(record, _Envelope)
-    if not 1970 <= read_instant(record["logged_at"]).year < 9999:
-        raise DataError("`logged_at` is out of range")
-    if not is_whole:
-        return
-    if shape := _SHAPES.get(record["kind"]):
-        msgspec.convert(record, shape)
-    if record["kind"] == "outline":
-        _check_order(enumerate((uses for *_, uses in record["content"]["steps"]), 1))
-    elif record["kind"] == "decision" and record["v"] == 1:
-        msgspec.convert(record, _FirstDecision)
-        _check_order((step["id"], step["uses"]) for step in record["proof"])
-
-
-def _check_order(steps: Iterable[tuple[int, list[int]]]) -> None:
-    earlier: set[int] = set()
-    for id, uses in steps:
-        if id in earlier:
-            raise DataError(f"the proof has two steps numbered {id}")
-        if not earlier.issuperset(uses):
-            raise DataError(f"proof step {id} uses a step that doesn't come before it")
-        earlier.add(id)
 
 
 def _where(record: Mapping[str, Any], line: int | None = None) -> str:

@@ -13,7 +13,8 @@ from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import FileLog, Log
 from guard.audit.page import page_lines
-from guard.audit.records import MAX_SEQ, Entry, read_line, summary
+from guard.audit.records import Entry, read_line, summary
+from guard.audit.shapes import MAX_SEQ
 from guard.audit.slices import Selection, Slice
 from guard.audit.story import Story, find_story, in_a_line, when
 from guard.cli._audit_cases import cases_command

@@ -68,6 +68,24 @@ def test_so_is_a_shop_whatever_its_operator_honestly_does(tmp_path, seed, change
     assert ("erase" in changes) == ("erased:" in notes)
 
 
+def test_so_is_a_copy_that_still_has_what_was_erased_since(tmp_path):
+    store = f"sqlite:///{tmp_path}/guard.db"
+    with Guard(PAY, store=store) as gate:
+        gate.decide("pay", {"to": "cy"}, user="ann")
+    early = exported(store)
+    guard("audit", "erase", "--store", store, "--user", "ann", "--yes")
+    once = {"name": "again", "action": "allow", "forbid_if": ["started.pay(to=args.to)"]}
+    with Guard(
+        {
+            "agents": [{"id": "*", "tools": [*PAY["agents"][0]["tools"], once]}],
+            "budgets": PAY["budgets"],
+        },
+        store=store,
+    ) as gate:
+        assert gate.decide("again", {"to": "cy"}).decision == "step_up"
+    assert checked(early + exported(store)[len(early) :])[0] == []
+
+
 def test_so_is_a_log_that_the_first_release_began(tmp_path):
     with closing(sqlite3.connect(tmp_path / "guard.db")) as database:
         database.executescript((RELEASED / "store.sql").read_text())
@@ -454,7 +472,26 @@ def test_a_call_that_is_dated_out_of_its_window_is_noted(tmp_path):
     assert "signed a call that is dated later" in notes
 
 
-def test_so_is_a_signed_claim_that_a_secret_keeps_out_of_the_log(tmp_path):
+@pytest.mark.parametrize("index", [0, -1])
+def test_a_call_at_the_end_of_a_list_is_the_one_at_that_end(tmp_path, index):
+    store = f"sqlite:///{tmp_path}/guard.db"
+    peek = {"name": "peek", "preconditions": [f"started.note()[{index}].args.n >= 0"]}
+    with Guard(
+        {"agents": [{"id": "*", "tools": [{"name": "*", "action": "allow"}, peek]}]}, store=store
+    ) as gate:
+        made = [gate.decide("note", {"n": n}) for n in range(3)]
+        assert gate.decide("peek").execution_allowed
+    log = exported(store)
+    assert checked(log)[0] == []
+    [[item]] = case(log[-1])["recalled"].values()
+    middle, wanted = (
+        those(log, "decision", decision_id=made[e].decision_id)[0] for e in (1, index)
+    )
+    item |= {"$call": made[1].decision_id, "time": middle["ledger"]["now"]}
+    assert [each[:2] for each in checked(rechain(log))[0]] == [(len(log), wanted["seq"])]
+
+
+def test_a_signed_claim_that_a_secret_keeps_out_of_the_log_is_noted(tmp_path):
     with closing(Shop(7, tmp_path)) as shop:
         claim = {"predicate": "balance", "arguments": ["anna"], "value": 9, "status": "verified"}
         signed = {

@@ -28,6 +28,8 @@ class Books:
         self.run, self.first, self._report = database.run, database.first, report
         self.has_past = False
         """Whether the store may hold what no record shows, so that only a shortfall is a fault."""
+        self.has_erasure = False
+        """Whether the store may have lost what an earlier copy of a record still shows."""
         self._left: dict[str, tuple[int, int, int]] = {}
         self._renames = open_store(None)
         self.names_of = lru_cache(256)(self._names_of)

@@ -201,8 +201,9 @@ class BudgetCheck:
             self._by_call.release(own)
         for digest, _, _, net in figures:
             amount = EXACT.add(net, freed.pop(pot := digest.encode(), 0))
-            if amount < 0:
+            if amount < 0 or (it and it.earlier_id and not own):  # An older spend has changed.
                 books.run("DELETE FROM opening WHERE pot = ?", pot)
+            if amount < 0:
                 books.unexplained(own, f"it gives back {brief(-amount)} that was never spent")
             elif amount and it:
                 self._by_digest.add(pot, it.moment, it.call_seq, amount)

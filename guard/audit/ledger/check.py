@@ -83,6 +83,8 @@ class LedgerCheck:
                 self._books.link(self._artifacts.policy(record["digest"]))
             case "checkpoint" if "checkpoint" in record:
                 self._note_date(record["checkpoint"]["time"])
+            case "erasure":
+                self._books.has_erasure = True
             case "inherited" if entry.seq == 1:
                 self._books.has_past = True
                 self._books.leave("said that the store has outlived an earlier log")
@@ -93,7 +95,7 @@ class LedgerCheck:
         """For a call whose own record went with an earlier log, or was erased for another."""
         if call is None:
             self._books.unexplained(None, "it stands in for a call that no earlier record allowed")
-        elif call.made:
+        elif call.made and not self._books.has_erasure:
             self._books.contradicts(call.seq, "it stands in for a call that the log has")
 
     def _note_date(self, signed_at: str) -> None:

@@ -16,7 +16,7 @@ from guard.audit.ledger.calls import RAN, Call, Calls, Made
 from guard.audit.ledger.decided import Decided
 from guard.common.wording import brief, counted
 from guard.conditions.tokens import leaves
-from guard.engine.lookups import HistoryOptions
+from guard.engine.lookups import UNFILED, HistoryOptions
 from guard.runtime.listings import NotLoggedError
 from worldstate_providers.spelling import plain, plain_text
 
@@ -58,13 +58,17 @@ class HistoryCheck:
     def decided(self, it: Decided) -> None:
         for (tag, tool, keys, options), answer in it.answers("count", "history"):
             lookup = self._lookup(it, tool, keys, msgspec.convert(options, HistoryOptions))
-            if tag == "count":
-                self._check_count(lookup, *answer[:3])
-                continue
             try:
                 items = it.artifacts.listings.items(answer)
             except NotLoggedError as error:
                 self._books.lacks(error)
+                continue
+            if UNFILED in items[-1:]:
+                items = items[:-1]
+                if self._books.has_erasure:  # The gate could no longer tell which calls match.
+                    lookup = lookup._replace(sure=[], vague=[*lookup.sure, *lookup.vague])
+            if tag == "count":
+                self._check_count(lookup, *items)
             else:
                 self._check_list(it, lookup, keys, items)
 
@@ -108,8 +112,6 @@ class HistoryCheck:
         self, it: Decided, lookup: _Lookup, keys: Mapping[str, Any], items: list[Any]
     ) -> None:
         books, said, seqs = self._books, f"its list of calls to {brief(lookup.tool)}", []
-        # This stands for the erased calls that no index could be built from.
-        items = [each for each in items if "unfiled" not in each]
         for item in items:
             call = self._calls.get(item.get("$call") or item["id"])
             if call and call.status in RAN and (flaw := _flaw(it, call, item, keys)):
@@ -125,10 +127,11 @@ class HistoryCheck:
         if seqs != sorted(set(seqs)) or len(items) > abs(take) > 0:
             return books.contradicts(None, f"{said} repeats one, or is out of order")
         sure = self._seqs(lookup)
-        if take and len(items) == abs(take):  # Those further from the end were not asked for.
-            is_before_log = len(seqs) < len(items)
-            edge = 0 if is_before_log and take < 0 else seqs[0 if take < 0 else -1] if seqs else 0
-            sure = [seq for seq in sure if (seq >= edge if take < 0 else seq <= edge)]
+        # Calls further from the end were not asked for. One from before the log is older than any.
+        if len(items) == take > 0:
+            sure = [seq for seq in sure if seqs and seq <= seqs[-1]]
+        elif len(seqs) == -take > 0:
+            sure = [seq for seq in sure if seq >= seqs[0]]
         if lacking := set(sure).difference(seqs):
             books.contradicts(min(lacking), f"{said} leaves one out")
         elif any(self._tally(lookup, lookup.vague)[:2]):

@@ -11,7 +11,8 @@ from guard.api.core import Core
 from guard.api.decision import outcome_of
 from guard.audit.artifacts import kept_artifacts
 from guard.audit.logs import StoreLog
-from guard.audit.records import MAX_SEQ, Entry, read_row
+from guard.audit.records import Entry, read_row
+from guard.audit.shapes import MAX_SEQ
 from guard.common.errors import RefusedError
 from guard.governance import governance_of
 from guard.governance.bodies import Draft
