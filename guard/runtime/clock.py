@@ -18,6 +18,7 @@ from worldstate_providers.exact import dumps, reload
 
 _TOLERATED_STEP = timedelta(minutes=1)
 _STEP_DOUBTED_SECONDS = 3600
+_SKEW_TRUSTED_SECONDS = 60
 _LONGEST_DOUBT = timedelta(days=30)
 _NEVER = datetime.fromtimestamp(0, UTC)
 _NO_TIME = timedelta()
@@ -45,6 +46,7 @@ class Clock:
         self._started_at, self._read_at = time.time() - time.monotonic(), time.monotonic()
         self._asleep, self._stepped, self._stepped_at = _time_asleep(), _NO_TIME, 0.0
         self._skew = _NO_TIME if source else self._skew_from_server()
+        self._skewed_at = self._read_at
         self._is_stored, self._stored_second = source is None and store.is_durable, 0
         self._stored_doubts: object = None
         self._abandoned_second = 0
@@ -127,7 +129,9 @@ class Clock:
     def _system_time(self) -> datetime:
         """The monotonic clock shows a step, even one that is shorter than a pause between calls."""
         started_at = time.time() - (elapsed := time.monotonic())
-        if abs(started_at - self._started_at) > 1 or elapsed - self._read_at > 3600:
+        # It may be the server's clock that was wrong, and has been put right.
+        is_due = self._skew and elapsed - self._skewed_at > _SKEW_TRUSTED_SECONDS
+        if is_due or abs(started_at - self._started_at) > 1 or elapsed - self._read_at > 3600:
             self._after_pause(started_at, elapsed)
         self._started_at, self._read_at = started_at, elapsed
         if self._stepped and elapsed - self._stepped_at > _STEP_DOUBTED_SECONDS:
@@ -139,7 +143,7 @@ class Clock:
         unstepped = self._started_at + elapsed + max(0, asleep - self._asleep)
         expected = datetime.fromtimestamp(unstepped, UTC) + self._skew
         now = datetime.fromtimestamp(started_at + elapsed, UTC) + skew
-        self._skew, self._asleep, self._calm_until = skew, asleep, _NEVER
+        self._skew, self._skewed_at, self._asleep, self._calm_until = skew, elapsed, asleep, _NEVER
         if self._latest == _NEVER:
             self._leap(_NEVER, expected)
         if abs(step := now - expected) > _TOLERATED_STEP:

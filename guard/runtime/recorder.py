@@ -30,6 +30,7 @@ class Recorder:
                 outcome.approval_id = ledger.ask_approval(*evaluations, findings, decision_id)
             outcome.counts = options.has_run and not (options.may_ask and outcome.approval_id)
         if outcome.counts:
+            transaction.rests_on_time = ledger is not None  # Else it would not be measured again.
             ledger = ledger or Ledger(transaction, outcome.unredacted.case, None, self._clock())
             ledger.reserve(*evaluations, decision_id)
         is_new = outcome.counts and not (options.has_run or (ledger and ledger.earlier))

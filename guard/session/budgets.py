@@ -1,6 +1,6 @@
 """Budget pots. Each keeps a running total, so a decision costs the same however full it is."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from decimal import Context, Decimal
 from functools import partial, reduce
@@ -86,7 +86,7 @@ class Pots:
                 None if start == _FOR_EVER else start,
                 total,
             )
-        for own in self._transaction.find(rows.SPENDS_BY_CALL, less_call) if less_call else ():
+        for own in self._spends_of(less_call) if less_call else ():
             if own.pot == key and own.moment >= start:
                 total = _SUMS.subtract(total, own.amount)
         return total
@@ -122,14 +122,22 @@ class Pots:
         row = self._added(spend, amount)
         if at is not now and is_ahead(at, now):
             row = replace(row, latest=max(row.latest, spend.moment), seen=microseconds(now))
-        elif spend.moment >= row.latest:
-            row = replace(row, latest=spend.moment, seen=None)
+        elif spend.moment >= row.latest - _FAR:  # If those are misdated, then so is this one.
+            row = replace(row, latest=max(row.latest, spend.moment), seen=None)
         self._transaction.put(rows.POTS, row)
 
     def release(self, call: int) -> None:
-        for spend in self._transaction.find(rows.SPENDS_BY_CALL, call):
+        for spend in self._spends_of(call):
             self._transaction.put(rows.POTS, self._added(spend, _SUMS.minus(spend.amount)))
         self._transaction.clear(rows.SPENDS_BY_CALL, call)
+
+    def _spends_of(self, call: int) -> Iterator[rows.Spend]:
+        """No key covers the search, so a spend may have been redated before its pot is read."""
+        for spend in self._transaction.find(rows.SPENDS_BY_CALL, call):
+            if (pot := self._transaction.get(rows.POTS, spend.pot)) and spend.moment > pot.latest:
+                yield self._transaction.get(rows.SPENDS, (call, spend.pot)) or spend
+            else:
+                yield spend
 
     def _added(self, spend: rows.Spend, amount: int | Decimal) -> rows.Pot:
         key = spend.pot

@@ -1,5 +1,6 @@
 """What the store asks of a database. `sqlite.py` and `postgres.py` each answer in their own way."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -29,6 +30,7 @@ OTHER_STORE = (
 )
 
 _BATCH = 500
+_FRESH_SECONDS = 1
 
 Query: TypeAlias = tuple[str, Sequence[Any]]
 """SQL with `?` for each value."""
@@ -75,7 +77,13 @@ class Changes(Struct):
     place: Place | None
     """That of the last entry, if it is wanted."""
     undo: Callable[[], object] | None
+    rests_on_time: bool = False
     token: str = field(default_factory=partial(token_hex, 16))
+    made_at: float = field(default_factory=time.monotonic)
+
+    def is_stale(self) -> bool:
+        """Whether it has waited so long that the work must be done again, by a later clock."""
+        return self.rests_on_time and time.monotonic() - self.made_at > _FRESH_SECONDS
 
 
 class Conflict(StoreError):
@@ -112,9 +120,9 @@ class Sql:
             self._read(batch)
 
     def resume_numbers(self) -> None:
-        """Makes `next_seq` go on above the calls that have been put in by other means."""
-        [(last,)] = self.all("SELECT max(seq) FROM calls")
-        self.run(self._set_number, (last or 0) + len(STAND_INS))
+        """Makes `next_seq` go on above the calls and results that were put in by other means."""
+        found = self.all("SELECT max(seq) FROM calls UNION SELECT max(last_call) FROM returned")
+        self.run(self._set_number, max(last or 0 for (last,) in found) + len(STAND_INS))
 
 
 class Channel(Protocol):

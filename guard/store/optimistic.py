@@ -100,9 +100,8 @@ class SqlTransaction(Transaction):
         if not (self.is_binding or self.reads.is_torn):
             cached = {self.reads.answers[query].key for query in self.reads.from_cache}
             read = {key: read[key] for key in read if key in cached or key in self.written}
-        return Changes(
-            read, self.written, statements, self.entries, self._numbers > 0, self._place, self.undo
-        )
+        ending = self._numbers > 0, self._place, self.undo, self.rests_on_time
+        return Changes(read, self.written, statements, self.entries, *ending)
 
     def note_commit(self) -> None:
         """Brings the cache up to date. A call that was decided again is about to get its result."""

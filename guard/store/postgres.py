@@ -298,6 +298,9 @@ def _commit(
         partial(wire.text, is_numbered=True),
     )
     for at, changes in enumerate(group):
+        if changes.is_stale():
+            verdicts[at] = Conflict()
+            continue
         try:
             members[at] = _member(changes, text)
         except (StoreError, ValueError) as error:

@@ -39,6 +39,8 @@ class Transaction(Protocol):
     """Whether reads are round trips, and so worth a `prefetch`."""
     is_binding: bool = True
     """Set it to False if nothing rests on the reads, so that they may be old by the commit."""
+    rests_on_time: bool = False
+    """Set it if the work must be run again, should its commit be kept waiting."""
     undo: Callable[[], object] | None = None
     """Called later if the commit has happened, although it was reported to have failed."""
     pots: dict[str, list[Any]] | None = None

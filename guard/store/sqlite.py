@@ -168,8 +168,8 @@ class SQLite:
         verdicts: Verdicts = []
         for changes in group:
             moved = [key for key, seen in changes.read.items() if versions.get(key, 0) != seen]
-            verdicts.append(Conflict(moved) if moved else None)
-            if moved:
+            verdicts.append(Conflict(moved) if moved or changes.is_stale() else None)
+            if verdicts[-1]:
                 continue
             for key in changes.written:
                 versions[key] = changed[key] = versions.get(key, 0) + 1

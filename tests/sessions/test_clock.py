@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guard import Guard, issue_seal
+from guard.store import SqlStore
 from tests.sessions.support import KEY, START, policy, verified
 from tests.store.test_store import audit
 from worldstate_providers import CallableProvider
@@ -197,6 +198,35 @@ def test_a_node_goes_by_the_servers_clock(postgresql):
     with system_clock(wall=YEAR):
         assert restarted(store, 3, 1) == [False, True]
     assert restarted(store, 2, 1) == [False, True]
+
+
+def test_and_follows_when_that_is_put_right(postgresql, monkeypatch):
+    store = postgresql.new_database()
+    assert restarted(store, 1) == [True]
+    monkeypatch.setattr(SqlStore, "time", lambda _: time.time() + YEAR * 3600)
+    with Guard(TIMED, store=store) as gate:
+        assert pays(gate, 1) == [True]
+        monkeypatch.setattr(SqlStore, "time", lambda _: time.time())
+        assert restarted(store, 8) == [True]
+        with system_clock(wall=0.02, elapsed=0.02):
+            assert pays(gate, 1) == [False]
+            assert gate.decide("asks").reason == "approval_required"
+
+
+def test_a_clock_that_goes_wrong_twice_has_both_spends_counted(make, clock, database):
+    def pays_a_year_ahead(amount, minutes):
+        clock.move(hours=YEAR, minutes=minutes)
+        assert pays(make(TIMED, database), amount) == [True]
+        clock.move(hours=-YEAR, minutes=-minutes)
+
+    pays_a_year_ahead(1, 60)
+    assert pays(gate := make(TIMED, database), 10) == [False]
+    clock.move(minutes=50)
+    pays_a_year_ahead(9, 0)
+    clock.move(minutes=20)
+    assert pays(gate, 10) == [False]
+    clock.move(minutes=60)
+    assert pays(gate, 10) == [True]
 
 
 def test_a_wrong_now_in_a_request_counts_for_one_window(make, clock, store):

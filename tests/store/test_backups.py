@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from guard import Guard, StoreError
+from guard import Guard, Session, StoreError
 from guard.cli import main
 from guard.store import SqlStore, backups, chain
 from guard.store.sql import database_at
@@ -76,6 +76,20 @@ def test_a_store_moves_whole_between_any_two_databases(store, empty, tmp_path, m
         assert gate.decide("ask", session=session.id).reason == "allowed"
     assert "8 decisions reproduced" in guard("audit", "replay", "--store", empty)
     assert "restored from a backup at seq" in guard("audit", "verify", "--store", empty)
+
+
+def test_a_call_after_a_restore_comes_after_every_result(store, empty, tmp_path):
+    find = {"name": "find", "returns": {"trusted": ["$.to"]}}
+    mailing = policy(find, "note", {"name": "mail", "preconditions": ["trusted(args.to)"]})
+    with Guard(mailing, store=store) as gate:
+        session = gate.session()
+        for n, call in enumerate([session.decide("find") for _ in range(4)]):
+            gate.record_result(call.decision_id, "succeeded", to := {"to": f"ann{n}@example.org"})
+    guard("store", "backup", (file := tmp_path / "backup.db"), "--store", store)
+    restore(file, empty)
+    with Guard(mailing, store=empty) as gate:
+        resumed = Session(gate, session.id)
+        assert [resumed.decide(tool, to).reason for tool in ("note", "mail")] == ["allowed"] * 2
 
 
 def test_a_backup_is_one_state_and_no_decision_waits_for_it(store, empty, tmp_path):

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from guard.store.databases import Conflict
 from guard.store.groups import Member
 from guard.store.optimistic import SqlTransaction
 from tests.audit.logs import whole_records
-from tests.sessions.support import KEY, policy
+from tests.sessions.support import KEY, Clock, policy
 from tests.store.test_contract import call, samples
 
 POLICY = policy(
@@ -119,6 +120,48 @@ def test_or_not_at_all_if_it_is_withdrawn(gates, overtaken):
     gates[0].approve(asked := gates[0].decide("asks").approval_id, "max")
     overtaken(lambda: gates[1].approve(asked, "max", granted=False))
     assert gates[0].decide("asks").reason == "approval_required"
+
+
+def test_or_if_it_expires_while_the_commit_is_kept_waiting(store, monkeypatch):
+    clock, is_stale = Clock(), databases.Changes.is_stale
+
+    def late(changes):
+        monkeypatch.undo()
+        clock.move(days=1)
+        changes.made_at -= 2
+        return is_stale(changes)
+
+    with Guard(POLICY, store=store, clock=clock) as gate:
+        gate.approve(gate.decide("asks").approval_id, "max")
+        monkeypatch.setattr(databases.Changes, "is_stale", late)
+        assert gate.decide("asks").reason == "approval_required"
+
+
+def test_a_spend_that_is_redated_while_it_is_released_comes_back_only_once(store, monkeypatch):
+    clock, find = Clock(), SqlTransaction.find
+    hourly = {**POLICY, "budgets": {"spent": {"limit": 10, "window": "1h"}}}
+
+    def pay(amount, **request):
+        return second.decide("pay", {"amount": amount}, **request)
+
+    def late(transaction, index, *group, **bounds):
+        found = find(transaction, index, *group, **bounds)
+        if index is rows.SPENDS_BY_CALL:
+            monkeypatch.undo()
+            assert all(pay(0).execution_allowed for _ in "12")
+        return found
+
+    with (
+        Guard(hourly, store=store, clock=clock) as first,
+        Guard(hourly, store=store, clock=clock) as second,
+    ):
+        for _ in range(17):  # So that the pot's running total moves on.
+            pay(0)
+        misdated = pay(10, now=clock.now + timedelta(days=365))
+        clock.move(hours=2)
+        monkeypatch.setattr(SqlTransaction, "find", late)
+        first.record_result(misdated.decision_id, "failed")
+        assert [pay(each).reason for each in (10, 1)] == ["allowed", "budget_exceeded"]
 
 
 def test_a_call_is_settled_once(gates, overtaken):
