@@ -411,12 +411,15 @@ class History(Node):
         return self.spelled_with(list(map(str, self.keys)))
 
     def spelled_with(self, keys: list[str]) -> str:
+        head, pairs = self._around_keys
+        spelt = [start + key + end for (start, end), key in zip(pairs, keys, strict=True)]
+        return f"{head}({', '.join(spelt)})"
+
+    @lazy
+    def _around_keys(self) -> tuple[str, list[tuple[str, str]]]:
         start = CallPart("session." * self.in_session + ("done" if self.succeeded else "started"))
-        pairs = (
-            f"{name}={key}" if _is_field(name) else f"**{{{spell(name)}: {key}}}"
-            for name, key in zip(self.names, keys, strict=True)
-        )
-        return f"{Access(start, Constant(self.tool))}({', '.join(pairs)})"
+        pairs = [(f"{e}=", "") if _is_field(e) else (f"**{{{spell(e)}: ", "}") for e in self.names]
+        return str(Access(start, Constant(self.tool))), pairs
 
 
 @node_class
