@@ -1,5 +1,6 @@
 """Replays a whole log. One process reads it, and once that takes long, every core decides."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -11,7 +12,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import Struct
 
@@ -30,12 +31,16 @@ _ALONE_SECONDS = 0.5
 _BATCH_RECORDS = 500
 _BATCH_BYTES = 1024 * 1024
 
+_Place: TypeAlias = tuple[int, str]
+"""A record's seq, and how a fault names it."""
+
 _sent: dict[tuple[str, str], Any] = {}
 """In a worker, what the batch at hand refers to."""
 
 
 class _Batch(Struct):
-    entries: list[Entry] = []
+    places: list[_Place] = []
+    names: set[tuple[str, str]] = set()
     texts: list[str] = []
     size: int = 0
 
@@ -50,14 +55,14 @@ def replay(
 ) -> Checked:
     run, caveats, reproduced = Pass(report, keys, kept, strict), Counter[str](), 0
     with kept_artifacts() as artifacts:
-        for entry, replayed in _replayed(_cases(run, artifacts, items), artifacts):
+        for (seq, where), replayed in _replayed(_cases(run, artifacts, items), artifacts):
             if replayed.fault:
-                run.report(entry.fault(*replayed.fault))
+                run.report(Fault(where, *replayed.fault))
             reproduced += not replayed.fault
             if replayed.caveats:
                 caveats.update(replayed.caveats)
             if replayed.is_measured_otherwise:
-                run.measured_otherwise.append(entry.seq)
+                run.measured_otherwise.append(seq)
     found = run.finish()
     found.notes += [f"{counted(number, 'decision')} {said}" for said, number in caveats.items()]
     found.reproduced = reproduced
@@ -81,30 +86,30 @@ def _cases(
 
 def _replayed(
     cases: Iterator[tuple[Entry, Record]], artifacts: Artifacts
-) -> Iterator[tuple[Entry, Replayed]]:
+) -> Iterator[tuple[_Place, Replayed]]:
     """In the log's order."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     replayer, until = Replayer(artifacts.content), time.monotonic() + _ALONE_SECONDS
     for entry, record in cases:
-        yield entry, replayer.replay(record)
+        yield (entry.seq, entry.where), replayer.replay(record)
         if cores > 1 and time.monotonic() > until:
             break
     else:
         return
-    waiting = deque[tuple[list[Entry], Future[list[Replayed]]]]()
+    waiting = deque[tuple[list[_Place], Future[list[Replayed]]]]()
     # Forking would copy the reader's open databases.
     pool = ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"), _start_worker)
     try:
         for batch in _batches(cases):
-            contents = _needed(batch.entries, artifacts)
-            waiting.append((batch.entries, pool.submit(_replay_batch, batch.texts, contents)))
+            contents = _needed(batch.names, artifacts)
+            waiting.append((batch.places, pool.submit(_replay_batch, batch.texts, contents)))
             while waiting and (len(waiting) > 2 * cores or waiting[0][1].done()):
-                entries, future = waiting.popleft()
-                yield from zip(entries, future.result(), strict=True)
-        for entries, future in waiting:
-            yield from zip(entries, future.result(), strict=True)
+                places, future = waiting.popleft()
+                yield from zip(places, future.result(), strict=True)
+        for places, future in waiting:
+            yield from zip(places, future.result(), strict=True)
     except BrokenProcessPool:
         raise GuardError("a process that was replaying the log has been killed") from None
     finally:
@@ -114,7 +119,8 @@ def _replayed(
 def _batches(cases: Iterator[tuple[Entry, Record]]) -> Iterator[_Batch]:
     batch = _Batch()
     for entry, record in cases:
-        batch.entries.append(entry)
+        batch.places.append((entry.seq, entry.where))
+        batch.names.update(artifacts_named(entry))
         batch.texts.append(text := dumps(record))
         batch.size += len(text)
         if len(batch.texts) >= _BATCH_RECORDS or batch.size >= _BATCH_BYTES:
@@ -124,8 +130,7 @@ def _batches(cases: Iterator[tuple[Entry, Record]]) -> Iterator[_Batch]:
         yield batch
 
 
-def _needed(entries: list[Entry], artifacts: Artifacts) -> dict[tuple[str, str], Any]:
-    names = {name for entry in entries for name in artifacts_named(entry)}
+def _needed(names: set[tuple[str, str]], artifacts: Artifacts) -> dict[tuple[str, str], Any]:
     outlines = (artifacts.outline(name) for kind, name in names if kind == "outline")
     found = {}
     for name in names | {("programs", each["programs"]) for each in outlines}:
@@ -141,6 +146,7 @@ def _start_worker() -> None:
         parent.join()
         os._exit(1)
 
+    gc.freeze()  # Or each full collection goes through every module again.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=end_with, args=[multiprocessing.parent_process()], daemon=True).start()
 

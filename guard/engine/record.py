@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from msgspec import convert
+
 from guard.claims.index import ClaimIndex
 from guard.claims.signatures import Tokens, tokens_of
+from guard.claims.usual import AnyClaim, UsualClaim
 from guard.claims.vocabulary import Atom, Ground
 from guard.claims.world import World
 from guard.common.limits import Limits
@@ -28,6 +32,9 @@ from worldstate_providers.exact import Copier, dumps, reload
 
 # What was accepted once is read back, whatever the limits were then.
 _ROOMY = Limits(request_bytes=2**40, request_depth=200, policy_bytes=2**40)
+_USUAL_LIMITS = Limits()
+_NO_TOKENS = Tokens(())
+_BARE_CLAIM = {"predicate", "arguments", "polarity", "status"}
 _USUAL_CLAIM = {"polarity": "+", "status": "verified"}
 _NO_DETAILS = dict.fromkeys(Claim.model_fields.keys() - {"predicate", "arguments", *_USUAL_CLAIM})
 
@@ -178,18 +185,18 @@ def _changed(limits: Limits) -> dict[str, int]:
 
 
 def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
-    vocabulary, roomy = policy.vocabulary, Copier(_ROOMY.request_bytes, _ROOMY.request_depth)
-    claims: dict[str, list[Claim]] = defaultdict(list)
+    vocabulary = policy.vocabulary
+    claims: dict[str, list[AnyClaim]] = defaultdict(list)
     notes: dict[tuple[Atom, str], str] = {}
-    looked_up, tokens = [], Tokens(data.get("signed_claims", ()))
+    looked_up, signed = [], data.get("signed_claims")
+    tokens = Tokens(signed) if signed else _NO_TOKENS
     for read in data["read_set"]:
         atom = vocabulary.atom(read["predicate"], read["arguments"])
         looked_up.append(Ground(atom, read["arguments"]))
-        notes |= {(atom, note): detail for note, detail in read["notes"].items()}
+        for note, detail in read["notes"].items():
+            notes[atom, note] = detail
         for claim in map(dict, read["claims"]):
-            origin, token_id = claim.pop("origin"), claim.pop("signed", None)
-            logged = Claim.model_validate(claim, context=roomy)
-            claims[origin].append(logged if token_id is None else tokens.claim(logged, token_id))
+            claims[claim.pop("origin")].append(_claim_from(claim, tokens))
     # The policy's own standing claims are read from the policy, not taken on the record's word.
     claims.pop(policy.standing.origin, None)
     layers = [policy.standing, *(ClaimIndex(each, vocabulary, key) for key, each in claims.items())]
@@ -197,11 +204,12 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
     now = datetime.fromisoformat(data["now"])
     call = None
     if given := data["call"]:
-        action = Action.model_validate({"tool": given["tool"], **given["conditions"]})
-        call = Call(**{**given, "conditions": own_conditions(policy, action)})
+        action = given["conditions"] and {"tool": given["tool"], **given["conditions"]}
+        own = own_conditions(policy, Action.model_validate(action)) if action else ()
+        call = Call(**{**given, "conditions": own})
     return Case(
         policy,
-        Limits(**data["limits"]),
+        Limits(**data["limits"]) if data["limits"] else _USUAL_LIMITS,
         call,
         World(vocabulary, with_rules(policy, rules), layers, now, notes, rules),
         faults=tuple(Fault(**fault) for fault in data["faults"]),
@@ -212,3 +220,12 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
         looked_up=looked_up,
         withheld=withheld_in(data, policy),
     )
+
+
+def _claim_from(fields: dict[str, Any], tokens: Tokens) -> AnyClaim:
+    if fields.keys() == _BARE_CLAIM:
+        with suppress(ValueError):
+            return convert(fields, UsualClaim)
+    token_id, roomy = fields.pop("signed", None), Copier(_ROOMY.request_bytes, _ROOMY.request_depth)
+    logged = Claim.model_validate(fields, context=roomy)
+    return logged if token_id is None else tokens.claim(logged, token_id)
