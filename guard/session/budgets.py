@@ -158,7 +158,8 @@ class Pots:
                 names.insert(0, name)
             return [_Place(digest("pot", {**pot, "budget": e, "per": None})) for e in names]
         values, places = dict(zip(budget.keys, plain(pot["per"]), strict=True)), []
-        may_be_secret = self._transaction.keys.file and "args" in "".join(budget.keys)
+        # Whatever its keys read today, they may once have read a redacted argument.
+        may_be_secret = self._transaction.keys.file and budget.keys
         for pool in budget.pools:
             named = {"budget": pool.budget, "per": [values[key] for key in pool.keys]}
             if not pool.id:

@@ -6,15 +6,16 @@ and on a node that has not seen it yet.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from guard.conditions import nodes
+from guard.engine.request import DEFAULT_AGENT
 from guard.globs import is_glob
 from guard.policy.model import Policy
 from guard.store import Transaction, rows
+from worldstate_providers.spelling import plain_text
 
 
 def stored_tool(transaction: Transaction, name: str) -> rows.Tool:
@@ -50,9 +51,13 @@ def renamed_pots(
         any(type(each) is nodes.CallPart and each.name == "tool" for each in nodes.descendants(key))
         for key in policy.budgets[pot["budget"]].per
     ]
-    for tool, _ in islice(names_of(transaction, policy, name), 1, None) if any(reads_tool) else ():
-        pairs = zip(pot["per"], reads_tool, strict=True)
-        yield {**pot, "per": [_renamed(key, name, tool.name) if e else key for key, e in pairs]}
+    if not any(reads_tool):
+        return
+    known_as = policy.plan(DEFAULT_AGENT, name).known_as or name  # It is the same for every agent.
+    for tool, _ in names_of(transaction, policy, known_as):
+        if plain_text(tool.name) != plain_text(name):
+            pairs = zip(pot["per"], reads_tool, strict=True)
+            yield {**pot, "per": [_renamed(it, name, tool.name) if e else it for it, e in pairs]}
 
 
 def _renamed(key: Any, name: str, other: str) -> Any:

@@ -5,6 +5,7 @@ import pytest
 from guard import issue_seal
 from guard.store import rows
 from tests.sessions.support import KEY, policy
+from tests.store.test_store import audit
 
 ORDER = {"order": "17"}
 
@@ -95,6 +96,16 @@ def test_a_budget_keeps_its_spends(make, database, per):
     new = make(named("wire", "pay", **keys), database)
     assert reasons(new, "wire", "17", "17") == ["allowed", "budget_exceeded"]
     assert reasons(old, "pay", "17") == ["budget_exceeded"]
+
+
+@pytest.mark.parametrize("respelt", ["WIRE", "Pay"])
+def test_a_respelt_name_counts_the_spends_under_both(make, database, respelt):
+    keys = {"spend": {"calls": 1}, "top": {"budgets": {"calls": {"limit": 3, "per": ["tool"]}}}}
+    assert reasons(make(named("pay", **keys), database), "pay", "17") == ["allowed"]
+    new = make(named("wire", "pay", tools=["*"], **keys), database)
+    assert reasons(new, "wire", "17") == ["allowed"]
+    assert reasons(new, respelt, "17", "17") == ["allowed", "budget_exceeded"]
+    assert "no record contradicts" in audit("verify", "--store", database)
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,17 @@ def test_turning_redact_on_or_off_forgets_nothing(store, policies):
             assert reasons(second, *calls) == ["forbidden", "budget_exceeded"]
 
 
+def test_nor_does_a_change_of_per_to_what_is_no_argument(file):
+    def spends(**keys):
+        entry = {"name": "spend", "redact": ["pin"], "spend": {"tries": 1}}
+        budgets = {"tries": {"limit": 1, **keys}}
+        with Guard(policy(entry, budgets=budgets), store=f"sqlite:///{file}") as gate:
+            return gate.decide("spend", PIN, user=PIN["pin"]).reason
+
+    assert spends(per=["args.pin"]) == "allowed"
+    assert spends(per=["user"], was_per=["args.pin"]) == "budget_exceeded"
+
+
 def test_a_lost_key_can_be_forgotten(file):
     store, calls = f"sqlite:///{file}", [("once", PIN), ("spend", PIN)]
     with opened(store) as gate, Guard(SHOWN, store=store) as shown:
