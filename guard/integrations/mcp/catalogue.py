@@ -54,7 +54,7 @@ class Catalogue:
         self._is_current = True
         self._listed_under = self._listed_under or self._core.policy.digest
         if not answer.result.get("nextCursor"):
-            await in_thread(self._log_problems)
+            await self._log_problems()
         usable = await in_thread(usable_tools, self._core.runtime, self._session_id, schemas)
         result = {**answer.result, "tools": [tool for tool in tools if tool["name"] in usable]}
         if request.is_modern:
@@ -64,9 +64,9 @@ class Catalogue:
                 result["ttlMs"] = 0
         return answer.changed(result=result)
 
-    def _log_problems(self) -> None:
+    async def _log_problems(self) -> None:
         """What `validate --tools` finds. It stops nothing: a policy may cover many servers."""
-        errors, warnings, _ = check_tools(self._core.policy, self._schemas)
+        errors, warnings, _ = await in_thread(check_tools, self._core.policy, {**self._schemas})
         for problem in sorted({*errors, *warnings} - self._logged):
             self._logged.add(problem)
             LOG.warning("%s", " ".join(safe(line.strip()) for line in str(problem).split("\n")))
