@@ -1,7 +1,7 @@
 """One record of the audit log, read from text that nobody vouches for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeAlias, TypedDict
@@ -56,17 +56,14 @@ class Entry:
     line: int | None = None
     withheld: Sequence[str] = ()
     """The parts of which the log has only a digest."""
+    seq: int = field(init=False)
+    kind: str = field(init=False)
+    """A record with a part withheld lacks the fields of its own kind, so it has another."""
 
-    @property
-    def seq(self) -> int:
-        return int(self.record["seq"])
-
-    @property
-    def kind(self) -> str:
-        """A record with a part withheld lacks the fields of its own kind, so it has another."""
+    def __post_init__(self) -> None:
+        self.seq, self.kind = self.record["seq"], self.record["kind"]
         if self.withheld:
-            return next((mark for mark in _MARKS if mark in self.logged), "withheld")
-        return str(self.record["kind"])
+            self.kind = next((mark for mark in _MARKS if mark in self.logged), "withheld")
 
     @property
     def logged_at(self) -> datetime:

@@ -199,7 +199,8 @@ def case_from(data: Mapping[str, Any], policy: Policy) -> Case:
             claims[claim.pop("origin")].append(_claim_from(claim, tokens))
     # The policy's own standing claims are read from the policy, not taken on the record's word.
     claims.pop(policy.standing.origin, None)
-    layers = [policy.standing, *(ClaimIndex(each, vocabulary, key) for key, each in claims.items())]
+    layers = [policy.standing] if policy.standing.by_atom else []
+    layers += [ClaimIndex(each, vocabulary, origin) for origin, each in claims.items()]
     rules = tuple(map(Rule.model_validate, data["rules"]))
     now = datetime.fromisoformat(data["now"])
     call = None

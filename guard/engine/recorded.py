@@ -21,6 +21,8 @@ _HOLISTIC = ("anyOf", "oneOf", "'not'", "'if'", "contains", "uniqueItems")
 
 def unearned_measurement(case: Case, table: FactTable) -> str | None:
     """Without this, a forger could pass any check by calling its measurement recorded."""
+    if not (case.recorded or table.checks):
+        return None
     from_host = host_measurements(table)
     if lacking := from_host - case.recorded.keys():
         return f"the record lacks the measurement {min(lacking)}"
