@@ -84,7 +84,8 @@ class _Turn(IntEnum):
 
     GOAL = 0
     OTHER = 1
-    OWN = 2
+    RESULT = 2
+    OWN = 3
 
 
 class _Session(NamedTuple):
@@ -103,6 +104,8 @@ class _Search:
         self._word = subject.name and re.compile(rf"(?<![^\W_]){re.escape(subject.name)}(?![^\W_])")
         self._listings: set[str] = set()
         """Those that have an erased call."""
+        self._results: set[str] = set()
+        """The names of the results that were found."""
         self._goals: dict[str, tuple[int, str | None]] = {}
         """The seq of each other listing, and the one that it changes."""
         self._others: dict[str, _Session] = {}
@@ -151,6 +154,9 @@ class _Search:
             or subject.is_named_in([record.get(name) for name in _NAMES])
         ):
             self.found[entry.seq] = _Turn.OTHER
+            if kind == "result":
+                self.found[entry.seq] = _Turn.RESULT
+                self._results.add(record["digest"])
 
     def _add_decision(self, entry: Entry, is_old: bool) -> None:
         record, is_named_in = entry.record, self._subject.is_named_in
@@ -194,7 +200,10 @@ class _Search:
         )
 
     def _has_their_call(self, items: list[Any]) -> bool:
-        return any(type(each) is dict and each.get("$call") in self._calls for each in items)
+        calls = (each for each in items if type(each) is dict)
+        return any(
+            e.get("$call") in self._calls or e.get("$result") in self._results for e in calls
+        )
 
     def _add_listing(self, entry: Entry, is_old: bool) -> None:
         name, change = entry.record["digest"], entry.record["content"]

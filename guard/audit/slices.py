@@ -1,5 +1,6 @@
 """A part of the log that verifies alone: the whole chain, with the other records omitted."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -9,6 +10,7 @@ from typing import Any
 
 from guard.audit import stubs
 from guard.audit.records import Entry, Record, artifacts_named, summary
+from guard.conditions.tokens import leaves
 from guard.store import chain
 from guard.store.spool import Spool
 from worldstate_providers.exact import dumps, reload
@@ -17,6 +19,7 @@ from worldstate_providers.spelling import plain_text
 GOAL = '["goal"]'
 """The question to the store whose answer is the user's messages."""
 
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"?')
 _OF_THE_CHAIN = ("checkpoint", "archived", "restored")
 _WHEN_NEEDED = (*chain.ARTIFACT_KINDS, *chain.LISTED_KINDS, "erasure")
 
@@ -81,7 +84,7 @@ class Slice:
         self.incomplete = 0
         """The decisions that read a call which is not in the slice."""
         self.held_back = 0
-        """The wanted decisions of version 1 that have a copy of such a call."""
+        """The wanted decisions that copy or quote such a call."""
         self._calls: set[str] = set()
         self._needed: set[str] = set()
         self._sizes: dict[str, int | None] = {}
@@ -132,7 +135,7 @@ class Slice:
         record = entry.record
         answers = record["case"].get("recalled", {}).items()
         is_complete = all(self._may_show(it, spool, query == GOAL) for query, it in answers)
-        if not is_complete and record["v"] == 1:
+        if not is_complete and (record["v"] == 1 or _quotes_another(record)):
             self.held_back += 1
             return False
         self.incomplete += not is_complete
@@ -172,3 +175,11 @@ class Slice:
         self._needed.update(f"call {each.get('$call')}" for each in calls if "unlogged" in each)
         self._needed.update(f"result {each['$result']}" for each in calls if "$result" in each)
         return True
+
+
+def _quotes_another(record: Record) -> bool:
+    """Whether a finding shows a text that the call itself doesn't have."""
+    own = {dumps(each) for each in leaves(record["case"]["call"])}
+    findings = record["answer"]["findings"]
+    shown = (e for it in findings for e in it.get("values", {"": it["message"]}).values())
+    return any(not own.issuperset(_QUOTED.findall(each)) for each in shown)

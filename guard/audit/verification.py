@@ -38,6 +38,8 @@ class Checked:
     """How many records a slice leaves out."""
     has_ledger: bool = False
     """Whether the ledger was recomputed to the end."""
+    has_unexplained: bool = False
+    """Whether a record rested on a total, call or approval said to be older than the log."""
     proofs: int = 0
     reproduced: int = 0
     notes: list[str] = field(default_factory=list)
@@ -170,6 +172,7 @@ def verify(
     if stopped:
         found.notes.append(f"the ledger was not recomputed from seq {stopped} on")
     found.has_ledger, found.proofs = not stopped, sound * proofs
+    found.has_unexplained = ledger.has_unexplained
     return found
 
 

@@ -224,7 +224,7 @@ def _write_slice(log: Log, faults: Faults, wanted: Selection, form: str) -> None
             f"{counted(cut.incomplete, 'decision')} read calls outside it, so can't be replayed."
         ]
     if cut.held_back:
-        notes += [f"Left out: {counted(cut.held_back, 'decision')} that 0.1.0 copied others into."]
+        notes += [f"Left out: {counted(cut.held_back, 'decision')} quoting calls outside it."]
     if others := sorted(wanted.other_spellings)[:10]:
         notes += [f"Left out: other spellings of the name, {', '.join(map(brief, others))}."]
     say(*notes, err=True)

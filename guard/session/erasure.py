@@ -171,7 +171,7 @@ class Tables:
             elif columns := self._without_name(call):
                 transaction.update(rows.CALLS, call.seq, **columns)
         for uid in {call.session for call in calls if call.session and call.id in own}:
-            _forget_returned(transaction, uid, own)
+            transaction.add_returned(uid, list)  # Stops a decision that read what they passed.
 
 
 def _erase_call(transaction: Transaction, call: StoredCall) -> None:
@@ -186,13 +186,6 @@ def _erase_call(transaction: Transaction, call: StoredCall) -> None:
     transaction.update(
         rows.CALLS, call.seq, status="unknown" if is_open else call.status, **columns
     )
-
-
-def _forget_returned(transaction: Transaction, uid: str, calls: Container[str]) -> None:
-    """It also stops a decision that has read what those calls passed."""
-    transaction.add_returned(uid, list)
-    found = transaction.find(rows.RETURNED_BY_SESSION, uid)
-    transaction.remove(rows.RETURNED, *((uid, e.digest) for e in found if e.body["call"] in calls))
 
 
 def _end_session(session: rows.Session, transaction: Transaction) -> None:

@@ -87,9 +87,10 @@ class Passed:
     def _first_erased(self) -> int | None:
         return min((seq for seq, line in self._lines if line == rows.ERASED_LINE), default=None)
 
+    def is_erased(self, last_call: int) -> bool:
+        return self._first_erased is not None and self._first_erased <= last_call
+
     def holds(self, value: str, last_call: int) -> bool:
-        if self._first_erased is not None and self._first_erased <= last_call:
-            return True
         for name in (name for name, first in self._keys.items() if first <= last_call):
             key = self._transaction.keys.named(name)
             if not (key or is_forgotten(self._transaction, name)):

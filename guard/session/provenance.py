@@ -86,6 +86,8 @@ def returned(
     if not row:
         return None
     if "passed_first" not in (origin := row.body.copy()):
+        if passed.is_erased(row.last_call):
+            return {**origin, "passed_first": True, "erased": True}
         # The calls before a result never change, so they are searched once for each value.
         origin["passed_first"] = passed.holds(value, row.last_call)
         transaction.update(rows.RETURNED, (session.uid, row.digest), body=origin)

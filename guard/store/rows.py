@@ -183,12 +183,14 @@ class Label(Struct, frozen=True):
 
 
 class Origin(TypedDict):
-    """The trusted field that first gave a value. The last is added when it is first asked."""
+    """The trusted field that first gave a value. `passed_first` is added when first asked."""
 
     call: str
     tool: str
     path: str
     passed_first: NotRequired[bool]
+    erased: NotRequired[bool]
+    """Only in an answer: what was passed before it can no longer be searched."""
 
 
 class Returned(Struct, frozen=True):

@@ -43,6 +43,8 @@ agents:
         forbid_if: ['any(c.args.to == args.to or c.result == "x" for c in done.refund())']
       - {name: close, action: allow, preconditions: [done.refund(order=args.order)]}
       - {name: note, action: allow}
+      - {name: post, action: allow, forbid_if: [trusted(args.text)]}
+      - {name: ship, action: allow, forbid_if: ['any(c.result.late for c in done.note())']}
 """
 
 
@@ -80,7 +82,7 @@ def erase(audit, store, *words):
 
 
 def check(audit, store, *words):
-    for command in (["verify", "--proofs", *words], ["replay"], ["list"]):
+    for command in (["verify", "--proofs", *words], ["replay"], ["list"], ["report"]):
         assert (result := audit(*command, "--store", store)).exit_code == 0, result.output
 
 
@@ -145,6 +147,33 @@ def test_a_key_that_is_added_later_doubts_the_erased_calls(audit, store):
         assert not gate.decide("after", {"to": "12 linden lane"}).execution_allowed
         gate.record_result(refund(gate, "bob", "9", to="new").decision_id, "succeeded")
         assert all(gate.decide(e, {"to": "new"}).execution_allowed for e in ("after", "last"))
+    check(audit, store)
+
+
+@pytest.mark.parametrize("was_asked", [True, False])
+@pytest.mark.parametrize("erased", ["note", "lookup"])
+def test_a_prohibition_on_a_returned_value_is_not_lifted(audit, store, erased, was_asked):
+    with Guard(POLICY, store=store) as gate:
+        session = gate.session(user="bob")
+        for tool in ("note", "lookup"):
+            made = session.decide(tool, {"about": ANN if tool == erased else "stock"})
+            gate.record_result(made.decision_id, "succeeded", {"email": "cy@example.org"})
+        if was_asked:
+            assert session.decide("post", {"text": "cy@example.org"}).decision == "deny"
+        erase(audit, store)
+        after = session.decide("post", {"text": "cy@example.org"})
+        assert after.decision == ("deny" if was_asked else "step_up")
+        assert session.decide("post", {"text": "hello"}).execution_allowed
+    check(audit, store)
+
+
+def test_a_refusal_that_quotes_an_erased_result_goes_with_it(audit, store):
+    with Guard(POLICY, store=store) as gate:
+        made = gate.decide("note", user="bob")
+        gate.record_result(made.decision_id, "succeeded", {"late": True, ANN: "linden"})
+        assert "linden" in gate.decide("ship", user="bob").findings[0].message
+    assert "Not erased" not in erase(audit, store)
+    assert traces(audit, store) == []
     check(audit, store)
 
 

@@ -14,6 +14,7 @@ from guard.audit import shelf
 from guard.audit.report.tally import _Timeline
 from guard.cli import main
 from tests.audit.logs import MARKUP, as_version_1
+from tests.audit.shop import guard
 
 POLICY = """
 version: v1
@@ -101,6 +102,19 @@ def test_a_period_counts_its_own_records_and_later_results(report, shop):
 def test_version_1_gives_the_same_spend(report, shop):
     old = report("-", input=as_version_1(shop[0]))
     assert old["tables"]["pots"] == report("--store", shop[0])["tables"]["pots"]
+
+
+def test_a_log_that_rests_on_an_archive_is_verified_only_with_it(audit, report, tmp_path):
+    store, archive = f"sqlite:///{tmp_path}/guard.db", tmp_path / "archive"
+    (key := SigningKey.generate()).save(tmp_path / "key.pem")
+    with Guard(POLICY, store=store) as gate:
+        gate.decide("refund", {"amount": 1}, user="cy")
+        guard("store", "prune", "--store", store, "--before", "now", "--archive", archive)
+        gate.decide("refund", {"amount": 1}, user="cy")
+    audit("checkpoint", "--store", store, "--key", tmp_path / "key.pem")
+    live = audit("export", "--store", store).stdout
+    for log, status in ((live, "partial"), (archive.read_text() + live, "verified")):
+        assert report("-", "--key", key.public_key, input=log)["log"]["status"] == status
 
 
 def test_it_says_how_far_the_log_verified(audit, export, report, shop, pay, tmp_path):

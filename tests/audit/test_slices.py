@@ -89,6 +89,20 @@ def test_a_slice_says_what_it_lacks(audit, log):
     assert audit("export", "--store", log.store, "--user", "ann", "--follow").exit_code == 2
 
 
+def test_a_refusal_that_quotes_another_persons_call_is_left_out(audit, tmp_path):
+    store = f"sqlite:///{tmp_path}/guard.db"
+    with Guard(POLICY, store=store) as gate:
+        made = gate.decide("pay", {"to": "shared", "memo": "bobby-memo"}, user="bobby")
+        gate.record_result(made.decision_id, "succeeded", "")
+        refused = gate.decide("pay", {"to": "shared"}, user="ann")
+    assert "bobby" in refused.findings[0].message
+    for wanted in (("--user", "ann"), ("--decision-id", refused.decision_id)):
+        cut = audit("export", "--store", store, *wanted)
+        assert ("bobby" in cut.stdout, "Left out: 1 decision" in cut.stderr) == (False, True)
+        assert audit("verify", "-", input=cut.stdout).exit_code == 0
+    assert refused.decision_id in audit("export", "--store", store, "--until", "now").stdout
+
+
 def test_a_slice_of_an_erased_or_pruned_log_verifies(audit, log, tmp_path):
     words = "--store", log.store
     assert audit("erase", *words, "--user", "bobby", "--yes").exit_code == 0

@@ -30,6 +30,8 @@ class Books:
         """Whether the store may hold what no record shows, so that only a shortfall is a fault."""
         self.has_erasure = False
         """Whether the store may have lost what an earlier copy of a record still shows."""
+        self.has_unexplained = False
+        """Whether a record rested on such state, and so was taken at its word."""
         self._left: dict[str, tuple[int, int, int]] = {}
         self._renames = open_store(None)
         self.names_of = lru_cache(256)(self._names_of)
@@ -42,6 +44,7 @@ class Books:
     def unexplained(self, seq: int | None, detail: str) -> None:
         """The record rests on something that no earlier one shows."""
         if self.has_past:
+            self.has_unexplained = True
             self.leave("rested on state from before the log, or that version 1 didn't log")
         else:
             self.contradicts(seq, detail)

@@ -36,6 +36,10 @@ class LedgerCheck:
         """What was left unchecked."""
         return self._books.notes()
 
+    @property
+    def has_unexplained(self) -> bool:
+        return self._books.has_unexplained
+
     def add(self, entry: Entry, *, starts_late: bool) -> None:
         books = self._books
         books.entry = entry

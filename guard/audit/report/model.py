@@ -78,7 +78,7 @@ class Verdict:
     def of(cls, found: "Checked", fault_count: int, faults: list[str]) -> "Verdict":
         signed = found.signed.to_dict() if found.signed else None
         status = "failed" if fault_count else "verified" if signed else "unsigned"
-        is_whole = found.has_ledger and not found.unsigned
+        is_whole = found.has_ledger and not (found.unsigned or found.has_unexplained)
         status = "partial" if status == "verified" and not is_whole else status
         counts = found.unsigned, found.erased, found.omitted, found.proofs, fault_count
         return cls(status, found.records, found.hash, signed, *counts, faults, found.notes)

@@ -88,9 +88,12 @@ class Tally:
         rules = {(each["subject"], each["code"]) for each in answer.get("findings", ())}
         for rule in {(ERASED, answer["reason"])} if is_erased and outcome != "allow" else rules:
             self._count("rules", [*rule, tool], outcome)
-        used = self._shelf.get("policies", key := [record["policy"]]) or {"first": time}
-        version = answer.get("policy_version", used.get("version"))
-        self._count("policies", key, "decisions", first=used["first"], last=time, version=version)
+        if "policy" in record:  # An erased record of version 1 has none.
+            used = self._shelf.get("policies", key := [record["policy"]]) or {"first": time}
+            version = answer.get("policy_version", used.get("version"))
+            self._count(
+                "policies", key, "decisions", first=used["first"], last=time, version=version
+            )
         if has_run(record) and not is_recheck(record):
             about = {"seq": entry.seq, "time": time, "tool": tool, "user": call.get("user")}
             self._shelf.put(

@@ -189,10 +189,14 @@ class StateReader:
         traced = table.traced[at]
         if test == "trusted" and not traced.in_goal and not traced.origin:
             context.spend(100)
-            traced.origin = self._case.lookups(FirstReturned(canonical(value)))
-            if traced.origin:
+            if origin := self._case.lookups(FirstReturned(canonical(value))):
+                if "erased" in origin:
+                    raise Unusable(
+                        "an earlier call of the session, which may have passed it, is erased"
+                    )
+                traced.origin = origin
                 table.found.append(("returned", at))
-                table.found += [("passed_first", at)] if traced.origin["passed_first"] else []
+                table.found += [("passed_first", at)] if origin["passed_first"] else []
         return at
 
     def _in_goal(self, context: Context, value: Any) -> bool:
