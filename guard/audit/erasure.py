@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from guard.audit import stubs
 from guard.audit.integrity import EDITED
 from guard.audit.records import Entry, Fault, Record, Report, read_row
-from guard.audit.slices import GOAL
+from guard.audit.slices import GOAL, asks_about_another
 from guard.conditions.tokens import leaves
 from guard.session.budget_uses import read_uses
 from guard.session.erasure import Subject, Tables, approvers_of, data_of
@@ -55,6 +55,8 @@ def erase(
     search.read(progress)
     if search.missed:
         tables.erase_calls_among(search.missed)
+    if search.borrowers:
+        tables.erase_claims_of(search.borrowers)
     tables.erase_the_rest(search.sessions, search.askers)
     seqs = sorted(search.found, key=lambda seq: (search.found[seq], seq))
     own = sum(turn is _Turn.OWN for turn in search.found.values())
@@ -63,8 +65,6 @@ def erase(
     if writes:
         for start in range(0, len(seqs), _PAGE):
             _replace(store, seqs[start : start + _PAGE], progress)
-        if not seqs and tables.counts.total():
-            erasing.replace_records(store, [])
         erasing.forget_pots(store, subject.is_named_in)
         is_rebuilt = erasing.wipe_file(store)
     return Erased(+tables.counts, left, is_rebuilt)
@@ -113,6 +113,8 @@ class _Search:
         """The ids of the subject's sessions that were not closed. `_others` has the rest."""
         self.missed: set[str] = set()
         """The subject's allowed calls that were not found in their table."""
+        self.borrowers: set[str] = set()
+        """Other people's calls, whose claims may be about a value of an erased one."""
         self.askers: set[str] = set()
         """The decisions that were found and had asked for an approval, which has their findings."""
 
@@ -191,6 +193,9 @@ class _Search:
         names = {it.get("$listing") for it in case["recalled"].values() if type(it) is dict}
         lists_one = self._has_their_call(calls) or not self._listings.isdisjoint(names)
         if lists_one and any(map(_quotes, record["answer"]["findings"])):
+            return True
+        if lists_one and asks_about_another(case):
+            self.borrowers.add(record.get("revalidates") or record["decision_id"])
             return True
         return self._subject.name is not None and self._subject.is_named_in(
             [(each["arguments"], data_of(each["claims"])) for each in case["read_set"]],

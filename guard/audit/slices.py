@@ -178,8 +178,24 @@ class Slice:
 
 
 def _quotes_another(record: Record) -> bool:
-    """Whether a finding shows a text that the call itself doesn't have."""
+    """Whether it shows a text that the call itself doesn't have."""
     own = {dumps(each) for each in leaves(record["case"]["call"])}
     findings = record["answer"]["findings"]
     shown = (e for it in findings for e in it.get("values", {"": it["message"]}).values())
-    return any(not own.issuperset(_QUOTED.findall(each)) for each in shown)
+    is_quoted = any(not own.issuperset(_QUOTED.findall(each)) for each in shown)
+    return is_quoted or asks_about_another(record["case"])
+
+
+def asks_about_another(case: Record) -> bool:
+    """Whether it looked a claim or the store up by a text that may be a listed call's."""
+    asked: list[Any] = [each["arguments"] for each in case["read_set"]]
+    for query in map(reload, case["recalled"]):
+        match query:
+            case (
+                ["count" | "history", _, keys, _] | ["spent", {"per": keys}, _] | ["returned", keys]
+            ):
+                asked.append(keys)
+    values = [claim.get("value") for each in case["read_set"] for claim in each["claims"]]
+    own = [case["call"], case["session"] and case["session"]["id"], values]
+    wanted, had = ({plain_text(e) for e in leaves(it) if type(e) is str} for it in (asked, own))
+    return not wanted <= had

@@ -72,6 +72,8 @@ class Tables:
         """The ids of the calls that are erased, by this run or an earlier one."""
         self._uids: set[str | None] = set()
         """Of the sessions in which the subject's calls were made."""
+        self._borrowers: Container[str] = ()
+        self._has_begun = False
         with store.reading() as reader:
             self._sessions = reader.scan(rows.SESSIONS)
 
@@ -88,11 +90,19 @@ class Tables:
         for page in erasing.calls(self._store):
             self._erase({e.id: e for e in page if e.id in ids and "erased" not in e.body}, [])
 
+    def erase_claims_of(self, ids: Container[str]) -> None:
+        """Those of other people's calls. A revalidation then needs them again."""
+        self._borrowers = ids
+        for page in erasing.calls(self._store):
+            due = (e for e in page if e.id in ids and e.id not in self.calls)
+            self._erase({}, [e.id for e in due if self._without_name(e)])
+
     def _erase(self, own: dict[str, StoredCall], naming: list[str]) -> None:
         self.counts.update({"call": len(own), "other call": len(naming)})
         made_by = (e for e in own.values() if self._subject.is_named_in(e.body["user"]))
         self._uids.update(e.session for e in (own.values() if self._subject.before else made_by))
         if self._writes and (own or naming):
+            self._begin()
             erasing.forget_passed(self._store, [call.seq for call in own.values()])
             self._store.run(partial(self._erase_page, [*own], naming))
             erasing.pause()
@@ -126,9 +136,16 @@ class Tables:
     def _do(self, what: str, work: Callable[[Transaction], None]) -> None:
         self.counts[what] += 1
         if self._writes:
+            self._begin()
             self._store.run(work)
             if not self.counts[what] % 20:
                 erasing.pause()
+
+    def _begin(self) -> None:
+        """The log must say so before a decision can show that anything is gone."""
+        if not self._has_begun:
+            erasing.replace_records(self._store, [])
+            self._has_begun = True
 
     def _is_own(self, call: StoredCall) -> bool:
         body, subject = call.body, self._subject
@@ -140,17 +157,22 @@ class Tables:
     def _without_name(self, call: StoredCall) -> dict[str, Any]:
         """The columns to change in somebody else's call."""
         is_named_in, columns = self._subject.is_named_in, dict[str, Any]()
-        if self._subject.name is None:
+        is_borrower = call.id in self._borrowers
+        if self._subject.name is None and not is_borrower:
             return columns
         if is_named_in(approvers_of(call.body["approval"])):
             columns["body"] = {**call.body, "approval": None, "unlogged": True}
         request = was = call.request or _NO_REQUEST
-        if is_named_in([reload(atom)[1] for atom in request["read"]]):
+        if request["read"] and (
+            is_borrower or is_named_in([reload(e)[1] for e in request["read"]])
+        ):
             request = {**request, "read": {}}
-        if is_named_in(data_of(request["claims"])):
+        if request["claims"] and (is_borrower or is_named_in(data_of(request["claims"]))):
             request = {**request, "claims": [], "is_whole": False, "read": {}}
         if is_named_in(request["conditions"], request["rules"]):
             request = {**request, "conditions": {}, "rules": [], "is_masked": True}
+        if is_borrower and "unlogged" not in call.body:  # Its record is about to go.
+            columns.setdefault("body", {**call.body, "unlogged": True})
         if request is not was:
             columns["request"] = request
         if call.result and is_named_in(reload(call.result)):

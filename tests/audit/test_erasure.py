@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from guard import Guard, RefusedError, SigningKey
+from guard import Guard, InvalidInputError, RefusedError, SigningKey
 from guard.audit import erasure
 from guard.cli import main
 from guard.server.console.index import catch_up
@@ -43,6 +43,10 @@ agents:
         forbid_if: ['any(c.args.to == args.to or c.result == "x" for c in done.refund())']
       - {name: close, action: allow, preconditions: [done.refund(order=args.order)]}
       - {name: note, action: allow}
+      - {name: end, action: allow, preconditions: ['all(ok(c.args.to) for c in started.note())']}
+      - name: sync
+        action: allow
+        forbid_if: ['any(started.mail(to=c.args.to) for c in started.note())']
       - {name: post, action: allow, forbid_if: [trusted(args.text)]}
       - {name: ship, action: allow, forbid_if: ['any(c.result.late for c in done.note())']}
 """
@@ -177,6 +181,23 @@ def test_a_refusal_that_quotes_an_erased_result_goes_with_it(audit, store):
     check(audit, store)
 
 
+@pytest.mark.parametrize("by_date", [False, True])
+def test_her_value_goes_from_what_others_looked_up_by_it(audit, store, by_date):
+    claim = {"predicate": "ok", "arguments": ["linden"], "status": "verified"}
+    with Guard(POLICY, store=store) as gate:
+        gate.decide("note", {"to": "linden"}, user=ANN)
+        words = ("--before", datetime.now(UTC).isoformat()) if by_date else ()
+        ended = gate.decide("end", user="bob", claims=[claim])
+        assert ended.execution_allowed
+        assert gate.decide("sync", user="bob").execution_allowed
+        assert "linden" not in audit("export", "--store", store, "--user", "bob").stdout
+        erase(audit, store, *words)
+        assert traces(audit, store) == []
+        with pytest.raises(InvalidInputError, match="erased"):
+            gate.revalidate(ended.decision_id)
+    check(audit, store)
+
+
 def test_nothing_becomes_trusted(audit, store):
     with Guard(POLICY, store=store) as gate:
         session = gate.session(user="bob")
@@ -234,6 +255,22 @@ def test_a_run_that_is_cut_short_is_finished_by_the_next(audit, tmp_path, monkey
     check(audit, store)
     erase(audit, store)
     assert traces(audit, store) == []
+    check(audit, store)
+
+
+def test_gates_that_go_on_after_such_a_run_leave_a_sound_log(audit, tmp_path, monkeypatch):
+    store = f"sqlite:///{tmp_path}/guard.db?synchronous=normal"
+    with Guard(POLICY, store=store) as gate:
+        live(gate)
+    monkeypatch.setattr(erasure, "_replace", lambda *_: None)
+    erase(audit, store)
+    later = """
+      - {name: wired, action: allow, forbid_if: ['any(c.args.to == "x" for c in started.wire())']}
+      - {name: again, action: allow, forbid_if: [started.refund(to=args.to)]}
+    """
+    with Guard(POLICY + later, store=store) as gate:
+        assert gate.decide("wired").execution_allowed
+        assert gate.decide("again", {"to": "linden"}).decision == "step_up"
     check(audit, store)
 
 
