@@ -16,7 +16,7 @@ from guard.audit.report.text import text_lines
 from guard.audit.shelf import Shelf
 from guard.cli._audit_run import Faults, reads_log, trust_options, with_progress
 from guard.cli._dates import moment
-from guard.cli._options import flag, format_options, option
+from guard.cli._options import format_options, option
 from guard.cli._show import json_lines
 
 _MOST_FAULTS = 100
@@ -28,7 +28,6 @@ _LAYOUTS = {"text": text_lines, "json": lambda it: json_lines(it.to_dict()), "ht
 @option("--since TIME", "The period's start, such as 2026-01-01.", moment)
 @option("--until TIME", "Its end, which is not a part of it. A date is 00:00Z.", moment)
 @trust_options
-@flag("--proofs", "Also check each step of each proof.")
 @option("--rows N", "The most rows that a table shows.", click.IntRange(1, 10**9), default=50)
 @format_options(*_LAYOUTS)
 def report_command(
@@ -39,7 +38,6 @@ def report_command(
     keys: list[str],
     kept: Iterable[Checkpoint],
     strict: bool,
-    proofs: bool,
     rows: int,
     form: str,
 ) -> None:
@@ -62,8 +60,9 @@ def report_command(
     with kept_artifacts() as artifacts, closing(Shelf()) as shelf:
         tally = Tally(shelf, artifacts, fault, since, until)
         items = with_progress(log.read(), log)
+        # Without the proofs, a denial that is rewritten as an allow would count as verified.
         found = verify(
-            items, fault, keys=keys, kept=kept, strict=strict, proofs=proofs, watch=tally.add
+            items, fault, keys=keys, kept=kept, strict=strict, proofs=True, watch=tally.add
         )
         report = tally.report(Verdict.of(found, faults.count, listed), rows)
     for line in _LAYOUTS[form](report):

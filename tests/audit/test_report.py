@@ -13,7 +13,7 @@ from guard import Guard, SigningKey
 from guard.audit import shelf
 from guard.audit.report.tally import _Timeline
 from guard.cli import main
-from tests.audit.logs import MARKUP, as_version_1
+from tests.audit.logs import MARKUP, as_version_1, rechain
 from tests.audit.shop import guard
 
 POLICY = """
@@ -115,6 +115,15 @@ def test_a_log_that_rests_on_an_archive_is_verified_only_with_it(audit, report, 
     live = audit("export", "--store", store).stdout
     for log, status in ((live, "partial"), (archive.read_text() + live, "verified")):
         assert report("-", "--key", key.public_key, input=log)["log"]["status"] == status
+
+
+def test_a_denial_that_is_rewritten_as_an_allow_fails(export, report, tmp_path):
+    store, tool = f"sqlite:///{tmp_path}/guard.db", {"name": "pay", "action": "deny"}
+    with Guard({"agents": [{"id": "*", "tools": [tool]}]}, store=store) as gate:
+        gate.decide("pay")
+    records = export(store)
+    records[-1]["ledger"].update(decision="allow", reason="allowed")
+    assert "unsound proof" in report("-", input=rechain(records), status=1)["log"]["faults"][0]
 
 
 def test_it_says_how_far_the_log_verified(audit, export, report, shop, pay, tmp_path):
