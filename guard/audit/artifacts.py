@@ -14,7 +14,7 @@ from guard.engine.record import policy_from
 from guard.policy.model import Policy
 from guard.runtime.listings import ErasedError, ListingReader, NotLoggedError, listed_as
 from guard.store import chain
-from guard.store.spool import Spool
+from guard.store.temporary import Spool
 from worldstate_providers.exact import encode_normalised, reload
 
 LOADED_AT_ONCE = 8

@@ -12,7 +12,7 @@ from guard.audit import stubs
 from guard.audit.records import Entry, Record, artifacts_named, summary
 from guard.conditions.tokens import leaves
 from guard.store import chain
-from guard.store.spool import Spool
+from guard.store.temporary import Spool
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain_text
 

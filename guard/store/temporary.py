@@ -7,11 +7,11 @@ from guard.common.errors import StoreError
 
 
 class TemporaryDatabase:
-    def __init__(self) -> None:
+    def __init__(self, cache_kib: int = 16_000) -> None:
         # With no name, SQLite keeps a database in a private file that goes when it is closed.
         self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self.run("PRAGMA journal_mode = OFF")
-        self.run("PRAGMA cache_size = -16000")
+        self.run(f"PRAGMA cache_size = -{cache_kib:d}")
         self.run("BEGIN")  # Never committed, so a page is written only when the cache is full.
 
     def run(self, statement: str, *values: object) -> list[Any]:
@@ -26,3 +26,19 @@ class TemporaryDatabase:
 
     def close(self) -> None:
         self._database.close()
+
+
+class Spool(TemporaryDatabase):
+    """Bytes by name."""
+
+    def __init__(self) -> None:
+        super().__init__(cache_kib=2000)
+        self.run("CREATE TABLE kept (name BLOB PRIMARY KEY, content BLOB NOT NULL)")
+
+    def add(self, name: str, content: bytes) -> None:
+        """The first under a name stays."""
+        self.run("INSERT OR IGNORE INTO kept VALUES (?, ?)", name.encode(), content)
+
+    def get(self, name: str) -> bytes | None:
+        found = self.first("SELECT content FROM kept WHERE name = ?", name.encode())
+        return found[0] if found else None
