@@ -11,7 +11,7 @@ import msgspec
 from guard.audit.records import Entry, Fault, Report, read_row
 from guard.audit.shapes import Digest, Seq
 from guard.common.errors import InvalidInputError, TextError
-from guard.common.keys import SigningKey, public_key
+from guard.common.keys import SigningKey, is_signature
 from guard.store import chain
 from guard.store.audit_table import AuditTable
 from worldstate_providers.exact import DataError, loads
@@ -41,14 +41,11 @@ class Checkpoint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def is_genuine(self) -> bool:
         """Whether the key that it names signed it."""
-        from cryptography.exceptions import InvalidSignature
-
+        signature = base64.urlsafe_b64decode(self.signature + "==")
         try:
-            signature = base64.urlsafe_b64decode(self.signature + "==")
-            public_key(self.key).verify(signature, self._message())
-        except (InvalidSignature, TextError):
+            return is_signature(self.key, signature, self._message())
+        except TextError:
             return False
-        return True
 
     def to_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)

@@ -29,7 +29,6 @@ _IMPERSONAL = (
     "inherited",
 )
 _OF_A_CALL = ("receipt", "result", "call")
-_OF_A_SESSION = ("session_opened", "goal_extended", "session_closed")
 _NAMES = ("user", "session", "approver", "by", "note", "content", "external_execution_id")
 
 
@@ -145,7 +144,7 @@ class _Search:
             self._add_decision(entry, is_old)
         elif kind == "listing":
             self._add_listing(entry, is_old)
-        elif kind in _OF_A_SESSION:
+        elif kind in chain.SESSION_KINDS:
             self._add_event(entry, is_old)
         elif kind == "config":
             if subject.is_author_of(record, record["logged_at"]):

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from guard.audit.artifacts import LOADED_AT_ONCE, Artifacts, first_line, kept_artifacts
+from guard.audit.artifacts import Artifacts, first_line, kept_artifacts
 from guard.audit.checker import check_proof
 from guard.audit.checkpoints import Checkpoint, CheckpointCheck
 from guard.audit.integrity import ChainCheck
@@ -15,7 +15,6 @@ from guard.audit.records import Entry, Fault, Report
 from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.engine.record import case_from
-from guard.policy.model import Policy
 from guard.policy.plan import Plan
 from guard.runtime.listings import ErasedError, NotLoggedError
 from guard.store.temporary import TemporaryDatabase
@@ -184,7 +183,7 @@ def _reads_signed_claims(entry: Entry, artifacts: Artifacts, run: Pass) -> bool:
     case = entry.record["case"]
     try:
         policy, call = artifacts.policy(entry.record["policy"]), case["call"]
-        if not (call and _signed_predicates(policy)):
+        if not (call and policy.vocabulary.signed):
             return "signed_claims" in case
         plan, seals = (
             policy.plan(call["agent_id"], call["tool"]),
@@ -198,15 +197,10 @@ def _reads_signed_claims(entry: Entry, artifacts: Artifacts, run: Pass) -> bool:
     return bool(keys or call["conditions"] or case["rules"]) or "signed_claims" in case
 
 
-@lru_cache(LOADED_AT_ONCE)
-def _signed_predicates(policy: Policy) -> set[str]:
-    return {name for name, each in policy.vocabulary.declarations.items() if each.keys}
-
-
 @lru_cache(256)
 def _signed_conditions(plan: Plan) -> set[str]:
-    """The keys of those that read such a predicate, themselves or through the policy's rules."""
-    signed, rules = _signed_predicates(plan.policy), plan.policy.rules
+    """The keys of those that read a signed predicate, themselves or through the policy's rules."""
+    signed, rules = plan.policy.vocabulary.signed, plan.policy.rules
     return {
         planned.key
         for planned in plan.conditions

@@ -45,9 +45,9 @@ def said_in(signed: Signed) -> list[Any]:
     return [signed.token, claims, signed.others]
 
 
-def tokens_of(claims: Iterable[AnyClaim]) -> dict[str, Signed]:
-    """By their ids."""
-    return {each.signed.id: each.signed for each in claims if type(each) is SignedClaim}
+def tokens_of(claims: Iterable[AnyClaim]) -> list[Signed]:
+    """Each once."""
+    return list({e.signed.id: e.signed for e in claims if type(e) is SignedClaim}.values())
 
 
 def unsigned(claims: Iterable[AnyClaim]) -> list[AnyClaim]:

@@ -101,7 +101,7 @@ def case_data(evaluation: Evaluation, read: list[ClaimsRead]) -> dict[str, Any]:
         data["read_set"] = _read_data(read, signed)
         if signed:
             claims = (claim for atom in set(signed) for _, claim in case.world.claims(atom))
-            data["signed_claims"] = sorted(each.token for each in tokens_of(claims).values())
+            data["signed_claims"] = sorted(each.token for each in tokens_of(claims))
     if rules := case.world.added_rules:
         data["rules"] = [rule.model_dump() for rule in rules]
     if case.session:

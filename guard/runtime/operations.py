@@ -251,7 +251,7 @@ def _stored_request(
     if recent and recent.call:
         own = recent.world.own_claims()
         arguments, claims = recent.call.arguments, [*map(as_claim, unsigned(own))]
-        signed = [each.token for each in tokens_of(own).values()]
+        signed = [each.token for each in tokens_of(own)]
         conditions, rules = call_data(recent.call)["conditions"], recent.own_rules
     elif stored.get("is_masked"):
         raise InvalidInputError("only the process that decided the call knows its conditions")

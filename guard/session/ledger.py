@@ -305,7 +305,7 @@ def _request(
     if not (own or call.conditions or case.own_rules or table.grounds or table.reaches):
         return _BARE_REQUEST
     redacted_call = redacted_call or call
-    claims, tokens = list(map(claim_data, unsigned(own))), list(tokens_of(own).values())
+    claims, tokens = list(map(claim_data, unsigned(own))), tokens_of(own)
     kept = claims
     if redacted.case.withheld:
         hidden = Secrets(secrets)

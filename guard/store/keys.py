@@ -6,13 +6,13 @@ The key is held outside the database, so that a backup gives no way to try guess
 import hmac
 import os
 import secrets
-import tempfile
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
-from guard.common.errors import GuardError
+from guard.common.errors import GuardError, RefusedError
+from guard.common.files import creating
 from worldstate_providers.exact import encode_normalised
 
 KEY_VARIABLE = "SEALGUARD_STORE_KEY"
@@ -116,15 +116,5 @@ def shared_key_file() -> Path:
 def _make(file: Path) -> None:
     """Of several processes that race, one wins. The key is on disk, whole, before it is used."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=file.name)
-    try:
-        with os.fdopen(descriptor, "w") as stream:
-            print(secrets.token_hex(32), file=stream, flush=True)
-            os.fsync(descriptor)
-        with suppress(FileExistsError):
-            os.link(draft, file)
-    finally:
-        Path(draft).unlink()
-    if os.name == "posix":
-        os.fsync(folder := os.open(file.parent, os.O_RDONLY))
-        os.close(folder)
+    with suppress(RefusedError), creating(file) as draft:
+        draft.write_text(f"{secrets.token_hex(32)}\n")

@@ -12,11 +12,11 @@ from guard.audit.ledger.history import HistoryCheck
 from guard.audit.ledger.sessions import SessionCheck
 from guard.audit.records import Entry, Record, Report
 from guard.common.errors import StoreError
+from guard.store.chain import SESSION_KINDS
 from guard.store.temporary import TemporaryDatabase
 from worldstate_providers.exact import read_instant
 
 _TOLERATED = timedelta(minutes=5)
-_SESSION_KINDS = ("session_opened", "goal_extended", "session_closed")
 
 
 class LedgerCheck:
@@ -77,11 +77,11 @@ class LedgerCheck:
                 self._approvals.answered(record)
             case "seal_revoked":
                 self._sessions.revoked(record)
-            case kind if kind in _SESSION_KINDS and "session" not in record:
+            case kind if kind in SESSION_KINDS and "session" not in record:
                 self._sessions.erased(record)
             case "session_opened":
                 self._sessions.opened(record)
-            case kind if kind in _SESSION_KINDS:
+            case kind if kind in SESSION_KINDS:
                 self._sessions.changed(record)
             case "policy" if record["v"] > 1 and not entry.withheld:
                 self._books.link(self._artifacts.policy(record["digest"]))

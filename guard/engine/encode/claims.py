@@ -108,12 +108,7 @@ class Evidence(Allowance):
             misspelt -= {"value", stops.get(direction or Direction.EXACT)}
         if not misspelt:
             return None
-        is_unheard = (root.atom, "answered") not in world.notes and not (
-            world.vocabulary.routed.isdisjoint(world.rules.beneath(root.atom[0]))
-        )
-        is_unheard |= not world.vocabulary.signed.isdisjoint(world.rules.beneath(root.atom[0]))
-        is_unheard |= world.is_unsound(root.atom)
-        if node.absence_counts and not is_unheard and not world.is_misshapen(root.atom[0]):
+        if node.absence_counts and not self._may_be_unheard(root.atom):
             is_opted_out = direction is Direction.EXACT and "positive" in misspelt
             if is_opted_out or not self._spellings.holds(root, True, doubts=True):
                 return Spelt(root, is_absent=True)
@@ -133,6 +128,14 @@ class Evidence(Allowance):
             if layer.origin == "request" and (layer.has_repeats or self._world.rules.derived):
                 for ground in sorted(self._contested(layer), key=lambda each: each.atom):
                     table.found.append(("own", self.enter(table, ground)))
+
+    def _may_be_unheard(self, atom: Atom) -> bool:
+        """Whether a claim that bears on it could be unasked for, withheld or passed over."""
+        world = self._world
+        beneath = world.rules.beneath(atom[0])
+        is_unasked = (atom, "answered") not in world.notes and beneath & world.vocabulary.routed
+        is_passed_over = world.is_unsound(atom) or world.is_misshapen(atom[0])
+        return bool(is_unasked or beneath & world.vocabulary.signed or is_passed_over)
 
     def _near_miss(self, root: Ground) -> str | None:
         if any(layer.strangers and layer.origin == "request" for layer in self._world.layers):

@@ -44,7 +44,6 @@ class Recalled(Struct, eq=False):
     """Something read from the store, in words, for the proof."""
 
     statement: "str | _Balance"
-    fact: Fact | None = None
 
 
 class _Balance(Struct, eq=False):
