@@ -34,7 +34,7 @@ from guard.engine.encode.measure import Measurer
 from guard.engine.encode.table import FactTable
 from guard.engine.request import with_rules
 from guard.policy.model import Policy
-from guard.policy.spec import SourceSpec
+from guard.policy.spec.sources import SourceSpec
 from guard.runtime.runtime import NO_POLICY
 from guard.session.provenance import compiled_path
 from guard.solver.search import Search, SearchLimits

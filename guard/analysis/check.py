@@ -18,7 +18,7 @@ from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.policy.entry import Condition
 from guard.policy.model import Policy
-from guard.policy.spec import SourceSpec
+from guard.policy.spec.sources import SourceSpec
 from guard.solver.search import Search
 
 _MOST_CALLS = 8

@@ -14,7 +14,7 @@ from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.parse import BUILT_IN
 from guard.policy.model import Policy
-from guard.policy.spec import SourceSpec
+from guard.policy.spec.sources import SourceSpec
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from guard.evidence.file_route import FileRoute
 from guard.policy.model import Policy
-from guard.policy.spec import RouteSpec, SourceSpec
+from guard.policy.spec.sources import RouteSpec, SourceSpec
 from worldstate_providers import FileProvider, HttpProvider, Provider, ProviderError, Query
 from worldstate_providers.documents import Path as KeyPath
 

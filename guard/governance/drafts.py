@@ -12,7 +12,7 @@ from guard.governance.risks import RISKS
 from guard.governance.texts import revision_of, set_value, with_line_ends
 from guard.policy.lint import lint
 from guard.policy.model import Policy
-from guard.policy.spec import SourceSpec
+from guard.policy.spec.sources import SourceSpec
 
 _MOST_LINES_DIFFED = 20_000
 

@@ -23,7 +23,7 @@ from guard.governance.recorded import Recorded
 from guard.policy.entry import Agent, BoundConstraint, Entry
 from guard.policy.model import Policy
 from guard.policy.plan import record_key
-from guard.policy.spec import SourceSpec
+from guard.policy.spec.sources import SourceSpec
 from guard.redaction.withheld import listed
 from guard.store.chain import canonical
 from worldstate_providers.exact import reload

@@ -11,7 +11,7 @@ from guard.governance.judge import Lack, Unmeasured, without_outside_checks
 from guard.governance.shadow import Report
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
-from guard.policy.spec import SourceSpec
+from guard.policy.spec.sources import SourceSpec
 from guard.runtime.runtime import Runtime
 from guard.testing import is_cases_file
 from guard.testing.load import read_suite

@@ -14,7 +14,8 @@ from guard.policy.entry import Agent, BoundConstraint, Condition, ConditionKind,
 from guard.policy.globs import Context, EntryGlobs, Granting, Refusing
 from guard.policy.names import Namespace
 from guard.policy.source import Source
-from guard.policy.spec import ConditionSpec, DefaultSpec, PolicySpec, ScopeSpec
+from guard.policy.spec import PolicySpec
+from guard.policy.spec.entries import ConditionSpec, DefaultSpec, ScopeSpec
 from guard.policy.spiffe_ids import check_bindings
 from guard.redaction.names import Patterns
 from worldstate_providers.documents import Path

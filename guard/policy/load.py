@@ -3,21 +3,19 @@
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache, partial
 from importlib import resources
-from zoneinfo import ZoneInfo, available_timezones
 
 from guard.claims.index import ClaimIndex
 from guard.claims.rules import Inference, Pattern, RuleSet, make_rule, read_pattern
-from guard.common.errors import PolicyError, did_you_mean
+from guard.common.errors import PolicyError
 from guard.common.keys import check_public_key
 from guard.common.limits import Limits
-from guard.conditions.nodes import Node
-from guard.policy.budgets import Budget, Pool, key_text
+from guard.policy.budget_reader import read_budget
 from guard.policy.entries import EntryReader
 from guard.policy.model import EDITION, Policy
 from guard.policy.names import Namespace, resolve_aliases
 from guard.policy.seals import read_seal_scope
 from guard.policy.source import Source
-from guard.policy.spec import BudgetSpec, PolicySpec
+from guard.policy.spec import PolicySpec
 from worldstate_providers import Literal, Rule, WorldState
 from worldstate_providers.documents import Path
 
@@ -84,7 +82,7 @@ def load_policy(
         name.casefold() for each in (*entries, *defaults) for name in each.returns.labels
     }
     names.check_defines()
-    budgets = {name: _read_budget(source, name, each, names) for name, each in spec.budgets.items()}
+    budgets = {name: read_budget(source, name, each, names) for name, each in spec.budgets.items()}
     for at, key in enumerate(spec.seal_keys):
         with source.reading(("seal_keys", at)):
             check_public_key(key)
@@ -113,47 +111,6 @@ def load_policy(
         remembered=frozenset(names.remembered),
         read_seal=lru_cache(maxsize=256)(partial(read_seal_scope, names)),
         follows_links=not names.is_replay,
-    )
-
-
-def _read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) -> Budget:
-    def parsed(key: str) -> Iterator[Node]:
-        for at, expression in enumerate(getattr(spec, key)):
-            with source.reading(("budgets", name, key, at)):
-                yield names.value(expression)
-
-    per, zone = tuple(parsed("per")), None
-    keys, was_keys = tuple(map(key_text, per)), tuple(map(key_text, parsed("was_per")))
-    if spec.fresh and (spec.was or spec.was_per):
-        message = "a budget either carries over or starts empty"
-        source.report(("budgets", name, "fresh"), message, "keep `fresh`, or `was` and `was_per`")
-    if was_keys and not len(keys) == len(set(keys)) == len(was_keys) == len(set(was_keys)):
-        message = "`was_per` needs one expression for each of `per`"
-        hint = "pots can't be split or joined; write `fresh: LABEL` to start empty"
-        source.report(("budgets", name, "was_per"), message, hint)
-    if spec.timezone:
-        path, zones = (
-            ("budgets", name, "timezone"),
-            {each.lower(): each for each in available_timezones()},
-        )
-        if not isinstance(spec.window, str):
-            source.report(path, "a time zone goes with `window: day`, `week` or `month`")
-        elif spec.timezone.lower() in zones:
-            zone = ZoneInfo(zones[spec.timezone.lower()])
-        else:
-            hint = did_you_mean(spec.timezone, zones.values())
-            source.report(path, f"unknown time zone {spec.timezone!r}", hint)
-    return Budget(
-        spec.limit,
-        per,
-        spec.window,
-        zone,
-        asks=spec.over == "ask",
-        keys=keys,
-        was=spec.was,
-        was_keys=was_keys or None,
-        fresh=spec.fresh,
-        pools=(Pool.of(name, keys, spec.fresh),),
     )
 
 

@@ -8,7 +8,8 @@ from guard.policy.entries import EntryReader, allows_twice
 from guard.policy.entry import Agent
 from guard.policy.names import Namespace
 from guard.policy.source import Source
-from guard.policy.spec import Amount, ScopeSpec
+from guard.policy.spec.entries import ScopeSpec
+from guard.policy.spec.values import Amount
 from worldstate_providers.claims import Name, Strict
 from worldstate_providers.documents import MAX_DOCUMENT_BYTES
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from guard.common.errors import InvalidInputError, TextError
 from guard.globs import is_glob
 from guard.policy.source import Source
-from guard.policy.spec import AgentSpec
+from guard.policy.spec.entries import AgentSpec
 
 _SCHEME = "spiffe://"
 _MOST_BYTES = 2048

@@ -19,7 +19,7 @@ from guard.engine.record import call_data
 from guard.engine.request import DEFAULT_AGENT, BodyT, Request, SignedClaims, VerifyRequest
 from guard.evidence.steps import ResultT, Steps
 from guard.policy.model import Policy
-from guard.policy.spec import Texts
+from guard.policy.spec.values import Texts
 from guard.redaction.withheld import Withheld, whole
 from guard.runtime.outcome import Options, Outcome
 from guard.runtime.runtime import Runtime

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from guard.common.errors import InvalidInputError
 from guard.common.limits import Limits
 from guard.policy.source import Source, read_text
-from guard.policy.spec import Texts, as_list
+from guard.policy.spec.values import Texts, as_list
 from worldstate_providers.claims import Label, Strict, lower_case
 
 Role = Literal["host", "agent", "approver", "auditor", "admin"]

@@ -16,7 +16,7 @@ from guard.common.keys import SigningKey, public_key
 from guard.common.validation import complaints
 from guard.policy.entries import ALLOWS_TWICE, allows_twice
 from guard.policy.seals import SealScopeSpec
-from guard.policy.spec import read_duration
+from guard.policy.spec.values import read_duration
 from guard.session.seal_terms import Terms, goal_digest
 from worldstate_providers.claims import Label, Name, Strict
 from worldstate_providers.exact import Copier, DataError, dumps, loads

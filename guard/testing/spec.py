@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
 from guard.engine.explain.summary import GUIDANCE
 from guard.engine.request import DecideRequest, VerifyRequest
-from guard.policy.spec import Duration
+from guard.policy.spec.values import Duration
 from guard.runtime import operations as bodies
 from guard.session.seals import SealSpec
 from worldstate_providers.claims import Instant, Label, Name, Strict, lower_case
