@@ -3,6 +3,7 @@
 % Reads    call                      the request could be read
 %          agent_known               an agent's `id` matches
 %          entry(Entry)              an entry of the policy applies; a seal's has no such fact
+%          only_narrows(Entry)       it is from a file that is included with `grants: false`
 %          action(Entry, Verdict)    its `action`: allow, ask or deny
 %          has_granting_globs(Entry) it has `allow` or `ask` globs
 %          matches(Entry, Globs)     Globs is deny, ask, ask_loosely or allow
@@ -16,7 +17,7 @@
 #defined call/0. #defined agent_known/0. #defined entry/1. #defined action/2.
 #defined has_granting_globs/1. #defined matches/2.
 #defined constraint/1. #defined kept/1. #defined broke/2.
-#defined seal_constraint/1.
+#defined seal_constraint/1. #defined only_narrows/1.
 
 % A `deny` glob comes first.
 glob_verdict(Entry, deny) :-
@@ -51,9 +52,14 @@ verdict(Entry, Verdict) :-
     action(Entry, Verdict),
     not glob_verdict(Entry, _).
 
+% An entry that only narrows grants nothing, and leaves the `default` in force.
+may_grant(Entry) :-
+    entry(Entry),
+    not only_narrows(Entry).
+
 % One entry is enough to grant a call. Whatever speaks against it becomes a finding.
 granted :-
-    entry(Entry),
+    may_grant(Entry),
     verdict(Entry, Verdict),
     Verdict != deny.
 
@@ -74,8 +80,8 @@ finding(out_of_scope, entry(Entry)) :-
     has_granting_globs(Entry),
     not verdict(Entry, _).
 
-has_scope :- entry(Entry), verdict(Entry, _).
-has_scope :- entry(Entry), has_granting_globs(Entry).
+has_scope :- may_grant(Entry), verdict(Entry, _).
+has_scope :- may_grant(Entry), has_granting_globs(Entry).
 
 % When no entry speaks of the call, the policy's `default` is added as one more entry...
 needs_default :-

@@ -48,36 +48,51 @@ class _Recorded(Constraint):
 
 
 class EntryReader:
-    def __init__(self, source: Source, names: Namespace) -> None:
-        self._source, self._names = source, names
+    def __init__(self, source: Source, names: Namespace, *, grants: bool = True) -> None:
+        self._source, self._names, self._grants = source, names, grants
         self._checked: set[nodes.Node] = set()
         self._nodes: dict[tuple[str, str], nodes.Node] = {}
         """Entries that have the same condition share its node, and so its closures."""
 
-    def agents(self, spec: PolicySpec, tool_aliases: dict[str, str]) -> Iterator[Agent]:
+    def agents(
+        self, spec: PolicySpec, tool_aliases: dict[str, str], mode: str | None = None
+    ) -> Iterator[Agent]:
+        """`mode` is for the agents that state none."""
         check_bindings(spec.agents, self._source)
         for at, agent in enumerate(spec.agents):
-            entries = []
+            entries, its_mode = [], agent.mode or mode
             for index, tool in enumerate(agent.tools):
                 path = ("agents", at, "tools", index)
-                entry = self.entry(tool_aliases.get(tool.name, tool.name), tool, path)
+                entry = self.entry(tool_aliases.get(tool.name, tool.name), tool, path, its_mode)
                 if self.is_name(tool.name, (*path, "name")):
                     entries.append(entry)
             if self.is_name(agent.id, ("agents", at, "id")):
-                yield Agent(agent.id, entries, needs_seal=agent.require_seal)
+                yield Agent(
+                    agent.id,
+                    entries,
+                    needs_seal=agent.require_seal,
+                    mode=its_mode,
+                    grants=self._grants,
+                )
 
-    def entry(self, name: str | None, spec: DefaultSpec, path: Path) -> Entry:
+    def entry(
+        self, name: str | None, spec: DefaultSpec, path: Path, mode: str | None = None
+    ) -> Entry:
         if allows_twice(spec) and self._names.edition > 1:
             self._source.report((*path, "action"), *ALLOWS_TWICE)
         return replace(
-            self.scope(name, spec, path),
+            self.scope(name, spec, path, mode := spec.mode or mode),
+            mode=mode,
+            grants=self._grants,
+            confirm=spec.confirm,
             redact=self._patterns(spec.redact, (*path, "redact")),
             reveal=self._patterns(spec.reveal, (*path, "reveal")),
-            approvers=frozenset(role.strip().casefold() for role in spec.approvers),
+            approvers=_roles(spec.approvers),
             may_vary=frozenset(spec.approval_may_vary),
             spend=dict(self._amounts(spec, (*path, "spend"))),
             labels=frozenset(map(str.casefold, spec.returns.labels)),
-            trusted=tuple(self._trusted(spec, (*path, "returns", "trusted"))),
+            trusted=tuple(self._queries(spec.returns.trusted, (*path, "returns", "trusted"))),
+            secret=tuple(self._queries(spec.returns.secret, (*path, "returns", "secret"))),
         )
 
     def _patterns(self, patterns: tuple[str, ...], path: Path) -> frozenset[str]:
@@ -94,8 +109,8 @@ class EntryReader:
                 with self._source.reading((*path, budget)):
                     yield budget, self._names.value(amount)
 
-    def _trusted(self, spec: DefaultSpec, path: Path) -> Iterator[str]:
-        for at, query in enumerate(spec.returns.trusted):
+    def _queries(self, queries: Iterable[str], path: Path) -> Iterator[str]:
+        for at, query in enumerate(queries):
             import jsonpath_rfc9535
 
             try:
@@ -105,13 +120,17 @@ class EntryReader:
                 self._source.report((*path, at), f"not a JSONPath: {error}", hint)
             yield query
 
-    def scope(self, name: str | None, spec: ScopeSpec, path: Path) -> Entry:
-        conditions = [
-            condition
-            for key, kind in _CONDITION_KEYS.items()
-            for at, each in enumerate(getattr(spec, key))
-            if (condition := self._condition(kind, each, (*path, key, at)))
-        ]
+    def scope(
+        self, name: str | None, spec: ScopeSpec, path: Path, mode: str | None = None
+    ) -> Entry:
+        conditions = []
+        for key, kind in _CONDITION_KEYS.items():
+            for at, each in enumerate(getattr(spec, key)):
+                if each.mode and not isinstance(spec, DefaultSpec):
+                    problem = "a seal is always enforced, so it takes no `mode`"
+                    self._source.report((*path, key, at, "mode"), problem, key=True)
+                if condition := self._condition(kind, each, (*path, key, at), mode):
+                    conditions.append(condition)
         return Entry(
             name=name,
             at=self._source.at(path),
@@ -166,11 +185,17 @@ class EntryReader:
             elif (constraint := self._source.validate(kinds[kind], settings, where)) is not None:
                 yield BoundConstraint(kind, constraint, self._source.at(where))
 
-    def _condition(self, kind: ConditionKind, spec: ConditionSpec, path: Path) -> Condition | None:
+    def _condition(
+        self, kind: ConditionKind, spec: ConditionSpec, path: Path, mode: str | None
+    ) -> Condition | None:
+        if spec.approvers and kind != "ask_if":
+            hint = "move it to the entry, or to a condition in `ask_if`"
+            self._source.report((*path, "approvers"), "only `ask_if` asks anyone", hint, key=True)
         with self._source.reading((*path, "when")):
             if (node := self._nodes.get(key := (kind, repr(spec.when)))) is None:
                 node = self._nodes[key] = self._node(kind, spec)
-            return Condition(kind, node, self._source.at(path), spec.id, spec.message, path)
+            at, mode, roles = self._source.at(path), spec.mode or mode, _roles(spec.approvers)
+            return Condition(kind, node, at, spec.id, spec.message, path, mode, roles)
         return None
 
     def _node(self, kind: ConditionKind, spec: ConditionSpec) -> nodes.Node:
@@ -184,6 +209,10 @@ class EntryReader:
             if isinstance(claim, nodes.Claim):
                 names.require_known(claim.predicate, f" (a typo in `{kind}` never fires)")
         return names.condition(node, prohibits=kind != "precondition")
+
+
+def _roles(roles: Iterable[str]) -> frozenset[str]:
+    return frozenset(role.strip().casefold() for role in roles)
 
 
 def _refuse_bare_list(node: nodes.Node) -> None:

@@ -25,6 +25,10 @@ class Condition:
     id: str | None = None
     message: str | None = None
     path: Path = ()
+    mode: str | None = None
+    """Its own, or its entry's. With None, the plan says whether it is observed."""
+    approvers: frozenset[str] = frozenset()
+    """Roles, folded."""
 
     @property
     def subject(self) -> str:
@@ -57,6 +61,12 @@ class Entry:
     spend: Mapping[str, Node] = field(default_factory=dict)
     labels: frozenset[str] = frozenset()
     trusted: tuple[str, ...] = ()
+    secret: tuple[str, ...] = ()
+    confirm: str | None = None
+    mode: str | None = None
+    """Its own, or its agent's. With None, the plan says whether it is observed."""
+    grants: bool = True
+    """False in a file that may only narrow. It then neither grants nor displaces the default."""
     is_sealed: bool = False
     """Whether it is a seal's, and so can narrow but not grant."""
 
@@ -79,14 +89,23 @@ class Entry:
 
     @property
     def can_grant(self) -> bool:
-        return self.has_granting_globs or self.action in ("allow", "ask")
+        return self.grants and (self.has_granting_globs or self.action in ("allow", "ask"))
 
 
 class Agent:
     """An agent's entries, indexed by tool."""
 
-    def __init__(self, id: str, entries: Sequence[Entry], *, needs_seal: bool = False) -> None:
+    def __init__(
+        self,
+        id: str,
+        entries: Sequence[Entry],
+        *,
+        needs_seal: bool = False,
+        mode: str | None = None,
+        grants: bool = True,
+    ) -> None:
         self.id, self.entries, self.needs_seal = id, tuple(entries), needs_seal
+        self.mode, self.grants = mode, grants
         self.matches = name_matcher(id) if is_glob(id) else id.__eq__
         self._by_name: dict[str, list[int]] = defaultdict(list)
         self._by_glob: list[tuple[int, Callable[[str], bool]]] = []

@@ -101,7 +101,7 @@ class Plan:
         if self.skips_default or self.policy.default not in self.entries:
             return None
         named = self.entries[: self.entries.index(self.policy.default)]
-        may_speak = any(entry.action or entry.globs for entry in named)
+        may_speak = any(entry.grants and (entry.action or entry.globs) for entry in named)
         return replace(self, entries=named, seals=()) if may_speak else None
 
     @shared
@@ -117,6 +117,7 @@ class Plan:
         for number, entry in enumerate(entries):
             facts += [("action", number, entry.action)] if entry.action else []
             facts += [("has_granting_globs", number)] * entry.has_granting_globs
+            facts += [("only_narrows", number)] * (not entry.grants)
             for at, bound in enumerate(entry.constraints):
                 facts.append(("constraint", len(constraints)))
                 facts += [("seal_constraint", len(constraints))] * entry.is_sealed

@@ -29,8 +29,9 @@ class Planner:
         policy = self._policy
         agents = [agent for agent in policy.agents if agent.matches(agent_id)]
         entries = [entry for agent in agents for entry in agent.entries_for(tool)]
+        is_known = any(agent.grants for agent in agents)
         # The rules say whether the default applies. Beside an entry that can grant, it never does.
-        if agents and policy.default and not any(entry.can_grant for entry in entries):
+        if is_known and policy.default and not any(entry.can_grant for entry in entries):
             entries.append(policy.default)
         known_as = self._known_as(tool)
         # A respelt name is granted by nothing, but is held to all that its entries demand.
@@ -55,7 +56,7 @@ class Planner:
             self._kept,
             agent_id,
             tool,
-            bool(agents),
+            is_known,
             (*entries,),
             redact,
             needs_seal,

@@ -26,6 +26,7 @@ from worldstate_providers.claims import (
 )
 
 Verdict = Annotated[typing.Literal["allow", "ask", "deny"], BeforeValidator(lower_case)]
+Mode = Annotated[typing.Literal["observe", "enforce"], BeforeValidator(lower_case)]
 
 
 def _long_form(value: object) -> object:
@@ -41,6 +42,10 @@ class ConditionSpec(Strict):
     """Names the condition in findings and hashes, so that its wording may change."""
     message: Annotated[str, Field(strict=True)] | None = None
     """Said when the condition stops a call. The agent's model may see it."""
+    mode: Mode | None = None
+    """With `observe`, it only reports what it would have done. Left out, it is the entry's."""
+    approvers: Texts = ()
+    """In `ask_if`: when it fires, the approval needs one of these roles."""
 
 
 _AnyForm = BeforeValidator(_long_form, json_schema_input_type=str | bool | Literal | ConditionSpec)
@@ -75,9 +80,15 @@ class ReturnsSpec(Strict):
     """Mark the session from the moment the call is allowed."""
     trusted: Texts = ()
     """JSONPaths to the fields of the result that no outsider can write."""
+    secret: Texts = ()
+    """JSONPaths to the fields of the result that must not leave in a later call."""
 
 
 class DefaultSpec(ScopeSpec):
+    mode: Mode | None = None
+    """With `observe`, it only reports what it would have stopped. Left out, it is the agent's."""
+    confirm: Annotated[typing.Literal["user"], BeforeValidator(lower_case)] | None = None
+    """The call needs the confirmation of its own user."""
     approvers: Texts = ()
     """An approval needs one of these roles, held by someone other than the call's user."""
     approval_may_vary: Texts = ()
@@ -104,4 +115,6 @@ class AgentSpec(Strict):
     """The only SPIFFE ID whose SVID is accepted for this agent."""
     require_seal: StrictBool = False
     """Whether the agent may act only in a session that was opened with a seal."""
+    mode: Mode | None = None
+    """With `observe`, its calls run whatever the verdict. Left out, it is the policy's."""
     tools: tuple[ToolSpec, ...] = ()
