@@ -16,6 +16,8 @@ class Query:
     case_id: str | int | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
     """`agent_id`, `user`, `tool` and `arguments`, less what is redacted or narrowed away."""
+    traceparent: str | None = None
+    """The W3C trace context, to send as a header of that name."""
 
 
 class ProviderError(Exception):

@@ -28,6 +28,8 @@ DECIDING: dict[str, type[DecideRequest | VerifyRequest]] = {
 _PLAIN: dict[str, tuple[type[BaseModel], Callable[[Runtime, Any], Steps[dict[str, Any]]]]] = {
     "open_session": (operations.OpenSession, operations.open_session),
     "add_to_goal": (operations.AddToGoal, operations.add_to_goal),
+    "bind_user": (operations.BindUser, operations.bind_user),
+    "attach_claims": (operations.AttachClaims, operations.attach_claims),
     "close_session": (operations.CloseSession, operations.close_session),
     "record_result": (operations.RecordResult, operations.record_result),
     "approve": (operations.Approve, operations.approve),
@@ -108,6 +110,8 @@ def answer(core: Core, operation: str, body: dict[str, Any]) -> Steps[dict[str, 
 def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     """Do an operation that decides nothing. Raises `GuardError`."""
     model, run = _PLAIN[operation]
+    if operation == "attach_claims":
+        yield Lane.THREAD  # It reads the session's earlier claims.
     if operation in _ON_APPROVALS:
         yield Lane.THREAD  # An approval holds its call's arguments, however large.
     return (yield from run(runtime, runtime.read(model, body)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from guard.api.core import core_of
 from guard.api.decision import Decision
-from guard.api.protect import ApprovalCallback, Claims, Protection
+from guard.api.protect import ApprovalCallback, ClaimList, Claims, Protection
 from guard.api.protocol import perform
 from guard.common.errors import RefusedError
 from guard.evidence.steps import Steps, awaited, plain
@@ -48,10 +48,21 @@ class Session:
         """Add a later message of the user's. Never add anything else: it becomes trusted."""
         yield from perform(self._core.runtime, "add_to_goal", {"session": self.id, "text": text})
 
+    def _bind_user(self, user: str) -> Steps[None]:
+        """Say who the user is, once they have signed in. It can't be changed afterwards."""
+        yield from perform(self._core.runtime, "bind_user", {"session": self.id, "user": user})
+
+    def _attach_claims(self, claims: ClaimList, *, replace: bool = False) -> Steps[None]:
+        """Give every later decision these claims, in place of any about the same literals."""
+        body = {"session": self.id, "claims": claims, "replace": replace}
+        yield from perform(self._core.runtime, "attach_claims", body)
+
     def _close(self) -> Steps[None]:
         yield from perform(self._core.runtime, "close_session", {"session": self.id})
 
     add_to_goal, aadd_to_goal = plain(_add_to_goal), awaited(_add_to_goal)
+    bind_user, abind_user = plain(_bind_user), awaited(_bind_user)
+    attach_claims, aattach_claims = plain(_attach_claims), awaited(_attach_claims)
     close, aclose = plain(_close), awaited(_close)
 
     @overload

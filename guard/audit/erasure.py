@@ -26,7 +26,7 @@ _PAGE = 200
 _IMPERSONAL = (
     *chain.ARTIFACT_KINDS,
     *("checkpoint", "archived", "restored", "erasure", "erased", "released", "seal_revoked"),
-    "inherited",
+    *("inherited", "seal_issued"),
 )
 _OF_A_CALL = ("receipt", "result", "call")
 _NAMES = ("user", "session", "approver", "by", "note", "content", "external_execution_id")
@@ -233,6 +233,8 @@ class _Search:
         if entry.kind == "session_opened":
             self.sessions.discard(id)
             self._others[id] = _Session(record.get("user"), {})
+        elif entry.kind == "user_bound" and id in self._others:
+            self._others[id] = self._others[id]._replace(user=record.get("user"))
         if is_theirs:
             self._take_session(id)
         if id in self.sessions:

@@ -60,7 +60,7 @@ class Selection:
             self.other_spellings.add(user)
         if entry.kind != "decision" and id in self._calls:
             return True
-        if entry.kind in ("goal_extended", "session_closed"):
+        if entry.kind in ("goal_extended", "claims_attached", "session_closed"):
             return session in self._sessions
         ids = None, id, entry.record.get("revalidates"), entry.record.get("repeats")
         is_named = (
@@ -68,7 +68,10 @@ class Selection:
             and self.session in (None, session)
             and self.decision_id in ids
         )
-        if entry.kind == "session_opened":  # Somebody else may take the same id later.
+        if entry.kind in (
+            "session_opened",
+            "user_bound",
+        ):  # Somebody else may take the same id later.
             (self._sessions.add if is_named else self._sessions.discard)(session)
         elif is_named and entry.kind == "decision":
             self._calls.add(id)

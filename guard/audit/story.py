@@ -44,6 +44,7 @@ class Story(NamedTuple):
                 "decided at": case["now"],
                 "policy": record["answer"]["policy_version"],
                 "case id": about["case_id"],
+                "trace id": record.get("trace_id"),
                 "decision id": about["decision_id"],
                 "decision hash": about["decision_hash"],
             }

@@ -32,7 +32,7 @@ class ClaimIndex:
 
     def __init__(self, claims: Iterable[AnyClaim], vocabulary: Vocabulary, origin: str) -> None:
         self.origin = origin
-        """Who supplied the claims: `request`, `world_state` or `route`."""
+        """Who supplied the claims: `request`, `session`, `world_state` or `route`."""
         self.by_atom: dict[Atom, list[AnyClaim]] = {}
         self.settled: dict[Spelling, Settled] = {}
         """A request's plain yeses, which a condition can look up as it spells them."""
@@ -60,6 +60,11 @@ class ClaimIndex:
         elif self.has_repeats:
             sole = (e for e in self.settled.items() if len(self.by_atom[e[1][0].atom]) == 1)
             self.settled = dict(sole)
+
+    @property
+    def is_hosts(self) -> bool:
+        """Whether the host sent the claims for this call or its session, and so means them all."""
+        return self.origin in ("request", "session")
 
     def _predicate(self, claim: AnyClaim, vocabulary: Vocabulary) -> str:
         """Its canonical name. A claim that fits none of the policy's predicates is noted."""

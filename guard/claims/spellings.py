@@ -96,9 +96,7 @@ class Spellings:
             is_about = is_same or len(claim.arguments) != len(root.arguments)
             return is_derived or (is_about and claim.polarity == "+")
 
-        own = [
-            each for layer in world.layers if layer.origin == "request" for each in layer.strangers
-        ]
+        own = [each for layer in world.layers if layer.is_hosts for each in layer.strangers]
         slips = {
             e.predicate
             for e in own

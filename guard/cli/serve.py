@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click import IntRange
 
-from guard import GuardError, Limits
+from guard import GuardError, Limits, SigningKey
 from guard.cli._options import EXISTING_FILE, option, service_options
 from guard.cli._show import say
 from guard.common.render import safe
@@ -56,6 +56,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @option("--spiffe-bundle", "Its trust bundle.", EXISTING_FILE)
 @option("--spiffe-socket unix:///PATH", "Or a Workload API that has it.")
 @option("--audience", "The audience an SVID must name.", default="sealguard")
+@option("--seal-key", "Lets hosts issue goal seals, signed with this key.", EXISTING_FILE)
 @option(
     "--audit-key",
     "Signs the audit log. Without it, a key is made beside the store's own.",
@@ -80,6 +81,7 @@ def command(
     spiffe_bundle: Path | None,
     spiffe_socket: str | None,
     audience: str,
+    seal_key: Path | None,
     audit_key: Path | None,
     checkpoint_every: int,
     checkpoint_to: tuple[str, ...],
@@ -107,10 +109,12 @@ def command(
             )
         domain = check_trust_domain(trust_domain)
         spiffe = SpiffeSettings(domain, audience, spiffe_bundle, spiffe_socket)
+    if seal_key:
+        SigningKey.load(seal_key)  # So that a bad file is named once, and not by each worker.
     host_token = secrets.token_hex(24) if token is None else token.strip()
     known, limits = known_tokens(host_token, tokens), Limits(request_bytes=max_body)
     quotas = Quota(max_concurrent, max_rate), Quota(agent_max_concurrent, agent_max_rate)
-    settings = Settings(known, policy, store, spiffe, limits, public_url, watch, *quotas)
+    settings = Settings(known, policy, store, spiffe, limits, public_url, watch, *quotas, seal_key)
     signing = Signing(store, audit_key, checkpoint_every, checkpoint_to)
 
     def announce(url: str) -> None:

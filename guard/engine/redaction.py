@@ -119,10 +119,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
     def hidden(fault: Fault) -> Fault:
         return fault._replace(message=_WITHHELD) if secrets.among(fault.message) else fault
 
-    layers = [
-        layer.without(tainted) if layer.origin == "request" else layer
-        for layer in case.world.layers
-    ]
+    layers = [layer.without(tainted) if layer.is_hosts else layer for layer in case.world.layers]
     kept_rules = set(map(id, world.added_rules))
     cleaned = structs.replace(
         case,

@@ -55,6 +55,8 @@ class _Request(Strict):
     dry_run: StrictBool = False
     """Answer, but reserve nothing, use no approval and ask for none."""
     cancelled: StrictBool = False
+    traceparent: Annotated[str, Field(strict=True, max_length=256)] | None = None
+    """The caller's W3C trace context. It is logged and passed on, and changes nothing."""
     signed_claims: SignedClaims | None = None
     """Compact JWSs. Their claims count for the predicates whose `keys` have signed them."""
 

@@ -33,6 +33,7 @@ class UsualRequest(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
     call_id: Name | None = None
     dry_run: bool = False
     cancelled: bool = False
+    traceparent: Name | None = None
     signed_claims: tuple[()] | None = None
 
 

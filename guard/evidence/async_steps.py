@@ -165,6 +165,7 @@ def _done(future: Future[Any]) -> asyncio.Future[None]:
 
 async def _fetch(fetch: Fetch) -> WorldState | Exception:
     try:
-        return WorldState.model_validate(await fetch.provider.afetch(fetch.query))
+        with fetch.traced() if fetch.trace else nullcontext(fetch.query) as query:
+            return WorldState.model_validate(await fetch.provider.afetch(query))
     except Exception as error:
         return error

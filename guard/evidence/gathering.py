@@ -12,6 +12,7 @@ from guard.claims.vocabulary import Ground, Vocabulary
 from guard.claims.world import World
 from guard.common.cache import BoundedCache
 from guard.common.errors import LimitError
+from guard.common.tracing import Trace
 from guard.conditions import nodes
 from guard.conditions.matching import LOOSE
 from guard.engine.case import Call
@@ -70,7 +71,10 @@ def wanted(evaluation: Evaluation) -> list[Ground]:
 class Gathering:
     """The rounds of one decision."""
 
-    def __init__(self, sources: Sources, cache: AnswerCache, *, afresh: bool) -> None:
+    def __init__(
+        self, sources: Sources, cache: AnswerCache, trace: Trace | None = None, *, afresh: bool
+    ) -> None:
+        self._trace = trace
         self._sources, self._cache, self._afresh = sources, cache, afresh
         self._rounds = self._literals = 0
         self.versions: set[str] = set()
@@ -118,7 +122,7 @@ class Gathering:
 
         started = time.monotonic()
         fetches = [
-            Fetch(route.provider, Query(_put(questions), case_id, reload(context)))
+            Fetch(route.provider, Query(_put(questions), case_id, reload(context)), self._trace)
             for route, context, questions in asked
         ]
         replies = (yield fetches) if fetches else []

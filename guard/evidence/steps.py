@@ -13,7 +13,9 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Coroutine, Generator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import (
     TYPE_CHECKING,
@@ -29,6 +31,7 @@ from typing import (
 
 from guard.common.errors import GuardError
 from guard.common.lanes import Lane, lane_of
+from guard.common.tracing import Trace
 from worldstate_providers import Provider, Query, WorldState
 
 if TYPE_CHECKING:
@@ -42,6 +45,15 @@ Params = ParamSpec("Params")
 class Fetch(NamedTuple):
     provider: Provider
     query: Query
+    trace: Trace | None = None
+
+    @contextmanager
+    def traced(self) -> Iterator[Query]:
+        """The query, as part of the decision's trace."""
+        assert self.trace is not None
+        names = ", ".join(sorted({each.predicate for each in self.query.literals}))
+        with self.trace.asking(names) as traceparent:
+            yield replace(self.query, traceparent=traceparent)
 
 
 class Commit(Protocol):
@@ -158,6 +170,7 @@ def _fetch_all(fetches: Sequence[Fetch]) -> Replies:
 
 def _fetch(fetch: Fetch) -> WorldState | Exception:
     try:
-        return WorldState.model_validate(fetch.provider.fetch(fetch.query))
+        with fetch.traced() if fetch.trace else nullcontext(fetch.query) as query:
+            return WorldState.model_validate(fetch.provider.fetch(query))
     except Exception as error:  # Whatever a provider raises, it has given no evidence.
         return error

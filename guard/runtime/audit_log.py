@@ -60,6 +60,8 @@ class AuditLog:
             body["goal_salt"] = _goal_salt(transaction, case.session.id)
         if outcome.case_id is not None:
             body["case_id"] = outcome.case_id
+        if outcome.trace:
+            body["trace_id"] = outcome.trace.id
         if unknown := unknown_predicates(case):
             body["unknown_predicates"] = unknown
         transaction.append(*entries, entry := chain.entry("decision", ledger, body))
@@ -129,7 +131,7 @@ def unknown_predicates(case: Case) -> list[tuple[str, int]]:
     found = {
         (predicate, len(arguments))
         for layer in case.world.layers
-        if layer.origin == "request"
+        if layer.is_hosts
         for predicate, arguments in layer.by_atom
         if predicate not in known
     }

@@ -62,6 +62,16 @@ class AddToGoal(CloseSession):
     text: _Text
 
 
+class BindUser(CloseSession):
+    user: Label
+
+
+class AttachClaims(CloseSession):
+    claims: tuple[Claim, ...]
+    replace: StrictBool = False
+    """Whether all the earlier ones go, and not only those about the same literals."""
+
+
 class RecordResult(_Body):
     decision_id: Name | None = None
     call_id: Label | None = None
@@ -138,6 +148,23 @@ def _open_session(runtime: Runtime, body: OpenSession, transaction: Transaction)
 def add_to_goal(runtime: Runtime, body: AddToGoal, transaction: Transaction) -> dict[str, Any]:
     runtime.sessions(transaction).add_to_goal(body.session, body.text, runtime.limits.request_bytes)
     runtime.audit_log.add_event(transaction, "goal_extended", session=body.session)
+    return {"session": body.session}
+
+
+@_in_transaction
+def bind_user(runtime: Runtime, body: BindUser, transaction: Transaction) -> dict[str, Any]:
+    if runtime.sessions(transaction).bind_user(body.session, body.user):
+        runtime.audit_log.add_event(transaction, "user_bound", session=body.session, user=body.user)
+    return {"session": body.session}
+
+
+@_in_transaction
+def attach_claims(runtime: Runtime, body: AttachClaims, transaction: Transaction) -> dict[str, Any]:
+    runtime.sessions(transaction).attach(body.session, body.claims, replace=body.replace)
+    # What they say is logged by the decisions that read them, which know what to redact.
+    names = sorted({runtime.policy.vocabulary.predicate(e.predicate) for e in body.claims})
+    about = {"session": body.session, "predicates": names, "replace": body.replace}
+    runtime.audit_log.add_event(transaction, "claims_attached", **about)
     return {"session": body.session}
 
 

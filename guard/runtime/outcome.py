@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 from msgspec import Struct
 
 from guard.common.lazy import lazy
+from guard.common.tracing import Trace
 from guard.engine.evaluation import Evaluation
 from guard.engine.explain.report import Report
 from guard.engine.request import Request
@@ -47,6 +48,7 @@ class RequestContext(Struct):
     request: Request
     options: Options
     size: int
+    trace: Trace | None = None
     standing: Standing | None = None
     gathering: Gathering | None = None
     allowed: str | None = None
@@ -58,6 +60,7 @@ class Outcome:
 
     context: RequestContext | None = None
     """None if the request couldn't be read, or the gate failed on it."""
+    trace: Trace | None = None
     world_version: str | None = None
     seconds = 0.0
     repeats: str | None = None

@@ -14,6 +14,7 @@ from guard.common.errors import GuardError, LimitError, RefusedError, StoreError
 from guard.common.lanes import Lane, attempt, here
 from guard.common.limits import Limits
 from guard.common.programs import shipped_programs
+from guard.common.tracing import Trace, start_trace
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate, measure, plan_of
 from guard.engine.redaction import reads_hidden, redact
@@ -40,6 +41,8 @@ from guard.runtime.metrics import Metrics
 from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, Remedies, RequestContext
 from guard.runtime.recent_calls import RecentCalls
 from guard.runtime.recorder import Recorder
+from guard.runtime.spans import in_span
+from guard.session.attached import put_into
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
 from guard.session.history_index import announce, file
@@ -94,13 +97,21 @@ class Runtime:
         self, model: type[Request], body: Any, options: Options = NO_OPTIONS
     ) -> Steps[Outcome]:
         """Answer a request, which may have been read already. Only a revalidation raises."""
+        name = "sealguard.revalidate" if options.revalidates else "sealguard.decide"
+        trace = start_trace(name, body.get("traceparent") if isinstance(body, dict) else None)
+        steps = self._decide(model, body, options, trace)
+        return in_span(trace, steps) if trace else steps
+
+    def _decide(
+        self, model: type[Request], body: Any, options: Options, trace: Trace | None
+    ) -> Steps[Outcome]:
         started, misses, request, context = perf_counter(), self.solver.misses, None, None
         try:
             # 1. Read the call.
             request, size = read_request(model, body, self.limits)
             if self.awaits_policy:
                 raise GuardError("the policy_provider has not yet supplied a good policy")
-            context = RequestContext(request, options, size)
+            context = RequestContext(request, options, size, trace)
             case = read_case(request, self.policy, self.limits, request.now or self.clock())
 
             # 2. Gather what its conditions read: the standing world, the store and the routes.
@@ -149,15 +160,18 @@ class Runtime:
             yield Lane.THREAD
             if context and not isinstance(error, StoreError):  # Then the store sees to it.
                 self.recorder.take_back(context)
-            return self.refuse(masked, request or body, verifies=model is VerifyRequest)
+            return self.refuse(masked, request or body, trace, verifies=model is VerifyRequest)
         return outcome
 
-    def refuse(self, error: Exception, body: object, *, verifies: bool = False) -> Outcome:
+    def refuse(
+        self, error: Exception, body: object, trace: Trace | None = None, *, verifies: bool = False
+    ) -> Outcome:
         """The answer to a request that can't be read, or that the gate failed on."""
         started, misses = perf_counter(), self.solver.misses
         case = empty_case(self.policy, self.limits)
         try:
             outcome = refusals.outcome(refusals.evaluated(error, case, self.solver), body, verifies)
+            outcome.trace = trace
             if self.audit_log.is_kept and not isinstance(error, StoreError):
                 self.store.run(partial(self.recorder.record, outcome, None))
         except Exception as second_error:
@@ -305,11 +319,14 @@ class Runtime:
             session = sessions.use(request.session)
             if earlier and earlier.session != session.uid:
                 raise RefusedError("unknown_session", "the call's session has ended")
+            if earlier and session.user not in (None, earlier.body["user"]):
+                raise RefusedError("unknown_session", "the session has since been given a user")
             if context.options.session_uid not in (None, session.uid):
                 raise RefusedError("unknown_session", "the credential's session has ended")
             agent_id, user = session.caller(request.agent_id, request.user)
             case.call = call._replace(agent_id=agent_id or DEFAULT_AGENT, user=user)
             case.session = sessions.view(session, case.world.now)
+            put_into(case, session.claims)
         if self.store.is_copy:
             require_own_limits(self.policy, is_sealed=bool(session and session.seal))
         ledger = Ledger(transaction, case, session, now, self.clock.doubts)
@@ -322,7 +339,9 @@ class Runtime:
     def _ask_routes(self, context: RequestContext, case: Case, wanting: Evaluation) -> Steps[None]:
         if context.gathering is None:
             afresh = context.options.revalidates is not None
-            context.gathering = Gathering(self._sources, self._answers, afresh=afresh)
+            context.gathering = Gathering(
+                self._sources, self._answers, context.trace, afresh=afresh
+            )
         try:
             yield from context.gathering.round(wanting, context.request.case_id)
         except LimitError as error:
@@ -360,7 +379,7 @@ class Runtime:
         request, is_first = context.request, context.options.revalidates is None
         is_full = request.response_mode == "full"
         outcome = Outcome(evaluation, redact(evaluation), request.case_id, request.dry_run, is_full)
-        outcome.context, version = context, None
+        outcome.context, outcome.trace, version = context, context.trace, None
         if type(request) is VerifyRequest:
             outcome.verifies = is_first
             version = request.world_state.version if request.world_state else None

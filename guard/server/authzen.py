@@ -1,19 +1,20 @@
 """The OpenID AuthZEN Authorization API 1.0, as a translation onto `decide`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from guard.common.errors import InvalidInputError, LimitError, RefusedError
+from guard.common.errors import InvalidInputError, LimitError
 from guard.common.lanes import Lane
 from guard.engine.request import read_body
 from guard.evidence.steps import Steps
 from guard.server.operations import Operation
-from guard.server.settings import Principal
 from guard.server.sidecar import Body, Sidecar
-from guard.server.wire import status_of
+from guard.server.wire import status_of, traceparent_of
 from worldstate_providers.claims import Name
 from worldstate_providers.exact import Copier
 
@@ -25,6 +26,7 @@ MOST_EVALUATIONS = 100
 _EVALUATED_IN_PLACE = 4
 # An evaluation names its own subject, which an agent may not do.
 _EVALUATING = Operation("an evaluation", None, ("host",))
+_Decide = Callable[[Body], Steps[Body]]
 _Object = Annotated[dict[str, Any], Field(strict=True)]
 _Semantic = Literal["execute_all", "deny_on_first_deny", "permit_on_first_permit"]
 _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_permit": True}
@@ -116,16 +118,18 @@ async def evaluate(sidecar: Sidecar, request: Request, *, is_batch: bool) -> Res
     _EVALUATING.admit(principal)
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
-        raise RefusedError("unsupported_media_type", "send `Content-Type: application/json`")
+        raise InvalidInputError("send `Content-Type: application/json`")
     steps = _evaluate_batch if is_batch else _evaluate
-    return await sidecar.serve(request, principal, lambda read: steps(sidecar, principal, read()))
+    operation, traceparent = sidecar.operations["decide"], traceparent_of(request)
+    decide = partial(sidecar.run, operation, principal, traceparent=traceparent)
+    return await sidecar.serve(request, principal, lambda read: steps(decide, read()))
 
 
-def _evaluate_batch(sidecar: Sidecar, principal: Principal, body: Body) -> Steps[Body]:
+def _evaluate_batch(decide: _Decide, body: Body) -> Steps[Body]:
     """In order, because an allow spends what the next evaluation may need."""
     batch = read_body(BatchRequest, body, Copier())
     if not batch.evaluations:
-        return (yield from _evaluate(sidecar, principal, body))
+        return (yield from _evaluate(decide, body))
     if len(batch.evaluations) > MOST_EVALUATIONS:
         raise LimitError(f"a batch holds at most {MOST_EVALUATIONS} evaluations")
     if len(batch.evaluations) > _EVALUATED_IN_PLACE:
@@ -134,7 +138,7 @@ def _evaluate_batch(sidecar: Sidecar, principal: Principal, body: Body) -> Steps
     defaults, answers = {part: body[part] for part in _PARTS if part in body}, []
     for each in batch.evaluations:
         try:
-            answers.append((yield from _evaluate(sidecar, principal, {**defaults, **each})))
+            answers.append((yield from _evaluate(decide, {**defaults, **each})))
         except InvalidInputError as error:
             problem = {"status": status_of(error.code), "message": str(error)}
             answers.append({"decision": False, "context": {"error": problem}})
@@ -152,7 +156,7 @@ async def discovery(sidecar: Sidecar, request: Request) -> dict[str, Any]:
     }
 
 
-def _evaluate(sidecar: Sidecar, principal: Principal, body: Body) -> Steps[Body]:
-    answer = yield from sidecar.run(sidecar.operations["decide"], principal, decide_body(body))
+def _evaluate(decide: _Decide, body: Body) -> Steps[Body]:
+    answer = yield from decide(decide_body(body))
     context = {key: answer[key] for key in _SHOWN if key in answer}
     return {"decision": answer["execution_allowed"], "context": context}

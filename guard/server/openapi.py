@@ -63,7 +63,11 @@ def _answers() -> dict[str, type[BaseModel]]:
     revalidation: _Object = {"valid": bool, "changed": list[str], "reason": str | None}
     return {
         **dict.fromkeys(("decide", "verify_action"), _decision()),
-        **dict.fromkeys(("add_to_goal", "close_session"), create_model("SessionId", session=str)),
+        **dict.fromkeys(
+            ("add_to_goal", "bind_user", "attach_claims", "close_session"),
+            create_model("SessionId", session=str),
+        ),
+        "issue_seal": create_model("IssuedSeal", seal=str, id=str, expires_at=str),
         "open_session": create_model("OpenedSession", session=str, token=str),
         "record_result": create_model("RecordedResult", __doc__=Receipt.__doc__, **receipt),
         "revalidate": create_model("Revalidated", __doc__=Revalidation.__doc__, **revalidation),

@@ -11,6 +11,7 @@ from guard.common.errors import RefusedError
 from guard.common.wording import brief
 from guard.governance.bodies import Changing
 from guard.governance.operations import BODIES
+from guard.server.seals import IssueSeal
 from guard.server.settings import Principal, Role
 
 # An operation of the protocol that is not listed here is served to admins alone.
@@ -19,7 +20,10 @@ _ROLES: dict[str, tuple[Role, ...]] = {
     "verify_action": ("host",),
     "open_session": ("host",),
     "add_to_goal": ("host",),
+    "bind_user": ("host",),
+    "attach_claims": ("host",),
     "close_session": ("host",),
+    "issue_seal": ("host",),
     "record_result": ("host",),
     "revalidate": ("host",),
     "revoke_seal": ("host",),
@@ -91,9 +95,9 @@ def require_only(keys: tuple[str, ...], body: Mapping[str, Any], sender: str) ->
 
 
 def operations() -> dict[str, Operation]:
-    """One for each operation of the protocol."""
-    bodies = {**protocol.BODIES, **BODIES}
+    """One for each operation of the protocol, and the server's own."""
+    bodies = {**protocol.BODIES, **BODIES, "issue_seal": IssueSeal}
     return {
         name: Operation(name, bodies.get(name), _ROLES.get(name, ()))
-        for name in protocol.OPERATIONS
+        for name in (*protocol.OPERATIONS, "issue_seal")
     }

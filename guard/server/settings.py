@@ -70,6 +70,7 @@ class Settings:
     watch: bool = False
     quota: Quota = QUOTA
     agent_quota: Quota = AGENT_QUOTA
+    seal_key: Path | None = None
     body_seconds: float = 30
 
 

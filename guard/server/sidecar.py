@@ -11,17 +11,19 @@ from guard.api import protocol
 from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import InvalidInputError, LimitError, RefusedError
+from guard.common.keys import SigningKey
 from guard.common.lanes import lane_for
 from guard.evidence.async_steps import Run
 from guard.evidence.steps import Steps
 from guard.runtime.outcome import NO_OPTIONS, Options
+from guard.server import seals
 from guard.server.auth import Authenticator, token_for
 from guard.server.connection import has_gone
 from guard.server.metrics import Metrics
 from guard.server.operations import AGENT_SEES, Operation, operations
 from guard.server.quotas import Shares
 from guard.server.settings import Principal, Settings
-from guard.server.wire import json_response, read_content
+from guard.server.wire import json_response, read_content, traceparent_of
 
 Body = dict[str, Any]
 Reader = Callable[[], Body]
@@ -33,12 +35,13 @@ class Sidecar:
         self.gate, self.settings, self._core = gate, settings, core_of(gate)
         self.operations, self.metrics = operations(), Metrics(gate)
         self.authenticator, self._shares = Authenticator(gate, settings), Shares(settings)
+        self._seal_key = SigningKey.load(settings.seal_key) if settings.seal_key else None
 
     async def answer(self, operation: Operation, request: Request) -> Response:
         is_decide = operation.name == "decide"
         principal = await self.authenticator.principal(request, session_is_read=is_decide)
         operation.admit(principal)
-        steps = partial(self._answer, operation, principal)
+        steps = partial(self._answer, operation, principal, traceparent_of(request))
         return await self.serve(request, principal, steps, has_quota=operation.has_quota)
 
     async def serve(
@@ -64,14 +67,20 @@ class Sidecar:
                 raise RefusedError("client_gone", "the client went away before it was answered")
             return response
 
-    def run(self, operation: Operation, principal: Principal, body: Body) -> Steps[Body]:
+    def run(
+        self, operation: Operation, principal: Principal, body: Body, traceparent: str | None = None
+    ) -> Steps[Body]:
         """Ask the gate for a principal who may send the operation. It takes the body over."""
         operation.complete(principal, body)
+        if operation.name == "issue_seal":
+            return (yield from seals.issue(self._core.runtime, self._seal_key, body))
         if operation.name not in protocol.DECIDING:
             answer = yield from protocol.answer(self._core, operation.name, body)
             if operation.name == "open_session" and "error" not in answer:
                 answer["token"] = yield from token_for(self.gate, answer["session"])
             return answer
+        if traceparent:
+            body.setdefault("traceparent", traceparent)
         runtime, uid = self._core.runtime, principal.session_uid
         options = Options(session_uid=uid) if uid else NO_OPTIONS
         outcome = yield from runtime.decide(protocol.DECIDING[operation.name], body, options)
@@ -90,7 +99,9 @@ class Sidecar:
 
         return json_response((yield from answer(read)))
 
-    def _answer(self, operation: Operation, principal: Principal, read: Reader) -> Steps[Body]:
+    def _answer(
+        self, operation: Operation, principal: Principal, traceparent: str | None, read: Reader
+    ) -> Steps[Body]:
         is_agent = "agent" in principal.roles
         try:
             # From an agent, another `op` is left in, to be forbidden like any other key.
@@ -107,5 +118,5 @@ class Sidecar:
             refusal = yield from protocol.refuse(self._core.runtime, error, None, verifies=verifies)
             answer = refusal.to_dict()
         else:
-            answer = yield from self.run(operation, principal, body)
+            answer = yield from self.run(operation, principal, body, traceparent)
         return {key: answer[key] for key in AGENT_SEES if key in answer} if is_agent else answer

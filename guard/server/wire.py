@@ -10,6 +10,7 @@ from starlette.types import Scope
 
 from guard.api.protocol import error_answer
 from guard.common.errors import GuardError, RefusedError, StoreError
+from guard.common.tracing import traceparent_in
 from guard.server.connection import has_arrived
 from guard.server.settings import Settings
 from worldstate_providers.exact import dumps
@@ -73,6 +74,11 @@ def error_response(error: GuardError) -> Response:
 
 def header_values(scope: Scope, name: bytes) -> list[bytes]:
     return [value for key, value in scope["headers"] if key == name]
+
+
+def traceparent_of(request: Request) -> str | None:
+    sent = header_values(request.scope, b"traceparent")
+    return traceparent_in(sent[0].decode("latin-1")) if len(sent) == 1 else None
 
 
 async def read_content(request: Request, settings: Settings) -> bytes | None:

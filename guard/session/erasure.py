@@ -117,7 +117,9 @@ class Tables:
                 is_over
                 or id in sessions
                 or session.uid in self._uids
-                or subject.is_named_in(id, user)
+                or subject.is_named_in(
+                    id, user, data_of(reload(session.body.get("claims") or "[]"))
+                )
             ):
                 self._do("open session", partial(_end_session, session))
         with self._store.reading() as reader:

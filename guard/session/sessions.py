@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from guard.common.errors import InvalidInputError, LimitError, PolicyError, RefusedError, SealError
 from guard.common.wording import brief
 from guard.engine.case import SessionView
 from guard.policy.model import Policy
+from guard.session.attached import attached
 from guard.session.dates import FAR, NO_DOUBTS, Doubts
 from guard.session.renames import stale_name
 from guard.session.seals import Seal, flaw_of, read_seal
 from guard.store import Transaction, microseconds, rows
 from guard.store.protocol import SWEPT_AT_ONCE
+from worldstate_providers import Claim
 from worldstate_providers.exact import dumps
 
 
@@ -28,6 +30,7 @@ class StoredSession(Struct, frozen=True):
     agent_id: str | None
     user: str | None
     seal: str | None
+    claims: str | None = None
 
     @classmethod
     def of(cls, row: rows.Session) -> "StoredSession":
@@ -71,10 +74,16 @@ class Sessions:
             user = _bound("user", user, [each.user for each in chain if each.user])
         body = rows.SessionBody(id=id, uid=uid, agent_id=agent_id, user=user, seal=seal)
         session = StoredSession.of(row := rows.Session(digest, uid, self._expiry(), body, [goal]))
-        for each in self.view(session, self._now).seals:
-            self._check(each)
+        if seal is not None:
+            self.require_sound(seal)
         self._transaction.add(rows.SESSIONS, row)
         return session
+
+    def require_sound(self, seal: str) -> None:
+        for each in read_seal(seal).chain():
+            scope = {"tools": each.tools, "budgets": each.budgets}
+            if flaw := self._flaw(each, self._now) or misfit_of(scope, self._policy):
+                raise SealError(f"the seal {each.id} {flaw}")
 
     def use(self, id: str) -> StoredSession:
         if not (session := self._find(self._transaction.digest("session", id))):
@@ -107,6 +116,24 @@ class Sessions:
             raise LimitError(f"a session's goal is at most {max_bytes} bytes")
         self._transaction.update(rows.SESSIONS, session.digest, goal=goal)
 
+    def bind_user(self, id: str, user: str) -> bool:
+        """Says whether that changed anything: a host may have to send it twice."""
+        if (session := self.use(id)).user not in (None, user):
+            raise RefusedError("user_bound", "the session has another user")
+        if session.user is None:
+            self._change(session, user=user)
+        return session.user is None
+
+    def attach(self, id: str, claims: Sequence[Claim], *, replace: bool = False) -> None:
+        session = self.use(id)
+        earlier = None if replace else session.claims
+        self._change(session, claims=attached(earlier, claims, self._policy.vocabulary, self._now))
+
+    def _change(self, session: StoredSession, **changes: str | None) -> None:
+        body = structs.asdict(session) | changes
+        del body["digest"]
+        self._transaction.update(rows.SESSIONS, session.digest, body=body)
+
     def close(self, id: str) -> None:
         remove_session(self._transaction, self.use(id))
 
@@ -122,10 +149,6 @@ class Sessions:
         names = [each if isinstance(each, str) else each["name"] for each in seal.tools or ()]
         stale = stale_name(self._transaction, self._policy, names)
         return stale and f"names {brief(stale)}, which is a renamed tool and no alias"
-
-    def _check(self, seal: Mapping[str, Any]) -> None:
-        if flaw := seal["flaw"] or misfit_of(seal, self._policy):
-            raise SealError(f"the seal {seal['id']} {flaw}")
 
     def _find(self, digest: str) -> StoredSession | None:
         row = self._transaction.get(rows.SESSIONS, digest)

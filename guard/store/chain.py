@@ -23,7 +23,9 @@ MAX_RECORD_BYTES = 256 * 1024 * 1024
 MAX_RECORD_DEPTH = 256
 ARTIFACT_KINDS = ("policy", "programs", "outline")
 """Logged once, under a name that their content gives."""
-SESSION_KINDS = ("session_opened", "goal_extended", "session_closed")
+SESSION_KINDS = (
+    *("session_opened", "goal_extended", "user_bound", "claims_attached", "session_closed"),
+)
 LISTED_KINDS = ("listing", "result", "call")
 """Logged once too, and hold what decisions have read of the past."""
 ERASED = '{"erased":'

@@ -26,6 +26,8 @@ class SessionBody(TypedDict):
     agent_id: str | None
     user: str | None
     seal: str | None
+    claims: NotRequired[str | None]
+    """Those that the host has attached, as JSON."""
 
 
 class Session(Struct, frozen=True):

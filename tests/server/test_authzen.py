@@ -119,7 +119,7 @@ def test_a_bad_request_is_an_http_error_that_echoes_the_id(server, path):
         response = server.post(path, body, headers={"X-Request-ID": "r-1"})
         assert refusal(response) == (400, "invalid_input")
         assert response.headers["X-Request-ID"] == "r-1"
-    assert server.post(path, content=json.dumps(ASKED)).status_code == 415
+    assert server.post(path, content=json.dumps(ASKED)).status_code == 400
     assert server.post(path, ASKED, AUDITOR).status_code == 403
 
 

@@ -11,6 +11,7 @@ from guard.audit.ledger.decided import Decided
 from guard.audit.records import Record
 from guard.common.wording import brief
 from guard.runtime.listings import NotLoggedError
+from guard.session.attached import ORIGIN
 from guard.session.seal_terms import Terms, goal_digest
 from worldstate_providers.exact import encode_normalised, reload
 
@@ -29,6 +30,8 @@ class _Session(Struct, array_like=True):
     messages: int = 1
     goal: tuple[int, int, bytes] | None = None
     """The last record to read the goal, how many messages it had, and their digest."""
+    predicates: list[str] = []
+    """Of the claims that have been attached to it."""
 
 
 class SessionCheck:
@@ -62,6 +65,13 @@ class SessionCheck:
         if session := self._open(record["session"]):
             if record["kind"] == "session_closed":
                 session.closed = self._books.entry.seq
+            elif record["kind"] == "claims_attached":
+                earlier = [] if record["replace"] else session.predicates
+                session.predicates = sorted({*earlier, *record["predicates"]})
+            elif record["kind"] == "user_bound":
+                if session.user:
+                    self._books.contradicts(session.opened, "its session already had a user")
+                session.user = record["user"]
             elif session.seals:
                 self._books.contradicts(session.opened, "it changes a sealed session's goal")
             else:
@@ -88,6 +98,7 @@ class SessionCheck:
             return books.contradicts(session.opened, "its seals are not the session's")
         for at, seal in enumerate(view["seals"]):
             self._check_seal(it, seal, session.terms[at] if session.terms else None, session.opened)
+        self._check_claims(it, session)
         for _, answer in it.answers("goal"):
             self._check_goal(it, session, answer)
         for _, origin in it.answers("returned"):
@@ -126,6 +137,16 @@ class SessionCheck:
             books.contradicts(opened, f"{said} is not signed by one of the policy's `seal_keys`")
         elif not flaw and terms.exp <= it.now.timestamp():
             books.contradicts(opened, f"{said} had expired")
+
+    def _check_claims(self, it: Decided, session: _Session) -> None:
+        """What the host's claims said is taken on its word, as a request's are."""
+        assert it.case is not None
+        for read in it.case["read_set"] if session.is_known else ():
+            if any(claim["origin"] == ORIGIN for claim in read["claims"]):
+                known = map(it.policy.vocabulary.predicate, session.predicates)
+                if read["predicate"] not in known:
+                    said = f"no record attaches {brief(read['predicate'])} to its session"
+                    self._books.contradicts(session.opened, said)
 
     def _check_goal(self, it: Decided, session: _Session, answer: Any) -> None:
         books = self._books

@@ -125,7 +125,7 @@ class Evidence(Allowance):
     def enter_own_conflicts(self, table: FactTable) -> None:
         for layer in self._world.layers:
             # Without rules, it takes two claims about one atom.
-            if layer.origin == "request" and (layer.has_repeats or self._world.rules.derived):
+            if layer.is_hosts and (layer.has_repeats or self._world.rules.derived):
                 for ground in sorted(self._contested(layer), key=lambda each: each.atom):
                     table.found.append(("own", self.enter(table, ground)))
 
@@ -138,7 +138,7 @@ class Evidence(Allowance):
         return bool(is_unasked or beneath & world.vocabulary.signed or is_passed_over)
 
     def _near_miss(self, root: Ground) -> str | None:
-        if any(layer.strangers and layer.origin == "request" for layer in self._world.layers):
+        if any(layer.strangers and layer.is_hosts for layer in self._world.layers):
             return self._spellings.near_miss(root, self._requests_own)
         return None
 

@@ -13,6 +13,7 @@ from guard.api.core import core_of
 from guard.api.decision import Decision
 from guard.api.session import Session
 from guard.common.errors import RefusedError
+from guard.common.tracing import traceparent_in
 from guard.evidence.steps import Steps, Undo, in_thread, run_async, undo
 from guard.integrations.mcp import asking, frames
 from guard.integrations.mcp.catalogue import Catalogue
@@ -138,6 +139,7 @@ class Relay(Endpoint):
         # Each round is decided anew. Under one `call_id`, they spend once between them.
         request = {"tool": call.params["name"], "arguments": call.params.get("arguments")}
         request |= {"session": self._session.id, "call_id": progress.call_id}
+        request["traceparent"] = traceparent_in(call.meta.get("traceparent"))
 
         def approver(decision: Decision) -> Steps[Json | None]:
             is_confirmed = yield partial(self._ask_user, flight, call, progress, decision)

@@ -57,6 +57,7 @@ class Outline(msgspec.Struct):
     case: _Case
     answer: _Answer
     case_id: Any = None
+    trace_id: str | None = None
     approval_id: str | None = None
     revalidates: str | None = None
     dry_run: bool = False
@@ -76,6 +77,7 @@ class _Body(msgspec.Struct):
     case: _Case
     answer: _Answer
     case_id: Any = None
+    trace_id: str | None = None
 
 
 class _Parts(msgspec.Struct):
@@ -145,6 +147,7 @@ def _index(index: LogIndex, chunk: int, after: int, upto: int) -> None:
 def _words(record: Outline) -> str:
     call, session = record.case.call, record.case.session
     names = [record.decision_id, record.case_id, record.approval_id, record.revalidates]
+    names.append(record.trace_id)
     names += [record.answer.reason, record.answer.policy_version, session and session.id]
     names += [call.tool, call.agent_id, call.user] if call else []
     arguments = bytes(call.arguments).decode()[:_SEARCHED_CHARACTERS] if call else ""
