@@ -61,6 +61,18 @@ class Source:
         """The file's name without its folder, so that answers are the same wherever it lies."""
         return f"{self.name}:{self._document.place(path).line}"
 
+    def file_of(self, path: Path) -> str:
+        """The name of the file that holds what is at `path`."""
+        return self.name
+
+    def grants(self, path: Path) -> bool:
+        """False for what stands in a file that is included with `grants: false`."""
+        return True
+
+    def folder(self, path: Path) -> FilePath:
+        """Where the relative paths that are written at `path` start."""
+        return FilePath(self.file).absolute().parent
+
     def problem(self, path: Path, message: str, hint: str = "", *, key: bool = False) -> Problem:
         return self._problem(self._document.place(path, key=key), message, hint)
 

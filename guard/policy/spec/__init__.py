@@ -3,10 +3,10 @@
 import typing
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from guard.policy.spec.budgets import BudgetSpec
-from guard.policy.spec.entries import AgentSpec, DefaultSpec
+from guard.policy.spec.entries import AgentSpec, DefaultSpec, Mode
 from guard.policy.spec.sessions import SessionsSpec
 from guard.policy.spec.sources import ClaimSpec, RouteSpec, WorldSpec
 from guard.policy.spec.values import Expression, Texts
@@ -24,6 +24,15 @@ def _default_entry(value: object) -> object:
 
 def _nothing_is_empty(value: object) -> object:
     return {} if value is None else value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("expected some text")
+    return text
+
+
+_Words = Annotated[str, Field(strict=True, max_length=2000), AfterValidator(_not_blank)]
 
 
 class PolicyProviderSpec(Strict):
@@ -55,6 +64,8 @@ class PolicySpec(Strict):
 
     version: Label | None = None
     """Any label. Each decision reports it."""
+    mode: Mode | None = None
+    """With `observe`, calls run whatever the verdict, and answers say what it would have been."""
     policy_provider: PolicyProviderSpec | None = None
     """A service that supplies the rest of the policy, and is polled for changes."""
     default: Annotated[
@@ -90,5 +101,7 @@ class PolicySpec(Strict):
     seal_keys: Texts = ()
     """The public keys whose seals are trusted, as `guard seal keygen` prints them."""
     sessions: SessionsSpec = Field(default_factory=SessionsSpec)
+    waivers: dict[_Words, _Words] = Field(default_factory=dict)
+    """Findings of `guard analyze check` that are accepted: {finding's name: the reason}."""
     agents: tuple[AgentSpec, ...] = ()
     """Who may call what. Without this key, the starter's entries apply."""
