@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Mapping
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -60,6 +61,29 @@ class SourceSpec(Strict):
         if not getattr(self, needed) or getattr(self, other):
             raise ValueError(f"`type: {self.type}` takes `{needed}`, and not `{other}`")
         return self
+
+    @property
+    def world_file(self) -> str | None:
+        """The file whose claims it gives, if reading that is all that it does."""
+        return self.path
+
+    @property
+    def data_files(self) -> tuple[str, ...]:
+        """The files that its answers come from, as written: a world file, or SQLite's."""
+        return (self.path,) if self.path else ()
+
+    @property
+    def label(self) -> str:
+        """Names it for people, with no secret."""
+        url = urlsplit(self.endpoint or "")
+        return self.path or f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+
+    def check(self) -> None:
+        """Raise `ValueError` for what can be seen to be wrong without opening anything."""
+        if self.endpoint:
+            from worldstate_providers.transport import read_endpoint
+
+            read_endpoint(self.endpoint)
 
 
 class RouteSpec(SourceSpec):
