@@ -55,11 +55,17 @@ class EntryReader:
         """Entries that have the same condition share its node, and so its closures."""
 
     def agents(
-        self, spec: PolicySpec, tool_aliases: dict[str, str], mode: str | None = None
+        self,
+        spec: PolicySpec,
+        tool_aliases: dict[str, str],
+        mode: str | None = None,
+        among: range | None = None,
     ) -> Iterator[Agent]:
-        """`mode` is for the agents that state none."""
-        check_bindings(spec.agents, self._source)
-        for at, agent in enumerate(spec.agents):
+        """`mode` is for the agents that state none. `among` has the places of one file's agents."""
+        if among is None:
+            check_bindings(spec.agents, self._source)
+        for at in range(len(spec.agents)) if among is None else among:
+            agent = spec.agents[at]
             entries, its_mode = [], agent.mode or mode
             for index, tool in enumerate(agent.tools):
                 path = ("agents", at, "tools", index)

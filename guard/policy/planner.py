@@ -36,7 +36,7 @@ class Planner:
         known_as = self._known_as(tool)
         # A respelt name is granted by nothing, but is held to all that its entries demand.
         if policy.edition > 1 and any(entry.can_grant for entry in entries):
-            if not any(agent.id == agent_id for agent in agents):
+            if not any(agent.id == agent_id and agent.grants for agent in agents):
                 others = (each for each in policy.agents if each not in agents)
                 agents += [each for each in others if each.matches_plainly(agent_id)]
             respelt = (
@@ -72,7 +72,7 @@ class Planner:
     def _tools_by_plain_name(self) -> dict[str, dict[str, str]]:
         """Each name that the policy spells out, with the tool that it stands for."""
         policy = self._policy
-        named = (entry.name or "*" for agent in policy.agents for entry in agent.entries)
+        named = (entry.name or "*" for entry in policy.entries if entry.grants)
         found: dict[str, dict[str, str]] = defaultdict(dict)
         for name in (*sorted(policy.remembered), *policy.tool_aliases, *named):
             if not is_glob(name):
@@ -87,7 +87,8 @@ class Planner:
     def _meant(self, tool: str, entries: Sequence[Entry]) -> list[Entry]:
         """The entries that a call may have been meant for: a mistake leaves its secrets in it."""
         policy, is_granted = self._policy, any(entry.can_grant for entry in entries)
-        if not self._redacting or (is_granted and any(each.name == tool for each in entries)):
+        is_named = any(each.name == tool and each.grants for each in entries)
+        if not self._redacting or (is_granted and is_named):
             return []
         alike = [entry for agent in policy.agents for entry in agent.entries_for(tool)]
         if any(entry.name == tool and entry.can_grant for entry in alike):
