@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
-from guard.analysis.example import Call, Example
+from guard.analysis import terms
+from guard.analysis.example import Approval, Call, Example
 from guard.common.wording import spell
 from guard.conditions import nodes
 from guard.policy.plan import Seals
@@ -35,13 +36,13 @@ class Witness(NamedTuple):
     agent_id: str
     user: str | None
     calls: list[dict[str, Any]]
-    """Each with its `tool`, `arguments` and `claims`, and a `result` or `now` that matters."""
+    """Each with its `tool`, `arguments` and `claims`, and whatever else of it matters."""
     goal: str | None
     """None if the calls need no session."""
     seals: Seals
     has_routes: bool
     outcome: Outcome = Outcome("allow", "allowed")
-    """Of the last call. All before it are allowed."""
+    """Of the last call. All before it are allowed, or else have `approvals`."""
     old: Outcome | None = None
 
     @classmethod
@@ -51,9 +52,10 @@ class Witness(NamedTuple):
         # A long wait would close a session, so a run that waits has one only if it needs one.
         is_brisk = not any(call.wait for call in example.calls)
         is_run = bool(example.calls[1:]) and (is_brisk or any(each.labels for each in sketches))
-        calls = [_call(example, call) for call in example.calls]
+        is_run |= any(call.approval for call in example.calls)
         has_routes = any(sketch.policy.vocabulary.routed for sketch in sketches)
         goal = example.goal if example.seals or is_run or reads_session else None
+        calls = [_call(example, call, has_session=goal is not None) for call in example.calls]
         return cls(example.agent, example.user, calls, goal, example.seals, has_routes)
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,26 +65,36 @@ class Witness(NamedTuple):
         return {**caller, **last, **outcomes, "goal": self.goal, "earlier": earlier}
 
     def steps(self) -> Iterator[dict[str, Any]]:
-        caller = _given({"agent_id": self.agent_id, "user": self.user})
-        if "now" in self.calls[0]:
-            yield {"now": self.calls[0]["now"]}
-        parent = None
-        for number, seal in enumerate(self.seals, 1):
-            terms = _given({**seal, "goal": self.goal, "parent": parent})
-            yield {"issue_seal": (parent := f"seal-{number}"), **terms}
-        if self.goal is not None:
-            purpose = {"seal": parent} if parent else {"goal": self.goal}
-            yield {"open_session": "s", **caller, **purpose}
-            caller = {"session": "s"}
-        offline = {"auto_repair": False} if self.has_routes else {}
-        for call in self.calls:
-            step = {**call, **caller, **offline}
+        opened = set()
+        for number, call in enumerate(self.calls, 1):
+            step = {"agent_id": self.agent_id, "user": self.user, **call}
+            caller = _given({key: step.pop(key) for key in ("agent_id", "user")})
+            if self.goal is not None:
+                if (session := step.pop("session", "s")) not in opened:
+                    opened.add(session)
+                    yield from [{"now": call["now"]}] if "now" in call else ()
+                    yield from self._opening(session, caller)
+                caller = {"session": session}
+            step |= caller | ({"auto_repair": False} if self.has_routes else {})
             if not call["claims"]:
                 del step["claims"]
-            if call is self.calls[-1]:
+            status, approvals = step.pop("status", "succeeded"), step.pop("approvals", ())
+            if number == len(self.calls):
                 yield step | {"expect": self.outcome.decision, "reason": self.outcome.reason}
+            elif approvals:
+                name = f"call-{number}"
+                yield step | {"name": name, "expect": "step_up", "reason": "approval_required"}
+                yield from ({"approve": name, **each} for each in approvals)
             else:
-                yield step | {"expect": "allow", "status": "succeeded"}
+                yield step | {"expect": "allow"} | _given({"status": status})
+
+    def _opening(self, session: str, caller: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        parent = None
+        for number, seal in enumerate(self.seals, 1):
+            fields = _given({**seal, "goal": self.goal, "parent": parent})
+            yield {"issue_seal": (parent := f"{session}-seal-{number}"), **fields}
+        purpose = {"seal": parent} if parent else {"goal": self.goal}
+        yield {"open_session": session, **caller, **purpose}
 
 
 @dataclass(frozen=True)
@@ -133,7 +145,8 @@ def scenario_text(witnesses: Mapping[str, Witness], policy: str) -> str:
 
 def _reads_session(node: nodes.Node) -> bool:
     is_history = isinstance(node, nodes.History) and node.in_session
-    return is_history or isinstance(node, (nodes.SessionField, nodes.Provenance))
+    is_own = isinstance(node, (nodes.SessionField, nodes.Provenance))
+    return is_history or is_own or not terms.is_understood(node)
 
 
 def _flow(value: Any) -> str:
@@ -145,15 +158,31 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None and value != {}}
 
 
-def _call(example: Example, call: Call) -> dict[str, Any]:
-    now = example.time(call)
+def _call(example: Example, call: Call, *, has_session: bool) -> dict[str, Any]:
+    """With only what sets it apart from a call that succeeds, in the last one's session."""
+    now, user, session = example.time(call), example.user_of(call), example.session_of(call)
+    extras: dict[str, tuple[Any, Any]] = {
+        "result": (call.result if call.status == "succeeded" else None, None),
+        "now": (spell(now), spell(DEFAULT_START)),
+        "status": (call.status, "succeeded"),
+        "session": (session if has_session else "s", "s"),
+        "agent_id": (call.agent, example.agent),
+        "user": (user, example.user),
+        "approvals": (_answers(call.approval, user) if call.approval else [], []),
+    }
     return {
         "tool": call.tool,
         "arguments": call.arguments,
         "claims": list(map(_claim, call.claims.values())),
-        **({} if call.result is None else {"result": call.result}),
-        **({} if now == DEFAULT_START else {"now": spell(now)}),
+        **{key: value for key, (value, usual) in extras.items() if value != usual},
     }
+
+
+def _answers(approval: Approval, user: str | None) -> list[dict[str, Any]]:
+    answers: list[dict[str, Any]] = [{"approver": user}] * approval.by_user
+    if approval.roles or not answers:
+        answers.append({"approver": "some-approver", "roles": approval.roles})
+    return [{**each, "scope": approval.scope} for each in answers]
 
 
 def _claim(claim: Claim) -> dict[str, Any]:

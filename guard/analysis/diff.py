@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from guard.analysis.answer import Answer, Outcome, Witness, named
 from guard.analysis.bench import Bench
-from guard.analysis.drift import drift_between
-from guard.analysis.example import Example, Goal
+from guard.analysis.cover import Cover
+from guard.analysis.drift import drift_between, read_by_seals
+from guard.analysis.example import Call, Example, Goal
+from guard.analysis.keys import eased_settings, unmodelled
 from guard.analysis.names import Caller, callers
 from guard.analysis.realize import Realizer, call_in
 from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
-from guard.analysis.terms import Total
+from guard.analysis.terms import Total, key_of
 from guard.claims.vocabulary import Ground
 from guard.common.errors import LimitError
 from guard.common.lazy import lazy
@@ -30,7 +32,7 @@ def diff(old: Policy, new: Policy, *, reads_files: bool = True) -> Answer:
     """Raises `LimitError`. Without `reads_files`, nothing that a policy names is opened or run."""
     comparison = _Comparison(old, new, reads_files)
     findings = [each for caller in comparison.everyone if (each := comparison.compare(caller))]
-    findings += _changes_outside_calls(old, new)
+    findings += comparison.unsearched()
     findings.sort(key=lambda each: -_leniency(each.witness.outcome) if each.witness else 1)
     if not findings:
         return Answer("none", "The new policy treats no call more leniently.", findings=())
@@ -45,49 +47,62 @@ class _Comparison:
         self._drift = drift_between(old, new, self.everyone, reads_files=reads_files)
         self._bench = Bench(self._policies, self.everyone, reads_files=reads_files)
 
+    def unsearched(self) -> Iterator[Answer]:
+        """The differences that belong to no one call."""
+        old, new = self._policies
+        about = {"agent_id": None, "tool": None}
+        for key in eased_settings(old, new):
+            summary = f"The change to `{key}` may let through a call that was refused."
+            yield Answer("possible", summary, None, [f"`{key}`"], about)
+        if unseen := list(read_by_seals(old, new, self._drift)):
+            summary = "A seal's own conditions may let through a call that they refused."
+            yield Answer("possible", summary, None, named(unseen), about)
+        # An unknown key that both policies have may still give another change a new meaning.
+        if old.digest != new.digest and (unseen := unmodelled(old) + unmodelled(new)):
+            summary = "The policies differ, and use a key that the analysis doesn't model."
+            yield Answer("possible", summary, None, named(unseen), about)
+
     def compare(self, caller: Caller) -> Answer | None:
         old, new = pair = sketches(self._policies, caller, drift=self._drift)
         about = {"agent_id": caller.agent, "tool": caller.tool}
-        unseen = list(_eased_approvals(old, new))
-        may_differ = old.facts != new.facts or any(fact[0] == "may_miss" for fact in new.facts)
-        is_told_otherwise = old.plan.redact != new.plan.redact and _asks_routes(new)
-        if not (may_differ or unseen or is_told_otherwise):
-            return None
-        facts = [*lifted(old.unknowns.facts(), 0), *worlds(0, {0: old.facts, 1: new.facts})]
-        facts += [("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal)
-        search = self._bench.search(facts, "compare")
-        if unseen and not search.find([("both_ask",)]):
-            unseen = []
-        unseen += ["what a route may be asked (`redact`)"] * is_told_otherwise
+        sealed = [("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal)
+        unseen: list[str] = []
         self._bench.top_up()
-        is_open = False
-        for model, most_calls in _attempts(search, pair):
-            if witness := self._realize(model, pair, most_calls):
-                return Answer("confirmed", _summary(witness), witness, details=about)
-            is_open = True
-        unseen += self._differences(old, new) if is_open else []
-        unseen += self._lifted_conflicts(old) if may_differ else []
+        misses = any(fact[0] == "may_miss" for fact in new.facts)
+        if old.facts != new.facts or misses:
+            facts = [*lifted(old.unknowns.facts(), 0), *worlds(0, {0: old.facts, 1: new.facts})]
+            search = self._bench.search([*facts, *sealed], "compare")
+            for model, most_calls in _attempts(search, pair):
+                if witness := self._realize(model, [_call(model, 0, pair)], most_calls):
+                    return Answer("confirmed", _summary(witness), witness, details=about)
+                unseen = unseen or self._differences(old, new)
+            if _spends(old) - _spends(new) and search.find([("both_pass",)]):
+                unseen.append("what the call takes from a budget (`spend`)")
+            unseen += self._lifted_conflicts(old)
+        if (cover := Cover(pair)).may_differ or (misses and cover.is_asked):
+            search = self._bench.search([*cover.facts(), *sealed], "cover")
+            for model, most_calls in _attempts(search, pair):
+                calls = [cover.approved(_call(model, 1, pair), model), _call(model, 0, pair)]
+                if witness := self._realize(model, calls, most_calls + 1):
+                    return Answer("confirmed", _summary(witness), witness, details=about)
+                unseen.append("what an approval covers, or who may give it")
+        if old.plan.redact != new.plan.redact and _asks_routes(new):
+            unseen.append("what a route may be asked (`redact`)")
         if not unseen:
             return None
         summary = f"The new policy may treat {caller.tool} by {caller.agent} more leniently."
         return Answer("possible", summary, depends_on=named(unseen), details=about)
 
-    def _realize(self, model: Model, pair: list[Sketch], most_calls: int) -> Witness | None:
-        if not self._bench.can_try(pair):
+    def _realize(self, model: Model, calls: list[Call], most_calls: int) -> Witness | None:
+        if not self._bench.can_try(calls[0].sketches):
             return None
-        stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
-        goals = [
-            Goal(each.side, each.roots[condition], stands.get((each.side, number)))
-            for each in pair
-            for condition, number in each.numbers.items()
-        ]
-        flags = pair[0].unknowns.flags
-        goals += [Goal(0, flags[at], truth == "true") for _, at, truth in _flags(model, pair)]
-        start = Example([call_in(model, 0, pair, goals)], PLAIN_SEAL if "sealed" in model else ())
+        start = Example(calls, PLAIN_SEAL if "sealed" in model else (), roams=True)
+        start.user = "some-user" if any(e.approval and e.approval.by_user for e in calls) else None
         realizer = Realizer(self._bench, most_calls=most_calls, writes_goal=True)
         return realizer.realize(start, self._confirm)
 
     def _confirm(self, example: Example) -> Witness | None:
+        example = example.with_variation()
         witness = Witness.of(example)
         before, after = (self._bench.replay(witness, side) for side in (0, 1))
         if before is None or after is None:
@@ -126,6 +141,20 @@ def _attempts(search: Search, pair: list[Sketch]) -> Iterator[tuple[Model, int]]
     yield from ((model, _MOST_CALLS) for model in models if remembers)
 
 
+def _call(model: Model, number: int, pair: list[Sketch]) -> Call:
+    """The model's call with that number, which is to come out as the model has it."""
+    stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
+    goals = [
+        Goal(each.side, each.roots[condition], stands.get((2 * number + each.side, root)))
+        for each in pair
+        for condition, root in each.numbers.items()
+    ]
+    flags = pair[0].unknowns.flags
+    outcomes = (row for row in _flags(model, pair) if row[0] == number)
+    goals += [Goal(0, flags[at], truth == "true") for _, at, truth in outcomes]
+    return call_in(model, number, pair, goals)
+
+
 def _flags(model: Model, pair: list[Sketch]) -> list[Fact]:
     return [row for row in model.get("outcome", ()) if row[1] in pair[0].unknowns.flags]
 
@@ -139,32 +168,13 @@ def _leniency(outcome: Outcome) -> int:
 def _summary(witness: Witness) -> str:
     earlier = len(witness.calls) - 1
     after = f", after {counted(earlier, 'earlier call')}" * bool(earlier)
+    after += " and an approval" * any("approvals" in each for each in witness.calls)
     call = f"{witness.calls[-1]['tool']} by {witness.agent_id}"
     return f"A call of {call} goes from {witness.old} to {witness.outcome}{after}."
 
 
-def _eased_approvals(old: Sketch, new: Sketch) -> Iterator[str]:
-    before, after = ([e.approvers for e in each.entries if e.approvers] for each in (old, new))
-    if not all(any(roles <= wanted for roles in after) for wanted in before):
-        yield "who may approve (`approvers`)"
-    # Only what all the asking entries let vary may vary.
-    asked, asking = _asking(old), _asking(new)
-    if asked != asking and any(now - was for was, _ in asked for now, _ in asking):
-        yield "what an approval covers (`approval_may_vary`)"
-    spends = [{str(spend.node) for spend in each.plan.spends} for each in (old, new)]
-    if spends[0] - spends[1]:
-        yield "what an approved call takes from a budget (`spend`)"
-
-
-def _asking(sketch: Sketch) -> set[tuple[frozenset[str], Hashable]]:
-    """For each entry that may ask for approval, what it lets vary and why it would ask."""
-    found: set[tuple[frozenset[str], Hashable]] = set()
-    for entry in sketch.entries:
-        globs = entry.globs["ask"].globs if "ask" in entry.globs else ()
-        tests = frozenset(str(each.node) for each in entry.conditions if each.kind == "ask_if")
-        if entry.action == "ask" or globs or tests:
-            found.add((entry.may_vary, (entry.action, globs, tests)))
-    return found
+def _spends(sketch: Sketch) -> set[Hashable]:
+    return set(map(key_of, sketch.totals))
 
 
 def _predicates(sketch: Sketch) -> set[str]:
@@ -174,22 +184,6 @@ def _predicates(sketch: Sketch) -> set[str]:
 
 def _asks_routes(sketch: Sketch) -> bool:
     return bool(_predicates(sketch) & sketch.policy.vocabulary.routed)
-
-
-def _changes_outside_calls(old: Policy, new: Policy) -> Iterator[Answer]:
-    """Settings that say who gets to ask, and for how long. No search reads them."""
-    before, after = old.spec, new.spec
-    bindings = [{(a.id, a.spiffe_id) for a in e.agents if a.spiffe_id} for e in (before, after)]
-    eased = {
-        "seal_keys": bool({*after.seal_keys} - {*before.seal_keys}),
-        "spiffe_id": bindings[0] != bindings[1],
-    }
-    for key in ("idle_timeout", "approval_timeout", "max_pending_approvals"):
-        eased[f"sessions.{key}"] = getattr(after.sessions, key) > getattr(before.sessions, key)
-    eased["policy_provider"] = after.policy_provider != before.policy_provider
-    for key in (key for key, is_eased in eased.items() if is_eased):
-        summary = f"The change to `{key}` may let through a call that was refused."
-        yield Answer("possible", summary, None, [f"`{key}`"], {"agent_id": None, "tool": None})
 
 
 def beside_draft(old: Policy, new: Policy) -> dict[str, object]:

@@ -4,7 +4,6 @@ import filecmp
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from guard.analysis import terms
@@ -26,6 +25,8 @@ class Drift:
     lacks_labels: tuple[frozenset[str], ...] = (frozenset(), frozenset())
     """For each policy, the labels that some call sets only under the other."""
     lacks_trust: tuple[bool, ...] = (False, False)
+    secrets: bool = False
+    """Whether some call's result has other fields marked as secret."""
 
     def may_miss(self, side: int, node: nodes.Provenance) -> bool:
         if node.test != "saw":
@@ -43,6 +44,8 @@ class Drift:
                     yield f"what is remembered of {node.tool}"
                 case nodes.Provenance() if self.may_miss(0, node) or self.may_miss(1, node):
                     yield f"which results make {node} true"
+                case _ if not terms.is_understood(node):
+                    yield f"what {node} reads"
 
 
 NO_DRIFT = Drift()
@@ -52,7 +55,7 @@ def drift_between(old: Policy, new: Policy, everyone: list[Caller], *, reads_fil
     """Without `reads_files`, the new policy is to take the old one's place, among its files."""
     histories: set[str] = set()
     labels: tuple[set[str], set[str]] = set(), set()
-    trust = [False, False]
+    trust, secrets = [False, False], False
     for caller in everyone:
         tools = [policy.tool_aliases.get(caller.tool, caller.tool) for policy in (old, new)]
         plans = old.plan(caller.agent, tools[0]), new.plan(caller.agent, tools[1])
@@ -61,12 +64,31 @@ def drift_between(old: Policy, new: Policy, everyone: list[Caller], *, reads_fil
             continue
         if tools[0] != tools[1] or plans[0].redact != plans[1].redact:
             histories.update(tools)
+        # What a session knows of the arguments that it has passed decides what can be trusted.
+        if plans[0].redact != plans[1].redact:
+            trust = [True, True]
+        marked = [{path for entry in each.entries for path in entry.secret} for each in plans]
+        secrets |= marked[0] != marked[1]
         for side in (0, 1):
             labels[side].update(plans[1 - side].labels - plans[side].labels)
             trust[side] |= bool({*plans[1 - side].trusted} - {*plans[side].trusted})
     lacking = tuple(map(frozenset, labels))
     predicates = _changed_predicates(old, new, reads_files)
-    return Drift(predicates, frozenset(histories), lacking, tuple(trust))
+    return Drift(predicates, frozenset(histories), lacking, tuple(trust), secrets)
+
+
+def read_by_seals(old: Policy, new: Policy, drift: Drift) -> Iterator[str]:
+    """A seal has conditions of its own, which may read whatever the policy defines or remembers."""
+    if not (old.spec.seal_keys and new.spec.seal_keys):
+        return
+    before, after = (
+        {name.partition("(")[0]: (name, text) for name, text in each.spec.define.items()}
+        for each in (old, new)
+    )
+    yield from (
+        f"a seal's use of {name}" for name in after if before.get(name, after[name]) != after[name]
+    )
+    yield from ["what a seal's conditions read"] * (drift != NO_DRIFT)
 
 
 def _changed_predicates(old: Policy, new: Policy, reads_files: bool) -> frozenset[str]:
@@ -77,24 +99,23 @@ def _changed_predicates(old: Policy, new: Policy, reads_files: bool) -> frozense
     # A claim that shadows a function is spelled just like it.
     changed |= BUILT_IN & ({*old.vocabulary.arities} ^ {*new.vocabulary.arities})
     for name, route in new.spec.evidence_routes.items():
-        if reads_files and _is_another_file(route, old, new):
+        if reads_files and _is_another_file(route, ("evidence_routes", name), old, new):
             changed.add(new.vocabulary.predicate(name))
     if any(isinstance(each, SourceSpec) for each in worlds):
         # A world from outside may bring rules of its own, which link any two predicates.
-        is_another = reads_files and _is_another_file(worlds[1], old, new)
+        is_another = reads_files and _is_another_file(worlds[1], ("world_state",), old, new)
         changed |= read if changed or is_another or worlds[0] != worlds[1] else set()
     return frozenset(
         name for name in read if changed & (old.rules.beneath(name) | new.rules.beneath(name))
     )
 
 
-def _is_another_file(source: object, old: Policy, new: Policy) -> bool:
+def _is_another_file(source: object, place: tuple[str, ...], old: Policy, new: Policy) -> bool:
     """One relative path names two files if the policies are in two folders."""
-    if not (isinstance(source, SourceSpec) and source.path):
-        return False
-    before, after = (Path(each.source.file).absolute().parent / source.path for each in (old, new))
+    names = source.data_files if isinstance(source, SourceSpec) else ()
+    pairs = ([each.source.folder(place) / name for each in (old, new)] for name in names)
     try:
-        return before != after and not filecmp.cmp(before, after, shallow=False)
+        return any(was != now and not filecmp.cmp(was, now, shallow=False) for was, now in pairs)
     except OSError:
         return True
 

@@ -1,6 +1,6 @@
 """A run of concrete calls in the making, and what it has to achieve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ from guard.policy.plan import Seals
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
 
+_SEAL_LIFE = timedelta(hours=1)
+
 
 class Goal(NamedTuple):
     """How one test must come out under one of the policies. None is unknown."""
@@ -20,6 +22,18 @@ class Goal(NamedTuple):
     side: int
     test: Node | Flag
     truth: bool | None
+
+
+class Approval(NamedTuple):
+    """How a call that steps up is answered. The example's last call then relies on that."""
+
+    roles: list[str]
+    by_user: bool
+    scope: str
+    varying: frozenset[str]
+    """The arguments in which the last call may differ."""
+    has_moved: bool
+    """Whether the evidence may differ too."""
 
 
 @dataclass(eq=False)
@@ -33,10 +47,19 @@ class Call:
     claims: dict[Atom, Claim] = field(default_factory=dict)
     result: Any = None
     wait: timedelta = timedelta()
+    status: str | None = "succeeded"
+    """None while it is open."""
+    session: int = 0
+    """The last call's is 0."""
+    approval: Approval | None = None
 
     @property
     def tool(self) -> str:
         return self.sketches[0].caller.tool
+
+    @property
+    def agent(self) -> str:
+        return self.sketches[0].caller.agent
 
 
 @dataclass
@@ -46,10 +69,14 @@ class Example:
     user: str | None = None
     goal: str = ""
     start: datetime = DEFAULT_START
+    roams: bool = False
+    """Whether earlier calls may be those of other sessions, users and agents, or be left open."""
+    others: Mapping[int, str | None] = field(default_factory=dict)
+    """By session, the users that differ from `user`. Replaced and never changed."""
 
     @property
     def agent(self) -> str:
-        return self.calls[-1].sketches[0].caller.agent
+        return self.calls[-1].agent
 
     def copy(self) -> "Example":
         return replace(self, calls=[replace(c, claims=dict(c.claims)) for c in self.calls])
@@ -59,6 +86,38 @@ class Example:
 
     def time(self, call: Call) -> datetime:
         return self.start + sum((each.wait for each in self.before(call)), call.wait)
+
+    def user_of(self, call: Call) -> str | None:
+        return self.others.get(call.session, self.user)
+
+    def session_of(self, call: Call) -> str:
+        """Its name. Where calls roam, a wait that a session would not outlive starts another."""
+        number = call.session
+        if self.roams and any(each.wait for each in self.calls):
+            timeouts = (each.policy.spec.sessions.idle_timeout for each in call.sketches)
+            longest = _SEAL_LIFE if self.seals else min(timeouts)
+            later = self.calls[self.calls.index(call) + 1 :]
+            number += len(self.calls) * sum(each.wait >= longest for each in later)
+        return f"s{number + 1}" if number else "s"
+
+    def with_variation(self) -> "Example":
+        """With the last call unlike an approved one in what may vary, where no goal saw to that."""
+        last = (example := self.copy()).calls[-1]
+        for asked in self.calls:
+            for name in asked.approval.varying if asked.approval else ():
+                if name not in asked.arguments:
+                    last.arguments = {name: "other", **last.arguments}
+        return example
+
+    def keep_approved(self, changed: Call) -> None:
+        """An approved call and the last one stay the same call, but for what may vary."""
+        for asked in (each for each in self.calls if each.approval):
+            assert asked.approval
+            other = asked if changed is self.calls[-1] else self.calls[-1]
+            source = self.calls[-1] if other is asked else asked
+            varying = asked.approval.varying
+            own = {name: each for name, each in other.arguments.items() if name in varying}
+            other.arguments = source.arguments | own
 
 
 def passing_goals(sketches: list[Sketch]) -> Iterator[Goal]:

@@ -7,8 +7,8 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from guard.analysis import terms
-from guard.analysis.bench import Reading
 from guard.analysis.example import Call, Example, passing_goals
+from guard.analysis.reading import Reading
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Total
 from guard.conditions import nodes, values
@@ -278,7 +278,11 @@ class Placer(ABC):
         example = self._example
         if len(example.calls) >= self._realizer.most_calls:
             return None
-        if not (options := [e for e in self._bench.granted(example) if fits(e[self._side])]):
+        if not (
+            options := [
+                e for e in self._bench.granted(example, self._call.agent) if fits(e[self._side])
+            ]
+        ):
             return None
         call = Call(chosen := self._random.choice(options), list(passing_goals(chosen)))
         example.calls.insert(example.calls.index(self._call), call)

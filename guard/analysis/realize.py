@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from guard.analysis import terms
 from guard.analysis.answer import named
-from guard.analysis.bench import Bench, Reading
+from guard.analysis.bench import Bench
 from guard.analysis.example import Call, Example, Goal
+from guard.analysis.reading import Reading
 from guard.analysis.repair import Repair
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Count, Row, Total
@@ -61,6 +62,7 @@ class Realizer:
                 with suppress(*_WRONG_GUESSES):
                     repair = Repair(self, example, call, -1)
                     repair.make(term, value) if type(value) is bool else repair.put(term, value)
+            example.keep_approved(call)
 
     def _walk(self, example: Example) -> Example | None:
         unmet, moves = list(self._unmet(example)), 0
@@ -73,7 +75,8 @@ class Realizer:
             at, goal = self.random.choice([each for each in unmet if each[0] == unmet[0][0]])
             trial = example.copy()
             try:
-                Repair(self, trial, trial.calls[at], goal.side).pursue(goal)
+                Repair(self, trial, call := trial.calls[at], goal.side).pursue(goal)
+                trial.keep_approved(call)
                 left = list(self._unmet(trial))
             except _WRONG_GUESSES:
                 continue
@@ -89,7 +92,8 @@ class Realizer:
         for at, call in enumerate(example.calls):
             readings = [Reading(self.bench, example, call, each.side) for each in call.sketches]
             for side, reading in enumerate(readings):
-                reading.earlier, earlier[side] = earlier[side], [*earlier[side], reading]
+                reading.earlier = earlier[side]
+                earlier[side] = earlier[side] + [reading] * (not call.approval)
             for goal in call.goals:
                 if readings[goal.side].outcome(goal.test) is not goal.truth:
                     yield at, goal
@@ -102,6 +106,7 @@ class Realizer:
                 less = trial.calls[at]
                 less.claims = {atom: c for atom, c in less.claims.items() if atom != key}
                 less.arguments = {name: v for name, v in less.arguments.items() if name != key}
+                trial.keep_approved(less)
                 if next(self._unmet(trial), None) is None:
                     example = trial
         return example

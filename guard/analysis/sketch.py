@@ -60,7 +60,7 @@ def sketches(
     for sketch in found:
         for loop in sketch.measurements():
             if isinstance(loop, nodes.Quantifier) and _is_simple(loop):
-                loops[str(loop.loops[0].items)].add((str(loop), sketch.context(loop)))
+                loops[str(loop.loops[0].items)].add((terms.key_of(loop), sketch.context(loop)))
     unknowns.rows = {items: len(over) for items, over in loops.items()}
     for sketch in found:
         sketch.enter_conditions()
@@ -138,7 +138,7 @@ class Sketch(Tree):
             case nodes.Claim():
                 facts.append(("names_claim", number, self._atom(node)))
                 facts += [("absence_counts", number)] * node.absence_counts
-            case nodes.Provenance():
+            case nodes.Provenance() if terms.is_understood(node):
                 self._provenance(number, node)
             case _ if terms.is_closed(node) and (truth := terms.measured(node)) is not None:
                 facts.append(("measured", number, str(truth).lower()))
@@ -171,15 +171,18 @@ class Sketch(Tree):
         amount = reduce(partial(nodes.Operation, "+"), amounts)
         window = terms.window_of(self.policy.budgets[node.budget])
         stretch = f" under seal {node.seal}" if node.seal else window
-        self.totals.append(total := Total(node.budget, stretch, amount, node.per, node.limit))
-        return nodes.Operation("<=", total, nodes.Constant(node.limit))
+        per = tuple(sorted(node.per, key=str))
+        self.totals.append(total := Total(node.budget, stretch, amount, per, node.limit))
+        limit = node.limit if isinstance(node.limit, Node) else nodes.Constant(node.limit)
+        return nodes.Operation("<=", total, limit)
 
     def _unrolled(self, node: nodes.Quantifier) -> Iterator[Node]:
         """One item settles each loop, so with as many items as loops nothing is lost."""
-        items, neutral = node.loops[0].items, nodes.Constant(node.needs_all)
+        loop, neutral = node.loops[0], nodes.Constant(node.needs_all)
+        items, sees_values = loop.items, loop.sees_values
         for at in range(self.unknowns.rows[str(items)]):
-            exists = nodes.Operation(">", Count(items), nodes.Constant(at))
-            yield nodes.Choice(exists, terms.of_item(node, Row(items, at)), neutral)
+            exists = nodes.Operation(">", Count(items, sees_values), nodes.Constant(at))
+            yield nodes.Choice(exists, terms.of_item(node, Row(items, at, sees_values)), neutral)
 
     def _unknown(self, node: Node) -> int:
         leaf = self.unknowns.leaf(node, self.context(node))
@@ -195,7 +198,7 @@ class Sketch(Tree):
 
     def _provenance(self, number: int, node: nodes.Provenance) -> None:
         kind, label = ("label" if node.test == "saw" else "value"), terms.label_of(node)
-        key = kind, label, label or str(node.operand), self.context(node.operand)
+        key = kind, label, label or terms.key_of(node.operand), self.context(node.operand)
         thing = self.unknowns.thing(key, node)
         self.unknowns.note(kind, thing)
         self.unknowns.note("operand", thing)
@@ -206,7 +209,8 @@ class Sketch(Tree):
     def _atom(self, node: nodes.Claim, depth: int = 0) -> int:
         """The host may assert any atom, so an instance that is left out hides no outcome."""
         unknowns, rules = self.unknowns, self.policy.rules
-        atom = unknowns.thing(("claim", str(node), self.context(node)), node)
+        key = node.predicate, tuple(map(terms.key_of, node.arguments)), self.context(node)
+        atom = unknowns.thing(key, node)
         unknowns.note("atom", atom)
         if node.predicate in self.policy.vocabulary.routed:
             unknowns.note("routed", atom)

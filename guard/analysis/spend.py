@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from guard.analysis import candidates, terms
 from guard.analysis.answer import Answer, Witness
-from guard.analysis.bench import Reading
 from guard.analysis.example import Example, Goal
 from guard.analysis.reach import Hijack, misspelt
+from guard.analysis.reading import Reading
 from guard.analysis.realize import Realizer, blind_spots
 from guard.analysis.runs import MOST_UNITS, Runs, common_unit
 from guard.analysis.sketch import Sketch

@@ -18,8 +18,20 @@ from guard.policy.budgets import Budget
 
 _MOST_NODES = 20_000
 _STEPS = 1_000_000
-_DIRECTED = (nodes.Operation, nodes.Function, nodes.Method, nodes.History, nodes.Comprehension)
 _LOOPING = (nodes.Comprehension, nodes.Quantifier)
+_PURE = frozenset(
+    (
+        *(nodes.Constant, nodes.Variable, nodes.Defined, nodes.Access, nodes.Function),
+        *(nodes.Method, nodes.Operation, nodes.Minus, nodes.Pair, nodes.Display, nodes.Loop),
+        *CONNECTIVES,
+        *_LOOPING,
+    )
+)
+"""The nodes whose value is fixed by their children's."""
+_NO_SETS = frozenset(
+    """len sum min max abs like matches exact links domain time minutes hours days get keys values
+    items startswith endswith lower upper strip split count round capture sha256""".split()  # noqa: SIM905
+)
 
 
 @node_class
@@ -28,6 +40,7 @@ class Row(Node):
 
     items: Node
     at: int
+    sees_values: bool = False
 
     def _spell(self) -> str:
         return f"<item {self.at + 1} of {self.items}>"
@@ -38,6 +51,7 @@ class Count(Node):
     """How many items a loop would see. Unlike `len`, it refuses text."""
 
     items: Node
+    sees_values: bool = False
 
     def _spell(self) -> str:
         return f"<number of {self.items}>"
@@ -73,6 +87,15 @@ class Total(Node):
         return f"<spent of {self.name}{per}, plus {self.amount}>"
 
 
+_IMPLIED: Mapping[type[Node], tuple[str, ...]] = {
+    nodes.Claim: ("absence_counts", "negated"),
+    nodes.History: ("index", "is_counted"),
+    nodes.Quantifier: ("reads_claims",),
+    Total: ("limit",),
+}
+"""The fields that follow from where a node stands, and that `key_of` leaves out."""
+
+
 def window_of(budget: Budget) -> str:
     """As a `Total` has it."""
     if isinstance(budget.window, timedelta):
@@ -103,7 +126,7 @@ def canonical(root: Node, known: Mapping[str, str]) -> Node:
                     names = {**names, **dict(zip(loop.names, fresh, strict=True))}
                     depth += len(fresh)
                     filters = tuple(visit(each, names, depth) for each in loop.filters)
-                    loops.append(nodes.Loop(fresh, items, filters, loop.sees_values))
+                    loops.append(replace(loop, names=fresh, items=items, filters=filters))
                 return replace(node, element=visit(node.element, names, depth), loops=tuple(loops))
         new = rebuilt(node, lambda child: visit(child, names, depth))
         if isinstance(node, nodes.Junction) and isinstance(new, nodes.Junction):
@@ -138,7 +161,7 @@ def rank(node: Node) -> tuple[bool, str]:
 
 def _commuted(node: Any) -> Node:
     left, right = sorted((node.left, node.right), key=rank)
-    return nodes.Operation(node.operator, left, right, node.direction)
+    return replace(node, left=left, right=right)  # type: ignore[no-any-return]
 
 
 def _is_quantity(node: Node) -> bool:
@@ -176,9 +199,21 @@ def of_item(node: nodes.Quantifier, row: Node) -> Node:
     return for_row(body, loop, row)
 
 
-def key_of(root: Node) -> Hashable:
-    """Equal for canonical nodes that always have the same value."""
-    return str(root), *(getattr(e, "direction", None) for e in descendants(root) if _is_swayed(e))
+def key_of(node: Node) -> Hashable:
+    """Equal for canonical nodes that always have the same value. Every field counts by default."""
+    if isinstance(node, nodes.Constant):
+        return str(node)
+    if (key := node.compiled.get("key")) is None:
+        names = (name for name in node.__match_args__ if name not in _IMPLIED.get(type(node), ()))
+        kept = (getattr(node, name) for name in names if name != "direction" or _is_swayed(node))
+        key = node.compiled["key"] = type(node), *map(_part_key, kept)
+    return key
+
+
+def _part_key(part: Any) -> Any:
+    if isinstance(part, tuple):
+        return tuple(map(_part_key, part))
+    return key_of(part) if isinstance(part, Node) else part
 
 
 def _is_swayed(node: Any) -> bool:
@@ -190,7 +225,7 @@ def _is_swayed(node: Any) -> bool:
             return may_be_set(node)
         case nodes.Claim():
             return bool(node.from_call)
-    return isinstance(node, _DIRECTED)
+    return not isinstance(node, CONNECTIVES)
 
 
 def label_of(node: Node) -> str | None:
@@ -201,7 +236,12 @@ def label_of(node: Node) -> str | None:
 
 
 def may_be_set(root: Node) -> bool:
-    return any(getattr(each, "kind", None) == "set" for each in descendants(root))
+    return any(
+        each.name not in _NO_SETS
+        if isinstance(each, (nodes.Function, nodes.Method))
+        else getattr(each, "kind", None) == "set"
+        for each in descendants(root)
+    )
 
 
 def tests_absence(root: Node) -> bool:
@@ -261,7 +301,23 @@ def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | Non
 
 
 def is_closed(node: Node) -> bool:
-    return not node.has(nodes.CallPart, nodes.Claim, Row, Count, Total, *nodes.REMEMBERING)
+    return all(type(each) in _PURE for each in descendants(node))
+
+
+def reads_only_call(node: Node) -> bool:
+    """Whether it has the same value whenever the same call is made."""
+    return all(
+        type(each) in (*_PURE, Row, Count) or (type(each) is nodes.CallPart and each.name != "now")
+        for each in descendants(node)
+    )
+
+
+def is_understood(node: Node) -> bool:
+    """Whether the analysis knows all that the node reads, its children aside."""
+    if isinstance(node, nodes.Provenance):
+        return node.test in ("saw", "trusted", "from_goal")
+    outside = nodes.CallPart, nodes.Claim, nodes.History, nodes.SessionField, Row, Count, Total
+    return type(node) in _PURE or type(node) in outside
 
 
 def constant(node: Node) -> Any:

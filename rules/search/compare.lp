@@ -1,7 +1,7 @@
 % Two decisions of one call: world 0 is the old policy, and world 1 the new.
 %
 % Reads    may_be_sealed     one of the policies wants a seal, which the session may have
-% Derives  lenient, both_ask
+% Derives  lenient, both_pass
 
 #defined may_be_sealed/0.
 
@@ -26,9 +26,10 @@ lenient :-
     decision(0, step_up),
     not asks_person(0).
 
-both_ask :-
-    asks_person(0),
-    asks_person(1).
+% The call can run under both, if need be with an approval.
+may_run(World) :- allows(World).
+may_run(World) :- asks_person(World).
+both_pass :- may_run(0), may_run(1).
 
 % A call that now runs says more than one that is now refused less firmly.
 #minimize {

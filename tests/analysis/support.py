@@ -127,7 +127,7 @@ def replayed(witness, policy, folder):
     (folder / "policy.yaml").write_text(policy if isinstance(policy, str) else dumps(policy))
     (folder / "cases.yaml").write_text(scenario_text({"witness": witness}, "policy.yaml"), "utf-8")
     suite = load_suite(folder / "cases.yaml")
-    return run_case(suite, suite.cases[0])
+    return run_case(suite, suite.cases[0], to_the_end=True)
 
 
 def assert_more_lenient(witness, old, new, folder):

@@ -50,11 +50,6 @@ def derived(*premises):
     return pay("p(user)", top={"rules": [{"premises": premises, "conclusion": "p(A)"}]})
 
 
-def asked_twice(first, second):
-    entries = ({"name": "pay", "action": "ask", "approval_may_vary": e} for e in (first, second))
-    return one_agent(*entries)
-
-
 def confirmed(old, new, folder):
     answer = diff(loaded(old), loaded(new))
     assert answer.verdict == "confirmed", answer
@@ -158,12 +153,9 @@ def test_changes_beneath_the_conditions_are_confirmed(tight, loose, tmp_path):
     [
         (pay("args.a + args.b < 5"), pay("args.a < 5 - args.b"), "args.a < 5 - args.b"),
         (pay('matches(args.s, "^a+$")'), pay('matches(args.s, "^aa*$")'), "^aa*$"),
-        (pay(action="ask", approvers=["boss"]), pay(action="ask"), "approvers"),
-        (pay(action="ask"), pay(action="ask", approval_may_vary=["n"]), "approval_may_vary"),
         (pay(), pay(top={"seal_keys": [SigningKey.generate().public_key]}), "seal_keys"),
         (pay('args.a + args.b == "xy"'), pay('args.b + args.a == "xy"'), "args.b + args.a"),
         (budget("1", limit=150), budget("1", limit=151), "spent of pot"),
-        (asked_twice(["n"], []), asked_twice(["n"], ["n"]), "approval_may_vary"),
         (pay(top={"sessions": {"max_pending_approvals": 0}}), pay(), "max_pending_approvals"),
         (
             pay(
@@ -175,7 +167,6 @@ def test_changes_beneath_the_conditions_are_confirmed(tight, loose, tmp_path):
             "`spend`",
         ),
     ],
-    ids=range(10),
 )
 def test_what_it_cannot_see_into_is_named(old, new, named):
     answer = diff(loaded(old), loaded(new))
