@@ -154,7 +154,7 @@ class _Checker:
             return {source: source for source in sorted(declared.sources)}
         routes = policy.spec.evidence_routes.items()
         own = [route for name, route in routes if vocabulary.predicate(name) == predicate]
-        names = [f"the route {each.path or _without_secrets(each.endpoint or '')}" for each in own]
+        names = [f"the route {each.label}" for each in own]
         names += ["the standing world"] * isinstance(policy.spec.world_state, SourceSpec)
         is_hosts = not names and predicate not in policy.rules.derived
         return dict.fromkeys([*names, *["the host"] * is_hosts])
@@ -171,10 +171,6 @@ class _Checker:
         realizer = Realizer(self.bench, most_calls=most, writes_goal=not alone, liars=sources)
         witness = realizer.realize(Example([call], sketch.seals), self.bench.confirm)
         return witness, [] if witness else blind_spots(realizer.unmet or call.goals)
-
-
-def _without_secrets(url: str) -> str:
-    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
 
 
 def _may_write(sketch: Sketch) -> bool:

@@ -1,0 +1,120 @@
+"""Short runs of calls, results, approvals and waits, made alike on real gates."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from guard import Guard, GuardError, issue_seal
+from guard.testing.suite import Gates
+from tests.analysis.brute.policies import TOOLS
+
+START, WAIT = datetime(2026, 1, 1, 12, tzinfo=UTC), timedelta(hours=2)
+USERS = {"own": "ann", "second": "ann", "stranger": "bo"}
+"""By session."""
+DENIED, STUCK, ASKS, ALLOWED = range(4)
+APPROVERS = ("max", ["boss"]), ("kim", ["clerk"]), ("ann", [])
+
+
+class Call(NamedTuple):
+    tool: str
+    n: int
+    s: str
+    p: str | None
+    session: str = "own"
+
+
+class Made(NamedTuple):
+    call: Call
+    status: str | None
+    now: datetime
+
+
+def calls_for(*written):
+    """Every mix of the values that are read. "to:a" plants the word that results return."""
+    text = str(written)
+    words = ["a", "b", "to:a" if "trusted(" in text else "ann"] if "args.s" in text else ["b"]
+    signs = (
+        [None, "+", "-"]
+        if any(f"{each}p" in text for each in ("'when': '", "(", "if "))
+        else [None]
+    )
+    return [Call(*each) for each in product(TOOLS, (1, 2, 3), words, signs)]
+
+
+@cache
+def _runtime():
+    with Guard({"agents": []}, store="memory") as gate:
+        return gate._core.runtime
+
+
+def gates_for(*policies):
+    return [Gates(each, _runtime()) for each in policies]
+
+
+class Walk:
+    """One gate for each policy. Only what all of them allow is done, so their stores stay alike."""
+
+    def __init__(self, gates, random, seal=None, goal="Send b"):
+        self.random, self.now, self.made, self.log = random, START, [], []
+        self._gates = [each.fresh(lambda: self.now, trusts_key=bool(seal)) for each in gates]
+        for gate, maker in zip(self._gates, gates, strict=True):
+            for session, user in USERS.items():
+                if seal and session == "own":
+                    token = issue_seal(maker.key, **seal, expires_in="24h", now=START)
+                    gate.session(session=session, seal=token)
+                else:
+                    gate.session(session=session, agent_id="bot", user=user, goal=goal)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for gate in self._gates:
+            gate.close()
+
+    def probe(self, call):
+        """How lenient each gate is."""
+        return [_leniency(each) for each in self._decide(call, dry_run=True)]
+
+    def make(self, call):
+        status = self.random.choice(["succeeded"] * 5 + ["failed", None])
+        result = {"id": self.random.choice("aab")}
+        for gate, decision in zip(self._gates, self._decide(call), strict=True):
+            assert decision.execution_allowed, (call, self.log)
+            if status:
+                gate.record_result(decision.decision_id, status, result)
+        self.made.append(Made(call, status, self.now))
+        self.log.append((*call, status, result))
+
+    def approve(self, call):
+        """The same people answer at each gate, whether or not it takes their word."""
+        people = self.random.sample(APPROVERS, self.random.choice([1, 3, 3]))
+        scope = self.random.choice(["session", "session", "once"])
+        for gate, decision in zip(self._gates, self._decide(call), strict=True):
+            for name, roles in people:
+                try:
+                    gate.approve(decision.approval_id, name, roles, scope=scope)
+                except GuardError as error:
+                    assert error.code in ("approver_refused", "approval_closed"), error
+        self.log.append(("approve", *call, people, scope))
+
+    def maybe_wait(self):
+        if self.random.random() < 0.2:
+            self.now += WAIT
+            self.log.append("wait")
+
+    def _decide(self, call, **options):
+        claims = [{"predicate": "p", "polarity": call.p, "status": "verified"}] * bool(call.p)
+        arguments = {"n": call.n, "s": call.s}
+        return [
+            gate.decide(call.tool, arguments, session=call.session, claims=claims, **options)
+            for gate in self._gates
+        ]
+
+
+def _leniency(decision):
+    assert decision.reason != "gate_error", decision.findings
+    if decision.reason == "approval_required":
+        return ASKS
+    return {"deny": DENIED, "step_up": STUCK, "allow": ALLOWED}[decision.decision]
