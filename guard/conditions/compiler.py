@@ -198,7 +198,8 @@ class Compiler:
                 context.spend(context.weigh(operands))
             return context.remembered(node, operands)
 
-        return self.applied(node, node.children(), remembered)
+        inputs = node.operands if isinstance(node, nodes.History) else node.children()
+        return self.applied(node, inputs, remembered)
 
     def _binary(self, node: Node, left: Node, right: Node, apply: operations.Binary) -> Closure:
         left_of, right_of, name = self.value(left), self.value(right), _variable(right)

@@ -84,7 +84,10 @@ class Node:
 
     @lazy
     def reads_clock(self) -> bool:
-        return any(type(each) is CallPart and each.name == "now" for each in descendants(self))
+        return any(
+            each.window if type(each) is History else type(each) is CallPart and each.name == "now"
+            for each in descendants(self)
+        )
 
     @lazy
     def compiled(self) -> dict[str, Any]:
@@ -406,18 +409,38 @@ class History(Node):
     """The one item that is read, if that is plain."""
     is_counted: bool = False
     """Whether nothing is read but the list's length, or whether it is empty."""
+    is_last: bool = False
+    """`last.tool(...)`: one call, and not a list."""
+    by: Node | None = None
+    window: Node | None = None
+    """The duration in `.within(...)`."""
+    since: tuple["History", ...] = ()
+    """The calls that it lists come after all that these list. They are never listed themselves."""
+
+    @lazy
+    def operands(self) -> tuple[Node, ...]:
+        """What is worked out before it is looked up: its keys, user and window, then `since`'s."""
+        own = (*self.keys, *filter(None, (self.by, self.window)))
+        return own + tuple(each for other in self.since for each in other.operands)
 
     def _spell(self) -> str:
-        return self.spelled_with(list(map(str, self.keys)))
+        return self.spelled_with(list(map(str, self.operands)))
 
-    def spelled_with(self, keys: list[str]) -> str:
-        head, pairs = self._around_keys
-        spelt = [start + key + end for (start, end), key in zip(pairs, keys, strict=True)]
-        return f"{head}({', '.join(spelt)})"
+    def spelled_with(self, operands: list[str]) -> str:
+        (head, pairs), rest = self._around_keys, iter(operands)
+        text = f"{head}({', '.join([start + next(rest) + end for start, end in pairs])})"
+        text += f".by({next(rest)})" if self.by else ""
+        text += f".within({next(rest)})" if self.window else ""
+        for other in self.since:
+            inner = other.spelled_with([next(rest) for _ in other.operands])
+            is_exact = other.direction is Direction.EXACT
+            text += f".since(exact({inner}))" if is_exact else f".since({inner})"
+        return text
 
     @lazy
     def _around_keys(self) -> tuple[str, list[tuple[str, str]]]:
-        start = CallPart("session." * self.in_session + ("done" if self.succeeded else "started"))
+        word = "last" if self.is_last else "done" if self.succeeded else "started"
+        start = CallPart("session." * self.in_session + word)
         pairs = [(f"{e}=", "") if _is_field(e) else (f"**{{{spell(e)}: ", "}") for e in self.names]
         return str(Access(start, Constant(self.tool))), pairs
 
