@@ -44,6 +44,7 @@ LEDGER_FIELDS = frozenset(
             "archive",
             "erased_records",
             "stubs",
+            "overrule",
         ),
     }
 )

@@ -161,7 +161,7 @@ class MemoryStore:
         with _ADOPTING:
             if self._process != os.getpid():
                 self._undo()  # A thread of the parent may have been halfway through a transaction.
-                for table in (rows.SESSIONS, rows.APPROVALS):
+                for table in (rows.SESSIONS, rows.APPROVALS, rows.NOTIFICATIONS):
                     self.rows[table].clear()
                     for index in table.indexes:
                         self.groups[index].clear()

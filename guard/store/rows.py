@@ -215,6 +215,19 @@ class Approval(Struct, frozen=True):
     body: str
 
 
+class Notification(Struct, frozen=True):
+    """A webhook that has yet to arrive. Its times are by the system's clock."""
+
+    id: str
+    receiver: str
+    """A digest of the URL."""
+    created: int
+    due: int
+    """When it is next tried. A node that is sending it has put this off."""
+    attempts: int
+    body: str
+
+
 class RevokedSeal(Struct, frozen=True):
     id: str
 
@@ -304,6 +317,12 @@ APPROVALS_BY_QUEUE = Index[str, Approval](APPROVALS, "queue")
 APPROVALS_BY_STATUS = Index[tuple[str, str], Approval](APPROVALS, "queue status", "expires")
 APPROVALS_BY_BINDING = Index[tuple[str, str], Approval](APPROVALS, "binding status", "expires")
 APPROVALS_BY_EXPIRY = Index[None, Approval](APPROVALS, rank="expires")
+NOTIFICATIONS = Table[str, Notification](
+    "notifications", Notification, "id", versioned="notification:id"
+)
+NOTIFICATIONS_BY_RECEIVER = Index[str, Notification](NOTIFICATIONS, "receiver", "due")
+NOTIFICATIONS_BY_AGE = Index[None, Notification](NOTIFICATIONS, rank="created")
+NOTIFICATION_LIFETIME = timedelta(days=1)
 
 POLICY_EVENTS = Table[int, PolicyEvent](
     "policy_events", PolicyEvent, "seq", versioned="policy-events:"

@@ -116,6 +116,12 @@ MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
         "ALTER TABLE pots ADD COLUMN seen BIGINT",
         "UPDATE pots SET latest ="
         " coalesce((SELECT max(moment) FROM spends WHERE spends.pot = pots.pot), 0)",
+        # Webhooks that have yet to arrive.
+        "CREATE TABLE notifications (id TEXT PRIMARY KEY, receiver TEXT NOT NULL,"
+        " created BIGINT NOT NULL, due BIGINT NOT NULL, attempts BIGINT NOT NULL,"
+        " body TEXT NOT NULL)",
+        "CREATE INDEX notifications_by_receiver ON notifications (receiver, due)",
+        "CREATE INDEX notifications_by_age ON notifications (created)",
     ),
 )
 

@@ -1,10 +1,11 @@
 """What `guard store status` reports, and what `guard store prune` removes."""
 
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
 from guard.common.errors import StoreError
-from guard.store import chain
+from guard.store import chain, rows
 from guard.store.audit_table import Record
 from guard.store.backups import SETTINGS, Progress, key_state, tables
 from guard.store.databases import Database, Sql
@@ -76,6 +77,9 @@ def remove_archived(store: SqlStore, progress: Progress) -> int:
 
     Policies, programs and outlines stay, since later records name them.
     """
+    stale = rows.microseconds(datetime.now(UTC) - rows.NOTIFICATION_LIFETIME)
+    with store.locked() as sql:
+        sql.run("DELETE FROM notifications WHERE created < ?", stale)
     if not (archive := store.log.archive()):
         return 0
     records = store.log.between(0, archive.seq)

@@ -15,6 +15,7 @@ Step: TypeAlias = dict[str, Any]
 _VERIFICATIONS = {"allow": "accept", "step_up": "ask", "deny": "reject"}
 _PATH_PART = re.compile(r"""\.(\w+)|\[['"]([^'"]*)['"]\]|\[(?:\*|0)\]|\.\*""")
 _SEAL_LIFETIME = "3650d"
+_ANSWER = ("approver", "roles", "granted", "scope", "note", "overrule")
 
 
 def name_of(seq: int) -> str:
@@ -79,7 +80,7 @@ class _Writer:
             yield _present(
                 approve=name,
                 now=(datetime.fromisoformat(call["case"]["now"]) + waited).isoformat(),
-                **{key: event.get(key) for key in ("approver", "roles", "granted", "scope")},
+                **{key: event.get(key) for key in _ANSWER},
             )
 
     def _session(self, record: Record) -> Iterator[Step]:
