@@ -18,7 +18,10 @@ LoopingT = TypeVar("LoopingT", nodes.Comprehension, nodes.Quantifier)
 
 _OPPOSITE: dict[Way, Way] = {GRANTS: STOPS, STOPS: GRANTS, EITHER: EITHER, EXACT: EXACT, None: None}
 _TEXT_TESTS = ("like", "matches", "startswith", "endswith")
-_GROWING = ("len", "max")
+_GROWING = ("len", "max", "count", "distinct", "set", "sorted", "round")
+"""The functions whose result grows with their first argument, or with any for `max`."""
+_OWN_WAY = ("count", "distinct", "sorted")
+_FORMS = ("distinct", "set", "sorted", "enumerate", "json", "capture")
 
 
 class _Variable(NamedTuple):
@@ -42,6 +45,8 @@ def is_exact(node: Node, scope: _Scope = _Scope()) -> bool:  # noqa: B008 (immut
         case nodes.Defined(body=inner) | nodes.Access(target=inner):
             return is_exact(inner, scope)
         case nodes.Method(arguments=(inner, *_)):
+            return is_exact(inner, scope)
+        case nodes.Function(arguments=(inner, *_)) if node.name in _FORMS:
             return is_exact(inner, scope)
     return False
 
@@ -127,8 +132,8 @@ class Director:
                 )
                 is_seeking = way is STOPS and any(map(_is_match, loops[-1].filters))
                 return self._seeing_values(listed, scope) if is_seeking else listed
-            case nodes.Operation(operator="+" | "-"):
-                of_right = way if node.operator == "+" else _OPPOSITE[way]
+            case nodes.Operation(operator="+" | "-" | "|" | "&"):
+                of_right = _OPPOSITE[way] if node.operator == "-" else way
                 left = self._value(node.left, way, scope)
                 right = self._value(node.right, of_right, scope)
                 own = _unless_exact(of_right, node.children(), scope)
@@ -137,11 +142,15 @@ class Director:
                 return nodes.Function("sum", (self._terms(terms, way, scope),), either)
             case nodes.Function() | nodes.Method():
                 inner = way if node.name in _GROWING else EXACT if node.name == "exact" else either
-                arguments = tuple(self._value(each, inner, scope) for each in node.arguments)
+                arguments = tuple(
+                    self._value(each, either if at and node.name != "max" else inner, scope)
+                    for at, each in enumerate(node.arguments)
+                )
                 if node.name == "len":
                     arguments = tuple(map(self._as_count, arguments))
                 looked_up = node.arguments[1:2] if node.name == "get" else node.arguments
-                return type(node)(node.name, arguments, _unless_exact(either, looked_up, scope))
+                own = way if node.name in _OWN_WAY else either
+                return type(node)(node.name, arguments, _unless_exact(own, looked_up, scope))
             case nodes.History():
                 keys = tuple(self._value(each, either, scope) for each in node.keys)
                 are_exact = bool(keys) and all(is_exact(each, scope) for each in node.keys)
@@ -206,6 +215,8 @@ class Director:
             self._value(node.left, of_left, scope),
             self._value(node.right, of_right, scope),
         )
+        if symbol in ("==", "!=") and (a := _in_any_order(left)) and (b := _in_any_order(right)):
+            left, right = a, b
         if "in" in symbol and own is STOPS and isinstance(right, nodes.Comprehension):
             right = self._seeing_values(right, scope)
         return nodes.Operation(symbol, left, right, _unless_exact(own, node.children(), scope))
@@ -253,6 +264,14 @@ def _lists_calls(node: Node, *, exactly: bool = False) -> bool:
     if is_opened or (exactly and isinstance(node, nodes.Function) and node.name == "exact"):
         return all(_lists_calls(each, exactly=exactly) for each in node.children())
     return isinstance(node, nodes.History)
+
+
+def _in_any_order(node: Node) -> Node | None:
+    """For `sorted(a) == sorted(b)`, which any order serves, so that none need be doubted."""
+    if isinstance(node, nodes.Defined):
+        return (body := _in_any_order(node.body)) and nodes.Defined(node.name, body)
+    is_sorted = isinstance(node, nodes.Function) and node.name == "sorted"
+    return nodes.Function("sorted", node.children(), GRANTS) if is_sorted else None
 
 
 def _read_at(target: Node, key: Node) -> Node:

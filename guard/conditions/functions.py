@@ -1,16 +1,18 @@
 """The functions and methods that conditions may call."""
 
+import hashlib
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from guard.common.wording import brief
-from guard.conditions import addresses, matching
+from guard.conditions import addresses, lists, matching, zones
 from guard.conditions.nodes import Direction
-from guard.conditions.patterns import fits
+from guard.conditions.patterns import capture, fits
 from guard.conditions.values import (
     Counted,
+    PastLimit,
     Set,
     Unusable,
     as_number,
@@ -19,8 +21,10 @@ from guard.conditions.values import (
     instant,
     items_of,
     number,
+    rounded,
     text,
 )
+from worldstate_providers.exact import DataError, TooLargeError, loads
 
 
 class Signature(NamedTuple):
@@ -89,7 +93,34 @@ def _split(value: Any, separator: Any = None) -> list[str]:
     return text(value).split(None if separator is None else text(separator))
 
 
+def _json(value: Any) -> Any:
+    try:
+        return loads(text(value))
+    except DataError as error:
+        raise (PastLimit if isinstance(error, TooLargeError) else Unusable)(str(error)) from None
+
+
+AS_WEEKDAY = "as_weekday"
+"""The loader puts it around what is matched with a weekday. No policy can write it."""
+
+LATER_FUNCTIONS = {
+    "zip": Signature(lists.zipped, 2, 255),
+    "enumerate": Signature(lists.enumerated, 1, 2),
+    "distinct": Signature(lists.distinct, is_directed=True),
+    "count": Signature(lists.count, 1, 2, is_directed=True),
+    "sorted": Signature(lists.in_order, 1, 2, is_directed=True),
+    "set": Signature(lists.as_set),
+    "round": Signature(rounded, 1, 2),
+    "json": Signature(_json),
+    "capture": Signature(capture, 2, 2, is_directed=True),
+    "sha256": Signature(lambda value: hashlib.sha256(text(value).encode()).hexdigest()),
+    "local": Signature(zones.local, 2, 2),
+}
+"""Those that release 0.1.0 lacked. Its policies may have claims of these names, undeclared."""
+
 FUNCTIONS = {
+    **LATER_FUNCTIONS,
+    AS_WEEKDAY: Signature(zones.weekdays),
     "len": Signature(_length, is_directed=True),
     "sum": Signature(_sum),
     "min": Signature(partial(_extreme, "<"), 1, 255, is_directed=True),
@@ -117,5 +148,6 @@ METHODS = {
     "lower": Signature(lambda value: text(value).lower(), 0, 0),
     "upper": Signature(lambda value: text(value).upper(), 0, 0),
     "strip": Signature(lambda value: text(value).strip(), 0, 0),
+    "count": Signature(lists.occurrences, is_directed=True),
     "split": Signature(_split, 0, 1),
 }

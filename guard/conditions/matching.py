@@ -69,11 +69,11 @@ def judged(
 
 
 def equal(direction: Direction | None, left: Any, right: Any) -> bool:
-    return judged(direction, values.equal, _plainly_equal, left, right)
+    return judged(direction, values.equal, plainly_equal, left, right)
 
 
 def contains(direction: Direction | None, item: Any, collection: Any) -> bool:
-    return judged(direction, values.contains, _plainly_contains, item, collection)
+    return judged(direction, values.contains, plainly_contains, item, collection)
 
 
 def has_part(direction: Direction | None, item: Any, collection: Any) -> bool:
@@ -83,7 +83,7 @@ def has_part(direction: Direction | None, item: Any, collection: Any) -> bool:
     # Wrapped in an object, the item would pass for absent.
     if direction in LOOSE and type(collection) is dict:
         inside = list(leaves(collection))
-        if _plainly_contains(item, inside):
+        if plainly_contains(item, inside):
             raise Unusable(f"{brief(item)} is a value in an object, and not one of its keys")
     return False
 
@@ -98,11 +98,6 @@ def is_part(direction: Direction | None, item: Any, collection: Any) -> bool:
 def ordered(direction: Direction | None, symbol: str, left: Any, right: Any) -> bool:
     if direction in AS_WRITTEN:
         return values.ordered(symbol, left, right)
-    if type(left) is Set and type(right) is Set:
-        small, large = (left, right) if symbol[0] == "<" else (right, left)
-        if not all(contains(direction, item, large) for item in small):
-            return False
-        return symbol[-1] == "=" or not all(contains(Direction.EITHER, i, small) for i in large)
     result = values.ordered(symbol, left, right)
     if values.are_plain_texts(left, right):
         shape = _DIGIT.sub("0", left)
@@ -114,10 +109,6 @@ def ordered(direction: Direction | None, symbol: str, left: Any, right: Any) -> 
         if values.ordered(symbol, plain_text(left), plain_text(right)) != result:
             raise Unusable(f"{brief(left)} and {brief(right)} are in another order when respelt")
     return result
-
-
-def difference(direction: Direction | None, left: Set, right: Set) -> Set:
-    return Set(item for item in left if not contains(direction, item, right))
 
 
 def count(direction: Direction | None, items: Set) -> int:
@@ -154,11 +145,11 @@ def _decoded(label: re.Match[str]) -> str:
     return label[0]
 
 
-def _plainly_equal(left: Any, right: Any) -> bool:
+def plainly_equal(left: Any, right: Any) -> bool:
     return (type(left) is bool) == (type(right) is bool) and plain_key(left) == plain_key(right)
 
 
-def _plainly_contains(item: Any, collection: Any) -> bool:
+def plainly_contains(item: Any, collection: Any) -> bool:
     if type(collection) is str:
         # The spaces in " rm " are meant, and so is a search for an invisible character.
         part = plain_letters(item) if type(item) is str else ""
@@ -167,4 +158,4 @@ def _plainly_contains(item: Any, collection: Any) -> bool:
 
 
 def _plainly_within(item: str, text: str) -> bool:
-    return _plainly_contains(plain_text(item), text)
+    return plainly_contains(plain_text(item), text)

@@ -12,7 +12,8 @@ from typing import Any, ClassVar, dataclass_transform
 from guard.common.lazy import lazy
 from guard.common.wording import spell, spell_literal
 
-_CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)
+_CHOICE, _OR, _AND, _NOT, _COMPARISON, _UNION, _MEET, _SUM, _PRODUCT, _SIGN, _ATOM = range(11)
+_BINDINGS = {"|": _UNION, "&": _MEET, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
 _FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORDS = re.compile(
     "False|None|True|and|as|assert|async|await|break|class|continue|def|del|elif|else|except"
@@ -91,7 +92,7 @@ class Node:
 
     @lazy
     def compiled(self) -> dict[str, Any]:
-        """Its closures, as they are made."""
+        """Its closures and its kind, as they are worked out."""
         return {}
 
     @lazy
@@ -294,7 +295,7 @@ class Choice(Node):
 
 @node_class
 class Operation(Node):
-    """A comparison, or arithmetic."""
+    """A comparison, arithmetic, or `|` or `&` of two sets."""
 
     operator: str
     left: Node
@@ -303,14 +304,14 @@ class Operation(Node):
 
     @property
     def is_test(self) -> bool:
-        return self.operator not in ("+", "-", "*", "/")
+        return self.operator not in _BINDINGS
 
     @property
     def binding(self) -> int:
-        return {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}.get(self.operator, _COMPARISON)
+        return _BINDINGS.get(self.operator, _COMPARISON)
 
     def _spell(self) -> str:
-        left = self.left.within(max(self.binding, _SUM))
+        left = self.left.within(max(self.binding, _UNION))
         return f"{left} {self.operator} {self.right.within(self.binding + 1)}"
 
 

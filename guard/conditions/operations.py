@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from guard.common.errors import did_you_mean
 from guard.common.wording import brief
-from guard.conditions import matching, nodes, values
+from guard.conditions import matching, nodes, sets, values
 from guard.conditions.context import Context
 from guard.conditions.fields import UNREAD
 from guard.conditions.functions import FUNCTIONS, METHODS
@@ -23,7 +23,10 @@ Binary: TypeAlias = Callable[[Context, Any, Any], Any]
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _PLAIN_NUMBERS = (int, Decimal)
-_STEPS_PER_CALL = {"like": 5, "matches": 5, "domain": 20, "links": 20}
+_STEPS_PER_CALL = {"like": 5, "matches": 5, "domain": 20, "links": 20, "local": 20}
+_STEPS_PER_CALL |= {"capture": 20, "round": 20, "json": 10, "sha256": 5}
+_STEPS_PER_ITEM = {"count": 2, "distinct": 2, "set": 2, "sorted": 10, "enumerate": 1, "zip": 1}
+_SCANNING = ("links", "json", "capture")
 _SHORT = 256
 _hint = lru_cache(256)(did_you_mean)
 
@@ -37,6 +40,8 @@ def binary(node: nodes.Operation) -> Binary:
                 return is_positive
             if not is_loose or matching.surely_differ(left, right):
                 return not is_positive
+        if direction and type(left) is Set is type(right):
+            return sets.operate(context, direction, "==", left, right) is is_positive
         _charge(context, left, right)
         if left is None or right is None:
             _refuse_denial(*((node.right, right) if left is None else (node.left, left)))
@@ -45,6 +50,8 @@ def binary(node: nodes.Operation) -> Binary:
     def ordering(context: Context, left: Any, right: Any) -> Any:
         if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
             return _ORDERINGS[symbol](left, right)
+        if direction and type(left) is Set is type(right):
+            return sets.operate(context, direction, symbol, left, right)
         _charge(context, left, right)
         return matching.ordered(direction, symbol, left, right)
 
@@ -52,13 +59,19 @@ def binary(node: nodes.Operation) -> Binary:
         is_lookup = type(left) is str and type(right) is dict
         if is_lookup and (left in right or not is_loose):
             return (left in right) is is_positive
+        is_indexed = direction and type(left) is str and type(right) is Set
+        if is_indexed and (left in right.members or (not is_loose and right.are_texts)):
+            return (left in right.members) is is_positive
         _charge(context, left, right)
         return contains(direction, left, right) is is_positive
 
     def arithmetic(context: Context, left: Any, right: Any) -> Any:
+        are_sets = symbol == "-" and type(left) is Set is type(right)
+        if direction and (are_sets or symbol in "|&"):
+            return sets.operate(context, direction, symbol, left, right)
         _charge(context, left, right)
-        if symbol == "-" and type(left) is Set and type(right) is Set:
-            return matching.difference(direction, left, right)
+        if are_sets:
+            return Set(item for item in left if not values.contains(item, right))
         if type(left) is Counted:
             return Counted(len(left) + len(right))
         return context.made(values.calculate(symbol, left, right))
@@ -110,15 +123,19 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
     name, is_method = node.name, type(node) is nodes.Method
     signature = (METHODS if is_method else FUNCTIONS)[name]
     apply, leading = signature.apply, [node.direction] * signature.is_directed
-    fixed_cost = _STEPS_PER_CALL.get(name, 0)
+    fixed_cost, per_item = _STEPS_PER_CALL.get(name, 0), _STEPS_PER_ITEM.get(name, 0)
     may_have_twins = isinstance(node, nodes.Method) and has_twins(node)
 
     def in_linear_time(context: Context, arguments: list[Any]) -> Any:
         subject, *others = arguments
         cost = fixed_cost + context.weigh(subject) + (context.weigh(others) if others else 0)
-        if name == "links" and type(subject) is str:
+        if name in _SCANNING and type(subject) is str:
             cost += len(subject) // 8
-        context.spend(cost * len(others[0]) if others and isinstance(others[0], list) else cost)
+        if per_item and isinstance(subject, list):
+            cost += len(subject) * (per_item + (context.weigh(others) if name == "count" else 0))
+        elif others and isinstance(others[0], list):
+            cost *= len(others[0])
+        context.spend(cost)
         if subject is False and is_method and node.direction:
             _refuse_no_record(node.arguments[0], subject)
         return context.made(apply(*leading, *arguments))

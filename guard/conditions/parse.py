@@ -5,45 +5,46 @@ import keyword
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard.common.errors import TextError, did_you_mean
 from guard.common.forking import new_lock
-from guard.conditions import nodes
-from guard.conditions.functions import FUNCTIONS, METHODS, Signature
+from guard.conditions import checks, defines, kinds, nodes
+from guard.conditions.functions import AS_WEEKDAY, FUNCTIONS, LATER_FUNCTIONS, METHODS, Signature
+from guard.conditions.kinds import kind_of
 from guard.conditions.nodes import Node
 from guard.conditions.patterns import compile_pattern
 from guard.conditions.session_syntax import SESSION_NAMES, read_session_syntax
+from guard.conditions.syntax import python_tree, quoted
 from guard.conditions.values import Unusable
 from worldstate_providers.accents import composed
 from worldstate_providers.exact import Copier, DataError, read_decimal
 
 MAX_NESTING = 64
-MAX_LENGTH = 1_000_000
 
 CALL_PARTS = ("args", "agent", "tool", "user", "now")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 RESERVED = frozenset({*CALL_PARTS, *_CONSTANTS, *SESSION_NAMES})
-BUILT_IN = frozenset({*RESERVED, *FUNCTIONS, "all", "any"})
+BUILT_IN = frozenset({*RESERVED, *FUNCTIONS, "all", "any"}) - {AS_WEEKDAY}
+NO_PARAMETERS = RESERVED - {*CALL_PARTS}
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"},
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.BitOr: "|", ast.BitAnd: "&"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
     **{ast.In: "in", ast.NotIn: "not in", ast.Is: "==", ast.IsNot: "!="},
 }
-_PARSING = new_lock()
-_STRING_OR_COMMENT = re.compile(
-    r"""(?:('''|\"\"\"|['"])(?:\\.|(?!\1)[^\\])*+\1(?P<joined>\s*[rRuU]?['"])?)|#""", re.S
-)
+_KEYWORDS = {"enumerate": "start", "round": "ndigits", "sorted": "reverse"}
+"""The names of these functions' second arguments."""
 
 
 @dataclass(frozen=True)
 class Names:
     """What the policy means by the names that are not built in."""
 
-    defined: Callable[[str], nodes.Defined | None]
+    defined: Callable[[str], "nodes.Defined | Template | None"]
     is_declared: Callable[[str], bool]
     """A declared predicate shadows the function of the same name."""
     predicate: Callable[[str, int], str]
@@ -54,10 +55,36 @@ class Names:
     """Checks that some tool gives this label."""
     depths: dict[Node, int] | None = None
     """Shared between conditions, so that a large `define` is measured once."""
+    uses: defines.Uses = field(default_factory=defines.Uses)
+    is_template: Callable[[str], bool] = lambda _: False
+    edition: int = 2
+    is_open: bool = False
+    """Whether a claim needs no declaration."""
 
 
-def parse_condition(text: str, names: Names) -> Node:
-    return _Parser(composed(text), names).parse()
+class Template(NamedTuple):
+    """A `define` with parameters. Its text is read again at each use, in its own words."""
+
+    parameters: tuple[str, ...]
+    text: str
+    """Empty if it has a mistake."""
+    names: Names
+
+
+def parse_condition(text: str, names: Names, *, is_test: bool | None = True) -> Node:
+    """`is_test` says whether yes or no is wanted, and is None for a `define`."""
+    return _Parser(text, names).parse(is_test)
+
+
+def unread(name: str = "") -> Node:
+    """Stands for a value of any kind, about which no mistake is to be reported."""
+    return kinds.known_as(nodes.Defined(f"<{name}>", nodes.CallPart("args")), kinds.ANYTHING)
+
+
+def check_template(template: Template) -> None:
+    """Reads it with nothing known of its arguments, so that a mistake is reported where it is."""
+    scope = {name: unread(name) for name in template.parameters}
+    _Parser(template.text, template.names, scope).parse(None)
 
 
 def nesting(node: Node, known: dict[Node, int]) -> int:
@@ -67,65 +94,26 @@ def nesting(node: Node, known: dict[Node, int]) -> int:
     return known[node]
 
 
-def _python_tree(text: str) -> ast.expr:
-    if len(text) > MAX_LENGTH:
-        raise TextError(f"the condition is longer than {MAX_LENGTH} characters")
-    # The brackets let a condition span lines. As a list, one that closes them itself is noticed.
-    try:
-        with _PARSING, warnings.catch_warnings(action="ignore"):  # `"\d"` is fine in a pattern
-            tree = ast.parse(f"[{text}\n]", mode="eval").body
-    except SyntaxError as error:
-        offset = max((error.offset or 0) - 2, 0) if error.lineno == 1 else 0
-        if "too many nested" in error.msg:
-            raise TextError("the condition is nested too deeply", offset=offset) from None
-        raise TextError(f"can't read {_quoted(text)}", _syntax_hint(text), offset) from None
-    except (ValueError, RecursionError, MemoryError):
-        raise TextError(f"can't read {_quoted(text)}") from None
-    if not isinstance(tree, ast.List) or len(tree.elts) != 1:
-        raise TextError(f"expected one condition, not {_quoted(text)}", "join several with `and`")
-    for found in _STRING_OR_COMMENT.finditer(text):
-        # YAML folds lines into one, so a comment would swallow the rest of the condition.
-        if found[0] == "#":
-            hint = "put it on a line above the condition"
-            raise TextError("a condition can't hold a # comment", hint, found.start())
-        if found["joined"]:
-            hint = "is a comma missing? Join text with +"
-            raise TextError("two strings stand side by side", hint, found.start())
-    return tree.elts[0]
-
-
-def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 80 else text[:80] + "…")
-
-
-def _syntax_hint(text: str) -> str:
-    if text.count('"') % 2 or text.count("'") % 2 or text.endswith(("==", "!=")):
-        return "the text stops short; YAML cuts it at ' #', so put the whole condition in quotes"
-    if sum(map(text.count, "([{")) != sum(map(text.count, ")]}")):
-        return "a bracket is unmatched; in a YAML list written [a, b], quote text that has a comma"
-    for name in re.findall(r"\.(\w+)", text):
-        if keyword.iskeyword(name):
-            return f'{name!r} is a keyword: write ["{name}"] instead of .{name}'
-    if re.search(r"&&|\|\||!(?!=)|\b(?:AND|OR|NOT)\b", text):
-        return "write `and`, `or` and `not`"
-    if re.search(r"(?<![=!<>])=(?!=)", text):
-        return "compare with =="
-    return "use straight quotes" if re.search("[“”‘’]", text) else ""
-
-
 class _Parser:
-    def __init__(self, text: str, names: Names) -> None:
-        self._text, self._names = text.strip(), names
+    def __init__(
+        self, text: str, names: Names, arguments: dict[str, Node] | None = None, depth: int = 0
+    ) -> None:
+        """`arguments` are those of the `define` whose text this is."""
+        self._text, self._names = composed(text).strip(), names
         self._lines: list[bytes] = []
-        self._variables: list[str] = []
-        self._depth = 0
+        self._arguments = arguments
+        self._variables: dict[str, Callable[[], Node]] = {}
+        # A loop inside a `define` must not take over a name that its arguments use.
+        spelt = " ".join(map(str, (arguments or {}).values()))
+        self._taken = set(re.findall(r"(?<![.\w])\w+", spelt))
+        self._is_test: dict[ast.expr, bool | None] = {}
+        self._has_fields: set[ast.expr] = set()
+        self._depth = depth
 
-    def parse(self) -> Node:
-        try:
-            tree = _python_tree(Copier(MAX_LENGTH * 8).copy(self._text))
-        except DataError as error:
-            raise TextError(str(error)) from None
+    def parse(self, is_test: bool | None) -> Node:
+        tree = python_tree(self._text)
         self._lines = f"[{self._text}".encode().splitlines()
+        self._is_test[tree] = is_test
         try:
             node = self._node(tree)
         except RecursionError:
@@ -139,7 +127,12 @@ class _Parser:
         try:
             if self._depth > MAX_NESTING:
                 raise TextError(f"the condition is nested deeper than {MAX_NESTING} levels")
-            return self._translate(tree)
+            if self._arguments is not None:
+                self._names.uses.spend(1)
+            node = self._translate(tree)
+            if self._is_test.get(tree):
+                checks.check_test(node)
+            return node
         except (DataError, Unusable) as error:
             raise TextError(str(error), offset=self._offset(tree)) from None
         except TextError as error:
@@ -151,6 +144,17 @@ class _Parser:
     def _all(self, trees: list[ast.expr]) -> tuple[Node, ...]:
         return tuple(map(self._node, trees))
 
+    def _tests(self, trees: list[ast.expr]) -> tuple[Node, ...]:
+        self._is_test |= dict.fromkeys(trees, True)
+        return self._all(trees)
+
+    def _checked(self, node: Node) -> Node:
+        return checks.checked(node) if self._names.edition > 1 else node
+
+    def _field(self, target: Node, name: str, *, may_lack: bool = False) -> None:
+        if self._names.edition > 1:
+            checks.check_field(target, name, may_lack=may_lack)
+
     def _translate(self, tree: ast.expr) -> Node:
         if node := read_session_syntax(tree, self._node, self._names.tool, self._names.label):
             return node
@@ -160,34 +164,40 @@ class _Parser:
             case ast.Constant(value=str() | int() | None):
                 return nodes.Constant(Copier().copy(tree.value))
             case ast.Name():
-                return self._name(tree.id)
+                return self._name(tree)
             case ast.Attribute():
                 # Python normalises names, but a key is matched as it was written.
                 written = self._source(tree, last_line=True).rpartition(".")[2].strip()
-                return nodes.Access(self._node(tree.value), nodes.Constant(written))
+                self._has_fields.add(tree.value)
+                self._field(target := self._node(tree.value), written)
+                return nodes.Access(target, nodes.Constant(written))
             case ast.Subscript():
-                return nodes.Access(self._node(tree.value), self._node(tree.slice))
+                target, key = self._all([tree.value, tree.slice])
+                if isinstance(tree.slice, ast.Constant) and isinstance(tree.slice.value, str):
+                    self._field(target, tree.slice.value)
+                return self._checked(nodes.Access(target, key))
             case ast.Call(func=ast.Name(id=name), keywords=[]):
-                return self._call(name, tree.args)
-            case ast.Call(func=ast.Attribute(value=target, attr=name), keywords=[]):
-                receiver = self._node(target)
-                if name not in METHODS:
-                    hint = did_you_mean(name, METHODS) or f"the methods are {', '.join(METHODS)}"
-                    raise TextError(f"unknown method {name!r}", hint)
-                _check_count(name, METHODS[name], len(tree.args))
-                return nodes.Method(name, (receiver, *self._all(tree.args)))
+                return self._call(name, tree.args, tree)
+            case ast.Call(func=ast.Name(id=name), args=[first], keywords=[second]) if (
+                second.arg and second.arg == _KEYWORDS.get(name) and self._is_function(name)
+            ):
+                return self._function(name, self._all([first, second.value]))
+            case ast.Call(func=ast.Attribute(value=receiver, attr=name), keywords=[]):
+                return self._method(self._node(receiver), name, tree.args)
             case ast.UnaryOp(op=ast.Not()):
-                return nodes.Not(self._node(tree.operand))
+                return nodes.Not(*self._tests([tree.operand]))
             case ast.UnaryOp(op=ast.USub()):
                 return nodes.Minus(self._node(tree.operand))
             case ast.BoolOp():
-                return nodes.Junction(isinstance(tree.op, ast.And), self._all(tree.values))
+                return self._junction(tree)
             case ast.IfExp():
+                self._is_test |= dict.fromkeys([tree.body, tree.orelse], self._is_test.get(tree))
+                self._is_test[tree.test] = True
                 test, then, otherwise = self._all([tree.test, tree.body, tree.orelse])
                 return nodes.Choice(test, then, otherwise)
             case ast.BinOp() if type(tree.op) in _OPERATORS:
                 left, right = self._all([tree.left, tree.right])
-                return nodes.Operation(_OPERATORS[type(tree.op)], left, right)
+                return self._checked(nodes.Operation(_OPERATORS[type(tree.op)], left, right))
             case ast.Compare():
                 return self._comparison(tree)
             case ast.List() | ast.Tuple() | ast.Set():
@@ -197,34 +207,118 @@ class _Parser:
                 return nodes.Display("dict", tuple(map(self._pair, tree.keys, tree.values)))
             case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
                 return self._comprehension(tree)
-        raise TextError(f"{_quoted(self._source(tree))} is not in the condition language")
+        raise TextError(f"{quoted(self._source(tree))} is not in the condition language")
 
-    def _name(self, name: str) -> Node:
-        if name in self._variables:
-            return nodes.Variable(name)
+    def _junction(self, tree: ast.BoolOp) -> Node:
+        node = nodes.Junction(isinstance(tree.op, ast.And), self._tests(tree.values))
+        first, *others = node.operands
+        # In a `define`, `cc or []` gives a value whatever is passed for `cc`.
+        if first in (self._arguments or {}).values() and not node.has_fallback:
+            named = replace(node, operands=(nodes.Defined(f"({first})", first), *others))
+            return named if named.has_fallback and defines.is_closed(first) else node
+        return node
+
+    def _name(self, tree: ast.Name) -> Node:
+        if (name := tree.id) in self._variables:
+            return self._variables[name]()
+        if self._arguments and name in self._arguments:
+            self._names.uses.spend(defines.weight(self._arguments[name]))
+            return self._arguments[name]
         if name in _CONSTANTS:
             return nodes.Constant(_CONSTANTS[name])
         if name in CALL_PARTS:
             return nodes.CallPart(name)
-        if name in BUILT_IN - RESERVED and not self._names.is_declared(name):
-            return self._names.defined(name) or self._call(name, [])
-        return self._names.defined(name) or self._claim(name, ())
+        if isinstance(found := self._names.defined(name), nodes.Defined):
+            return found
+        is_claim = name in LATER_FUNCTIONS and not found
+        return self._claim(name, ()) if is_claim else self._call(name, [], tree)
 
-    def _call(self, name: str, trees: list[ast.expr]) -> Node:
-        is_function = name in BUILT_IN - RESERVED and not self._names.is_declared(name)
+    def _is_function(self, name: str) -> bool:
+        if name not in BUILT_IN or name in RESERVED or self._names.is_declared(name):
+            return False
+        return self._names.edition > 1 or name not in LATER_FUNCTIONS
+
+    def _call(self, name: str, trees: list[ast.expr], tree: ast.expr) -> Node:
+        # A value that is named like a function doesn't hide it, even in its own definition.
+        is_function = self._is_function(name)
+        found = (
+            None if is_function and not self._names.is_template(name) else self._names.defined(name)
+        )
+        if isinstance(found, Template):
+            return self._use(name, found, trees, self._is_test.get(tree, False))
         if not is_function:
-            if name in self._variables or self._names.defined(name):
+            if name in self._variables or found:
                 raise TextError(f"{name!r} is a value and takes no arguments")
             return self._claim(name, self._all(trees))
-        _check_count(name, FUNCTIONS.get(name, Signature(all)), len(trees))
+        if name in ("all", "any") and trees:
+            self._is_test |= dict.fromkeys(_items(trees[0]), True)
         arguments = self._all(trees)
+        if name == "set" and not arguments:
+            return nodes.Function(name, (nodes.Display("list", ()),))
+        if name in LATER_FUNCTIONS and self._is_undeclared_claim(name, arguments, tree):
+            return self._claim(name, arguments)
+        return self._function(name, arguments)
+
+    def _is_undeclared_claim(self, name: str, arguments: tuple[Node, ...], tree: ast.expr) -> bool:
+        """Whether it is written as a claim would be, and as the function of its name would not."""
+        may_be_keys = all(kind_of(each) in (kinds.UNTOLD, *kinds.SCALARS) for each in arguments)
+        if not (self._names.is_open and may_be_keys):
+            return False
+        signature, is_test = FUNCTIONS[name], self._is_test.get(tree, False)
+        misfits = not signature.fewest <= len(arguments) <= signature.most
+        has_fields = tree in self._has_fields and name not in ("json", "local")
+        is_unlisted = checks.lacks_list(name, arguments) is not None
+        return bool(is_test or has_fields or is_unlisted or (misfits and is_test is None))
+
+    def _function(self, name: str, arguments: tuple[Node, ...]) -> Node:
+        _check_count(name, FUNCTIONS.get(name, Signature(all)), len(arguments))
         if name in ("all", "any"):
             return _quantifier(name == "all", arguments[0])
-        if name in ("like", "matches") and isinstance(pattern := arguments[1], nodes.Constant):
-            compile_pattern(name, pattern.value)
-            if "\b" in pattern.value:
-                raise TextError(r'"\b" is a backspace', r'for a word boundary, write r"\b"')
-        return nodes.Function(name, arguments)
+        if name in ("like", "matches", "capture"):
+            pattern = checks.written_out(arguments[1]) if name == "capture" else arguments[1]
+            if isinstance(pattern, nodes.Constant):
+                compile_pattern(name, pattern.value)
+                if "\b" in pattern.value:
+                    raise TextError(r'"\b" is a backspace', r'for a word boundary, write r"\b"')
+        return self._checked(nodes.Function(name, arguments))
+
+    def _method(self, receiver: Node, name: str, trees: list[ast.expr]) -> Node:
+        if name not in METHODS:
+            hint = did_you_mean(name, METHODS) or f"the methods are {', '.join(METHODS)}"
+            if name in kinds.LOCAL.parts:
+                self._field(receiver, name)
+                hint = f"write .{name}, without brackets"
+            raise TextError(f"unknown method {name!r}", hint)
+        _check_count(name, METHODS[name], len(trees))
+        if name == "get" and isinstance(key := trees[0], ast.Constant):
+            self._field(receiver, str(key.value), may_lack=True)
+        return self._checked(nodes.Method(name, (receiver, *self._all(trees))))
+
+    def _use(
+        self, name: str, template: Template, trees: list[ast.expr], is_test: bool | None
+    ) -> Node:
+        """A `define`'s text with the arguments in the places of its parameters."""
+        count, uses = len(template.parameters), self._names.uses
+        _check_count(name, Signature(all, count, count), len(trees))
+        arguments = self._all(trees)
+        if not template.text:
+            return unread()
+        uses.spend(sum(map(defines.weight, arguments)))
+        spelling = f"{name}({', '.join(map(str, arguments))})"
+        is_closed = all(map(defines.is_closed, arguments))
+        if is_closed and spelling in uses.shared:
+            return uses.shared[spelling]
+        names = replace(template.names, uses=uses, depths=self._names.depths)
+        scope = dict(zip(template.parameters, arguments, strict=True))
+        uses.spend(len(template.text) // 16)
+        try:
+            parser = _Parser(template.text, names, scope, self._depth)
+            body = parser.parse(None if is_closed else is_test or None)
+        except TextError as error:
+            raise TextError(error.message, error.hint or f"see `{name}` under `define`") from None
+        return (
+            uses.shared.setdefault(spelling, nodes.Defined(spelling, body)) if is_closed else body
+        )
 
     def _claim(self, name: str, arguments: tuple[Node, ...]) -> Node:
         if name in RESERVED:
@@ -250,7 +344,7 @@ class _Parser:
             is_word = isinstance(right, nodes.Constant) and type(right.value) in (bool, type(None))
             if isinstance(operator, (ast.Is, ast.IsNot)) and not is_word:
                 raise TextError("`is` goes with null, true and false only", "compare with ==")
-            links.append(nodes.Operation(_OPERATORS[type(operator)], left, right))
+            links.append(self._checked(nodes.Operation(_OPERATORS[type(operator)], left, right)))
         return links[0] if len(links) == 1 else nodes.Junction(True, tuple(links))
 
     def _pair(self, key: Any, value: ast.expr) -> Node:
@@ -259,23 +353,51 @@ class _Parser:
     def _comprehension(
         self, tree: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
     ) -> Node:
-        outer, loops = list(self._variables), []
+        outer, loops = dict(self._variables), []
         if len(tree.generators) > 8:
             raise TextError("a comprehension has at most 8 loops")
         for loop in tree.generators:
             items = self._node(loop.iter)
-            targets = loop.target.elts if isinstance(loop.target, ast.Tuple) else [loop.target]
-            names = tuple(target.id for target in targets if isinstance(target, ast.Name))
-            if loop.is_async or not names or len(names) < len(targets) or {*names} & RESERVED:
-                raise TextError(f"{self._source(loop.target)!r} can't name a loop's items")
-            self._variables += names
-            loops.append(nodes.Loop(names, items, self._all(loop.ifs)))
+            if loop.is_async:
+                raise TextError("a loop can't be async")
+            names = self._bind(loop.target, kind_of(items).item)
+            loops.append(nodes.Loop(names, items, self._tests(loop.ifs)))
         if isinstance(tree, ast.DictComp):
             kind, element = "dict", self._pair(tree.key, tree.value)
         else:
             kind, element = "set" if isinstance(tree, ast.SetComp) else "list", self._node(tree.elt)
         self._variables = outer
         return nodes.Comprehension(kind, element, tuple(loops))
+
+    def _bind(self, target: ast.expr, item: kinds.Kind) -> tuple[str, ...]:
+        """Brings a loop's names into scope, and gives those that its items are unpacked into."""
+
+        def name_parts(tree: ast.expr, kind: kinds.Kind, make: Callable[[], Node]) -> None:
+            if isinstance(tree, ast.Name) and tree.id not in RESERVED:
+                self._variables[tree.id] = lambda: kinds.known_as(make(), kind)
+            elif isinstance(tree, ast.Tuple) and [*kind.parts] == [*range(len(tree.elts))] != []:
+                for at, each in enumerate(tree.elts):
+                    name_parts(each, kind.parts[at], partial(part_of, make, at))
+            else:
+                raise TextError(f"{self._source(target)!r} can't name a loop's items")
+
+        def part_of(make: Callable[[], Node], at: int) -> Node:
+            return nodes.Access(make(), nodes.Constant(at))
+
+        targets = target.elts if isinstance(target, ast.Tuple) and target.elts else [target]
+        if targets[1:] and 0 in item.parts and len(item.parts) != len(targets):
+            raise TextError(f"each item has {len(item.parts)} parts, not {len(targets)}")
+        names = []
+        for at, each in enumerate(targets):
+            name = "_".join(e.id for e in ast.walk(each) if isinstance(e, ast.Name))
+            is_made_up = not isinstance(each, ast.Name)
+            while name in self._taken or (is_made_up and name in self._text):
+                name, is_made_up = name + "_", True
+            self._taken.update([name] * is_made_up)
+            kind = item.parts.get(at, item.item) if targets[1:] else item
+            name_parts(each, kind, partial(nodes.Variable, name))
+            names.append(name)
+        return tuple(names)
 
     def _source(self, tree: ast.expr, *, last_line: bool = False) -> str:
         """The text of a node's first or last line."""
@@ -286,6 +408,11 @@ class _Parser:
 
     def _offset(self, tree: ast.expr) -> int:
         return len(self._lines[0][1 : tree.col_offset].decode()) if tree.lineno == 1 else 0
+
+
+def _items(tree: ast.expr) -> list[ast.expr]:
+    """The expressions that give a list's items, where it is written out."""
+    return [tree.elt] if hasattr(tree, "elt") else getattr(tree, "elts", [])
 
 
 def _check_count(name: str, signature: Signature, count: int) -> None:

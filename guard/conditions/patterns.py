@@ -1,7 +1,8 @@
-"""The tests of a text against patterns: `like`, `matches`, `startswith` and `endswith`."""
+"""Texts against patterns: `like`, `matches`, `startswith`, `endswith` and `capture`."""
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import re2
@@ -9,15 +10,17 @@ import re2
 from guard.common.wording import brief
 from guard.conditions.matching import AS_WRITTEN
 from guard.conditions.nodes import Direction
-from guard.conditions.values import Unusable, text
+from guard.conditions.values import PastLimit, Unusable, text
 from guard.globs import GlobError, name_matcher
 from guard.globs.paths import plain_separators, resolve_dots
 from worldstate_providers.spelling import plain, plain_letters, undisguised
 
 _MAX_PATTERN = 10_000
+_MOST_MATCHES = 16
+"""Each search may read to the end of the text, so only a bound on them keeps the time linear."""
 
 
-def compile_pattern(function: str, pattern: Any) -> Callable[[str], object]:
+def compile_pattern(function: str, pattern: Any) -> Callable[[str], Any]:
     if function == "startswith":
         return lambda subject: subject.startswith(pattern)
     if function == "endswith":
@@ -41,6 +44,23 @@ def fits(function: str, direction: Direction | None, subject: Any, patterns: Any
     if direction is Direction.EITHER:
         raise Unusable(f"whether {brief(subject)} matches depends on how it is read")
     return True
+
+
+def capture(direction: Direction | None, subject: Any, pattern: Any) -> str:
+    """What the pattern's group takes. A tool may read another match, so all must agree."""
+    find, subject = compile_pattern("capture", pattern), text(subject)
+    found = find(subject)
+    if not found or found[0] is None:
+        raise Unusable(f"{brief(subject)} has no match")
+    if direction not in AS_WRITTEN:
+        if len(found) > _MOST_MATCHES:
+            raise PastLimit(f"the pattern matches more than {_MOST_MATCHES} times")
+        if len(set(found)) > 1:
+            raise Unusable(f"{brief(subject)} has several matches, which differ")
+        reading = undisguised(subject)
+        if reading != subject and set(find(reading)) - {undisguised(found[0])}:
+            raise Unusable(f"what {brief(subject)} holds depends on how it is read")
+    return str(found[0])
 
 
 def _surely(function: str, subject: str, pattern: str) -> bool:
@@ -86,14 +106,24 @@ def _is_path(pattern: str) -> bool:
 def _compiled(function: str, pattern: str) -> Callable[[str], object]:
     options = re2.Options()
     options.log_errors = False
-    options.never_capture = True
+    options.never_capture = function != "capture"
     try:
         if function == "like":
             return name_matcher(pattern)
-        search = re2.compile(pattern.encode(), options).search
+        expression = re2.compile(pattern.encode(), options)
     except GlobError as error:
         raise Unusable(str(error)) from None
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         raise Unusable(f"not a usable regular expression: {reason}") from None
-    return lambda subject: search(subject.encode())
+    if function != "capture":
+        return lambda subject: expression.search(subject.encode())
+    if expression.groups > 1:
+        raise Unusable("`capture` takes one group at most; write the others as (?:...)")
+
+    def captures(subject: str) -> list[str | None]:
+        matches = islice(expression.finditer(subject.encode()), _MOST_MATCHES + 1)
+        parts = (e[expression.groups] for at, e in enumerate(matches) if e[0] or not at)
+        return [None if each is None else each.decode(errors="replace") for each in parts]
+
+    return captures

@@ -59,9 +59,11 @@ class Unusable(Exception):
     code = "invalid_input"
 
 
-class TooLong(Unusable):
+class PastLimit(Unusable):
     code = "limit_reached"
 
+
+class TooLong(PastLimit):
     def __init__(self) -> None:
         super().__init__(f"a number has more than {MAX_DIGITS} digits")
 
@@ -72,6 +74,7 @@ class Set(list[Any]):
     def __init__(self, items: Iterable[Any]) -> None:
         self.members = {identity(item): item for item in items}
         super().__init__(self.members.values())
+        self.are_texts = all(type(item) is str for item in self)
 
 
 class Counted:
@@ -140,6 +143,23 @@ def number(value: Any) -> Number:
     return found
 
 
+def whole(value: Any) -> int:
+    if (found := number(value)) != int(found):
+        raise Unusable(f"{brief(value)} is not a whole number")
+    return int(found)
+
+
+def rounded(value: Any, places: Any = 0) -> Number:
+    """Halves go away from zero, as on an invoice or in a spreadsheet."""
+    if abs(places := whole(places)) >= MAX_DIGITS:
+        raise TooLong
+    scale = Fraction(10) ** places
+    scaled = Fraction(number(value)) * scale
+    nearest = int(scaled + Fraction(1 if scaled > 0 else -1, 2))
+    result = _calculate_numbers("/", nearest, scale)
+    return result if places > 0 else int(result)
+
+
 def text(value: Any) -> str:
     if type(value) is not str:
         raise Unusable(f"{brief(value)} is not text")
@@ -163,6 +183,14 @@ def instant(value: Any) -> datetime:
         raise Unusable(f"{brief(value)} is not an ISO 8601 time") from None
     is_date = len(spelling) <= len("2026-01-31")
     return moment.replace(tzinfo=UTC) if is_date else moment
+
+
+def dated(spelling: str) -> datetime | None:
+    """The time, for a text that is ordered as one."""
+    try:
+        return instant(spelling) if _DATE.match(spelling) else None
+    except Unusable:
+        return None
 
 
 def equal(left: Any, right: Any) -> bool:
@@ -189,7 +217,7 @@ def contains(item: Any, collection: Any) -> bool:
     members = items_of(collection)
     if type(item) is str and item in (members.members if type(members) is Set else members):
         return True
-    mismatch, compared, may_hide = None, False, False
+    mismatch, compared, is_hidden = None, False, False
     for member in members:
         try:
             if equal(item, member):
@@ -197,11 +225,16 @@ def contains(item: Any, collection: Any) -> bool:
             compared = compared or member is not None
         except Unusable as error:
             mismatch = error
-            may_hide = may_hide or isinstance(error, TooLong) or isinstance(member, _MAY_HIDE)
+            is_hidden = is_hidden or may_hide(member, error)
     # Among plain values of mixed types, only those of the item's own type have a say.
-    if mismatch and (may_hide or not compared):
+    if mismatch and (is_hidden or not compared):
         raise mismatch
     return False
+
+
+def may_hide(member: Any, mismatch: Unusable) -> bool:
+    """Whether an item that can't be compared with a value could hold it all the same."""
+    return isinstance(mismatch, TooLong) or isinstance(member, _MAY_HIDE)
 
 
 def ordered(symbol: str, left: Any, right: Any) -> bool:

@@ -10,9 +10,19 @@ from guard.claims.vocabulary import Declaration, Vocabulary
 from guard.common.errors import TextError, did_you_mean
 from guard.common.keys import public_key
 from guard.conditions import nodes
+from guard.conditions.defines import Head, Uses
 from guard.conditions.direction import Director
-from guard.conditions.functions import FUNCTIONS
-from guard.conditions.parse import BUILT_IN, RESERVED, Names, parse_condition
+from guard.conditions.functions import LATER_FUNCTIONS
+from guard.conditions.parse import (
+    BUILT_IN,
+    NO_PARAMETERS,
+    RESERVED,
+    Names,
+    Template,
+    check_template,
+    parse_condition,
+    unread,
+)
 from guard.globs import GlobError, is_glob, name_matcher
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
@@ -24,7 +34,7 @@ _PYTHONS_OWN = frozenset(
     name
     for name, value in vars(builtins).items()
     if name.islower() and getattr(value, "__module__", None) in ("builtins", "io", "_io")
-)
+).difference(LATER_FUNCTIONS)
 
 
 def resolve_aliases(
@@ -72,7 +82,10 @@ class Namespace:
         self.is_replay = False
         self.edition = edition
         self.remembered: set[str] = set()
-        self._defined: dict[str, nodes.Defined] = {}
+        self._defined: dict[str, nodes.Defined | Template] = {}
+        self._keys = {Head.of(key).name: key for key in reversed(spec.define)}
+        """Each key under `define`, by the name that it defines."""
+        self._uses = Uses()
         self._defining: list[str] = []
         self._director = Director(edition)
         self._depths: dict[nodes.Node, int] = {}
@@ -116,7 +129,7 @@ class Namespace:
         if not self.is_known(name):
             # An unquoted `admin` is not a misspelt `min`.
             built_in = (each for each in BUILT_IN if each[0] == name[:1].lower())
-            near = did_you_mean(name, {*self.known, *self._spec.define, *built_in})
+            near = did_you_mean(name, {*self.known, *self._keys, *built_in})
             hint = near or f"declare it under `claims`{why}, or quote it if it is text"
             raise TextError(f"unknown name {name!r}", hint)
 
@@ -126,22 +139,33 @@ class Namespace:
 
     def value(self, text: str) -> nodes.Node:
         """An amount or a key."""
-        return self._director.value(self.parse(text))
+        return self._director.value(self.parse(text, is_test=False))
 
-    def parse(self, text: str) -> nodes.Node:
-        names = Names(
+    def parse(self, text: str, *, is_test: bool | None = True) -> nodes.Node:
+        return parse_condition(text, self._names(), is_test=is_test)
+
+    def _names(self) -> Names:
+        return Names(
             self.defined,
-            self.is_known,
+            self._hides_function,
             self._claimed,
             self._tool,
             self._label,
             self._depths,
+            self._uses,
+            lambda name: self._keys.get(name, name) != name,
+            self.edition,
+            is_open="claims" not in self._spec.model_fields_set,
         )
-        return parse_condition(text, names)
+
+    def _hides_function(self, name: str) -> bool:
+        is_alias = name in LATER_FUNCTIONS and self.vocabulary.predicate(name) != name
+        return is_alias or self.is_known(name)
 
     def _claimed(self, name: str, arity: int) -> str:
         if arity and name in _PYTHONS_OWN and not self.is_known(name) and self.edition > 1:
-            hint = f"there are all, any, {', '.join(FUNCTIONS)}; declare a claim under `claims`"
+            functions = ", ".join(sorted(BUILT_IN - RESERVED))
+            hint = f"there are {functions}; declare a claim under `claims`"
             raise TextError(f"Python's {name}() is not in the condition language", hint)
         return self.checked_predicate(name, arity)
 
@@ -150,7 +174,7 @@ class Namespace:
         names: Namespace = copy(self)
         known = self.vocabulary
         names._source, names.remembered, names._depths = source, set(), {**self._depths}
-        names._director = Director(self.edition)
+        names._director, names._uses = Director(self.edition), Uses()
         names.vocabulary = replace(known, arities={**known.arities}, spellings={**known.spellings})
         return names
 
@@ -182,18 +206,19 @@ class Namespace:
         return self.vocabulary.predicate(name) in self.known
 
     def check_defines(self) -> None:
-        for name in self._spec.define:
-            problem = None
-            if not name.isidentifier():
-                problem = f"{name!r} can't be written in a condition; use letters, digits and _"
-            elif name in RESERVED or self.is_known(name):
+        for key in self._spec.define:
+            head = Head.of(key)
+            name, problem = head.name, head.flaw(NO_PARAMETERS)
+            if name in RESERVED or self.is_known(name):
                 problem = f"{name!r} is already the name of a claim or a built-in"
+            elif self._keys[name] != key:
+                problem = f"{name!r} is defined twice"
             if problem:
-                self._source.report(("define", name), problem, key=True)
+                self._source.report(("define", key), problem, key=True)
             self.defined(name)
 
-    def defined(self, name: str) -> nodes.Defined | None:
-        if name not in self._spec.define or name in self._defined:
+    def defined(self, name: str) -> nodes.Defined | Template | None:
+        if name not in self._keys or name in self._defined:
             return self._defined.get(name)
         if name in self._defining:
             cycle = " -> ".join([*self._defining[self._defining.index(name) :], name])
@@ -201,11 +226,20 @@ class Namespace:
         if len(self._defining) >= _DEEPEST_DEFINE:
             raise TextError(f"`define` is nested deeper than {_DEEPEST_DEFINE} levels")
         self._defining.append(name)
-        body: nodes.Node = nodes.Constant(None)
-        with self._source.reading(("define", name)):
-            body = self.parse(self._spec.define[name])
+        key = self._keys[name]
+        text, parameters = self._spec.define[key], Head.of(key).parameters
+        # One with a mistake still has its name and its parameters, so its uses add no more.
+        found: nodes.Defined | Template = nodes.Defined(name, unread())
+        if parameters is not None:
+            found = Template(parameters, "", self._names())
+        with self._source.reading(("define", key)):
+            if isinstance(found, Template):
+                check_template(template := found._replace(text=text))
+                found = template
+            else:
+                found = nodes.Defined(name, self.parse(text, is_test=None))
         self._defining.pop()
-        return self._defined.setdefault(name, nodes.Defined(name, body))
+        return self._defined.setdefault(name, found)
 
     def _canonical(self, name: str) -> str:
         predicate = self.vocabulary.predicate(name)

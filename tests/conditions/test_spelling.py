@@ -200,7 +200,7 @@ def test_a_conflict_blocks_wherever_it_is_nested(expression, place):
     assert truth(place.format(expression)) is True
 
 
-@pytest.mark.parametrize("call", ["round(args.x)", "int(args.x)", "sorted(args.x)", "open(1)"])
+@pytest.mark.parametrize("call", ["float(args.x)", "int(args.x)", "list(args.x)", "open(1)"])
 def test_pythons_functions_do_not_load_as_claims(call):
     name = call.partition("(")[0]
     entry = {"action": "allow", "preconditions": [f"{call} == 1"]}

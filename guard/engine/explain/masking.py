@@ -133,8 +133,9 @@ def _compared(test: nodes.Node) -> Iterator[Any]:
 def _without_constants(node: nodes.Node) -> nodes.Node:
     if _is_telling(node):
         return _MASK
-    if isinstance(node, nodes.Defined):  # It is shown by its name.
-        return node
+    if isinstance(node, nodes.Defined):  # It is shown by its name, which spells its arguments.
+        name, bracket, _ = node.name.partition("(")
+        return nodes.Variable(f"{name}({MASK})") if bracket else node
     if isinstance(node, nodes.Display) and node.items and node.is_fixed:
         return _MASK  # With the number of its items.
     values = _values(node)
