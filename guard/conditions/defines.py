@@ -54,7 +54,7 @@ class Uses:
 
 
 def weight(node: Node) -> int:
-    """Its parts, each as often as it is used. A `define` is worked out once, and is only spelled."""
+    """Its parts, each as often as it is used. Of a `define`, only the name is repeated."""
     if (found := node.compiled.get("weight")) is None:
         is_leaf = type(node) is nodes.Defined or not node.children()
         inner = len(str(node)) // 16 if is_leaf else sum(map(weight, node.children()))

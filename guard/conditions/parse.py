@@ -1,9 +1,7 @@
 """From a condition's text to its nodes. Python's parser reads it; nothing ever runs it."""
 
 import ast
-import keyword
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +9,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from guard.common.errors import TextError, did_you_mean
-from guard.common.forking import new_lock
 from guard.conditions import checks, defines, kinds, nodes
 from guard.conditions.functions import AS_WEEKDAY, FUNCTIONS, LATER_FUNCTIONS, METHODS, Signature
 from guard.conditions.kinds import kind_of

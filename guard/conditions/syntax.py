@@ -65,5 +65,3 @@ def _syntax_hint(text: str) -> str:
     if re.search(r"(?<![=!<>])=(?!=)", text):
         return "compare with =="
     return "use straight quotes" if re.search("[“”‘’]", text) else ""
-
-

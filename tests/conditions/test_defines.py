@@ -27,7 +27,7 @@ def test_it_stands_for_its_text(condition, a, expected):
 
 def test_a_finding_names_the_use():
     decision = decide("preconditions", "owns(args.a)", {"a": 2}, claims=ORDERS, define=OWNS)
-    assert "owns(args.a)" in decision.guidance
+    assert "owns(args.a)" in decision.human_readable_guidance
 
 
 @pytest.mark.parametrize(
@@ -50,16 +50,20 @@ def test_names_keep_to_their_own_scope(condition, define, expected):
 
 def test_an_argument_is_matched_in_the_direction_of_its_use():
     define = {"is_prod(env)": "env == 'prod'"}
-    assert decide("forbid_if", "is_prod(args.a)", {"a": "PROD"}, define=define).reason == "forbidden"
+    assert (
+        decide("forbid_if", "is_prod(args.a)", {"a": "PROD"}, define=define).reason == "forbidden"
+    )
     assert truth("is_prod(args.a)", {"a": "PROD"}, define=define) is False
-    assert decide("forbid_if", "is_prod(exact(args.a))", {"a": "PROD"}, define=define).execution_allowed
+    assert decide(
+        "forbid_if", "is_prod(exact(args.a))", {"a": "PROD"}, define=define
+    ).execution_allowed
 
 
 def test_a_constant_that_is_passed_with_a_secret_is_not_told():
     entry = {"action": "allow", "redact": ["pin"], "preconditions": ["same(args.pin, '4321')"]}
     decision = Guard(policy(entry, define={"same(a, b)": "a == b"})).decide("t", {"pin": "1111"})
     assert decision.reason == "precondition_contradicted"
-    assert "4321" not in decision.guidance
+    assert "4321" not in decision.human_readable_guidance
 
 
 def doubling(step, times):

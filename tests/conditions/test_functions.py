@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from guard import Guard, Limits
+from tests.audit.raw import all_bytes
 from tests.policy.support import decide, policy, problems, truth, verified
 
 UNKNOWN = "invalid_input"
@@ -192,7 +193,9 @@ def test_the_steps_are_linear(condition):
     arguments = {name: [f"{name}{n}" for n in range(1500)] for name in "ab"}
     keys = {"define": {"others": "set(args.b)"}}
     assert truth(condition, arguments, limits=Limits(measuring_steps=150_000), **keys) is True
-    assert truth(condition, arguments, limits=Limits(measuring_steps=3000), **keys) == "limit_reached"
+    assert (
+        truth(condition, arguments, limits=Limits(measuring_steps=3000), **keys) == "limit_reached"
+    )
 
 
 @pytest.mark.parametrize("declares", [False, True])
@@ -219,10 +222,12 @@ def test_a_define_with_a_functions_name_is_still_a_value():
     assert truth("set and count == 1", {"a": ["x"]}, define=define) is True
 
 
-def test_a_zone_from_a_claim_is_asked_for_and_only_it_is_logged():
+def test_a_zone_from_a_claim_is_asked_for_and_only_it_is_logged(tmp_path):
     entry = {"action": "allow", "preconditions": ["local(now, shop(args.a).zone).hour == 21"]}
-    gate, now = Guard(policy(entry)), "2026-03-01T12:00:00Z"
+    gate, now = Guard(policy(entry), store=f"sqlite:///{tmp_path}/g.db"), "2026-03-01T12:00:00Z"
     assert gate.decide("t", {"a": 1}, now=now).missing == ["shop(1)"]
     claim = verified("shop", 1, value={"zone": "Asia/Tokyo", "owner": "Private Person"})
     assert gate.decide("t", {"a": 1}, claims=[claim], now=now).execution_allowed
-    assert gate.policy.plan("a", "t").fields == {"shop": {("zone",)}}
+    gate.close()
+    assert b"Asia/Tokyo" in all_bytes(tmp_path)
+    assert b"Private Person" not in all_bytes(tmp_path)
