@@ -224,10 +224,11 @@ def test_a_define_with_a_functions_name_is_still_a_value():
 
 def test_a_zone_from_a_claim_is_asked_for_and_only_it_is_logged(tmp_path):
     entry = {"action": "allow", "preconditions": ["local(now, shop(args.a).zone).hour == 21"]}
-    gate, now = Guard(policy(entry), store=f"sqlite:///{tmp_path}/g.db"), "2026-03-01T12:00:00Z"
+    store = f"sqlite:///{tmp_path}/g.db"
+    gate, now = Guard(policy(entry), store=store), "2026-03-01T12:00:00Z"
     assert gate.decide("t", {"a": 1}, now=now).missing == ["shop(1)"]
     claim = verified("shop", 1, value={"zone": "Asia/Tokyo", "owner": "Private Person"})
     assert gate.decide("t", {"a": 1}, claims=[claim], now=now).execution_allowed
     gate.close()
-    assert b"Asia/Tokyo" in all_bytes(tmp_path)
-    assert b"Private Person" not in all_bytes(tmp_path)
+    assert b"Asia/Tokyo" in all_bytes(store)
+    assert b"Private Person" not in all_bytes(store)
