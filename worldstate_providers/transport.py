@@ -1,186 +1,170 @@
-"""Requests to one URL over pooled connections, bounded in time and size.
+"""Requests to one service over pooled connections, bounded in time and size.
 
-It uses httpx2's transport and not its client, so there are no redirects, proxies, cookies or
-decompression, and the URL is not logged. Only cancelling a task holds a total deadline against a
-server that drips bytes, and connections belong to one loop. So callers on any thread or loop hand
-their requests to the one loop that each process keeps for them.
+There are no redirects, proxies, cookies or decompression, and the URL is not logged.
 """
 
-import asyncio
+import http.client
 import os
 import socket
 import ssl
-import threading
-import time
-import weakref
+from collections.abc import Callable, Container
 from concurrent.futures import Future
-from contextlib import aclosing
-from functools import lru_cache
-from typing import NoReturn, TypeAlias
+from functools import lru_cache, partial
+from multiprocessing.connection import wait
+from typing import NamedTuple, NoReturn, TypeAlias
 
-import anyio
 import httpx2
 
+from worldstate_providers.pool import HungUpError, Pool
 from worldstate_providers.protocol import ProviderError
 
 MAX_CONNECTIONS = 32
-# Requests wait at a semaphore and not in the pool, so that closing can wait behind them.
-_LIMITS = httpx2.Limits(max_keepalive_connections=MAX_CONNECTIONS, keepalive_expiry=30)
-_HUNG_UP = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
 _File: TypeAlias = str | os.PathLike[str] | None
 _TlsFiles: TypeAlias = tuple[_File, _File, _File]
 """The authorities to trust, and the client's certificate and key."""
+_HUNG_UP = "closed the connection early or sent something other than HTTP"
 
 
-class _Loop(asyncio.SelectorEventLoop):
-    """A process's loop, with the pool of each `Transport` that has used it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pools: dict[object, tuple[httpx2.AsyncHTTPTransport, asyncio.Semaphore]] = {}
-        threading.Thread(target=self.run_forever, name="evidence-http", daemon=True).start()
-
-    async def close_pool(self, key: object) -> None:
-        if key in self.pools:
-            pool, slots = self.pools.pop(key)
-            for _ in range(MAX_CONNECTIONS):  # The requests under way finish first.
-                await slots.acquire()
-            await pool.aclose()
+class Reply(NamedTuple):
+    status: int
+    body: bytes
 
 
-_loop: _Loop | None = None
-_starting = threading.Lock()
-_inherited: list[_Loop | None] = []
+class _Response(http.client.HTTPResponse):
+    def begin(self) -> None:
+        """Passes over every interim reply, such as 103, and not only 100."""
+        super().begin()
+        while 101 < self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
 
 
-def _shared_loop() -> _Loop:
-    global _loop
-    with _starting:
-        _loop = _loop or _Loop()
-        return _loop
-
-
-def _start_afresh() -> None:
-    """Parent and child share sockets and a poller, so a child's clean-up would harm the parent."""
-    global _loop, _starting
-    _inherited.append(_loop)
-    _loop, _starting = None, threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
-
-
-def _release(key: object) -> None:
-    if _loop:
-        asyncio.run_coroutine_threadsafe(_loop.close_pool(key), _loop)
-
-
-class Transport:
-    """Gives the body of a reply with status 200, or raises `ProviderError`."""
-
-    def __init__(self, endpoint: str, timeout: float, max_bytes: int, tls_files: _TlsFiles) -> None:
-        """Raises `ValueError` for a bad address or bad TLS files, and sends nothing."""
-        self._url = url = read_endpoint(endpoint)
-        self.origin = f"{url.scheme}://{url.netloc.decode()}"
-        """How errors name the service. A path or query might hold a token."""
-        self._tls, self._timeout, self._max_bytes = _tls(url, *tls_files), timeout, max_bytes
-        self._key = object()
-        weakref.finalize(self, _release, self._key).atexit = False
-        # The first pool imports httpcore, which shouldn't count against a deadline.
-        self._new_pool()
-
-    def send(self, method: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
+class Connection:
+    def __init__(self, url: httpx2.URL, tls: ssl.SSLContext, timeout: float, origin: str) -> None:
+        host, self._origin = url.raw_host.decode(), origin
+        self._http = client = (
+            http.client.HTTPConnection(host, url.port or 80, timeout)
+            if url.scheme == "http"
+            else http.client.HTTPSConnection(host, url.port or 443, timeout=timeout, context=tls)
+        )
+        client.response_class, client.auto_open = _Response, False
         try:
-            return self._submit(method, headers, body).result(self._timeout)
-        except TimeoutError:
-            raise self._too_late() from None
+            client.connect()
+        except (OSError, UnicodeError) as error:
+            client.close()
+            failure = ProviderError(f"{origin} {_describe(error)}")
+        else:
+            self._socket, self._is_used = client.sock, False
+            return
+        raise failure
 
-    async def asend(self, method: str, headers: dict[str, str], body: bytes) -> bytes:
-        return await asyncio.wrap_future(self._submit(method, headers, body))
+    def abort(self) -> None:
+        socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # Beneath any TLS.
 
     def close(self) -> None:
-        _release(self._key)
+        self._http.close()
 
-    def _new_pool(self) -> httpx2.AsyncHTTPTransport:
-        return httpx2.AsyncHTTPTransport(verify=self._tls, limits=_LIMITS, trust_env=False)
-
-    def _submit(self, method: str, headers: dict[str, str], body: bytes | None) -> Future[bytes]:
-        deadline, loop = time.monotonic() + self._timeout, _shared_loop()
-        request = httpx2.Request(method, self._url, content=body, headers=headers)
-        return asyncio.run_coroutine_threadsafe(self._exchange(loop, request, deadline), loop)
-
-    async def _exchange(self, loop: _Loop, request: httpx2.Request, deadline: float) -> bytes:
-        if self._key not in loop.pools:
-            loop.pools[self._key] = self._new_pool(), asyncio.Semaphore(MAX_CONNECTIONS)
-        pool, slots = loop.pools[self._key]
+    def exchange(
+        self,
+        request: tuple[str, str, bytes | None, dict[str, str]],
+        unread: Container[int],
+        max_bytes: int,
+    ) -> Reply:
+        failure: ProviderError = HungUpError(f"{self._origin} {_HUNG_UP}")
+        # Whatever a server says unasked would pass for the next answer.
+        if not self._http.sock or (self._is_used and wait([self._socket], 0)):
+            raise failure
+        self._is_used = True
         try:
-            with anyio.fail_after(deadline - time.monotonic()):
-                async with slots, aclosing(await _respond(pool, request)) as response:
-                    return await self._read(response)
-        except ProviderError:
-            raise
-        except TimeoutError:
-            failure = self._too_late()
-        except Exception as error:
-            failure = ProviderError(f"{self.origin} {_describe(error)}")
+            self._http.request(*request)
+            with self._http.getresponse() as response:
+                failure = ProviderError(str(failure))
+                return self._read(response, unread, max_bytes)
+        except (ConnectionError, ssl.SSLEOFError, http.client.HTTPException):
+            pass
+        except (OSError, ValueError) as error:
+            failure = ProviderError(f"{self._origin} {_describe(error)}")
         # Raised out here, since the library's exceptions quote headers and parts of the reply.
         raise failure
 
-    async def _read(self, response: httpx2.Response) -> bytes:
-        if response.status_code != 200:
-            note = ", and redirects are not followed" if response.is_redirect else ""
-            raise ProviderError(f"{self.origin} answered with status {response.status_code}{note}")
-        if response.headers.get("content-encoding", "").lower() not in ("", "identity"):
-            raise ProviderError(f"{self.origin} compressed its reply, though it was asked not to")
-        too_large = f"the reply of {self.origin} is larger than {self._max_bytes} bytes"
-        if int(response.headers.get("content-length", 0)) > self._max_bytes:
-            raise ProviderError(too_large)
-        reply = bytearray()
-        async for part in response.aiter_raw():
-            reply += part
-            if len(reply) > self._max_bytes:
-                raise ProviderError(too_large)
-        return bytes(reply)
+    def _read(self, response: http.client.HTTPResponse, unread: Container[int], most: int) -> Reply:
+        status, origin = response.status, self._origin
+        if status in unread:
+            if response.length is not None and response.length <= most:
+                response.read()  # So that the connection can be used again.
+            else:
+                self.close()
+            return Reply(status, b"")
+        if status != 200:
+            note = ", and redirects are not followed" if 300 <= status < 400 else ""
+            raise ProviderError(f"{origin} answered with status {status}{note}")
+        if response.getheader("content-encoding", "").lower() not in ("", "identity"):
+            raise ProviderError(f"{origin} compressed its reply, though it was asked not to")
+        body = bytearray()
+        while len(body) + (response.length or 0) <= most:
+            if not (part := response.read1(65536)):
+                if response.length:
+                    raise http.client.IncompleteRead(b"")
+                return Reply(status, bytes(body))
+            body += part
+        raise ProviderError(f"the reply of {origin} is larger than {most} bytes")
 
-    def _too_late(self) -> ProviderError:
-        return ProviderError(f"{self.origin} did not answer within {self._timeout:g} s")
 
+class Transport:
+    """Gives a reply with status 200, or raises `ProviderError`."""
 
-async def _respond(pool: httpx2.AsyncHTTPTransport, request: httpx2.Request) -> httpx2.Response:
-    events: list[str] = []
+    def __init__(self, endpoint: str, timeout: float, max_bytes: int, tls_files: _TlsFiles) -> None:
+        """Raises `ValueError` for a bad address or bad TLS files, and sends nothing."""
+        url = read_endpoint(endpoint)
+        self.origin = origin = f"{url.scheme}://{url.netloc.decode()}"
+        """How errors name the service. A path or query might hold a token."""
+        self._target, self._max_bytes = url.raw_path.decode(), max_bytes
+        connect = partial(Connection, url, _tls(url, *tls_files), timeout, origin)
+        self.pool = Pool(connect, MAX_CONNECTIONS, timeout, origin)
 
-    async def trace(event: str, _: object) -> None:
-        events.append(event)
+    def work(
+        self,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        target: str | None = None,
+        unread: Container[int] = (),
+    ) -> Callable[[Connection], Reply]:
+        """A request, for `pool` to run. It may be sent twice, if a connection has gone stale.
 
-    request.extensions["trace"] = trace
-    try:
-        return await pool.handle_async_request(request)
-    except _HUNG_UP:
-        # A server may close an idle connection just as it is used. Asking twice is safe.
-        if "connection.connect_tcp.started" in events:
-            raise
-        return await pool.handle_async_request(request)
+        `target` is a path and query in place of the endpoint's. A status in `unread` is no failure,
+        and comes without its body.
+        """
+        request, most = (method, target or self._target, body, headers), self._max_bytes
+        return lambda connection: connection.exchange(request, unread, most)
+
+    def send(self, method: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
+        return self.pool.run([self.work(method, headers, body)])[0].body
+
+    async def asend(self, method: str, headers: dict[str, str], body: bytes) -> bytes:
+        return (await self.pool.arun([self.work(method, headers, body)]))[0].body
+
+    def submit(
+        self, method: str, headers: dict[str, str], body: bytes, *, unread: Container[int] = ()
+    ) -> Future[Reply]:
+        return self.pool.submit(self.work(method, headers, body, unread=unread))
+
+    def close(self) -> None:
+        self.pool.close()
 
 
 def _describe(error: Exception) -> str:
     """Names the cause in the operating system's or OpenSSL's words, never in the server's."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"has a certificate that is not trusted: {cause.verify_message}"
-        if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", None):
-            return f"could not be reached over TLS: {cause.reason.lower().replace('_', ' ')}"
-        if isinstance(cause, socket.gaierror):
-            return "could not be reached: its name does not resolve"
-        if isinstance(cause, OSError) and cause.errno and not isinstance(cause, ssl.SSLError):
-            return f"could not be reached: {os.strerror(cause.errno)}"
-        if isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        else:
-            cause = cause.__cause__ or cause.__context__
-    if isinstance(error, _HUNG_UP):
-        return "closed the connection early or sent something other than HTTP"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"has a certificate that is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        reason = getattr(error, "reason", None) or "it failed"
+        return f"could not be reached over TLS: {reason.lower().replace('_', ' ')}"
+    if isinstance(error, socket.gaierror):
+        return "could not be reached: its name does not resolve"
+    if isinstance(error, OSError) and error.errno:
+        return f"could not be reached: {os.strerror(error.errno)}"
     return f"could not be reached ({type(error).__name__})"
 
 
