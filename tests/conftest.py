@@ -1,9 +1,11 @@
-"""Stores for the tests: a SQLite file, and a PostgreSQL server that they start themselves."""
+"""Stores for the tests: a SQLite file, and database servers that they start themselves."""
 
 import os
+from contextlib import closing
 
 import pytest
 
+from tests.providers.databases import MariaDB, Shop
 from tests.store.servers import PostgreSQL
 
 
@@ -19,6 +21,26 @@ def postgresql(tmp_path_factory):
         # Where a gate makes the key of a store on a server.
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    if not MariaDB.program:
+        missing_server("MariaDB is not installed")
+    with MariaDB.running() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+def shop(request, tmp_path, monkeypatch):
+    """An empty database of each kind, whose URL is in SHOP_DB."""
+    if request.param == "sqlite":
+        url = f"sqlite:///{tmp_path}/shop.db"
+    else:
+        url = request.getfixturevalue(request.param).new_database()
+    monkeypatch.setenv("SHOP_DB", url)
+    with closing(Shop(request.param, url)) as database:
+        yield database
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

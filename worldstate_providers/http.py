@@ -13,13 +13,13 @@ from worldstate_providers.state import WorldState
 
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _HEADER_VALUE = re.compile(r"[\t -~]+")
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _FIXED_HEADERS = {
-    "content-type": "application/json",
     "accept": "application/json",
     "accept-encoding": "identity",
 }
 _RESERVED_HEADERS = {*_FIXED_HEADERS, "content-length", "transfer-encoding", "connection"}
+_RESERVED_HEADERS |= {"content-type", "traceparent"}
 _PARSED_ON_THE_LOOP_BYTES = 16 * 1024
 
 
@@ -50,19 +50,19 @@ class HttpProvider:
         if type(max_reply_bytes) is not int or max_reply_bytes < 1:
             raise ValueError("max_reply_bytes must be a whole number above 0")
         self.predicates = check_predicates(predicates)
-        self._variables = _check_headers(headers_from_env)
+        self._variables = check_headers(headers_from_env)
         self._max_reply_bytes = max_reply_bytes
         timeout, tls = check_timeout(timeout_seconds), (ca_bundle, client_certificate, client_key)
         self._transport = Transport(endpoint, timeout, max_reply_bytes, tls)
         self._standing: tuple[bytes, WorldState] | None = None
 
     def fetch(self, query: Query) -> WorldState:
-        return self._read(self._transport.send("POST", self._headers(), self._body(query)))
+        return self._read(self._transport.send("POST", self._headers(query), self._body(query)))
 
     async def afetch(self, query: Query) -> WorldState:
         import asyncio
 
-        reply = await self._transport.asend("POST", self._headers(), self._body(query))
+        reply = await self._transport.asend("POST", self._headers(query), self._body(query))
         if len(reply) <= _PARSED_ON_THE_LOOP_BYTES:
             return self._read(reply)
         return await asyncio.wrap_future(in_thread(lambda: self._read(reply)))
@@ -70,6 +70,9 @@ class HttpProvider:
     def close(self) -> None:
         """Release the connections. Fetches under way finish, and a later one connects again."""
         self._transport.close()
+
+    def _headers(self, query: Query) -> dict[str, str]:
+        return headers_for(query, self._variables) | {"content-type": "application/json"}
 
     def _body(self, query: Query) -> bytes:
         asked = () if self.predicates is None else query.literals
@@ -80,31 +83,11 @@ class HttpProvider:
         except (TypeError, ValueError):
             raise ProviderError("the query's context is not JSON data") from None
 
-    def _headers(self) -> dict[str, str]:
-        headers = {"user-agent": "sealguard", **_FIXED_HEADERS}
-        for header, variable in self._variables.items():
-            value = os.environ.get(variable, "").strip()
-            if not _HEADER_VALUE.fullmatch(value):
-                fault = "holds a character that a header can't" if value else "is not set or empty"
-                raise ProviderError(
-                    f"the environment variable {variable}, for the header {header}, {fault}"
-                )
-            headers[header.lower()] = value
-        return headers
-
     def _read(self, reply: bytes) -> WorldState:
         if (last := self._standing) and last[0] == reply:
             return last[1]
         origin = f"the reply of {self._transport.origin}"
-        try:
-            data = exact.loads(reply, self._max_reply_bytes)
-        except exact.TooLargeError as error:
-            raise ProviderError(f"{origin} is past a limit: {error}") from None
-        except exact.DataError:
-            # The parser's message may quote the reply.
-            raise ProviderError(
-                f"{origin} is not valid JSON (UTF-8, with unique keys and finite numbers)"
-            ) from None
+        data = read_json(reply, self._max_reply_bytes, origin)
         if isinstance(data, dict) and not data.keys() & {"claims", "signed_claims"}:
             raise ProviderError(f"{origin} has no `claims`")
         state = read_state(data, origin, name_keys=False)
@@ -113,14 +96,41 @@ class HttpProvider:
         return state
 
 
-def _check_headers(variables: Mapping[str, str]) -> dict[str, str]:
+def headers_for(query: Query, variables: Mapping[str, str]) -> dict[str, str]:
+    headers = {"user-agent": "sealguard", **_FIXED_HEADERS}
+    if query.traceparent:
+        headers["traceparent"] = query.traceparent
+    for header, variable in variables.items():
+        value = os.environ.get(variable, "").strip()
+        if not _HEADER_VALUE.fullmatch(value):
+            fault = "holds a character that a header can't" if value else "is not set or empty"
+            raise ProviderError(
+                f"the environment variable {variable}, for the header {header}, {fault}"
+            )
+        headers[header.lower()] = value
+    return headers
+
+
+def read_json(reply: bytes, max_bytes: int, origin: str) -> exact.Data:
+    try:
+        return exact.loads(reply, max_bytes)
+    except exact.TooLargeError as error:
+        raise ProviderError(f"{origin} is past a limit: {error}") from None
+    except exact.DataError:
+        # The parser's message may quote the reply.
+        raise ProviderError(
+            f"{origin} is not valid JSON (UTF-8, with unique keys and finite numbers)"
+        ) from None
+
+
+def check_headers(variables: Mapping[str, str]) -> dict[str, str]:
     """Quotes neither side when it is malformed, since it may be a secret put in the wrong place."""
     for header, variable in variables.items():
         if not isinstance(header, str) or not _HEADER_NAME.fullmatch(header):
             raise ValueError("each key of headers_from_env must be the name of a header")
         if header.lower() in _RESERVED_HEADERS:
             raise ValueError(f"the header {header} is set by the provider itself")
-        if not isinstance(variable, str) or not _VARIABLE_NAME.fullmatch(variable):
+        if not isinstance(variable, str) or not VARIABLE_NAME.fullmatch(variable):
             raise ValueError(
                 f"the header {header} needs the name of an environment variable, not its value"
             )

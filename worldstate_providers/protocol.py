@@ -23,6 +23,9 @@ class Query:
 class ProviderError(Exception):
     """A provider has no answer. The message is shown in findings, so it holds no secret."""
 
+    detail = ""
+    """The source's own words. They may quote its data, so only `guard evidence ask` shows them."""
+
 
 class Provider(Protocol):
     """A source of claims. It keeps its own deadline, and raises when it can't answer."""

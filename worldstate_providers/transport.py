@@ -20,7 +20,7 @@ from worldstate_providers.protocol import ProviderError
 
 MAX_CONNECTIONS = 32
 _File: TypeAlias = str | os.PathLike[str] | None
-_TlsFiles: TypeAlias = tuple[_File, _File, _File]
+TlsFiles: TypeAlias = tuple[_File, _File, _File]
 """The authorities to trust, and the client's certificate and key."""
 _HUNG_UP = "closed the connection early or sent something other than HTTP"
 
@@ -113,7 +113,7 @@ class Connection:
 class Transport:
     """Gives a reply with status 200, or raises `ProviderError`."""
 
-    def __init__(self, endpoint: str, timeout: float, max_bytes: int, tls_files: _TlsFiles) -> None:
+    def __init__(self, endpoint: str, timeout: float, max_bytes: int, tls_files: TlsFiles) -> None:
         """Raises `ValueError` for a bad address or bad TLS files, and sends nothing."""
         url = read_endpoint(endpoint)
         self.origin = origin = f"{url.scheme}://{url.netloc.decode()}"
@@ -168,19 +168,19 @@ def _describe(error: Exception) -> str:
     return f"could not be reached ({type(error).__name__})"
 
 
-def read_endpoint(endpoint: str) -> httpx2.URL:
+def read_endpoint(endpoint: str, key: str = "endpoint") -> httpx2.URL:
     """The errors don't quote the URL, which may hold a token."""
     try:
         url = httpx2.URL(endpoint.strip())
         host = url.host
     except (httpx2.InvalidURL, UnicodeError):
-        raise ValueError("the endpoint is not a valid URL") from None
+        raise ValueError(f"the {key} is not a valid URL") from None
     if url.scheme not in ("http", "https"):
-        raise ValueError("the endpoint must start with http:// or https://")
+        raise ValueError(f"the {key} must start with http:// or https://")
     if url.userinfo:
-        raise ValueError("the endpoint holds credentials; pass them with headers_from_env")
+        raise ValueError(f"the {key} holds credentials; pass them with headers_from_env")
     if not host or (url.port is not None and not 0 < url.port < 65536):
-        raise ValueError("the endpoint needs a host, and a port from 1 to 65535 if it has one")
+        raise ValueError(f"the {key} needs a host, and a port from 1 to 65535 if it has one")
     return url
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -47,7 +47,7 @@ def complaints(error: ValidationError, model: type[BaseModel]) -> Iterator[Compl
         kind, context, given = found["type"], found.get("ctx", {}), found["input"]
         message, hint = found["msg"][:1].lower() + found["msg"][1:], ""
         if kind == "extra_forbidden":
-            keys = _model_at(model, path[:-1]).model_fields
+            keys = _model_at(model, found["loc"][:-1]).model_fields
             message = f"unknown key {str(path[-1])[:60]!r}"
             hint = did_you_mean(str(path[-1]), keys) or f"the keys here are {', '.join(keys)}"
         elif kind == "missing":
@@ -70,10 +70,28 @@ def _kind_of(value: object) -> str:
 
 
 def _model_at(model: type[BaseModel], path: tuple[str | int, ...]) -> type[BaseModel]:
+    annotation: Any = model
     for step in path:
-        if step in model.model_fields:
-            model = next(_models_in(model.model_fields[str(step)].annotation), model)
+        if _BRANCH.fullmatch(str(step)):
+            annotation = next(_tagged(annotation, step), annotation)
+        elif step in model.model_fields and not _is_keyed(annotation):
+            annotation = model.model_fields[str(step)].annotation
+        elif _is_keyed(annotation):
+            annotation = get_args(annotation)[1]
+        model = next(_models_in(annotation), model)
     return model
+
+
+def _is_keyed(annotation: Any) -> bool:
+    """Whether the next step is a name of the writer's choosing."""
+    return get_origin(annotation) is dict
+
+
+def _tagged(annotation: Any, tag: object) -> Iterator[Any]:
+    if any(getattr(each, "tag", None) == tag for each in getattr(annotation, "__metadata__", ())):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _tagged(argument, tag)
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

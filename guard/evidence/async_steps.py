@@ -50,7 +50,9 @@ class Run(Generic[ResultT]):
         try:
             while (wait := self._wait) is not _FINISHED:
                 reply = None
-                if type(wait) is list:
+                if type(wait) is list and len(wait) == 1:
+                    reply = [await _fetch(wait[0])]
+                elif type(wait) is list:
                     reply = await asyncio.gather(*map(_fetch, wait))
                 elif callable(wait):
                     reply = await reply if inspect.isawaitable(reply := wait()) else reply

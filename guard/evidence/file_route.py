@@ -7,13 +7,13 @@ from guard.claims.vocabulary import Vocabulary
 from guard.common.lanes import attempt
 from guard.evidence.indexing import Indexer
 from guard.evidence.steps import run_async
-from worldstate_providers import Claim, FileProvider, ProviderError, Query, WorldState
+from worldstate_providers import Claim, Provider, ProviderError, Query, WorldState
 
 
 class FileRoute:
     """Matches as the policy does. Without its aliases, a prohibition would look absent."""
 
-    def __init__(self, file: FileProvider, predicates: Collection[str], vocabulary: Vocabulary):
+    def __init__(self, file: Provider, predicates: Collection[str], vocabulary: Vocabulary):
         self.predicates, self._file, self._vocabulary = predicates, file, vocabulary
         self._indexer = Indexer("route")
 

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from guard.claims.index import ClaimIndex
@@ -25,6 +26,7 @@ from worldstate_providers import Literal, Query, WorldState
 from worldstate_providers.accents import folded
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import dumps, reload
+from worldstate_providers.lookup import LookupProvider, LookupQuery, Use
 from worldstate_providers.spelling import plain
 
 _CACHE_BYTES = 32 * 1024 * 1024
@@ -103,14 +105,18 @@ class Gathering:
         answers: list[_Answer] = []
         batches: dict[tuple[int, Any], list[_Question]] = defaultdict(list)
         contexts: dict[tuple[int, Any], tuple[Route, str]] = {}
-        prohibiting = _prohibiting(evaluation)
+        prohibiting, granting = _uses(evaluation)
         for ground in grounds:
             prohibits = ground.atom[0] in prohibiting
             spellings = evaluation.table.spellings.get(ground.atom, [ground.arguments])
             for route in self._sources.routes[ground.atom[0]]:
-                parts = _context_parts(route, ground)
+                parts: Any = _context_parts(route, ground)
+                if isinstance(route.provider, LookupProvider):
+                    grants = ground.atom[0] in granting or not prohibits
+                    parts = Use(grants, prohibits, ground.atom[0] in world.vocabulary.case_blind)
                 if (batch := (id(route.provider), parts)) not in contexts:
-                    contexts[batch] = route, dumps(_context(call, shown, parts), sort_keys=True)
+                    told = parts if type(parts) is Use else _context(call, shown, parts)
+                    contexts[batch] = route, dumps(told, sort_keys=True)
                 literals = _literals(world.vocabulary, route, ground.atom[0], spellings, prohibits)
                 keeps_absence = not prohibits or route.max_age is not None
                 key, answer = self._remembered(world, call, route, literals, contexts[batch][1])
@@ -118,12 +124,12 @@ class Gathering:
                     answers.append(answer)
                 else:
                     batches[batch].append(_Question(ground, literals, key, keeps_absence))
-        asked = [(*contexts[batch], questions) for batch, questions in batches.items()]
+        asked = [(*contexts[batch], batch[1], questions) for batch, questions in batches.items()]
 
         started = time.monotonic()
         fetches = [
-            Fetch(route.provider, Query(_put(questions), case_id, reload(context)), self._trace)
-            for route, context, questions in asked
+            Fetch(route.provider, _query(questions, case_id, parts, context), self._trace)
+            for route, context, parts, questions in asked
         ]
         replies = (yield fetches) if fetches else []
         if failures := [failure_of(each) for each in replies if isinstance(each, Exception)]:
@@ -133,7 +139,7 @@ class Gathering:
 
         yield lane_for_claims(sum(len(reply.all_claims()) for reply in replies))
         strayed, plainly = set(), world.vocabulary.plainly
-        for (_, _, questions), reply in zip(asked, replies, strict=True):
+        for (_, _, parts, questions), reply in zip(asked, replies, strict=True):
             assert isinstance(reply, WorldState)
             given = ClaimIndex(reply.all_claims(), plainly, "route").by_atom
             about = [plainly.atom(each.ground.atom[0], each.ground.arguments) for each in questions]
@@ -144,6 +150,8 @@ class Gathering:
                     claims = ClaimIndex(claims, world.vocabulary, "route").by_atom.get(
                         ground.atom, []
                     )
+                elif type(parts) is Use:
+                    claims = _without_refuted(claims, atom[0], world.vocabulary)
                 claims = [_stamped(claim, world.now) for claim in claims]
                 answers.append(_Answer(claims, reply.version, world.now, started))
                 if has_others and not _is_verified(claims):
@@ -174,15 +182,37 @@ class Gathering:
         return key, None if is_stale else answer
 
 
-def _prohibiting(evaluation: Evaluation) -> set[str]:
-    """The predicates whose claims may stop this call by being there."""
+def _uses(evaluation: Evaluation) -> tuple[set[str], set[str]]:
+    """The predicates whose claims may stop this call by being there, and those that may grant."""
+    prohibiting: set[str] = set()
+    granting: set[str] = set()
+    for _, condition, *_ in evaluation.table.conditions.values():
+        for predicate, direction in _claims_in(condition.node):
+            beneath = evaluation.case.world.rules.beneath(predicate)
+            if direction in LOOSE:
+                prohibiting |= beneath
+            # A premise may be negative.
+            granting |= beneath - {predicate} if direction is nodes.Direction.STOPS else beneath
+    return prohibiting, granting
+
+
+@lru_cache(maxsize=1024)
+def _claims_in(root: nodes.Node) -> set[tuple[str, nodes.Direction | None]]:
     return {
-        predicate
-        for _, condition, *_ in evaluation.table.conditions.values()
-        for node in nodes.descendants(condition.node)
-        if isinstance(node, nodes.Claim) and node.direction in LOOSE
-        for predicate in evaluation.case.world.rules.beneath(node.predicate)
+        (e.predicate, e.direction) for e in nodes.descendants(root) if isinstance(e, nodes.Claim)
     }
+
+
+def _without_refuted(
+    claims: Sequence[AnyClaim], predicate: str, vocabulary: Vocabulary
+) -> list[AnyClaim]:
+    """That "Eve" has no record denies nothing, if "eve" has one and the two are one claim."""
+    found = {vocabulary.atom(predicate, e.arguments) for e in claims if e.polarity == "+"}
+    return [
+        each
+        for each in claims
+        if each.polarity == "+" or vocabulary.atom(predicate, each.arguments) not in found
+    ]
 
 
 def _is_verified(claims: Sequence[AnyClaim]) -> bool:
@@ -235,8 +265,13 @@ def _literals(
     ]
 
 
-def _put(questions: Sequence[_Question]) -> tuple[Literal, ...]:
-    return tuple(dict.fromkeys(each for question in questions for each in question.literals))
+def _query(
+    questions: list[_Question], case_id: str | int | None, parts: Any, context: str
+) -> Query:
+    literals = [each for question in questions for each in question.literals]
+    if type(parts) is Use:
+        return LookupQuery(tuple(literals), use=parts)
+    return Query(tuple(dict.fromkeys(literals)), case_id, reload(context))
 
 
 def _stamped(claim: AnyClaim, now: datetime) -> AnyClaim:

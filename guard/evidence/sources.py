@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from guard.evidence.file_route import FileRoute
 from guard.policy.model import Policy
-from guard.policy.spec.sources import RouteSpec, SourceSpec
-from worldstate_providers import FileProvider, HttpProvider, Provider, ProviderError, Query
+from guard.policy.spec.sources import LookupSource, SourceSpec
+from worldstate_providers import Provider, ProviderError, Query
 from worldstate_providers.documents import Path as KeyPath
 
-_FILES = WeakValueDictionary[Path, FileProvider]()
+_FILES = WeakValueDictionary[Path, Provider]()
 """Shared, so that a new policy doesn't read a large file again that has not changed."""
 
 
@@ -29,15 +29,14 @@ class Route(NamedTuple):
 class Sources:
     def __init__(self, policy: Policy, providers: Iterable[Provider]) -> None:
         self._policy = policy
-        self._built: dict[tuple[bool, str], Provider] = {}
+        self._built: dict[object, Provider] = {}
         self.routes: dict[str, list[Route]] = defaultdict(list)
         self.standing: list[Route] = []
         spec, predicate = policy.spec, policy.vocabulary.predicate
         for name, route in spec.evidence_routes.items():
-            if provider := self._build(route, ("evidence_routes", name)):
-                self.routes[predicate(name)].append(
-                    Route(provider, route.context, route.max_age, name)
-                )
+            if provider := self._build(route, ("evidence_routes", name), name):
+                context = getattr(route, "context", None)
+                self.routes[predicate(name)].append(Route(provider, context, route.max_age, name))
         world = spec.world_state
         if isinstance(world, SourceSpec) and (provider := self._build(world, ("world_state",))):
             self.standing.append(Route(provider, max_age=world.max_age))
@@ -57,39 +56,52 @@ class Sources:
     def close(self) -> None:
         """The host's own providers are the host's to close."""
         for provider in self._built.values():
-            if isinstance(provider, HttpProvider):
-                provider.close()
+            if close := getattr(provider, "close", None):
+                close()
 
-    def _build(self, spec: SourceSpec, path: KeyPath) -> Provider | None:
+    def _build(self, spec: SourceSpec, path: KeyPath, name: str | None = None) -> Provider | None:
         """Routes with the same settings share a provider, and so one request a round."""
-        is_route = isinstance(spec, RouteSpec)
-        key = is_route, spec.model_dump_json(exclude={"context", "max_age"})
-        if key not in self._built:
+        source = self._policy.source
+        folder, settings = source.folder(path), spec.model_dump_json(exclude={"context", "max_age"})
+        # A file that may only narrow mustn't make the others' request fail, or change its answer.
+        apart = name if spec.is_lookup else None if source.grants(path) else source.file_of(path)
+        if (key := (path[0], folder, settings, apart)) not in self._built:
             try:
-                self._built[key] = self._provider(spec)
+                spec.check()
+                self._built[key] = self._open(spec, folder, name)
             except ValueError as error:
-                self._policy.source.report(path, str(error))
+                source.report(path, str(error))
         return self._built.get(key)
 
-    def _provider(self, spec: SourceSpec) -> Provider:
-        folder = Path(self._policy.source.file).absolute().parent
-        routed = tuple(self._policy.spec.evidence_routes) if isinstance(spec, RouteSpec) else None
-        if spec.path:
-            file = _FILES.setdefault(path := folder / spec.path, FileProvider(path))
-            return file if routed is None else FileRoute(file, routed, self._policy.vocabulary)
-        files: dict[str, Any] = {
-            name: folder / getattr(spec, name)
-            for name in ("ca_bundle", "client_certificate", "client_key")
-            if getattr(spec, name)
-        }
-        return HttpProvider(
-            spec.endpoint or "",
-            routed,
-            timeout_seconds=spec.timeout_seconds,
-            max_reply_bytes=spec.max_reply_bytes,
-            headers_from_env=spec.headers_from_env,
-            **files,
-        )
+    def _open(self, spec: SourceSpec, folder: Path, name: str | None) -> Provider:
+        if name and isinstance(spec, LookupSource):
+            self._check_fit(spec, name)
+            return spec.open([name], folder)
+        routed = tuple(self._policy.spec.evidence_routes) if name else None
+        if not spec.world_file:
+            return spec.open(routed, folder)
+        file = _FILES.setdefault(folder / spec.world_file, spec.open(None, folder))
+        return file if routed is None else FileRoute(file, routed, self._policy.vocabulary)
+
+    def _check_fit(self, spec: LookupSource, name: str) -> None:
+        """Raises `ValueError` if its claims could never count."""
+        vocabulary, count = self._policy.vocabulary, len(spec.parameters)
+        predicate = vocabulary.predicate(name)
+        if (arity := vocabulary.arities.get(predicate, count)) != count:
+            raise ValueError(
+                f"`parameters` needs a name for each argument of {name}: it has {arity}"
+            )
+        if vocabulary.keys(predicate):
+            raise ValueError(f"{name} has `keys`, and `type: {spec.type}` signs nothing")
+        declared = vocabulary.declarations.get(predicate)
+        if (
+            declared
+            and declared.sources is not None
+            and (spec.source or "").casefold() not in declared.sources
+        ):
+            raise ValueError(
+                f"{name} has `sources`, so the route needs a `source` that is one of them"
+            )
 
 
 def failure_of(error: Exception) -> str:

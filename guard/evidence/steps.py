@@ -13,8 +13,10 @@
 
 import inspect
 import logging
+import sys
 from collections.abc import Callable, Coroutine, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import (
@@ -30,12 +32,13 @@ from typing import (
 )
 
 from guard.common.errors import GuardError
+from guard.common.forking import PerProcess
 from guard.common.lanes import Lane, lane_of
 from guard.common.tracing import Trace
 from worldstate_providers import Provider, Query, WorldState
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 ResultT = TypeVar("ResultT")
 CallT = TypeVar("CallT", bound=Callable[..., Any])
@@ -162,10 +165,16 @@ def _named(call: CallT, method: Callable[..., Any], prefix: str) -> CallT:
 def _fetch_all(fetches: Sequence[Fetch]) -> Replies:
     if len(fetches) == 1:
         return [_fetch(fetches[0])]
+    others = [_threads().submit(copy_context().run, _fetch, each) for each in fetches[1:]]
+    return [_fetch(fetches[0]), *(each.result() for each in others)]
+
+
+@PerProcess
+def _threads() -> "ThreadPoolExecutor":
+    """Each provider keeps its own deadline, so no fetch may have to queue."""
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(len(fetches), "guard-evidence") as threads:
-        return list(threads.map(_fetch, fetches))
+    return ThreadPoolExecutor(sys.maxsize, "guard-evidence")
 
 
 def _fetch(fetch: Fetch) -> WorldState | Exception:

@@ -66,9 +66,16 @@ class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def do_GET(self):
+        self.raw = self.body = None
+        self._answer()
+
     def do_POST(self):
         self.raw = self.rfile.read(int(self.headers["Content-Length"]))
         self.body = exact.loads(self.raw)
+        self._answer()
+
+    def _answer(self):
         self.server.requests.append(Request(self))
         if (reply := self.server.respond(self)) is not None:
             self.send(reply)

@@ -1,0 +1,313 @@
+"""A read-only connection to each kind of database, and how its columns are to be read."""
+
+import math
+import socket
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from sqlalchemy import URL, Engine, NullPool, create_engine, text
+
+from worldstate_providers.claims import Scalar
+from worldstate_providers.lookup import as_text
+from worldstate_providers.pool import HungUpError
+from worldstate_providers.protocol import ProviderError
+from worldstate_providers.sql.settings import Statement
+from worldstate_providers.sql.values import as_boolean, as_json
+
+Reader: TypeAlias = Callable[[Any], Any] | None
+
+
+class Result(NamedTuple):
+    names: list[str]
+    rows: Iterable[Sequence[Any]]
+    readers: Callable[[], Sequence[Reader]] = tuple
+    """For each column, what mends the driver's value. It is called once the rows have been read."""
+
+
+class UnfitError(Exception):
+    """A value is not of the type that the query needs. The connection is still good."""
+
+
+class Database:
+    """By the SQL standard, for a database with no class of its own."""
+
+    driver: ClassVar[str | None] = None
+    to_the_letter = ""
+    """Follows a parameter, if the database would otherwise take other spellings for it."""
+
+    def __init__(self, engine: Engine, timeout: float) -> None:
+        self._dialect, self._timeout = engine.dialect, timeout
+        self._compiled: dict[tuple[Statement, str, int], tuple[str, list[str] | None]] = {}
+        self._readers: dict[tuple[Statement, Any], Sequence[Reader]] = {}
+        pooled = engine.raw_connection()
+        self._connection: Any = pooled.dbapi_connection
+        pooled.detach()
+        self._socket: socket.socket | None = None
+        try:
+            self._cursor = self._prepare(engine)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def engine(cls, url: URL, timeout: float) -> Engine:
+        return create_engine(url, poolclass=NullPool)
+
+    def abort(self) -> None:
+        if self._socket:
+            self._socket.shutdown(socket.SHUT_RDWR)
+        else:
+            self._connection.cancel()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._connection.close()
+
+    def has_hung_up(self, error: Exception) -> bool:
+        return self._dialect.is_disconnect(error, self._connection, None)  # type: ignore[arg-type]
+
+    def bind(self, argument: Scalar) -> Any:
+        """As text, which the database reads as the column's type: 17 and "17" are one claim."""
+        return as_text(argument)
+
+    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
+        """It need give no more than `most` rows. `suffix` follows each parameter."""
+        try:
+            self._cursor.execute("SET TRANSACTION READ ONLY")
+            self._cursor.execute(*self._compile(statement, values, most, suffix))
+            return Result(self._names(), self._cursor.fetchmany(most))
+        finally:
+            self._connection.rollback()
+
+    def _prepare(self, engine: Engine) -> Any:
+        return self._connection.cursor()
+
+    def _limited(self, query: str, most: int) -> str:
+        return query
+
+    def _compile(
+        self, statement: Statement, values: list[Any], most: int, suffix: str
+    ) -> tuple[str, Any]:
+        """Each use of a parameter is bound apart, and so may have a type of its own."""
+        if (compiled := self._compiled.get(key := (statement, suffix, most))) is None:
+            first, *others = (each.replace(":", r"\:") for each in statement.texts)
+            query = first + "".join(f":p{at}{suffix} {each}" for at, each in enumerate(others))
+            made = text(self._limited(query, most)).compile(dialect=self._dialect)
+            compiled = self._compiled[key] = made.string, made.positiontup
+        bound = {f"p{at}": values[place] for at, place in enumerate(statement.places)}
+        return compiled[0], bound if compiled[1] is None else [bound[each] for each in compiled[1]]
+
+    def _result(
+        self, statement: Statement, rows: Iterable[Any], find: Callable[[], Sequence[Reader]]
+    ) -> Result:
+        """`find` is asked once for each shape of result."""
+        key, known = (statement, self._cursor.description), self._readers
+        return Result(self._names(), rows, lambda: known.get(key) or known.setdefault(key, find()))
+
+    def _names(self) -> list[str]:
+        return [column[0] for column in self._cursor.description]
+
+    def _watch(self, descriptor: int) -> None:
+        """A copy of the socket, since the driver may close its own just as this one is cut."""
+        self._socket = socket.socket(fileno=socket.dup(descriptor))
+
+
+class SQLite(Database):
+    """The file is opened read-only, which also keeps it from being created."""
+
+    driver = "sqlite+pysqlite"
+    _READERS: ClassVar = {"JSON": as_json, "JSONB": as_json, "BOOL": as_boolean}
+    _READERS |= {"BOOLEAN": as_boolean}
+
+    @classmethod
+    def engine(cls, url: URL, timeout: float) -> Engine:
+        def connect() -> Any:
+            address = f"{Path(url.database or '').as_uri()}?mode=ro"
+            options = {"uri": True, "check_same_thread": False, "isolation_level": None}
+            return made.dialect.loaded_dbapi.connect(address, timeout, **options)
+
+        return (made := create_engine(url.set(query={}), poolclass=NullPool, creator=connect))
+
+    def __init__(self, engine: Engine, timeout: float) -> None:
+        self._file = Path(engine.url.database or "")
+        if not (inode := self._inode()):
+            raise ProviderError(f"the SQLite file {self._file.name} is missing")
+        self._opened = inode
+        super().__init__(engine, timeout)
+
+    def abort(self) -> None:
+        self._connection.interrupt()
+
+    def bind(self, argument: Scalar) -> Any:
+        """A column without a type, or an expression, takes no text for a number."""
+        if type(argument) in (int, Decimal) and abs(number := Decimal(argument)) < 2**63:
+            if number == int(number):
+                return int(number)
+            if Decimal(repr(float(number))) == number:
+                return float(number)
+        return as_text(argument)
+
+    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
+        if self._inode() != self._opened:
+            raise HungUpError("the SQLite file has been replaced")
+        self._cursor.execute(*self._compile(statement, values, most, suffix))
+        return self._result(statement, self._cursor, lambda: self._declared(statement))
+
+    def _declared(self, statement: Statement) -> list[Reader]:
+        """Python's driver doesn't tell the declared types of a query's columns, but a view does."""
+        run = self._connection.execute
+        run(f"CREATE TEMP VIEW sealguard_columns AS {' NULL '.join(statement.texts)}")
+        columns = run("PRAGMA temp.table_info(sealguard_columns)").fetchall()
+        run("DROP VIEW temp.sealguard_columns")
+        return [self._READERS.get(column[2].upper()) for column in columns]
+
+    def _inode(self) -> tuple[int, int] | None:
+        try:
+            status = self._file.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_dev, status.st_ino
+
+
+class PostgreSQL(Database):
+    """Each query has a transaction of its own, in one round trip. Nothing is set for the session,
+    which a pooler such as PgBouncer would lend to others.
+    """
+
+    driver = "postgresql+psycopg"
+    _TEXT, _INTERVAL = 25, 1186
+    _UNFIT = ("22P02", "22003", "22007", "22008")
+
+    @classmethod
+    def engine(cls, url: URL, timeout: float) -> Engine:
+        own = {"connect_timeout": math.ceil(timeout), "prepare_threshold": None}
+        return create_engine(
+            url,
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",
+            json_deserializer=as_json,
+            connect_args={**own, "client_encoding": "utf8"},
+        )
+
+    def _prepare(self, engine: Engine) -> Any:
+        self._watch(self._connection.fileno())
+        adapters = self._connection.adapters
+        # A timedelta would take a month for 30 days.
+        adapters.register_loader(self._INTERVAL, adapters.get_loader(self._TEXT, 0))
+        self._begin = (
+            "SELECT set_config('transaction_read_only', 'on', true),"
+            f" set_config('statement_timeout', '{math.ceil(self._timeout * 1000)}', true)"
+        ).encode()
+        return self._connection.cursor()
+
+    def _limited(self, query: str, most: int) -> str:
+        """The driver takes in every row before it gives the first."""
+        return f"SELECT * FROM ({query}\n) AS evidence LIMIT {most}"
+
+    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
+        try:
+            with self._connection.pipeline():
+                self._connection.execute(self._begin)
+                self._cursor.execute(*self._compile(statement, values, most, suffix))
+        except self._dialect.loaded_dbapi.DataError as error:
+            # Only an argument's fault names the parameter. Any other is about the table's data.
+            if error.sqlstate in self._UNFIT and "$" in (error.diag.context or ""):
+                raise UnfitError(error) from None
+            raise
+        return Result(self._names(), self._cursor.fetchall())
+
+
+class MySQL(Database):
+    """MariaDB too. Every transaction of the session is read-only, and its time zone is UTC."""
+
+    driver = "mysql+pymysql"
+    _TINY, _TIMESTAMP, _BIT, _JSON = 1, 7, 16, 245
+    _DEPRECATED = (1287, 1681)
+    _UNFIT = (1292, 1366, 1525)
+    _CHECKS = (
+        "SELECT 1 FROM information_schema.check_constraints"
+        " WHERE constraint_schema = %s AND table_name = %s AND check_clause = %s"
+    )
+
+    @classmethod
+    def engine(cls, url: URL, timeout: float) -> Engine:
+        own = dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), timeout)
+        return create_engine(
+            url,
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",
+            connect_args={**own, "charset": "utf8mb4"},
+        )
+
+    def _prepare(self, engine: Engine) -> Any:
+        self._watch(self._connection._sock.fileno())  # noqa: SLF001 (there is no other way to it)
+        self._is_mariadb = "mariadb" in self._connection.get_server_info().lower()
+        if self._is_mariadb:
+            collation, limit = "utf8mb4_nopad_bin", f"max_statement_time = {self._timeout:f}"
+        else:
+            collation = "utf8mb4_0900_bin"
+            limit = f"max_execution_time = {math.ceil(self._timeout * 1000)}"
+        self.to_the_letter = f" COLLATE {collation}"
+        # Unbuffered, so that rows past the cap are never read.
+        cursor = self._connection.cursor(self._dialect.loaded_dbapi.cursors.SSCursor)
+        cursor.execute("SET SESSION TRANSACTION READ ONLY")
+        cursor.execute(f"SET SESSION {limit}, time_zone = '+00:00', sql_notes = 0")
+        return cursor
+
+    def close(self) -> None:
+        """The driver would first read the rest of an unfinished result."""
+        if result := self._connection._result:  # noqa: SLF001
+            result.unbuffered_active = False
+        super().close()
+
+    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
+        self._cursor.execute(*self._compile(statement, values, most, suffix))
+        fields = self._cursor._result.fields  # noqa: SLF001 (`description` lacks the tables)
+        return self._result(statement, self._rows(), lambda: list(map(self._reader, fields)))
+
+    def _rows(self) -> Iterable[Sequence[Any]]:
+        yield from self._cursor
+        # It only warns that it has taken '17abc' for 17, or cut a list short.
+        for _, code, words in (
+            self._connection.show_warnings() if self._cursor.warning_count else ()
+        ):
+            if code in self._UNFIT:
+                raise UnfitError(words)
+            if code not in self._DEPRECATED:
+                raise self._dialect.loaded_dbapi.DataError(code, words)
+
+    def _reader(self, field: Any) -> Reader:
+        if field.type_code == self._TINY and field.length == 1:
+            return as_boolean
+        if field.type_code == self._BIT:
+            return _as_flag if field.length == 1 else int.from_bytes
+        if field.type_code == self._TIMESTAMP:
+            return _in_utc
+        is_json = field.type_code == self._JSON
+        if self._is_mariadb and field.org_table and field.type_code > self._JSON:
+            # Its JSON is text with a check.
+            about = field.db.decode(), field.org_table, f"json_valid(`{field.org_name}`)"
+            self._cursor.execute(self._CHECKS, about)
+            is_json = bool(self._cursor.fetchall())
+        return as_json if is_json else None
+
+
+def _as_flag(bits: bytes) -> bool:
+    return any(bits)
+
+
+def _in_utc(value: Any) -> Any:
+    return value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
+
+
+DATABASES: dict[str, type[Database]] = {
+    "sqlite": SQLite,
+    "postgresql": PostgreSQL,
+    "postgres": PostgreSQL,
+    "mysql": MySQL,
+    "mariadb": MySQL,
+}
