@@ -293,8 +293,13 @@ class _OtherSource(SourceSpec):
             raise ValueError("; ".join(map(str, complaints(error, spec)))) from None
 
 
-_BUILT_IN = {"file": FileSource, "http": HttpSource, "rest": RestSource, "sql": SqlSource}
-_TYPES: dict[str, type[SourceSpec]] = {**_BUILT_IN}
+_BUILT_IN: dict[str, type[SourceSpec]] = {
+    "file": FileSource,
+    "http": HttpSource,
+    "rest": RestSource,
+    "sql": SqlSource,
+}
+_TYPES = dict(_BUILT_IN)
 
 
 def register_source(name: str, spec: type[SourceSpec]) -> None:
