@@ -60,6 +60,11 @@ class Document:
     def data(self) -> Any:
         return self._root.data
 
+    @property
+    def size(self) -> int:
+        """With every alias written out."""
+        return self._root.size
+
     def place(self, path: Path, *, key: bool = False) -> Place:
         """Where the value at `path`, or its key, stands. Steps that the file lacks are skipped."""
         key_place, node = self._root.place, self._root

@@ -21,8 +21,8 @@ class Core:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         """Replaced along with the policy. A request takes it once, and so sees one policy."""
-        self.file: Path | None = None
-        """Where the policy came from."""
+        self.paths: tuple[Path, ...] = ()
+        """The files that the gate was given, if its policy came from the disk."""
         self.governor: Governor | None = None
         """None until it is needed: a plain decision imports nothing of governance."""
         self._starting = new_lock()

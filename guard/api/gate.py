@@ -14,12 +14,15 @@ from guard.api.session import Session
 from guard.common.limits import Limits
 from guard.engine.request import DecideRequest, VerifyRequest
 from guard.evidence.steps import Steps, awaited, plain
+from guard.policy.files import Files, provider_source, read_files
 from guard.policy.load import STARTER_NAME, load_policy, starter_text
-from guard.policy.source import Source, read_text, text_of
+from guard.policy.source import text_of
 from guard.runtime.outcome import NO_OPTIONS, Event, Options
 from guard.runtime.runtime import NO_POLICY, Runtime
 from guard.session.results import Receipt
 from worldstate_providers import Claim, Provider, WorldState
+
+_Path = str | os.PathLike[str]
 
 
 class _Options(TypedDict, total=False):
@@ -37,7 +40,7 @@ class Guard:
 
     def __init__(
         self,
-        policy: str | Mapping[str, Any] | None = None,
+        policy: str | Mapping[str, Any] | Files | None = None,
         *,
         name: str = "policy.yaml",
         store: str | None = None,
@@ -54,22 +57,32 @@ class Guard:
         limits, providers = limits or Limits(), list(providers)
         if policy is None:
             policy, name = starter_text(), STARTER_NAME
-        text = policy if isinstance(policy, str) else text_of(policy, name, limits.policy_bytes)
+        if isinstance(policy, Files):
+            files = policy
+        else:
+            text = policy if isinstance(policy, str) else text_of(policy, name, limits.policy_bytes)
+            files = Files.of_text(text, name)
         provided = {predicate for each in providers for predicate in each.predicates or ()}
-        is_supplied = _names_provider(text, name, limits)
-        first = load_policy(NO_POLICY if is_supplied else text, name, limits, provided=provided)
+        is_supplied = provider_source(files, limits.policy_bytes) is not None
+        first = load_policy(NO_POLICY if is_supplied else files, name, limits, provided=provided)
         self._core = Core(Runtime(first, limits, store, providers, clock))
+        if isinstance(policy, Files):
+            self._core.paths = tuple(Path(files.path(each)).absolute() for each in files.roots)
         if is_supplied:
-            self._core.governed().follow_provider(text)
+            self._core.governed().follow_provider(files)
 
     @classmethod
     def from_file(
-        cls, path: str | os.PathLike[str], *, watch: bool = False, **options: Unpack[_Options]
+        cls,
+        path: _Path | Iterable[_Path],
+        *more: _Path,
+        watch: bool = False,
+        **options: Unpack[_Options],
     ) -> Self:
-        """Load a YAML or JSON policy. With `watch`, each good edit of it is put in force."""
-        text = read_text(Path(path), (options.get("limits") or Limits()).policy_bytes)
-        gate = cls(text, name=os.fspath(path), **options)
-        core_of(gate).file = Path(path).absolute()
+        """Load a policy from YAML or JSON files. With `watch`, each good edit is put in force."""
+        paths = [path] if isinstance(path, (str, os.PathLike)) else path
+        files = read_files([*paths, *more], options.get("limits") or Limits())
+        gate = cls(files, name=files.path(files.root), **options)
         if watch:
             core_of(gate).governed().watch_file()
         return gate
@@ -254,10 +267,3 @@ class RuntimeGuard(Guard):
 
     def __init__(self, runtime: Runtime) -> None:
         self._core = Core(runtime)
-
-
-def _names_provider(text: str, name: str, limits: Limits) -> bool:
-    if "policy_provider" not in text:
-        return False
-    data = Source(text, name, limits.policy_bytes).data
-    return isinstance(data, dict) and data.get("policy_provider") is not None

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from guard.api.core import Core
+    from guard.policy.files import Files
 
 
 class Governor(Protocol):
@@ -16,7 +17,7 @@ class Governor(Protocol):
 
     def watch_file(self) -> None: ...
 
-    def follow_provider(self, text: str) -> None: ...
+    def follow_provider(self, files: "Files") -> None: ...
 
     def handle(self, operation: str, body: dict[str, Any]) -> dict[str, Any]: ...
 

@@ -1,7 +1,7 @@
 """What the commands are given: a policy and a store, a request, a seal or the spec for one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
@@ -20,14 +20,16 @@ from guard.store import SqlStore
 from guard.store.databases import MEMORY
 from worldstate_providers.exact import DataError, loads
 
+Paths = Path | Sequence[Path] | None
 
-def open_gate(policy: Path | None, store: str | None = None, *, watch: bool | None = None) -> Guard:
+
+def open_gate(policy: Paths, store: str | None = None, *, watch: bool | None = None) -> Guard:
     """The gate for `--policy` and `--store`. It is closed when the running command ends.
 
     A command that enforces the policy gives `watch`, and its load goes into the history.
     Any other needs no store.
     """
-    if watch and policy is None:
+    if watch and not policy:
         raise click.UsageError("--watch-config needs --policy")
     store = MEMORY if store is None and watch is None else store
     gate = Guard.from_file(policy, watch=bool(watch), store=store) if policy else Guard(store=store)
@@ -44,7 +46,7 @@ def open_gate(policy: Path | None, store: str | None = None, *, watch: bool | No
     return gate
 
 
-def open_policy(path: Path | None) -> Policy:
+def open_policy(path: Paths) -> Policy:
     return core_of(open_gate(path)).policy
 
 

@@ -83,8 +83,9 @@ _STORES = "sqlite:///FILE, postgresql://... or memory."
 
 policy_option = option(
     "--policy -p FILE",
-    "The policy, as YAML or JSON. Without it, the built-in starter applies.",
+    "The policy, as YAML or JSON. May be repeated. Without it, the built-in starter applies.",
     PATH,
+    multiple=True,
 )
 store_option = option(
     "--store URL", f"Where sessions, history and the audit log are kept: {_STORES}"

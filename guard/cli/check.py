@@ -21,7 +21,7 @@ from worldstate_providers.exact import dumps
 @store_option
 @watch_option
 @click.argument("requests", metavar="[FILE]", type=click.File("rb"), default="-")
-def command(policy: Path | None, store: str | None, watch: bool, requests: BinaryIO) -> None:
+def command(policy: tuple[Path, ...], store: str | None, watch: bool, requests: BinaryIO) -> None:
     """Answer requests, one JSON line for each.
 
     Reads FILE, or standard input. A line that can't be read gets a step_up, and the stream goes

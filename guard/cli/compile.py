@@ -15,7 +15,7 @@ from guard.engine.explain.listing import listing
 @policy_option
 @store_option
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
-def command(policy: Path | None, store: str | None, request: BinaryIO) -> None:
+def command(policy: tuple[Path, ...], store: str | None, request: BinaryIO) -> None:
     """Print the logic program that decides one request.
 
     REQUEST.json holds one `decide` or `verify_action` request; - is standard input. Comments say

@@ -21,7 +21,8 @@ from worldstate_providers.exact import DataError, dumps
 
 Answer = dict[str, Any]
 
-_draft_argument = click.argument("draft", type=FILE)
+_file_option = option("--file NAME", "Which of the policy's files. By default, the first.")
+_draft_argument = together(click.argument("draft", type=FILE), _file_option)
 _limit_option = option("--limit", "How many of the latest decisions to read.", default=1000)
 _changes = together(
     option("--approver NAME", "Who answers for it. By default, your login name."),
@@ -41,16 +42,22 @@ def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], cl
     """The function gets the policy's `Governance`, and returns an answer to be shown."""
 
     def decorate(function: Callable[..., Answer]) -> click.Command:
-        @option("--policy -p", "The policy.", FILE, default="policy.yaml")
+        @option(
+            "--policy -p",
+            "The policy. May be repeated.",
+            FILE,
+            default=["policy.yaml"],
+            multiple=True,
+        )
         @shared_store_option
         @flag("--json", "Print the operation's answer.")
         @functools.wraps(function)
-        def run(policy: Path, store: str, json: bool, **options: Any) -> None:
+        def run(policy: tuple[Path, ...], store: str, json: bool, **options: Any) -> None:
             if "approver" in options:
                 options["approver"] = options["approver"] or login_name()
             # The file may be broken or gone, which is just when a rollback is wanted.
-            with Guard(NO_POLICY, name=str(policy), store=store) as gate:
-                core_of(gate).file = policy.absolute()
+            with Guard(NO_POLICY, name=str(policy[0]), store=store) as gate:
+                core_of(gate).paths = tuple(sorted({each.absolute() for each in policy}))
                 governance = governance_of(core_of(gate))
                 governance.live.inspect_file()
                 answer = function(governance, **options)
@@ -85,9 +92,10 @@ def history(governance: Governance, limit: int) -> Answer:
 
 @_subcommand("show", words.show_text)
 @click.argument("version", required=False)
-def show(governance: Governance, version: str | None) -> Answer:
+@_file_option
+def show(governance: Governance, version: str | None, file: str | None) -> Answer:
     """Print the text of a version or revision."""
-    return governance.handle("config_text", {"version": version})
+    return governance.handle("config_text", {"version": version, "file": _named(governance, file)})
 
 
 @_subcommand("diff", words.show_diff)
@@ -129,9 +137,9 @@ def approve_alias(governance: Governance, pairs: tuple[str, ...], **body: Any) -
 
 @_subcommand("validate-draft", words.show_validation)
 @_draft_argument
-def validate_draft(governance: Governance, draft: Path) -> Answer:
+def validate_draft(governance: Governance, draft: Path, file: str | None) -> Answer:
     """List a draft's mistakes, or else its changes and their risks. Exits with 1 on a mistake."""
-    return _validation(governance, draft, _read(draft))
+    return _validation(governance, draft, _body(governance, draft, file))
 
 
 @_subcommand("shadow-draft", words.show_shadow)
@@ -139,11 +147,11 @@ def validate_draft(governance: Governance, draft: Path) -> Answer:
 @option("--cases", "A cases file to run. By default, those beside the policy.", FILE, multiple=True)
 @_limit_option
 def shadow_draft(
-    governance: Governance, draft: Path, cases: tuple[Path, ...], limit: int
+    governance: Governance, draft: Path, file: str | None, cases: tuple[Path, ...], limit: int
 ) -> Answer:
     """Run a draft over recorded decisions and cases. Exits with 1 if any would flip."""
-    scenarios = [{"name": str(file), "text": _read(file)} for file in cases] or None
-    body = {"draft": _valid_text(governance, draft), "limit": limit, "scenarios": scenarios}
+    scenarios = [{"name": str(each), "text": _read(each)} for each in cases] or None
+    body = {**_valid_body(governance, draft, file), "limit": limit, "scenarios": scenarios}
     return governance.handle("shadow_draft", body)
 
 
@@ -162,7 +170,7 @@ def approve_draft(
     except DataError as error:
         raise click.BadParameter(str(error), param_hint="--edit") from None
     body |= {
-        "draft": _valid_text(governance, draft),
+        **_valid_body(governance, draft, body["file"]),
         "accepted": [id for each in accept for id in each.replace(",", " ").split()],
         "edited": edited,
     }
@@ -173,19 +181,33 @@ def _read(file: Path) -> str:
     return read_text(file, Limits().policy_bytes)
 
 
-def _validation(governance: Governance, draft: Path, text: str) -> Answer:
-    """With each problem under the draft's own name."""
+def _named(governance: Governance, file: str | None) -> str | None:
+    """A file of the policy may be given by its name there, or by its path from here."""
+    files = governance.live.files
+    if file is None or file in files.texts:
+        return file
+    path = Path(file).resolve()
+    return next((name for name in files.texts if Path(files.path(name)).resolve() == path), file)
+
+
+def _body(governance: Governance, draft: Path, file: str | None) -> Answer:
+    return {"draft": _read(draft), "file": _named(governance, file)}
+
+
+def _validation(governance: Governance, draft: Path, body: Answer) -> Answer:
+    """With the problems of the drafted file under the draft's own name."""
     _require_sound(governance)
-    answer = governance.handle("validate_draft", {"draft": text})
+    answer, files = governance.handle("validate_draft", body), governance.live.files
     for problem in (*answer["errors"], *answer["warnings"]):
-        problem["file"] = str(draft)
+        if problem["file"] == files.path(body["file"] or files.root):
+            problem["file"] = str(draft)
     return answer
 
 
-def _valid_text(governance: Governance, draft: Path) -> str:
-    if errors := _validation(governance, draft, text := _read(draft))["errors"]:
+def _valid_body(governance: Governance, draft: Path, file: str | None) -> Answer:
+    if errors := _validation(governance, draft, body := _body(governance, draft, file))["errors"]:
         raise PolicyError(Problem(**each) for each in errors)
-    return text
+    return body
 
 
 def _require_sound(governance: Governance) -> None:

@@ -34,7 +34,7 @@ def _tree(decision: Decision, proof: Sequence[Step]) -> Iterator[str]:
 @store_option
 @format_options("tree", "json", "mermaid")
 @click.argument("request", metavar="REQUEST.json", type=click.File("rb"))
-def command(policy: Path | None, store: str | None, form: str, request: BinaryIO) -> None:
+def command(policy: tuple[Path, ...], store: str | None, form: str, request: BinaryIO) -> None:
     """Decide one request, and show its proof and any remedies.
 
     REQUEST.json holds one `decide` or `verify_action` request; - is standard input. It is

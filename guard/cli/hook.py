@@ -40,10 +40,14 @@ def command() -> None:
 
 def _add_host(host: Host) -> None:
     @command.command(host.name, help=f"Answer one event from {host.name}, on standard input.")
-    @option("--policy -p FILE", "The policy.", PATH, required=True)
+    @option("--policy -p FILE", "The policy. May be repeated.", PATH, required=True, multiple=True)
     @_hook_options
     def answer(
-        policy: Path, agent: str | None, user: str | None, store: str | None, trust_sdk: bool
+        policy: tuple[Path, ...],
+        agent: str | None,
+        user: str | None,
+        store: str | None,
+        trust_sdk: bool,
     ) -> None:
         try:
             # One stray line on standard output would make the host ignore a deny.
@@ -75,6 +79,7 @@ for _host in HOSTS.values():
     "--policy -p FILE",
     "The policy. Default: .sealguard/policy.yaml, which is written if it isn't there.",
     PATH,
+    multiple=True,
 )
 @option(
     "--settings FILE",
@@ -84,7 +89,7 @@ for _host in HOSTS.values():
 )
 @_hook_options
 def install(
-    name: str, policy: Path | None, path: Path | None, trust_sdk: bool, **given: str | None
+    name: str, policy: tuple[Path, ...], path: Path | None, trust_sdk: bool, **given: str | None
 ) -> None:
     """Add the hooks to the settings of the project in this folder."""
     from guard import Guard
@@ -94,10 +99,11 @@ def install(
     host, agent = HOSTS[name], given["agent"] or "default"
     settings = setup.Settings((path or Path(host.settings)).absolute())
     store, store_file = _anchored(_durable(given["store"]))
-    policy_file, text = (policy or Path(setup.DEFAULT_POLICY)).absolute(), None
-    if policy is None and not policy_file.exists():
+    files = [each.absolute() for each in policy or [Path(setup.DEFAULT_POLICY)]]
+    policy_file, text = files[0], None
+    if not policy and not policy_file.exists():
         text = setup.shipped_policy(Path.cwd(), settings.path, store_file)
-    with Guard(text, store=store) if text else Guard.from_file(policy_file, store=store) as gate:
+    with Guard(text, store=store) if text else Guard.from_file(files, store=store) as gate:
         if not core_of(gate).policy.plan(agent, "Bash").agent_known:
             raise GuardError(f"the policy has no agent {agent!r}; name one with --agent")
     if text:
@@ -105,8 +111,9 @@ def install(
         with policy_file.open("x", encoding="utf-8") as file:
             file.write(text)
         say(f"Wrote the policy {policy_file}")
-    passed = {"policy": policy_file, "store": store, "agent": given["agent"], "user": given["user"]}
-    options = [f"--{key}={value}" for key, value in passed.items() if value]
+    passed = {"store": store, "agent": given["agent"], "user": given["user"]}
+    options = [f"--policy={each}" for each in files]
+    options += [f"--{key}={value}" for key, value in passed.items() if value]
     line = setup.hook_command(host, options + ["--trust-sdk-prompts"] * trust_sdk)
     done = "Added the hooks to" if settings.install(host, line) else "The hooks are already in"
     say(f"{done} {settings.path}")

@@ -115,7 +115,7 @@ def _remote(url: str, lines: list[str]) -> Callable[[], Upstream]:
 
 def _serve(
     make: Callable[[Session, Emit], Awaitable[Endpoint]],
-    policy: Path | None,
+    policy: tuple[Path, ...],
     store: str,
     watch: bool,
     listen: str | None,

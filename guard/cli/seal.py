@@ -50,8 +50,8 @@ def keygen(out: Path) -> None:
 @click.argument("spec_file", metavar="SPEC", type=FILE)
 @option("--key", "The private key to sign with.", FILE, required=True)
 @option("--parent SEAL", "Issue a child of this seal, for a sub-agent.")
-@option("--policy -p", "Check that this policy would accept the seal.", FILE)
-def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -> None:
+@option("--policy -p", "Check that this policy would accept the seal.", FILE, multiple=True)
+def issue(spec_file: Path, key: Path, parent: str | None, policy: tuple[Path, ...]) -> None:
     """Sign the goal and scope in SPEC, and print the seal.
 
     SPEC is YAML or JSON, with the keys goal, agent_id, user, expires_in, tools and budgets.
@@ -73,9 +73,9 @@ def issue(spec_file: Path, key: Path, parent: str | None, policy: Path | None) -
 
 @command.command()
 @click.argument("seal")
-@option("--policy -p", "Check that this policy trusts and accepts it.", FILE)
+@option("--policy -p", "Check that this policy trusts and accepts it.", FILE, multiple=True)
 @option("--store URL", "Check that it has not been revoked in this store.")
-def inspect(seal: str, policy: Path | None, store: str | None) -> None:
+def inspect(seal: str, policy: tuple[Path, ...], store: str | None) -> None:
     """Show what a seal and its ancestors say, root first.
 
     The exit status is 1 if one of them fails a check.

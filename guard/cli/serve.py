@@ -66,7 +66,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 @option("--checkpoint-every SECONDS", "How often to sign. 0 is never.", IntRange(0), default=60)
 @option("--checkpoint-to FILE|URL", "Send each checkpoint there. May be repeated.", multiple=True)
 def command(
-    policy: Path | None,
+    policy: tuple[Path, ...],
     watch: bool,
     store: str,
     token: str | None,
@@ -98,7 +98,7 @@ def command(
     from guard.server.signing import Signing
 
     listener, spiffe = Listener(**listening), None
-    if watch and policy is None:
+    if watch and not policy:
         raise click.UsageError("--watch-config needs --policy")
     if (listener.key or listener.client_ca) and not listener.certificate:
         raise click.UsageError("--tls-key and --tls-client-ca need --tls-cert")

@@ -28,7 +28,7 @@ def command() -> None:
 @policy_option
 @option("--trust-domain NAME", "Such as shop.example.", required=True)
 @click.argument("agents", metavar="[AGENT]...", nargs=-1)
-def ids(policy: Path | None, trust_domain: str, agents: tuple[str, ...]) -> None:
+def ids(policy: tuple[Path, ...], trust_domain: str, agents: tuple[str, ...]) -> None:
     """Print the ID to register for each AGENT, or for each that the policy names."""
     gate = open_gate(policy)
     issuer = Issuer(gate, trust_domain)

@@ -21,7 +21,14 @@ _DEEPEST_LIST = 200
 
 
 @click.command("validate")
-@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, type=EXISTING_FILE)
+@click.argument("policies", metavar="[POLICY]...", nargs=-1, type=EXISTING_FILE)
+@option(
+    "--policy -p FILE",
+    "A file of one policy that has several. Each POLICY is checked apart.",
+    EXISTING_FILE,
+    to="joined",
+    multiple=True,
+)
 @option(
     "--tools",
     "An MCP server's answer to tools/list, as JSON. The policy's names of tools and arguments are "
@@ -30,13 +37,18 @@ _DEEPEST_LIST = 200
     multiple=True,
 )
 @flag("--strict", "Fail on warnings too.")
-def command(policies: tuple[Path, ...], tools: tuple[Path, ...], strict: bool) -> None:
+def command(
+    policies: tuple[Path, ...], joined: tuple[Path, ...], tools: tuple[Path, ...], strict: bool
+) -> None:
     """Check a policy for errors and likely mistakes.
 
     Each is printed as file:line:column. The exit status is 1 if there is an error.
     """
+    if not (policies or joined):
+        raise click.UsageError("Missing argument 'POLICY...'.")
+    sets = [*((path,) for path in policies), *filter(None, [joined])]
     listed = {name: schema for path in tools for name, schema in _read_tools(path).items()}
-    passed = [_validate(path, listed if tools else None, strict) for path in policies]
+    passed = [_validate(paths, listed if tools else None, strict) for paths in sets]
     if not all(passed):
         raise SystemExit(1)
 
@@ -62,12 +74,12 @@ def _read_tools(path: Path) -> Tools:
     return tools
 
 
-def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
+def _validate(paths: tuple[Path, ...], tools: Tools | None, strict: bool) -> bool:
     errors: list[Problem] = []
     warnings: list[Problem] = []
     unlisted: list[str] = []
     try:
-        policy = open_policy(path)
+        policy = open_policy(paths)
     except PolicyError as error:
         errors = error.problems
     else:
@@ -80,5 +92,5 @@ def _validate(path: Path, tools: Tools | None, strict: bool) -> bool:
         say(f"note: these tools have no entry, and get `default`: {listing(unlisted)}")
     counts = {"error": len(errors), "warning": len(warnings)}
     said = [counted(count, noun) for noun, count in counts.items() if count]
-    say(f"{path}: {', '.join(said) or 'ok'}")
+    say(f"{' + '.join(map(str, paths))}: {', '.join(said) or 'ok'}")
     return not errors and not (strict and warnings)

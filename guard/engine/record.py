@@ -23,6 +23,7 @@ from guard.engine.lookups import Lookups
 from guard.engine.reads import ClaimsRead, claims_read
 from guard.engine.request import Action, own_conditions, with_rules
 from guard.policy.entry import Condition
+from guard.policy.files import Files
 from guard.policy.load import load_policy
 from guard.policy.model import Policy
 from guard.redaction.withheld import Withheld, whole
@@ -40,9 +41,10 @@ _NO_DETAILS = dict.fromkeys(Claim.model_fields.keys() - {"predicate", "arguments
 
 
 def policy_data(policy: Policy) -> dict[str, Any]:
+    files = policy.files
     return {
         "name": policy.source.name,
-        "text": policy.text,
+        **({"text": policy.text} if files.is_single else {"files": files.to_data()}),
         "starter": policy.starter,
         "provided": policy.provided,
         "edition": policy.edition,
@@ -52,7 +54,7 @@ def policy_data(policy: Policy) -> dict[str, Any]:
 def policy_from(data: Mapping[str, Any]) -> Policy:
     """Reaches no route, and needs none of the host's own kinds of constraint."""
     return load_policy(
-        data["text"],
+        Files.of_data(data["files"]) if "files" in data else data["text"],
         data["name"],
         _ROOMY,
         provided=data["provided"],

@@ -161,7 +161,7 @@ def own_conditions(policy: Policy, action: Action) -> tuple[Condition, ...]:
     def read(kind: ConditionKind, literals: tuple[Any, ...]) -> Iterator[Condition]:
         for literal in literals:
             try:
-                pattern = read_pattern(literal, lambda name, _: policy.vocabulary.predicate(name))
+                pattern = read_pattern(literal, lambda name, _: _own_predicate(policy, name))
                 node = Director(policy.edition).condition(
                     literal_node(pattern), prohibits=kind == "forbid_if"
                 )
@@ -184,7 +184,7 @@ def with_rules(policy: Policy, rules: tuple[Rule, ...]) -> RuleSet:
     def predicate(name: str, arity: int) -> str:
         if arities.setdefault(vocabulary.predicate(name), arity) != arity:
             raise TextError(f"{name!r} has another number of arguments elsewhere")
-        return vocabulary.predicate(name)
+        return _own_predicate(policy, name)
 
     def read(rule: Rule) -> Inference:
         premises = [read_pattern(premise, predicate) for premise in rule.premises]
@@ -201,6 +201,13 @@ def with_rules(policy: Policy, rules: tuple[Rule, ...]) -> RuleSet:
     if joined.exact_places(vocabulary) != vocabulary.exact_places:
         raise InvalidInputError("a rule over a case-sensitive predicate belongs in the policy")
     return joined
+
+
+def _own_predicate(policy: Policy, name: str) -> str:
+    """What a file that may only narrow supplies must satisfy nobody else's condition or rule."""
+    if (predicate := policy.vocabulary.predicate(name)) in policy.confined:
+        raise TextError(f"the claim {name!r} belongs to a file with `grants: false`")
+    return predicate
 
 
 def _with_hint(error: TextError) -> str:

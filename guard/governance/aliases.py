@@ -85,6 +85,7 @@ def _tools(policy: Policy) -> set[str]:
 
 
 def with_aliases(policy: Policy, aliases: Mapping[str, str], kind: str | None, version: str) -> str:
+    """The new text of its first file."""
     if version == policy.version:
         raise InvalidInputError(f"new_version: {version!r} is the version in force")
     text = policy.text

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool
 
 from worldstate_providers.claims import Exact, Label, Name, Strict
 
@@ -10,6 +10,7 @@ _Text = Annotated[
     str, Field(strict=True), BeforeValidator(lambda text, info: info.context.copy(text))
 ]
 _Note = Annotated[_Text, Field(max_length=2000)]
+_File = Annotated[_Text, Field(max_length=4096)]
 _Records = Annotated[int, Field(strict=True, ge=0, le=100_000)]
 
 
@@ -27,9 +28,13 @@ class ConfigHistory(Plain):
 class ConfigText(Plain):
     version: Label | None = None
     """A version or a revision. By default, the policy in force."""
+    file: _File | None = None
+    """One of its `files`. By default, the first that the gate was given."""
 
 
 class ConfigDiff(Plain):
+    analyze: StrictBool = True
+    """Whether to search for calls that the two decide differently."""
     old: Label | None = None
     """By default, the last policy before `new`."""
     new: Label | None = None
@@ -63,7 +68,9 @@ class ApproveAlias(Changing):
 
 class Draft(Plain):
     draft: _Text
-    """The whole text of the proposed policy."""
+    """The whole new text of one file."""
+    file: _File | None = None
+    """Which of the policy's `files`. By default, the first that the gate was given."""
 
 
 class Scenario(Strict):

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from guard.conditions.parse import BUILT_IN
 from guard.governance.risks import RISKS, risk_of
 from guard.policy.model import Policy
+from guard.policy.source import Source
 from guard.store.chain import canonical, digest_of
 from worldstate_providers.documents import Path
 
-_BY_KEY = ("aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets", "sessions")
+_BY_KEY = {"aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets"}
+_BY_KEY |= {"sessions", "waivers"}
 _CONDITIONS = ("preconditions", "forbid_if", "ask_if")
 # A draft's author could find two values that share a short id, and swap them after the review.
 _ID_DIGITS = 32
@@ -31,6 +33,7 @@ class Change(NamedTuple):
     line: int
     """In the new text, or for a removal in the old."""
     path: Path
+    file: str
 
 
 @dataclass
@@ -52,18 +55,23 @@ class _Part:
 
 def changes_between(old: Policy, new: Policy) -> list[Change]:
     """Riskiest first."""
-    found = []
-    for names, before, after in _differences((), _parts_of(old), _parts_of(new)):
-        part, policy = (after, new) if after else (before, old)
-        assert part is not None
-        kind = "changed" if before and after else "added" if after else "removed"
-        values = [each and each.value for each in (before, after)]
-        where = " > ".join(name if count == 1 else f"{name} #{count}" for name, count in names)
-        risk, why = risk_of(part.topic, kind, values[0], values[1])
-        line = policy.source.problem(part.path, "", key=True).line
-        id = digest_of([names, kind, values])[:_ID_DIGITS]
-        found.append(Change(id, kind, where, values[0], values[1], risk, why, line, part.path))
-    return sorted(found, key=lambda each: (RISKS.index(each.risk), each.line, each.where))
+    found, is_single = [], old.files.is_single and new.files.is_single
+    olds, news = ({it.name: it for it in each.source.each_file()} for each in (old, new))
+    if is_single:
+        olds = {new.source.name: old.source}
+    for file in olds | news:
+        sides = (_parts_of(old, olds.get(file)), _parts_of(new, news.get(file)))
+        for names, before, after in _differences(() if is_single else ((file, 1),), *sides):
+            part, source = (after, news.get(file)) if after else (before, olds.get(file))
+            assert part is not None
+            kind = "changed" if before and after else "added" if after else "removed"
+            was, now = values = [each and each.value for each in (before, after)]
+            where = " > ".join(name if count == 1 else f"{name} #{count}" for name, count in names)
+            risk, why = risk_of(part.topic, kind, was, now)
+            line = source.problem(part.path, "", key=True).line if source else 1
+            id = digest_of([names, kind, values])[:_ID_DIGITS]
+            found.append(Change(id, kind, where, was, now, risk, why, line, part.path, file))
+    return sorted(found, key=lambda it: (RISKS.index(it.risk), it.file, it.line, it.where))
 
 
 def _differences(
@@ -90,11 +98,13 @@ def _with_rewritten(old: _Parts, new: _Parts) -> _Parts:
     return renamed
 
 
-def _parts_of(policy: Policy) -> _Part:
+def _parts_of(policy: Policy, file: Source | None) -> _Part:
     root = _Part("policy", None, (), {})
-    if policy.starter:
+    if file is None:
+        return root
+    if policy.starter and file.name == policy.files.root:
         root.add("the starter's entries", "starter", "in force")
-    for key, value in policy.source.data.items():
+    for key, value in file.data.items():
         if key in _BY_KEY:
             for name, each in value.items():
                 is_shadowing = key == "claims" and name.strip().casefold() in BUILT_IN

@@ -1,11 +1,12 @@
 """What became of one policy: its loads, refusals and deliberate changes, and each one's text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from guard.common.errors import RefusedError, did_you_mean
 from guard.governance.texts import revision_of
+from guard.policy.files import Files
 from guard.policy.model import Policy
 from guard.runtime.runtime import Runtime
 from guard.store import Transaction, chain, rows
@@ -18,20 +19,25 @@ _SHORTEST_PREFIX = 6
 
 
 class History:
-    """A store may serve several policies, so each has a history under its own `name`."""
+    """A store may serve several policies, so each has a history under its own files' paths."""
 
-    def __init__(self, runtime: Runtime, name: str) -> None:
+    def __init__(self, runtime: Runtime, paths: Sequence[str], like: Files) -> None:
         self._store, self._clock, self._audit_log = runtime.store, runtime.clock, runtime.audit_log
-        self._key = chain.digest_of(ascii(name))
+        self._key = chain.digest_of(ascii("\n".join(paths)))
+        self._folder, self._root = like.folder, like.root
 
     def add_policy(self, kind: str, policy: Policy, *, audited: bool = True, **more: Any) -> None:
         fields = {"version": policy.version, "digest": policy.digest, **more}
-        self.add(kind, policy.text, fields, audited=audited)
+        self.add(kind, policy.files, fields, audited=audited)
 
     def add(
-        self, kind: str, text: str | None, fields: dict[str, Any], *, audited: bool = True
+        self, kind: str, files: Files | None, fields: dict[str, Any], *, audited: bool = True
     ) -> None:
-        revision = None if text is None else revision_of(text)
+        revision = text = None
+        if files and files.texts:
+            revision, text = revision_of(files), files.text
+            if not files.is_single:
+                fields, text = {**fields, "files": sorted(files.texts)}, dumps(files.to_data())
         event = {"event": kind, "at": self._clock().isoformat(), "revision": revision, **fields}
 
         def enter(transaction: Transaction) -> None:
@@ -41,8 +47,8 @@ class History:
             seq = transaction.last_seq(rows.POLICY_EVENTS) + 1
             row = rows.PolicyEvent(seq, self._key, dumps({"seq": seq, **event}))
             transaction.add(rows.POLICY_EVENTS, row)
-            if text is not None:
-                transaction.put(rows.POLICY_TEXTS, rows.PolicyText(revision_of(text), text))
+            if revision and text is not None:
+                transaction.put(rows.POLICY_TEXTS, rows.PolicyText(revision, text))
             if audited:
                 self._audit_log.add_event(transaction, "config", **event)
 
@@ -68,11 +74,13 @@ class History:
         last = next(self.good(), {})
         return last.get("digest") == policy.digest and last["event"] != "loaded"
 
-    def text(self, event: Event) -> str:
+    def files(self, event: Event) -> Files:
         with self._store.reading() as reader:
             row = reader.get(rows.POLICY_TEXTS, event["revision"])
         assert row is not None
-        return row.body
+        if "files" in event:
+            return Files.of_data(reload(row.body), self._folder)
+        return Files(self._folder, (self._root,), {self._root: row.body})
 
     def before(self, revision: str | None) -> Event:
         """The last good policy other than this one."""

@@ -167,7 +167,7 @@ def _measurements(
 ) -> Iterator[tuple[str, tuple[str, str]]]:
     """The key under which each is recorded, and what it measures."""
     for number, entry in enumerate(policy.plan(agent_id, tool).entries):
-        if globs := _globs_of(policy, entry.path):
+        if globs := {word: each.globs for word, each in entry.globs.items()}:
             yield record_key(number, "globs"), ("globs", repr([globs, entry.argument]))
             yield record_key(number, "links"), ("links", repr([globs, entry.argument]))
         for at, each in enumerate(entry.conditions):
@@ -177,14 +177,6 @@ def _measurements(
                 record_key(number, "constraints", at),
                 ("constraint", f"{bound.kind} {_settings_of(bound.constraint)}"),
             )
-
-
-def _globs_of(policy: Policy, path: Any) -> list[Any] | None:
-    spec: Any = policy.spec
-    if policy.starter:
-        return None
-    entry = spec.default if path == ("default",) else spec.agents[path[1]].tools[path[3]]
-    return [entry.allow, entry.ask, entry.deny]
 
 
 def _call_lacks(record: Recorded, evaluation: Evaluation, since: _Differences) -> Iterator[Lack]:
@@ -304,8 +296,14 @@ def without_outside_checks(policy: Policy) -> Policy:
         return replace(each, constraints=tuple(map(bound, each.constraints)))
 
     agents = tuple(
-        Agent(each.id, [*map(entry, each.entries)], needs_seal=each.needs_seal)
-        for each in policy.agents
+        Agent(
+            it.id,
+            [*map(entry, it.entries)],
+            needs_seal=it.needs_seal,
+            mode=it.mode,
+            grants=it.grants,
+        )
+        for it in policy.agents
     )
     default = policy.default and entry(policy.default)
     return replace(policy, agents=agents, default=default, follows_links=False)

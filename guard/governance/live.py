@@ -6,20 +6,22 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from guard.api.core import Core
 from guard.api.protocol import error_answer
 from guard.common.errors import GuardError, PolicyError, RefusedError, StoreError
-from guard.common.files import replace_file
 from guard.governance.history import History
 from guard.governance.polling import Poller
-from guard.governance.suppliers import Supplier, UnreachableError, names_supplier
-from guard.governance.texts import encoded_like, read_bytes, revision_of
+from guard.governance.saving import Saving
+from guard.governance.suppliers import Supplier, UnreachableError
+from guard.governance.texts import revision_of
+from guard.policy.files import Files, provider_source, read_files
 from guard.policy.load import load_policy
 from guard.policy.model import Policy
-from guard.policy.source import Source, read_text
+from guard.policy.source import Source
 from guard.runtime.runtime import Runtime
 
 POLL_SECONDS = 0.2
@@ -28,14 +30,14 @@ QUIET_SECONDS = 0.7
 
 _LOG = logging.getLogger("guard")
 _FIRST_LOAD: tuple[str, dict[str, Any]] = "loaded", {}
-_UNSEEN = b"\xff"  # No file that has been read as text holds this.
 
 
 class LivePolicy:
     def __init__(self, core: Core) -> None:
         self._core, self._max_bytes = core, core.runtime.limits.policy_bytes
-        self._name = os.path.abspath(core.file or core.policy.source.file)  # noqa: PTH100
-        self.history = History(core.runtime, self._name)
+        paths = [os.path.abspath(e) for e in core.paths or [core.policy.source.file]]  # noqa: PTH100
+        like = self.read() if core.paths else Files.of_text("", paths[0])
+        self._folder, self.history = like.folder, History(core.runtime, paths, like)
         self.loaded_at, self.reloads, self.refusals = core.runtime.clock(), 0, 0
         self.supplier: Supplier | None = None
         self.has_peers = False
@@ -45,11 +47,11 @@ class LivePolicy:
         self._locks: dict[int, threading.RLock] = {}
         self._watcher: Poller | None = None
         self._poller: Poller | None = None
-        self._own_text = core.policy.text
-        """The file's last good text, which with a provider is not the whole policy."""
+        self._own: Files | None = core.policy.files
+        """The files' last good texts, which with a provider are not the whole policy."""
         self._supplied: str | None = None
-        self._seen: bytes | None = _UNSEEN
-        self._settling: tuple[bytes | None, float] = _UNSEEN, 0
+        self._seen: Files | None = None
+        self._settling: tuple[Files | None, float] = None, 0
         self._is_closed = False
         self._unnoted: tuple[str, dict[str, Any]] | None = _FIRST_LOAD
         """How the policy came into force, until that is in the history."""
@@ -65,7 +67,7 @@ class LivePolicy:
 
     @property
     def file(self) -> Path | None:
-        return self._core.file
+        return next(iter(self._core.paths), None)
 
     @property
     def is_watching(self) -> bool:
@@ -75,11 +77,18 @@ class LivePolicy:
     def last_error(self) -> dict[str, Any] | None:
         return self._errors.get("file") or self._errors.get("provider")
 
-    def load(self, text: str) -> Policy:
+    @property
+    def files(self) -> Files:
+        """Those of the policy in force, wherever the process has moved since."""
+        return replace(self.policy.files, folder=self._folder)
+
+    def read(self) -> Files:
+        return read_files(self._core.paths, self._core.runtime.limits)
+
+    def load(self, files: Files) -> Policy:
         """Opens no file and reaches no service. Raises `PolicyError`."""
-        return load_policy(
-            text, self._name, self._core.runtime.limits, provided=self.policy.provided
-        )
+        limits = self._core.runtime.limits
+        return load_policy(files, files.root, limits, provided=self.policy.provided)
 
     def check_fit(self, policy: Policy) -> None:
         """Raises `PolicyError` if the policy would forget a limit in this gate's store."""
@@ -104,9 +113,9 @@ class LivePolicy:
 
     def _is_overtaken(self) -> bool:
         """Entered this late, the load would pass for the latest, and a rollback would pick it."""
-        if not self.file or self._holds_own_text(read_bytes(self.file, self._max_bytes)):
+        if not self.file or self._holds_own(self.read()):
             return False
-        revision = revision_of(self.policy.text)
+        revision = revision_of(self.policy.files)
         return any(event["revision"] == revision for event in self.history.good())
 
     def watch_file(self) -> None:
@@ -115,50 +124,55 @@ class LivePolicy:
             self._watcher = Poller(self._poll_file, POLL_SECONDS)
             self.note_load()
 
-    def follow_provider(self, text: str) -> None:
+    def follow_provider(self, files: Files) -> None:
         """For a gate that starts with a `policy_provider`. Only the file's own faults raise."""
+        self._own = files = replace(files, folder=self._folder)
         try:
-            self._follow(Supplier(Source(text, self._name, self._max_bytes), self._max_bytes))
+            self._follow(self._supplier_in(files))
         except PolicyError:
             self._core.runtime.close()
             raise
-        self._own_text = text
         self._poll_provider()
 
     def reload(self) -> None:
-        """Read the file and the provider now."""
+        """Read the files and the provider now."""
         self.note_load()
         if self.file:
             with self.lock:
-                self._take_file(read_bytes(self.file, self._max_bytes))
+                if (files := self.read()) == self.read():  # Or it is still being written.
+                    self._take_files(files)
         self._poll_provider()
 
-    def apply(self, text: str, event: str, *, over_refused: bool = False, **details: Any) -> None:
+    def apply(
+        self, files: Files, event: str, *, over_refused: bool = False, **details: Any
+    ) -> None:
         """Validate, write, swap and record. The caller has held `lock` since it read the base.
 
-        With `over_refused`, a file that has been refused may be replaced. The history keeps it.
+        With `over_refused`, files that have been refused may be replaced. The history keeps them.
         """
         self.require_writable()
-        on_disk = content = None
+        saving = None
         if self.file:
-            on_disk = read_bytes(self.file, self._max_bytes)
+            on_disk = self.read()
             is_refused = on_disk == self._seen and "file" in self._errors
-            if not (self._holds_own_text(on_disk) or (over_refused and is_refused)):
-                message = f"{self.file.name} is not the policy in force: it has been edited since"
+            if not (self._holds_own(on_disk) or (over_refused and is_refused)):
+                edited = self._first_edited(on_disk)
+                message = f"{edited} is not the policy in force: it has been edited since"
                 raise RefusedError("base_moved", message)
-            content = encoded_like(on_disk, text)
-            text = content.decode("utf-8-sig")
-        runtime = self._prepare(self.load(text))
+            saving = Saving(files, on_disk, self.policy.files.texts, self._max_bytes)
+        runtime = self._prepare(self.load(saving.files if saving else files))
         self.note_load()
-        if on_disk and (error := self._errors.get("file")):
-            fields = {"by": "file", "error": error["message"]}
-            self.history.add("refused", on_disk.decode("utf-8-sig", "replace"), fields)
-        if self.file and content:
-            replace_file(self.file, on_disk, content)
-            self._seen = content
-        self._own_text = text
+        if saving and any(saving.replaced.texts.values()) and (error := self._errors.get("file")):
+            self.history.add("refused", saving.replaced, {"by": "file", "error": error["message"]})
+        if saving:
+            saving.write()
+        self._own = self._seen = runtime.policy.files
         self._errors.clear()
         self._swap(runtime, event, **details)
+
+    def _first_edited(self, on_disk: Files) -> str:
+        differing = on_disk.texts.items() ^ self.policy.files.texts.items()
+        return min((name for name, _ in differing), default=on_disk.root)
 
     def require_writable(self) -> None:
         if self.supplier:
@@ -169,60 +183,55 @@ class LivePolicy:
 
     def inspect_file(self) -> None:
         """For a tool beside the gates: take the file, or else the last good policy, as in force."""
-        assert self.file is not None
-        self._seen = read_bytes(self.file, self._max_bytes)
+        self._seen = self._own = files = self.read()
         self._unnoted = None
         try:
-            self._own_text = text = read_text(self.file, self._max_bytes)
-            if names_supplier(source := Source(text, self._name, self._max_bytes)):
-                self.supplier = supplier = Supplier(source, self._max_bytes)
-                text = supplier.completed(supplier.fetch())
-            policy = self.load(text)
-            if policy.starter and (last := next(self.history.good(), None)):
-                self._require_whole(policy, self.load(self.history.text(last)))
+            if supplier := self._supplier_in(files):
+                self.supplier = supplier
+                files = files.with_text(files.root, supplier.completed(supplier.fetch()))
+            policy = self.load(files)
+            if (policy.starter or _without_agents(policy)) and (
+                last := next(self.history.good(), None)
+            ):
+                self._require_whole(policy, self.load(self.history.files(last)))
             self._core.runtime = self._core.runtime.under(policy)
             self._unnoted = _FIRST_LOAD
         except GuardError as error:
-            self._own_text, self._errors["file"] = "\0", self._described(error, "file")
+            self._own, self._errors["file"] = None, self._described(error, "file")
             if last := next(self.history.good(), None):
-                self._core.runtime = self._core.runtime.under(self.load(self.history.text(last)))
+                self._core.runtime = self._core.runtime.under(self.load(self.history.files(last)))
 
     def _poll_file(self) -> None:
-        assert self.file is not None
         with self.lock:
-            content, now = read_bytes(self.file, self._max_bytes), time.monotonic()
-            if content != self._settling[0]:
-                self._settling = content, now
-            if content == self._seen or now - self._settling[1] < QUIET_SECONDS:
-                return
-            self._take_file(content)
+            files, now = self.read(), time.monotonic()
+            if files != self._settling[0]:
+                self._settling = files, now
+            if files != self._seen and now - self._settling[1] >= QUIET_SECONDS:
+                self._take_files(files)
 
-    def _take_file(self, content: bytes | None) -> None:
-        assert self.file is not None
+    def _take_files(self, files: Files) -> None:
         if self._is_closed:
             return
-        self._seen = content
-        seen = None if content is None else content.decode("utf-8-sig", "replace")
-        with self._refusing("file", seen):
-            text = read_text(self.file, self._max_bytes)
-            if seen != text:
-                self._seen = _UNSEEN  # It is being written again.
-                return
-            if self._holds_own_text(content):
+        self._seen = files
+        with self._refusing("file", files if files.texts else None):
+            if self._holds_own(files):
                 if "file" in self._errors:
                     self._record("loaded", by="file")
                 return
-            if names_supplier(source := Source(text, self._name, self._max_bytes)):
-                self._follow(Supplier(source, self._max_bytes))
+            if supplier := self._supplier_in(files):
+                self._follow(supplier)
             else:
-                runtime = self._prepare_unreviewed(text)
+                runtime = self._prepare_unreviewed(files)
                 self._follow(None)
                 self._swap(runtime, "loaded", by="file")
-            self._own_text = text
+            self._own = files
 
-    def _holds_own_text(self, content: bytes | None) -> bool:
-        text = None if content is None else content.decode(errors="replace")
-        return text is not None and revision_of(text) == revision_of(self._own_text)
+    def _holds_own(self, files: Files) -> bool:
+        return not files.faults and bool(self._own and revision_of(files) == revision_of(self._own))
+
+    def _supplier_in(self, files: Files) -> Supplier | None:
+        source = provider_source(files, self._max_bytes)
+        return Supplier(source, self._max_bytes) if source else None
 
     def _follow(self, supplier: Supplier | None) -> None:
         if self._poller:
@@ -250,24 +259,39 @@ class LivePolicy:
 
     def _take_supplied(self, supplier: Supplier, answer: str | UnreachableError) -> None:
         self._supplied = answer if isinstance(answer, str) else None
-        with self._refusing("provider", self._supplied):
+        assert self._own is not None
+        own, supplied = self._own, self._supplied
+        refused = None if supplied is None else own.alone().with_text(own.root, supplied)
+        with self._refusing("provider", refused):
             if not isinstance(answer, str):
                 raise answer
-            if (text := supplier.completed(answer)) != self.policy.text:
-                self._swap(self._prepare_unreviewed(text), "loaded", by="provider")
+            if (files := own.with_text(own.root, supplier.completed(answer))) != self.policy.files:
+                self._swap(self._prepare_unreviewed(files), "loaded", by="provider")
             elif "provider" in self._errors:
                 self._record("loaded", by="provider")
 
-    def _prepare_unreviewed(self, text: str) -> Runtime:
-        policy = self.load(text)
+    def _prepare_unreviewed(self, files: Files) -> Runtime:
+        policy = self.load(files)
         self._require_whole(policy, self.policy)
         return self._prepare(policy)
 
     def _require_whole(self, policy: Policy, earlier: Policy) -> None:
-        """A file that is cut off before `agents` is well formed, and means the starter."""
-        if policy.starter and not earlier.starter and not self.history.was_approved(policy):
-            hint = "is the text whole? To mean the starter, approve it as a draft"
-            raise PolicyError([policy.source.problem((), "the policy has no `agents`", hint)])
+        """A file that is cut off before `agents` is well formed, but has lost its entries."""
+        if policy.starter and not earlier.starter:
+            source, problem, meant = policy.source, "the policy", "mean the starter"
+        else:
+            # Where several files change together, the entries may have moved.
+            edited = {name for name, _ in policy.files.texts.items() - earlier.files.texts.items()}
+            had = {each.name for each in earlier.source.each_file() if "agents" in each.data}
+            cut = [
+                each for each in _without_agents(policy) if {each.name} == edited & had == edited
+            ]
+            if not cut:
+                return
+            source, problem, meant = cut[0], "the file", "drop its entries"
+        if not self.history.was_approved(policy):
+            hint = f"is the text whole? To {meant}, approve it as a draft"
+            raise PolicyError([source.problem((), f"{problem} has no `agents`", hint)])
 
     def _prepare(self, policy: Policy) -> Runtime:
         old = self._core.runtime
@@ -301,19 +325,19 @@ class LivePolicy:
             _LOG.error("a change of policy is not yet in the history: %s", error)
 
     @contextmanager
-    def _refusing(self, source: str, text: str | None) -> Iterator[None]:
+    def _refusing(self, source: str, files: Files | None) -> Iterator[None]:
         """Whatever goes wrong inside, the policy in force stays so."""
         try:
             yield
         except Exception as error:
             described, known = self._described(error, source), self._errors.get(source)
-            if known and text is None and known["message"] == described["message"]:
+            if known and files is None and known["message"] == described["message"]:
                 return
             self._errors[source] = described
             self.refusals += 1
             _LOG.warning("the policy was not reloaded: %s", described["message"])
             try:
-                self.history.add("refused", text, {"by": source, "error": described["message"]})
+                self.history.add("refused", files, {"by": source, "error": described["message"]})
             except StoreError as second_error:
                 _LOG.error("a refused policy is not in the history: %s", second_error)
         else:
@@ -324,3 +348,7 @@ class LivePolicy:
             error = GuardError(f"the gate raised {type(error).__name__}")
         at = self._core.runtime.clock().isoformat()
         return {"problems": [], **error_answer(error)["error"], "source": source, "at": at}
+
+
+def _without_agents(policy: Policy) -> list[Source]:
+    return [each for each in policy.source.each_file() if "agents" not in each.data]

@@ -15,6 +15,7 @@ from guard.governance.metrics import Workers
 from guard.governance.recorded import recorded_decisions
 from guard.governance.shadow import LiveShadow, Report, shadow_records
 from guard.governance.texts import revision_of
+from guard.policy.files import Files
 from guard.policy.model import Policy
 
 Answer = dict[str, Any]
@@ -35,8 +36,8 @@ class Governance:
     def watch_file(self) -> None:
         self.live.watch_file()
 
-    def follow_provider(self, text: str) -> None:
-        self.live.follow_provider(text)
+    def follow_provider(self, files: Files) -> None:
+        self.live.follow_provider(files)
 
     def join_workers(self, folder: Path) -> None:
         """Make this gate one of several processes that serve the same clients."""
@@ -61,6 +62,7 @@ class Governance:
             "loaded_at": live.loaded_at.isoformat() if is_loaded else None,
             "source": "provider" if supplier else "file" if live.file else "host",
             "path": live.file and str(live.file),
+            "files": sorted(runtime.policy.files.texts) if live.file and is_loaded else [],
             "provider": supplier and supplier.service.origin,
             "watching": live.is_watching,
             "writable": supplier is None and (live.is_watching or not live.has_peers),
@@ -75,19 +77,24 @@ class Governance:
     def config_text(self, body: bodies.ConfigText) -> Answer:
         if body.version is None:
             policy = self._in_force()
-            return {**_identity(policy), "text": policy.text}
-        self.live.note_load()
-        event = self.live.history.find(body.version, or_refused=True)
-        text = self.live.history.text(event)
-        return {"version": event.get("version"), "revision": event["revision"], "text": text}
+            identity, files = _identity(policy), policy.files
+        else:
+            self.live.note_load()
+            event = self.live.history.find(body.version, or_refused=True)
+            identity = {"version": event.get("version"), "revision": event["revision"]}
+            files = self.live.history.files(event)
+        file = drafts.file_named(files, body.file)
+        answer = {**identity, "text": files.texts.get(file, "")}
+        return answer if files.is_single else {**answer, "file": file, "files": sorted(files.texts)}
 
     def config_diff(self, body: bodies.ConfigDiff) -> Answer:
         live, history = self.live, self.live.history
         live.note_load()
-        new = live.load(history.text(history.find(body.new))) if body.new else self._in_force()
-        event = history.find(body.old) if body.old else history.before(revision_of(new.text))
-        old = live.load(history.text(event))
-        compared = {**drafts.compare(old, new), "analysis": _analysis(old, new)}
+        new = live.load(history.files(history.find(body.new))) if body.new else self._in_force()
+        event = history.find(body.old) if body.old else history.before(revision_of(new.files))
+        old = live.load(history.files(event))
+        analysis = _analysis(old, new) if body.analyze else None
+        compared = {**drafts.compare(old, new), "analysis": analysis}
         return {"old": _identity(old), "new": _identity(new), **compared}
 
     def config_reload(self, _: object) -> Answer:
@@ -100,9 +107,9 @@ class Governance:
             self._check_base(body)
             live.note_load()
             # With a broken file, the step back is to the policy that is still in force.
-            leaving = None if live.last_error else revision_of(live.policy.text)
+            leaving = None if live.last_error else revision_of(live.policy.files)
             event = history.find(body.version) if body.version else history.before(leaving)
-            return self._apply(history.text(event), "rolled_back", body, over_refused=True)
+            return self._apply(history.files(event), "rolled_back", body, over_refused=True)
 
     def alias_candidates(self, body: bodies.AliasCandidates) -> Answer:
         records = islice(recorded_decisions(self._core.runtime), body.limit)
@@ -112,25 +119,26 @@ class Governance:
         with self.live.lock:
             self._check_base(body)
             text = aliases.with_aliases(self._in_force(), body.aliases, body.kind, body.new_version)
-            return self._apply(text, "alias_approved", body, aliases=body.aliases)
+            files = self.live.files.with_text(self.live.files.root, text)
+            return self._apply(files, "alias_approved", body, aliases=body.aliases)
 
     def validate_draft(self, body: bodies.Draft) -> Answer:
-        return drafts.validate(self.live, body.draft)
+        return drafts.validate(self.live, body)
 
     def shadow_draft(self, body: bodies.ShadowDraft) -> Answer:
         from guard.governance.scenarios import InertGates, cases_beside, shadow_cases
 
         runtime, file, report = self._core.runtime, self.live.file, Report()
-        active, draft = runtime.policy, drafts.load_draft(self.live, body.draft)
+        active, draft = runtime.policy, drafts.load_draft(self.live, body)
         shadow_records(islice(recorded_decisions(runtime), body.limit), draft, runtime, report)
         files = [(each.name, each.text) for each in body.scenarios or ()]
         if body.scenarios is None and file:
-            files = list(cases_beside(file))
+            files = list(cases_beside(self.live.files))
         before, after = (InertGates(runtime, each) for each in (active, draft))
         for name, text in files:
             shadow_cases(name, text, before, after, report)
         return {
-            "base": revision_of(active.text),
+            "base": revision_of(active.files),
             **_identity(draft),
             "scenarios": [name for name, _ in files],
             **report.to_dict(),
@@ -140,16 +148,16 @@ class Governance:
     def approve_draft(self, body: bodies.ApproveDraft) -> Answer:
         with self.live.lock:
             self._check_base(body)
-            draft = drafts.load_draft(self.live, body.draft)
+            draft = drafts.load_draft(self.live, body)
             changes = changes_between(self.live.policy, draft)
-            text = drafts.reviewed_text(draft, changes, set(body.accepted), body.edited)
+            files = drafts.reviewed_files(draft, changes, set(body.accepted), body.edited)
             accepted, edited = sorted({*body.accepted} - {*body.edited}), [*body.edited]
-            return self._apply(text, "draft_approved", body, accepted=accepted, edited=edited)
+            return self._apply(files, "draft_approved", body, accepted=accepted, edited=edited)
 
     def start_shadow(self, body: bodies.Draft) -> Answer:
         if self.workers:
             raise RefusedError("one_worker_only", "a live shadow needs a server with one worker")
-        draft = drafts.load_draft(self.live, body.draft)
+        draft = drafts.load_draft(self.live, body)
         with self.live.lock:
             self.stop_shadow()
             self._shadow = LiveShadow(draft, self._core.runtime)
@@ -180,13 +188,13 @@ class Governance:
 
     def _check_base(self, body: bodies.Changing) -> None:
         self.live.require_writable()
-        if body.base not in (None, revision := revision_of(self.live.policy.text)):
+        if body.base not in (None, revision := revision_of(self.live.policy.files)):
             message = f"the policy in force is now revision {revision}; review the change again"
             raise RefusedError("base_moved", message)
 
-    def _apply(self, text: str, event: str, body: bodies.Changing, **more: Any) -> Answer:
+    def _apply(self, files: Files, event: str, body: bodies.Changing, **more: Any) -> Answer:
         previous = _identity(self.live.policy)
-        self.live.apply(text, event, by=body.approver, note=body.note, **more)
+        self.live.apply(files, event, by=body.approver, note=body.note, **more)
         is_saved = self.live.file is not None
         return {**_identity(self.live.policy), "previous": previous, "saved": is_saved}
 
@@ -210,4 +218,4 @@ def _analysis(old: Policy, new: Policy) -> Answer:
 
 
 def _identity(policy: Policy) -> Answer:
-    return {"version": policy.version, "revision": revision_of(policy.text)}
+    return {"version": policy.version, "revision": revision_of(policy.files)}

@@ -23,6 +23,8 @@ _EITHER_WAY = {
     "rules": "rules make claims hold that nobody sent",
     "define": "every condition that uses the name changes with it",
     "function": "a claim of this name stands in for the built-in function, in every condition",
+    "include": "it decides which files make up the policy, and which of them may grant",
+    "approvals": "it decides who is told of approvals",
     "starter": "every entry of the policy is exchanged",
     "audience": "it decides which signed claims count",
     "seal_keys": "it decides whose seals are trusted",
@@ -39,13 +41,19 @@ def risk_of(topic: str, kind: str, before: Any, after: Any) -> tuple[str, str]:
     """The risk, and why."""
     if topic == "version":
         return "low", "a label decides nothing"
+    if topic == "waivers":
+        return "medium", "the analysis stops reporting a finding, or starts to again"
+    if topic == "mode":
+        return _mode(before, after)
+    if topic == "confirm" and kind == "added":
+        return "low", "the call needs its user's confirmation"
     if topic in _EITHER_WAY:
         return "high", _EITHER_WAY[topic]
     if topic in _LIMITING:
         if kind == "added":
             return "low", f"one more {_LIMITING[topic]} can only stop calls"
-        if topic == "condition" and kind == "changed" and _when(before) == _when(after):
-            return "low", "only the wording changes"
+        if topic == "condition" and kind == "changed":
+            return _condition(_long_form(before), _long_form(after))
         return "high", f"a {_LIMITING[topic]} that stopped calls is {kind}"
     if topic in ("entry", "agent"):
         return _whole(topic, kind, after or before)
@@ -68,8 +76,30 @@ def risk_of(topic: str, kind: str, before: Any, after: Any) -> tuple[str, str]:
     return _UNKNOWN
 
 
-def _when(condition: Any) -> Any:
-    return condition.get("when", condition) if isinstance(condition, dict) else condition
+def _long_form(condition: Any) -> dict[str, Any]:
+    return condition if isinstance(condition, dict) and "when" in condition else {"when": condition}
+
+
+def _condition(before: dict[str, Any], after: dict[str, Any]) -> tuple[str, str]:
+    if before["when"] != after["when"]:
+        return "high", "a condition that stopped calls is changed"
+    keys = (key for key in before | after if before.get(key) != after.get(key))
+    risks = [
+        risk_of(key, "changed", before.get(key), after.get(key))
+        for key in keys
+        if key not in ("id", "message")
+    ]
+    return min(
+        risks, key=lambda it: RISKS.index(it[0]), default=("low", "only the wording changes")
+    )
+
+
+def _mode(before: Any, after: Any) -> tuple[str, str]:
+    """With none, the mode comes from above, where it may be `observe`."""
+    old, new = (str(each).lower() for each in (before, after))
+    if new == "enforce" or old == "observe":
+        return "low", "no less is enforced"
+    return "high", "what was enforced may now only be observed"
 
 
 def _as_set(texts: Any) -> set[str]:
@@ -81,7 +111,7 @@ def _whole(topic: str, kind: str, value: dict[str, Any]) -> tuple[str, str]:
         if kind == "added":
             return "high", "a new agent gets its entries, and the default"
         return "high", "its limits go with it, though another `id` may still match the agent"
-    action, keys = str(value.get("action")).lower(), value.keys() - {"action"}
+    action, keys = str(value.get("action")).lower(), value.keys() - {"action", "mode"}
     if kind == "removed":
         if action == "allow" and keys == {"name"}:
             return "low", "a grant is taken away"
@@ -91,6 +121,8 @@ def _whole(topic: str, kind: str, value: dict[str, Any]) -> tuple[str, str]:
     if "returns" in keys:
         return "high", _EITHER_WAY["returns"]
     if action == "ask" or "ask" in keys:
+        if str(value.get("mode")).lower() == "observe":
+            return "high", "it grants calls, and only observes that they need approval"
         return "medium", "it grants calls that are approved"
     if not keys <= {*_NARROWING_KEYS, "redact"}:
         return _UNKNOWN

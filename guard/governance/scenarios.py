@@ -1,14 +1,16 @@
 """Runs cases files under the policy in force and under a draft, and compares the two."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from guard.api.decision import outcome_of
 from guard.engine.evaluation import Evaluation
 from guard.governance.judge import Lack, Unmeasured, without_outside_checks
 from guard.governance.shadow import Report
+from guard.policy.files import Files
 from guard.policy.model import Policy
 from guard.policy.source import Source, read_text
 from guard.policy.spec.sources import SourceSpec
@@ -44,28 +46,38 @@ class InertGates(Gates):
     """
 
     def __init__(self, runtime: Runtime, policy: Policy) -> None:
+
+        def reads_alike(*path: str) -> bool:
+            return policy.source.file_of(path) == runtime.policy.source.file_of(path)
+
         spec, known = policy.spec, runtime.policy.spec
         routes = {
             name: route
             for name, route in spec.evidence_routes.items()
-            if route.path and route == known.evidence_routes.get(name)
+            if route.world_file and route == known.evidence_routes.get(name)
+            if reads_alike("evidence_routes", name)
         }
         others = *(spec.evidence_routes.keys() - routes.keys()), *policy.provided
         providers, world = [_Unasked(others)], spec.world_state
-        if isinstance(world, SourceSpec) and not (world.path and world == known.world_state):
+        if isinstance(world, SourceSpec) and not (
+            world.world_file and world == known.world_state and reads_alike("world_state")
+        ):
             providers, world = [*providers, _Unasked(None)], WorldState()
         spec = spec.model_copy(update={"evidence_routes": routes, "world_state": world})
         super().__init__(replace(without_outside_checks(policy), spec=spec), runtime, (*providers,))
 
 
-def cases_beside(policy: Path) -> Iterator[tuple[str, str]]:
-    """The name and text of each cases file in the policy's folder that is written for it."""
-    for file in sorted(each for each in policy.parent.iterdir() if is_cases_file(each.name)):
-        text = read_text(file, MAX_DOCUMENT_BYTES)
-        data = Source(text, file.name, MAX_DOCUMENT_BYTES).data
-        named = data.get("policy", "policy.yaml") if isinstance(data, dict) else None
-        if isinstance(named, str) and Path(named) == Path(policy.name):
-            yield file.name, text
+def cases_beside(files: Files) -> Iterator[tuple[str, str]]:
+    """The name and text of each cases file that lies beside one of a policy's, and is for it."""
+    roots = {os.path.normpath(files.path(each)) for each in files.roots}
+    for folder in sorted({PurePosixPath(each).parent for each in files.texts}):
+        for file in sorted(Path(files.folder, folder).iterdir()):
+            if is_cases_file(file.name):
+                text = read_text(file, MAX_DOCUMENT_BYTES)
+                data = Source(text, file.name, MAX_DOCUMENT_BYTES).data
+                named = data.get("policy", "policy.yaml") if isinstance(data, dict) else None
+                if isinstance(named, str) and os.path.normpath(file.parent / named) in roots:
+                    yield str(folder / file.name), text
 
 
 def shadow_cases(name: str, text: str, active: Gates, draft: Gates, report: Report) -> None:

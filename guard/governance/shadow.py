@@ -133,7 +133,7 @@ class LiveShadow:
         with self._lock:
             return {
                 "version": draft.version,
-                "revision": revision_of(draft.text),
+                "revision": revision_of(draft.files),
                 "started_at": self._started_at.isoformat(),
                 "dropped": self._dropped,
                 **self._report.to_dict(),

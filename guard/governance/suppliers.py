@@ -123,15 +123,13 @@ class Supplier:
             return supplied  # The loader says what is wrong with it.
         for key in source.data.keys() & {KEY, *self._own} - {"version"}:
             source.report((key,), f"`{key}` is set by the file, so the service can't", key=True)
+        if "include" in source.data.keys() - self._own.keys():
+            source.report(("include",), "a service can't include the gate's files", key=True)
         source.finish()
         own = {key: value for key, value in self._own.items() if key not in source.data}
         if own and supplied.lstrip().startswith("{"):
             return dumps({**source.data, **own})
         return supplied + "".join(f"\n{key}: {dumps(value)}" for key, value in own.items())
-
-
-def names_supplier(source: Source) -> bool:
-    return isinstance(source.data, dict) and source.data.get(KEY) is not None
 
 
 def _secret(variable: str) -> str:

@@ -10,6 +10,7 @@ import yaml
 
 from guard.common.editor import Editor
 from guard.common.errors import RefusedError
+from guard.policy.files import Files
 from guard.store.chain import canonical
 from worldstate_providers.documents import Path as KeyPath
 from worldstate_providers.documents import read_document
@@ -22,9 +23,15 @@ def with_line_ends(text: str, line_end: str = "\n") -> str:
     return _LINE_END.sub(line_end, text.removeprefix("\ufeff"))
 
 
-def revision_of(text: str) -> str:
-    """Names a text, comments and all, whatever its BOM and line ends."""
-    return hashlib.sha256(with_line_ends(text).encode()).hexdigest()[:16]
+def revision_of(files: Files) -> str:
+    """Names a policy's texts, comments and all, whatever their BOMs and line ends."""
+    texts = {name: with_line_ends(text) for name, text in sorted(files.texts.items())}
+    whole = with_line_ends(files.text) if files.is_single else f"\0{texts!a}"
+    return hashlib.sha256(whole.encode()).hexdigest()[:16]
+
+
+def decoded(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace")
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes | None:

@@ -50,8 +50,9 @@ def lint(policy: Policy) -> list[Problem]:
 
 def own_entries(policy: Policy) -> Iterator[tuple[Agent | None, Entry]]:
     """The entries that the file holds, and not the starter. The `default` has no agent."""
-    if "agents" in policy.source.data:
-        yield from ((agent, entry) for agent in policy.agents for entry in agent.entries)
+    for agent in policy.agents:
+        if not (policy.starter and agent.grants):
+            yield from ((agent, entry) for entry in agent.entries)
     if policy.default and policy.source.data.get("default"):
         yield None, policy.default
 

@@ -11,11 +11,16 @@ from guard.common.keys import check_public_key
 from guard.common.limits import Limits
 from guard.policy.budget_reader import read_budget
 from guard.policy.entries import EntryReader
+from guard.policy.entry import Agent
+from guard.policy.files import Files
+from guard.policy.includes import Part, read_parts
+from guard.policy.joining import Joined
 from guard.policy.model import EDITION, Policy
 from guard.policy.names import Namespace, resolve_aliases
 from guard.policy.seals import read_seal_scope
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
+from guard.policy.spiffe_ids import check_bindings
 from worldstate_providers import Literal, Rule, WorldState
 from worldstate_providers.documents import Path
 
@@ -27,7 +32,7 @@ def starter_text() -> str:
 
 
 def load_policy(
-    text: str,
+    text: str | Files,
     file: str,
     limits: Limits,
     *,
@@ -36,13 +41,13 @@ def load_policy(
     is_replay: bool = False,
     edition: int = EDITION,
 ) -> Policy:
-    """`provided` are the predicates of the host's providers. A replay gives its own `starter`."""
-    source = Source(text, file, limits.policy_bytes)
-    if not source.data:
-        hint = "`guard init` writes one to start from"
-        raise PolicyError([source.problem((), "the policy is empty", hint)])
-    has_agents = not isinstance(source.data, dict) or "agents" in source.data
-    spec = source.salvage(PolicySpec)
+    """`file` names a bare text, and `provided` are the predicates of the host's providers.
+
+    A replay gives its own `starter`.
+    """
+    files = Files.of_text(text, file) if isinstance(text, str) else text
+    source, spec, parts = _read(files, limits.policy_bytes)
+    has_agents = "agents" in spec.model_fields_set
     scope_source, scope = source, spec
     if not has_agents:
         starter = starter or starter_text()
@@ -50,7 +55,13 @@ def load_policy(
         scope_source.problems = source.problems
         scope = scope_source.salvage(PolicySpec)
 
-    names = Namespace(source, spec, scope.aliases, edition)
+    confining = None
+    if not all(part.grants for part in parts):
+        from guard.policy.narrowing import ConfinedNames
+
+        assert isinstance(source, Joined)
+        confining = ConfinedNames(source, spec, scope.aliases, edition)
+    names = confining or Namespace(source, spec, scope.aliases, edition)
     names.is_replay = is_replay
     for name in scope.claims:
         names.know(name)
@@ -73,7 +84,8 @@ def load_policy(
     targets = spec.tool_aliases.values()
     aliases = {alias: tool for alias, tool in scope.tool_aliases.items() if alias not in targets}
     tool_aliases = resolve_aliases(source, "tool_aliases", aliases | spec.tool_aliases, str)
-    entries = [tool for agent in scope.agents for tool in agent.tools]
+    written = spec.agents if has_agents else (*scope.agents, *spec.agents)
+    entries = [tool for agent in written for tool in agent.tools]
     names.tool_aliases = tool_aliases
     names.tools = {tool_aliases.get(tool.name, tool.name) for tool in entries}
     defaults = [each for each in (spec.default or scope.default,) if each and each.model_fields_set]
@@ -86,15 +98,22 @@ def load_policy(
     for at, key in enumerate(spec.seal_keys):
         with source.reading(("seal_keys", at)):
             check_public_key(key)
-    agents = tuple(EntryReader(scope_source, names).agents(scope, tool_aliases))
+    agents = [] if has_agents else [*EntryReader(scope_source, names).agents(scope, tool_aliases)]
+    agents += _read_agents(source, spec, parts, names)
     default = None
     default_source, default_spec = (source, spec) if spec.default else (scope_source, scope)
     if default_spec.default and default_spec.default.model_fields_set:
-        default = EntryReader(default_source, names).entry(None, default_spec.default, ("default",))
+        mode = next((_own_mode(each, spec) for each in parts if each.spec.default), None)
+        reader = EntryReader(default_source, names)
+        default = reader.entry(None, default_spec.default, ("default",), mode)
+    if confining:
+        confining.check_entries(
+            [e for it in agents for e in it.entries] + [*filter(None, [default])]
+        )
     source.finish()
     return Policy(
         source=source,
-        text=text,
+        files=source.reached(files) if isinstance(source, Joined) else files.alone(),
         edition=edition,
         label=spec.version,
         vocabulary=names.vocabulary,
@@ -102,7 +121,7 @@ def load_policy(
         standing=ClaimIndex(inline.all_claims(), names.vocabulary, "world_state"),
         world_version=inline.version,
         tool_aliases=tool_aliases,
-        agents=agents,
+        agents=tuple(agents),
         default=default,
         budgets=budgets,
         spec=spec,
@@ -110,8 +129,40 @@ def load_policy(
         provided=tuple(sorted(provided)),
         remembered=frozenset(names.remembered),
         read_seal=lru_cache(maxsize=256)(partial(read_seal_scope, names)),
+        confined=confining.confined if confining else frozenset(),
         follows_links=not names.is_replay,
     )
+
+
+def _read(files: Files, max_bytes: int) -> tuple[Source, PolicySpec, list[Part]]:
+    files.require_read()
+    source = Source(files.text, files.path(files.root), max_bytes)
+    source.name = files.root
+    if not source.data:
+        hint = "`guard init` writes one to start from"
+        raise PolicyError([source.problem((), "the policy is empty", hint)])
+    parts = read_parts(files, source, max_bytes)
+    if len(parts) == 1:
+        return source, parts[0].spec, parts
+    joined = Joined(files, parts)
+    return joined, joined.spec(), parts
+
+
+def _own_mode(part: Part, spec: PolicySpec) -> str | None:
+    """A file's mode, where it is not just the whole policy's."""
+    return None if part.spec.mode == spec.mode else part.spec.mode
+
+
+def _read_agents(
+    source: Source, spec: PolicySpec, parts: list[Part], names: Namespace
+) -> Iterator[Agent]:
+    """Each file has a reader of its own, since a text may mean something in one and not another."""
+    check_bindings(spec.agents, source)
+    own = range(0)
+    for part in parts:
+        own = range(own.stop, own.stop + len(part.spec.agents))
+        reader = EntryReader(source, names, grants=part.grants)
+        yield from reader.agents(spec, dict(names.tool_aliases), _own_mode(part, spec), own)
 
 
 def _read_rules(

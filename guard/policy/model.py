@@ -12,6 +12,7 @@ from guard.claims.vocabulary import Vocabulary
 from guard.common.lazy import lazy
 from guard.policy.budgets import Budget
 from guard.policy.entry import Agent, Entry
+from guard.policy.files import Files
 from guard.policy.plan import Plan
 from guard.policy.planner import Planner
 from guard.policy.source import Source
@@ -25,7 +26,7 @@ EDITION = 2
 @dataclass(frozen=True, eq=False)
 class Policy:
     source: Source
-    text: str
+    files: Files
     edition: int
     label: str | None
     vocabulary: Vocabulary
@@ -44,8 +45,15 @@ class Policy:
     remembered: frozenset[str]
     """The tools whose history some condition reads."""
     read_seal: Callable[[str], Agent | None]
+    confined: frozenset[str] = frozenset()
+    """The predicates that a file with `grants: false` supplies, and so a request can't name."""
     follows_links: bool = True
     """False where calls are judged apart from the machine that they were made on."""
+
+    @property
+    def text(self) -> str:
+        """Of its first file."""
+        return self.files.text
 
     def seal_scope(self, seal: Mapping[str, Any]) -> Agent | None:
         """A seal's entries, or None if it lists no tools. Raises `PolicyError`."""
@@ -64,8 +72,8 @@ class Policy:
 
     @lazy
     def digest(self) -> str:
-        """Covers what the file says, not its comments, layout or order of keys."""
-        return hashlib.sha256(dumps(self.source.data, sort_keys=True).encode()).hexdigest()
+        """Covers what the files say, not their comments, layout or order of keys."""
+        return hashlib.sha256(dumps(self.source.meaning(), sort_keys=True).encode()).hexdigest()
 
     @lazy
     def version(self) -> str:

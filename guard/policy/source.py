@@ -50,20 +50,32 @@ class Source:
         self.name = FilePath(file).name
         self.problems: list[Problem] = []
         try:
-            self._document = read_document(text, max_bytes)
+            self.document = read_document(text, max_bytes)
         except DocumentError as error:
-            raise PolicyError([self._problem(error.place, error.message, error.hint)]) from None
-        self.data = self._document.data
-        for twin in self._document.duplicates:
-            self.problems.append(self._problem(twin.place, twin.message, twin.hint))
+            raise PolicyError([self.problem_at(error.place, error.message, error.hint)]) from None
+        self.data, self.size = self.document.data, self.document.size
+        for twin in self.document.duplicates:
+            self.problems.append(self.problem_at(twin.place, twin.message, twin.hint))
+
+    def locate(self, path: Path) -> tuple["Source", Path]:
+        """The file that holds what is at `path`, and its path there."""
+        return self, path
+
+    def each_file(self) -> list["Source"]:
+        return [self]
+
+    def meaning(self) -> Any:
+        """The data that a digest covers."""
+        return self.data
 
     def at(self, path: Path) -> str:
-        """The file's name without its folder, so that answers are the same wherever it lies."""
-        return f"{self.name}:{self._document.place(path).line}"
+        """Without the policy's folder, so that answers are the same wherever it lies."""
+        source, path = self.locate(path)
+        return f"{source.name}:{source.document.place(path).line}"
 
     def file_of(self, path: Path) -> str:
         """The name of the file that holds what is at `path`."""
-        return self.name
+        return self.locate(path)[0].name
 
     def grants(self, path: Path) -> bool:
         """False for what stands in a file that is included with `grants: false`."""
@@ -71,10 +83,11 @@ class Source:
 
     def folder(self, path: Path) -> FilePath:
         """Where the relative paths that are written at `path` start."""
-        return FilePath(self.file).absolute().parent
+        return FilePath(self.locate(path)[0].file).absolute().parent
 
     def problem(self, path: Path, message: str, hint: str = "", *, key: bool = False) -> Problem:
-        return self._problem(self._document.place(path, key=key), message, hint)
+        source, path = self.locate(path)
+        return source.problem_at(source.document.place(path, key=key), message, hint)
 
     def report(self, path: Path, message: str, hint: str = "", *, key: bool = False) -> None:
         self._add(self.problem(path, message, hint, key=key))
@@ -85,10 +98,11 @@ class Source:
         try:
             yield
         except TextError as error:
-            place = self._document.place(path)
+            source, path = self.locate(path)
+            place = source.document.place(path)
             if place.verbatim_from is not None:
                 place = Place(place.line, place.verbatim_from + error.offset)
-            self._add(self._problem(place, error.message, error.hint))
+            self._add(source.problem_at(place, error.message, error.hint))
 
     def validate(
         self, model: type[ModelT], data: Any, path: Path = (), context: Any = None
@@ -122,7 +136,7 @@ class Source:
         if len(self.problems) >= _MOST_PROBLEMS:
             self.finish()
 
-    def _problem(self, place: Place, message: str, hint: str | None) -> Problem:
+    def problem_at(self, place: Place, message: str, hint: str | None) -> Problem:
         return Problem(self.file, place.line, place.column, message, hint or "")
 
 

@@ -73,7 +73,7 @@ def serve(settings: Settings, listener: Listener, announce: Callable[[str], None
 
 
 def _open_gate(settings: Settings) -> Guard:
-    if settings.policy is None:
+    if not settings.policy:
         return Guard(store=settings.store, limits=settings.limits)
     gate = Guard.from_file(
         settings.policy, watch=settings.watch, store=settings.store, limits=settings.limits

@@ -62,7 +62,7 @@ class SpiffeSettings:
 class Settings:
     tokens: dict[str, Principal]
     """By each token's SHA-256."""
-    policy: Path | None = None
+    policy: tuple[Path, ...] = ()
     store: str | None = None
     spiffe: SpiffeSettings | None = None
     limits: Limits = field(default_factory=Limits)

@@ -3,7 +3,7 @@
 import typing
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from guard.policy.spec.budgets import BudgetSpec
 from guard.policy.spec.entries import AgentSpec, DefaultSpec, Mode
@@ -35,6 +35,26 @@ def _not_blank(text: str) -> str:
 _Words = Annotated[str, Field(strict=True, max_length=2000), AfterValidator(_not_blank)]
 
 
+def _with_path(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, (str, dict)) else value
+
+
+class IncludeSpec(Strict):
+    path: _Words
+    """A path or a glob, from this file's folder."""
+    grants: StrictBool = True
+    """With false, the file and all that it includes can only narrow the policy."""
+
+
+_Include = Annotated[
+    IncludeSpec, BeforeValidator(_with_path, json_schema_input_type=str | IncludeSpec)
+]
+
+
 class PolicyProviderSpec(Strict):
     type: Annotated[typing.Literal["http", "redis"], BeforeValidator(lower_case)]
     endpoint: Annotated[str, Field(strict=True, min_length=1)]
@@ -64,6 +84,8 @@ class PolicySpec(Strict):
 
     version: Label | None = None
     """Any label. Each decision reports it."""
+    include: Annotated[tuple[_Include, ...], BeforeValidator(_listed)] = ()
+    """Further files of this policy."""
     mode: Mode | None = None
     """With `observe`, calls run whatever the verdict, and answers say what it would have been."""
     policy_provider: PolicyProviderSpec | None = None

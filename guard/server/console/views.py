@@ -207,7 +207,7 @@ def try_call(core: Core, trial: Trial) -> dict[str, Any]:
 
     The answer is full, and has `lacks`: what a real gate would have fetched or checked as well.
     """
-    draft = load_draft(governance_of(core).live, trial.draft)
+    draft = load_draft(governance_of(core).live, trial)
     gates = InertGates(core.runtime, draft)
     with gates.fresh(core.runtime.clock, trusts_key=False) as scratch:
         session = scratch.session(agent_id=trial.agent_id, user=trial.user, goal=trial.goal)
