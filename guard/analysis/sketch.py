@@ -60,7 +60,7 @@ def sketches(
     for sketch in found:
         for loop in sketch.measurements():
             if isinstance(loop, nodes.Quantifier) and _is_simple(loop):
-                loops[str(loop.loops[0].items)].add((terms.key_of(loop), sketch.context(loop)))
+                loops[terms.key_of(loop.loops[0].items)].add((terms.key_of(loop), sketch.context(loop)))
     unknowns.rows = {items: len(over) for items, over in loops.items()}
     for sketch in found:
         sketch.enter_conditions()
@@ -180,7 +180,7 @@ class Sketch(Tree):
         """One item settles each loop, so with as many items as loops nothing is lost."""
         loop, neutral = node.loops[0], nodes.Constant(node.needs_all)
         items, sees_values = loop.items, loop.sees_values
-        for at in range(self.unknowns.rows[str(items)]):
+        for at in range(self.unknowns.rows[terms.key_of(items)]):
             exists = nodes.Operation(">", Count(items, sees_values), nodes.Constant(at))
             yield nodes.Choice(exists, terms.of_item(node, Row(items, at, sees_values)), neutral)
 

@@ -28,6 +28,14 @@ _PURE = frozenset(
     )
 )
 """The nodes whose value is fixed by their children's."""
+_TRUE = nodes.Constant(True)
+_AS_MATCH = {
+    **{"==": ("==", False, True), "!=": ("==", False, False)},
+    **{"in": ("in", False, True), "not in": ("in", False, False)},
+    **{"<": ("<", False, True), ">": ("<", True, True)},
+    **{">=": ("<", False, False), "<=": ("<", True, False)},
+}
+"""Each comparison as one of three, with whether its sides swap, and whether its truth stays."""
 _NO_SETS = frozenset(
     """len sum min max abs like matches exact links domain time minutes hours days get keys values
     items startswith endswith lower upper strip split count round capture sha256""".split()  # noqa: SIM905
@@ -88,7 +96,7 @@ class Total(Node):
 
 
 _IMPLIED: Mapping[type[Node], tuple[str, ...]] = {
-    nodes.Claim: ("absence_counts", "negated"),
+    nodes.Claim: ("negated",),
     nodes.History: ("index", "is_counted"),
     nodes.Quantifier: ("reads_claims",),
     Total: ("limit",),
@@ -156,7 +164,7 @@ def _in_order(node: nodes.Operation) -> Node:
 
 def rank(node: Node) -> tuple[bool, str]:
     """Of two sides that may swap, the lower comes first."""
-    return is_closed(node), str(node)
+    return is_closed(node), key_of(node)
 
 
 def _commuted(node: Any) -> Node:
@@ -199,21 +207,76 @@ def of_item(node: nodes.Quantifier, row: Node) -> Node:
     return for_row(body, loop, row)
 
 
-def key_of(node: Node) -> Hashable:
+def key_of(node: Node) -> str:
     """Equal for canonical nodes that always have the same value. Every field counts by default."""
-    if isinstance(node, nodes.Constant):
-        return str(node)
     if (key := node.compiled.get("key")) is None:
-        names = (name for name in node.__match_args__ if name not in _IMPLIED.get(type(node), ()))
-        kept = (getattr(node, name) for name in names if name != "direction" or _is_swayed(node))
-        key = node.compiled["key"] = type(node), *map(_part_key, kept)
-    return key
+        key = node.compiled["key"] = _test_key(node, True) if _is_logic(node) else _plain_key(node)
+    return key  # type: ignore[no-any-return]
 
 
-def _part_key(part: Any) -> Any:
+def _plain_key(node: Node) -> str:
+    match node:
+        case nodes.Constant():
+            return str(node)
+        case nodes.Defined():
+            return key_of(node.body)
+        case nodes.Loop():
+            node = replace(node, filters=(nodes.Junction(True, (*node.filters, _TRUE, _TRUE)),))
+    names = (name for name in node.__match_args__ if name not in _IMPLIED.get(type(node), ()))
+    kept = (getattr(node, name) for name in names if name != "direction" or _is_swayed(node))
+    return f"{type(node).__name__}{_part_key(tuple(kept))}"
+
+
+def _part_key(part: Any) -> str:
     if isinstance(part, tuple):
-        return tuple(map(_part_key, part))
-    return key_of(part) if isinstance(part, Node) else part
+        return f"({','.join(map(_part_key, part))})"
+    return key_of(part) if isinstance(part, Node) else repr(part)
+
+
+def _is_logic(node: Node) -> bool:
+    if isinstance(node, nodes.Junction):
+        return not node.has_fallback
+    is_comparison = isinstance(node, nodes.Operation) and node.operator in _AS_MATCH
+    return is_comparison or isinstance(node, (nodes.Not, nodes.Quantifier))
+
+
+def _test_key(node: Node, holds: bool) -> str:
+    """Of the node's truth or its negation, with each `not` moved inwards and operands sorted."""
+    match node:
+        case nodes.Defined():
+            return _test_key(node.body, holds)
+        case nodes.Not():
+            return _test_key(node.operand, not holds)
+        case nodes.Junction(has_fallback=False):
+            needs_all = node.needs_all == holds
+            parts = {*_operand_keys(node, holds, needs_all)} - {f"is {needs_all}"}
+            joined = f"{'and' if needs_all else 'or'}({','.join(sorted(parts))})"
+            return parts.pop() if len(parts) == 1 else joined
+        case nodes.Quantifier():
+            word = "all" if node.needs_all == holds else "any"
+            return f"{word}({_test_key(node.element, holds)},{_part_key(node.loops)})"
+        case nodes.Constant(value=bool(value)):
+            return f"is {value == holds}"
+        case nodes.Operation() if node.operator in _AS_MATCH:
+            symbol, is_mirrored, is_same = _AS_MATCH[node.operator]
+            if node.operator in ("<=", ">=") and may_be_set(node):  # Sets are not all in order.
+                symbol, is_mirrored, is_same = "<=", not is_mirrored, True
+            sides = [key_of(node.left), key_of(node.right)][:: -1 if is_mirrored else 1]
+            way = node.direction if _is_swayed(node) else None
+            sides = sorted(sides) if symbol == "==" else sides
+            return f"{'' if holds == is_same else 'not '}{symbol}({','.join(sides)},{way})"
+    return f"{'is' if holds else 'not'} {key_of(node)}"
+
+
+def _operand_keys(node: Node, holds: bool, needs_all: bool) -> Iterator[str]:
+    match node:
+        case nodes.Not():
+            yield from _operand_keys(node.operand, not holds, needs_all)
+        case nodes.Junction(has_fallback=False) if (node.needs_all == holds) == needs_all:
+            for each in node.operands:
+                yield from _operand_keys(each, holds, needs_all)
+        case _:
+            yield _test_key(node, holds)
 
 
 def _is_swayed(node: Any) -> bool:
@@ -301,7 +364,10 @@ def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | Non
 
 
 def is_closed(node: Node) -> bool:
-    return all(type(each) in _PURE for each in descendants(node))
+    if (found := node.compiled.get("is_closed")) is None:
+        found = type(node) in _PURE and all(map(is_closed, node.children()))
+        node.compiled["is_closed"] = found
+    return found
 
 
 def reads_only_call(node: Node) -> bool:
