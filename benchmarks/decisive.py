@@ -52,7 +52,7 @@ def loosenings(data: Any) -> Iterator[Edit]:
 def trials(
     editor: Callable[[Any], Iterable[Edit]], most: int | None, seed: int = 0, only: str = ""
 ) -> Iterator[Trial]:
-    """Up to `most` edits, drawn evenly from all. One that doesn't load is no policy, and skipped."""
+    """Up to `most` edits, drawn evenly from all. One that doesn't load is skipped."""
     edits = [
         (name, policy, edit)
         for name, policy in policies().items()

@@ -60,7 +60,9 @@ def sketches(
     for sketch in found:
         for loop in sketch.measurements():
             if isinstance(loop, nodes.Quantifier) and _is_simple(loop):
-                loops[terms.key_of(loop.loops[0].items)].add((terms.key_of(loop), sketch.context(loop)))
+                loops[terms.key_of(loop.loops[0].items)].add(
+                    (terms.key_of(loop), sketch.context(loop))
+                )
     unknowns.rows = {items: len(over) for items, over in loops.items()}
     for sketch in found:
         sketch.enter_conditions()
@@ -106,6 +108,10 @@ class Sketch(Tree):
         self.roots = {each: self._root(each.node, known) for each in conditions}
         """Each condition in canonical form."""
         self.amounts = {total.budget: total.amount for total in self.totals}
+
+    @property
+    def enforced_totals(self) -> list[Total]:
+        return self.totals
 
     @property
     def may_allow(self) -> bool:
@@ -172,7 +178,10 @@ class Sketch(Tree):
         window = terms.window_of(self.policy.budgets[node.budget])
         stretch = f" under seal {node.seal}" if node.seal else window
         per = tuple(sorted(node.per, key=str))
-        self.totals.append(total := Total(node.budget, stretch, amount, per, node.limit))
+        total = Total(
+            node.budget, stretch, amount, per, node.limit, getattr(node, "distinct", None)
+        )
+        self.totals.append(total)
         limit = node.limit if isinstance(node.limit, Node) else nodes.Constant(node.limit)
         return nodes.Operation("<=", total, limit)
 
@@ -186,7 +195,11 @@ class Sketch(Tree):
 
     def _unknown(self, node: Node) -> int:
         leaf = self.unknowns.leaf(node, self.context(node))
-        if isinstance(node, nodes.Operation) and isinstance(node.left, Total):
+        if (
+            isinstance(node, nodes.Operation)
+            and isinstance(node.left, Total)
+            and not node.left.distinct
+        ):
             # An amount fits only if it isn't negative, and would fit an empty pot.
             for symbol, bound in ((">=", nodes.Constant(0)), ("<=", node.right)):
                 test = nodes.Operation(symbol, node.left.amount, bound)

@@ -1,6 +1,6 @@
 """Conditions in a canonical form, so that two spellings of one thing share one key."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
@@ -75,6 +75,9 @@ class Total(Node):
     amount: Node
     per: tuple[Node, ...]
     limit: Any
+    """A number or a node."""
+    distinct: Node | None = None
+    """The values, if the pot counts different ones. A call that has no new one makes a total of 0."""
 
     @property
     def name(self) -> str:
@@ -92,7 +95,7 @@ class Total(Node):
 
     def _spell(self) -> str:
         per = "".join(f" per {each}" for each in self.per)
-        return f"<spent of {self.name}{per}, plus {self.amount}>"
+        return f"<spent of {self.name}{per}, plus {self.distinct or self.amount}>"
 
 
 _IMPLIED: Mapping[type[Node], tuple[str, ...]] = {
