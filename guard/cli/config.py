@@ -197,9 +197,9 @@ def _body(governance: Governance, draft: Path, file: str | None) -> Answer:
 def _validation(governance: Governance, draft: Path, body: Answer) -> Answer:
     """With the problems of the drafted file under the draft's own name."""
     _require_sound(governance)
-    answer, files = governance.handle("validate_draft", body), governance.live.files
+    answer = governance.handle("validate_draft", body)
     for problem in (*answer["errors"], *answer["warnings"]):
-        if problem["file"] == files.path(body["file"] or files.root):
+        if problem["file"] == answer["path"]:
             problem["file"] = str(draft)
     return answer
 

@@ -52,7 +52,9 @@ def load_draft(live: LivePolicy, body: Draft) -> Policy:
 
 def validate(live: LivePolicy, body: Draft) -> dict[str, Any]:
     active = live.policy
-    identity = {"base": revision_of(active.files), "revision": revision_of(_drafted(live, body))}
+    files, file = _drafted(live, body), file_named(active.files, body.file)
+    identity = {"base": revision_of(active.files), "revision": revision_of(files)}
+    identity["path"] = files.path(file)
     try:
         draft = load_draft(live, body)
         live.check_fit(draft)
@@ -61,8 +63,7 @@ def validate(live: LivePolicy, body: Draft) -> dict[str, Any]:
         errors = list(map(asdict, error.problems))
         return {**refused, "errors": errors, "changes": [], "risk": None, "diff": ""}
     warnings = lint(draft)
-    is_labelled_here = file_named(active.files, body.file) in active.files.roots
-    if is_labelled_here and draft.version == active.version and draft.digest != active.digest:
+    if file in files.roots and draft.version == active.version and draft.digest != active.digest:
         hint = "give it a new one, so that decisions and rollbacks can tell the two apart"
         warnings.append(draft.source.problem(("version",), "the version is unchanged", hint))
     return {

@@ -2,11 +2,11 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from guard.globs import is_glob, name_matcher
-from guard.policy.files import name_from
+from guard.policy.files import Files, name_from
 
 _MOST_SEEN = 100_000
 _CASES = (".cases.yaml", ".cases.yml")
@@ -25,14 +25,37 @@ def find(folder: str, including: str, path: str) -> list[str]:
     return names
 
 
+def covers(files: Files, paths: Iterable[Path]) -> bool:
+    """Whether one of them is a file of the policy, or might become one by being written."""
+    reals = {Path(os.path.realpath(each).lower()) for each in paths if "\0" not in str(each)}
+    for including, written in files.found.items():
+        for start, steps in (_split(including, each) for each in written if is_glob(each)):
+            folder, matches = _real(files, start), name_matcher(steps[-1].lower())
+            for real in (each for each in reals if each.is_relative_to(folder)):
+                is_at_depth = "**" in steps or len(real.relative_to(folder).parts) == len(steps)
+                if is_at_depth and matches(real.name):
+                    return True
+    return any(_real(files, name) in reals for name in files.texts)
+
+
+def _real(files: Files, name: str) -> Path:
+    return Path(os.path.realpath(files.path(name)).lower())
+
+
+def _split(including: str, glob: str) -> tuple[str, list[str]]:
+    """The folder in which a glob starts, and its steps from there."""
+    steps = posixpath.normpath(glob).split("/")
+    fixed = next((at for at, step in enumerate(steps) if is_glob(step)), len(steps) - 1)
+    start = name_from(including, "/".join([*steps[:fixed], ""]))
+    return start, steps[fixed:] + ["*"] * (steps[-1] == "**")
+
+
 def _matches(folder: str, including: str, path: str) -> Iterator[str]:
     if not is_glob(path):
         yield name_from(including, path)
         return
-    steps = posixpath.normpath(path).split("/")
-    fixed = next((at for at, step in enumerate(steps) if is_glob(step)), len(steps) - 1)
-    steps += ["*"] * (steps[-1] == "**")
-    waiting = [(name_from(including, "/".join([*steps[:fixed], ""])), fixed)]
+    start, steps = _split(including, path)
+    waiting = [(start, 0)]
     reached, seen = set(waiting), 0
     for name, at in waiting:
         is_deep, is_last = steps[at] == "**", at == len(steps) - 1

@@ -21,9 +21,9 @@ class _Generator(GenerateJsonSchema):
         validator = schema["function"]["function"]
         if "items" in described and _result(validator, "x") in (("x",), ["x"]):
             return {"anyOf": [described["items"], described]}
-        if words := described.get("enum"):
+        if words := [described["const"]] if "const" in described else described.get("enum"):
             others = [word.swapcase() for word in words if isinstance(word, str)]
-            if all(_result(validator, other) in words for other in others):
+            if others and all(_result(validator, other) in words for other in others):
                 return {"anyOf": [described, {"type": "string", "pattern": _any_case(words)}]}
         return described
 

@@ -3,17 +3,19 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 
 from guard.common.errors import Problem, did_you_mean
 from guard.conditions import nodes
+from guard.conditions.defines import Head
 from guard.conditions.functions import FUNCTIONS
 from guard.globs import is_glob, name_matcher
 from guard.globs.syntax import WILDCARD, alternatives
 from guard.policy.entry import Agent, Condition, Entry
 from guard.policy.model import Policy
 from worldstate_providers.documents import Path
+from worldstate_providers.exact import dumps
 
 _matcher = lru_cache(maxsize=4096)(name_matcher)
 
@@ -231,7 +233,7 @@ class _Undeclared:
         self._known = {*vocabulary.declarations, *vocabulary.routed}
         self._known |= {predicate for predicate, _ in policy.standing.by_atom}
         self._known |= {rule.conclusion.predicate for rule in policy.rules.rules}
-        self._names = {*self._known, *policy.source.data.get("define", ())}
+        self._names = {*self._known, *(Head.of(key).name for key in policy.spec.define)}
 
     def in_(self, condition: Condition) -> Iterator[Problem]:
         for node in nodes.descendants(condition.node):
@@ -270,10 +272,12 @@ def _unused_names(policy: Policy) -> Iterator[Problem]:
     predicates = {node.predicate for node in used if isinstance(node, nodes.Claim)}
     for rule in policy.rules.rules:
         predicates |= {pattern.predicate for pattern in (*rule.premises, rule.conclusion)}
-    source = policy.source
-    for name in source.data.get("define", ()):
-        if name not in defines:
-            yield source.problem(("define", name), f"{name!r} is defined but not used", key=True)
+    source, source_text = policy.source, cache(lambda: dumps(policy.source.data))
+    for key in source.data.get("define", ()):
+        name, parameters = Head.of(key)
+        # One with parameters is written out where it is used, and leaves no node of its name.
+        if name not in defines and (parameters is None or source_text().count(f"{name}(") < 2):
+            yield source.problem(("define", key), f"{name!r} is defined but not used", key=True)
     for key, verb in (("claims", "declared"), ("evidence_routes", "routed")):
         for name in source.data.get(key, ()):
             if policy.vocabulary.predicate(name) not in predicates:

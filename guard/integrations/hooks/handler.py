@@ -16,6 +16,7 @@ from guard.evidence.steps import Steps, run
 from guard.integrations.hooks.conversations import ensure_session, mark_seen
 from guard.integrations.hooks.events import Event
 from guard.integrations.hooks.hosts import Host
+from guard.integrations.hooks.links import policy_claims
 from guard.runtime.outcome import NO_OPTIONS, Options
 
 _NOT_ALLOWED, _NOT_DECIDED = "unknown_decision", "unknown_call"
@@ -121,7 +122,9 @@ class Hook:
     def _request(self, event: Event, call_id: str) -> dict[str, Any]:
         caller = {"agent_id": self.agent_id, "user": self.user, "session": event.text("session_id")}
         ids = {"call_id": call_id, "case_id": event.text("tool_use_id")}
-        return {**event.call, **caller, **ids, "claims": event.claims}
+        files, said = core_of(self.gate).policy.files, event.fields.get
+        claims = event.claims + policy_claims(files, said("tool_input"), said("cwd"))
+        return {**event.call, **caller, **ids, "claims": claims}
 
     def _ask(
         self, request: Body, approver: Approver | None = None, options: Options = NO_OPTIONS

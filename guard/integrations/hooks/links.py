@@ -1,4 +1,4 @@
-"""Where the symbolic links lead that a coding agent's call goes through."""
+"""Where the paths in a coding agent's call lead."""
 
 import os
 import shlex
@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from guard.policy.files import Files
+from guard.policy.finding import covers
 
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
 _JOINS = ("&&", "||", ";", "|")
@@ -22,6 +25,14 @@ def link_targets(arguments: Mapping[str, Any], folder: str) -> list[str]:
             if str(target) != os.path.normpath(path):
                 targets.add(str(target))
     return sorted(targets)
+
+
+def policy_claims(files: Files, arguments: object, folder: object) -> list[dict[str, Any]]:
+    """An included file may lie anywhere, and a new one under a glob joins the policy."""
+    start = Path(folder if isinstance(folder, str) else "")
+    if isinstance(arguments, dict) and covers(files, set(_paths(arguments, start))):
+        return [{"predicate": "names_policy_file", "status": "verified", "source": "hook"}]
+    return []
 
 
 def _paths(arguments: Mapping[str, Any], folder: Path) -> Iterator[Path]:

@@ -6,7 +6,7 @@
 version: coding-agent-1
 sessions: {idle_timeout: 90d, max_pending_approvals: 200}
 # The hook supplies these.
-claims: {working_folder_known: {}, working_folder: {}, link_targets: {}}
+claims: {working_folder_known: {}, working_folder: {}, link_targets: {}, names_policy_file: {}}
 
 define:
   # `guard hook install` fills in `project` and the values whose anchors start with `own`.
@@ -106,7 +106,9 @@ agents:
             message: That may hold secrets.
           - &gate
             id: gate
-            when: matches(file, gate_files) or any(name in file.lower() for name in own_names)
+            when: >-
+              matches(file, gate_files) or any(name in file.lower() for name in own_names)
+              or names_policy_file
             message: The gate's policy, store and settings are for the user alone.
         ask_if:
           - &outside
@@ -159,7 +161,7 @@ agents:
           - <<: *gate
             when: >-
               any(matches(line, gate_files) or any(name in line.lower() for name in own_names)
-              for line in headers)
+              for line in headers) or names_policy_file
           - <<: *code
             when: >-
               any((start + path).lower().startswith(code_folders)
@@ -190,7 +192,7 @@ agents:
           - <<: *gate
             when: >-
               matches(command, gate_files) or any(name in command.lower() for name in own_names)
-              or matches(command, '\\bguard\\W+(approvals|hook|config)\\b')
+              or names_policy_file or matches(command, '\\bguard\\W+(approvals|hook|config)\\b')
 
       # What is said of a path holds of where its links lead.
       - name: "{Read,Grep,Glob,view_image,Write,Edit,MultiEdit,NotebookEdit,apply_patch,Bash,bash}"

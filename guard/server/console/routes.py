@@ -29,7 +29,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 _MOST_SIGN_IN_BYTES = 16384
 _OPERATIONS = (
     *("decide", "approve", "list_approvals", "close_session"),
-    *("config_status", "config_history", "config_text", "config_rollback"),
+    *("config_status", "config_history", "config_text", "config_diff", "config_rollback"),
     *("config_reload", "validate_draft", "shadow_draft", "approve_draft"),
     *("alias_candidates", "approve_alias"),
 )

@@ -14,7 +14,7 @@ const CLAIMS_EXAMPLE = '[{"predicate": "user_authenticated", "status": "verified
 /** Fill the playground's fields, each with the text that it is to hold. */
 export const keepCall = (texts) => sessionStorage.setItem("call", JSON.stringify(texts));
 
-export function playground(draftText) {
+export function playground(draftText, file) {
   const kept = JSON.parse(sessionStorage.getItem("call")) ?? {};
   const control = (tag, name, attributes) =>
     Object.assign(h(tag, { name, spellcheck: "false", ...attributes }), {
@@ -45,7 +45,7 @@ export function playground(draftText) {
     };
     const asked = isLive
       ? ask("decide", call)
-      : ask("try_call", { ...call, goal: goal || undefined, draft: draftText() });
+      : ask("try_call", { ...call, goal: goal || undefined, draft: draftText(), file });
     fill(result, answerView(await asked));
     result.scrollIntoView({ block: "nearest" });
   }, result);

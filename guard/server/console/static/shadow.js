@@ -19,7 +19,7 @@ const TONES = {
 };
 const VERDICT_TONES = { confirmed: "step_up", possible: "step_up", none: "allow", limit: "info" };
 
-export function shadowPanel(draftText) {
+export function shadowPanel(draftText, file) {
   const [stale, result] = [h("div"), h(".stack")];
   let report;
   const outdate = () =>
@@ -27,7 +27,7 @@ export function shadowPanel(draftText) {
   const run = working(async () => {
     const draft = draftText();
     fill(result, h("p.faint", t("Running and analysing the draft…")));
-    report = await ask("shadow_draft", { draft });
+    report = await ask("shadow_draft", { draft, file });
     fill(result, reportView(report));
     if (draft === draftText()) fill(stale);
     else outdate();

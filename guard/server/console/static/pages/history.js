@@ -72,17 +72,25 @@ function eventItem(event, status, isCurrent) {
 const canWrite = (status) => status.writable && may("config_rollback");
 
 async function showText(event) {
-  const { text } = await ask("config_text", { version: event.revision });
-  dialog(
-    event.version ?? event.revision,
-    h("pre.listing", { tabindex: 0 }, text.replaceAll("\r\n", "\n")),
-  );
+  const listings = [];
+  for (const file of event.files ?? [undefined]) {
+    const { text } = await ask("config_text", { version: event.revision, file });
+    const listing = h("pre.listing", { tabindex: 0 }, text.replaceAll("\r\n", "\n"));
+    listings.push(file && h("b", h("code", file)), listing);
+  }
+  dialog(event.version ?? event.revision, listings);
+}
+
+/** With no analysis: the way back must not wait for that. */
+async function changesTo({ revision, files }, status) {
+  if (files || status.files.length > 1)
+    return ask("config_diff", { old: status.revision, new: revision, analyze: false });
+  const { text } = await ask("config_text", { version: revision });
+  return ask("validate_draft", { draft: text });
 }
 
 async function compare(event, status) {
-  // Not config_diff, which also analyses the two policies: the way back must not wait for that.
-  const { text } = await ask("config_text", { version: event.revision });
-  const { changes, diff, errors } = await ask("validate_draft", { draft: text });
+  const { changes, diff, errors = [] } = await changesTo(event, status);
   const note = h("input", { maxlength: 2000 });
   const content = [
     h(

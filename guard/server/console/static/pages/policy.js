@@ -24,10 +24,15 @@ import { shadowPanel, shadowSummary } from "../shadow.js";
 const TYPING_MS = 400;
 
 export default async function policy({ query, signal }) {
-  const [status, active] = await Promise.all([ask("config_status"), ask("config_text")]);
+  const status = await ask("config_status");
+  const wanted = status.files.find((name) => name === query.get("file"));
+  const active = await ask("config_text", { file: wanted });
+  // A policy of one file names none.
+  const { file, files } = active;
+  const key = file ? `draft ${file}` : "draft";
   const original = active.text.replaceAll("\r\n", "\n");
   // A draft outlives a change of page, of language and of sign-in, but not the browser's tab.
-  const kept = JSON.parse(sessionStorage.getItem("draft")) ?? {
+  const kept = JSON.parse(sessionStorage.getItem(key)) ?? {
     text: original,
     base: active.revision,
   };
@@ -38,21 +43,21 @@ export default async function policy({ query, signal }) {
     h(".stack"),
     h("div"),
   ];
-  const shadow = shadowPanel(editor.text);
+  const shadow = shadowPanel(editor.text, file);
   const apply = h(
     "button.primary",
-    { onclick: () => confirmApply(review, editor.text(), shadow, moved, validate) },
+    { onclick: () => confirmApply(review, { draft: editor.text(), file, key }, shadow, moved, validate) },
     t("Apply…"),
   );
-  const discard = h("button", { onclick: confirmDiscard }, t("Discard…"));
+  const discard = h("button", { onclick: () => confirmDiscard(key) }, t("Discard…"));
   let review, typing;
 
   function edited() {
     const text = editor.text();
     if (text === original) {
       kept.base = active.revision;
-      sessionStorage.removeItem("draft");
-    } else sessionStorage.setItem("draft", JSON.stringify({ text, base: kept.base }));
+      sessionStorage.removeItem(key);
+    } else sessionStorage.setItem(key, JSON.stringify({ text, base: kept.base }));
     apply.disabled = true;
     fill(state, badge("plain", t("Checking…")));
     shadow.outdate();
@@ -65,7 +70,7 @@ export default async function policy({ query, signal }) {
     discard.disabled = draft === original;
     let answer;
     try {
-      answer = await ask("validate_draft", { draft });
+      answer = await ask("validate_draft", { draft, file });
     } catch (error) {
       fill(state, badge("deny", t("Not checked")));
       fill(changes, failure(error));
@@ -80,18 +85,18 @@ export default async function policy({ query, signal }) {
     const hasMoved = t(
       "The policy has changed since this draft began. Applying it would undo that change, so read the list with care.",
     );
-    editor.mark(found);
+    editor.mark(found.filter((each) => each.file === review.path));
     apply.disabled = !review.valid || review.revision === review.base;
     fill(state, stateBadge(review));
     fill(
       problems,
-      found.map((each) => problemItem(each, editor)),
+      found.map((each) => problemItem(each, each.file === review.path && editor)),
     );
-    fill(changes, changesPanel(review, editor));
+    fill(changes, changesPanel(review, editor, file));
     fill(moved, ![kept.base, review.revision].includes(review.base) && notice("step_up", hasMoved));
   }
 
-  const panels = { changes, playground: playground(editor.text), shadow: shadow.element };
+  const panels = { changes, playground: playground(editor.text, file), shadow: shadow.element };
   const tabs = [
     ["changes", t("Changes")],
     ["playground", t("Playground")],
@@ -100,10 +105,12 @@ export default async function policy({ query, signal }) {
   const first = Object.hasOwn(panels, query.get("tab")) ? query.get("tab") : "changes";
   const panel = h(".panel", panels[first]);
   const switcher = choice(t("View"), tabs, first, (tab) => {
-    history.replaceState(null, "", link("policy", { tab }));
+    history.replaceState(null, "", link("policy", { tab, ...(file && { file }) }));
     fill(panel, panels[tab]);
   });
-  const file = status.path?.split(/[\\/]/).at(-1) ?? t("Policy");
+  const title = files
+    ? fileChooser(files, file)
+    : h("h2", h("code", status.path?.split(/[\\/]/).at(-1) ?? t("Policy")));
   apply.disabled = true;
   await validate();
   return [
@@ -118,15 +125,16 @@ export default async function policy({ query, signal }) {
     moved,
     h(
       ".workbench",
-      h(
-        "section.card.flush.source",
-        h("header", h("h2", h("code", file)), state),
-        editor.element,
-        problems,
-      ),
+      h("section.card.flush.source", h("header", title, state), editor.element, problems),
       h("section.card", switcher, panel),
     ),
   ];
+}
+
+function fileChooser(files, chosen) {
+  const onchange = (event) => (location.hash = link("policy", { file: event.target.value }));
+  const options = files.map((value) => h("option", { value, selected: value === chosen }, value));
+  return h("select", { "aria-label": t("File"), onchange }, options);
 }
 
 function stateBadge({ valid, errors, revision, base }) {
@@ -134,19 +142,20 @@ function stateBadge({ valid, errors, revision, base }) {
   return revision === base ? badge("plain", t("In force")) : badge("allow", t("Valid draft"));
 }
 
-const problemItem = ({ line, column, message, hint, tone }, editor) =>
+/** There is no editor for a problem that the draft causes in another file. */
+const problemItem = ({ file, line, column, message, hint, tone }, editor) =>
   h(
     "li",
     { "data-tone": tone },
     h(
       "button",
-      { onclick: () => editor.goTo(line, column) },
+      { onclick: () => editor && editor.goTo(line, column) },
       h("b", t("Line {line}:{column}", { line, column })),
-      h("span", message, hint && h("small", hint)),
+      h("span", !editor && `${file}: `, message, hint && h("small", hint)),
     ),
   );
 
-function changesPanel(review, editor) {
+function changesPanel(review, editor, drafted) {
   if (!review.valid) {
     return empty(
       "warning",
@@ -161,8 +170,9 @@ function changesPanel(review, editor) {
       t("Edit the policy, and each change is listed here with its risk."),
     );
   }
-  const place = ({ kind, line }) =>
+  const place = ({ kind, line, file }) =>
     kind !== "removed" &&
+    file === (drafted ?? file) &&
     h("button.quiet.small", { onclick: () => editor.goTo(line) }, t("Line {line}", { line }));
   return [
     !review.changes.length && h("p.faint", t("Only comments or layout have changed.")),
@@ -174,20 +184,20 @@ function changesPanel(review, editor) {
   ];
 }
 
-function confirmDiscard() {
+function confirmDiscard(key) {
   dialog(
     t("Discard the draft?"),
     h("p", t("The editor goes back to the policy in force.")),
     t("Discard"),
     () => {
-      sessionStorage.removeItem("draft");
+      sessionStorage.removeItem(key);
       redraw();
     },
   );
 }
 
 /** A change that can let more through must be ticked by hand. */
-function confirmApply(review, draft, shadow, moved, checkAgain) {
+function confirmApply(review, { draft, file, key }, shadow, moved, checkAgain) {
   const boxes = review.changes.map(({ id, risk }) =>
     h("input", { type: "checkbox", value: id, required: true, checked: risk === "low" }),
   );
@@ -203,13 +213,13 @@ function confirmApply(review, draft, shadow, moved, checkAgain) {
   ];
   dialog(t("Apply {version}?", review), content, t("Apply"), async () => {
     const accepted = boxes.filter((box) => box.checked).map((box) => box.value);
-    const body = { draft, base: review.base, accepted, note: note.value || undefined };
+    const body = { draft, file, base: review.base, accepted, note: note.value || undefined };
     const { version, saved } = await change("approve_draft", body).catch(async (error) => {
       // This dialog keeps its old base, and so stays refused. The next lists the changes afresh.
       if (error.code === "base_moved") await checkAgain();
       throw error;
     });
-    sessionStorage.removeItem("draft");
+    sessionStorage.removeItem(key);
     if (saved) toast(t("The policy is now {version}.", { version }));
     else
       toast(
