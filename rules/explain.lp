@@ -38,7 +38,8 @@ because(finding(out_of_scope, entry(Entry)), fence, unmatched(Entry)) :-
 
 because(finding(Code, entry(Entry)), entry_verdict, verdict(Entry, Verdict)) :-
     finding(Code, entry(Entry)),
-    verdict(Entry, Verdict).
+    verdict(Entry, Verdict),
+    not for_confirmation(Code, Entry).
 
 because(finding(Code, violation(Constraint, Rule)), constraint, broke(Constraint, Rule)) :-
     finding(Code, violation(Constraint, Rule)).

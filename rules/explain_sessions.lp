@@ -41,6 +41,17 @@ because(truth(Node, Truth), measured, recalled(Lookup)) :-
 
 % ---- Approvals ----
 
+for_confirmation(approval_required, Entry) :-
+    needs_user(Entry),
+    not verdict(Entry, ask).
+
+because(finding(Code, entry(Entry)), confirmation, needs_user(Entry)) :-
+    finding(Code, entry(Entry)),
+    for_confirmation(Code, Entry).
+
+because(finding(approval_rejected, tool), rejection_stands, rejected) :-
+    finding(approval_rejected, tool).
+
 because(decision(allow), all_clear, approved) :-
     decision(allow),
     approved.

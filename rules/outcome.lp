@@ -17,13 +17,14 @@ rank( 7, outside_seal,              deny).
 rank( 8, constraint_violated,       deny).
 rank( 9, budget_exceeded,           deny).
 rank(10, precondition_contradicted, deny).
-rank(11, gate_error,                step_up).
-rank(12, cancelled,                 step_up).
-rank(13, invalid_input,             step_up).
-rank(14, limit_reached,             step_up).
-rank(15, evidence_unavailable,      step_up).
-rank(16, precondition_not_verified, step_up).
-rank(17, approval_required,         step_up).
+rank(11, approval_rejected,         deny).
+rank(12, gate_error,                step_up).
+rank(13, cancelled,                 step_up).
+rank(14, invalid_input,             step_up).
+rank(15, limit_reached,             step_up).
+rank(16, evidence_unavailable,      step_up).
+rank(17, precondition_not_verified, step_up).
+rank(18, approval_required,         step_up).
 
 finding(Code, fault(Fault)) :-
     fault(Fault, Code).

@@ -38,6 +38,8 @@ class Guard:
     Each method has a twin for async code, whose name starts with `a`.
     """
 
+    _notifies = True
+
     def __init__(
         self,
         policy: str | Mapping[str, Any] | Files | None = None,
@@ -65,7 +67,7 @@ class Guard:
         provided = {predicate for each in providers for predicate in each.predicates or ()}
         is_supplied = provider_source(files, limits.policy_bytes) is not None
         first = load_policy(NO_POLICY if is_supplied else files, name, limits, provided=provided)
-        self._core = Core(Runtime(first, limits, store, providers, clock))
+        self._core = Core(Runtime(first, limits, store, providers, clock, notifies=self._notifies))
         if isinstance(policy, Files):
             self._core.paths = tuple(Path(files.path(each)).absolute() for each in files.roots)
         if is_supplied:
@@ -230,16 +232,33 @@ class Guard:
         *,
         granted: bool = True,
         scope: Literal["once", "session"] = "once",
+        note: str | None = None,
+        overrule: bool = False,
+        via: str | None = None,
     ) -> Steps[dict[str, Any]]:
-        """Answer an approval for a person whom the host has authenticated. Then ask again."""
+        """Answer an approval for a person whom the host has authenticated. Then ask again.
+
+        A rejection's `note` is for the agent, and `overrule` lifts a rejection. `via` names
+        what has brought the answer, such as a chat bot.
+        """
         body = {
             "approval_id": approval_id,
             "approver": approver,
             "roles": roles,
             "granted": granted,
             "scope": scope,
+            "note": note,
+            "overrule": overrule,
+            "via": via,
         }
         return perform(self._core.runtime, "approve", body)
+
+    def _wait_approval(
+        self, approval_id: str, timeout_seconds: float = 30
+    ) -> Steps[dict[str, Any]]:
+        """The approval, as soon as it is no longer pending, or else when the time is up."""
+        body = {"approval_id": approval_id, "timeout_seconds": timeout_seconds}
+        return perform(self._core.runtime, "wait_approval", body)
 
     def _approvals(self, status: str | None = "pending") -> Steps[list[dict[str, Any]]]:
         """The approvals with this status, or all of them, oldest first."""
@@ -258,8 +277,15 @@ class Guard:
     record_result, arecord_result = plain(_record_result), awaited(_record_result)
     session, asession = plain(_session), awaited(_session)
     approve, aapprove = plain(_approve), awaited(_approve)
+    wait_approval, await_approval = plain(_wait_approval), awaited(_wait_approval)
     approvals, aapprovals = plain(_approvals), awaited(_approvals)
     revoke_seal, arevoke_seal = plain(_revoke_seal), awaited(_revoke_seal)
+
+
+class QuietGuard(Guard):
+    """A gate that sends no webhook, and so needs no secret for one."""
+
+    _notifies = False
 
 
 class RuntimeGuard(Guard):

@@ -88,6 +88,21 @@ def find_approval(core: Core, approval_id: str) -> Steps[dict[str, Any] | None]:
     return None
 
 
+def is_answered(core: Core, approval_id: str, seconds: float) -> Steps[bool]:
+    """Waits for a yes or a no, after which the call is worth deciding again."""
+    with suppress(GuardError):
+        body = {"approval_id": approval_id, "timeout_seconds": seconds}
+        approval = yield from perform(core.runtime, "wait_approval", body)
+        return approval["status"] not in ("pending", "expired")
+    return False
+
+
+def checked_wait(seconds: float) -> float:
+    if not 0 <= seconds <= operations.LONGEST_WAIT_SECONDS:
+        raise ValueError(f"`wait_seconds` is from 0 to {operations.LONGEST_WAIT_SECONDS}")
+    return seconds
+
+
 def record(core: Core, call: Body, status: Status, result: Any = None) -> Steps[None]:
     """Record a run of the call that is named as for `record_result`, even if not its result."""
     body = {**call, "status": status}

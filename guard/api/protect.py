@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from guard.api.arguments import Binder
 from guard.api.core import Core
 from guard.api.decision import Decision
-from guard.api.lifecycle import Body, Status, admit, find_approval, record_or_log, submit_answer
+from guard.api.lifecycle import Body, Status, admit, is_answered, record_or_log, submit_answer
 from guard.api.signatures import require_fit, signature_schema
 from guard.evidence.steps import Steps, Undo, run, run_async, undo
 from worldstate_providers import Claim
@@ -29,6 +29,7 @@ class Protection:
     claims: Claims
     no_effect: tuple[type[BaseException], ...]
     on_approval: ApprovalCallback | None
+    wait_seconds: float
 
     def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -49,8 +50,10 @@ class Protection:
 
         def admitted(first: Body, args: Any, kwargs: Any) -> Steps[Decision]:
             # The arguments are read anew after an approval, because they may have changed.
-            asking = self.on_approval and partial(self._ask, partial(request, args, kwargs))
-            return admit(self.core, first, asking)
+            asking = partial(self._ask, partial(request, args, kwargs))
+            return admit(
+                self.core, first, asking if self.on_approval or self.wait_seconds else None
+            )
 
         @wraps(function)
         def protected(*args: Any, **kwargs: Any) -> Any:
@@ -85,13 +88,16 @@ class Protection:
         return protected_async if is_async else protected
 
     def _ask(self, request: Callable[[], Body], decision: Decision) -> Steps[Body | None]:
-        assert self.on_approval is not None
         assert decision.approval_id is not None
-        answer = yield partial(self.on_approval, decision)
-        yield from submit_answer(self.core, decision.approval_id, answer)
-        # After a rejection, asking again would only queue the call anew.
-        approval = yield from find_approval(self.core, decision.approval_id)
-        return None if approval and approval["status"] == "rejected" else (yield request)
+        if self.on_approval:
+            answer = yield partial(self.on_approval, decision)
+            yield from submit_answer(self.core, decision.approval_id, answer)
+        if self.wait_seconds and not (
+            yield from is_answered(self.core, decision.approval_id, self.wait_seconds)
+        ):
+            return None  # Asking again could only queue the call anew.
+        again: Body = yield request
+        return again
 
     def _record(self, decision: Decision, status: Status, result: Any = None) -> Steps[None]:
         return record_or_log(self.core, decision.decision_id, status, result)

@@ -34,6 +34,7 @@ _PLAIN: dict[str, tuple[type[BaseModel], Callable[[Runtime, Any], Steps[dict[str
     "record_result": (operations.RecordResult, operations.record_result),
     "approve": (operations.Approve, operations.approve),
     "list_approvals": (operations.ListApprovals, operations.list_approvals),
+    "wait_approval": (operations.WaitApproval, operations.wait_approval),
     "revoke_seal": (operations.RevokeSeal, operations.revoke_seal),
 }
 BODIES: dict[str, type[BaseModel]] = {
@@ -48,7 +49,7 @@ GOVERNING = (
     *("start_shadow", "shadow_status", "stop_shadow", "metrics", "metrics_prometheus"),
 )
 _REPORTING = ("config_status", "shadow_status", "metrics", "metrics_prometheus")
-_ON_APPROVALS = ("approve", "list_approvals")
+_ON_APPROVALS = ("approve", "list_approvals", "wait_approval")
 OPERATIONS = (*BODIES, *GOVERNING)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from guard.api.core import core_of
 from guard.api.decision import Decision
+from guard.api.lifecycle import checked_wait
 from guard.api.protect import ApprovalCallback, ClaimList, Claims, Protection
 from guard.api.protocol import perform
 from guard.common.errors import RefusedError
@@ -75,6 +76,7 @@ class Session:
         claims: Claims = (),
         no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
         on_approval: ApprovalCallback | None = None,
+        wait_seconds: float = 0,
     ) -> FunctionT: ...
 
     @overload
@@ -86,6 +88,7 @@ class Session:
         claims: Claims = (),
         no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
         on_approval: ApprovalCallback | None = None,
+        wait_seconds: float = 0,
     ) -> Callable[[FunctionT], FunctionT]: ...
 
     def protect(
@@ -97,18 +100,22 @@ class Session:
         claims: Claims = (),
         no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
         on_approval: ApprovalCallback | None = None,
+        wait_seconds: float = 0,
     ) -> Any:
         """Decorate a function so that it runs only on an allow, and its result is recorded.
 
         `tool` defaults to the function's name. `claims` may be a function of the arguments.
         An exception is recorded as `unknown`, or as `failed` if its type is in `no_effect`.
         `on_approval` gets the decision, and returns True, the arguments for `Guard.approve`, or
-        None if it has answered the approval itself or can't.
+        None if it has answered the approval itself or can't. After that, the call waits up to
+        `wait_seconds` for an answer from anywhere.
         Raises `PolicyError` if the policy names an argument that the function doesn't have.
         """
         harmless = (no_effect,) if isinstance(no_effect, type) else tuple(no_effect)
         if not all(isinstance(each, type) and issubclass(each, BaseException) for each in harmless):
             raise TypeError("`no_effect` takes exception types")
         fixed = claims if callable(claims) else tuple(claims)
-        protection = Protection(self._core, self.id, tool, fixed, harmless, on_approval)
+        protection = Protection(
+            self._core, self.id, tool, fixed, harmless, on_approval, checked_wait(wait_seconds)
+        )
         return protection.wrap if function is None else protection.wrap(function)

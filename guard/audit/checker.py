@@ -28,6 +28,7 @@ from guard.policy.model import Policy
 _DENIALS = (
     *("conflict", "unknown_agent", "seal_invalid", "forbidden", "unknown_tool", "out_of_scope"),
     *("outside_seal", "constraint_violated", "budget_exceeded", "precondition_contradicted"),
+    "approval_rejected",
 )
 _GRAVEST_FIRST = (
     *(*_DENIALS, "gate_error", "cancelled", "invalid_input", "limit_reached"),
@@ -146,6 +147,7 @@ class _Checker:
             if is_outside or not facts.has("seal_sound", seal):
                 yield "a seal"
         asked = [("entry", entry) for entry, verdict in verdicts.items() if verdict == "ask"]
+        asked += [("entry", entry) for (entry,) in facts.rows("needs_user")]
         asked += [
             ("condition", node)
             for node, kind in facts.rows("condition")
@@ -154,6 +156,8 @@ class _Checker:
         ]
         if asked and not self._approval_answers(asked):
             yield "the need for an approval"
+        if facts.has("rejected"):
+            yield "a rejection"
 
     def _approval_answers(self, asked: Sequence[Term]) -> bool:
         facts = self._facts
@@ -163,6 +167,12 @@ class _Checker:
             (facts.has("approval", "first_use") or may_repeat)
             and all(facts.has(f"shown_{kind}", number) for kind, number in asked)
             and all(facts.has("role_held", entry) for (entry,) in facts.rows("needs_role"))
+            and (facts.has("user_confirmed") or not facts.rows("needs_user"))
+            and all(
+                facts.has("condition_role_held", node)
+                for (node,) in facts.rows("condition_needs_role")
+                if ("condition", node) in asked
+            )
         )
 
     def _is_given(self, term: Term) -> bool:
@@ -170,8 +180,10 @@ class _Checker:
         match term:
             case ("fault" | "action" | "matches" | "kept" | "broke" | "gap", *_):
                 return facts.has(*term)
-            case ("two_values" | "seal_sound" | "marked", *_):
+            case ("two_values" | "seal_sound" | "marked" | "needs_user", *_):
                 return facts.has(*term)
+            case "rejected":
+                return facts.has("rejected")
             case ("holds", atom, sign):
                 return facts.has("asserted", atom, sign)
             case ("unasserted", atom):
@@ -244,6 +256,8 @@ class _Checker:
                 return can_be_unknown and ("unknown", node)
             case "constraint_violated" | "outside_seal", ("violation", constraint, rule):
                 return "broke", constraint, rule
+            case "approval_required", ("entry", entry) if facts.verdict(entry) != "ask":
+                return "needs_user", entry
             case "forbidden" | "approval_required", ("entry", entry):
                 return "verdict", entry, "deny" if code == "forbidden" else "ask"
             case "out_of_scope", ("entry", entry):
@@ -256,6 +270,7 @@ class _Checker:
             ("unknown_agent", "agent"): "no_agent",
             ("unknown_tool", "tool"): "no_verdict",
             ("seal_invalid", "no_seal"): "no_seal",
+            ("approval_rejected", "tool"): "rejected",
         }.get((code, about))
 
     def _settles(self, node: int, truth: str, uses: set[Term]) -> bool:

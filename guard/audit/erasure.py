@@ -29,7 +29,7 @@ _IMPERSONAL = (
     *("inherited", "seal_issued"),
 )
 _OF_A_CALL = ("receipt", "result", "call")
-_NAMES = ("user", "session", "approver", "by", "note", "content", "external_execution_id")
+_NAMES = ("user", "session", "approver", "via", "by", "note", "content", "external_execution_id")
 
 
 class Erased(NamedTuple):

@@ -14,7 +14,7 @@ from guard.cli._inputs import open_gate, open_store
 from guard.cli._options import flag, option, shared_store_option, together
 from guard.common.wording import brief, spell
 from guard.evidence.steps import run
-from guard.session.approvals import Approval
+from guard.session.approvals import Approval, in_words
 from worldstate_providers.exact import dumps
 
 _STATUSES = ("pending", "granted", "rejected", "expired", "used", "standing", "all")
@@ -29,6 +29,7 @@ _as_json = flag("--json", "Print one JSON object a line.", to="as_json")
 _answering = together(
     option("--approver NAME", "Who is answering.", required=True),
     option("--role ROLE", "A role they hold. May be repeated.", to="roles", multiple=True),
+    option("--note TEXT", "Why. The agent is told the note of a rejection."),
 )
 
 
@@ -75,6 +76,7 @@ def show(approval_id: str, store: str, as_json: bool) -> None:
     ("once", "session"),
     default="once",
 )
+@flag("--overrule", "Lift the approval's rejection.")
 def approve(store: str, **answer: Any) -> None:
     """Approve a call. It is allowed when the host asks again."""
     _report(_gate(store).approve(**answer))
@@ -84,7 +86,7 @@ def approve(store: str, **answer: Any) -> None:
 @_about_one
 @_answering
 def reject(store: str, **answer: Any) -> None:
-    """Reject a call."""
+    """Reject a call. It is then denied until the approval would have expired."""
     _report(_gate(store).approve(**answer, granted=False))
 
 
@@ -95,9 +97,8 @@ def _gate(store: str) -> Guard:
 
 
 def _report(approval: Approval) -> None:
-    held = {role for each in approval["approvers"] for role in each["roles"]}
-    lacking = [each for each in approval["roles"] if held.isdisjoint(each)]
-    waits = f"; it still needs {_needed(lacking)}" if approval["status"] == "pending" else ""
+    lacking = in_words(approval["outstanding"])
+    waits = f"; it still needs {lacking}" if approval["status"] == "pending" else ""
     _echo(f"{approval['id']} is {approval['status']}{waits}")
 
 
@@ -113,15 +114,14 @@ def _lines(approval: Approval) -> Iterator[str]:
     for finding in approval["findings"]:
         place = f" ({finding['at']})" if finding.get("at") else ""
         yield f"  because   {finding['message']}{place}"
-    yield f"  needs     {_needed(approval['roles']) or 'no role'}"
+    yield f"  needs     {in_words(approval) or 'no role'}"
     for each in approval["approvers"]:
-        yield f"  answered  {spell(each['name'])} as {spell(each['roles'])}"
+        via = f" via {spell(each['via'])}" if "via" in each else ""
+        yield f"  answered  {spell(each['name'])} as {spell(each['roles'])}{via}"
+    if approval["note"]:
+        yield f"  note      {spell(approval['note'])}"
     yield f"  asked     {approval['created_at']}"
     yield f"  expires   {approval['expires_at']}"
-
-
-def _needed(roles: list[list[str]]) -> str:
-    return ", and ".join(" or ".join(each) for each in roles)
 
 
 def _echo(line: str) -> None:

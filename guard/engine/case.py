@@ -54,7 +54,10 @@ class Case(Struct):
     """Measurements to take as given, by their key, because they can't be made again."""
     session: SessionView | None = None
     approval: Mapping[str, Any] | None = None
-    """A granted one: its `id`, `approvers`, what was `shown`, and whether it is `repeated`."""
+    """A granted one: its `id`, `approvers`, what was `shown`, and whether it is `repeated`.
+
+    Or one that is `rejected`, with its `id`, `approvers` and `note`.
+    """
     lookups: Lookups = _NO_LOOKUPS
     own_rules: tuple[Rule, ...] = ()
     """The rules that the request brought."""

@@ -74,7 +74,7 @@ def measure(case: Case, solver: Solves) -> FactTable:
     if not plan.skips_conditions:
         Measurer(case, call, table, solver).measure(plan)
     if case.approval:
-        table.found += approval_facts(table, case.approval)
+        table.found += approval_facts(table, case.approval, call.user)
     return _with_faults(table, case) if case.faults or plan.scope.constraints else table
 
 

@@ -200,6 +200,7 @@ class LivePolicy:
             self._own, self._errors["file"] = None, self._described(error, "file")
             if last := next(self.history.good(), None):
                 self._core.runtime = self._core.runtime.under(self.load(self.history.files(last)))
+        self._core.runtime.notify()
 
     def _poll_file(self) -> None:
         with self.lock:
@@ -310,6 +311,7 @@ class LivePolicy:
         old = self._core.runtime
         old.keep_every_call()
         self._core.runtime = runtime
+        runtime.notify()
         old.retire()
         self.loaded_at, self._unnoted = runtime.clock(), None
         self.reloads += not old.awaits_policy

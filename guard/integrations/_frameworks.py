@@ -64,8 +64,11 @@ class Gatekeeper:
         session: Session,
         claims: ToolClaims,
         on_approval: ApprovalCallback | None = None,
+        wait_seconds: float = 0,
         pauses_with: type[Exception] = NotRunError,
     ) -> None:
+        """With `wait_seconds`, a call waits for its approval, and the run is never paused."""
+        self._wait_seconds = lifecycle.checked_wait(wait_seconds)
         self._core, self._session = core_of(session), session.id
         self._on_approval, self._pauses_with = on_approval, pauses_with
         self._claims = claims if callable(claims) else tuple(claims)
@@ -98,6 +101,8 @@ class Gatekeeper:
 
     def _wanted_approval(self, call: ToolCall) -> Steps[dict[str, Any] | None]:
         """The approval that a call would need. It may never run, so it isn't charged for yet."""
+        if self._wait_seconds:
+            return None
         request = yield from self._request(call)
         tried = yield from lifecycle.decide(self._core, {**request, "dry_run": True})
         if tried.reason != "approval_required":
@@ -150,6 +155,8 @@ class Gatekeeper:
         approval_id = str(decision.approval_id)
         if self._on_approval:
             answer = yield partial(self._on_approval, decision)
+        elif self._wait_seconds:
+            answer = None
         elif pause:
             # An answer counts only for the approval that it names. A framework replays old
             # answers, and the approval may have been replaced by one that the person has not seen.
@@ -162,7 +169,8 @@ class Gatekeeper:
             yield from lifecycle.submit_answer(self._core, approval_id, answer)
         except RefusedError as error:
             logging.getLogger("guard").warning("an approval's answer was refused: %s", error)
-        if (yield from self._approval(approval_id))["status"] not in ("granted", "standing"):
+        # A rejected call is decided again too, so that the model gets the note.
+        if not (yield from lifecycle.is_answered(self._core, approval_id, self._wait_seconds)):
             raise NotRunError(_NOT_GRANTED)
         return (yield from self._request(call))
 

@@ -31,9 +31,10 @@ def guard_tools(
     *,
     claims: ToolClaims = (),
     on_approval: ApprovalCallback | None = None,
+    wait_seconds: float = 0,
 ) -> list[BaseTool[Any, Any] | Callable[..., Any]]:
-    """Guarded tools, for an agent's `tools`. `on_approval` is as in `Session.protect`."""
-    keeper = Gatekeeper(session, claims, on_approval)
+    """Guarded tools, for an agent's `tools`. The options are as in `Session.protect`."""
+    keeper = Gatekeeper(session, claims, on_approval, wait_seconds)
     made = (it if isinstance(it, BaseTool) else FunctionTool(it, it.__doc__ or "") for it in tools)
     return [(_StreamTool if isinstance(it, StreamTool) else _Tool)(keeper, it) for it in made]
 
@@ -103,10 +104,14 @@ class GuardedWorkbench(Workbench):
         *,
         claims: ToolClaims = (),
         on_approval: ApprovalCallback | None = None,
+        wait_seconds: float = 0,
     ) -> None:
         if isinstance(workbench, StaticWorkbench):
             raise TypeError("a StaticWorkbench converts arguments; give its tools to `guard_tools`")
-        self._keeper, self._workbench = Gatekeeper(session, claims, on_approval), workbench
+        self._keeper, self._workbench = (
+            Gatekeeper(session, claims, on_approval, wait_seconds),
+            workbench,
+        )
 
     async def call_tool(
         self,

@@ -28,11 +28,12 @@ def guard_tools(
     *,
     claims: ToolClaims = (),
     on_approval: ApprovalCallback | None = None,
+    wait_seconds: float = 0,
 ) -> list[BaseTool]:
-    """Guarded tools, for an agent or a task. `on_approval` is as in `Session.protect`."""
+    """Guarded tools, for an agent or a task. The options are as in `Session.protect`."""
     if inspect.iscoroutinefunction(on_approval):
         raise TypeError("CrewAI needs a plain `on_approval`")
-    keeper, guarded = Gatekeeper(session, claims, on_approval), list[BaseTool]()
+    keeper, guarded = Gatekeeper(session, claims, on_approval, wait_seconds), list[BaseTool]()
     for tool in tools:
         keeper.check(sanitize_tool_name(tool.name), tool.args_schema)
         settings = {name: getattr(tool, name) for name in BaseTool.model_fields}

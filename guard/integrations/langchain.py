@@ -30,9 +30,11 @@ _Reply: TypeAlias = "ToolMessage | Command[Any]"
 class GuardMiddleware(AgentMiddleware):
     """Decides every tool call. List it last: what comes after it could change or repeat a call."""
 
-    def __init__(self, session: Session, *, claims: ToolClaims = ()) -> None:
+    def __init__(
+        self, session: Session, *, claims: ToolClaims = (), wait_seconds: float = 0
+    ) -> None:
         super().__init__()
-        self._keeper = Gatekeeper(session, claims, pauses_with=GraphBubbleUp)
+        self._keeper = Gatekeeper(session, claims, None, wait_seconds, pauses_with=GraphBubbleUp)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Reply]

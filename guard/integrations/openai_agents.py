@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from guard.api.session import Session
+from guard.engine.explain.summary import rejection_in_words
 from guard.integrations import needs_extra
 from guard.integrations._frameworks import (
     Gatekeeper,
@@ -33,8 +34,15 @@ __all__ = ["GuardedTools"]
 class GuardedTools:
     """`tools` holds guarded copies of the given tools, for an `Agent`."""
 
-    def __init__(self, session: Session, tools: Iterable[Tool], *, claims: ToolClaims = ()) -> None:
-        self._keeper = Gatekeeper(session, claims)
+    def __init__(
+        self,
+        session: Session,
+        tools: Iterable[Tool],
+        *,
+        claims: ToolClaims = (),
+        wait_seconds: float = 0,
+    ) -> None:
+        self._keeper = Gatekeeper(session, claims, None, wait_seconds)
         self._guarded = [_Guarded(self._keeper, tool) for tool in tools]
         self.tools: list[Tool] = [each.tool for each in self._guarded]
 
@@ -49,11 +57,11 @@ class GuardedTools:
         self, state: RunState[Any, Any], item: ToolApprovalItem, **answer: Any
     ) -> None:
         """Give a person's answer, as the arguments of `Guard.approve`, to the gate and the run."""
-        status = (await self._keeper.aapprove(answer))["status"]
-        if status == "granted":
+        approval = await self._keeper.aapprove(answer)
+        if approval["status"] == "granted":
             state.approve(item)
-        elif status == "rejected":
-            state.reject(item)
+        elif approval["status"] == "rejected":
+            state.reject(item, rejection_message=rejection_in_words(approval["note"]))
 
 
 class _Guarded:

@@ -20,9 +20,11 @@ __all__ = ["GuardCapability"]
 class GuardCapability(AbstractCapability[Any]):
     """Decides every call to the agent's function tools and toolsets."""
 
-    def __init__(self, session: Session, *, claims: ToolClaims = ()) -> None:
+    def __init__(
+        self, session: Session, *, claims: ToolClaims = (), wait_seconds: float = 0
+    ) -> None:
         super().__init__()
-        self._keeper = Gatekeeper(session, claims, pauses_with=ApprovalRequired)
+        self._keeper = Gatekeeper(session, claims, None, wait_seconds, pauses_with=ApprovalRequired)
 
     @classmethod
     def get_serialization_name(cls) -> None:

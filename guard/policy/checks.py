@@ -34,6 +34,8 @@ def _of_plan(plan: "Plan") -> Iterator[str]:
         node = condition.node
         is_sealed = owner.is_sealed if owner else isinstance(node, Spend) and bool(node.seal)
         yield f"{_SEALED * is_sealed}{condition.kind} {condition.subject}"
+        if roles := ", ".join(sorted(condition.approvers)):
+            yield f"{_SEALED * is_sealed}approvers {roles} if {condition.subject}"
 
 
 def _of_entry(entry: Entry) -> Iterator[str]:
@@ -45,5 +47,7 @@ def _of_entry(entry: Entry) -> Iterator[str]:
     for kind, constraint, _ in entry.constraints:
         yield f"constraint {kind}"
         yield from (f"constraint {kind}.{key}" for key in constraint.model_fields_set)
+    if entry.confirm:
+        yield f"confirm {entry.confirm}"
     if entry.approvers:
         yield f"approvers {', '.join(sorted(entry.approvers))}"

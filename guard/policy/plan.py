@@ -15,7 +15,7 @@ from guard.common.lazy import fresh, lazy, shared
 from guard.common.programs import Fact
 from guard.conditions.fields import Fields, fields_read
 from guard.conditions.logic import Measurement, Tree, measurements
-from guard.conditions.nodes import REMEMBERING, History, Node, Spend, descendants
+from guard.conditions.nodes import REMEMBERING, Claim, History, Node, Spend, descendants
 from guard.policy.checks import Checks
 from guard.policy.entry import BoundConstraint, Condition, ConditionKind, Entry
 from guard.redaction.names import SecretNames
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Seals: TypeAlias = Sequence[Mapping[str, Any]]
 """From the root down: each one's `id`, `agent_id`, `tools`, `budgets`, and `flaw` or null."""
 
+_ASKING = "ask_if", "soft_budget"
 _FACTS_PER_PLAN = 100
 
 
@@ -117,6 +118,7 @@ class Plan:
         for number, entry in enumerate(entries):
             facts += [("action", number, entry.action)] if entry.action else []
             facts += [("has_granting_globs", number)] * entry.has_granting_globs
+            facts += [("needs_user", number)] * bool(entry.confirm)
             facts += [("only_narrows", number)] * (not entry.grants)
             for at, bound in enumerate(entry.constraints):
                 facts.append(("constraint", len(constraints)))
@@ -124,6 +126,13 @@ class Plan:
                 constraints.append((record_key(number, "constraints", at), bound))
         globbed = [(number, entry) for number, entry in enumerate(entries) if entry.globs]
         return Scope(entries, facts, flaws, globbed, constraints)
+
+    @lazy
+    def may_stop_asking(self) -> bool:
+        """Whether a call that needs approval now could later pass, but for a rejection."""
+        asking = (e.condition.node for e in self.conditions if e.condition.kind in _ASKING)
+        parts = (part for root in asking for part in descendants(root))
+        return any(isinstance(e, (Claim, *REMEMBERING)) or e.reads_clock for e in parts)
 
     @lazy
     def labels(self) -> set[str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from guard.common.programs import Fact, Model
+from guard.engine.encode.approvals import needs_of
 from guard.engine.evaluation import Evaluation
 from guard.engine.redaction import Secrets
 from guard.remedies.offers import Offers
@@ -86,8 +87,9 @@ class Choices:
         for node, call in offers.calls():
             if call != self._goal and call not in self._before:
                 yield "feeds", world, self._move(call), node
-        roles = frozenset(each.approvers for each in offers.evaluation.table.entries)
-        self._move(Approval(self._rehearsal.call((), self._goal).tool, roles - {frozenset()}))
+        wanted = self._rehearsal.call((), self._goal)
+        yield from [("user_confirmed", world)] * (wanted.user is not None)
+        self._move(Approval(wanted.tool, frozenset()))
 
     def _move(self, step: Step) -> int:
         return self._moves.setdefault(step, len(self._moves))
@@ -102,7 +104,7 @@ class Choices:
             tuple(step for step in steps if isinstance(step, Run)),
             world.changes,
             world.offers.spelled_out(evidence),
-            tuple(step for step in steps if isinstance(step, Approval)),
+            tuple(_with_needs(e, world.offers, model) for e in steps if isinstance(e, Approval)),
         )
 
 
@@ -111,6 +113,12 @@ def is_prohibited(evaluation: Evaluation) -> bool:
     return any(
         truth == "true" and conditions[at].condition.kind == "forbid_if" for at, truth in stands
     )
+
+
+def _with_needs(step: Approval, offers: Offers, model: Model) -> Approval:
+    """Who has to approve depends on what still asks once the other steps are taken."""
+    needs = needs_of(offers.evaluation.table, (about for (about,) in model.get("asking", ())))
+    return Approval(step.tool, frozenset(map(frozenset, needs["roles"])), needs["confirm"])
 
 
 def _with_supposed_value(step: Evidence, offers: Offers, model: Model) -> Evidence:

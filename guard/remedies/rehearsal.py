@@ -67,6 +67,7 @@ class Rehearsal:
             self.case,
             limits=self._limits,
             call=call,
+            approval=None,
             world=self._world(plan),
             recorded=recorded or {},
             lookups=Lookups(scratch.recall),
@@ -77,7 +78,7 @@ class Rehearsal:
         _suppose_values(table, plan)
         # With a call taken out of a plan, its approval must not pass to the next one.
         if plan and isinstance(plan[-1], Approval) and plan[-1].tool == call.tool:
-            _suppose_approval(table)
+            _suppose_approval(table, plan[-1], call.user)
         return case, table
 
     def call(self, plan: Plan, goal: Run | None) -> Call:
@@ -95,8 +96,11 @@ class Rehearsal:
 
     def _decide(self, plan: Plan, goal: Run | None) -> Evaluation:
         evaluation, scratch = self.evaluate(plan, goal), self._scratch_after(plan)
-        if scratch and evaluation.reason == "approval_required":
-            return scratch.with_approval_on_file(evaluation)
+        own = evaluation.table.plan
+        may_be_rejected = (plan and isinstance(plan[-1], Approval)) or (own and own.may_stop_asking)
+        is_open = may_be_rejected and evaluation.decision == "allow"
+        if scratch and (is_open or evaluation.reason == "approval_required"):
+            return scratch.with_answers_on_file(evaluation)
         return evaluation
 
     def _make_calls(self, plan: Plan) -> Scratch | None:
@@ -175,8 +179,10 @@ def _suppose_values(table: FactTable, plan: Plan) -> None:
             table.facts.append(("measured", number, "true" if True in truths else "false"))
 
 
-def _suppose_approval(table: FactTable) -> None:
-    shown = {"entry", *(shown_as(table, ("condition", number)) for number in table.conditions)}
-    approvers = [{"roles": entry.approvers} for entry in table.entries]
+def _suppose_approval(table: FactTable, step: Approval, user: str | None) -> None:
+    asking = [("entry", number) for number in range(len(table.entries))]
+    asking += [("condition", number) for number in table.conditions]
+    shown = {shown_as(table, each) for each in asking}
+    approvers = [{"name": user or "", "roles": roles} for roles in [(), *step.roles]]
     approval = {"repeated": False, "approvers": approvers, "shown": shown}
-    table.facts += approval_facts(table, approval)
+    table.facts += approval_facts(table, approval, user)

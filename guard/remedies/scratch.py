@@ -40,12 +40,14 @@ class Scratch:
         made = (*self._made, (allowed, redact(allowed)))
         return Scratch(self._store, self._clock, self._refused, made)
 
-    def with_approval_on_file(self, evaluation: Evaluation) -> Evaluation:
+    def with_answers_on_file(self, evaluation: Evaluation) -> Evaluation:
         case = evaluation.case
         case.lookups.close()  # A further lookup would wait for this very transaction.
         now = self._clock() + (case.world.now - self._case.world.now)
         with self._transaction() as transaction:
-            return Ledger(transaction, case, self.session, now).with_approval(evaluation)
+            ledger = Ledger(transaction, case, self.session, now)
+            is_allowed = evaluation.decision == "allow"  # Perhaps by a supposed approval.
+            return (ledger.with_rejection if is_allowed else ledger.with_answers)(evaluation)
 
     @lazy
     def session(self) -> StoredSession | None:

@@ -50,6 +50,8 @@ class Approval:
     tool: str
     roles: frozenset[frozenset[str]]
     """One role of each set is needed."""
+    confirm: bool = False
+    """Whether the user's own yes is."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,11 @@ def _described(step: Step) -> Iterator[dict[str, Any]]:
             given = f" with {brief(arguments)}" if (arguments := reload(keys)) else ""
             message = f"Call {tool}{given}, and record that it succeeded."
             yield {"kind": "call", "tool": tool, "arguments": arguments, "message": message}
-        case Approval(tool, needed):
-            for roles in _one_for_each_person(needed) or [[]]:
+        case Approval(tool, needed, confirm):
+            if confirm:
+                message = f"Have the user confirm the call to {tool}."
+                yield {"kind": "approval", "roles": [], "confirm": True, "message": message}
+            for roles in _one_for_each_person(needed) or [[]] * (not confirm):
                 who = f"somebody with the role {' or '.join(roles)}" if roles else "a person"
                 message = f"Have {who} approve the call to {tool}."
                 yield {"kind": "approval", "roles": roles, "message": message}

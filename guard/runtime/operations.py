@@ -1,6 +1,7 @@
 """The operations around a decision: sessions, results, revalidation, approvals and revocation."""
 
 import re
+import time
 import typing
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -23,8 +24,9 @@ from guard.policy.spec.values import Texts
 from guard.redaction.withheld import Withheld, whole
 from guard.runtime.outcome import Options, Outcome
 from guard.runtime.runtime import Runtime
-from guard.session.approvals import Approvals, public
+from guard.session.approvals import Answer, Approval, Approvals, public, unknown
 from guard.session.call_ids import allowed_under
+from guard.session.notifications import add_notification
 from guard.session.results import allowed_call, release, settle, stored_request
 from guard.session.seals import read_seal
 from guard.store import Transaction
@@ -34,9 +36,16 @@ from worldstate_providers import Claim
 from worldstate_providers.claims import Exact, Instant, Label, Name, Strict, lower_case
 from worldstate_providers.exact import Copier
 
+LONGEST_WAIT_SECONDS = 86400
 _Text = Annotated[
     str, Field(strict=True), BeforeValidator(lambda text, info: info.context.copy(text))
 ]
+
+
+def _number(value: object) -> object:
+    if isinstance(value, (bool, str)):
+        raise ValueError("expected a number")
+    return value
 
 
 class _Body(Strict):
@@ -97,6 +106,19 @@ class Approve(_Body):
     roles: Texts = ()
     granted: StrictBool = True
     scope: typing.Literal["once", "session"] = "once"
+    note: Annotated[_Text, Field(max_length=1000)] | None = None
+    """Why. That of a rejection goes into the guidance, and so to the agent's model."""
+    overrule: StrictBool = False
+    """Lift the approval's rejection. Any earlier yes has to be given again."""
+    via: Label | None = None
+    """The delegate that has brought the approver's answer."""
+
+
+class WaitApproval(_Body):
+    approval_id: Name
+    timeout_seconds: Annotated[
+        float, BeforeValidator(_number), Field(ge=0, le=LONGEST_WAIT_SECONDS)
+    ] = 30
 
 
 class ListApprovals(_Body):
@@ -207,16 +229,45 @@ def _allowed_as(runtime: Runtime, transaction: Transaction, body: RecordResult) 
     return allowed_under(transaction, agent_id or DEFAULT_AGENT, uid, body.call_id)
 
 
+def approve(runtime: Runtime, body: Approve) -> Steps[dict[str, Any]]:
+    if body.overrule and not body.granted:
+        raise InvalidInputError("a rejection is overruled by approving")
+    answered = yield from _approve(runtime, body)
+    runtime.waiters.wake(body.approval_id)
+    if runtime.notifier:
+        runtime.notifier.wake()
+    return answered
+
+
 @_in_transaction
-def approve(runtime: Runtime, body: Approve, transaction: Transaction) -> dict[str, Any]:
-    approvals = Approvals(transaction, runtime.clock(), runtime.clock.doubts)
-    approval = approvals.answer(
-        body.approval_id, body.approver, body.roles, body.granted, body.scope
-    )
-    fields = body.model_dump(exclude={"case_id", "now"})
+def _approve(runtime: Runtime, body: Approve, transaction: Transaction) -> dict[str, Any]:
+    fields, now = body.model_dump(include={*Answer._fields}), runtime.clock()
+    approvals = Approvals(transaction, now, runtime.clock.doubts)
+    approval = approvals.answer(body.approval_id, Answer(**fields))
+    add_notification(transaction, "approval.answered", approval, now)
+    said = {k: it for k, it in fields.items() if it or k in ("roles", "granted")}
     outcome = {"status": approval["status"], "decision_id": approval["decision_id"]}
-    runtime.audit_log.add_event(transaction, "approval", **fields, **outcome)
+    runtime.audit_log.add_event(
+        transaction, "approval", approval_id=body.approval_id, **said, **outcome
+    )
     return {"approval_id": approval["id"], **public(approval)}
+
+
+def wait_approval(
+    runtime: Runtime, body: WaitApproval, may_see: Callable[[Approval], bool] = bool
+) -> Steps[dict[str, Any]]:
+    """The approval once it is no longer pending, the time is up, or the gate is closing."""
+    deadline, id = time.monotonic() + body.timeout_seconds, body.approval_id
+    while True:
+        # Set first, so that no answer slips in between the look and the wait.
+        with runtime.waiters.alarm(id, deadline) as alarm:
+            with runtime.store.reading() as reader:
+                approval = Approvals(reader, runtime.clock(), runtime.clock.doubts).get(id)
+            if not may_see(approval):
+                raise unknown(id)
+            is_over = approval["status"] != "pending" or time.monotonic() >= deadline
+            if is_over or not (yield from alarm.sleep()):
+                return {"approval_id": id, **public(approval)}
 
 
 def list_approvals(runtime: Runtime, body: ListApprovals) -> Steps[dict[str, Any]]:

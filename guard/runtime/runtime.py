@@ -38,10 +38,12 @@ from guard.runtime import refusals
 from guard.runtime.audit_log import AuditLog
 from guard.runtime.clock import Clock, can_expire
 from guard.runtime.metrics import Metrics
+from guard.runtime.notifier import Notifier
 from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, Remedies, RequestContext
 from guard.runtime.recent_calls import RecentCalls
 from guard.runtime.recorder import Recorder
 from guard.runtime.spans import in_span
+from guard.runtime.waiters import Waiters
 from guard.session.attached import put_into
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
@@ -74,7 +76,10 @@ class Runtime:
         providers: Iterable[Provider] = (),
         clock: Callable[[], datetime] | None = None,
         solver: "Solver | None" = None,
+        *,
+        notifies: bool = True,
     ) -> None:
+        """Without `notifies`, as in a policy's tests, no webhook is sent and no secret needed."""
         # The command line imports the gate, and `guard audit verify` must run without clingo.
         from guard.solver import Solver
 
@@ -84,10 +89,13 @@ class Runtime:
         self.store, self._has_chosen_store = open_store(store), store is not None
         self.clock, self.metrics = Clock(clock, self.store), Metrics()
         self.recent = RecentCalls(keeps_latest=not self.store.is_durable)
+        self.notifier = Notifier(self.store) if notifies else None
+        self.waiters = Waiters(self.store, self.clock)
         self.keeps_every_call = self.store.is_durable
         """Whether an allowed call is stored even if this policy will never look it up."""
         try:
             self._take(self.fitted(policy, None), sources)
+            self.notify()
         except GuardError:
             sources.close()
             self.store.close()
@@ -121,7 +129,9 @@ class Runtime:
             call = case.call
             assert call is not None
             needs_store = bool(request.session or request.call_id or options.revalidates)
-            needs_store = needs_store or self.policy.plan(call.agent_id, call.tool).is_stateful
+            if not needs_store:
+                plan = self.policy.plan(call.agent_id, call.tool)
+                needs_store = plan.is_stateful or plan.may_stop_asking
             while True:
                 # 3. Measure in Python, 4. solve in clingo, and 5. record, in one transaction.
                 if needs_store:
@@ -148,6 +158,8 @@ class Runtime:
             if is_stored and not needs_store:
                 yield Undo(self.recorder.take_back, context)
                 yield from self.store.transact(partial(self.recorder.record, outcome, None))
+            if outcome.approval_id and self.notifier:
+                self.notifier.wake()
             if outcome.is_full and outcome.find_link:
                 yield from attempt(outcome.find_link)
             if not options.revalidates:
@@ -254,15 +266,28 @@ class Runtime:
         self._sources.read_files()
         self._standing.read_files(self.policy.vocabulary)
 
+    def notify(self) -> None:
+        """Send webhooks as this policy says, now that it is in force."""
+        if self.notifier:
+            self.notifier.send_to(self._receiver)
+
     def retire(self) -> None:
         """Let go of what is this policy's own. Decisions under way still finish."""
         self._sources.close()
 
     def close(self) -> None:
         self.retire()
+        self.waiters.close()
+        if self.notifier:
+            self.notifier.close()
         self.store.close()
 
     def _take(self, policy: Policy, sources: Sources) -> None:
+        self._receiver = None
+        if self.notifier and policy.spec.approvals.notify:
+            from guard.runtime.webhooks import Receiver
+
+            self._receiver = Receiver(policy)
         audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)
         if policy.tool_aliases and audit_log.is_kept:
             self.store.run(audit_log.add_renames)
@@ -366,9 +391,7 @@ class Runtime:
                     structs.replace(case, faults=(*case.faults, *faults)), self.solver
                 )
             is_final = not (ledger and request.auto_repair and "wanted" in evaluation.model)
-            if ledger and is_final and evaluation.reason == "approval_required":
-                return ledger.with_approval(evaluation)
-            return evaluation
+            return ledger.with_answers(evaluation) if ledger and is_final else evaluation
         finally:
             if ledger:
                 case.lookups.close()

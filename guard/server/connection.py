@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection: uvicorn's fast parser, with two of its gaps closed."""
 
-from typing import Any
+import asyncio
+from typing import Any, cast
 
 import httptools
 from starlette.responses import Response
@@ -12,7 +13,13 @@ from uvicorn.protocols.http.httptools_impl import (
 )
 
 MOST_HEADER_BYTES = 65536
-_CYCLE = "sealguard.cycle"
+_CYCLE, _ENDING = "sealguard.cycle", "sealguard.ending"
+
+
+def ending(scope: Scope) -> asyncio.Event:
+    """Set when the client goes or the server shuts down, for a request that may wait long."""
+    event: asyncio.Event = scope.get(_ENDING) or scope.setdefault(_ENDING, asyncio.Event())
+    return event
 
 
 def has_arrived(scope: Scope) -> bool:
@@ -55,6 +62,18 @@ class Connection(HttpToolsProtocol):
         else:
             if self._header_bytes > MOST_HEADER_BYTES:
                 self.send_400_response(f"The headers are larger than {MOST_HEADER_BYTES} bytes.")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._end()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self._end()
+
+    def _end(self) -> None:
+        if self.cycle:
+            ending(cast(Scope, self.cycle.scope)).set()
 
     def on_headers_complete(self) -> None:
         self._header_bytes = 0

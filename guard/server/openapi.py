@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, RootModel, create_model
 from pydantic.json_schema import models_json_schema
 
 from guard.api.decision import Decision, Revalidation
@@ -34,16 +34,43 @@ def _decision() -> type[BaseModel]:
     return create_model("Decision", __doc__=doc, **fields)
 
 
-class Approval(BaseModel):
+class Approver(BaseModel):
+    name: str
+    roles: list[str]
+    via: str | None = None
+
+
+class Outstanding(BaseModel):
+    confirm: bool
+    roles: list[list[str]]
+
+
+class ApprovalStatus(BaseModel):
+    """All that an agent's credential is told of an approval."""
+
     id: str
-    status: str
+    status: Literal["pending", "granted", "rejected", "expired", "used", "standing"]
+    note: str | None
+    expires_at: str
+
+
+class Approval(ApprovalStatus):
+    """A call that needs a person's yes."""
+
+    scope: Literal["once", "session"] | None
     tool: str
     arguments: _Object
     agent_id: str
     user: str | None
     session: str | None
+    redacted: list[str]
+    findings: list[_Object]
+    confirm: bool
     roles: list[list[str]]
-    expires_at: str
+    outstanding: Outstanding
+    approvers: list[Approver]
+    decision_id: str
+    created_at: str
 
 
 class AccessDecision(BaseModel):
@@ -72,6 +99,9 @@ def _answers() -> dict[str, type[BaseModel]]:
         "record_result": create_model("RecordedResult", __doc__=Receipt.__doc__, **receipt),
         "revalidate": create_model("Revalidated", __doc__=Revalidation.__doc__, **revalidation),
         "approve": Approval,
+        "wait_approval": create_model(
+            "AwaitedApproval", __base__=RootModel[Approval | ApprovalStatus]
+        ),
         "list_approvals": create_model("Approvals", approvals=list[Approval]),
     }
 

@@ -27,8 +27,9 @@ _ROLES: dict[str, tuple[Role, ...]] = {
     "record_result": ("host",),
     "revalidate": ("host",),
     "revoke_seal": ("host",),
-    "approve": ("approver",),
-    "list_approvals": ("host", "approver", "auditor"),
+    "approve": ("approver", "delegate"),
+    "list_approvals": ("host", "approver", "delegate", "auditor"),
+    "wait_approval": ("host", "agent", "approver", "delegate", "auditor"),
     **dict.fromkeys(("config_status", "metrics", "metrics_prometheus"), ("host", "auditor")),
     **dict.fromkeys(("config_history", "config_text", "config_diff"), ("auditor",)),
     **dict.fromkeys(("validate_draft", "shadow_draft", "shadow_status"), ("auditor",)),
@@ -46,6 +47,7 @@ AGENT_SEES = (
     *("case_id", "decision_id", "decision", "reason", "execution_allowed", "next_actions"),
     *("human_readable_guidance", "decision_hash", "policy_version", "approval_id", "dry_run"),
 )
+AGENT_SEES_OF_APPROVAL = ("approval_id", "id", "status", "note", "expires_at")
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,35 @@ class Operation:
 
     def complete(self, principal: Principal, body: dict[str, Any]) -> None:
         """Add to the body what the credential fixes. Refuses one that says otherwise."""
+        is_answer = self.name == "approve" and not principal.vouches
+        if is_answer and "via" in body:
+            raise RefusedError("forbidden", "`via` comes from the credential; leave it out")
         if "agent" in principal.roles:
             require_only(AGENT_SENDS, body, "an agent may send")
             body["agent_id"], body["session"] = principal.agent_id, principal.session
+        elif is_answer and _is_delegated(principal, body):
+            _require_spoken_for(principal, body.get("roles"))
+            body["via"] = principal.name
         elif not principal.vouches:
             for key, part in self.from_credential.items():
                 if key in body:
                     problem = f"`{key}` comes from the credential; leave it out"
                     raise RefusedError("forbidden", problem)
                 body[key] = getattr(principal, part)
+
+
+def _is_delegated(principal: Principal, body: Mapping[str, Any]) -> bool:
+    """A delegate answers in its own name only if it is an approver too, and names nobody."""
+    is_own = "approver" not in body and not principal.roles.isdisjoint(("approver", "admin"))
+    return "delegate" in principal.roles and not is_own
+
+
+def _require_spoken_for(delegate: Principal, roles: object) -> None:
+    allowed = {role.strip().casefold() for role in delegate.business_roles}
+    for role in roles if isinstance(roles, list) else [] if roles is None else [roles]:
+        if str(role).strip().casefold() not in allowed:
+            problem = f"the role {brief(role)} is not among the delegate's `business_roles`"
+            raise RefusedError("forbidden", problem)
 
 
 def require_only(keys: tuple[str, ...], body: Mapping[str, Any], sender: str) -> None:
@@ -96,7 +118,7 @@ def require_only(keys: tuple[str, ...], body: Mapping[str, Any], sender: str) ->
 
 def operations() -> dict[str, Operation]:
     """One for each operation of the protocol, and the server's own."""
-    bodies = {**protocol.BODIES, **BODIES, "issue_seal": IssueSeal}
+    bodies: dict[str, type[BaseModel]] = {**protocol.BODIES, **BODIES, "issue_seal": IssueSeal}
     return {
         name: Operation(name, bodies.get(name), _ROLES.get(name, ()))
         for name in (*protocol.OPERATIONS, "issue_seal")

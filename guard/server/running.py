@@ -8,7 +8,8 @@ import ssl
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, InvalidInputError
 from guard.governance import governance_of
+from guard.runtime.notifier import Notifier
 from guard.server.app import create_app
 from guard.server.auth import key_source
 from guard.server.connection import Connection
@@ -51,9 +53,11 @@ def serve(settings: Settings, listener: Listener, announce: Callable[[str], None
     _check_tls(listener)
     if settings.spiffe and not key_source(settings.spiffe).keys():
         raise InvalidInputError('the trust bundle has no key whose `use` is "jwt-svid"')
-    with _open_gate(settings) as gate, _listen(listener) as bound:
+    with _listen(listener) as bound, ExitStack() as stack:
         host = f"[{listener.host}]" if ":" in listener.host else listener.host
         url = f"{'https' if listener.certificate else 'http'}://{host}:{bound.getsockname()[1]}"
+        settings = replace(settings, own_url=url)
+        gate = stack.enter_context(_open_gate(settings))
         if listener.workers == 1:
             server = uvicorn.Server(_config(partial(_app, gate, settings), listener))
             # Once it has drained, uvicorn raises the signal again for the handler that it found.
@@ -73,6 +77,7 @@ def serve(settings: Settings, listener: Listener, announce: Callable[[str], None
 
 
 def _open_gate(settings: Settings) -> Guard:
+    Notifier.server_url = settings.public_url or settings.own_url or Notifier.server_url
     if not settings.policy:
         return Guard(store=settings.store, limits=settings.limits)
     gate = Guard.from_file(

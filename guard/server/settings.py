@@ -15,9 +15,11 @@ from guard.policy.source import Source, read_text
 from guard.policy.spec.values import Texts, as_list
 from worldstate_providers.claims import Label, Strict, lower_case
 
-Role = Literal["host", "agent", "approver", "auditor", "admin"]
+Role = Literal["host", "agent", "approver", "delegate", "auditor", "admin"]
 
-_NamedRole = Annotated[Literal["host", "approver", "auditor", "admin"], BeforeValidator(lower_case)]
+_NamedRole = Annotated[
+    Literal["host", "approver", "delegate", "auditor", "admin"], BeforeValidator(lower_case)
+]
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$"), BeforeValidator(lower_case)]
 _BEARER = re.compile(r"[!-~]{1,1024}")
 _SHORTEST_TOKEN = 16
@@ -30,7 +32,7 @@ class Principal:
     name: str
     roles: frozenset[Role]
     business_roles: tuple[str, ...] = ()
-    """The roles that a policy's `approvers` name."""
+    """The roles that a policy's `approvers` name. A delegate's are all that it may speak for."""
     vouches: bool = False
     """Whether it authenticates people itself, and so may say who approved."""
     agent_id: str | None = None
@@ -72,6 +74,8 @@ class Settings:
     agent_quota: Quota = AGENT_QUOTA
     seal_key: Path | None = None
     body_seconds: float = 30
+    own_url: str | None = None
+    """Where it listens, once that is known."""
 
 
 class _TokenSpec(Strict):

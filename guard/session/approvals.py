@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
+from guard.engine.encode.approvals import is_user
 from guard.session.dates import FAR, NO_DOUBTS, Doubts, is_ahead
 from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import dumps, reload
@@ -19,12 +20,30 @@ Approval = dict[str, Any]
 _KEPT_AFTER_EXPIRY = timedelta(days=1)
 _PUBLIC = (
     *("id", "status", "scope", "agent_id", "user", "session", "tool", "arguments", "redacted"),
-    *("findings", "roles", "approvers", "decision_id", "created_at", "expires_at"),
+    *("findings", "confirm", "roles", "approvers", "note"),
+    *("decision_id", "created_at", "expires_at"),
 )
+_UNSAID = {"confirm": False, "note": None}
+
+
+class Answer(NamedTuple):
+    """One person's yes or no."""
+
+    approver: str
+    roles: Collection[str] = ()
+    granted: bool = True
+    scope: str = "once"
+    note: str | None = None
+    overrule: bool = False
+    via: str | None = None
 
 
 class Approvals:
-    """Keeps approvals. One is pending, then rejected or granted, and then used or standing."""
+    """Keeps approvals. One is pending, then rejected or granted, and then used or standing.
+
+    A row is filed under its call's exact `binding`. Once rejected, it is filed under the call's
+    `likeness`, which a respelling or another session of the same user shares.
+    """
 
     def __init__(self, transaction: Transaction, now: datetime, doubts: Doubts = NO_DOUBTS) -> None:
         self._transaction, self._now, self._doubts = transaction, now, doubts
@@ -36,8 +55,8 @@ class Approvals:
         details: Approval,
         lifetime: timedelta,
         most_pending: int,
-    ) -> str | None:
-        """The id of the pending approval for this call and its findings, if there is room.
+    ) -> tuple[Approval | None, bool]:
+        """The pending approval for this call and its findings, if there is room, and if it is new.
 
         The call has a binding under each of its tool's names, and first under today's.
         """
@@ -54,63 +73,84 @@ class Approvals:
         transaction.prefetch(read)
         pending, waiting = read()
         for each in map(self._read, pending):
-            is_same = all(each[name] == details[name] for name in ("shown", "figures", "roles"))
+            is_same = all(each[e] == details[e] for e in ("shown", "figures", "confirm", "roles"))
             is_due = _in_time(each, datetime.fromisoformat(details["asked_at"]))
             if is_same and is_due and each["status"] == "pending":
-                return str(each["id"])
+                return each, False
         if waiting >= most_pending:
-            return None
+            return None, False
         approval: Approval = {
+            **_UNSAID,
             **details,
             "id": secrets.token_hex(16),
+            "binding": bindings[0],
+            "queue": queue,
             "status": "pending",
             "scope": None,
             "approvers": [],
             "created_at": self._now.isoformat(),
             "expires_at": (self._now + lifetime).isoformat(),
         }
-        row = approval["id"], bindings[0], queue, "pending", microseconds(self._now + lifetime)
-        self._transaction.put(rows.APPROVALS, rows.Approval(*row, dumps(approval)))
-        return str(approval["id"])
+        self._save(approval)
+        return approval, True
 
-    def answer(
-        self, id: str, approver: str, roles: Collection[str], granted: bool, scope: str
-    ) -> Approval:
-        approval = self.get(id)
+    def answer(self, id: str, answer: Answer) -> Approval:
+        approval, name, granted = self.get(id), answer.approver, answer.granted
+        # The user's own roles never count, in case a later policy asks for one of them.
+        roles = () if _may_be_user(name, approval) else answer.roles
+        held = sorted({role.strip().casefold() for role in roles})
+        if answer.overrule:
+            self._reopen(approval, name, held)
         can_be_withdrawn = approval["status"] in ("granted", "standing")
         if approval["status"] != "pending" and (granted or not can_be_withdrawn):
             raise RefusedError("approval_closed", f"the approval is {approval['status']}")
-        held = sorted({role.strip().casefold() for role in roles})
-        is_user = approval["user"] is not None and plain(approver) == plain(approval["user"])
-        if approval["roles"] and granted and is_user:
-            raise RefusedError("approver_refused", "the call's own user can't approve it")
-        # Users may withdraw their own requests.
-        if (
-            approval["roles"]
-            and not is_user
-            and not any({*held} & {*each} for each in approval["roles"])
-        ):
-            needed = " and ".join(" or ".join(each) for each in approval["roles"])
-            raise RefusedError("approver_refused", f"the approval needs the role {needed}")
-        if scope == "session" and approval["session"] is None:
+        # A user who takes back their own no has no yes to give, if only roles are needed.
+        if not (answer.overrule and is_user(name, approval["user"])):
+            _require_say(approval, name, held, granted)
+        if answer.scope == "session" and approval["session"] is None:
             raise RefusedError("invalid_input", "the call has no session for the approval to cover")
-        # The user's own roles never count, in case a later policy asks for one of them.
-        approval["approvers"].append({"name": approver, "roles": [] if is_user else held})
+        via = {"via": answer.via} if answer.via else {}
+        approval["approvers"].append({"name": name, "roles": held, **via})
         # Of several approvers, the most cautious sets the scope.
-        approval["scope"] = "once" if "once" in (scope, approval["scope"]) else scope
-        covered = {role for each in approval["approvers"] for role in each["roles"]}
+        approval["scope"] = "once" if "once" in (answer.scope, approval["scope"]) else answer.scope
         if not granted:
-            approval["status"] = "rejected"
-        elif all(covered & {*each} for each in approval["roles"]):
+            approval.update(status="rejected", note=answer.note or None)
+        elif not any(outstanding(approval).values()):
             approval["status"] = "granted"
         self._save(approval)
         return approval
+
+    def _reopen(self, approval: Approval, name: str, held: Collection[str]) -> None:
+        """Every yes has to be given again, so this grants no more than asking anew would."""
+        is_over = self._now >= datetime.fromisoformat(approval["expires_at"])
+        if approval["status"] != "rejected" or is_over:
+            raise RefusedError("approval_closed", "the approval has no rejection that still stands")
+        if not is_user(name, approval["approvers"][-1]["name"]) and (
+            approval["roles"] and not any({*held} & {*each} for each in approval["roles"])
+        ):
+            problem = "only who rejected it, or a holder of one of its roles, can overrule that"
+            raise RefusedError("approver_refused", problem)
+        # Its session may have ended, and nothing would then remove one that stands.
+        approval.update(status="pending", approvers=[], note=None, scope="once")
+
+    def rejection(self, likenesses: Sequence[str], at: datetime) -> Approval | None:
+        """The rejection of such a call, until its approval would have expired."""
+        find = partial(self._transaction.find, rows.APPROVALS_BY_BINDING)
+
+        def read() -> list[rows.Approval]:
+            return [row for each in likenesses for row in find((each, "rejected"))]
+
+        self._transaction.prefetch(read)
+        now = microseconds(self._now)
+        found = (self._read(e) for e in read() if not self._doubts.has_passed(e.expires or 0, now))
+        standing = (each for each in found if _in_time(each, at))
+        return max(standing, key=itemgetter("expires_at"), default=None)
 
     def get(self, id: str) -> Approval:
         is_id = id.isascii() and id.isalnum()
         if is_id and (row := self._transaction.get(rows.APPROVALS, id)):
             return self._read(row)
-        raise RefusedError("unknown_approval", f"there is no approval {brief(id)}")
+        raise unknown(id)
 
     def listed(self, scanned: Iterable[rows.Approval], status: str | None) -> list[Approval]:
         """Needs no open transaction, since reading many takes long."""
@@ -170,11 +210,13 @@ class Approvals:
     def _save(self, approval: Approval) -> None:
         lasts = approval["scope"] == "session" and approval["status"] in ("granted", "standing")
         expires = None if lasts else microseconds(datetime.fromisoformat(approval["expires_at"]))
-        row = approval["id"], approval["binding"], approval["queue"], approval["status"], expires
+        filed = approval["likeness" if approval["status"] == "rejected" else "binding"]
+        row = approval["id"], filed, approval["queue"], approval["status"], expires
         self._transaction.put(rows.APPROVALS, rows.Approval(*row, dumps(approval)))
 
     def _read(self, row: rows.Approval) -> Approval:
-        approval = {**reload(row.body), "binding": row.binding, "queue": row.queue}
+        filed = {"binding": row.binding, "likeness": row.binding, "queue": row.queue}
+        approval = {**_UNSAID, **filed, **reload(row.body)}
         if row.expires is not None and approval["status"] in ("pending", "granted"):
             is_late = self._doubts.has_passed(row.expires, microseconds(self._now))
             if is_late or is_ahead(datetime.fromisoformat(approval["created_at"]), self._now):
@@ -182,9 +224,55 @@ class Approvals:
         return approval
 
 
+def unknown(id: str) -> RefusedError:
+    return RefusedError("unknown_approval", f"there is no approval {brief(id)}")
+
+
 def public(approval: Approval) -> Approval:
     """Without the digests that bind it."""
-    return {name: approval[name] for name in _PUBLIC}
+    return {**{name: approval[name] for name in _PUBLIC}, "outstanding": outstanding(approval)}
+
+
+def outstanding(approval: Approval) -> dict[str, Any]:
+    """What of its `confirm` and `roles` no yes has met so far."""
+    given = approval["approvers"][: -1 if approval["status"] == "rejected" else None]
+    held = {role for each in given for role in each["roles"]}
+    is_confirmed = any(is_user(each["name"], approval["user"]) for each in given)
+    return {
+        "confirm": approval["confirm"] and not is_confirmed,
+        "roles": [each for each in approval["roles"] if held.isdisjoint(each)],
+    }
+
+
+def in_words(needs: Mapping[str, Any]) -> str:
+    """For an approval, or for what is outstanding."""
+    roles = (" or ".join(each) for each in needs["roles"])
+    return ", and ".join([*["the user's confirmation"] * needs["confirm"], *roles])
+
+
+def remove_with_session(transaction: Transaction, uid: str) -> None:
+    """A rejection stays until it is swept, or opening another session would get round it."""
+    found = transaction.find(rows.APPROVALS_BY_QUEUE, uid)
+    gone = (e.id for e in found if e.status != "rejected" or reload(e.body)["user"] is None)
+    transaction.remove(rows.APPROVALS, *gone)
+
+
+def _require_say(approval: Approval, name: str, held: Collection[str], granted: bool) -> None:
+    """Whoever could still be needed for a yes may say no, and so may the user."""
+    needed, is_own = approval["roles"], is_user(name, approval["user"])
+    if not (needed or approval["confirm"]) or any({*held} & {*each} for each in needed):
+        return
+    if is_own and (not granted or not needed or outstanding(approval)["confirm"]):
+        return
+    if needed and granted and _may_be_user(name, approval):
+        raise RefusedError("approver_refused", "the call's own user can't approve it in a role")
+    roles = " and ".join(" or ".join(each) for each in needed)
+    wanted = f"the role {roles}" if needed else "the confirmation of the call's own user"
+    raise RefusedError("approver_refused", f"the approval needs {wanted}")
+
+
+def _may_be_user(name: str, approval: Approval) -> bool:
+    return approval["user"] is not None and bool(plain(name) == plain(approval["user"]))
 
 
 def _in_time(approval: Approval, at: datetime) -> bool:

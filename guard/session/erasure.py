@@ -10,6 +10,7 @@ from guard.session.history_index import build_all, keys_of
 from guard.session.sessions import remove_session
 from guard.store import SqlStore, Transaction, chain, erasing, microseconds, rows
 from guard.store.rows import StoredCall
+from guard.store.table import Table
 from worldstate_providers.exact import dumps, reload
 from worldstate_providers.spelling import plain_text
 
@@ -55,7 +56,8 @@ def _texts(data: Any) -> Iterator[str]:
 
 
 def approvers_of(approval: Any) -> list[str]:
-    return [each["name"] for each in approval["approvers"]] if approval else []
+    given = approval["approvers"] if approval else ()
+    return [each[key] for each in given for key in ("name", "via") if key in each]
 
 
 def data_of(claims: Iterable[Any]) -> list[Any]:
@@ -124,12 +126,19 @@ class Tables:
                 self._do("open session", partial(_end_session, session))
         with self._store.reading() as reader:
             approvals, events = reader.scan(rows.APPROVALS), reader.scan(rows.POLICY_EVENTS)
+            webhooks = reader.scan(rows.NOTIFICATIONS)
+
+        def is_due(it: dict[str, Any]) -> bool:
+            named = it["user"], it["session"], it["arguments"], approvers_of(it), it.get("note")
+            is_found = it["decision_id"] in decisions or subject.is_old(it["created_at"])
+            return subject.is_named_in(named) or is_found
+
         for row in approvals:
-            it = reload(row.body)
-            named = it["user"], it["session"], it["arguments"], approvers_of(it)
-            is_due = it["decision_id"] in decisions or subject.is_old(it["created_at"])
-            if subject.is_named_in(named) or is_due:
-                self._do("approval", partial(_remove_approval, row.id))
+            if is_due(reload(row.body)):
+                self._do("approval", partial(_remove, rows.APPROVALS, row.id))
+        for webhook in webhooks:
+            if is_due(reload(webhook.body)["data"]):
+                self._do("webhook", partial(_remove, rows.NOTIFICATIONS, webhook.id))
         for event in events:
             it = reload(event.body)
             if subject.is_author_of(it, it["at"]):
@@ -220,8 +229,8 @@ def _end_session(session: rows.Session, transaction: Transaction) -> None:
         transaction.append(chain.entry("session_closed", transaction.ledger(), {}))
 
 
-def _remove_approval(id: str, transaction: Transaction) -> None:
-    transaction.remove(rows.APPROVALS, id)
+def _remove(table: Table[str, Any], id: str, transaction: Transaction) -> None:
+    transaction.remove(table, id)
 
 
 def _rewrite_event(seq: int, event: dict[str, Any], transaction: Transaction) -> None:

@@ -10,7 +10,7 @@ from msgspec import structs, to_builtins
 from guard.claims.signatures import said_in, tokens_of, unsigned
 from guard.common.lazy import lazy
 from guard.engine.case import Call, Case
-from guard.engine.encode.approvals import shown_as
+from guard.engine.encode.approvals import needs_of, shown_as
 from guard.engine.evaluation import Evaluation, evaluate, plan_of
 from guard.engine.explain.findings import Finding
 from guard.engine.lookups import CallCount, Count, EarlierCalls, HistoryQuery, Lookups
@@ -27,6 +27,7 @@ from guard.session.dates import NO_DOUBTS, Doubts, is_ahead
 from guard.session.figures import figures
 from guard.session.history import History
 from guard.session.history_index import file, hide
+from guard.session.notifications import add_notification, receiver_of
 from guard.session.passed import Passed, passed_text
 from guard.session.renames import names_of, renamed_pots
 from guard.session.results import part_digests
@@ -36,6 +37,7 @@ from guard.store import Transaction, rows
 from guard.store.keys import NO_KEY, Key
 from guard.store.rows import CallBody, Origin, StoredCall, StoredRequest
 from worldstate_providers.exact import Data
+from worldstate_providers.spelling import plain
 
 # Without sessions, all of one agent's requests for one user share a queue.
 _MOST_PENDING_WITHOUT_SESSION = 1000
@@ -141,14 +143,31 @@ class Ledger:
         self._call_id = CallIdClaim(self._transaction, agent_id, self._uid, call_id, binding)
         self.earlier = self._call_id.earlier(self._now, self._doubts, is_same, keep=keep)
 
-    def with_approval(self, evaluation: Evaluation) -> Evaluation:
+    def with_answers(self, evaluation: Evaluation) -> Evaluation:
+        """As it stands once what people have said of the call is taken into account."""
+        if evaluation.reason == "approval_required":
+            return self._with_approval(evaluation)
+        plan = evaluation.table.plan
+        if plan and plan.may_stop_asking and evaluation.decision == "allow" and not self.earlier:
+            return self.with_rejection(evaluation)
+        return evaluation
+
+    def _with_approval(self, evaluation: Evaluation) -> Evaluation:
         """Offer the solver each approval on file for the call, until it accepts one."""
         case = evaluation.case
         offers: list[tuple[Approval | None, Any]] = []
         if self.earlier and self.earlier.body["approval"]:
             offers.append((None, self.earlier.body["approval"]))
-        if not (granted := self._approvals.granted(self._queue())) and not offers:
-            return evaluation
+
+        def read() -> tuple[list[Approval], Evaluation]:
+            return self._approvals.granted(self._queue()), self.with_rejection(evaluation)
+
+        self._transaction.prefetch(read)
+        granted, unapproved = read()
+        if unapproved is not evaluation:
+            granted = []  # Only a call that has used its approval keeps it.
+        if not (granted or offers):
+            return unapproved
         asking = self._asking_entries(evaluation)
         may_vary = frozenset.intersection(*asking) if asking else frozenset()
         on_file = self._approvals.covering(
@@ -167,7 +186,22 @@ class Ledger:
             if approved.decision == "allow":
                 self._approval = on_record
                 return approved
-        return evaluation
+        return unapproved
+
+    def with_rejection(self, evaluation: Evaluation) -> Evaluation:
+        """Tell the solver of a rejection that stands against the call, if one does."""
+        case, keys = evaluation.case, self._transaction.keys
+        salted = [*map(self._likeness, self._names())]
+        if evaluation.decision != "allow":  # What release 0.1.0 asked for has no likeness.
+            salted += self._bindings().values()
+        held = keys.held() if self._withheld else ()
+        likenesses = [*salted, *(key.over(each) for key in held for each in salted)]
+        if not (found := self._approvals.rejection(likenesses, case.world.now)):
+            return evaluation
+        told = {"id": found["id"], "approvers": found["approvers"][-1:], "note": found["note"]}
+        return evaluate(
+            structs.replace(case, approval=told | {"rejected": True}), evaluation.solver
+        )
 
     def ask_approval(
         self,
@@ -177,6 +211,9 @@ class Ledger:
         decision_id: str,
     ) -> str | None:
         settings, table = self._case.policy.spec.sessions, unredacted.table
+        asking = [about for _, about in unredacted.model["finding"]]
+        if (needs := needs_of(table, asking))["confirm"] and self._call.user is None:
+            return None  # Nobody could give it.
         identity, over = self._identity(), self._key.over
         details = {
             **identity,
@@ -185,22 +222,25 @@ class Ledger:
             "arguments": _arguments(redacted),
             "redacted": listed(redacted.case.withheld),
             "findings": [finding.to_dict() for finding in findings],
-            "shown": sorted({shown_as(table, about) for _, about in unredacted.model["finding"]}),
+            "shown": sorted({shown_as(table, about) for about in asking}),
             "figures": {k: over(it) for k, it in figures(self._transaction, unredacted).items()},
-            "roles": sorted(
-                map(sorted, {each.approvers for each in table.entries if each.approvers})
-            ),
+            **needs,
+            "likeness": over(self._likeness(self._call.tool)),
+            "receiver": receiver_of(self._transaction, self._case.policy),
             "decision_id": decision_id,
             "asked_at": unredacted.case.world.now.isoformat(),
         }
         most = settings.max_pending_approvals if self._session else _MOST_PENDING_WITHOUT_SESSION
-        return self._approvals.ask(
+        approval, is_new = self._approvals.ask(
             [*map(over, self._bindings().values())],
             self._queue(),
             details,
             settings.approval_timeout,
             most,
         )
+        if approval and is_new:
+            add_notification(self._transaction, "approval.requested", approval, self._now)
+        return approval["id"] if approval else None
 
     def reserve(self, unredacted: Evaluation, redacted: Evaluation, decision_id: str) -> None:
         """Make the allow count: against budgets, in history, on the session's labels."""
@@ -233,6 +273,7 @@ class Ledger:
     ) -> StoredCall:
         transaction, call, withheld = self._transaction, self._call, redacted.case.withheld
         plan = unredacted.table.plan or self._case.policy.plan(call.agent_id, call.tool)
+        approval = unredacted.case.approval  # A hook may report a rejected call that has run.
         body: CallBody = {
             "tool": call.tool,
             "known_as": plan.known_as,
@@ -244,7 +285,7 @@ class Ledger:
             "session": self._session.id if self._session else None,
             "time": unredacted.case.world.now.isoformat(),
             "trusted": plan.trusted,
-            "approval": unredacted.case.approval,
+            "approval": None if approval and approval.get("rejected") else approval,
         }
         if not self._gate_time and is_ahead(unredacted.case.world.now, self._now):
             body["seen"] = self._now.isoformat()
@@ -285,8 +326,18 @@ class Ledger:
 
     def _bindings(self) -> dict[str, str]:
         """The call's digest under each name that is surely its tool's."""
+        return {name: self._binding(name) for name in self._names()}
+
+    def _names(self) -> list[str]:
         names = names_of(self._transaction, self._case.policy, self._call.tool)
-        return {tool.name: self._binding(tool.name) for tool, is_sure in names if is_sure}
+        return [tool.name for tool, is_sure in names if is_sure]
+
+    def _likeness(self, tool: str) -> str:
+        """The same however the call is spelt. With no user, a session stands for one."""
+        call = self._call
+        given = {name: value for name, value in call.arguments.items() if value is not None}
+        who = [call.agent_id, call.user, self._uid if call.user is None else None]
+        return self._transaction.digest("likeness", plain([*who, tool, given]))
 
     def _queue(self) -> str:
         return self._uid or self._transaction.digest(self._call.agent_id, self._call.user)

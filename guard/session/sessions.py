@@ -11,6 +11,7 @@ from guard.common.errors import InvalidInputError, LimitError, PolicyError, Refu
 from guard.common.wording import brief
 from guard.engine.case import SessionView
 from guard.policy.model import Policy
+from guard.session.approvals import remove_with_session
 from guard.session.attached import attached
 from guard.session.dates import FAR, NO_DOUBTS, Doubts
 from guard.session.renames import stale_name
@@ -182,7 +183,7 @@ def remove_session(transaction: Transaction, session: StoredSession | rows.Sessi
     """Its calls and spends stay: ending a session resets no limit."""
     transaction.remove(rows.SESSIONS, session.digest)
     transaction.clear(rows.LABELS_BY_HOLDER, session.uid)
-    transaction.clear(rows.APPROVALS_BY_QUEUE, session.uid)
+    remove_with_session(transaction, session.uid)
     transaction.forget_values(session.uid)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.api.core import core_of
-from guard.api.gate import Guard, RuntimeGuard
+from guard.api.gate import Guard, QuietGuard, RuntimeGuard
 from guard.common.keys import SigningKey
 from guard.common.lazy import lazy
 from guard.policy.model import Policy
@@ -30,7 +30,7 @@ class Gates:
     @staticmethod
     def from_file(path: Path) -> "Gates":
         """Raises `PolicyError`."""
-        with Guard.from_file(path, store=MEMORY) as gate:
+        with QuietGuard.from_file(path, store=MEMORY) as gate:
             return Gates(core_of(gate).policy, core_of(gate).runtime)
 
     @lazy
@@ -56,7 +56,9 @@ class Gates:
     def fresh(self, clock: Callable[[], datetime], *, trusts_key: bool) -> Guard:
         """Only the policy and the solver's memo are shared, and neither remembers a call."""
         policy = self._trusting_seals if trusts_key else self._trusting_claims
-        runtime = Runtime(policy, self._limits, MEMORY, self._providers, clock, self.solver)
+        runtime = Runtime(
+            policy, self._limits, MEMORY, self._providers, clock, self.solver, notifies=False
+        )
         runtime.clock.may_step_back = True
         return RuntimeGuard(runtime)
 

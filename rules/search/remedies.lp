@@ -99,3 +99,4 @@ shown_condition(World, Condition) :-
 #show picked/1.
 #show take/1.
 #show supposed/2.
+#show asking(Subject) : picked(World), asks_approval(World, Subject).

@@ -76,6 +76,7 @@ class StoryWriter(Chooser):
         return (
             self.conditions()
             | self.maybe(2, approvers=self.pick(["manager"], ["Owner"], ["manager", "owner"]))
+            | self.maybe(6, confirm="user")
             | self.maybe(2, approval_may_vary=self.pick(["to"], ["to", "amount"]))
             | self.maybe(5, spend={self.budgets[1]: 1})
             | self.maybe(6, redact=[self.pick("order", "to")])
@@ -90,7 +91,10 @@ class StoryWriter(Chooser):
                     f"not ({text})", f"({text}) {self.pick('and', 'or')} {self.test()}"
                 )
             name = f"rule-{self.random.randrange(10**6)}"
-            found.setdefault(kind, []).append({"when": text, "id": name})
+            roles = (
+                self.maybe(2, approvers=[self.pick("manager", "Owner")]) if kind == "ask_if" else {}
+            )
+            found.setdefault(kind, []).append({"when": text, "id": name, **roles})
         return found
 
     def test(self):
@@ -170,7 +174,7 @@ class StoryWriter(Chooser):
                 )
                 body = {
                     "approval_id": name,
-                    "approver": self.pick("max", "max", "kim", "Ann"),
+                    "approver": self.pick("max", "max", "kim", "Ann", "ann"),
                     "roles": self.pick(["manager"], ["OWNER"], ["manager", "owner"], []),
                     "granted": not self.one_in(6) or bool(has_ended),
                     "scope": self.pick("once", "once", "session"),

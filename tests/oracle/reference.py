@@ -23,11 +23,12 @@ ALL_CODES = {
     "constraint_violated": "deny",
     "budget_exceeded": "deny",
     "precondition_contradicted": "deny",
+    "approval_rejected": "deny",
     "invalid_input": "step_up",
     "precondition_not_verified": "step_up",
     "approval_required": "step_up",
 }
-STATEFUL = {"seal_invalid", "outside_seal", "budget_exceeded"}
+STATEFUL = {"seal_invalid", "outside_seal", "budget_exceeded", "approval_rejected"}
 PRECEDENCE = {code: decision for code, decision in ALL_CODES.items() if code not in STATEFUL}
 OBJECTIONS = {
     "preconditions": (False, "precondition_contradicted"),
@@ -85,6 +86,7 @@ def entry_findings(policy, agent, tool, judge):
     findings |= {(codes[each], tool) for each in verdicts - {"allow"}}
     for entry in entries:
         findings.update(condition_findings(entry, judge))
+        findings.update([("approval_required", tool)] * ("confirm" in entry))
         required = entry.get("constraints", {}).get("schema", {}).get("required", [])
         if any(name not in arguments for name in required):
             findings.add(("constraint_violated", "schema.required"))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from tests.oracle.reference_conditions import plain
+
 
 class RefusalError(Exception):
     """An operation's error code."""
@@ -15,7 +17,9 @@ class Approval:
     findings: set
     roles: list
     expires_at: datetime
+    confirm: bool = False
     status: str = "pending"
+    is_confirmed: bool = False
     answers: list = field(default_factory=list)
     """The roles that counted and the scope, for each who has approved."""
 
@@ -36,6 +40,13 @@ class Approval:
     def is_about(self, call, findings):
         return self.call.is_same(call) and self.findings == findings
 
+    def denies(self, call, now):
+        def who(call):
+            arguments = {key: plain(each) for key, each in call.arguments.items()}
+            return plain(call.agent), plain(call.user) or call.session, plain(call.tool), arguments
+
+        return self.status == "rejected" and now < self.expires_at and who(call) == who(self.call)
+
     def covers(self, call, findings, is_overrun, may_vary, now):
         if not findings <= self.findings:
             return False
@@ -48,9 +59,10 @@ class Approval:
         if status not in (("pending",) if granted else ("pending", "granted", "standing")):
             raise RefusalError("approval_closed")
         is_user = request["approver"].lower() == (self.call.user or "").lower()
-        held = {role.lower() for role in request["roles"]}
+        held = set() if is_user else {role.lower() for role in request["roles"]}
         has_role = any(held & roles for roles in self.roles)
-        if self.roles and not (has_role and not is_user if granted else has_role or is_user):
+        user_may = not (granted and self.roles) or (self.confirm and not self.is_confirmed)
+        if (self.roles or self.confirm) and not (user_may if is_user else has_role):
             raise RefusalError("approver_refused")
         if request["scope"] == "session" and not self.call.session:
             raise RefusalError("invalid_input")
@@ -58,5 +70,7 @@ class Approval:
             self.status = "rejected"
             return
         self.answers.append((held, request["scope"]))
-        if all(any(roles & held for held, _ in self.answers) for roles in self.roles):
+        self.is_confirmed |= is_user
+        has_roles = all(any(roles & held for held, _ in self.answers) for roles in self.roles)
+        if has_roles and (self.is_confirmed or not self.confirm):
             self.status = "granted"

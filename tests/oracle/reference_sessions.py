@@ -232,6 +232,9 @@ class Model:
         lifted, used = set(), None
         if asked and asked <= call.approved:
             lifted = asked
+        is_open = not lifted and findings == asked and (asked or not call.id)
+        if is_open and any(each.denies(call, self.now) for each in self.approvals.values()):
+            findings, asked = findings | {("approval_rejected", call.tool)}, set()
         for each in [] if lifted or not asked else self.approvals.values():
             if each.covers(call, asked, bool(overruns), may_vary(entries, judge), self.now):
                 lifted, used = asked, each
@@ -258,6 +261,9 @@ class Model:
 
     def ask(self, call, asked, entries):
         settings = self.policy["sessions"]
+        if (confirm := any("confirm" in entry for entry in entries)) and call.user is None:
+            return {}
+        fired = [c for e in entries for c in e.get("ask_if", []) if (ASKS, c["id"]) in asked]
         pending = [a for a in self.approvals.values() if a.status_at(self.now) == "pending"]
         for each in pending:
             if each.is_about(call, asked):
@@ -269,8 +275,9 @@ class Model:
             f"approval-{len(self.approvals)}",
             call,
             asked,
-            [set(map(str.lower, entry["approvers"])) for entry in entries if "approvers" in entry],
+            [set(map(str.lower, e["approvers"])) for e in entries + fired if "approvers" in e],
             self.now + duration(settings["approval_timeout"]),
+            confirm,
         )
         self.approvals[approval.id] = approval
         return {"approval_id": approval.id}
@@ -328,6 +335,7 @@ def may_vary(entries, judge):
         set(entry.get("approval_may_vary", []))
         for entry in entries
         if entry.get("action") == "ask"
+        or "confirm" in entry
         or any(code == ASKS for code, _ in reference.condition_findings(entry, judge))
     ]
     return set.intersection(*lists or [set()])

@@ -36,6 +36,11 @@ seal(0..Last) :- given(session_seal(Last)).
 { given(shown_entry(Entry)); given(needs_role(Entry)) } :- entry(Entry), given(approval(_)).
 { given(role_held(Entry)) } :- given(needs_role(Entry)).
 { given(shown_condition(Node)) } :- given(condition(Node, _)), given(approval(_)).
+{ given(needs_user(Entry)) } :- given(entry(Entry)).
+{ given(user_confirmed) } :- given(approval(_)).
+{ given(condition_needs_role(Node)) } :- given(condition(Node, ask_if)), given(approval(_)).
+{ given(condition_role_held(Node)) } :- given(condition_needs_role(Node)).
+{ given(rejected) } :- given(call), not given(approval(_)).
 
 % ---- Conditions ----
 

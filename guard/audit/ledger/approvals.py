@@ -10,6 +10,7 @@ from guard.audit.ledger.calls import Made
 from guard.audit.ledger.decided import Decided
 from guard.audit.records import Record
 from guard.common.wording import brief
+from guard.engine.encode.approvals import is_user, needs_of
 from worldstate_providers.exact import encode_normalised, reload
 from worldstate_providers.spelling import plain
 
@@ -43,6 +44,11 @@ class ApprovalCheck:
             books.unexplained(None, "it answers an approval that no decision asked for")
             # Even so it can be used only once, and not at all if it is rejected.
             approval = _unknown()
+        elif record.get("overrule"):
+            if approval.status != "rejected":
+                detail = f"it overrules an approval that is {approval.status}"
+                return books.contradicts(approval.changed, detail)
+            approval.approvers, approval.scope, approval.is_whole = [], "once", True
         elif approval.status not in (("pending",) if is_granted else _CAN_BE_REJECTED):
             return books.contradicts(approval.changed, f"the approval is already {approval.status}")
         if not is_granted and record["status"] != "rejected":
@@ -50,8 +56,9 @@ class ApprovalCheck:
         approver, user = None, approval.made and approval.made.user
         if "approver" in record:
             roles = sorted({role.strip().casefold() for role in record["roles"]})
-            is_user = user is not None and plain(record["approver"]) == plain(user)
-            approver = {"name": record["approver"], "roles": [] if is_user else roles}
+            is_own = user is not None and plain(record["approver"]) == plain(user)
+            approver = {"name": record["approver"], "roles": [] if is_own else roles}
+            approver |= {"via": record["via"]} if "via" in record else {}
         approval.approvers.append(approver)
         approval.scope = "once" if "once" in (record["scope"], approval.scope) else record["scope"]
         status = "granted" if record["status"] == "granted" else "pending"
@@ -68,12 +75,21 @@ class ApprovalCheck:
                 self._books.contradicts(None, "its ledger and its body name other approvals")
         if id := it.record.get("approval_id"):
             self._asked(it, id)
+        if it.case and it.case["approval"] and it.case["approval"].get("rejected"):
+            self._denied(it.case["approval"]["id"])
         # A call keeps its approval when it is decided again.
         if it.approval_id and it.is_allowed and it.approval_id != (it.own and it.own.approval):
             if it.earlier_id and not it.own:
                 self._books.unexplained(None, "it keeps an approval that no call used")
             else:
                 self._used(it, it.approval_id)
+
+    def _denied(self, id: str) -> None:
+        if (approval := self._get(id)) is None:
+            self._books.unexplained(None, "it rests on a rejection that nobody gave")
+        elif approval.status != "rejected":
+            detail = f"it takes an approval that is {approval.status} for rejected"
+            self._books.contradicts(approval.changed, detail)
 
     def _asked(self, it: Decided, id: str) -> None:
         if (known := self._get(id)) is None:
@@ -113,7 +129,7 @@ class ApprovalCheck:
             return approval.changed, f"{said} for one call as one for the session"
         if not is_repeat and it.moment >= approval.expires:
             return approval.asked, f"{said} that had expired"
-        if not given:
+        if not (given and it.case):
             return None
         entries = it.table.entries
         may_vary = frozenset().union(*(each.may_vary for each in entries if is_repeat))
@@ -121,7 +137,7 @@ class ApprovalCheck:
             return approval.asked, f"{said} for another call"
         if is_repeat and approval.made and approval.made.session is None:
             return approval.asked, f"{said} for a session, but the call has none"
-        shown = [each for each in given["shown"] if each != "entry" and approval.made]
+        shown = [each for each in given["shown"] if not each.startswith("entry") and approval.made]
         if not all(any(f" {e}: " in each for e in approval.subjects) for each in shown):
             return approval.asked, f"{said} for more than its approvers were shown"
         known, named = approval.approvers, given["approvers"]
@@ -131,9 +147,14 @@ class ApprovalCheck:
                 return approval.changed, detail
             self._books.unexplained(approval.changed, detail)
         held = {role for each in given["approvers"] for role in each["roles"]}
-        for roles in (each.approvers for each in entries if each.approvers):
+        # Which conditions have fired, and so need their roles, is for the proof to say.
+        needs = needs_of(it.table, ())
+        for roles in needs["roles"]:
             if held.isdisjoint(roles):
-                return approval.changed, f"{said} that lacks the role {' or '.join(sorted(roles))}"
+                return approval.changed, f"{said} that lacks the role {' or '.join(roles)}"
+        user = it.case["call"]["user"]
+        if needs["confirm"] and not any(is_user(each["name"], user) for each in named):
+            return approval.changed, f"{said} that its user has not confirmed"
         return None
 
     def _is_same_call(self, it: Decided, asked: Made | None, may_vary: frozenset[str]) -> bool:

@@ -104,6 +104,8 @@ def describe(explainer: Explainer, code: str, about: Term) -> Finding:
             return Finding(code, subject, table.faults[number].message)
         case ("seal", number):
             return Finding(code, subject, explainer.seal(number, code))
+        case "tool" if code == "approval_rejected" and (approval := explainer.case.approval):
+            return Finding(code, subject, f"the approval {approval['id']} was rejected")
         case "no_seal":
             return Finding(code, subject, "the agent must work in a session under a seal")
         case "agent":
@@ -114,6 +116,9 @@ def describe(explainer: Explainer, code: str, about: Term) -> Finding:
 def _about_entry(explainer: Explainer, code: str, number: int) -> str:
     entry, call = explainer.table.entries[number], explainer.case.call
     said = _ABOUT_TOOL[code].format(tool=brief(call and call.tool))
+    if code == "approval_required" and entry.confirm and call:
+        lack = ", but the call has no user" * (call.user is None)
+        return f"{brief(call.tool)} needs the user's confirmation{lack}"
     if code == "out_of_scope":
         globs = [
             glob

@@ -205,10 +205,13 @@ class _Wording:
             case ("marked", node, _):
                 label, mark = table.marks[table.layout.measured[node]]
                 return _input(f"{_call(mark or {})} marked the session {brief(label)}", "session")
-            case "approved":
+            case ("needs_user", number):
+                return _input("confirm: user", "policy", table.entries[number].at)
+            case "approved" | "rejected":
                 approval = explainer.case.approval or {}
                 names = " and ".join(brief(each["name"]) for each in approval["approvers"])
-                return _input(f"{names} granted the approval {approval['id']}", "store")
+                verb = "granted" if term == "approved" else term
+                return _input(f"{names} {verb} the approval {approval['id']}", "store")
         return None
 
     def _claim(self, term: Term) -> dict[str, Any]:

@@ -30,6 +30,7 @@ GUIDANCE = {
     "constraint_violated": "The arguments break a constraint",
     "budget_exceeded": "The call would exceed a budget",
     "precondition_contradicted": "A required condition is false",
+    "approval_rejected": "A person has rejected this call",
     "gate_error": "The gate failed; try again later",
     "cancelled": "The request was cancelled",
     "invalid_input": "The input can't be used",
@@ -145,9 +146,19 @@ def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
                 return lead, message
         case ("fault", _) if code in ("invalid_input", "limit_reached"):
             return lead, describe(explainer, code, about).message
+        case "tool" if code == "approval_rejected" and (approval := explainer.case.approval):
+            return rejection_in_words(approval["note"]), ""
+        case ("entry", at) if code == "approval_required" and explainer.table.entries[at].confirm:
+            is_known = explainer.case.call and explainer.case.call.user is not None
+            lead = f"The user must {'' if is_known else 'sign in and '}confirm this"
         case ("fault" | "seal", _) | "no_seal":
             return f"{lead}.", ""
     return lead, subject_of(explainer, code, about)
+
+
+def rejection_in_words(note: str | None) -> str:
+    lead = GUIDANCE["approval_rejected"]
+    return f"{lead}, with this note: {note}" if note else f"{lead}."
 
 
 def _literal(explainer: Explainer, about: Term) -> str | None:

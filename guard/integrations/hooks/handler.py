@@ -12,6 +12,7 @@ from guard.api.core import core_of
 from guard.api.decision import outcome_of
 from guard.api.lifecycle import Approver, Body, Status
 from guard.common.render import safe
+from guard.engine.encode.approvals import needs_of
 from guard.evidence.steps import Steps, run
 from guard.integrations.hooks.conversations import ensure_session, mark_seen
 from guard.integrations.hooks.events import Event
@@ -82,7 +83,8 @@ class Hook:
         def confirm(decision: Decision) -> Steps[Body]:
             """No event reports the answer to an "ask". That the call ran is the user's yes."""
             if self._user_can_confirm(decision):
-                user = self.user or f"the user of {self.host.name}"
+                call = outcome_of(decision).redacted.case.call
+                user = (call and call.user) or f"the user of {self.host.name}"
                 yield partial(self.gate.approve, str(decision.approval_id), user)
             return request
 
@@ -135,7 +137,19 @@ class Hook:
         return decision
 
     def _user_can_confirm(self, decision: Decision) -> bool:
-        return self.host.can_ask and decision.reason == "approval_required" and not _roles(decision)
+        """The host runs the call on its user's yes, so nothing else may be outstanding."""
+        if not (self.host.can_ask and decision.reason == "approval_required"):
+            return False
+        needs, call = self._needs(decision), outcome_of(decision).redacted.case.call
+        return not needs["roles"] and (not needs["confirm"] or bool(call and call.user))
+
+    def _needs(self, decision: Decision) -> dict[str, Any]:
+        if decision.approval_id and (
+            found := run(lifecycle.find_approval(core_of(self.gate), decision.approval_id))
+        ):
+            return dict(found["outstanding"])
+        refused = outcome_of(decision).redacted
+        return needs_of(refused.table, (about for _, about in refused.model["finding"]))
 
     def _how_to_approve(self, decision: Decision) -> str:
         # A PostgreSQL URL may hold a password, and the model reads this.
@@ -145,7 +159,7 @@ class Hook:
             return (
                 f"No approval could be requested; `guard approvals list {store}` shows the queue."
             )
-        roles, who = _roles(decision), "the user"
+        roles, who = self._needs(decision)["roles"], "the user"
         if roles:
             needed = ", and ".join(" or ".join(each) for each in roles)
             who = f"someone other than the user, with the role {needed},"
@@ -155,8 +169,3 @@ class Hook:
             f"Don't approve it yourself. Once {who} has run `{command}` in their own terminal, "
             "repeat the call with exactly the same arguments."
         )
-
-
-def _roles(decision: Decision) -> list[list[str]]:
-    entries = outcome_of(decision).redacted.table.entries
-    return sorted(map(sorted, {entry.approvers for entry in entries if entry.approvers}))

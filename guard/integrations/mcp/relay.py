@@ -209,7 +209,7 @@ class Relay(Endpoint):
         if not asking.shows_forms(declared if call.is_modern else self._legacy_capabilities):
             return False
         approval = await run_async(lifecycle.find_approval(self._core, str(decision.approval_id)))
-        if not approval or approval["roles"]:
+        if not approval or (approval["roles"] and not approval["outstanding"]["confirm"]):
             return False
         question = asking.question(approval, decision.human_readable_guidance)
         if call.is_modern:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 
 from guard.policy.spec.budgets import BudgetSpec
 from guard.policy.spec.entries import AgentSpec, DefaultSpec, Mode
-from guard.policy.spec.sessions import SessionsSpec
+from guard.policy.spec.sessions import ApprovalsSpec, SessionsSpec
 from guard.policy.spec.sources import ClaimSpec, RouteSpec, WorldSpec
 from guard.policy.spec.values import Expression, Texts
 from worldstate_providers.claims import Label, Name, Rule, Strict, lower_case
@@ -123,6 +123,7 @@ class PolicySpec(Strict):
     seal_keys: Texts = ()
     """The public keys whose seals are trusted, as `guard seal keygen` prints them."""
     sessions: SessionsSpec = Field(default_factory=SessionsSpec)
+    approvals: ApprovalsSpec = Field(default_factory=ApprovalsSpec)
     waivers: dict[_Words, _Words] = Field(default_factory=dict)
     """Findings of `guard analyze check` that are accepted: {finding's name: the reason}."""
     agents: tuple[AgentSpec, ...] = ()

@@ -1,0 +1,82 @@
+"""Signs and posts Standard Webhooks (standardwebhooks.com)."""
+
+import hmac
+import os
+import re
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+
+from guard.policy.model import Policy
+from guard.store import rows
+from worldstate_providers import ProviderError
+from worldstate_providers.exact import dumps, reload
+from worldstate_providers.transport import Reply, Transport
+
+_PATH = "approvals", "notify"
+_TIMEOUT_SECONDS = 10
+_SHORTEST_KEY = 16
+
+
+class Receiver:
+    """The service that a policy's `approvals.notify` names."""
+
+    def __init__(self, policy: Policy) -> None:
+        """Raises `PolicyError`, and sends nothing."""
+        spec, source = policy.spec.approvals.notify, policy.source
+        assert spec is not None
+        self.url, self._console_url = spec.url, spec.console_url
+        try:
+            self._keys = _keys(spec.secret_from_env)
+        except ValueError as error:
+            hint = "`echo whsec_$(openssl rand -base64 32)` makes one"
+            source.report((*_PATH, "secret_from_env"), str(error), hint)
+        try:
+            tls = spec.ca_bundle and source.folder(_PATH) / spec.ca_bundle, None, None
+            self._transport = Transport(spec.url, _TIMEOUT_SECONDS, 1, tls)
+        except ValueError as error:
+            source.report((*_PATH, "url"), str(error).partition(";")[0])
+        source.finish()
+
+    def send(self, events: Sequence[rows.Notification], server_url: str) -> list[str | None]:
+        """Posts them together, and says of each why it didn't arrive."""
+        return [*map(_failure, [self._post(each, server_url) for each in events])]
+
+    def _post(self, event: rows.Notification, server_url: str) -> Future[Reply]:
+        message, server = reload(event.body), (self._console_url or server_url).rstrip("/")
+        link = f"{server.removesuffix('/console')}/console/#/approvals?id={message['data']['id']}"
+        message["data"]["console_url"] = link
+        id, now, body = f"msg_{event.id}", str(int(time.time())), dumps(message).encode()
+        macs = (hmac.digest(key, f"{id}.{now}.".encode() + body, "sha256") for key in self._keys)
+        headers = {
+            "content-type": "application/json",
+            "user-agent": "sealguard",
+            "webhook-id": id,
+            "webhook-timestamp": now,
+            "webhook-signature": " ".join(f"v1,{b64encode(each).decode()}" for each in macs),
+        }
+        return self._transport.submit("POST", headers, body, unread=range(200, 300))
+
+
+def _failure(posted: Future[Reply]) -> str | None:
+    try:
+        posted.result()
+    except ProviderError as error:
+        return str(error)
+    return None
+
+
+def _keys(variable: str) -> list[bytes]:
+    """Several, while a secret is being replaced. No error quotes what may be one."""
+    if variable.startswith("whsec_") or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", variable):
+        raise ValueError("expected the name of an environment variable, not its value")
+    if not (secrets := os.environ.get(variable, "").split()):
+        raise ValueError(f"the environment variable {variable} is not set or empty")
+    with suppress(ValueError):
+        texts = (each.removeprefix("whsec_").rstrip("=") for each in secrets)
+        keys = [b64decode(text + "=" * (-len(text) % 4), validate=True) for text in texts]
+        if min(map(len, keys)) >= _SHORTEST_KEY:
+            return keys
+    raise ValueError(f"{variable} must hold whsec_ and {_SHORTEST_KEY} bytes or more in base64")
