@@ -8,7 +8,6 @@ import os
 import socket
 import ssl
 from collections.abc import Callable, Container
-from concurrent.futures import Future
 from functools import lru_cache, partial
 from multiprocessing.connection import wait
 from typing import NamedTuple, NoReturn, TypeAlias
@@ -119,8 +118,8 @@ class Transport:
         self.origin = origin = f"{url.scheme}://{url.netloc.decode()}"
         """How errors name the service. A path or query might hold a token."""
         self._target, self._max_bytes = url.raw_path.decode(), max_bytes
-        connect = partial(Connection, url, _tls(url, *tls_files), timeout, origin)
-        self.pool = Pool(connect, MAX_CONNECTIONS, timeout, origin)
+        self.connect = partial(Connection, url, _tls(url, *tls_files), timeout, origin)
+        self.pool = Pool(self.connect, MAX_CONNECTIONS, timeout, origin)
 
     def work(
         self,
@@ -144,11 +143,6 @@ class Transport:
 
     async def asend(self, method: str, headers: dict[str, str], body: bytes) -> bytes:
         return (await self.pool.arun([self.work(method, headers, body)]))[0].body
-
-    def submit(
-        self, method: str, headers: dict[str, str], body: bytes, *, unread: Container[int] = ()
-    ) -> Future[Reply]:
-        return self.pool.submit(self.work(method, headers, body, unread=unread))
 
     def close(self) -> None:
         self.pool.close()

@@ -3,17 +3,17 @@
 import hmac
 import os
 import re
+import threading
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
-from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from guard.policy.model import Policy
 from guard.store import rows
 from worldstate_providers import ProviderError
 from worldstate_providers.exact import dumps, reload
-from worldstate_providers.transport import Reply, Transport
+from worldstate_providers.transport import Connection, Transport, read_endpoint
 
 _PATH = "approvals", "notify"
 _TIMEOUT_SECONDS = 10
@@ -35,6 +35,7 @@ class Receiver:
             source.report((*_PATH, "secret_from_env"), str(error), hint)
         try:
             tls = spec.ca_bundle and source.folder(_PATH) / spec.ca_bundle, None, None
+            read_endpoint(spec.url, "url")
             self._transport = Transport(spec.url, _TIMEOUT_SECONDS, 1, tls)
         except ValueError as error:
             source.report((*_PATH, "url"), str(error).partition(";")[0])
@@ -42,9 +43,11 @@ class Receiver:
 
     def send(self, events: Sequence[rows.Notification], server_url: str) -> list[str | None]:
         """Posts them together, and says of each why it didn't arrive."""
-        return [*map(_failure, [self._post(each, server_url) for each in events])]
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        posts = [self._post(each, server_url) for each in events]
+        return [each.failure(deadline) for each in posts]
 
-    def _post(self, event: rows.Notification, server_url: str) -> Future[Reply]:
+    def _post(self, event: rows.Notification, server_url: str) -> "_Post":
         message, server = reload(event.body), (self._console_url or server_url).rstrip("/")
         link = f"{server.removesuffix('/console')}/console/#/approvals?id={message['data']['id']}"
         message["data"]["console_url"] = link
@@ -57,15 +60,39 @@ class Receiver:
             "webhook-timestamp": now,
             "webhook-signature": " ".join(f"v1,{b64encode(each).decode()}" for each in macs),
         }
-        return self._transport.submit("POST", headers, body, unread=range(200, 300))
+        return _Post(self._transport, headers, body)
 
 
-def _failure(posted: Future[Reply]) -> str | None:
-    try:
-        posted.result()
-    except ProviderError as error:
-        return str(error)
-    return None
+class _Post(threading.Thread):
+    """A daemon, unlike a pool's threads: a receiver that hangs must not keep a command running."""
+
+    def __init__(self, transport: Transport, headers: dict[str, str], body: bytes) -> None:
+        super().__init__(name="guard-webhook", daemon=True)
+        self._connect = transport.connect
+        self._work = transport.work("POST", headers, body, unread=range(200, 300))
+        self._connection: Connection | None = None
+        self._failure: str | None = f"{transport.origin} did not answer in time"
+        try:
+            self.start()
+        except RuntimeError:  # The interpreter is exiting.
+            self.run()
+
+    def run(self) -> None:
+        try:
+            with closing(self._connect()) as self._connection:
+                self._work(self._connection)
+            self._failure = None
+        except ProviderError as error:
+            self._failure = str(error)
+
+    def failure(self, deadline: float) -> str | None:
+        if self.is_alive():
+            self.join(deadline - time.monotonic())
+        failure = self._failure
+        if self._connection and self.is_alive():
+            with suppress(OSError):
+                self._connection.abort()
+        return failure
 
 
 def _keys(variable: str) -> list[bytes]:

@@ -262,9 +262,11 @@ def _require_say(approval: Approval, name: str, held: Collection[str], granted: 
     needed, is_own = approval["roles"], is_user(name, approval["user"])
     if not (needed or approval["confirm"]) or any({*held} & {*each} for each in needed):
         return
-    if is_own and (not granted or not needed or outstanding(approval)["confirm"]):
+    if is_own and (not needed or outstanding(approval)["confirm"]):
         return
-    if needed and granted and _may_be_user(name, approval):
+    if _may_be_user(name, approval) and not granted:
+        return
+    if _may_be_user(name, approval) and needed:
         raise RefusedError("approver_refused", "the call's own user can't approve it in a role")
     roles = " and ".join(" or ".join(each) for each in needed)
     wanted = f"the role {roles}" if needed else "the confirmation of the call's own user"

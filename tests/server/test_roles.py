@@ -62,7 +62,7 @@ def test_each_role_has_its_operations(server):
     assert admitted(BACKEND, core) == HOSTS
     assert admitted(MANAGER, core) == {"approve", "list_approvals"}
     assert admitted(AUDITOR, core) == {"list_approvals"}
-    assert admitted(server.agent(), every) == {"decide"}
+    assert admitted(server.agent(), every) == {"decide", "wait_approval"}
 
 
 def test_an_operation_that_is_not_listed_is_for_admins(monkeypatch):

@@ -91,11 +91,11 @@ def test_an_approval_answers_nothing_else_and_a_refusal_does_not_use_it_up(gate)
     assert gate.decide("pay", CALL).reason == "allowed"
 
 
-def test_a_rejection_is_final_but_the_call_may_be_asked_anew(gate):
+def test_a_rejection_is_final(gate):
     asked = gate.decide("pay", CALL)
     assert grant(gate, asked, granted=False)["status"] == "rejected"
     assert refusal(gate, asked, "max", ["manager"]) == "approval_closed"
-    assert gate.decide("pay", CALL).approval_id not in (None, asked.approval_id)
+    assert gate.decide("pay", CALL).reason == "approval_rejected"
 
 
 def test_an_approval_expires_by_the_later_clock(gate, clock):

@@ -206,5 +206,5 @@ def test_reject(gate):
     answer = id, "--approver", "max", "--role", "manager", "--role", "owner", "--store", STORE
     assert guard("approvals", "reject", *answer).stdout == f"{id} is rejected\n"
     assert guard("approvals", "approve", *answer).exit_code == 2
-    assert gate.decide("pay", {"amount": 6}).reason == "approval_required"
+    assert gate.decide("pay", {"amount": 6}).reason == "approval_rejected"
     assert "there is no approval" in guard("approvals", "show", "nothing", "--store", STORE).stderr

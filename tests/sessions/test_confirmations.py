@@ -34,7 +34,7 @@ def test_only_the_calls_own_user_confirms(gate):
     assert "The user must confirm" in asked.human_readable_guidance
     for other in (MAX, ("bob",), ("\uff41nn",), ("ann\u200b",)):
         assert refusal(gate, asked, *other) == "approver_refused"
-        assert refusal(gate, asked, *other, granted=False) == "approver_refused"
+    assert refusal(gate, asked, "bob", granted=False) == "approver_refused"
     assert gate.approve(asked.approval_id, "Ann")["status"] == "granted"
     assert gate.decide("refund", SMALL, user="ann").execution_allowed
     assert refusal(gate, gate.decide("refund", SMALL, user="7"), "007") == "approver_refused"

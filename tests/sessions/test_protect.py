@@ -124,7 +124,6 @@ def test_a_result_that_is_not_data_is_returned_and_recorded_as_null(protected, s
         *(("pay", answer, False) for answer in (False, None, "no", 1)),
         ("wire", True, False),
         ("wire", {"approver": "max", "roles": ["manager"]}, True),
-        ("wire", {"approver": "max", "roles": ["manager"], "granted": False}, False),
     ],
 )
 def test_a_callback_may_answer_the_approval(protected, ran, tool, answer, runs):
@@ -138,7 +137,7 @@ def test_a_callback_may_answer_the_approval(protected, ran, tool, answer, runs):
 
 
 def test_a_rejection_leaves_nothing_pending(protected, gate):
-    with pytest.raises(NeedsApprovalError):
+    with pytest.raises(PermissionDeniedError, match="rejected"):
         protected(on_approval=lambda _: {"approver": "max", "granted": False})("bob", 60)
     assert [each["status"] for each in gate.approvals(None)] == ["rejected"]
 
