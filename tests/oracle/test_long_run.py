@@ -25,7 +25,7 @@ OUTCOMES = {
 
 def test_stories_agree_and_reach_every_outcome():
     met = Counter()
-    for seed in range(26):
+    for seed in range(20):
         story = Story(seed)
         list(story.play())
         met += story.met

@@ -150,7 +150,7 @@ def test_a_reloaded_policy_gets_what_the_old_url_missed(tmp_path, receiver):
 
 def test_a_policys_tests_send_nothing_and_need_no_secret(tmp_path, receiver, monkeypatch):
     (tmp_path / "policy.yaml").write_text(json.dumps(receiver.policy))
-    case = {"name": "asks", "tool": "pay", "expect": {"reason": "approval_required"}}
+    case = {"name": "asks", "tool": "pay", "expect": "step_up"}
     (tmp_path / "cases.yaml").write_text(
         json.dumps({"guard_test": 1, "policy": "policy.yaml", "cases": [case]})
     )
