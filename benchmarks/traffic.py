@@ -63,8 +63,8 @@ def one_pass(sides: tuple[Side, Side], turns: Iterator[Turn], totals: tuple[Time
     return sum(len(said) for (_, said), _ in answers)
 
 
-def compare(name: str, scenario: str, traffic: Callable[[], Iterator[Turn]]) -> Iterator[Row]:
-    policy = (ROOT / "scenarios" / scenario / "policy.yaml").read_text("utf-8")
+def compare(name: str, file: Path, traffic: Callable[[], Iterator[Turn]]) -> Iterator[Row]:
+    policy = file.read_text("utf-8")
     cold, warm = (Times(), Times()), (Times(), Times())
     for _ in range(ROUNDS):
         with both() as sides:
@@ -83,6 +83,9 @@ def run() -> Iterator[Row]:
     if not DATA.is_dir():
         print(f"Skipped the recorded traffic: it is not at {DATA}.", file=sys.stderr)
         return
-    yield from compare("the airline", "tau_airline", partial(calls, "airline"))
-    yield from compare("the shop", "tau_retail", partial(calls, "retail"))
-    yield from compare("AgentDojo", "agentdojo", sessions)
+    yield from compare(
+        "the airline", ROOT / "scenarios/tau_airline/policy.yaml", partial(calls, "airline")
+    )
+    # The scenario's own policy has words that 0.1.0 lacks.
+    yield from compare("the shop", DATA / "retail/policy.yaml", partial(calls, "retail"))
+    yield from compare("AgentDojo", ROOT / "scenarios/agentdojo/policy.yaml", sessions)

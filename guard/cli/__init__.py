@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from guard.cli._providers import add_provider_option
 from guard.cli._show import echo_problems, say
 from guard.common.errors import GuardError, PolicyError, did_you_mean
 
@@ -33,7 +34,7 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), "command", None)
-        return command and _refusing_repeats(command)
+        return command and _completed(command)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -62,8 +63,9 @@ class _Commands(click.Group):
 
 
 @functools.cache
-def _refusing_repeats(command: click.Command) -> click.Command:
-    """Click would keep the last value of a repeated option, and drop the others unsaid."""
+def _completed(command: click.Command) -> click.Command:
+    """With `--provider`, and refusing a repeated option, of which Click would keep the last."""
+    add_provider_option(command)
     parse = command.parse_args
 
     def parse_args(ctx: click.Context, args: list[str]) -> list[str]:
@@ -76,7 +78,7 @@ def _refusing_repeats(command: click.Command) -> click.Command:
 
     command.parse_args = parse_args  # type: ignore[method-assign]
     for each in command.commands.values() if isinstance(command, click.Group) else ():
-        _refusing_repeats(each)
+        _completed(each)
     return command
 
 

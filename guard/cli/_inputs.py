@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
 from guard import Decision, Guard, GuardError, InvalidInputError, Limits, PolicyError, Problem
 from guard.api.core import core_of
+from guard.cli._providers import given_providers
 from guard.common.errors import did_you_mean
 from guard.globs import is_glob
 from guard.policy.model import Policy
@@ -32,7 +33,8 @@ def open_gate(policy: Paths, store: str | None = None, *, watch: bool | None = N
     if watch and not policy:
         raise click.UsageError("--watch-config needs --policy")
     store = MEMORY if store is None and watch is None else store
-    gate = Guard.from_file(policy, watch=bool(watch), store=store) if policy else Guard(store=store)
+    given: dict[str, Any] = {"store": store, "providers": given_providers()}
+    gate = Guard.from_file(policy, watch=bool(watch), **given) if policy else Guard(**given)
     click.get_current_context().with_resource(gate)
     core = core_of(gate)
     if watch is None and core.runtime.awaits_policy and core.governor:

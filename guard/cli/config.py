@@ -11,6 +11,7 @@ from guard import Guard, Limits, Problem
 from guard.api.core import core_of
 from guard.cli import _words as words
 from guard.cli._options import FILE, flag, login_name, option, shared_store_option, together
+from guard.cli._providers import given_providers
 from guard.cli._show import say
 from guard.common.errors import GuardError, PolicyError
 from guard.governance import Governance, governance_of
@@ -56,7 +57,8 @@ def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], cl
             if "approver" in options:
                 options["approver"] = options["approver"] or login_name()
             # The file may be broken or gone, which is just when a rollback is wanted.
-            with Guard(NO_POLICY, name=str(policy[0]), store=store) as gate:
+            name, providers = str(policy[0]), given_providers()
+            with Guard(NO_POLICY, name=name, store=store, providers=providers) as gate:
                 core_of(gate).paths = tuple(sorted({each.absolute() for each in policy}))
                 governance = governance_of(core_of(gate))
                 governance.live.inspect_file()

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import click
 
 from guard.cli._options import PATH, flag, login_name, option, state_folder_store, together
+from guard.cli._providers import given_providers, provider_names
 from guard.cli._show import say
 from guard.common.errors import GuardError
 from guard.integrations.hooks.hosts import HOSTS, Host
@@ -57,7 +59,9 @@ def _add_host(host: Host) -> None:
                 from guard.integrations.hooks.handler import Hook
 
                 event, store = read_event(sys.stdin.buffer), _durable(store)
-                with Guard.from_file(policy, store=store) as gate:
+                # The agent can write to the current folder.
+                providers = given_providers(looks_here=False)
+                with Guard.from_file(policy, store=store, providers=providers) as gate:
                     hook = Hook(gate, host, store, agent, user or login_name(), trust_sdk)
                     output = hook.handle(event)
             if output:
@@ -103,7 +107,8 @@ def install(
     policy_file, text = files[0], None
     if not policy and not policy_file.exists():
         text = setup.shipped_policy(Path.cwd(), settings.path, store_file)
-    with Guard(text, store=store) if text else Guard.from_file(files, store=store) as gate:
+    own: dict[str, Any] = {"store": store, "providers": given_providers(looks_here=False)}
+    with Guard(text, **own) if text else Guard.from_file(files, **own) as gate:
         if not core_of(gate).policy.plan(agent, "Bash").agent_known:
             raise GuardError(f"the policy has no agent {agent!r}; name one with --agent")
     if text:
@@ -114,6 +119,7 @@ def install(
     passed = {"store": store, "agent": given["agent"], "user": given["user"]}
     options = [f"--policy={each}" for each in files]
     options += [f"--{key}={value}" for key, value in passed.items() if value]
+    options += [f"--provider={each}" for each in provider_names()]
     line = setup.hook_command(host, options + ["--trust-sdk-prompts"] * trust_sdk)
     done = "Added the hooks to" if settings.install(host, line) else "The hooks are already in"
     say(f"{done} {settings.path}")

@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from click import IntRange
 
 from guard import GuardError, Limits, SigningKey
 from guard.cli._options import EXISTING_FILE, option, service_options
+from guard.cli._providers import provider_names
 from guard.cli._show import say
 from guard.common.render import safe
 from guard.policy.spiffe_ids import check_trust_domain
@@ -115,6 +117,7 @@ def command(
     known, limits = known_tokens(host_token, tokens), Limits(request_bytes=max_body)
     quotas = Quota(max_concurrent, max_rate), Quota(agent_max_concurrent, agent_max_rate)
     settings = Settings(known, policy, store, spiffe, limits, public_url, watch, *quotas, seal_key)
+    settings = replace(settings, providers=provider_names())
     signing = Signing(store, audit_key, checkpoint_every, checkpoint_to)
 
     def announce(url: str) -> None:

@@ -7,6 +7,7 @@ import click
 
 from guard import GuardError, PolicyError
 from guard.cli._options import flag
+from guard.cli._providers import given_providers
 from guard.cli._show import echo_problems, say, styled
 from guard.common.render import safe
 from guard.testing.coverage import Coverage
@@ -97,7 +98,7 @@ class _Tester:
 
     def _gates_for(self, policy: Path) -> Gates:
         if (key := policy.resolve()) not in self._gates:
-            self._gates[key] = Gates.from_file(policy)
+            self._gates[key] = Gates.from_file(policy, given_providers())
         return self._gates[key]
 
     def _run(self, suite: Suite, case: Case, coverage: Coverage) -> Result:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -105,17 +105,18 @@ class Gathering:
         answers: list[_Answer] = []
         batches: dict[tuple[int, Any], list[_Question]] = defaultdict(list)
         contexts: dict[tuple[int, Any], tuple[Route, str]] = {}
+        about_call = {**call._asdict(), "arguments": shown}
         prohibiting, granting = _uses(evaluation)
         for ground in grounds:
             prohibits = ground.atom[0] in prohibiting
             spellings = evaluation.table.spellings.get(ground.atom, [ground.arguments])
             for route in self._sources.routes[ground.atom[0]]:
-                parts: Any = _context_parts(route, ground)
+                parts: Any = route.parts(ground.arguments)
                 if isinstance(route.provider, LookupProvider):
                     grants = ground.atom[0] in granting or not prohibits
                     parts = Use(grants, prohibits, ground.atom[0] in world.vocabulary.case_blind)
                 if (batch := (id(route.provider), parts)) not in contexts:
-                    told = parts if type(parts) is Use else _context(call, shown, parts)
+                    told = parts if type(parts) is Use else route.told(about_call, parts)
                     contexts[batch] = route, dumps(told, sort_keys=True)
                 literals = _literals(world.vocabulary, route, ground.atom[0], spellings, prohibits)
                 keeps_absence = not prohibits or route.max_age is not None
@@ -152,7 +153,7 @@ class Gathering:
                     )
                 elif type(parts) is Use:
                     claims = _without_refuted(claims, atom[0], world.vocabulary)
-                claims = [_stamped(claim, world.now) for claim in claims]
+                claims = [stamped(claim, world.now) for claim in claims]
                 answers.append(_Answer(claims, reply.version, world.now, started))
                 if has_others and not _is_verified(claims):
                     # A service that answers another question can't be taken to say "none" to this.
@@ -219,26 +220,6 @@ def _is_verified(claims: Sequence[AnyClaim]) -> bool:
     return any(claim.status == "verified" for claim in claims)
 
 
-def _context_parts(route: Route, ground: Ground) -> tuple[str, ...]:
-    """A literal with arguments says what it is about, so its route has no need of the call's."""
-    if route.context is not None:
-        return route.context
-    return ("agent_id", "user", "tool", *["arguments"] * (not ground.arguments))
-
-
-def _context(call: Call, shown: dict[str, Any], parts: tuple[str, ...]) -> Mapping[str, Any]:
-    context: dict[str, Any] = {
-        name: getattr(call, name) for name in ("agent_id", "user", "tool") if name in parts
-    }
-    if any(part.startswith("arguments") for part in parts):
-        context["arguments"] = {
-            name: value
-            for name, value in shown.items()
-            if "arguments" in parts or f"arguments.{name}" in parts
-        }
-    return context
-
-
 def _literals(
     vocabulary: Vocabulary,
     route: Route,
@@ -274,6 +255,6 @@ def _query(
     return Query(tuple(dict.fromkeys(literals)), case_id, reload(context))
 
 
-def _stamped(claim: AnyClaim, now: datetime) -> AnyClaim:
+def stamped(claim: AnyClaim, now: datetime) -> AnyClaim:
     """A route that doesn't say when it looked, looked when it was asked."""
     return claim if claim.observed_at else as_claim(claim, observed_at=now)

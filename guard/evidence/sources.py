@@ -1,11 +1,11 @@
 """The providers that a policy names and those that the host brings."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sized
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from guard.evidence.file_route import FileRoute
@@ -24,6 +24,24 @@ class Route(NamedTuple):
     max_age: timedelta | None = None
     name: str | None = None
     """What its source calls the predicate, which may be an alias."""
+
+    def parts(self, arguments: Sized) -> tuple[str, ...]:
+        """A literal with arguments says what it is about, so its route needs none of the call's."""
+        if self.context is not None:
+            return self.context
+        return ("agent_id", "user", "tool", *["arguments"] * (not arguments))
+
+    @staticmethod
+    def told(call: Mapping[str, Any], parts: tuple[str, ...]) -> dict[str, Any]:
+        """A query's context."""
+        context = {name: call[name] for name in ("agent_id", "user", "tool") if name in parts}
+        if any(part.startswith("arguments") for part in parts):
+            context["arguments"] = {
+                name: value
+                for name, value in call["arguments"].items()
+                if "arguments" in parts or f"arguments.{name}" in parts
+            }
+        return context
 
 
 class Sources:

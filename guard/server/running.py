@@ -21,6 +21,7 @@ from uvicorn.supervisors import Multiprocess
 from guard.api.core import core_of
 from guard.api.gate import Guard
 from guard.common.errors import GuardError, InvalidInputError
+from guard.evidence.importing import import_providers
 from guard.governance import governance_of
 from guard.runtime.notifier import Notifier
 from guard.server.app import create_app
@@ -78,10 +79,15 @@ def serve(settings: Settings, listener: Listener, announce: Callable[[str], None
 
 def _open_gate(settings: Settings) -> Guard:
     Notifier.server_url = settings.public_url or settings.own_url or Notifier.server_url
+    providers = import_providers(settings.providers)
     if not settings.policy:
-        return Guard(store=settings.store, limits=settings.limits)
+        return Guard(store=settings.store, limits=settings.limits, providers=providers)
     gate = Guard.from_file(
-        settings.policy, watch=settings.watch, store=settings.store, limits=settings.limits
+        settings.policy,
+        watch=settings.watch,
+        store=settings.store,
+        limits=settings.limits,
+        providers=providers,
     )
     governance_of(core_of(gate)).live.note_load()
     return gate

@@ -76,6 +76,8 @@ class Settings:
     body_seconds: float = 30
     own_url: str | None = None
     """Where it listens, once that is known."""
+    providers: tuple[str, ...] = ()
+    """As MODULE:NAME, for each worker to import."""
 
 
 class _TokenSpec(Strict):

@@ -28,10 +28,10 @@ class Gates:
         self._limits, self._providers = like.limits, providers
 
     @staticmethod
-    def from_file(path: Path) -> "Gates":
+    def from_file(path: Path, providers: Sequence[Provider] = ()) -> "Gates":
         """Raises `PolicyError`."""
-        with QuietGuard.from_file(path, store=MEMORY) as gate:
-            return Gates(core_of(gate).policy, core_of(gate).runtime)
+        with QuietGuard.from_file(path, store=MEMORY, providers=providers) as gate:
+            return Gates(core_of(gate).policy, core_of(gate).runtime, (*providers,))
 
     @lazy
     def key(self) -> SigningKey:
