@@ -291,9 +291,11 @@ class _OtherSource(SourceSpec):
             hint = did_you_mean(self.type, _TYPES) or f"the types are {', '.join(_TYPES)}"
             raise ValueError(f"unknown type of source {self.type[:40]!r}; {hint}")
         try:
-            return spec.model_validate(self.model_dump(exclude_unset=True))
+            own = spec.model_validate({"type": self.type, **(self.model_extra or {})})
         except ValidationError as error:
             raise ValueError("; ".join(map(str, complaints(error, spec)))) from None
+        shared = self.model_fields_set & SourceSpec.model_fields.keys()
+        return own.model_copy(update={name: getattr(self, name) for name in shared})
 
 
 _BUILT_IN: dict[str, type[SourceSpec]] = {
