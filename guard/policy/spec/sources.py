@@ -54,9 +54,6 @@ class SourceSpec(Strict):
     max_age: Duration | None = None
     """How long an answer may be reused. For a route, by default the predicate's `max_age`."""
 
-    def __getattr__(self, name: str) -> Any:  # Until governance has moved to `world_file`.
-        return None if name in ("path", "endpoint") else super().__getattr__(name)  # type: ignore[misc]
-
     @property
     def world_file(self) -> str | None:
         """The file whose claims it gives, if reading that is all that it does."""
