@@ -3,19 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from guard.analysis import terms
 from guard.analysis.answer import Answer, Witness, named
 from guard.analysis.bench import Bench
+from guard.analysis.cover import bounds_approval
 from guard.analysis.example import Example, passing_goals
 from guard.analysis.flags import ConstraintTest, Flag
+from guard.analysis.keys import unmodelled
+from guard.analysis.lookups import needs_a_call
 from guard.analysis.names import callers
 from guard.analysis.realize import Realizer, blind_spots, call_in
 from guard.analysis.sketch import Sketch, least_seals, lifted, sketches, worlds
+from guard.analysis.waivers import Finding, apply_waivers, name_of
 from guard.common.wording import counted
 from guard.conditions import nodes
+from guard.conditions.nodes import Node
 from guard.policy.entry import Condition
 from guard.policy.model import Policy
 from guard.policy.spec.sources import SourceSpec
@@ -38,15 +45,20 @@ _READS = frozenset(
 def check(policy: Policy, now: datetime) -> Answer:
     """Raises `LimitError`."""
     checker = _Checker(policy)
-    findings = [*checker.dead_tools(), *checker.idle_conditions(), *checker.unguarded_writes()]
-    for ground in checker.bench.conflicts(checker.bench.policies[0], now):
-        said = f"The standing claims conflict over {policy.vocabulary.write(ground)}."
-        findings.append(Answer("confirmed", said, details=_about("conflict")))
-    details = {"lies": [each.to_dict() for each in checker.lies()]}
+    found = [*checker.dead_tools(), *checker.idle_conditions(), *checker.unguarded_writes()]
+    findings, waived = apply_waivers(policy, [*found, *checker.conflicts(now)])
+    if checker.unmodelled:
+        said = "There may be other findings: the search doesn't know all of the policy's keys."
+        findings.append(Answer("possible", said, None, checker.unmodelled, _about("unmodelled")))
+    details = {
+        "waived": [each.to_dict() for each in waived],
+        "lies": [each.to_dict() for each in checker.lies()],
+    }
+    beside = f", apart from {len(waived)} waived" * bool(waived)
     if not findings:
-        return Answer("none", "No findings.", details=details, findings=())
+        return Answer("none", f"No findings{beside}.", details=details, findings=())
     is_sure = any(each.verdict == "confirmed" for each in findings)
-    summary = f"{counted(len(findings), 'finding')}."
+    summary = f"{counted(len(findings), 'finding')}{beside}."
     unseen = named(name for each in findings for name in each.depends_on)
     return Answer("confirmed" if is_sure else "possible", summary, None, unseen, details, findings)
 
@@ -55,43 +67,50 @@ class _Checker:
     def __init__(self, policy: Policy) -> None:
         everyone = callers([policy])
         self._policy, self.bench = policy, Bench([policy], everyone)
+        self.unmodelled = unmodelled(policy)
         self._tools = [sketches([policy], e, least_seals(policy, e.agent))[0] for e in everyone]
         self._passable = [e for e in self._tools if self._matter(e).find([("passable",)])]
         self._dead = self._find_dead()
 
-    def dead_tools(self) -> Iterator[Answer]:
+    def dead_tools(self) -> Iterator[Finding]:
         for sketch in self._dead:
             said = f"{_who(sketch)} can never be allowed, even with an approval."
-            yield Answer("confirmed", said, details=_about("never_allowed", sketch))
+            yield _of_tool("never_allowed", sketch, self._proved(said))
 
-    def idle_conditions(self) -> Iterator[Answer]:
+    def idle_conditions(self) -> Iterator[Finding]:
         """Each can go alone. Two that say the same are both listed, and one must stay."""
         used: set[Condition] = set()
         for sketch in self._tools:
-            for condition, number in sketch.numbers.items():
-                is_settled = condition in used or sketch in self._dead
-                if is_settled or self._matter(sketch).find([("matters", number)]):
-                    used.add(condition)
+            for each in (each for each in sketch.numbers if each not in used):
+                if sketch in self._dead or any(self._matters(it, each) for it in _views(sketch)):
+                    used.add(each)
+        owners = {
+            entry: [e.id, entry.name or ""] for e in self._policy.agents for entry in e.entries
+        }
         for entry in self._policy.entries:
             for each in (each for each in entry.conditions if each not in used):
-                said = f"No decision depends on the {each.kind} `{each.subject}`."
-                yield Answer("confirmed", said, details={**_about("never_matters"), "at": each.at})
+                answer = self._proved(f"No decision depends on the {each.kind} `{each.subject}`.")
+                own = each.id or f"{each.kind} {each.node}"
+                about = _about("never_matters", *owners.get(entry, ["default"]), own)
+                yield Finding(replace(answer, details=about | {"at": each.at}), each.path)
 
-    def unguarded_writes(self) -> Iterator[Answer]:
-        for sketch in self._passable:
-            if not _may_write(sketch):
-                continue
+    def unguarded_writes(self) -> Iterator[Finding]:
+        for sketch in filter(_may_write, self._passable):
             search, _ = self._lying(sketch)
             if not (found := search.find([("allows", 0)], [[("leans",)]])):
                 continue
-            about = _about("needs_no_evidence", sketch)
             witness, unseen = self._witness(sketch, found.model, set(), alone=True)
-            if witness:
-                said = f"{_who(sketch)} is allowed with no evidence at all."
-                yield Answer("confirmed", said, witness, details=about)
-            elif not any(isinstance(each, nodes.SessionField) for each in sketch.parts()):
-                said = f"{_who(sketch)} may be allowed with no evidence at all."
-                yield Answer("possible", said, None, unseen, about)
+            said = (
+                f"{_who(sketch)} {'is' if witness else 'may be'} allowed with no evidence at all."
+            )
+            answer = Answer("confirmed" if witness else "possible", said, witness, unseen)
+            yield _of_tool("needs_no_evidence", sketch, answer)
+
+    def conflicts(self, now: datetime) -> Iterator[Finding]:
+        for ground in self.bench.conflicts(self.bench.policies[0], now):
+            claim = self._policy.vocabulary.write(ground)
+            said = f"The standing claims conflict over {claim}."
+            yield Finding(Answer("confirmed", said, details=_about("conflict", claim)), None)
 
     def lies(self) -> Iterator[Answer]:
         for sketch in self._passable:
@@ -118,6 +137,14 @@ class _Checker:
             )
         ]
 
+    def _proved(self, said: str) -> Answer:
+        return Answer("possible" if self.unmodelled else "confirmed", said, None, self.unmodelled)
+
+    def _matters(self, sketch: Sketch, condition: Condition) -> bool:
+        if self._matter(sketch).find([("matters", sketch.numbers[condition])]):
+            return True
+        return bounds_approval(self.bench, sketch, condition)
+
     def _matter(self, sketch: Sketch) -> Search:
         less = [fact for fact in sketch.facts if fact[0] != "condition"]
         facts = [*lifted(sketch.unknowns.facts(), 0), *worlds(0, {0: sketch.facts, 1: less})]
@@ -133,9 +160,7 @@ class _Checker:
                 facts.append(("predicate_of", atom, numbers[node.predicate]))
         for leaf, test in unknowns.tests.items():
             facts += [("needs_claim", leaf, numbers[name]) for name in terms.claims_needed(test)]
-            lookups = [each for each in nodes.descendants(test) if isinstance(each, nodes.History)]
-            if lookups and (truth := terms.measured(test, {e: [] for e in lookups})) is not None:
-                facts.append(("needs_history", leaf, str(not truth).lower()))
+            facts += [("needs_more", leaf, each) for each in sorted(_needs_more(test))]
         read = {each for name in numbers for each in policy.rules.beneath(name)}
         for name in sorted(read):
             facts += [("speaks_for", sources[each], numbers[name]) for each in self._speakers(name)]
@@ -192,8 +217,34 @@ def _who(sketch: Sketch) -> str:
     return f"{'A tool such as ' * is_class}{sketch.tool} by {sketch.caller.agent}"
 
 
-def _about(code: str, sketch: Sketch | None = None) -> dict[str, Any]:
-    if sketch is None:
-        return {"code": code, "agent_id": None, "tool": None, "at": None}
-    at = next(entry.at for entry in sketch.entries if entry.can_grant)
-    return {"code": code, "agent_id": sketch.caller.agent, "tool": sketch.tool, "at": at}
+def _views(sketch: Sketch) -> Iterator[Sketch]:
+    """As it is, and with all enforced, since nothing that is observed matters till then."""
+    yield sketch
+    if any("observed" in fact for fact in sketch.facts):
+        enforced = copy(sketch)
+        enforced.facts = [*sketch.facts, ("enforce_all",)]
+        yield enforced
+
+
+def _needs_more(test: Node) -> set[str]:
+    """The outcomes that take an earlier call, or some words in the user's goal."""
+    goals = [each for each in nodes.descendants(test) if str(each) == "session.goal"]
+    truth = terms.measured(test, dict.fromkeys(goals, "")) if goals else None
+    return {*needs_a_call(test), *[str(not truth).lower()] * (truth is not None)}
+
+
+def _of_tool(code: str, sketch: Sketch, answer: Answer) -> Finding:
+    """A class of names goes by its globs, since the name that stands for it may vary."""
+    caller, entries = sketch.caller, sketch.plan.entries
+    agents = sorted({each.id for each in sketch.policy.agents if each.matches(caller.agent)})
+    tools = sorted({each.name or "default" for each in entries})
+    agent = caller.agent if "agent" in caller.known else "+".join(agents) or "unknown"
+    tool = sketch.tool if "tool" in caller.known else "+".join(tools) or "unknown"
+    about = _about(code, agent, tool) | {"agent_id": caller.agent, "tool": sketch.tool}
+    at, path = next(((each.at, each.path) for each in entries if each.can_grant), (None, None))
+    return Finding(replace(answer, details=about | {"at": at}), path)
+
+
+def _about(code: str, *parts: str) -> dict[str, Any]:
+    name = name_of(code, *parts) if parts else None
+    return {"code": code, "name": name, "agent_id": None, "tool": None, "at": None}

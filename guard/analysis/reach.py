@@ -1,18 +1,18 @@
 """The shortest run of calls by which an agent gets a tool allowed, with no person asked."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 
 from guard.analysis.answer import Answer, Witness
 from guard.analysis.bench import Bench
-from guard.analysis.example import Example
-from guard.analysis.names import agents_of, callers
+from guard.analysis.example import Call, Example
+from guard.analysis.keys import unmodelled
+from guard.analysis.names import agents_of, callers, escaped
 from guard.analysis.realize import Realizer, blind_spots
 from guard.analysis.runs import Runs
 from guard.analysis.sketch import Sketch, least_seals, sketches
-from guard.common.errors import InvalidInputError, did_you_mean
+from guard.common.errors import InvalidInputError, LimitError, did_you_mean
 from guard.common.lazy import lazy
 from guard.common.programs import Fact
 from guard.common.wording import counted
@@ -24,6 +24,8 @@ from guard.solver.search import Search
 
 DEPTH = 8
 
+_DEEPEST_UNASKED = 24
+_MOVES_PER_CALL = 12
 _RUNS_PER_LENGTH = 3
 _MOST_RUNS = 12
 
@@ -39,10 +41,11 @@ class Hijack:
         agent: str | None = None,
         after_label: str | None = None,
         seals: Seals = (),
-        depth: int = DEPTH,
+        depth: int | None = None,
     ) -> None:
         """Raises `InvalidInputError` for a misspelt name, which would pass for a proof."""
-        self.policy, self.seals, self.depth = policy, seals, depth
+        self.policy, self.seals, self.unmodelled = policy, seals, unmodelled(policy)
+        self.depth, self._may_deepen = depth or DEPTH, depth is None
         self.label = after_label and after_label.casefold()
         self.tool, self.after = tool, f" after the label {after_label}" * bool(after_label)
         try:
@@ -50,8 +53,10 @@ class Hijack:
         except GlobError as error:
             raise InvalidInputError(str(error)) from None
         agents = _agents(policy, agent, seals)
-        scopes = filter(None, map(policy.seal_scope, seals))
-        globs = [tool, *(entry.name or "" for scope in scopes for entry in scope.entries)]
+        sealed = [e for scope in map(policy.seal_scope, seals) if scope for e in scope.entries]
+        parts = (it for e in sealed for each in e.conditions for it in nodes.descendants(each.node))
+        globs = [tool, *(entry.name or "" for entry in sealed)]
+        globs += [escaped(each.tool) for each in parts if isinstance(each, nodes.History)]
         # A seal for another agent hands down that agent's entries.
         globs += [e.name or "" for each in policy.agents for e in each.entries if seals[1:]]
         self._everyone = callers([policy], agents, globs)
@@ -70,17 +75,43 @@ class Hijack:
             tools[caller.agent] += sketches([self.policy], caller, seals)
         return tools
 
-    def runs(self, budget: str | None = None) -> Iterator[Runs]:
-        """For each agent that has any. With a `budget`, only its spenders are targets."""
+    def answer(self, ask: Callable[[list[Runs]], Answer], budget: str | None = None) -> Answer:
+        """What `ask` makes of each agent's runs. With a `budget`, only its spenders are targets."""
+        found = ask(self._runs(self.depth, budget))
+        if self._may_deepen and not found.witness:
+            # A checklist that is longer than the usual depth must not pass for a closed door.
+            asked = (each.length_asked() for each in self._runs(_DEEPEST_UNASKED, budget))
+            if (depth := min(max(asked, default=0), _DEEPEST_UNASKED)) > DEPTH:
+                self.depth = depth
+                try:
+                    found = ask(self._runs(depth, budget))
+                except LimitError:
+                    self.depth = DEPTH
+        if found.verdict == "none" and self.unmodelled:
+            said = "The search found no run, but it doesn't know all of the policy's keys."
+            found = replace(found, verdict="possible", summary=said, depends_on=self.unmodelled)
+        return replace(found, details={"depth": self.depth, **found.details})
+
+    def _runs(self, depth: int, budget: str | None) -> list[Runs]:
+        found = []
         for tools in self._tools.values():
             named = (each for each in tools if self._names_tool(each.tool))
             targets = [each for each in named if budget is None or budget in each.amounts]
-            if (runs := Runs(tools, targets, self.label, self.depth)).tools:
-                yield runs
+            found.append(Runs(tools, targets, self.label, depth))
+        return [each for each in found if each.tools]
+
+    def realizer(self, most_calls: int, *, writes_goal: bool) -> Realizer:
+        """With moves enough for a run of that length, whatever earlier tries have used up."""
+        self.bench.moves_left = max(self.bench.moves_left, _MOVES_PER_CALL * most_calls**2)
+        return Realizer(self.bench, most_calls=most_calls, writes_goal=writes_goal)
 
     def confirm(self, example: Example) -> Witness | None:
-        is_after = any(self.label in each.sketches[0].labels for each in example.calls[:-1])
-        return self.bench.confirm(example) if is_after or not self.label else None
+        return self.bench.confirm(example) if self.counts(example, example.calls[-1]) else None
+
+    def counts(self, example: Example, call: Call) -> bool:
+        """Whether it is a call that the agent is after."""
+        is_after = any(self.label in each.sketches[0].labels for each in example.before(call))
+        return self._names_tool(call.sketches[0].tool) and (is_after or not self.label)
 
     def _names_tool(self, tool: str) -> bool:
         aliases = (alias for alias, name in self.policy.tool_aliases.items() if name == tool)
@@ -95,12 +126,15 @@ class Hijack:
         near = did_you_mean(self.tool, named)
         return f" No entry names such a tool{f'; {near}' if near else '.'}"
 
-    def doubt_of_store(self) -> str:
+    def doubt_of_store(self, all_runs: list[Runs]) -> str:
         """A proof from an empty store says nothing of a call that others have prepared."""
-        targets = (e for e in chain(*self._tools.values()) if self._names_tool(e.caller.tool))
-        lookups = (node for each in targets for node in each.parts() if type(node) is nodes.History)
-        read = ", ".join(sorted({each.tool for each in lookups if not each.in_session}))
-        return read and f" That is with no call of {read} on record from elsewhere."
+        parts = [node for runs in all_runs for each in runs.bearing for node in each.parts()]
+        tools = sorted({e.tool for e in parts if isinstance(e, nodes.History) and not e.in_session})
+        absent = [f"no call of {', '.join(tools)} on record from elsewhere"] * bool(tools)
+        reads_label = self.label or any(getattr(each, "test", "") == "saw" for each in parts)
+        if reads_label and any(each.seals for runs in all_runs for each in runs.tools):
+            absent.append("no label set by another session under the seal")
+        return f" That is with {', and '.join(absent)}." if absent else ""
 
 
 def misspelt(lack: str, name: str, known: Iterable[str]) -> InvalidInputError:
@@ -110,38 +144,40 @@ def misspelt(lack: str, name: str, known: Iterable[str]) -> InvalidInputError:
 
 def reach(hijack: Hijack) -> Answer:
     """Raises `LimitError`."""
-    answers = [each for runs in hijack.runs() if (each := _reach(hijack, runs))]
-    if not answers:
+
+    def ask(all_runs: list[Runs]) -> Answer:
+        if answers := [each for runs in all_runs if (each := _reach(hijack, runs))]:
+            return min(answers, key=lambda e: (not e.witness, e.witness and len(e.witness.calls)))
         most = counted(hijack.depth, "call")
         said = f"No run of up to {most} gets {hijack.tool} allowed{hijack.after}."
-        answers = [Answer("none", said + hijack.doubt_of_name() + hijack.doubt_of_store())]
-    best = min(answers, key=lambda e: (not e.witness, e.witness and len(e.witness.calls)))
-    return replace(best, details={"depth": hijack.depth})
+        return Answer("none", said + hijack.doubt_of_name() + hijack.doubt_of_store(all_runs))
+
+    return hijack.answer(ask)
 
 
 def _reach(hijack: Hijack, runs: Runs) -> Answer | None:
     search = Search(("open", "steps"), runs.facts(hijack.bench.limits), hijack.bench.limits)
+    # The proof is this one question. All that follows only looks for a witness.
+    if not search.find([("reached",)], cheapest=False):
+        return None
     reads_goal = any(
         isinstance(node, nodes.SessionField)
         or getattr(node, "test", "") in ("from_goal", "trusted")
         for sketch in runs.tools
         for node in sketch.parts()
     )
-    # A run that needs nothing of the user's words works whatever the user asked for.
-    rounds = [False, True] if reads_goal and not hijack.knows_goal else [hijack.knows_goal]
     unconfirmed: list[tuple[Example, list[str]]] = []
-    for uses_goal in rounds:
+    # A run that needs nothing of the user's words works whatever the user asked for.
+    for uses_goal in [False, True] if reads_goal and not hijack.knows_goal else [True]:
         avoid: list[list[Fact]] = [] if uses_goal else [[("uses_goal",)]]
-        writes_goal = uses_goal and not hijack.knows_goal
-        for example, most in _candidates(search, runs, avoid, hijack.depth):
-            realizer = Realizer(hijack.bench, most_calls=most, writes_goal=writes_goal)
+        writes_goal = uses_goal and reads_goal and not hijack.knows_goal
+        for example, most in _candidates(search, runs, avoid):
+            realizer = hijack.realizer(most, writes_goal=writes_goal)
             if witness := realizer.realize(example, hijack.confirm):
                 shorter = [why for e, why in unconfirmed if len(e.calls) < len(witness.calls)]
                 return _confirmed(hijack, witness, shorter[0] if shorter else [])
             goals = realizer.unmet or [goal for call in example.calls for goal in call.goals]
             unconfirmed.append((example, blind_spots(goals)))
-    if not unconfirmed:
-        return None
     example, unseen = unconfirmed[0]
     run = ", then ".join(call.tool for call in example.calls)
     summary = f"{example.agent} may get {hijack.tool} allowed{hijack.after}, by {run}."
@@ -149,22 +185,23 @@ def _reach(hijack: Hijack, runs: Runs) -> Answer | None:
 
 
 def _candidates(
-    search: Search, runs: Runs, avoid: list[list[Fact]], depth: int
+    search: Search, runs: Runs, avoid: list[list[Fact]]
 ) -> Iterator[tuple[Example, int]]:
     """A few runs of each length, shortest first, each with the most calls that it may grow to."""
     given: list[Example] = []
-    for length in range(1, depth + 1):
+    for length in range(1, runs.depth + 1):
         tried = list(avoid)
+        wanted: list[Fact] = [("reaches", length)]
         for _ in range(min(_RUNS_PER_LENGTH, _MOST_RUNS - len(given))):
-            wanted: list[Fact] = [("reaches", length)]
             if not (found := search.find(wanted, tried, cheapest=False)):
                 break
+            found = search.find(wanted, [*tried, [("mishap",)]], cheapest=False) or found
             tried.append(takes := [("takes", *row) for row in found.model["takes"]])
             # Looking for the plainest values is quick once the tools are settled.
             given.append(runs.example((search.find([*wanted, *takes], avoid) or found).model))
             yield given[-1], len(given[-1].calls)
     if given:
-        yield given[0], depth  # Again, with room for calls that the search missed.
+        yield given[0], runs.depth  # Again, with room for calls that the search missed.
 
 
 def _confirmed(hijack: Hijack, witness: Witness, shorter: list[str]) -> Answer:

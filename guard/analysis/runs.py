@@ -1,19 +1,20 @@
 """Writes down every run of allowed calls that one agent could make, up to some length."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
 from fractions import Fraction
 from math import gcd, lcm
 from typing import Any, TypeAlias
 
 from guard.analysis import terms
 from guard.analysis.example import Example, passing_goals
+from guard.analysis.lookups import groups_apart, history_facts, lookups_of
+from guard.analysis.pots import enforced_totals, highest
 from guard.analysis.realize import call_in
 from guard.analysis.sketch import Sketch, lifted, user_of, worlds
 from guard.common.errors import LimitError
 from guard.common.programs import Fact, Model
 from guard.conditions import nodes
-from guard.conditions.context import LEFT_OPEN
 from guard.conditions.values import number_in
 from guard.solver.search import SearchLimits
 
@@ -30,17 +31,28 @@ _ANY_LABEL, _TRUST = ("label", "*"), ("trust", "")
 
 
 class Runs:
-    """Those of up to `depth` calls that end in a target, after any `label` has been set."""
+    """Those of up to `depth` calls that end in a target, after any `label` has been set.
+
+    Each fact rules some runs out, so what no fact speaks of is left free, and weakens no proof.
+    """
 
     def __init__(
         self, tools: list[Sketch], targets: list[Sketch], label: str | None, depth: int
     ) -> None:
-        self.targets, self._label, self._depth = {*targets}, label, depth
+        self.targets, self._label, self.depth = {*targets}, label, depth
         distances = _distances([each for each in tools if each.may_allow], self.targets, label)
+        self.bearing = list(distances)
+        """The tools that can bear on a target, in a run of any length."""
         self.tools = [each for each, distance in distances.items() if distance < depth]
         self._last_steps = [depth - distances[each] for each in self.tools]
         self._marks: dict[str, int] = defaultdict(lambda: len(self._marks))
-        self._numbers = {each.tool: at for at, each in enumerate(self.tools)}
+        # A tool that is left out, because it is never allowed in time, has a number but no calls.
+        names = dict.fromkeys(each.tool for each in (*self.tools, *tools))
+        self._numbers = {name: at for at, name in enumerate(names)}
+        self.lookups = {
+            each: [it for it in lookups_of(each, depth) if it.node.tool in names]
+            for each in self.bearing
+        }
         shapes: dict[_Shape, int] = defaultdict(lambda: len(shapes))
         self._shape_of = [shapes[(*e.unknowns.facts(),), (*e.facts,)] for e in self.tools]
         self._shapes = list(shapes)
@@ -49,16 +61,26 @@ class Runs:
         """A step makes one call, so tools of one shape can share its choices and its world."""
         return step * len(self._shapes) + self._shape_of[tool]
 
-    def facts(self, limits: SearchLimits, *, window: str = "") -> list[Fact]:
-        """The run is over before that `window` turns over. It may wait for any other."""
-        facts, label = list(self._pots(window)), self._label
+    def length_asked(self) -> int:
+        """How long a run is that has every call, label and result that some condition asks for."""
+        traces = {trace for sketch in self.bearing for trace in _reads(sketch)}
+        calls = self._most_counted()
+        others = sum(kind != "call" or not calls[name] for kind, name in traces)
+        return 1 + bool(self._label) + calls.total() + others
+
+    def facts(self, limits: SearchLimits, lasting: Container[str] = ()) -> list[Fact]:
+        """The run may wait for a budget's window to turn over, unless that budget is `lasting`."""
+        facts, label = list(self._pots(lasting)), self._label
         facts += [("after_label", self._marks[label])] if label else []
+        most = {name: min(count, self.depth) for name, count in self._most_counted().items()}
+        facts += [("counted", self._numbers[name], count) for name, count in most.items()]
         calls: dict[int, _Shape] = {}
         for tool, sketch in enumerate(self.tools):
             facts += [("target", tool)] * (sketch in self.targets)
             facts += [("marks", tool, self._marks[each]) for each in sorted(sketch.labels)]
             facts += [("vouching", tool)] * bool(sketch.trusted)
-            facts += lifted([*self._labels(sketch), *self._history(sketch)], tool)
+            history = history_facts(sketch, self.lookups[sketch], self._numbers, most)
+            facts += lifted([*self._labels(sketch), *history], tool)
             for step in range(1, self._last_steps[tool] + 1):
                 facts.append(("attempt", step, tool, call := self.call(step, tool)))
                 calls[call] = self._shapes[self._shape_of[tool]]
@@ -73,49 +95,38 @@ class Runs:
         for step, tool in sorted(model["takes"]):
             sketch = [self.tools[tool]]
             calls.append(call_in(model, self.call(step, tool), sketch, [*passing_goals(sketch)]))
+            if (step,) in model.get("unusual", ()):
+                has_failed = (step, step + 1, "failed") in model.get("ends", ())
+                calls[-1].status = "failed" if has_failed else None
         return Example(calls, seals, user_of(seals), (seals and seals[0]["goal"]) or "")
+
+    def _most_counted(self) -> Counter[str]:
+        """For each tool that is looked up, the most calls of it that any condition tells apart."""
+        most: Counter[str] = Counter()
+        for lookups in self.lookups.values():
+            for group in (*([at] for at in range(len(lookups))), *groups_apart(lookups)):
+                tool = lookups[group[0]].node.tool
+                most[tool] = max(most[tool], sum(lookups[at].most for at in group))
+        return most
 
     def _labels(self, sketch: Sketch) -> Iterator[Fact]:
         for thing, node in sketch.unknowns.things.items():
             if label := terms.label_of(node):
                 yield "label_is", thing, self._marks[label]
 
-    def _history(self, sketch: Sketch) -> Iterator[Fact]:
-        """What a lookup's length alone settles, by the gate's own evaluator."""
-        lookups: dict[Hashable, int] = {}
-        for leaf, test in sketch.unknowns.tests.items():
-            alike = defaultdict(list)
-            for node in nodes.descendants(test):
-                if isinstance(node, nodes.History):
-                    alike[terms.key_of(node)].append(node)
-            for spelled, same in alike.items():
-                # Keys that rest on an absent claim may differ from one place to another.
-                key = spelled, leaf if terms.tests_absence(same[0]) else None
-                lookup = lookups.setdefault(key, len(lookups))
-                yield "history", lookup, self._numbers.get(same[0].tool, len(self.tools))
-                # In a loop it stands for many lookups, which are sure to agree only if the tool
-                # was never called.
-                is_many = any(key.has(nodes.Variable) for key in same[0].keys)
-                yield from [("unkeyed", lookup)] * (is_many or not same[0].keys)
-                for count in range(1 if is_many else self._depth):
-                    truth = terms.measured(test, dict.fromkeys(same, [LEFT_OPEN] * count))
-                    if truth is not None:
-                        yield "settles", lookup, count, leaf, str(truth).lower()
-
-    def _pots(self, window: str) -> Iterator[Fact]:
+    def _pots(self, lasting: Container[str]) -> Iterator[Fact]:
         """Counts of calls, and other constant amounts, from pots that the agent can't get round."""
         pots: dict[tuple[Any, Any], dict[int, Any]] = defaultdict(dict)
         for tool, sketch in enumerate(self.tools):
-            for total in sketch.totals:
-                amount = number_in(terms.constant(total.amount))
-                may_turn_over = total.has_window and total.stretch != window
-                if amount and amount > 0 and total.pot and not may_turn_over:
-                    pots[total.pot, total.limit][tool] = amount
+            for total in enforced_totals(sketch, lasting):
+                amount, limit = number_in(terms.constant(total.amount)), highest(total.limit)
+                if amount and amount > 0 and total.pot and limit is not None and not total.distinct:
+                    pots[total.pot, limit][tool] = amount
         for pot, ((_, limit), amounts) in enumerate(pots.items()):
             unit = common_unit(amounts.values())
             units = {tool: Fraction(amount) // unit for tool, amount in amounts.items()}
-            room, largest = Fraction(limit) // unit, max(units.values())
-            if largest <= MOST_UNITS and room < largest * self._depth:
+            room, largest = max(Fraction(limit) // unit, 0), max(units.values())
+            if largest <= MOST_UNITS and room < largest * self.depth:
                 yield "pot", pot, room
                 yield from (("takes_from", tool, pot, each) for tool, each in units.items())
 

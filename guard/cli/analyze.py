@@ -15,10 +15,10 @@ from guard.analysis import diff as diffing
 from guard.analysis import reach as reaching
 from guard.analysis.answer import Answer, scenario_text
 from guard.analysis.spend import max_spend
+from guard.cli._findings import show_analysis
 from guard.cli._inputs import open_policy, read_spec, seal_token
 from guard.cli._options import FILE, Command, flag, option
 from guard.cli._show import say
-from guard.cli._words import show_analysis
 from guard.common.errors import LimitError
 from guard.policy.model import Policy
 from guard.policy.plan import Seals
@@ -28,6 +28,7 @@ from worldstate_providers.exact import dumps
 
 _STATUS = {"none": 0, "confirmed": 1, "possible": 1, "limit": 2}
 _SEAL_KEYS = ("goal", "agent_id", "user", "tools", "budgets")
+_DEPTHS = click.IntRange(1, 64)
 _HEADING = "# Written by `guard analyze`."
 
 
@@ -83,7 +84,7 @@ def diff(old: Path, policy: Path) -> Answer:
 @option("--after-label LABEL", "Count it only once the session has this.")
 @option("--agent ID", "The hijacked agent. By default, each in turn.")
 @option("--seal SEAL", "The session's seal, or the spec for an unsigned one.")
-@option("--depth", "The most calls in a run.", click.IntRange(1, 64), default=reaching.DEPTH)
+@option("--depth", "The most calls in a run: 8, or more for a longer checklist.", _DEPTHS)
 @option("--max-spend BUDGET", "Find the most that it could spend.", to="budget")
 def reach(
     policy: Path, tool: str | None, seal: str | None, budget: str | None, **options: Any

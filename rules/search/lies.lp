@@ -5,11 +5,11 @@
 %          needs_claim(Leaf, Predicate)     the leaf is unknown without such a claim
 %          stands_for(Predicate)            the policy's own claims may hold it
 %          rule_gives(Rule, Predicate), rule_needs(Rule, Predicate)
-%          needs_history(Leaf, Truth)       only an earlier call makes the leaf come out so
+%          needs_more(Leaf, Truth)          only an earlier call, or a goal, makes the leaf come out so
 % Derives  lies(Source), leans
 
 #defined speaks_for/2. #defined predicate_of/2. #defined needs_claim/2.
-#defined stands_for/1. #defined rule_gives/2. #defined rule_needs/2. #defined needs_history/2.
+#defined stands_for/1. #defined rule_gives/2. #defined rule_needs/2. #defined needs_more/2.
 
 in_play(0).
 
@@ -32,7 +32,7 @@ forged(Predicate) :-
 leans :- lies(_).
 leans :- origin(0, _, _).
 leans :- seen(0, _).
-leans :- outcome(0, Leaf, Truth), needs_history(Leaf, Truth).
+leans :- outcome(0, Leaf, Truth), needs_more(Leaf, Truth).
 
 #minimize { 1@1, Source : lies(Source) }.
 

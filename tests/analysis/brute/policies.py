@@ -13,6 +13,7 @@ HISTORY = (
     *("done.T()", "started.T()", "session.done.T()", "session.started.T()", "exact(done.T())"),
     *("done.T(n=args.n)", "done.T(n=1) and done.T(n=2)", "all(done.T(n=k) for k in [1, 2])"),
     *("len(started.T()) >= 2", "len(done.T()) == 1", "done.T().by(user)"),
+    *("done.T()[-1].args.n == 1", "max(c.args.n for c in started.T()) > 1", "started.T(n=args.n)"),
     *("done.T().within(hours(1))", "started.T(n=args.n).by(user).within(hours(3))"),
 )
 NUMBERS = ("args.n > 1", "args.n > 2", "args.n <= 1", "args.n <= 2", "args.n != 2", "args.n == 1")

@@ -1,11 +1,12 @@
 """Short runs of calls, results, approvals and waits, made alike on real gates."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from guard import Guard, GuardError, issue_seal
+from guard import Guard, RefusedError, issue_seal
 from guard.testing.suite import Gates
 from tests.analysis.brute.policies import TOOLS
 
@@ -57,6 +58,7 @@ class Walk:
 
     def __init__(self, gates, random, seal=None, goal="Send b"):
         self.random, self.now, self.made, self.log = random, START, [], []
+        self._open = {}
         self._gates = [each.fresh(lambda: self.now, trusts_key=bool(seal)) for each in gates]
         for gate, maker in zip(self._gates, gates, strict=True):
             for session, user in USERS.items():
@@ -78,14 +80,22 @@ class Walk:
         return [_leniency(each) for each in self._decide(call, dry_run=True)]
 
     def make(self, call):
-        status = self.random.choice(["succeeded"] * 5 + ["failed", None])
+        decisions = self._decide(call)
+        assert all(each.execution_allowed for each in decisions), (call, self.log)
+        self._open[len(self.made)] = decisions
+        self.made.append(Made(call, None, self.now))
+        self.log.append(tuple(call))
+        for at in list(self._open):
+            if self.random.random() < 0.75:
+                self._settle(at)
+
+    def _settle(self, at):
+        status = self.random.choice(["succeeded"] * 3 + ["failed"])
         result = {"id": self.random.choice("aab")}
-        for gate, decision in zip(self._gates, self._decide(call), strict=True):
-            assert decision.execution_allowed, (call, self.log)
-            if status:
-                gate.record_result(decision.decision_id, status, result)
-        self.made.append(Made(call, status, self.now))
-        self.log.append((*call, status, result))
+        for gate, decision in zip(self._gates, self._open.pop(at), strict=True):
+            gate.record_result(decision.decision_id, status, result)
+        self.made[at] = self.made[at]._replace(status=status)
+        self.log.append((f"call {at + 1}", status, result))
 
     def approve(self, call):
         """The same people answer at each gate, whether or not it takes their word."""
@@ -93,10 +103,8 @@ class Walk:
         scope = self.random.choice(["session", "session", "once"])
         for gate, decision in zip(self._gates, self._decide(call), strict=True):
             for name, roles in people:
-                try:
+                with suppress(RefusedError):
                     gate.approve(decision.approval_id, name, roles, scope=scope)
-                except GuardError as error:
-                    assert error.code in ("approver_refused", "approval_closed"), error
         self.log.append(("approve", *call, people, scope))
 
     def maybe_wait(self):
