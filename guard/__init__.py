@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from guard.common.keys import SigningKey
     from guard.common.limits import Limits
     from guard.constraints import Constraint, Violation, register_constraint
-    from guard.engine.explain.findings import Finding
+    from guard.engine.explain.findings import Finding, Observed
     from guard.engine.explain.proof import ProofStep
+    from guard.policy.spec.sources import SourceSpec, register_source
     from guard.session.results import Receipt
     from guard.session.seals import Seal, issue_seal, read_seal
     from worldstate_providers import Claim
@@ -42,6 +43,7 @@ __all__ = [
     "LimitError",
     "Limits",
     "NeedsApprovalError",
+    "Observed",
     "PermissionDeniedError",
     "PolicyError",
     "Problem",
@@ -53,11 +55,13 @@ __all__ = [
     "SealError",
     "Session",
     "SigningKey",
+    "SourceSpec",
     "StoreError",
     "Violation",
     "issue_seal",
     "read_seal",
     "register_constraint",
+    "register_source",
 ]
 
 _HOMES = {
@@ -68,8 +72,9 @@ _HOMES = {
     "guard.api.lifecycle": "CallStoppedError NeedsApprovalError PermissionDeniedError",
     "guard.api.session": "Session",
     "guard.constraints": "Constraint Violation register_constraint",
-    "guard.engine.explain.findings": "Finding",
+    "guard.engine.explain.findings": "Finding Observed",
     "guard.engine.explain.proof": "ProofStep",
+    "guard.policy.spec.sources": "SourceSpec register_source",
     "guard.session.results": "Receipt",
     "guard.session.seals": "Seal issue_seal read_seal",
     "worldstate_providers": "Claim",

@@ -20,7 +20,8 @@
 
 % A confirmation is asked for whatever the entry's verdict.
 asks_approval(entry(Entry)) :-
-    needs_user(Entry).
+    needs_user(Entry),
+    not ignored(entry(Entry)).
 
 shown(entry(Entry)) :- shown_entry(Entry).
 shown(condition(Condition)) :- shown_condition(Condition).
@@ -31,13 +32,15 @@ void :-
     not shown(Subject).
 
 void :-
-    needs_user(_),
+    needs_user(Entry),
+    not ignored(entry(Entry)),
     not user_confirmed.
 
 % An entry's roles are needed whatever asks, and a condition's only when it does.
 void :-
     needs_role(Entry),
-    not role_held(Entry).
+    not role_held(Entry),
+    not ignored(roles(Entry)).
 void :-
     asks_approval(condition(Condition)),
     condition_needs_role(Condition),

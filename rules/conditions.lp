@@ -170,10 +170,12 @@ finding(outside_seal, condition(Condition)) :-
 
 asks_approval(condition(Condition)) :-
     condition(Condition, ask_if),
-    stands(Condition, true).
+    stands(Condition, true),
+    not ignored(condition(Condition)).
 asks_approval(condition(Condition)) :-
     condition(Condition, soft_budget),
-    stands(Condition, false).
+    stands(Condition, false),
+    not ignored(condition(Condition)).
 
 % The nodes that made a condition object, or ask. Its finding quotes their values.
 cause(Condition, Condition) :-
@@ -192,4 +194,5 @@ cause(Condition, Operand) :-
 
 % An unknown condition never lets a call through, whether or not a finding explains it.
 unmet :-
-    open(Condition, Condition).
+    open(Condition, Condition),
+    not ignored(condition(Condition)).

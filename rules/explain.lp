@@ -10,17 +10,24 @@
 
 because(decision(Decision), gravest_finding, finding(Code, Subject)) :-
     decision(Decision),
-    finding(Code, Subject).
+    enforced(Code, Subject).
 
 because(decision(allow), all_clear, verdict(Entry, Verdict)) :-
     decision(allow),
-    verdict(Entry, Verdict).
+    verdict(Entry, Verdict),
+    not ignored(entry(Entry)).
 because(decision(allow), all_clear, kept(Constraint)) :-
     decision(allow),
-    kept(Constraint).
+    kept(Constraint),
+    not ignored(constraint(Constraint)).
 because(decision(allow), all_clear, cleared(Condition)) :-
     decision(allow),
-    condition(Condition, _).
+    condition(Condition, _),
+    not ignored(condition(Condition)).
+because(decision(allow), all_clear, only_observed(Subject)) :-
+    decision(allow),
+    tagged(Subject, observed),
+    not enforce_all.
 
 because(finding(Code, fault(Fault)), fault, fault(Fault, Code)) :-
     fault(Fault, Code).

@@ -1,7 +1,8 @@
 % The outcome: the gravest finding gives the reason, and the reason gives the decision.
 %
 % Reads    fault(Fault, Code)      the request or the gate failed before anything could be judged
-%          finding(Code, Subject), granted, unmet
+%          enforced(Code, Subject) a finding that observe.lp does not waive
+%          granted, unmet
 % Derives  reason(Code), decision(Decision), refused
 
 #defined fault/2.
@@ -30,7 +31,7 @@ finding(Code, fault(Fault)) :-
     fault(Fault, Code).
 
 found(Place, Code) :-
-    finding(Code, _),
+    enforced(Code, _),
     rank(Place, Code, _).
 
 outranked(Code) :-
@@ -51,29 +52,31 @@ decision(Decision) :-
 reason(allowed) :-
     granted,
     not unmet,
-    not finding(_, _).
+    not enforced(_, _).
 
 decision(allow) :-
     reason(allowed).
 
 % What no evidence could change: the request is at fault, or its agent, tool, seal or arguments are.
 refused :-
-    fault(_, _).
+    enforced(_, fault(_)).
 refused :-
-    finding((unknown_agent; seal_invalid; unknown_tool; out_of_scope; constraint_violated), _).
+    enforced((unknown_agent; seal_invalid; unknown_tool; out_of_scope; constraint_violated), _).
 refused :-
-    finding(forbidden, entry(_)).
+    enforced(forbidden, entry(_)).
 refused :-
-    finding(outside_seal, (seal(_); violation(_, _))).
+    enforced(outside_seal, (seal(_); violation(_, _))).
 
 #show decision/1.
 #show reason/1.
-#show finding/2.
+#show finding(Code, Subject) : enforced(Code, Subject).
 #show stands/2.
 #show missing/3.
 #show wanted/1.
 #show refused/0.
 #show needs_default/0.
+#show observing/0.
+#show claims_ignored/0.
 #show cause(Condition, Node, Truth) : cause(Condition, Node), truth(Node, Truth).
 #show unusable(Condition, Node) : open(Condition, Node), gap(Node, _).
 #show derived(Atom, Sign) : fired(Instance), instance(Instance, Atom, Sign).

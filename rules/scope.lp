@@ -11,6 +11,7 @@
 %          kept(Constraint)          the arguments keep it
 %          broke(Constraint, Rule)   they break one of its rules
 %          seal_constraint(Constraint)
+%          ignored(Subject)          from observe.lp
 % Derives  verdict(Entry, Verdict), granted, needs_default, asks_approval(Subject), unmet,
 %          finding(Code, Subject)
 
@@ -63,6 +64,16 @@ granted :-
     verdict(Entry, Verdict),
     Verdict != deny.
 
+% An observed entry that could grant the call does so, whatever its globs say of it.
+could_grant(Entry) :- may_grant(Entry), has_granting_globs(Entry).
+could_grant(Entry) :- may_grant(Entry), action(Entry, (allow; ask)).
+
+granted :-
+    could_grant(Entry),
+    ignored(entry(Entry)).
+granted :-
+    ignored(caller).
+
 finding(unknown_agent, agent) :-
     call,
     not agent_known.
@@ -72,7 +83,8 @@ finding(forbidden, entry(Entry)) :-
     verdict(Entry, deny).
 
 asks_approval(entry(Entry)) :-
-    verdict(Entry, ask).
+    verdict(Entry, ask),
+    not ignored(entry(Entry)).
 
 % Globs that grant also fence the call in, whatever other entries grant.
 finding(out_of_scope, entry(Entry)) :-
@@ -80,8 +92,9 @@ finding(out_of_scope, entry(Entry)) :-
     has_granting_globs(Entry),
     not verdict(Entry, _).
 
-has_scope :- may_grant(Entry), verdict(Entry, _).
-has_scope :- may_grant(Entry), has_granting_globs(Entry).
+% An observed prohibition must not make a tool known, or switch the `default` off.
+has_scope :- may_grant(Entry), verdict(Entry, _), not ignored(entry(Entry)).
+has_scope :- could_grant(Entry).
 
 % When no entry speaks of the call, the policy's `default` is added as one more entry...
 needs_default :-
@@ -102,4 +115,5 @@ finding(outside_seal, violation(Constraint, Rule)) :-
 % A constraint that was never checked is not kept.
 unmet :-
     constraint(Constraint),
-    not kept(Constraint).
+    not kept(Constraint),
+    not ignored(constraint(Constraint)).

@@ -1,12 +1,12 @@
 """The gate's answer. All but the verdict is worked out when it is first asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, NoReturn
 
 from guard.common.lazy import lazy
-from guard.engine.explain.findings import Finding
+from guard.engine.explain.findings import Finding, Observed
 from guard.engine.explain.proof import ProofStep
 from guard.runtime.outcome import Outcome, Remedies
 
@@ -92,7 +92,18 @@ class Decision:
     @property
     def decision(self) -> str:
         """allow, step_up or deny. From `verify_action`: accept, ask, reject or conflict."""
-        decision, reason = self._outcome.verdict
+        return self._worded(*self._outcome.verdict)
+
+    @lazy
+    def observed(self) -> Observed | None:
+        """The verdict with everything enforced, if an observed part of the policy applies.
+
+        Like `findings`, it is not for the model.
+        """
+        found = self._outcome.report.observed
+        return found and replace(found, decision=self._worded(found.decision, found.reason))
+
+    def _worded(self, decision: str, reason: str) -> str:
         if not self._outcome.verifies:
             return decision
         return "conflict" if reason == "conflict" else _AS_VERIFICATION[decision]
@@ -138,6 +149,8 @@ class Decision:
             "world_version": outcome.world_version,
             "input_digest": report.input_digest,
         }
+        if outcome.redacted.answer.observed and (observed := self.observed):
+            answer["observed"] = observed.to_dict()
         if outcome.approval_id:
             answer["approval_id"] = outcome.approval_id
         if outcome.dry_run:

@@ -2,13 +2,13 @@
 
 1. Measure the recorded inputs against the recorded policy again, which gives the facts.
 2. Confirm that each step is one of the facts, or follows from the earlier steps that it uses.
-3. For an allow, confirm that nothing in the facts stands against it.
+3. For an allow, real or observed, confirm that nothing in the facts stands against it.
 4. Confirm that the steps' words, and the recorded answer, say what was proved.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from functools import cached_property
 from typing import Any
 
 from guard.audit.checker_facts import SIGNS, Facts, Leaves
@@ -81,8 +81,7 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
         terms[step["id"]], places[step["id"]] = term, len(lines)
 
     _, decision = lines[-1].term
-    findings = [term[1:] for term in terms.values() if term[0] == "finding"]
-    reason = min((code for code, _ in findings), key=_GRAVEST_FIRST.index, default="allowed")
+    findings, reason = _findings(grounds := _used(lines[-1], lines))
     if decision == "allow":
         for obstacle in checker.obstacles({*terms.values()}):
             yield f"the allow passes over {obstacle}"
@@ -102,6 +101,31 @@ def _faults(record: Mapping[str, Any], policy: Policy, as_measured: bool) -> Ite
     if proved != (answer["decision"], answer["reason"], listed, answer["decision_hash"]):
         yield "the answer is not the one that the proof proves"
 
+    aside = next((e for e in lines if e.term[0] == "observed" and e.term in grounds), None)
+    observed, strict = answer.get("observed"), checker.all_enforced
+    if not (aside and observed and strict):
+        if aside or observed or strict:
+            yield "the record does not say what the policy observed"
+        return
+    for obstacle in strict.obstacles({*terms.values()}) if aside.term[1] == "allow" else ():
+        yield f"the observed allow passes over {obstacle}"
+    findings, reason = _findings(_used(aside, lines))
+    pairs = {(code, subject_of(explainer, code, about)) for code, about in findings}
+    listed = {(finding["code"], finding["subject"]) for finding in observed["findings"]}
+    said = "observed", observed["decision"], observed["reason"]
+    if (aside.term, reason, pairs) != (said, observed["reason"], listed):
+        yield "the observed verdict is not the one that the proof proves"
+
+
+def _used(line: Line, lines: Sequence[Line]) -> list[Term]:
+    return [lines[at - 1].term for at in line.uses]
+
+
+def _findings(grounds: Sequence[Term]) -> tuple[list[Term], str]:
+    """Those among a verdict's grounds, and the reason that they give."""
+    findings = [term[1:] for term in grounds if term[0] == "finding"]
+    return findings, min((e for e, _ in findings), key=_GRAVEST_FIRST.index, default="allowed")
+
 
 class _Checker:
     def __init__(self, facts: Facts, table: FactTable) -> None:
@@ -110,6 +134,11 @@ class _Checker:
         for instance, number in table.instances.items():
             ((atom, sign),) = facts.rows("instance", number)
             self._instances["holds", atom, sign].append((number, instance.rule.name))
+
+    @cached_property
+    def all_enforced(self) -> "_Checker | None":
+        facts = self._facts.all_enforced
+        return facts and _Checker(facts, self._table)
 
     def rule_for(self, term: Term, named: str | None, uses: set[Term]) -> Term:
         """The rule by which a step follows, as the solver would call it, or None."""
@@ -123,22 +152,24 @@ class _Checker:
 
     def obstacles(self, proved: set[Term]) -> Iterator[str]:
         facts, table = self._facts, self._table
-        verdicts = {entry: facts.verdict(entry) for entry in range(len(table.entries))}
-        if not any(verdicts[entry] in ("allow", "ask") for (entry,) in facts.rows("entry")):
+        entries = (each for each in range(len(table.entries)) if not facts.ignores("entry", each))
+        verdicts = {entry: facts.verdict(entry) for entry in entries}
+        if not facts.is_granted():
             yield "the lack of any entry that grants the call"
         for entry, verdict in verdicts.items():
             is_fenced = facts.has("has_granting_globs", entry) or not facts.has("entry", entry)
             if verdict == "deny" or (verdict is None and is_fenced):
                 yield f"the entry at {table.entries[entry].at}"
         for (constraint,) in facts.rows("constraint"):
-            if not facts.has("kept", constraint):
+            if not (facts.has("kept", constraint) or facts.ignores("constraint", constraint)):
                 yield f"the constraint at {table.checks[constraint].bound.at}"
         for node, (_, condition, *_) in table.conditions.items():
-            if ("cleared", node) not in proved:
+            if ("cleared", node) not in proved and not facts.ignores("condition", node):
                 yield f"the condition {condition.subject}"
-        yield from (f"a fault: {code}" for _, code in facts.rows("fault"))
-        read = {atom for _, atom in (*facts.rows("reads"), *facts.rows("claim"))}
-        if read & facts.disputed or any(facts.has("own", atom) for atom in facts.conflicts):
+        for fault, code in facts.rows("fault"):
+            if not facts.ignores("fault", fault):
+                yield f"a fault: {code}"
+        if facts.blocking_conflicts:
             yield "a conflict"
         if facts.has("seal_required") and not facts.rows("session_seal"):
             yield "the lack of a seal"
@@ -154,6 +185,7 @@ class _Checker:
             for truth in _OPPOSITE
             if ("truth", node, truth) in proved and (kind, truth) in _OBJECTIONS
         ]
+        asked = [each for each in asked if not facts.ignores(*each)]
         if asked and not self._approval_answers(asked):
             yield "the need for an approval"
         if facts.has("rejected"):
@@ -162,12 +194,17 @@ class _Checker:
     def _approval_answers(self, asked: Sequence[Term]) -> bool:
         facts = self._facts
         overruns = any(facts.has(*each, "soft_budget") for each in asked)
+        confirming = (facts.has("needs_user", number) for kind, number in asked if kind == "entry")
         may_repeat = facts.has("approval", "repeated") and not overruns
         return (
             (facts.has("approval", "first_use") or may_repeat)
             and all(facts.has(f"shown_{kind}", number) for kind, number in asked)
-            and all(facts.has("role_held", entry) for (entry,) in facts.rows("needs_role"))
-            and (facts.has("user_confirmed") or not facts.rows("needs_user"))
+            and all(
+                facts.has("role_held", entry)
+                for (entry,) in facts.rows("needs_role")
+                if not facts.ignores("roles", entry)
+            )
+            and (facts.has("user_confirmed") or not any(confirming))
             and all(
                 facts.has("condition_role_held", node)
                 for (node,) in facts.rows("condition_needs_role")
@@ -184,6 +221,8 @@ class _Checker:
                 return facts.has(*term)
             case "rejected":
                 return facts.has("rejected")
+            case ("only_observed", about):
+                return facts.ignores("agent") if about == "caller" else facts.ignores(*about)
             case ("holds", atom, sign):
                 return facts.has("asserted", atom, sign)
             case ("unasserted", atom):
@@ -218,8 +257,12 @@ class _Checker:
             case ("decision", "allow"):
                 return all(each[0] != "finding" for each in uses)  # `obstacles` does the rest.
             case ("decision", decision):
-                is_denied = any(code in _DENIALS for _, code, _ in uses)
-                return bool(decision == ("deny" if is_denied else "step_up"))
+                found = [each for each in uses if each[0] != "observed"]
+                is_denied = any(code in _DENIALS for _, code, _ in found)
+                counts = all(self._counts(code, about) for _, code, about in found)
+                return bool(found and counts and decision == ("deny" if is_denied else "step_up"))
+            case ("observed", decision, _) if strict := self.all_enforced:
+                return bool(strict.rule_for(("decision", decision), None, uses))
             case ("finding", code, about):
                 return uses == {self._ground_for(code, about)}
             case ("verdict", entry, verdict):
@@ -237,6 +280,19 @@ class _Checker:
             case ("disputed", atom):
                 return atom in facts.disputed
         return False
+
+    def _counts(self, code: str, about: Term) -> bool:
+        facts = self._facts
+        match about:
+            case ("violation", constraint, _):
+                return not facts.ignores("constraint", constraint)
+            case ("claim", atom):
+                return atom in facts.blocking_conflicts
+            case (kind, number):
+                return not facts.ignores(kind, number)
+        if code in ("unknown_agent", "unknown_tool"):
+            return not (facts.ignores("agent") or (about == "tool" and facts.has_scope()))
+        return True
 
     def _ground_for(self, code: str, about: Term) -> Term:
         """The one step from which a finding follows."""
@@ -300,10 +356,8 @@ class _Checker:
 
     def _reasons_to_be_unknown(self, node: int) -> set[Term]:
         facts = self._facts
-        parts = [part for _, part in facts.rows("part", node)]
-        parts += chain(*facts.rows("negation", node), *facts.rows("choice", node))
         return {
-            *(("unknown", part) for part in parts),
+            *(("unknown", part) for part in facts.operands(node)),
             *((word, atom) for atom in facts.reads(node) for word in ("lacking", "disputed")),
             *(("gap", node, code) for (code,) in facts.rows("gap", node)),
         }

@@ -5,12 +5,14 @@ every possible step, so the checker works out the closure of the claims for itse
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from itertools import chain
 
 from guard.common.programs import Answer, Fact, Model, Term
 
 SIGNS = {"positive": "true", "negative": "false"}
+ADMITS = "allow", "ask"
 
 
 class Facts:
@@ -30,8 +32,56 @@ class Facts:
 
     def has_scope(self) -> bool:
         """Whether any of the policy's entries speaks of the call."""
-        entries = (entry for (entry,) in self.rows("entry"))
-        return any(self.verdict(each) or self.has("has_granting_globs", each) for each in entries)
+        return any(
+            self.could_grant(each) or (self.verdict(each) and not self.ignores("entry", each))
+            for each in self._unconfined
+        )
+
+    def is_granted(self) -> bool:
+        return self.ignores("agent") or any(
+            self.could_grant(each) and (self.ignores("entry", each) or self.verdict(each) in ADMITS)
+            for each in self._unconfined
+        )
+
+    def could_grant(self, entry: int) -> bool:
+        has_action = any(self.has("action", entry, each) for each in ADMITS)
+        return has_action or self.has("has_granting_globs", entry)
+
+    @cached_property
+    def _unconfined(self) -> list[int]:
+        return [entry for (entry,) in self.rows("entry") if not self.has("only_narrows", entry)]
+
+    @cached_property
+    def all_enforced(self) -> "Facts | None":
+        """The same facts with nothing left to observation, if anything is."""
+        observes = any(fact[0].endswith("_tag") and fact[-1] == "observed" for fact in self._all)
+        return Facts([*self._all, ("enforce_all",)]) if observes else None
+
+    def ignores(self, kind: str, *number: int) -> bool:
+        """Whether the agent, or this entry, constraint, condition or fault, can stop nothing."""
+        return any(self.has(f"{kind}_tag", *number, tag) for tag in self._lifted)
+
+    @cached_property
+    def _lifted(self) -> list[str]:
+        if not self.has("enforce_all"):
+            return ["observed"]
+        named = (each for each in self._unconfined if not self.has("entry_tag", each, "fallback"))
+        return ["stand_in", *["fallback"] * any(self.verdict(each) == "deny" for each in named)]
+
+    @cached_property
+    def blocking_conflicts(self) -> set[int]:
+        """Those beneath what an enforced condition reads, and a request's own."""
+        if not self.conflicts:
+            return set()
+        roots = (node for node, _ in self.rows("condition") if not self.ignores("condition", node))
+        read = (atom for node in _reached(roots, self.operands) for atom in self.reads(node))
+        beneath = _reached(read, _following(self._fired))
+        own = () if self.ignores("agent") else (atom for (atom,) in self.rows("own"))
+        return self.conflicts & {*beneath, *own}
+
+    def operands(self, node: int) -> list[int]:
+        parts = [part for _, part in self.rows("part", node)]
+        return [*parts, *chain(*self.rows("negation", node), *self.rows("choice", node))]
 
     def verdict(self, entry: int) -> str | None:
         globs = {word for (word,) in self.rows("matches", entry)}
@@ -65,16 +115,19 @@ class Facts:
     @cached_property
     def disputed(self) -> set[int]:
         """The conflicts, and all that was derived from them."""
-        derived_from = defaultdict(set)
-        for instance, conclusion, _ in self.rows("instance"):
-            if (premises := self.premises(instance)) <= self.holding:
-                for atom, _ in premises:
-                    derived_from[atom].add(conclusion)
-        found, stack = set(self.conflicts), list(self.conflicts)
-        while stack:
-            stack += (fresh := derived_from[stack.pop()] - found)
-            found |= fresh
-        return found
+        return _reached(
+            self.conflicts, _following((premise, atom) for atom, premise in self._fired)
+        )
+
+    @cached_property
+    def _fired(self) -> list[tuple[int, int]]:
+        """Each derived atom, with each atom that it was derived from."""
+        return [
+            (conclusion, atom)
+            for instance, conclusion, _ in self.rows("instance")
+            if (premises := self.premises(instance)) <= self.holding
+            for atom, _ in premises
+        ]
 
     def reads(self, node: int) -> set[int]:
         return {atom for (atom,) in (*self.rows("reads", node), *self.rows("claim", node))}
@@ -97,6 +150,21 @@ class Facts:
                     unmet[instance].remove(literal)
                     stack += [] if unmet[instance] else self.rows("instance", instance)
         return found
+
+
+def _following(edges: Iterable[tuple[int, int]]) -> Callable[[int], list[int]]:
+    targets = defaultdict(list)
+    for source, target in edges:
+        targets[source].append(target)
+    return targets.__getitem__
+
+
+def _reached(start: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:
+    stack = list(found := set(start))
+    while stack:
+        stack += (fresh := {*following(stack.pop())} - found)
+        found |= fresh
+    return found
 
 
 class Leaves:

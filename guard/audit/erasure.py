@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from guard.audit import stubs
 from guard.audit.integrity import EDITED
-from guard.audit.records import Entry, Fault, Record, Report, read_row
+from guard.audit.records import Entry, Fault, Record, Report, all_findings, read_row
 from guard.audit.slices import GOAL, asks_about_another
 from guard.conditions.tokens import leaves
 from guard.session.budget_uses import read_uses
@@ -191,7 +191,7 @@ class _Search:
             return True  # Version 1 copied the calls that it listed.
         names = {it.get("$listing") for it in case["recalled"].values() if type(it) is dict}
         lists_one = self._has_their_call(calls) or not self._listings.isdisjoint(names)
-        if lists_one and any(map(_quotes, record["answer"]["findings"])):
+        if lists_one and any(map(_quotes, all_findings(record))):
             return True
         if lists_one and asks_about_another(case):
             self.borrowers.add(record.get("revalidates") or record["decision_id"])

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from guard.audit.records import Entry, summary
+from guard.audit.records import Entry, summary, would_have_stopped
 from guard.store import microseconds
 
 _API_ACTIVITY, _APPLICATION_ACTIVITY, _OTHER = 6003, 6, 99
@@ -18,6 +18,7 @@ class _Outcome(NamedTuple):
 
 _ALLOWED = _Outcome(1, "Allowed", 1, "Allowed")
 _APPROVED = _Outcome(1, "Allowed", 8, "Approved")
+_SPARED = _Outcome(1, "Allowed", 15, "Detected")
 _BLOCKED = _Outcome(2, "Denied", 2, "Blocked")
 _REJECTED = _Outcome(2, "Denied", 25, "Rejected")
 _LOGGED = _Outcome(3, "Observed", 17, "Logged")
@@ -25,7 +26,13 @@ _PENDING = _Outcome(_OTHER, "Pending Approval", 14, "Delayed")
 _STEPPED_UP = _Outcome(_OTHER, "Step Up", 14, "Delayed")
 _FAILED = _Outcome(_OTHER, "Step Up", 27, "Error")
 
-_SEVERITIES = {_BLOCKED: _MEDIUM, _FAILED: _MEDIUM, _REJECTED: _LOW, _STEPPED_UP: _LOW}
+_SEVERITIES = {
+    _BLOCKED: _MEDIUM,
+    _FAILED: _MEDIUM,
+    _REJECTED: _LOW,
+    _STEPPED_UP: _LOW,
+    _SPARED: _LOW,
+}
 _LEFT_TO_JSONL = ("v", "logged_at", "case", "proof", "content", "read", "wrote", "pots")
 
 
@@ -66,6 +73,8 @@ def ocsf_event(entry: Entry) -> dict[str, Any]:
         call = record["case"]["call"]
         event["activity_name"] = "Tool Call"
         event["message"] = f"{about['decision']}: {about['reason']}"
+        if observed := about.get("observed"):
+            event["message"] += f" (observed {observed['decision']}: {observed['reason']})"
         event["policy"] = {"uid": record["policy"], "version": record["answer"]["policy_version"]}
         if call:
             event["api"]["request"] = {"uid": about["decision_id"], "data": call["arguments"]}
@@ -86,6 +95,8 @@ def _outcome(entry: Entry) -> _Outcome:
     if entry.kind != "decision" or record.get("dry_run"):
         return _LOGGED
     match record["answer"]["decision"], record["answer"]["reason"]:
+        case "allow", _ if would_have_stopped(entry):
+            return _SPARED
         case "allow", _:
             return _APPROVED if record["case"]["approval"] else _ALLOWED
         case "deny", _:

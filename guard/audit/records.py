@@ -298,4 +298,19 @@ def summary(entry: Entry) -> dict[str, Any]:
         "status": record["status"] if entry.kind in ("receipt", "approval") else None,
         "dry_run": bool(record.get("dry_run")),
         "hash": entry.hash,
+        **({"observed": answer["observed"]} if "observed" in answer else {}),
     }
+
+
+def all_findings(record: Record) -> list[Record]:
+    """A decision's, with the observed ones. Any of them may quote an earlier call."""
+    answer = record["answer"]
+    return [*answer["findings"], *answer.get("observed", {}).get("findings", ())]
+
+
+def would_have_stopped(entry: Entry) -> Record | None:
+    """The observed verdict on an allowed call that only observation let through."""
+    answer = entry.record["answer"] if entry.kind == "decision" else {}
+    observed: Record | None = answer.get("observed")
+    is_spared = observed and answer["decision"] == "allow" != observed["decision"]
+    return observed if is_spared else None

@@ -117,9 +117,21 @@ def _differences_in_answer(answer: Record, again: Report) -> Iterator[str]:
         ("the policy version", answer["policy_version"], evaluation.case.policy.version),
         ("the findings", logged, found),
         ("the missing evidence", answer["missing"], summary.missing),
+        ("the observed verdict", _gist(answer.get("observed")), _gist(_observed(again))),
     ):
         if theirs != ours:
             yield from _compare(what, theirs, ours)
+
+
+def _observed(again: Report) -> Record | None:
+    return again.observed.to_dict() if again.observed else None
+
+
+def _gist(verdict: Record | None) -> list[Any] | None:
+    if verdict is None:
+        return None
+    pairs = {(each["code"], each["subject"]) for each in verdict["findings"]}
+    return [verdict["decision"], verdict["reason"], sorted(pairs)]
 
 
 def _rewordings(record: Record, again: Report) -> Iterator[str]:
@@ -129,6 +141,7 @@ def _rewordings(record: Record, again: Report) -> Iterator[str]:
         yield from _compare_steps(record, again, ("statement",))
     findings = [each.to_dict() for each in again.summary.findings]
     yield from _compare("the wording of the findings", answer["findings"], findings)
+    yield from _compare("the observed findings", answer.get("observed"), _observed(again))
     yield from _compare("the input digest", answer["input_digest"], again.input_digest)
 
 

@@ -53,10 +53,14 @@ class _Finding(TypedDict):
     message: str
 
 
-class _Answer(TypedDict):
+class _Verdict(TypedDict):
     decision: Literal["allow", "step_up", "deny"]
     reason: str
     findings: list[_Finding]
+
+
+class _Answer(_Verdict):
+    observed: NotRequired[_Verdict]
     missing: list[str]
     decision_hash: str
     input_digest: str

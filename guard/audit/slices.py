@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from guard.audit import stubs
-from guard.audit.records import Entry, Record, artifacts_named, summary
+from guard.audit.records import Entry, Record, all_findings, artifacts_named, summary
 from guard.conditions.tokens import leaves
 from guard.store import chain
 from guard.store.temporary import Spool
@@ -183,7 +183,7 @@ class Slice:
 def _quotes_another(record: Record) -> bool:
     """Whether it shows a text that the call itself doesn't have."""
     own = {dumps(each) for each in leaves(record["case"]["call"])}
-    findings = record["answer"]["findings"]
+    findings = all_findings(record)
     shown = (e for it in findings for e in it.get("values", {"": it["message"]}).values())
     is_quoted = any(not own.issuperset(_QUOTED.findall(each)) for each in shown)
     return is_quoted or asks_about_another(record["case"])

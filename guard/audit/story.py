@@ -39,6 +39,7 @@ class Story(NamedTuple):
                 "user": about["user"],
                 "session": about["session"],
                 "dry run": about["dry_run"] and "yes",
+                "observed": (e := about.get("observed")) and f"{e['decision']}: {e['reason']}",
                 "missing": ", ".join(record["answer"]["missing"]) or None,
                 "recorded": bool(case["recorded"]) and "some measurements can't be made again",
                 "decided at": case["now"],

@@ -13,7 +13,7 @@ from guard.audit.events import nooa_event, ocsf_event
 from guard.audit.integrity import ChainCheck
 from guard.audit.logs import FileLog, Log
 from guard.audit.page import page_lines
-from guard.audit.records import Entry, read_line, summary
+from guard.audit.records import Entry, read_line, summary, would_have_stopped
 from guard.audit.shapes import MAX_SEQ
 from guard.audit.slices import Selection, Slice
 from guard.audit.story import Story, find_story, in_a_line, when
@@ -62,6 +62,7 @@ def command() -> None:
 @option("--tool NAME", "Only decisions on this tool, by its canonical name.")
 @option("--decision", "Only these answers.", ("allow", "step_up", "deny"))
 @option("--reason CODE", "Such as approval_required.", str.lower)
+@flag("--observed", "Only allowed calls that an observed rule would have stopped.")
 @option("--session ID", "Only this session's records.")
 @option("--kind KIND", "Such as decision or receipt.", str.lower)
 @option("--since TIME", "Logged at or after, such as 2026-01-31.", moment)
@@ -74,6 +75,7 @@ def list_command(
     since: datetime | None,
     until: datetime | None,
     limit: int | None,
+    observed: bool,
     form: str,
     **filters: str | None,
 ) -> None:
@@ -85,6 +87,7 @@ def list_command(
         about = summary(entry)
         return (
             all(about[name] == value for name, value in wanted)
+            and (not observed or would_have_stopped(entry) is not None)
             and (since is None or entry.logged_at >= since)
             and (until is None or entry.logged_at < until)
         )
@@ -105,7 +108,10 @@ def _cells(entry: Entry) -> list[str | None]:
     about = summary(entry)
     what = (about["decision"] or entry.kind) + " (dry)" * about["dry_run"]
     who = [about[name] for name in ("agent_id", "user", "tool", "decision_id")]
-    return [str(entry.seq), when(entry), what, about["reason"] or about["status"], *who]
+    why = about["reason"] or about["status"]
+    if observed := would_have_stopped(entry):
+        why = f"observed: {observed['reason']}"
+    return [str(entry.seq), when(entry), what, why, *who]
 
 
 def _row(cells: list[str | None]) -> str:

@@ -18,6 +18,7 @@ def _tree(decision: Decision, proof: Sequence[Step]) -> Iterator[str]:
     yield ""
     summary = [
         ("guidance", decision.human_readable_guidance),
+        ("observed", f"{e.decision}: {e.reason}" if (e := decision.observed) else ""),
         ("missing", ", ".join(decision.missing)),
         ("next", ", ".join(decision.next_actions)),
         *remedy_lines(decision.remedies),

@@ -12,6 +12,7 @@ from guard.cli._show import echo_problems, say
 from guard.common.wording import counted
 from guard.constraints.text import listing
 from guard.policy.lint import lint
+from guard.policy.observed import observed_parts
 from guard.policy.source import read_text
 from guard.policy.tools import Tools, check_tools
 from worldstate_providers.exact import DataError, loads
@@ -78,6 +79,7 @@ def _validate(paths: tuple[Path, ...], tools: Tools | None, strict: bool) -> boo
     errors: list[Problem] = []
     warnings: list[Problem] = []
     unlisted: list[str] = []
+    observed: list[str] = []
     try:
         policy = open_policy(paths)
     except PolicyError as error:
@@ -86,10 +88,12 @@ def _validate(paths: tuple[Path, ...], tools: Tools | None, strict: bool) -> boo
         if tools is not None:
             errors, warnings, unlisted = check_tools(policy, tools)
         warnings = sorted([*warnings, *lint(policy)])
+        observed = observed_parts(policy)
     echo_problems(errors, "error")
     echo_problems(warnings, "warning")
     if unlisted:
         say(f"note: these tools have no entry, and get `default`: {listing(unlisted)}")
+    say(*(f"note: {each}" for each in observed))
     counts = {"error": len(errors), "warning": len(warnings)}
     said = [counted(count, noun) for noun, count in counts.items() if count]
     say(f"{' + '.join(map(str, paths))}: {', '.join(said) or 'ok'}")

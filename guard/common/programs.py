@@ -23,9 +23,15 @@ class Answer:
     """What the rules make of one shape of facts. Calls share it, so nothing may change it."""
 
     def __init__(
-        self, facts: tuple[Fact, ...], model: Model, explain: Callable[[tuple[Fact, ...]], Model]
+        self,
+        facts: tuple[Fact, ...],
+        model: Model,
+        explain: Callable[[tuple[Fact, ...]], Model],
+        observed: "Answer | None" = None,
     ) -> None:
         self.facts, self.model, self._explain = facts, model, explain
+        self.observed = observed
+        """What they make of the same facts with everything enforced, if anything is observed."""
 
     @lazy
     def verdict(self) -> tuple[str, str]:
@@ -34,6 +40,8 @@ class Answer:
             ((decision,),), ((reason,),) = self.model["decision"], self.model["reason"]
         except (KeyError, ValueError):
             raise GuardError("the rules reached no single decision") from None
+        if self.observed:
+            self.observed.verdict  # noqa: B018 (raises unless they reached that one too)
         return decision, reason
 
     @lazy

@@ -35,6 +35,8 @@ class Fault(NamedTuple):
     message: str
     halts: bool = False
     """Whether the conditions went unmeasured because of it."""
+    is_observed: bool = False
+    """Whether it bears only on observed parts of the policy, and so stops no call."""
 
 
 class SessionView(NamedTuple):

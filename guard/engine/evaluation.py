@@ -57,6 +57,12 @@ class Evaluation(Struct):
         return self.answer.facts
 
     @property
+    def observed(self) -> "Evaluation | None":
+        """The same call with everything enforced, if anything that applies to it is observed."""
+        answer = self.answer.observed
+        return answer and Evaluation(self.case, self.table, answer, self.solver)
+
+    @property
     def has_failed(self) -> bool:
         """Whether this is the answer given without the solver."""
         return self.answer is _FAILED
@@ -115,5 +121,7 @@ def plan_of(case: Case, call: Call) -> Plan:
 
 def _with_faults(table: FactTable, case: Case) -> FactTable:
     table.faults[:] = dict.fromkeys([*case.faults, *table.faults])
-    table.found += [("fault", number, each.code) for number, each in enumerate(table.faults)]
+    for number, fault in enumerate(table.faults):
+        table.found.append(("fault", number, fault.code))
+        table.found += [("fault_tag", number, "observed")] * fault.is_observed
     return table

@@ -133,12 +133,18 @@ def redact(evaluation: Evaluation) -> Evaluation:
         looked_up=[each for each in read if each.atom[0] in in_view and each.atom not in tainted],
     )
     result = evaluate(cleaned, evaluation.solver)
-    if evaluation.reason == "conflict" and result.reason != "conflict":
-        faults = (*cleaned.faults, Fault("conflict", _WITHHELD))
+    reasons = _reasons(evaluation)
+    if "conflict" in reasons and _reasons(result) != reasons:
+        conflict = Fault("conflict", _WITHHELD, is_observed=reasons[0] != "conflict")
+        faults = (*cleaned.faults, conflict)
         result = evaluate(structs.replace(cleaned, faults=faults), evaluation.solver)
-    if result.reason != evaluation.reason:
+    if _reasons(result) != reasons:
         raise GuardError("redacting the arguments changed the decision")
     return result
+
+
+def _reasons(evaluation: Evaluation) -> list[str]:
+    return [each.reason for each in (evaluation, evaluation.observed) if each]
 
 
 def reads_hidden(table: FactTable, withheld: Withheld, but_for: Container[str] = ()) -> bool:
@@ -153,6 +159,18 @@ def reads_hidden(table: FactTable, withheld: Withheld, but_for: Container[str] =
         or any(entry.globs and read_by_globs(entry, withheld) for entry in entries)
         or any(reads_argument(each.node, withheld) for each in conditions)
     )
+
+
+def observed_keys(table: FactTable) -> set[str]:
+    """Of the measurements that can stop no call."""
+    keys = {each.key for each in table.conditions.values() if each.is_observed}
+    for number, entry in enumerate(table.entries):
+        if table.plan and table.plan.observes(entry):
+            keys.add(record_key(number, "globs"))
+            keys.update(
+                record_key(number, "constraints", at) for at in range(len(entry.constraints))
+            )
+    return keys
 
 
 def _masked(condition: Condition, secrets: "Secrets") -> Condition:
@@ -188,6 +206,8 @@ def _constants(rule: Inference) -> Iterator[Any]:
 
 
 def _outcome(evaluation: Evaluation, condition: int) -> dict[str, Any]:
+    if evaluation.table.conditions[condition].is_observed:
+        evaluation = evaluation.observed or evaluation
     model = evaluation.model
     truth = next((truth for each, truth in model.get("stands", ()) if each == condition), None)
     codes = [code for code, about in model.get("finding", ()) if about == ("condition", condition)]

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,10 +25,8 @@ def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
     return {
         "total": total,
         "by_decision": by_decision,
-        "by_reason": [
-            {"decision": decision, "reason": reason, "count": count}
-            for (decision, reason), count in sorted(totals.by_outcome.items())
-        ],
+        "by_reason": _listed(totals.by_outcome),
+        "observed": _listed(totals.by_observed),
         "latency": {
             "sum_seconds": round(totals.seconds, 6),
             "buckets": [
@@ -46,6 +44,13 @@ def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
     }
 
 
+def _listed(counts: Mapping[tuple[str, str], int]) -> list[dict[str, Any]]:
+    return [
+        {"decision": decision, "reason": reason, "count": count}
+        for (decision, reason), count in sorted(counts.items())
+    ]
+
+
 def as_prometheus(metrics: Mapping[str, Any]) -> str:
     """What `measure` gave, as text. The library is slow to import, so only a scrape loads it."""
     from prometheus_client import generate_latest
@@ -55,14 +60,17 @@ def as_prometheus(metrics: Mapping[str, Any]) -> str:
     from prometheus_client.core import InfoMetricFamily as Info
 
     latency, memo, policy = metrics["latency"], metrics["memo"], metrics["policy"]
-    decisions = Count(
-        "sealguard_decisions", "Decisions, by outcome and reason.", labels=("decision", "reason")
-    )
-    for each in metrics["by_reason"]:
-        decisions.add_metric((each["decision"], each["reason"]), each["count"])
+
+    def by_reason(name: str, about: str, key: str) -> Count:
+        family = Count(name, about, labels=("decision", "reason"))
+        for each in metrics[key]:
+            family.add_metric((each["decision"], each["reason"]), each["count"])
+        return family
+
     times = [(each["le"], each["count"]) for each in latency["buckets"]], latency["sum_seconds"]
     families = [
-        decisions,
+        by_reason("sealguard_decisions", "Decisions, by outcome and reason.", "by_reason"),
+        by_reason("sealguard_observed", "Observed verdicts, by outcome and reason.", "observed"),
         Histogram("sealguard_decision_seconds", "Time to decide, with routes and store.", *times),
         Count("sealguard_memo_hits", "Decisions that needed no solve.", memo["hits"]),
         Count("sealguard_memo_misses", "The other decisions.", memo["misses"]),
@@ -85,14 +93,19 @@ class Workers:
     def publish(self) -> None:
         with self._lock, replacing(self._own) as file:
             totals = self._traffic.totals()
-            file.write(json.dumps([[*totals.by_outcome.items()], *totals[1:]]).encode())
+            parts = [[*each.items()] if isinstance(each, dict) else each for each in totals]
+            file.write(json.dumps(parts).encode())
 
     def totals(self) -> Totals:
         self.publish()
         files = [json.loads(file.read_bytes()) for file in self._folder.glob("*.totals")]
-        outcomes, latencies, seconds, hits = zip(*files, strict=True)
-        by_outcome: Counter[tuple[str, str]] = Counter()
-        for (decision, reason), count in (pair for each in outcomes for pair in each):
-            by_outcome[decision, reason] += count
+        outcomes, latencies, seconds, hits, observed = zip(*files, strict=True)
         by_latency = [sum(counts) for counts in zip(*latencies, strict=True)]
-        return Totals(by_outcome, by_latency, sum(seconds), sum(hits))
+        return Totals(_added(outcomes), by_latency, sum(seconds), sum(hits), _added(observed))
+
+
+def _added(counts: Iterable[Any]) -> Counter[tuple[str, str]]:
+    total: Counter[tuple[str, str]] = Counter()
+    for (decision, reason), count in (pair for each in counts for pair in each):
+        total[decision, reason] += count
+    return total

@@ -11,7 +11,7 @@ from worldstate_providers.exact import encode_normalised
 if TYPE_CHECKING:
     from guard.policy.plan import Plan
 
-_SEALED = "seal: "
+_SEALED, _OBSERVED = "seal: ", "observed: "
 
 
 class Checks(NamedTuple):
@@ -28,14 +28,22 @@ class Checks(NamedTuple):
 def _of_plan(plan: "Plan") -> Iterator[str]:
     if plan.needs_seal:
         yield "seal required"
+    if plan.is_observed:
+        yield f"{_OBSERVED}agent"
     for entry in plan.scope.entries:
-        yield from (_SEALED * entry.is_sealed + name for name in _of_entry(entry))
-    for _, condition, owner, _ in plan.conditions:
+        prefix = _SEALED * entry.is_sealed + _OBSERVED * plan.observes(entry)
+        yield from (prefix + name for name in _of_entry(entry))
+        if entry.approvers:
+            prefix = _SEALED * entry.is_sealed + _OBSERVED * plan.observes_roles(entry)
+            yield f"{prefix}approvers {', '.join(sorted(entry.approvers))}"
+    for planned in plan.conditions:
+        condition, owner = planned.condition, planned.entry
         node = condition.node
         is_sealed = owner.is_sealed if owner else isinstance(node, Spend) and bool(node.seal)
-        yield f"{_SEALED * is_sealed}{condition.kind} {condition.subject}"
+        prefix = _SEALED * is_sealed + _OBSERVED * planned.is_observed
+        yield f"{prefix}{condition.kind} {condition.subject}"
         if roles := ", ".join(sorted(condition.approvers)):
-            yield f"{_SEALED * is_sealed}approvers {roles} if {condition.subject}"
+            yield f"{prefix}approvers {roles} if {condition.subject}"
 
 
 def _of_entry(entry: Entry) -> Iterator[str]:
@@ -49,5 +57,3 @@ def _of_entry(entry: Entry) -> Iterator[str]:
         yield from (f"constraint {kind}.{key}" for key in constraint.model_fields_set)
     if entry.confirm:
         yield f"confirm {entry.confirm}"
-    if entry.approvers:
-        yield f"approvers {', '.join(sorted(entry.approvers))}"

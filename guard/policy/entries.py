@@ -129,14 +129,12 @@ class EntryReader:
     def scope(
         self, name: str | None, spec: ScopeSpec, path: Path, mode: str | None = None
     ) -> Entry:
-        conditions = []
-        for key, kind in _CONDITION_KEYS.items():
-            for at, each in enumerate(getattr(spec, key)):
-                if each.mode and not isinstance(spec, DefaultSpec):
-                    problem = "a seal is always enforced, so it takes no `mode`"
-                    self._source.report((*path, key, at, "mode"), problem, key=True)
-                if condition := self._condition(kind, each, (*path, key, at), mode):
-                    conditions.append(condition)
+        conditions = [
+            condition
+            for key, kind in _CONDITION_KEYS.items()
+            for at, each in enumerate(getattr(spec, key))
+            if (condition := self._condition(kind, each, (*path, key, at), mode))
+        ]
         return Entry(
             name=name,
             at=self._source.at(path),

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from guard.common.lazy import lazy
+from guard.common.wording import brief
 from guard.conditions.nodes import Node
 from guard.constraints import Constraint
 from guard.globs import GlobError, is_glob, name_matcher
@@ -69,6 +70,11 @@ class Entry:
     """False in a file that may only narrow. It then neither grants nor displaces the default."""
     is_sealed: bool = False
     """Whether it is a seal's, and so can narrow but not grant."""
+
+    @property
+    def title(self) -> str:
+        owner = "seal's " * self.is_sealed
+        return "the default" if self.name is None else f"the {owner}entry {brief(self.name)}"
 
     @property
     def has_granting_globs(self) -> bool:

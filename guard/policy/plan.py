@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 Seals: TypeAlias = Sequence[Mapping[str, Any]]
 """From the root down: each one's `id`, `agent_id`, `tools`, `budgets`, and `flaw` or null."""
 
+_Amounts: TypeAlias = dict[str, dict[str, Node]]
+"""By budget, and then by their text."""
+
 _ASKING = "ask_if", "soft_budget"
 _FACTS_PER_PLAN = 100
 
@@ -42,6 +45,12 @@ class PlannedCondition(NamedTuple):
     entry: Entry | None
     """None for a budget's, or the request's own."""
     measurements: tuple[Measurement, ...]
+    tags: tuple[str, ...] = ()
+    """They say when the rules ignore it; see rules/observe.lp."""
+
+    @property
+    def is_observed(self) -> bool:
+        return "observed" in self.tags
 
 
 class Scope(NamedTuple):
@@ -68,6 +77,10 @@ class Plan:
     needs_seal: bool
     known_as: str | None
     """The name that history knows the tool by, if the call spells it otherwise."""
+    is_observed: bool = False
+    """Whether the agent is. Its calls then need no grant, and the `default` follows it."""
+    first_stand_in: int | None = None
+    """The entries from here on apply only because observation lets an unknown name through."""
     seals: Seals = ()
     own: tuple[Condition, ...] = ()
     """The conditions that a request brings."""
@@ -105,6 +118,30 @@ class Plan:
         may_speak = any(entry.grants and (entry.action or entry.globs) for entry in named)
         return replace(self, entries=named, seals=()) if may_speak else None
 
+    def observes(self, entry: Entry, condition: Condition | None = None) -> bool:
+        """Whether an entry, or one of its conditions, only reports. The innermost mode wins."""
+        if entry.is_sealed:
+            return False
+        if mode := (condition and condition.mode) or entry.mode:
+            return mode == "observe"
+        return self.is_observed if entry.name is None else self.policy.spec.mode == "observe"
+
+    def observes_roles(self, entry: Entry) -> bool:
+        """An observed entry's `approvers` still guard an `ask_if` of its own that is enforced."""
+        asking = (each for each in entry.conditions if each.kind == "ask_if")
+        return self.observes(entry) and all(self.observes(entry, each) for each in asking)
+
+    def _tags(self, number: int, entry: Entry, is_observed: bool) -> tuple[str, ...]:
+        starts = {"stand_in": self.first_stand_in, "fallback": self._first_fallback}
+        tags = [tag for tag, start in starts.items() if start is not None and start <= number]
+        return () if entry.is_sealed else (*["observed"] * is_observed, *tags)
+
+    @lazy
+    def _first_fallback(self) -> int | None:
+        """The place of the default, if enforcing an entry before it could displace it."""
+        named = self.before_default
+        return len(named.entries) if named and any(map(self.observes, named.entries)) else None
+
     @shared
     def scope(self) -> Scope:
         entries = list(self.entries)
@@ -112,6 +149,7 @@ class Plan:
             del entries[entries.index(self.policy.default) :]  # type: ignore[arg-type]
         facts: list[Fact] = [("call",), *(("entry", number) for number in range(len(entries)))]
         facts += [("agent_known",)] * self.agent_known + [("seal_required",)] * self.needs_seal
+        facts += [("agent_tag", "observed")] * self.is_observed
         flaws = [self._add_seal(at, seal, entries, facts) for at, seal in enumerate(self.seals)]
         facts += [("session_seal", len(flaws) - 1)] if flaws else []
         constraints: list[tuple[str, BoundConstraint]] = []
@@ -120,7 +158,13 @@ class Plan:
             facts += [("has_granting_globs", number)] * entry.has_granting_globs
             facts += [("needs_user", number)] * bool(entry.confirm)
             facts += [("only_narrows", number)] * (not entry.grants)
+            tags = self._tags(number, entry, self.observes(entry))
+            facts += [("entry_tag", number, tag) for tag in tags]
+            if entry.approvers:
+                role_tags = self._tags(number, entry, self.observes_roles(entry))
+                facts += [("roles_tag", number, tag) for tag in role_tags]
             for at, bound in enumerate(entry.constraints):
+                facts += [("constraint_tag", len(constraints), tag) for tag in tags]
                 facts.append(("constraint", len(constraints)))
                 facts += [("seal_constraint", len(constraints))] * entry.is_sealed
                 constraints.append((record_key(number, "constraints", at), bound))
@@ -130,7 +174,8 @@ class Plan:
     @lazy
     def may_stop_asking(self) -> bool:
         """Whether a call that needs approval now could later pass, but for a rejection."""
-        asking = (e.condition.node for e in self.conditions if e.condition.kind in _ASKING)
+        enforced = (each.condition for each in self.conditions if not each.is_observed)
+        asking = (each.node for each in enforced if each.kind in _ASKING)
         parts = (part for root in asking for part in descendants(root))
         return any(isinstance(e, (Claim, *REMEMBERING)) or e.reads_clock for e in parts)
 
@@ -147,29 +192,59 @@ class Plan:
     @shared
     def spends(self) -> tuple[Condition, ...]:
         """One for each budget. Different amounts add up; the same one stated twice does not."""
-        amounts: dict[str, dict[str, Node]] = defaultdict(dict)
+        whole, enforced = self._amounts
+        return tuple(
+            self._spend(name, amounts, None if amounts == enforced.get(name) else "observe")
+            for name, amounts in sorted(whole.items())
+        )
+
+    @shared
+    def shares(self) -> list[Condition]:
+        """The enforced entries' part of each amount that an observed entry adds to."""
+        whole, enforced = self._amounts
+        return [self._spend(name, it) for name, it in sorted(enforced.items()) if it != whole[name]]
+
+    @lazy
+    def _amounts(self) -> tuple[_Amounts, _Amounts]:
+        """Those of all the entries, and those of the enforced ones."""
+        whole: _Amounts = defaultdict(dict)
+        enforced: _Amounts = defaultdict(dict)
         for entry in (*self.entries, *self.scope.entries):
             for name, amount in entry.spend.items():
-                amounts[name][str(amount)] = amount
-        spends = []
-        for name, by_text in sorted(amounts.items()):
-            budget, path = self.policy.budgets[name], ("budgets", name)
-            node = Spend(name, tuple(by_text[e] for e in sorted(by_text)), budget.per, budget.limit)
-            kind: ConditionKind = "soft_budget" if budget.asks else "budget"
-            spends.append(Condition(kind, node, self.policy.source.at(path), name, path=path))
-        return tuple(spends)
+                known = whole[name].setdefault(text := str(amount), amount)
+                if not self.observes(entry):
+                    enforced[name][text] = known
+        return whole, enforced
+
+    def _spend(self, name: str, amounts: Mapping[str, Node], mode: str | None = None) -> Condition:
+        budget, path = self.policy.budgets[name], ("budgets", name)
+        node = Spend(name, tuple(amounts[e] for e in sorted(amounts)), budget.per, budget.limit)
+        kind: ConditionKind = "soft_budget" if budget.asks else "budget"
+        return Condition(kind, node, self.policy.source.at(path), name, path=path, mode=mode)
 
     @shared
     def conditions(self) -> list[PlannedCondition]:
         """The entries', the budgets', and last the request's own."""
+
+        def tags(owner: int | str, entry: Entry | None, condition: Condition) -> tuple[str, ...]:
+            if entry:
+                return self._tags(int(owner), entry, self.observes(entry, condition))
+            if condition in self.shares:
+                return ("stand_in",)
+            return ("observed",) * (condition.mode == "observe")
+
         groups: list[tuple[int | str, Entry | None, Sequence[Condition]]] = [
             *((number, entry, entry.conditions) for number, entry in enumerate(self.scope.entries)),
-            ("budgets", None, (*self.spends, *self.ceilings())),
+            ("budgets", None, (*self.spends, *self.ceilings(), *self.shares)),
             ("request", None, self.own),
         ]
         return [
             PlannedCondition(
-                record_key(owner, "conditions", at), each, entry, measurements(each.node)
+                record_key(owner, "conditions", at),
+                each,
+                entry,
+                measurements(each.node),
+                tags(owner, entry, each),
             )
             for owner, entry, conditions in ([] if self.skips_conditions else groups)
             for at, each in enumerate(conditions)
@@ -268,7 +343,7 @@ class Plan:
                 if names:
                     limit = min(seal["budgets"][name] for name in names)
                     ceiling = replace(node, per=(), seal=seal["id"], limit=limit)
-                    yield replace(spend, kind="budget", node=ceiling)
+                    yield replace(spend, kind="budget", node=ceiling, mode=None)
 
 
 def condition_facts(number: int, planned: PlannedCondition) -> list[Fact]:
@@ -276,4 +351,5 @@ def condition_facts(number: int, planned: PlannedCondition) -> list[Fact]:
     return [
         ("condition", number, planned.condition.kind),
         *[("seal_condition", number)] * is_sealed,
+        *(("condition_tag", number, tag) for tag in planned.tags),
     ]

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from guard.common.cache import BoundedCache
 from guard.common.lanes import Lane, needs
 from guard.common.lazy import lazy
 from guard.globs import is_glob
-from guard.policy.entry import Entry
+from guard.policy.entry import Agent, Entry
 from guard.policy.plan import Plan
 from guard.redaction.names import resembles, secret_names
 from worldstate_providers.spelling import plain_text
@@ -34,8 +35,13 @@ class Planner:
         if is_known and policy.default and not any(entry.can_grant for entry in entries):
             entries.append(policy.default)
         known_as = self._known_as(tool)
+        is_granted, is_observed = (
+            any(e.can_grant for e in entries),
+            self._observes(agent_id, agents),
+        )
+        first_stand_in = len(entries) if is_observed and not is_granted else None
         # A respelt name is granted by nothing, but is held to all that its entries demand.
-        if policy.edition > 1 and any(entry.can_grant for entry in entries):
+        if policy.edition > 1 and (is_granted or is_observed):
             if not any(agent.id == agent_id and agent.grants for agent in agents):
                 others = (each for each in policy.agents if each not in agents)
                 agents += [each for each in others if each.matches_plainly(agent_id)]
@@ -45,7 +51,8 @@ class Planner:
                 for name in dict.fromkeys((tool, known_as or tool))
                 for entry in (*agent.entries_for(name), *agent.respelt_for(name))
             )
-            entries += [e.as_restriction() for e in dict.fromkeys(respelt) if e not in entries]
+            added = [e.as_restriction() for e in dict.fromkeys(respelt) if e not in entries]
+            entries += added if is_granted else [replace(each, grants=False) for each in added]
         redact = secret_names(
             frozenset().union(*(each.redact for each in (*entries, *self._meant(tool, entries)))),
             frozenset().union(*(each.reveal for each in entries)),
@@ -61,7 +68,28 @@ class Planner:
             redact,
             needs_seal,
             known_as,
+            is_observed,
+            first_stand_in,
         )
+
+    def _observes(self, agent_id: str, matching: Sequence[Agent]) -> bool:
+        """The agents that have its very id say so, or else all that it may be."""
+        policy = self._policy
+        if not self._may_observe:
+            return False
+        agents = [each for each in matching if each.id == agent_id and each.grants] or [
+            each
+            for each in policy.agents
+            if each.grants and (each in matching or each.matches_plainly(agent_id))
+        ]
+        modes = {each.mode or policy.spec.mode for each in agents}
+        if not any(each.grants for each in matching):
+            modes.add(policy.spec.mode)
+        return modes == {"observe"}
+
+    @lazy
+    def _may_observe(self) -> bool:
+        return "observe" in (self._policy.spec.mode, *(each.mode for each in self._policy.agents))
 
     def _known_as(self, tool: str) -> str | None:
         """The tool that a name respells, if the policy doesn't have that name as well."""

@@ -110,9 +110,8 @@ class Choices:
 
 def is_prohibited(evaluation: Evaluation) -> bool:
     conditions, stands = evaluation.table.conditions, evaluation.model.get("stands", ())
-    return any(
-        truth == "true" and conditions[at].condition.kind == "forbid_if" for at, truth in stands
-    )
+    fired = (conditions[at] for at, truth in stands if truth == "true")
+    return any(each.condition.kind == "forbid_if" and not each.is_observed for each in fired)
 
 
 def _with_needs(step: Approval, offers: Offers, model: Model) -> Approval:

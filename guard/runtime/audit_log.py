@@ -89,6 +89,8 @@ class AuditLog:
         if findings := report.summary.findings:
             answer["findings"] = [finding.to_dict() for finding in findings]
             answer["missing"] = report.summary.missing
+        if outcome.redacted.answer.observed and report.observed:
+            answer["observed"] = report.observed.to_dict()
         return answer
 
     def _add_artifacts(self, answer: Answer, entries: list[chain.Entry]) -> str:

@@ -19,6 +19,8 @@ class Totals(NamedTuple):
     """For each bound, and then for what is past the last."""
     seconds: float
     memo_hits: int
+    by_observed: dict[tuple[str, str], int]
+    """By the decision and reason with everything enforced, where anything is observed."""
 
 
 class Metrics:
@@ -26,6 +28,7 @@ class Metrics:
 
     def __init__(self) -> None:
         self._by_outcome: dict[tuple[str, str], int] = defaultdict(int)
+        self._by_observed: dict[tuple[str, str], int] = defaultdict(int)
         self._by_latency = [0] * (len(LATENCY_BOUNDS) + 1)
         self._seconds, self._memo_hits = 0.0, 0
         self._lock = new_lock()
@@ -35,6 +38,8 @@ class Metrics:
     def count(self, outcome: Outcome, seconds: float, is_memo_hit: bool) -> None:
         with self._lock:
             self._by_outcome[outcome.verdict] += 1
+            if observed := outcome.redacted.answer.observed:
+                self._by_observed[observed.verdict] += 1
             self._by_latency[bisect_left(LATENCY_BOUNDS, seconds)] += 1
             self._seconds += seconds
             self._memo_hits += is_memo_hit
@@ -43,4 +48,5 @@ class Metrics:
 
     def totals(self) -> Totals:
         with self._lock:
-            return Totals({**self._by_outcome}, [*self._by_latency], self._seconds, self._memo_hits)
+            times = [*self._by_latency], self._seconds, self._memo_hits
+            return Totals({**self._by_outcome}, *times, {**self._by_observed})

@@ -17,7 +17,7 @@ from guard.common.programs import shipped_programs
 from guard.common.tracing import Trace, start_trace
 from guard.engine.case import Case, Fault
 from guard.engine.evaluation import Evaluation, evaluate, measure, plan_of
-from guard.engine.redaction import reads_hidden, redact
+from guard.engine.redaction import observed_keys, reads_hidden, redact
 from guard.engine.request import (
     DEFAULT_AGENT,
     BodyT,
@@ -383,9 +383,13 @@ class Runtime:
             faults = self.clock.doubt(evaluation) if self.clock.is_unsure else []
             if standing and standing.failure and evaluation.table.atoms:
                 message = f"the standing world can't be fetched: {standing.failure}"
-                faults.append(Fault("evidence_unavailable", message))
+                is_observed = "claims_ignored" in evaluation.model
+                faults.append(Fault("evidence_unavailable", message, is_observed=is_observed))
             if options.unseen and reads_hidden(evaluation.table, options.unseen):
-                faults.append(_UNSEEN)
+                is_observed = not reads_hidden(
+                    evaluation.table, options.unseen, observed_keys(evaluation.table)
+                )
+                faults.append(_UNSEEN._replace(is_observed=is_observed))
             if faults:
                 evaluation = evaluate(
                     structs.replace(case, faults=(*case.faults, *faults)), self.solver

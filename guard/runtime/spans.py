@@ -19,6 +19,9 @@ def in_span(trace: Trace, deciding: Steps[Outcome]) -> Steps[Outcome]:
         "sealguard.policy_version": case.policy.version,
         "sealguard.dry_run": outcome.dry_run,
     }
+    if observed := outcome.redacted.answer.observed:
+        names = "sealguard.observed.decision", "sealguard.observed.reason"
+        attributes.update(zip(names, observed.verdict, strict=True))
     if case.call:
         attributes |= {"gen_ai.tool.name": case.call.tool, "gen_ai.agent.id": case.call.agent_id}
     # A refusal is the gate doing its job.

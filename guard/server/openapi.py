@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, RootModel, create_model
 from pydantic.json_schema import models_json_schema
 
 from guard.api.decision import Decision, Revalidation
+from guard.engine.explain.findings import Observed
 from guard.server import authzen
 from guard.server.operations import AGENT_SEES, Operation
 from guard.session.results import Receipt
@@ -25,7 +26,7 @@ _OPEN = {
 def _decision() -> type[BaseModel]:
     """The attributes of the gate's own `Decision`, and what its `to_dict` adds or respells."""
     types = inspect.get_annotations(Decision)
-    types |= {"decision": _Outcome, "reason": str, "execution_allowed": bool}
+    types |= {"decision": _Outcome, "reason": str, "execution_allowed": bool, "observed": Observed}
     types |= {"proof": list[_Object], "remedies": list[list[_Object]], "timings": dict[str, float]}
     required = {*AGENT_SEES} - {"approval_id", "dry_run"}
     unset = Field(default_factory=lambda: None)

@@ -257,7 +257,7 @@ class Ledger:
             file(self._transaction, call)
         else:
             call = self._add_call(unredacted, redacted, decision_id)
-        for pot, amount, _ in unredacted.table.spending.values():
+        for pot, amount, _ in unredacted.table.taken().values():
             self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now, self._now)
             budget = self._case.policy.budgets[name := pot["budget"]]
             add_use(self._transaction, name, budget, self._call.agent_id, self._call.tool)

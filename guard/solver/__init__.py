@@ -48,10 +48,16 @@ class Solver:
     def answer(self, facts: tuple[Fact, ...], key: Hashable = None) -> Answer:
         """`key` is a shorter name for the facts, under which `known` will have the answer."""
         if (answer := self._memo.get(key := key or facts)) is None:
-            answer = Answer(facts, self._deciding.solve(facts), self._explaining.solve)
+            answer = self._solve(facts)
+            if "observing" in answer.model:
+                answer.observed = self._solve((*facts, ("enforce_all",)))
             self.misses += 1
-            self._memo.put(key, answer, len(facts) + _SMALLEST_CHARGE)
+            charge = len(facts) + _SMALLEST_CHARGE
+            self._memo.put(key, answer, 2 * charge if answer.observed else charge)
         return answer
+
+    def _solve(self, facts: tuple[Fact, ...]) -> Answer:
+        return Answer(facts, self._deciding.solve(facts), self._explaining.solve)
 
 
 class _Program:

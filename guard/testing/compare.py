@@ -48,8 +48,17 @@ def differences(expected: Mapping[str, Any], answer: Mapping[str, Any]) -> list[
                 found.append(Difference(key, f"expected {expected[key]}, got {got or 'none'}"))
         elif lines := _changes(expected[key], got):
             found.append(Difference(key, "- was expected, + was not", lines))
+    if "observed" in expected:
+        found += _observed_differences(expected["observed"], answer.get("observed"))
     found += [Difference("answer", each) for each in _lacks(expected.get("answer", {}), answer, "")]
     return found
+
+
+def _observed_differences(expected: Mapping[str, Any], observed: Any) -> list[Difference]:
+    if observed is None:
+        return [Difference("observed", "nothing that applies to the call is observed")]
+    wanted = {"expect" if key == "decision" else key: value for key, value in expected.items()}
+    return [each._replace(key="observed") for each in differences(wanted, observed)]
 
 
 def _changes(expected: Collection[str], actual: Collection[str]) -> tuple[str, ...]:

@@ -19,7 +19,16 @@ from worldstate_providers.exact import Copier
 DEFAULT_START = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 _NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
-_EXPECTATIONS = ("expect", "reason", "findings", "missing", "changed", "error", "answer")
+_EXPECTATIONS = (
+    "expect",
+    "reason",
+    "findings",
+    "missing",
+    "observed",
+    "changed",
+    "error",
+    "answer",
+)
 _INHERITED = ("agent_id", "user", "session", "auto_repair")
 
 _Given = dict[Atom, dict[str, Any]]
@@ -140,6 +149,8 @@ class _Reader:
             return None
         values = dict(own)
         expected = {key: values[key] for key in _EXPECTATIONS if values.get(key) not in (None, {})}
+        if "observed" in expected:
+            expected["observed"] = expected["observed"].model_dump(exclude_none=True)
         # A mistyped request steps up, and would pass a case that expects only that.
         is_meant = "invalid_input" in (expected.get("reason"), expected.get("error"))
         if not is_meant or name == "issue_seal":

@@ -81,7 +81,24 @@ class RevalidateSpec(OperationSpec):
     given: dict[str, Any] | None = None
 
 
+class ObservedSpec(Strict):
+    decision: (
+        Annotated[
+            typing.Literal["allow", "step_up", "deny", "accept", "ask", "reject", "conflict"],
+            _Folded,
+        ]
+        | None
+    ) = None
+    reason: Annotated[Reason, _Folded] | None = None
+    findings: _Lines | None = None
+
+
+def _observed(value: object) -> object:
+    return {"decision": value} if isinstance(value, str) else value
+
+
 class _DecidingSpec(StepSpec):
+    observed: Annotated[ObservedSpec | None, BeforeValidator(_observed)] = None
     reason: Annotated[Reason, _Folded] | None = None
     findings: _Lines | None = None
     missing: _Lines | None = None

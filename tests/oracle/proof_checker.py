@@ -75,7 +75,12 @@ class Checker:
             case "no_agent":
                 return ("agent_known",) not in self.given
             case "no_verdict":
-                return not self.rows("action") and not self.rows("matches")
+                speaking = {entry for entry, _ in (*self.rows("action"), *self.rows("matches"))}
+                return all(self.rows("entry_tag", entry) for entry in speaking)
+            case ("only_observed", "caller"):
+                return ("agent_tag", "observed") in self.given
+            case ("only_observed", (kind, number)):
+                return (f"{kind}_tag", number, "observed") in self.given
             case ("unmatched", entry):
                 return ("has_granting_globs", entry) in self.given and self.verdict(entry) is None
         return fact in self.given
@@ -90,12 +95,11 @@ class Checker:
 
     def follows(self, fact, rule, premises):
         match fact, *sorted(premises, key=str):
-            case ("decision", "allow"), *_:
-                return self.all_is_clear(premises)
-            case ("decision", decision), *findings:
-                codes = [code for name, code, _ in findings if name == "finding"]
-                gravest = min(codes, key=list(PRECEDENCE).index)
-                return (decision, gravest) == (PRECEDENCE[gravest], self.decision.reason)
+            case ("decision", decision), *_:
+                grounds = {each for each in premises if each[0] != "observed"}
+                return self.gives(decision, self.decision.reason, grounds, {"observed"})
+            case ("observed", decision, reason), *_:
+                return self.gives(decision, reason, premises, {"stand_in"})
             case ("finding", code, about), premise:
                 return self.finding_follows(code, about, premise)
             case ("verdict", entry, verdict), ("action" | "matches", same, word):
@@ -132,14 +136,26 @@ class Checker:
         instances = {instance for instance, head, _ in self.rows("instance") if head == atom}
         return any(row[0] in instances and row[2] == premise for row in self.rows("premise"))
 
-    def all_is_clear(self, premises):
+    def gives(self, decision, reason, premises, ignored):
+        if decision == "allow":
+            return self.all_is_clear(premises, ignored)
+        codes = [code for name, code, _ in premises if name == "finding"]
+        gravest = min(codes, key=list(PRECEDENCE).index)
+        return (decision, reason) == (PRECEDENCE[gravest], gravest)
+
+    def all_is_clear(self, premises, ignored):
+        def counted(kind):
+            numbers = (row[0] for row in self.rows(kind))
+            return [
+                n for n in numbers if not any((f"{kind}_tag", n, e) in self.given for e in ignored)
+            ]
+
         verdicts = {each[2] for each in premises if each[0] == "verdict"}
-        needed = {("cleared", node) for node, _ in self.rows("condition")}
-        needed |= {("kept", number) for (number,) in self.rows("constraint")}
-        needed |= {
-            ("verdict", n, self.verdict(n)) for (n,) in self.rows("entry") if self.verdict(n)
-        }
-        return verdicts == {"allow"} and needed == premises
+        waived = {each for each in premises if each[0] == "only_observed"}
+        needed = {("cleared", node) for node in counted("condition")}
+        needed |= {("kept", number) for number in counted("constraint")}
+        needed |= {("verdict", n, self.verdict(n)) for n in counted("entry") if self.verdict(n)}
+        return verdicts <= {"allow"} and bool(verdicts or waived) and needed == premises - waived
 
     def finding_follows(self, code, about, premise):
         match about, premise:

@@ -78,6 +78,16 @@ given(choice(Node, Node + 1, Node + 2, Node + 3)) :- is(Node, choice), node(Node
 given(asks_label(Node)) :- is(Node, label).
 { given(marked(Node, session)); given(marked(Node, 0)) } 1 :- is(Node, label).
 
+% ---- Observation ----
+
+tag(observed; stand_in; fallback).
+{ given(enforce_all); given(agent_tag(observed)) } :- given(call).
+{ given(only_narrows(Entry)); given(entry_tag(Entry, Tag)) : tag(Tag) } :- given(entry(Entry)).
+{ given(roles_tag(Entry, observed)) } :- given(needs_role(Entry)).
+{ given(constraint_tag(Constraint, observed)) } :- given(constraint(Constraint)).
+{ given(condition_tag(Node, observed)) } :- given(condition(Node, _)).
+{ given(fault_tag(Fault, observed)) } :- given(fault(Fault, _)).
+
 % ---- Claims ----
 
 { given(own(Atom)) : atom(Atom) }.

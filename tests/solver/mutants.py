@@ -1,10 +1,12 @@
 """Small faults in the rule programs, and the pinned answers that must notice each of them.
 
 `python -m tests.solver.mutants` pins a new shape for each mutant that none notices, and prints
-those for which clingo finds no such shape.
+those for which clingo finds no such shape. With a word after it, it tries only the rules that hold
+that word, or are in the file of that name.
 """
 
 import re
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -71,10 +73,10 @@ def mutants():
                 yield f"{name}: {lines[at]}  =>  {variant or 'nothing'}", program
 
 
-def main():
+def main(word=""):
     real, shapes = "\n".join(str(statement) for _, statement in statements()), pinned()
     counts = Counter()
-    for name, program in mutants():
+    for name, program in (each for each in mutants() if word in each[0]):
         noticing = next((each for each in shapes if shown(program, each[0]) != each[1]), None)
         if noticing:
             shapes.remove(noticing)
@@ -97,4 +99,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -22,6 +22,7 @@ from guard.common.wording import brief
 from guard.conditions import nodes
 from guard.policy.budgets import Budget, Pool
 from guard.policy.model import Policy
+from guard.policy.observed import observed_entries
 from guard.session.carry_over import Use, pools_of
 from guard.session.dates import FAR
 from guard.session.renames import renamed_pots
@@ -159,7 +160,7 @@ class BudgetCheck:
         """What the call's own arguments spend, and whether that is known for every budget."""
         if not it.plan.spends:
             return [], True
-        table, spends, are_all = it.table, [], True
+        table, spends, are_all, seen = it.table, [], True, set()
         for planned in table.plan.conditions if table.plan else ():
             if not isinstance(node := planned.condition.node, nodes.Spend):
                 continue
@@ -167,17 +168,21 @@ class BudgetCheck:
                 assert it.case is not None
                 if planned.key in it.case["recorded"] or it.lacks_calls:
                     are_all = False
-                elif it.is_allowed:
+                    seen.add((node.budget, node.seal))
+                elif it.is_allowed and not planned.is_observed:
                     detail = f"it was allowed without a total of {brief(node.budget)}"
                     self._books.contradicts(None, detail)
                 continue
             pot, amount, spent = table.spending[node]
             budget = self._budget(it.policy, node.budget, it.record["v"])
             is_approved = planned.condition.kind == "soft_budget" and it.approval_id
-            if it.is_allowed and not is_approved:
+            if it.is_allowed and not (is_approved or planned.is_observed):
                 self._check_limit(it, node, pot, amount, spent)
             self._uses[Use.of(node.budget, budget, "", "")] = None
-            spends.append((next(self._places(it, pot)), amount))
+            if (node.budget, node.seal) not in seen:  # The whole, and not its enforced share too.
+                taken = table.taken()[node.budget, node.seal].amount
+                spends.append((next(self._places(it, pot)), taken))
+            seen.add((node.budget, node.seal))
         if it.is_allowed and table.plan and table.plan.skips_conditions:
             self._books.contradicts(None, "it was allowed, though its budgets went unmeasured")
         return spends, are_all
@@ -219,7 +224,7 @@ class BudgetCheck:
         self._books.leave(
             "spent what is erased or redacted, and so could be checked only by digest"
         )
-        if not it.is_allowed:
+        if not it.is_allowed or _observes_spending(it):
             return
         past_limits = []
         for digest, start, total, _ in (each for each in figures if each[0] in added):
@@ -266,6 +271,13 @@ class BudgetCheck:
             return replace(budget, pools=(Pool(name, "", budget.keys), *budget.pools))
         pools = pools_of(name, budget, list(self._uses))
         return replace(budget, pools=tuple(sorted(pools, key=lambda pool: not pool.id)))
+
+
+def _observes_spending(it: Decided) -> bool:
+    """Whether it may have run past a limit. Of an erased call, only the policy is known."""
+    if it.made:
+        return any(each.mode == "observe" for each in it.plan.spends)
+    return any(each.spend for each in observed_entries(it.policy))
 
 
 def _allows(budget: Budget, it: Decided, start: int | None, total: Decimal) -> bool:

@@ -127,12 +127,13 @@ class Report:
     def asides(self) -> list[str]:
         said = {
             "ran_anyway": "Refused calls that the host ran anyway",
+            "observed": "Allowed calls that observed rules would have stopped",
             "erased": "Erased decisions, counted by their outcome alone",
             "rechecks": "Allowed calls that were allowed again, not counted twice",
             "dry_runs": "Dry runs, not counted",
         }
         return [
-            f"{words}: {self.totals[key]:,}." for key, words in said.items() if self.totals[key]
+            f"{words}: {self.totals[key]:,}." for key, words in said.items() if self.totals.get(key)
         ]
 
     def to_dict(self) -> dict[str, Any]:

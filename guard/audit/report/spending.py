@@ -88,7 +88,7 @@ class Spending:
     def _measured(self, record: Record) -> list[Measured]:
         with suppress(Exception):  # A forged case can fail in any way at all.
             case = case_from(self._artifacts.case(record), self._artifacts.policy(record["policy"]))
-            return list(measure(case, Leaves()).spending.values())
+            return list(measure(case, Leaves()).taken().values())
         return []
 
     def _limit(self, pot: Any, policy: str | None) -> int | Decimal | None:

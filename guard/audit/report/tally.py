@@ -7,7 +7,7 @@ from typing import Any
 
 from guard.audit.artifacts import Artifacts, first_line
 from guard.audit.calls import call_of, has_run, is_recheck, is_undone
-from guard.audit.records import Entry
+from guard.audit.records import Entry, Record, would_have_stopped
 from guard.audit.records import Report as Faults
 from guard.audit.report.model import ERASED, OUTCOMES, Report, Row, Table, Verdict
 from guard.audit.report.spending import Spending
@@ -88,6 +88,14 @@ class Tally:
         rules = {(each["subject"], each["code"]) for each in answer.get("findings", ())}
         for rule in {(ERASED, answer["reason"])} if is_erased and outcome != "allow" else rules:
             self._count("rules", [*rule, tool], outcome)
+        if "observed" in answer:
+            totals.setdefault("observed", 0)
+        if observed := would_have_stopped(entry):
+            totals["observed"] += 1
+            for rule, at in _observed_rules(observed, record["case"]).items():
+                self._count(
+                    "observed", [*rule], observed["decision"], at=at, example=record["decision_id"]
+                )
         if "policy" in record:  # An erased record of version 1 has none.
             used = self._shelf.get("policies", key := [record["policy"]]) or {"first": time}
             version = answer.get("policy_version", used.get("version"))
@@ -129,6 +137,16 @@ class Tally:
             self._rows("rules", ["rule", "finding", "tool"], *stops),
             lambda row: -sum(map(row.get, stops)),
         )
+        if "observed" in self._totals:
+            columns = {"rule": "Rule", "at": "Where", "finding": "Finding", "tool": "Tool"}
+            columns |= {"step_up": "Would step up", "deny": "Would deny", "example": "Latest call"}
+            about = "The allowed calls that each would have stopped, had everything been enforced."
+            rows = self._rows("observed", ["rule", "finding", "tool", "at"], *stops)
+            yield (
+                Table("observed", "Observed rules", about, columns, (*stops,)),
+                rows,
+                lambda row: -sum(map(row.get, stops)),
+            )
         amounts = ("spent", "returned", "net", "peak", "limit")
         yield (
             Table(
@@ -180,6 +198,24 @@ class Tally:
     def _change(self, seq: int, row: Row) -> Row:
         used = self._shelf.get("policies", [row.pop("policy")])
         return {"seq": seq, **_timed(row, "time"), "version": (used or row)["version"]}
+
+
+def _observed_rules(observed: Record, case: Record) -> dict[tuple[Any, ...], str | None]:
+    """Each with its place. Only an entry, having no name of its own, is told apart by that."""
+    tool, found = case["call"] and case["call"]["tool"], {}
+    shown = (case["approval"] or {}).get("shown", ())
+    for finding in observed["findings"]:
+        subject, code, at = finding["subject"], finding["code"], finding.get("at")
+        is_entry = subject == tool
+        # An enforced rule's request was answered, and would only have been made again.
+        if code != "approval_required" or not any(
+            is_entry
+            if each.startswith("entry")
+            else each.partition(" ")[2].startswith(f"{subject}: ")
+            for each in shown
+        ):
+            found[subject, code, tool, at if is_entry else None] = at
+    return found
 
 
 def _timed(row: Row, *names: str) -> Row:

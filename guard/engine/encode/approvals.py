@@ -25,9 +25,10 @@ def is_user(name: str, user: str | None) -> bool:
 def needs_of(table: FactTable, asking: Iterable[Term]) -> dict[str, Any]:
     """Whether the user must `confirm`, and lists of `roles`: one from each is needed."""
     conditions = (table.conditions[e[1]].condition for e in asking if e[0] == "condition")
-    roles = {each.approvers for each in table.entries} | {each.approvers for each in conditions}
+    plan, roles = table.plan, {each.approvers for each in conditions}
+    roles |= {each.approvers for each in table.entries if plan and not plan.observes_roles(each)}
     return {
-        "confirm": any(each.confirm for each in table.entries),
+        "confirm": any(each.confirm and plan and not plan.observes(each) for each in table.entries),
         "roles": sorted(map(sorted, filter(None, roles))),
     }
 

@@ -25,6 +25,9 @@ from guard.policy.plan import Plan, PlannedCondition, condition_facts
 RECORDED = "recorded"
 """With a condition's place, it says that the next outcome stands for that whole condition."""
 
+_MOST_TAKEN = 10**100
+"""A call that runs past a limit must not leave a total that is too long to be logged."""
+
 
 class Read(Struct, eq=False):
     """A claim as one place in a condition read it."""
@@ -163,6 +166,17 @@ class FactTable(Struct, eq=False, dict=True):
     def conditions(self) -> Mapping[int, PlannedCondition]:
         return self.layout.conditions
 
+    def taken(self) -> dict[tuple[str, str | None], Spending]:
+        """What the call spends, by budget and seal: the whole amount, or else the known part."""
+        found: dict[tuple[str, str | None], Spending] = {}
+        for node, each in self.spending.items():  # The whole comes before its enforced share.
+            is_excessive = each.amount > _MOST_TAKEN > node.limit
+            found.setdefault(
+                (node.budget, node.seal),
+                each._replace(amount=_MOST_TAKEN) if is_excessive else each,
+            )
+        return found
+
     def note(self, number: int) -> Note:
         layout = self.layout
         return Note(layout.nodes[number], *self.details.get(layout.measured.get(number, -1), ()))
@@ -178,7 +192,7 @@ class FactTable(Struct, eq=False, dict=True):
     """For a routed atom, each way in which the conditions spelled its arguments."""
     recalled = fresh(dict[object, int])
     """What was read from the store. As text, each is a statement for the proof."""
-    spending = fresh(dict[Node, Spending])
+    spending = fresh(dict[nodes.Spend, Spending])
     traced = fresh(list[Traced])
     marks = fresh(dict[int, tuple[str, Mapping[str, Any] | None]])
     """For each `session.saw`, by its outcome's place, the label and the call that gave it."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from guard.common.lazy import lazy
-from guard.common.programs import Answer, Fact, Term, write_term
+from guard.common.programs import Answer, Term, write_term
 
 
 class Inferred(NamedTuple):
@@ -28,7 +28,18 @@ class Line(NamedTuple):
 class Derivation:
     """Calls of one shape share it, so nothing may change it."""
 
-    def __init__(self, because: tuple[Fact, ...], decision: str, ranked: tuple[Fact, ...]) -> None:
+    def __init__(self, answer: Answer) -> None:
+        self._outcome = "decision", answer.verdict[0]
+        because, verdicts = (
+            dict.fromkeys(answer.because()),
+            dict[Term, Answer]({self._outcome: answer}),
+        )
+        aside = None
+        if observed := answer.observed:
+            # The two solves share their steps. Only their last ones need names of their own.
+            verdicts[aside := ("observed", *observed.verdict)] = observed
+            for conclusion, *rest in observed.because():
+                because[aside if conclusion[0] == "decision" else conclusion, *rest] = None
         options: dict[tuple[Term, Term], list[Term]] = defaultdict(list)
         for conclusion, rule, premise in because:
             options[conclusion, rule].append(premise)
@@ -51,10 +62,11 @@ class Derivation:
                     unproved[other] -= 1
                     if not unproved[other]:
                         ready.append(other)
-        self._outcome = "decision", decision
-        if decision != "allow":
-            places = {code: place for place, code in ranked}
-            self.steps[self._outcome].premises.sort(key=lambda finding: places.get(finding[1], 0))
+        for term, each in verdicts.items():
+            if places := {code: place for place, code in each.model.get("ranked", ())}:
+                self.steps[term].premises.sort(key=lambda finding: places[finding[1]])
+        if aside:
+            self.steps[self._outcome].premises.append(aside)
 
     @lazy
     def lines(self) -> list[Line]:
@@ -97,6 +109,5 @@ def outline_of(answer: Answer) -> list[list[Any]]:
 def derivation_of(answer: Answer) -> Derivation:
     """It is kept for as long as the solver's memo keeps the answer."""
     if (derivation := _KEPT.get(answer)) is None:
-        ranked = answer.model.get("ranked", ())
-        derivation = _KEPT[answer] = Derivation(answer.because(), answer.verdict[0], ranked)
+        derivation = _KEPT[answer] = Derivation(answer)
     return derivation

@@ -50,6 +50,19 @@ class Finding:
         return {**found, "values": dict(self.values)} if self.values else found
 
 
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """What the answer would have been, had every `mode` been `enforce`."""
+
+    decision: str
+    reason: str
+    findings: list[Finding]
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [each.to_dict() for each in self.findings]
+        return {"decision": self.decision, "reason": self.reason, "findings": findings}
+
+
 def subject_of(explainer: Explainer, code: str, about: Term) -> str:
     table, call = explainer.table, explainer.case.call
     if code == "seal_invalid":

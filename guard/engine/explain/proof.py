@@ -117,6 +117,12 @@ class _Wording:
             case ("decision", decision):
                 reason = self._explainer.evaluation.reason
                 return _input(decision if decision == "allow" else f"{decision}: {reason}")
+            case ("observed", decision, reason):
+                said = decision if decision == "allow" else f"{decision}: {reason}"
+                return _input(f"observed: with everything enforced, {said}")
+            case ("only_observed", about):
+                name, at = self._part(about)
+                return _input(f"{name} is only observed", "policy", at)
             case ("finding", code, about):
                 subject = subject_of(self._explainer, code, about)
                 return _input(f"{code}: {subject}", at=place_of(table, about))
@@ -131,6 +137,22 @@ class _Wording:
                 return _input(table.faults[number].message, "gate")
         return None
 
+    def _part(self, about: Term) -> tuple[str, str | None]:
+        table = self._table
+        match about:
+            case ("entry" | "roles" as kind, number):
+                entry = table.entries[number]
+                return "`approvers` of " * (kind == "roles") + entry.title, entry.at
+            case ("condition", number):
+                condition = table.conditions[number].condition
+                return f"{condition.kind.removeprefix('soft_')} {condition.subject}", condition.at
+            case ("constraint", number):
+                bound = table.checks[number].bound
+                return f"the {bound.kind} constraint", bound.at
+            case ("fault", number):
+                return f"what rests on this ({table.faults[number].message})", None
+        return f"the agent {self._agent}", None
+
     def _scope(self, term: Term) -> dict[str, Any] | None:
         entries, checks = self._table.entries, self._table.checks
         match term:
@@ -141,10 +163,8 @@ class _Wording:
                     f"no entry of the agent {self._agent} gives a verdict on {self._tool}"
                 )
             case ("verdict", number, verdict):
-                name = entries[number].name
-                owner = "seal's " * entries[number].is_sealed
-                entry = "the default" if name is None else f"the {owner}entry {brief(name)}"
-                return _input(f"{entry} {_VERDICTS[verdict]} the call", at=entries[number].at)
+                entry = entries[number]
+                return _input(f"{entry.title} {_VERDICTS[verdict]} the call", at=entry.at)
             case ("action", number, verdict):
                 return _input(f"action: {verdict}", "policy", entries[number].at)
             case ("matches", number, word):

@@ -6,7 +6,7 @@ from typing import Any
 
 from guard.common.lazy import lazy
 from guard.engine.explain.explainer import Explainer
-from guard.engine.explain.findings import subject_of
+from guard.engine.explain.findings import Observed, subject_of
 from guard.engine.explain.proof import build_proof
 from guard.engine.explain.summary import summarise
 from guard.engine.hashing import decision_hash
@@ -17,6 +17,13 @@ from worldstate_providers.exact import encode_normalised
 class Report(Explainer):
     summary = lazy(summarise)
     proof = lazy(build_proof)
+
+    @lazy
+    def observed(self) -> Observed | None:
+        evaluation = self.evaluation.observed
+        if evaluation is None:
+            return None
+        return Observed(*evaluation.answer.verdict, summarise(Explainer(evaluation)).findings)
 
     @lazy
     def decision_hash(self) -> str:

@@ -92,8 +92,10 @@ def summarise(explainer: Explainer) -> Summary:
 def _missing(explainer: Explainer) -> list[str]:
     """In the order of the conditions."""
     found: list[str] = []
-    for number, (key, *_) in explainer.table.conditions.items():
-        found += explainer.case.recorded.get(key, {}).get("missing", ())
+    for number, planned in explainer.table.conditions.items():
+        if planned.is_observed:
+            continue
+        found += explainer.case.recorded.get(planned.key, {}).get("missing", ())
         for reads in explainer.lacking.get(number, {}).values():
             found += map(explainer.written, reads)
     return _distinct(found)
@@ -124,7 +126,7 @@ def _guidance(explainer: Explainer, decision: str, findings: list[tuple[str, Ter
 def _words(explainer: Explainer, number: int) -> tuple[str, str | None]:
     """A condition and its author's message, as the model may see them."""
     case, plan = explainer.case, explainer.table.plan
-    key, condition, _, _ = explainer.table.conditions[number]
+    key, condition, *_ = explainer.table.conditions[number]
     known = plan.words if plan and not case.withheld else {}
     if key not in known:
         node, message = condition.node, condition.message

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     StrictBool,
+    model_validator,
 )
 
 from guard.policy.spec.values import (
@@ -73,6 +74,13 @@ class ScopeSpec(Strict):
     """The call needs approval if one is true."""
     constraints: dict[str, Any] = Field(default_factory=dict)
     """Checks on the arguments, by kind."""
+
+    @model_validator(mode="after")
+    def _is_enforced_in_a_seal(self) -> typing.Self:
+        conditions = (*self.preconditions, *self.forbid_if, *self.ask_if)
+        if not isinstance(self, DefaultSpec) and any(each.mode for each in conditions):
+            raise ValueError("a seal is always enforced, so its conditions take no `mode`")
+        return self
 
 
 class ReturnsSpec(Strict):
