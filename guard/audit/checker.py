@@ -138,7 +138,7 @@ class _Checker:
     @cached_property
     def all_enforced(self) -> "_Checker | None":
         facts = self._facts.all_enforced
-        return facts and _Checker(facts, self._table)
+        return _Checker(facts, self._table) if facts else None
 
     def rule_for(self, term: Term, named: str | None, uses: set[Term]) -> Term:
         """The rule by which a step follows, as the solver would call it, or None."""

@@ -127,7 +127,9 @@ def in_a_line(entry: Entry) -> str:
         case "approval":
             verb = "approved" if record["granted"] else "rejected"
             roles = f" as {brief(record['roles'])}" if record.get("roles") else ""
-            return f"{verb} by {brief(record['approver'])}{roles}"
+            via = f" via {brief(record['via'])}" if record.get("via") else ""
+            note = f": {brief(record['note'])}" if record.get("note") else ""
+            return f"{verb} by {brief(record['approver'])}{roles}{via}{note}"
         case "erased":
             return f"erased {record['kind'].replace('_', ' ')}"
         case "receipt":

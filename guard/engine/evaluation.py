@@ -60,7 +60,7 @@ class Evaluation(Struct):
     def observed(self) -> "Evaluation | None":
         """The same call with everything enforced, if anything that applies to it is observed."""
         answer = self.answer.observed
-        return answer and Evaluation(self.case, self.table, answer, self.solver)
+        return Evaluation(self.case, self.table, answer, self.solver) if answer else None
 
     @property
     def has_failed(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from guard.api.decision import Decision, outcome_of
 from guard.common.errors import Problem
 from guard.conditions.nodes import Spend
+from guard.policy.lint import own_entries
 from guard.policy.model import Policy
 from worldstate_providers.documents import Path as KeyPath
 
@@ -15,6 +16,9 @@ class Coverage:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._conditions = {path: (name, stops) for path, name, stops in _conditions(policy)}
+        own = (each for _, entry in own_entries(policy) for each in entry.conditions)
+        self._places = {(each.path, each.at) for each in own}
+        self._places |= {(e, policy.source.at(e)) for e in self._conditions if e[0] == "budgets"}
         self._seen: dict[KeyPath, set[str]] = {path: set() for path in self._conditions}
 
     def __len__(self) -> int:
@@ -26,7 +30,8 @@ class Coverage:
             for number, truth in evaluation.model.get("stands", ()):
                 condition = evaluation.table.conditions[number].condition
                 is_ceiling = isinstance(condition.node, Spend) and condition.node.seal is not None
-                if condition.path in self._seen and not is_ceiling:
+                # The starter's conditions have the same paths as those of the file beside it.
+                if (condition.path, condition.at) in self._places and not is_ceiling:
                     self._seen[condition.path].add(truth)
 
     def gaps(self) -> list[Problem]:
@@ -41,10 +46,7 @@ class Coverage:
 
 def _conditions(policy: Policy) -> Iterator[tuple[KeyPath, str, str]]:
     """Each with its name and the truth that stops a call. The starter's are not the author's."""
-    entries = [] if policy.starter else [each for agent in policy.agents for each in agent.entries]
-    if policy.default and policy.spec.default:
-        entries.append(policy.default)
-    for entry in entries:
+    for _, entry in own_entries(policy):
         for each in entry.conditions:
             stopping = "false" if each.kind == "precondition" else "true"
             yield each.path, f"the {each.kind} `{each.subject}`", stopping
