@@ -43,6 +43,10 @@ because(finding(unknown_tool, tool), deny_by_default, no_verdict) :-
 because(finding(out_of_scope, entry(Entry)), fence, unmatched(Entry)) :-
     finding(out_of_scope, entry(Entry)).
 
+for_confirmation(approval_required, Entry) :-
+    needs_user(Entry),
+    not verdict(Entry, ask).
+
 because(finding(Code, entry(Entry)), entry_verdict, verdict(Entry, Verdict)) :-
     finding(Code, entry(Entry)),
     verdict(Entry, Verdict),

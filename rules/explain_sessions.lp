@@ -41,10 +41,6 @@ because(truth(Node, Truth), measured, recalled(Lookup)) :-
 
 % ---- Approvals ----
 
-for_confirmation(approval_required, Entry) :-
-    needs_user(Entry),
-    not verdict(Entry, ask).
-
 because(finding(Code, entry(Entry)), confirmation, needs_user(Entry)) :-
     finding(Code, entry(Entry)),
     for_confirmation(Code, Entry).
