@@ -63,7 +63,7 @@ def matches(glob: str, name: str) -> bool:
     return _matcher(glob)(name) if is_glob(glob) else glob == name
 
 
-def _expressions_in(value: object) -> Iterator[nodes.Node]:
+def expressions_in(value: object) -> Iterator[nodes.Node]:
     """The expressions in a part of a loaded policy, whichever of its fields hold them."""
     if isinstance(value, nodes.Node):
         yield value
@@ -78,7 +78,7 @@ def _expressions_in(value: object) -> Iterator[nodes.Node]:
     elif dataclasses.is_dataclass(value):
         parts = (getattr(value, field.name) for field in dataclasses.fields(value))
     for part in parts:
-        yield from _expressions_in(part)
+        yield from expressions_in(part)
 
 
 def _may_overlap(first: str, second: str) -> bool:
@@ -267,7 +267,7 @@ class _Undeclared:
 
 
 def _unused_names(policy: Policy) -> Iterator[Problem]:
-    used = [node for root in _expressions_in(policy) for node in nodes.descendants(root)]
+    used = [node for root in expressions_in(policy) for node in nodes.descendants(root)]
     defines = {node.name for node in used if isinstance(node, nodes.Defined)}
     predicates = {node.predicate for node in used if isinstance(node, nodes.Claim)}
     for rule in policy.rules.rules:

@@ -106,12 +106,7 @@ def load_policy(
         mode = next((_own_mode(each, spec) for each in parts if each.spec.default), None)
         reader = EntryReader(default_source, names)
         default = reader.entry(None, default_spec.default, ("default",), mode)
-    if confining:
-        confining.check_entries(
-            [e for it in agents for e in it.entries] + [*filter(None, [default])]
-        )
-    source.finish()
-    return Policy(
+    policy = Policy(
         source=source,
         files=source.reached(files) if isinstance(source, Joined) else files.alone(),
         edition=edition,
@@ -132,6 +127,10 @@ def load_policy(
         confined=confining.confined if confining else frozenset(),
         follows_links=not names.is_replay,
     )
+    if confining:
+        confining.check_whole(policy)
+    source.finish()
+    return policy
 
 
 def _read(files: Files, max_bytes: int) -> tuple[Source, PolicySpec, list[Part]]:

@@ -11,13 +11,15 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from guard.claims.rules import read_pattern
+from guard.claims.rules import Inference, read_pattern
 from guard.common.errors import TextError
 from guard.conditions import nodes
 from guard.conditions.defines import Head
 from guard.conditions.parse import BUILT_IN, Template
 from guard.globs import is_glob
-from guard.policy.entry import Entry
+from guard.conditions.matching import LOOSE
+from guard.policy.lint import expressions_in, own_entries
+from guard.policy.model import Policy
 from guard.policy.includes import Part
 from guard.policy.joining import Joined
 from guard.policy.names import Namespace
@@ -49,6 +51,7 @@ _TAKEN_WHOLE: set[Path] = {("include",), ("evidence_routes",), ("rules",)}
 _TAKEN_WHOLE |= {("world_state", "claims"), ("world_state", "rules")}
 _HERE = "a file with `grants: false`"
 _MOVE = "move it to a file that may grant"
+_Teams = frozenset[str]
 
 
 def _refused_keys(value: object, path: Path) -> Iterator[Path]:
@@ -125,34 +128,74 @@ class ConfinedNames(Namespace):
             self._read_tools.append((tool, self._joined.place))
         return tool
 
-    def check_entries(self, entries: list[Entry]) -> None:
-        """What can be told only once every condition has been read."""
+    def check_whole(self, policy: Policy) -> None:
+        """What can be told only once every expression has been read."""
+        self._check_spellings(policy)
+        labels = [name for kind, name in self._suppliers if kind == "label"]
+        claims = []
+        for path, root in _expressions(policy):
+            for node in nodes.descendants(root):
+                if isinstance(node, nodes.Claim):
+                    claims.append((path, node))
+                elif _reads_any_label(node):
+                    for label in labels:
+                        self._use("label", label, path)
+        self._check_fetching(policy, claims)
+
+    def _check_spellings(self, policy: Policy) -> None:
+        """History takes two spellings for two tools, and one would escape the other's limits."""
         source, spellings = self._joined, defaultdict[str, set[str]](set)
-        granting = {*self.tool_aliases, *(each.name or "*" for each in entries if each.grants)}
+        granting = {*self.tool_aliases, *(e.name or "*" for e in policy.entries if e.grants)}
         granting |= {tool for tool, path in self._read_tools if not path or source.grants(path)}
         for tool in (*granting, *self.remembered):
             spellings[plain_text(tool)].add(tool)
-        # History takes two spellings for two tools, and one would escape the other's limits.
         for tool, path in self._read_tools:
             others = spellings[plain_text(tool)] - {tool}
             if path and others and tool not in granting and not is_glob(tool):
                 source.report(path, f"the tool {tool!r} is spelt {min(others)!r} elsewhere")
-        labels = [name for kind, name in self._suppliers if kind == "label"]
-        for entry in entries if labels else ():
-            if any(map(_reads_any_label, _expressions(entry))):
-                for label in labels:
-                    self._use("label", label, entry.path)
+
+    def _check_fetching(self, policy: Policy, claims: list[tuple[Path | None, nodes.Claim]]) -> None:
+        """A fetched claim counts for every condition, also one that would not have asked for it."""
+        source, words, rules = self._joined, self.vocabulary, policy.rules
+        searching = {rule.conclusion.predicate for rule in rules.rules if _searches(rule)}
+        aliased = set(words.aliases.values())
+        # By predicate, and by whether it is asked for as a prohibition is: under every name.
+        open_to: dict[tuple[str, bool], dict[_Teams, Path | None]] = defaultdict(dict)
+        for path, claim in claims:
+            if claim.direction is nodes.Direction.STOPS and claim.predicate not in rules.derived:
+                continue
+            beneath = rules.beneath(claim.predicate)
+            for name in beneath & words.routed:
+                is_open = name in words.case_blind or not searching.isdisjoint(beneath)
+                for prohibits in (False, True) if is_open else (True,) * (name in aliased):
+                    open_to[name, prohibits].setdefault(self._teams(path), path)
+        for path, claim in claims:
+            if not (path and (own := self._teams(path))):
+                continue
+            for name in rules.beneath(claim.predicate):
+                for teams, other in open_to[name, claim.direction in LOOSE].items():
+                    if not (teams and teams <= own):
+                        message = (
+                            f"fetching {name!r} here could satisfy the condition "
+                            f"{self._where(other)}, so {_HERE} can't read it"
+                        )
+                        source.report(path, message, f"give it a route of its own, or {_MOVE}")
+
+    def _teams(self, path: Path | None) -> _Teams:
+        return self._joined.part(path).teams if path else frozenset()
+
+    def _where(self, path: Path | None) -> str:
+        return f"at {self._joined.at(path)}" if path else "in the starter"
 
     def _use(self, kind: str, name: str, path: Path | None) -> None:
         """`path` is None in the starter or a seal."""
-        source = self._joined
-        teams = source.part(path).teams if path else None
+        source, teams = self._joined, self._teams(path)
         for supplier in self._suppliers.get((kind, name), ()):
-            if teams and teams <= source.part(supplier).teams:
+            if teams and teams <= self._teams(supplier):
                 continue
             if self._source is not source:
                 raise TextError(f"the {kind} {name!r} belongs to {_HERE}")
-            where = f"at {source.at(path)}" if path else "by the starter"
+            where = self._where(path)
             message = f"the {kind} {name!r} is also used {where}, so {_HERE} can't supply it"
             source.report(supplier, message, f"rename it, or {_MOVE}", key=True)
 
@@ -209,14 +252,21 @@ class ConfinedNames(Namespace):
                     part.source.report(("evidence_routes", name), message, key=True)
 
 
-def _expressions(entry: Entry) -> list[nodes.Node]:
-    return [*(each.node for each in entry.conditions), *entry.spend.values()]
+def _expressions(policy: Policy) -> Iterator[tuple[Path | None, nodes.Node]]:
+    own = {entry for _, entry in own_entries(policy)}
+    for entry in policy.entries:
+        yield from ((each.path if entry in own else None, each.node) for each in entry.conditions)
+        yield from ((entry.path, amount) for amount in entry.spend.values())
+    for name, budget in policy.budgets.items():
+        yield from ((("budgets", name), node) for node in expressions_in(budget))
 
 
-def _reads_any_label(root: nodes.Node) -> bool:
-    return any(
-        isinstance(node, nodes.Provenance)
-        and node.test == "saw"
-        and not isinstance(node.operand, nodes.Constant)
-        for node in nodes.descendants(root)
-    )
+def _reads_any_label(node: nodes.Node) -> bool:
+    is_label = isinstance(node, nodes.Provenance) and node.test == "saw"
+    return is_label and not isinstance(node.children()[0], nodes.Constant)
+
+
+def _searches(rule: Inference) -> bool:
+    """Whether it takes any claim that fits, which is more than a route can be asked for."""
+    given = {variable for _, variable in rule.conclusion.variables()}
+    return any(variable not in given for it in rule.premises for _, variable in it.variables())
