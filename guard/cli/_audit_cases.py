@@ -25,9 +25,17 @@ from guard.common.wording import counted
 @click.command("cases")
 @reads_log()
 @selects
-@option("--policy -p FILE", "The policy that the cases test.", EXISTING_FILE, default="policy.yaml")
+@option(
+    "--policy -p FILE",
+    "The policy that the cases test.",
+    EXISTING_FILE,
+    default=["policy.yaml"],
+    multiple=True,
+)
 @option("--output -o FILE", "A new file.", FILE, default="recorded.cases.yaml")
-def cases_command(log: Log, faults: Faults, wanted: Selection, policy: Path, output: Path) -> None:
+def cases_command(
+    log: Log, faults: Faults, wanted: Selection, policy: tuple[Path, ...], output: Path
+) -> None:
     """Turn recorded decisions into cases for `guard test`.
 
     Each comes with its claims, time and session, and the earlier calls that it needs. It is kept
@@ -36,8 +44,10 @@ def cases_command(log: Log, faults: Faults, wanted: Selection, policy: Path, out
     from guard.testing.suite import Gates
     from guard.testing.write import CasesFile
 
-    gates, left_out = Gates.from_file(policy), dict[str, str]()
-    place = os.path.relpath(policy.resolve(), output.parent.resolve())
+    if policy[1:]:
+        raise click.UsageError("cases name one --policy; give a file that includes the others")
+    gates, left_out = Gates.from_file(policy[0]), dict[str, str]()
+    place = os.path.relpath(policy[0].resolve(), output.parent.resolve())
     file = CasesFile(gates, place, lambda step, why: left_out.update({step.get("name", ""): why}))
     with creating(output) as draft, kept_artifacts() as artifacts, closing(Shelf()) as shelf:
         needs = Needs(shelf, artifacts, lambda seq, why: left_out.update({name_of(seq): why}))

@@ -32,7 +32,9 @@ def ids(policy: tuple[Path, ...], trust_domain: str, agents: tuple[str, ...]) ->
     """Print the ID to register for each AGENT, or for each that the policy names."""
     gate = open_gate(policy)
     issuer = Issuer(gate, trust_domain)
-    named = (agent.id for agent in core_of(gate).policy.agents if not is_glob(agent.id))
+    named = (
+        agent.id for agent in core_of(gate).policy.agents if agent.grants and not is_glob(agent.id)
+    )
     if not (wanted := dict.fromkeys(agents or named)):
         raise click.UsageError("the policy has only globs for agents; name an AGENT")
     for agent_id in wanted:

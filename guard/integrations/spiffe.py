@@ -150,7 +150,7 @@ class Issuer:
         bound = {each.id: each.spiffe_id for each in policy.spec.agents if each.spiffe_id}
         if agent_id in bound:
             return SpiffeId.parse(bound[agent_id])
-        if not agent_id or not any(agent.matches(agent_id) for agent in policy.agents):
+        if not agent_id or not any(e.grants and e.matches(agent_id) for e in policy.agents):
             raise InvalidInputError(f"the policy has no agent {brief(agent_id)}")
         # A path may not hold `%`, so the dot escapes, itself included. No two names share an ID.
         name = re.sub(

@@ -17,6 +17,8 @@ def find(folder: str, including: str, path: str) -> list[str]:
     try:
         names = list(_matches(folder, including, path))
         for name in names:
+            if not name.isprintable():
+                raise ValueError(f"the name {name!r} can't be shown in findings; rename the file")
             if not (file := Path(folder, name)).is_file():
                 hint = f"; write {path.rstrip('/')}/*.yaml for a folder's files" * file.is_dir()
                 raise ValueError(f"there is no file {name!r}{hint}")

@@ -146,6 +146,7 @@ def _idle_parts(policy: Policy, entry: Entry, others: list[Entry]) -> Iterator[P
     elif not any(other.can_grant for other in [*others, *filter(None, [policy.default])]):
         consequence = "its conditions never let a call through" if has_checks else "it is denied"
         hint = "add `action: allow`, or an `allow` glob"
+        hint = hint if entry.grants else "a file with `grants: false` can only narrow a grant"
         yield problem((*entry.path, "name"), f"nothing grants {subject}, so {consequence}", hint)
 
 

@@ -125,6 +125,7 @@ def load_policy(
         remembered=frozenset(names.remembered),
         read_seal=lru_cache(maxsize=256)(partial(read_seal_scope, names)),
         confined=confining.confined if confining else frozenset(),
+        confined_tools=confining.confined_tools if confining else frozenset(),
         follows_links=not names.is_replay,
     )
     if confining:

@@ -47,6 +47,8 @@ class Policy:
     read_seal: Callable[[str], Agent | None]
     confined: frozenset[str] = frozenset()
     """The predicates that a file with `grants: false` supplies, and so a request can't name."""
+    confined_tools: frozenset[str] = frozenset()
+    """Those of `remembered` that only such files read."""
     follows_links: bool = True
     """False where calls are judged apart from the machine that they were made on."""
 

@@ -15,13 +15,13 @@ from guard.claims.rules import Inference, read_pattern
 from guard.common.errors import TextError
 from guard.conditions import nodes
 from guard.conditions.defines import Head
+from guard.conditions.matching import LOOSE
 from guard.conditions.parse import BUILT_IN, Template
 from guard.globs import is_glob
-from guard.conditions.matching import LOOSE
-from guard.policy.lint import expressions_in, own_entries
-from guard.policy.model import Policy
 from guard.policy.includes import Part
 from guard.policy.joining import Joined
+from guard.policy.lint import expressions_in, own_entries
+from guard.policy.model import Policy
 from guard.policy.names import Namespace
 from guard.policy.spec import PolicySpec
 from guard.policy.spec.budgets import BudgetSpec
@@ -94,6 +94,10 @@ class ConfinedNames(Namespace):
     def confined(self) -> frozenset[str]:
         return frozenset(name for kind, name in self._suppliers if kind == "claim")
 
+    @property
+    def confined_tools(self) -> frozenset[str]:
+        return frozenset(self.remembered) - {e for e, at in self._read_tools if not self._teams(at)}
+
     def defined(self, name: str) -> nodes.Defined | Template | None:
         if self._joined.place or not self._is_listing:
             self._use("name", name, self._joined.place)
@@ -146,7 +150,7 @@ class ConfinedNames(Namespace):
         """History takes two spellings for two tools, and one would escape the other's limits."""
         source, spellings = self._joined, defaultdict[str, set[str]](set)
         granting = {*self.tool_aliases, *(e.name or "*" for e in policy.entries if e.grants)}
-        granting |= {tool for tool, path in self._read_tools if not path or source.grants(path)}
+        granting |= self.remembered - self.confined_tools
         for tool in (*granting, *self.remembered):
             spellings[plain_text(tool)].add(tool)
         for tool, path in self._read_tools:
@@ -154,7 +158,9 @@ class ConfinedNames(Namespace):
             if path and others and tool not in granting and not is_glob(tool):
                 source.report(path, f"the tool {tool!r} is spelt {min(others)!r} elsewhere")
 
-    def _check_fetching(self, policy: Policy, claims: list[tuple[Path | None, nodes.Claim]]) -> None:
+    def _check_fetching(
+        self, policy: Policy, claims: list[tuple[Path | None, nodes.Claim]]
+    ) -> None:
         """A fetched claim counts for every condition, also one that would not have asked for it."""
         source, words, rules = self._joined, self.vocabulary, policy.rules
         searching = {rule.conclusion.predicate for rule in rules.rules if _searches(rule)}

@@ -83,7 +83,8 @@ def _is_another(policy: Policy, name: str, tool: str) -> bool:
     if name in policy.tool_aliases:
         return policy.tool_aliases[name] != tool
     entries = (entry for agent in policy.agents for entry in agent.entries_for(name))
-    return name in policy.remembered or any(e.can_grant and e.name == name for e in entries)
+    is_read = name in policy.remembered and name not in policy.confined_tools
+    return is_read or any(e.can_grant and e.name == name for e in entries)
 
 
 def _is_granted(policy: Policy, name: str) -> bool:
