@@ -143,7 +143,7 @@ class Approvals:
         self._transaction.prefetch(read)
         now = microseconds(self._now)
         found = (self._read(e) for e in read() if not self._doubts.has_passed(e.expires or 0, now))
-        standing = (each for each in found if _in_time(each, at))
+        standing = (e for e in found if _in_time(e, at) and not self._is_misdated(e))
         return max(standing, key=itemgetter("expires_at"), default=None)
 
     def get(self, id: str) -> Approval:
@@ -219,9 +219,12 @@ class Approvals:
         approval = {**_UNSAID, **filed, **reload(row.body)}
         if row.expires is not None and approval["status"] in ("pending", "granted"):
             is_late = self._doubts.has_passed(row.expires, microseconds(self._now))
-            if is_late or is_ahead(datetime.fromisoformat(approval["created_at"]), self._now):
+            if is_late or self._is_misdated(approval):
                 approval["status"] = "expired"
         return approval
+
+    def _is_misdated(self, approval: Approval) -> bool:
+        return is_ahead(datetime.fromisoformat(approval["created_at"]), self._now)
 
 
 def unknown(id: str) -> RefusedError:
@@ -258,7 +261,7 @@ def remove_with_session(transaction: Transaction, uid: str) -> None:
 
 
 def _require_say(approval: Approval, name: str, held: Collection[str], granted: bool) -> None:
-    """Whoever could still be needed for a yes may say no, and so may the user."""
+    """Refuses an answer from somebody whom the approval doesn't need. Its user may say no."""
     needed, is_own = approval["roles"], is_user(name, approval["user"])
     if not (needed or approval["confirm"]) or any({*held} & {*each} for each in needed):
         return

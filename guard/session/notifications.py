@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from guard.policy.model import Policy
 from guard.session.approvals import Approval, public
@@ -31,3 +31,6 @@ def add_notification(transaction: Transaction, kind: str, approval: Approval, at
         body, now = dumps({"type": kind, "timestamp": at.isoformat(), "data": data}), system_time()
         row = rows.Notification(secrets.token_hex(16), receiver, now, now, 0, body)
         transaction.add(rows.NOTIFICATIONS, row)
+        # A sender gives up sooner. This is for a URL that no node sends to any more.
+        unclaimed = 2 * rows.NOTIFICATION_LIFETIME // timedelta.resolution
+        transaction.sweep(rows.NOTIFICATIONS_BY_AGE, now - unclaimed)
