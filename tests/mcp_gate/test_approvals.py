@@ -76,6 +76,22 @@ async def test_a_role_is_never_asked_of_the_user(wire):
     assert statuses(wire) == ["pending"]
 
 
+async def test_the_user_confirms_their_part_and_the_role_goes_to_the_queue(place):
+    text_before = place.policy.read_text()
+    place.policy.write_text(
+        text_before.replace("refund, action: ask", "refund, confirm: user, action: ask")
+    )
+    async with wired(place) as wire:
+        wire.server.results = [text("done")]
+        asked = await wire.call("refund", _meta=MODERN)
+        resumed = {"requestState": asked["requestState"], "inputResponses": {"gate": YES}}
+        assert (await wire.call("refund", _meta=MODERN, **resumed))["isError"]
+        assert (await wire.call("refund", _meta=MODERN))["isError"]
+        [approval] = wire.gate.approvals()
+        wire.gate.approve(approval["id"], "max", ["manager"])
+        assert await wire.call("refund", _meta=MODERN) == text("done")
+
+
 @pytest.mark.parametrize(
     ("elicits", "capabilities"),
     [(True, {}), (True, {"elicitation": {"url": {}}}), (False, {"elicitation": {}})],

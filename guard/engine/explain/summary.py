@@ -153,6 +153,8 @@ def _advice(explainer: Explainer, code: str, about: Term) -> tuple[str, str]:
         case ("entry", at) if code == "approval_required" and explainer.table.entries[at].confirm:
             is_known = explainer.case.call and explainer.case.call.user is not None
             lead = f"The user must {'' if is_known else 'sign in and '}confirm this"
+            if any(entry.approvers for entry in explainer.table.entries):
+                lead += ", and somebody else must approve it"
         case ("fault" | "seal", _) | "no_seal":
             return f"{lead}.", ""
     return lead, subject_of(explainer, code, about)
