@@ -219,6 +219,6 @@ def _agents(policy: Policy, agent: str | None, seals: Seals) -> dict[str, bool]:
     if not (name := agent or sealed):
         # An agent that an ancestor names is bound otherwise than the rest of its class.
         return agents_of([policy]) | {s["agent_id"]: True for s in seals if s["agent_id"]}
-    if not any(each.matches(name) for each in policy.agents):
+    if not ((plan := policy.plan(name, "")).agent_known or plan.is_observed):
         raise misspelt("the policy has no agent", name, [each.id for each in policy.agents])
     return {name: True}

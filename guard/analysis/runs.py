@@ -116,18 +116,18 @@ class Runs:
 
     def _pots(self, lasting: Container[str]) -> Iterator[Fact]:
         """Counts of calls, and other constant amounts, from pots that the agent can't get round."""
-        pots: dict[tuple[Any, Any], dict[int, Any]] = defaultdict(dict)
+        pots: dict[tuple[Any, ...], dict[int, Any]] = defaultdict(dict)
         for tool, sketch in enumerate(self.tools):
             for total in enforced_totals(sketch, lasting):
                 amount, limit = number_in(terms.constant(total.amount)), highest(total.limit)
                 if amount and amount > 0 and total.pot and limit is not None and not total.distinct:
-                    pots[total.pot, limit][tool] = amount
-        for pot, ((_, limit), amounts) in enumerate(pots.items()):
+                    pots[total.pot, limit, total.has_window][tool] = amount
+        for pot, ((_, limit, has_window), amounts) in enumerate(pots.items()):
             unit = common_unit(amounts.values())
             units = {tool: Fraction(amount) // unit for tool, amount in amounts.items()}
             room, largest = max(Fraction(limit) // unit, 0), max(units.values())
             if largest <= MOST_UNITS and room < largest * self.depth:
-                yield "pot", pot, room
+                yield from [("pot", pot, room), *[("windowed", pot)] * has_window]
                 yield from (("takes_from", tool, pot, each) for tool, each in units.items())
 
 

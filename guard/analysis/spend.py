@@ -162,6 +162,7 @@ def _classes(spender: Spender) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     # Not every stretch between the cuts need have a candidate above zero.
     above_zero = [calculate("/", cut, 2) for cut in cuts if cut > 0][:1] or [1]
     for value in (*subject.candidates(), *above_zero):
-        if (number := number_in(value)) is not None and number > 0:
+        place, number = places.get(subject.measure(value)), number_in(value)
+        if place is not None and number is not None and number > 0:
             most = next((cut for cut in cuts if cut >= number), inf)
-            yield (subject.number, places[subject.measure(value)]), min(most, cap)
+            yield (subject.number, place), min(most, cap)

@@ -41,7 +41,7 @@ class Spree:
             for at, call in enumerate(run.calls[: places[-1] + 1])
             if at in places or at not in payments
         ]
-        if self._realized(replace(run, calls=calls)):
+        if self._realized(replace(run, calls=calls), added(e.amount for e in payments.values())):
             return
         example, start = replace(run, calls=[]), 0
         for at in places:
@@ -77,32 +77,33 @@ class Spree:
         hints[:0] = [hint for key in keyed for hint in _fresh(key, place)]
         return replace(call, goals=[*call.goals, goal], hints=hints)
 
-    def _realized(self, start: Example) -> Example | None:
+    def _realized(self, start: Example, at_least: Any = 0) -> Example | None:
+        """If the gate allows every call, and they spend more than the best run so far."""
         hijack = self._hijack
+
+        def keep(example: Example) -> Example | None:
+            spent = self._total(example)
+            if spent <= self.spent or spent < at_least or not (witness := hijack.confirm(example)):
+                return None
+            self.spent, self.witness = spent, witness
+            return example
+
         realizer = hijack.realizer(hijack.depth, writes_goal=not hijack.knows_goal)
-        found = realizer.realize(start, self._keep)
-        if not found and not self.unseen:
+        if not (found := realizer.realize(start, keep)) and not self.unseen:
             self.unseen = blind_spots(realizer.unmet or start.calls[-1].goals)
         return found
 
-    def _keep(self, example: Example) -> Example | None:
-        """If the gate allows every call, and they spend more than the best run so far."""
-        first, last = (example.time(example.calls[at]) for at in (0, -1))
-        since = self._hijack.policy.budgets[self._budget].since(last)
-        if (self._in_one_window and since and first < since) or (
-            spent := self._total(example)
-        ) <= self.spent:
-            return None
-        if witness := self._hijack.confirm(example):
-            self.spent, self.witness = spent, witness
-        return witness and example
-
     def _total(self, example: Example) -> Any:
-        amounts = {}
+        hijack, amounts = self._hijack, {}
+        budget, last = hijack.policy.budgets[self._budget], example.time(example.calls[-1])
+        since = budget.since(last) if self._in_one_window else None
         for at, call in enumerate(example.calls):
-            sketch, reading = call.sketches[0], Reading(self._hijack.bench, example, call, 0)
-            total = next((each for each in sketch.totals if each.budget == self._budget), None)
-            if total and call.status != "failed" and self._hijack.counts(example, call):
+            sketch, reading = call.sketches[0], Reading(hijack.bench, example, call, 0)
+            totals = [each for each in sketch.totals if each.budget == self._budget]
+            is_gone = call.status == "failed" or (since and reading.now < since)
+            if totals and not is_gone and hijack.counts(example, call):
+                # A seal's ceiling, which has no `per`, counts each value once.
+                total = min(totals, key=lambda each: len(each.per))
                 keys = (*total.per, total.distinct) if total.distinct else ()
                 item = repr([plain(reading.value(each)) for each in keys] or at)
                 amounts[item] = as_number(reading.value(sketch.amounts[self._budget])) or 0

@@ -7,9 +7,14 @@
 
 #defined may_spend/4. #defined costs/2. #defined rise/2.
 
+% The calls that prepare the way may be made before the window begins.
+{ early(Step) } :- busy(Step), windowed(_).
+:- early(Step), Step > 1, not early(Step - 1).
+
 % A call that fails gives back what it took.
 pays(Step) :-
     counts(Step),
+    not early(Step),
     not ends(Step, _, failed).
 
 spends(Step, Level) :-
@@ -31,7 +36,8 @@ spent(Level) :- spends(_, Level).
 
 #minimize {
     Units@2, Step, Level : step(Step), rise(Level, Units), not spends(Step, Level);
-    1@1, Step : busy(Step)
+    1@1, Step : busy(Step);
+    1@1, Step, early : early(Step)
 }.
 
 #show spends/2.

@@ -14,13 +14,14 @@
 %          counted(Other, Most)                 larger numbers of its calls are not told apart
 %          excludes(Tool, Lookup, Count, Leaf, Truth)   with that many listed, the leaf is not so
 %          takes_from(Tool, Pot, Units), pot(Pot, Units)   for amounts that are constants
+%          windowed(Pot), early(Step)           such a pot has turned over since an early step
 % Derives  takes(Step, Tool), makes(Step, Tool, Call), ends(Step, Before, Status), counts(Step),
 %          reaches(Step), reached, uses_goal, mishap
 
 #defined attempt/3. #defined target/1. #defined after_label/1. #defined marks/2.
 #defined vouching/1. #defined label_is/3. #defined history/4. #defined lists_all/3.
 #defined part_of/3. #defined apart/3. #defined counted/2. #defined excludes/5.
-#defined takes_from/3. #defined pot/2.
+#defined takes_from/3. #defined pot/2. #defined windowed/1. #defined early/1.
 
 step(Step) :- attempt(Step, _, _).
 
@@ -121,9 +122,12 @@ made(Step, Tool, State, Count) :-
 
 % ---- Budgets ----
 
+given_back(Step, Later, Pot) :- has(Step, Later, failed), pot(Pot, _).
+given_back(Step, Later, Pot) :- early(Step), step(Later), windowed(Pot).
+
 :- pot(Pot, Limit), takes(Last, Spender), takes_from(Spender, Pot, _),
    #sum { Units, Step : takes(Step, Tool), takes_from(Tool, Pot, Units), Step <= Last,
-                        not has(Step, Last, failed) } > Limit.
+                        not given_back(Step, Last, Pot) } > Limit.
 
 % ---- The end ----
 

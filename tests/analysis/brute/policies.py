@@ -127,7 +127,9 @@ class Draft:
         entry["redact"] = choose(f"{tool} redact", None, ["s"], theme="trust")
         entry["redact"] = entry["redact"] or choose(f"{tool} hide", None, ["n"], theme="history")
         spend = choose(f"{tool} spend", None, "1", *["args.n"] * (1 + 4 * is_last), theme="budgets")
-        entry["spend"] = spend and {"pot": "1" if "distinct" in self._budget() else spend}
+        spend = spend and ("1" if "distinct" in self._budget("pot") else spend)
+        rate = choose(f"{tool} rate", None, None, "1", "1", "args.n", theme="budgets")
+        entry["spend"] = _given({"pot": spend, "rate": rate})
         if asks:
             entry["approval_may_vary"] = choose("vary", None, ["n"], ["n"], ["n"], ["n", "s"])
             entry["approvers"] = choose("roles", None, None, ["boss"], ["boss", "clerk"])
@@ -140,21 +142,22 @@ class Draft:
         vouches = tool == self._choose("vouches", "look", "look", "note", theme="trust")
         return _given({"labels": labels, "trusted": ["$.id"] * vouches})
 
-    def _budget(self):
-        limits = 3, 2, 4, "4 if p else 2", "args.n + 1"
+    def _budget(self, name):
+        limits = 3, 1, 2, 4, "4 if p else 2", "args.n + 1"
         options = {
             "limit": limits,
             "per": (None, None, ["user"], ["args.s"], ["args.s"], ["session.id"]),
             "window": (None, None, "1h", "day", "quarter"),
             "over": (None, None, "ask"),
-            "distinct": (None, None, None, None, "args.n"),
+            "distinct": (None, None, None, None, "args.n" if name == "pot" else None),
         }
-        return _given({k: self._choose(k, *each, theme="budgets") for k, each in options.items()})
+        made = (self._choose(f"{name} {k}", *each, theme="budgets") for k, each in options.items())
+        return _given(dict(zip(options, made, strict=True)))
 
     def _policy(self):
         agent = {"id": "bot", "tools": list(map(self._entry, TOOLS)), "mode": self._mode("bot", 9)}
         policy = {"agents": [_given(agent)], "claims": {"p": {}}, "mode": self._mode("all", 14)}
-        policy["budgets"] = {"pot": self._budget()}
+        policy["budgets"] = {name: self._budget(name) for name in ("pot", "rate")}
         if self._choose("team", False, True, True, True, theme="team"):
             entry = {kind: list(self._conditions("team", kind, [0.4])) for kind in KINDS}
             entry["name"] = self._choose("team name", "send", "*", "look")
