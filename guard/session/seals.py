@@ -34,13 +34,17 @@ def _lifetime(value: object) -> timedelta:
     return read_duration(value)
 
 
+_LIFETIME = BeforeValidator(_lifetime, json_schema_input_type=str | int)
+
+
 class SealSpec(SealScopeSpec):
     """What to put in a seal."""
 
     goal: Annotated[str, Field(strict=True)] | None = None
     agent_id: Label | None = None
     user: Label | None = None
-    expires_in: Annotated[timedelta, BeforeValidator(_lifetime)] = timedelta(hours=1)
+    expires_in: Annotated[timedelta, _LIFETIME] = Field(default_factory=lambda: timedelta(hours=1))
+    """A duration such as 30m, or seconds. By default, an hour."""
 
 
 class _ForAuditors(Strict):
