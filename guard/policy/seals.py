@@ -23,7 +23,15 @@ def _named(value: object) -> object:
 
 
 class SealScopeSpec(Strict):
-    tools: tuple[Annotated[SealToolSpec, BeforeValidator(_named)], ...] | None = None
+    tools: (
+        tuple[
+            Annotated[
+                SealToolSpec, BeforeValidator(_named, json_schema_input_type=str | SealToolSpec)
+            ],
+            ...,
+        ]
+        | None
+    ) = None
     """The only tools that may be called. Left out, the seal narrows no tool."""
     budgets: dict[Name, Amount] = Field(default_factory=dict)
     """Ceilings on the policy's budgets, for the seal's whole life."""
