@@ -205,7 +205,7 @@ class Guard:
         body = {
             "decision_id": decision_id,
             "status": status,
-            "result": result,
+            **({} if result is None else {"result": result}),
             "external_execution_id": external_execution_id,
         }
         return Receipt(**(yield from perform(self._core.runtime, "record_result", body)))

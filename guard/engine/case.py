@@ -11,6 +11,7 @@ from guard.common.limits import Limits
 from guard.engine.lookups import Lookups
 from guard.policy.entry import Condition
 from guard.policy.model import Policy
+from guard.redaction.copies import Carriers
 from guard.redaction.withheld import Withheld
 from worldstate_providers import Rule
 
@@ -67,3 +68,5 @@ class Case(Struct):
     """The premises that were tried, if the world is no longer the whole one that was searched."""
     withheld: Withheld = {}
     """Where secrets were taken out of the call's arguments."""
+    carriers: Carriers | None = None
+    """The values in the arguments that hold a secret which a tool has returned."""

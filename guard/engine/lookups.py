@@ -56,6 +56,8 @@ class State(Protocol):
     def goal(self) -> Sequence[str]: ...
     def first_returned(self, value: str) -> Mapping[str, Any] | None: ...
     def first_labelled(self, label: str) -> Mapping[str, Any] | None: ...
+    def secrets_held(self) -> Mapping[str, Any]: ...
+    def secret_in(self, value: Data) -> Mapping[str, Any] | None: ...
 
 
 class Query(msgspec.Struct, Generic[AnswerT], array_like=True, frozen=True):
@@ -142,6 +144,25 @@ class FirstLabelled(Query[Mapping[str, Any] | None], tag="label", frozen=True):
 
     def put_to(self, state: State) -> Mapping[str, Any] | None:
         return state.first_labelled(self.label)
+
+
+class SecretsHeld(Query[Mapping[str, Any]], tag="secrets", frozen=True):
+    """How many `calls` have returned secrets to the session, and any `doubt` that those are all."""
+
+    def put_to(self, state: State) -> Mapping[str, Any]:
+        return state.secrets_held()
+
+
+class SecretIn(Query[Mapping[str, Any] | None], tag="leak", frozen=True):
+    """The call that returned a secret which the value holds.
+
+    An argument that holds one is redacted, and the lookups that rest on it are then not logged.
+    """
+
+    value: Data
+
+    def put_to(self, state: State) -> Mapping[str, Any] | None:
+        return state.secret_in(self.value)
 
 
 def _key(query: Query[Any]) -> str:

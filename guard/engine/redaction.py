@@ -25,7 +25,7 @@ from guard.engine.explain.explainer import Explainer
 from guard.engine.reads import grounds_read
 from guard.policy.entry import Condition
 from guard.policy.plan import record_key
-from guard.redaction.arguments import Split, is_harmless, split
+from guard.redaction.arguments import Split, is_harmless, split, without
 from guard.redaction.withheld import MASK, Withheld, touches
 from worldstate_providers.accents import folded
 from worldstate_providers.signed import Signed, SignedClaim
@@ -39,12 +39,15 @@ def split_call(case: Case) -> Split:
     """The arguments of a case that still has its secrets."""
     if (call := case.call) is None:
         return Split({}, {}, [])
-    return split(call.arguments, case.policy.plan(call.agent_id, call.tool).redact)
+    named = split(call.arguments, case.policy.plan(call.agent_id, call.tool).redact)
+    return without(named, case.carriers) if case.carriers else named
 
 
 def redact(evaluation: Evaluation) -> Evaluation:
     case, table, call = evaluation.case, evaluation.table, evaluation.case.call
-    if call is None or (table.plan and is_harmless(call.arguments, table.plan.redact)):
+    if call is None:
+        return evaluation
+    if table.plan and not case.carriers and is_harmless(call.arguments, table.plan.redact):
         return evaluation
     arguments, withheld, values = split_call(case)
     if not withheld:
@@ -129,6 +132,7 @@ def redact(evaluation: Evaluation) -> Evaluation:
         faults=tuple(map(hidden, table.faults)),
         recorded=recorded,
         withheld=withheld,
+        carriers=None,
         lookups=case.lookups.again(),
         looked_up=[each for each in read if each.atom[0] in in_view and each.atom not in tainted],
     )

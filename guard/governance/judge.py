@@ -35,6 +35,7 @@ _STATE = {
     "goal": "the session's goal",
     "returned": "trusted results",
     "label": "the session's labels",
+    **dict.fromkeys(("secrets", "leak"), "the session's secrets"),
 }
 _MEANINGS = ("aliases", "claims", "world_state", "evidence_routes", "rules", "define")
 _DENIED_BY_NAME = ("unknown_agent", "unknown_tool")
@@ -157,7 +158,12 @@ def _writers(policy: Policy, kind: str) -> set[str]:
     found = set()
     for agent, entry in placed:
         spends = [f"{name} {amount}" for name, amount in entry.spend.items()]
-        writes = {"spent": spends, "label": entry.labels, "returned": entry.trusted}.get(kind, ())
+        writes = {
+            "spent": spends,
+            "label": entry.labels,
+            "returned": entry.trusted,
+            "secrets": entry.secret,
+        }.get(kind, ())
         found |= {canonical([agent, entry.name, each]) for each in writes}
     return found
 

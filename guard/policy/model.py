@@ -68,6 +68,11 @@ class Policy:
         return [*named, self.default] if self.default else named
 
     @lazy
+    def has_secrets(self) -> bool:
+        """Whether a tool's result may hold secrets, for which every call is then searched."""
+        return any(each.secret for each in self.entries)
+
+    @lazy
     def reads_results(self) -> bool:
         """Whether history must bring the calls' results along, which may be large."""
         return bool(self.spec.seal_keys) or "result" in dumps(self.source.data)

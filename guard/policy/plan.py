@@ -189,6 +189,11 @@ class Plan:
         """The JSONPaths of the fields that the call's result vouches for."""
         return sorted({path for entry in self.scope.entries for path in entry.trusted})
 
+    @lazy
+    def secret(self) -> list[str]:
+        """The JSONPaths of the fields of the call's result that are secret."""
+        return sorted({path for entry in self.scope.entries for path in entry.secret})
+
     @shared
     def spends(self) -> tuple[Condition, ...]:
         """One for each budget. Different amounts add up; the same one stated twice does not."""

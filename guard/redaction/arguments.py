@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from guard.common.wording import spell
-from guard.redaction.copies import Copies
+from guard.redaction.copies import Carriers, Copies
 from guard.redaction.names import SecretNames, bare
 from guard.redaction.withheld import COPY, MASK, MASKED, REMOVED, Withheld, filled
 from worldstate_providers.exact import DataError, loads
@@ -68,6 +68,14 @@ def split(arguments: dict[str, Any], names: SecretNames, *, copies: bool = True)
         shown, marks = _without_copies(shown, marks, found, is_top=True)
     assert isinstance(marks, dict)
     return Split(shown, marks, finder.secrets)
+
+
+def without(named: Split, carriers: Carriers) -> Split:
+    """With the values that hold a returned secret masked as well."""
+    shown, marks = _without_copies(named.shown, dict(named.withheld), carriers)
+    if not isinstance(marks, dict):
+        return named
+    return Split(shown, marks, [*named.secrets, *sorted(carriers)])
 
 
 def is_harmless(value: Any, names: SecretNames) -> bool:
@@ -243,7 +251,7 @@ _classified = lru_cache(_MOST_KEYS)(_classify)
 
 
 def _without_copies(
-    value: Any, marks: _Marks, copies: Copies, *, is_top: bool = False
+    value: Any, marks: _Marks, copies: Copies | Carriers, *, is_top: bool = False
 ) -> tuple[Any, _Marks]:
     if type(value) not in (dict, list):
         masked = copies.masked(value)

@@ -62,6 +62,30 @@ class Copies:
         return MASK.join(pieces)
 
 
+class Carriers(frozenset[str]):
+    """Texts and numbers that hold a secret which a tool has returned. Each is masked whole."""
+
+    def masked(self, value: Any) -> Any:
+        return MASK if (value if type(value) is str else spell(value)) in self else value
+
+    def is_in_key(self, key: str) -> bool:
+        return key in self
+
+
+def texts_of(value: Any) -> tuple[list[str], list[str]]:
+    """A value's texts and numbers, in order, and its keys."""
+    texts, keys, waiting = list[str](), list[str](), [value]
+    while waiting:
+        if type(item := waiting.pop()) is dict:
+            keys += item
+            waiting += reversed(item.values())
+        elif type(item) is list:
+            waiting += reversed(item)
+        elif item is not None and type(item) is not bool:
+            texts.append(item if type(item) is str else spell(item))
+    return texts, keys
+
+
 def _is_short_word(text: str) -> bool:
     return len(text) < _DISTINCTIVE and bool(_ALPHANUMERIC.fullmatch(text))
 

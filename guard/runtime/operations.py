@@ -26,6 +26,7 @@ from guard.runtime.outcome import Options, Outcome
 from guard.runtime.runtime import Runtime
 from guard.session.approvals import Answer, Approval, Approvals, public, unknown
 from guard.session.call_ids import allowed_under
+from guard.session.leaks import NO_RESULT
 from guard.session.notifications import add_notification
 from guard.session.results import allowed_call, release, settle, stored_request
 from guard.session.seals import read_seal
@@ -213,7 +214,8 @@ def record_result(runtime: Runtime, body: RecordResult, transaction: Transaction
     decision_id = body.decision_id or _allowed_as(runtime, transaction, body)
     secrets = runtime.recent.secrets(decision_id)
     call = runtime.stored_call(transaction, decision_id)
-    reported = body.status, body.result, body.external_execution_id
+    result = body.result if "result" in body.model_fields_set else NO_RESULT
+    reported = body.status, result, body.external_execution_id
     receipt, is_new = settle(transaction, call, *reported, runtime.clock(), secrets, runtime.policy)
     if is_new and runtime.audit_log.is_kept:
         runtime.audit_log.add_event(transaction, "receipt", **receipt.to_dict())

@@ -355,6 +355,8 @@ class Runtime:
         if self.store.is_copy:
             require_own_limits(self.policy, is_sealed=bool(session and session.seal))
         ledger = Ledger(transaction, case, session, now, self.clock.doubts)
+        if session and self.policy.has_secrets:
+            ledger.find_secrets()
         if earlier:
             ledger.earlier = earlier
         elif request.call_id:

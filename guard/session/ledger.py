@@ -18,7 +18,7 @@ from guard.engine.reads import claim_data, claim_states, stored_claims
 from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
 from guard.redaction.withheld import Withheld, listed, originals
-from guard.session import provenance
+from guard.session import leaks, provenance
 from guard.session.approvals import Approval, Approvals
 from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
@@ -131,6 +131,22 @@ class Ledger:
     def first_labelled(self, label: str) -> dict[str, Any] | None:
         assert self._session is not None
         return provenance.marked(self._transaction, self._session, label, self._own_seq())
+
+    def secrets_held(self) -> dict[str, Any]:
+        return self._secrets.summary(self._own_seq())
+
+    def secret_in(self, value: Data) -> dict[str, str] | None:
+        return self._secrets.origin(value)
+
+    def find_secrets(self) -> None:
+        """Marks the arguments that hold a returned secret, so that they are redacted."""
+        self._case.carriers = None
+        self._case.carriers = self._secrets.in_arguments(split_call(self._case).shown)
+
+    @lazy
+    def _secrets(self) -> leaks.HeldSecrets:
+        assert self._session is not None
+        return leaks.HeldSecrets.of(self._transaction, self._session)
 
     def _own_seq(self) -> int:
         return self.earlier.seq if self.earlier else 0
@@ -263,6 +279,8 @@ class Ledger:
             add_use(self._transaction, name, budget, self._call.agent_id, self._call.tool)
         if self._session and (plan := unredacted.table.plan) and plan.labels:
             provenance.mark(self._transaction, self._session, call.seq, plan.labels)
+        if self._session and not self.earlier and (plan := unredacted.table.plan) and plan.secret:
+            leaks.expect(self._transaction, self._session, call, plan.secret)
         if self._approval:
             self._approvals.use(self._approval)
         if self._call_id:

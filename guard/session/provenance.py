@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from operator import getitem
 from typing import Any
 
 from guard.conditions.tokens import canonical, leaves
@@ -15,18 +16,19 @@ from guard.store.rows import Origin, Returned, StoredCall
 from worldstate_providers.exact import Data
 
 
-class _Float(float):
-    """JSONPath's filters take a `Decimal` for no number at all, so that `!(@.risk > 0.5)` holds."""
+def holder_of(session: StoredSession) -> tuple[str, int | None]:
+    """Whom labels and secrets hang on, and until when.
 
-    exact: Decimal
+    Under seals it is the root: what a sub-agent reads reaches its parent too.
+    """
+    root = next(iter(session.seals()), None)
+    return (root.id, microseconds(root.expires_at)) if root else (session.uid, None)
 
 
 def mark(
     transaction: Transaction, session: StoredSession, call: int, labels: Iterable[str]
 ) -> None:
-    """Under seals, the root holds the labels: what a sub-agent reads reaches its parent too."""
-    root = next(iter(session.seals()), None)
-    holder, expires = (root.id, microseconds(root.expires_at)) if root else (session.uid, None)
+    holder, expires = holder_of(session)
     for label in labels:
         transaction.put(rows.LABELS, rows.Label(holder, label, call, expires))
 
@@ -34,11 +36,9 @@ def mark(
 def marked(
     transaction: Transaction, session: StoredSession, label: str, less_call: int
 ) -> dict[str, Any] | None:
-    root = next(iter(session.seals()), None)
-    holder = root.id if root else session.uid
-    for mark in transaction.find(rows.LABELS_BY_NAME, (holder, label), most=2):
+    for mark in transaction.find(rows.LABELS_BY_NAME, (holder_of(session)[0], label), most=2):
         if mark.seq != less_call and (call := transaction.get(rows.CALLS, mark.seq)):
-            return {"call": call.id, "shared": bool(root), "tool": call.tool}
+            return {"call": call.id, "shared": bool(session.seal), "tool": call.tool}
     return None
 
 
@@ -63,9 +63,8 @@ def _vouched_for(
     found: dict[str, Origin] = {}
     for path in call.body["trusted"]:
         origin = Origin(call=call.id, tool=call.body["tool"], path=path)
-        data = _with_floats(result) if "?" in path else result
-        for leaf in leaves(compiled_path(path).find(data).values()):
-            if (value := canonical(leaf.exact if type(leaf) is _Float else leaf)).strip():
+        for leaf in leaves(values_at(path, result)):
+            if (value := canonical(leaf)).strip():
                 found.setdefault(value, origin)
     secret = set() if shown is result else found.keys() - map(canonical, leaves(shown))
     key = any_key(transaction) if secret else NO_KEY
@@ -94,16 +93,18 @@ def returned(
     return origin
 
 
+def values_at(path: str, result: Any) -> list[Data]:
+    found = compiled_path(path).find(_with_floats(result) if "?" in path else result)
+    return [reduce(getitem, node.location, result) for node in found]
+
+
 def _with_floats(value: Any) -> Any:
+    """JSONPath's filters take a `Decimal` for no number at all, so that `!(@.risk > 0.5)` holds."""
     if isinstance(value, dict):
         return {key: _with_floats(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_with_floats, value))
-    if not isinstance(value, Decimal):
-        return value
-    number = _Float(value)
-    number.exact = value
-    return number
+    return float(value) if isinstance(value, Decimal) else value
 
 
 @lru_cache(maxsize=1024)

@@ -14,11 +14,13 @@ from guard.common.wording import brief, spell
 from guard.conditions.tokens import leaves
 from guard.engine.redaction import Secrets
 from guard.policy.model import Policy
+from guard.policy.plan import Plan
 from guard.redaction.arguments import split
 from guard.redaction.withheld import MASK, REMOVED, Withheld
 from guard.session.budgets import Pots
 from guard.session.call_ids import call_with_id
 from guard.session.history_index import file, key_names
+from guard.session.leaks import NO_RESULT, learn
 from guard.session.provenance import record_returned
 from guard.session.renames import stored_tool
 from guard.session.secrecy import any_key
@@ -102,7 +104,8 @@ def settle(
 ) -> tuple[Receipt, bool]:
     """Returns the receipt, and whether it is new: a host may send the same result twice."""
     if is_erased := "erased" in call.body:
-        result = execution_id = None
+        result, execution_id = NO_RESULT, None
+    given, result = result, None if result is NO_RESULT else result
     encoded = encode_normalised(result)
     digest = transaction.digest("result", Raw(encoded))
     settled = (
@@ -120,8 +123,14 @@ def settle(
         policy.reads_results and (seals or stored_tool(transaction, call.tool).indexes)
     )
     is_trusted = status == "succeeded" and call.session and call.body["trusted"]
+    kept = (
+        _without_returned(transaction, call, status, given, policy)
+        if policy.has_secrets
+        else result
+    )
     if (is_read or is_trusted) and not is_erased:
-        kept = _without_secrets(transaction, result, call, secrets, policy)
+        if kept is not _UNKEPT:
+            kept = _without_secrets(transaction, kept, call, secrets, policy)
         if kept is not result:
             digest = any_key(transaction).over(digest)
         if is_trusted:
@@ -140,6 +149,22 @@ def settle(
     if status == "failed":
         Pots(transaction, {}).release(call.seq)
     return Receipt(**receipt), True
+
+
+def _without_returned(
+    transaction: Transaction, call: StoredCall, status: str, result: Any, policy: Policy
+) -> Any:
+    """Without the secrets that it or an earlier result of the session has brought."""
+    paths = _plan_of(call, policy).secret
+    if (carriers := learn(transaction, call, paths, status, result)) is None:
+        return _UNKEPT
+    result = None if result is NO_RESULT else result
+    return _scrubbed(result, lambda leaf: carriers.masked(leaf) is MASK) if carriers else result
+
+
+def _plan_of(call: StoredCall, policy: Policy) -> Plan:
+    tool = call.body["tool"]
+    return policy.plan(call.body["agent"], policy.tool_aliases.get(tool, tool))
 
 
 def _without_secrets(
@@ -171,9 +196,7 @@ def _without_echoes(
 
 def _without_named_secrets(result: Any, policy: Policy, call: StoredCall) -> Any:
     """A login returns a token. Such a field is stored only if a condition picks it by name."""
-    agent, tool = call.body["agent"], call.body["tool"]
-    names = policy.plan(agent, policy.tool_aliases.get(tool, tool)).redact
-    redacted, withheld, _ = split({"": result}, names, copies=False)
+    redacted, withheld, _ = split({"": result}, _plan_of(call, policy).redact, copies=False)
     if not withheld:
         return result
     text = dumps(policy.source.data) if policy.reads_results else ""

@@ -64,7 +64,11 @@ class Sessions:
     ) -> StoredSession:
         id, uid = id or secrets.token_hex(16), secrets.token_hex(16)
         # A gate whose clock is behind still accepts an expired seal, and must still see its labels.
-        self._transaction.sweep(rows.LABELS_BY_EXPIRY, self._doubts.surely_past(self._now - FAR))
+        self._transaction.sweep(
+            rows.LABELS_BY_EXPIRY, past := self._doubts.surely_past(self._now - FAR)
+        )
+        if self._policy.has_secrets:
+            self._transaction.sweep(rows.SECRETS_BY_EXPIRY, past)
         if self._find(digest := self._transaction.digest("session", id)):
             raise RefusedError("session_exists", f"the session {brief(id)} is already open")
         if seal is not None:
@@ -183,6 +187,7 @@ def remove_session(transaction: Transaction, session: StoredSession | rows.Sessi
     """Its calls and spends stay: ending a session resets no limit."""
     transaction.remove(rows.SESSIONS, session.digest)
     transaction.clear(rows.LABELS_BY_HOLDER, session.uid)
+    transaction.clear(rows.SECRETS_BY_HOLDER, session.uid)
     remove_with_session(transaction, session.uid)
     transaction.forget_values(session.uid)
 

@@ -184,6 +184,26 @@ class Label(Struct, frozen=True):
     expires: int | None
 
 
+class SecretsBody(TypedDict):
+    call: str
+    tool: str
+    paths: list[str]
+    known: NotRequired[list[Any]]
+    """Once its result is in, a fingerprint of each secret that was new to the session."""
+    key: NotRequired[str]
+    unread: NotRequired[str | None]
+    """Or why its result doesn't tell."""
+
+
+class Secrets(Struct, frozen=True):
+    """A call with `returns.secret`, and the `holder` of its session's labels."""
+
+    seq: int
+    holder: str
+    expires: int | None
+    body: SecretsBody
+
+
 class Origin(TypedDict):
     """The trusted field that first gave a value. `passed_first` is added when first asked."""
 
@@ -276,6 +296,9 @@ LABELS = Table[tuple[str, str, int], Label](
 LABELS_BY_HOLDER = Index[str, Label](LABELS, "holder")
 LABELS_BY_NAME = Index[tuple[str, str], Label](LABELS, "holder label", "seq")
 LABELS_BY_EXPIRY = Index[None, Label](LABELS, rank="expires")
+SECRETS = Table[int, Secrets]("secrets", Secrets, "seq", json="body", versioned="secrets:holder")
+SECRETS_BY_HOLDER = Index[str, Secrets](SECRETS, "holder", "seq")
+SECRETS_BY_EXPIRY = Index[None, Secrets](SECRETS, rank="expires")
 RETURNED = Table[tuple[str, str], Returned](
     "returned", Returned, "session digest", json="body", versioned="returned:session"
 )
