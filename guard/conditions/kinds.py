@@ -81,6 +81,8 @@ def _kind(node: Node) -> Kind:
             return UNTOLD
         case nodes.Not() | nodes.Junction() | nodes.Quantifier() | nodes.Provenance():
             return TRUTH
+        case nodes.Leaks():
+            return TRUTH
         case nodes.Operation():
             return TRUTH if node.is_test else _calculated(node)
         case nodes.Choice():

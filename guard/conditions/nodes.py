@@ -116,7 +116,7 @@ class Node:
     @lazy
     def is_fixed(self) -> bool:
         """Whether it has the same value for every call."""
-        return not self.has(CallPart, Variable, Claim, Defined, History, SessionField)
+        return not self.has(CallPart, Variable, Claim, Defined, History, SessionField, Leaks)
 
 
 def descendants(root: Node, seen: set[Node] | None = None) -> Iterator[Node]:
@@ -466,6 +466,16 @@ class Provenance(Node):
 
 
 @node_class
+class Leaks(Node):
+    """Whether a value holds a secret that a tool has returned in the session."""
+
+    operand: Node
+
+    def _spell(self) -> str:
+        return f"leaks({self.operand})"
+
+
+@node_class
 class Spend(Node):
     """Whether the call's amounts fit a budget's pot, or a seal's. The loader makes these."""
 
@@ -480,5 +490,5 @@ class Spend(Node):
         return f"{amount} fits the {'seal' if self.seal else 'policy'}'s budget {self.budget}"
 
 
-REMEMBERING = (History, SessionField, Provenance, Spend)
+REMEMBERING = (History, SessionField, Provenance, Leaks, Spend)
 """The nodes that read the store."""

@@ -25,7 +25,7 @@ MAX_NESTING = 64
 CALL_PARTS = ("args", "agent", "tool", "user", "now")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 RESERVED = frozenset({*CALL_PARTS, *_CONSTANTS, *SESSION_NAMES})
-BUILT_IN = frozenset({*RESERVED, *FUNCTIONS, "all", "any"}) - {AS_WEEKDAY}
+BUILT_IN = frozenset({*RESERVED, *FUNCTIONS, "all", "any", "leaks"}) - {AS_WEEKDAY}
 NO_PARAMETERS = RESERVED - {*CALL_PARTS}
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -57,6 +57,8 @@ class Names:
     edition: int = 2
     is_open: bool = False
     """Whether a claim needs no declaration."""
+    has_secrets: bool = False
+    """Without `returns.secret`, `leaks` is a name like any other."""
 
 
 class Template(NamedTuple):
@@ -233,6 +235,8 @@ class _Parser:
     def _is_function(self, name: str) -> bool:
         if name not in BUILT_IN or name in RESERVED or self._names.is_declared(name):
             return False
+        if name == "leaks":
+            return self._names.has_secrets
         return self._names.edition > 1 or name not in LATER_FUNCTIONS
 
     def _call(self, name: str, trees: list[ast.expr], tree: ast.expr) -> Node:
@@ -269,6 +273,8 @@ class _Parser:
 
     def _function(self, name: str, arguments: tuple[Node, ...]) -> Node:
         _check_count(name, FUNCTIONS.get(name, Signature(all)), len(arguments))
+        if name == "leaks":
+            return nodes.Leaks(*arguments)
         if name in ("all", "any"):
             return _quantifier(name == "all", arguments[0])
         if name in ("like", "matches", "capture"):

@@ -93,6 +93,7 @@ def load_policy(
     names.labels = {
         name.casefold() for each in (*entries, *defaults) for name in each.returns.labels
     }
+    names.has_secrets = any(each.returns.secret for each in (*entries, *defaults))
     names.check_defines()
     budgets = {name: read_budget(source, name, each, names) for name, each in spec.budgets.items()}
     for at, key in enumerate(spec.seal_keys):

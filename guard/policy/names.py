@@ -78,6 +78,7 @@ class Namespace:
         self.tools: set[str] = set()
         """The names and globs of the policy's entries."""
         self.labels: set[str] = set()
+        self.has_secrets = False
         self.former_budgets = {budget.was for budget in spec.budgets.values()}
         self.is_replay = False
         self.edition = edition
@@ -126,6 +127,8 @@ class Namespace:
         return self.predicate(name, arity)
 
     def require_known(self, name: str, why: str = "") -> None:
+        if name == "leaks" and not self.is_known(name):
+            raise TextError("no tool returns a secret", "name its fields under `returns.secret`")
         if not self.is_known(name):
             # An unquoted `admin` is not a misspelt `min`.
             built_in = (each for each in BUILT_IN if each[0] == name[:1].lower())
@@ -156,6 +159,7 @@ class Namespace:
             lambda name: self._keys.get(name, name) != name,
             self.edition,
             is_open="claims" not in self._spec.model_fields_set,
+            has_secrets=self.has_secrets,
         )
 
     def _hides_function(self, name: str) -> bool:

@@ -23,7 +23,6 @@ _ENTITY = re.compile(r"&#?\w{1,8};")
 _ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
 _NAMES_SOMETHING = re.compile(r"[\d@/]|\w\.\w")
 _BETWEEN_FIELDS = re.compile(r"[?&=#]")
-_BETWEEN_WORDS = re.compile(r"[\s/,]")
 _PIECE = 32_768
 _PIECES = re.compile(rf".{{1,{_PIECE}}}[^ \n]*+", re.DOTALL)
 _SCHEMES = ("bearer", "basic", "token")
@@ -70,7 +69,7 @@ def outline_of_words(secret: str, visible: Container[str]) -> set[str]:
     """The lengths of the plain words in a redacted phrase: too little to read it by, but enough
     to doubt a word that may have been one of them.
     """
-    if secret.isascii() and not _BETWEEN_WORDS.search(secret):
+    if len(_WORD.findall(secret)) < 2:
         return set()
     words = (each for each in plain_words(secret) if each not in visible and each not in _SCHEMES)
     return {outline(word) for word in words}

@@ -20,7 +20,7 @@ _PIECES = re.compile(r"\d++|[^\W\d_]++|\ufffd"), re.compile(r"\S")
 _BREAK = "\ufffd"
 _LEGIBLE = re.compile(r"[^\ufffd\x01-\x08\x0e-\x1f\x7f]{2,}+")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
-_NOT_HEX = re.compile(r"0[xX]|[^0-9a-fA-F]")
+_NOT_HEX = re.compile(r"(?<![0-9a-fA-F])0[xX]|[^0-9a-fA-F]")
 _NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/_-]++")
 _MOST_NESTED = 2
 # A shorter secret would turn up by chance, so it counts only as a word or a number of its own.
@@ -117,13 +117,9 @@ def _decoded(text: str) -> str:
     unescaped = html.unescape(unquote(escaped)).encode("utf-16", "surrogatepass")
     readings = [] if (plain := unescaped.decode("utf-16", "replace")) == text else [plain]
     digits, letters = _NOT_HEX.sub("", text), _NOT_BASE64.sub("", text)
-    for data in (
-        *(bytes.fromhex(digits[at : len(digits) - (len(digits) - at) % 2]) for at in range(2)),
-        *(
-            base64.urlsafe_b64decode(letters[at:] + "A" * ((at - len(letters)) % 4))
-            for at in range(4)
-        ),
-    ):
+    pairs = (digits[at : len(digits) - (len(digits) - at) % 2] for at in range(2))
+    quads = (rest + "A" * (-len(rest) % 4) for rest in (letters[at:] for at in range(4)))
+    for data in (*map(bytes.fromhex, pairs), *map(base64.urlsafe_b64decode, quads)):
         readings += _LEGIBLE.findall(data.decode(errors="replace"))
     return _BREAK.join(readings)
 

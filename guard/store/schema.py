@@ -116,6 +116,11 @@ MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
         "ALTER TABLE pots ADD COLUMN seen BIGINT",
         "UPDATE pots SET latest ="
         " coalesce((SELECT max(moment) FROM spends WHERE spends.pot = pots.pot), 0)",
+        # Fingerprints of the secrets that tools have returned.
+        "CREATE TABLE secrets (seq BIGINT PRIMARY KEY, holder TEXT NOT NULL, expires BIGINT,"
+        " body TEXT NOT NULL)",
+        "CREATE INDEX secrets_by_holder ON secrets (holder, seq)",
+        "CREATE INDEX secrets_by_expiry ON secrets (expires) WHERE expires IS NOT NULL",
         # Webhooks that have yet to arrive.
         "CREATE TABLE notifications (id TEXT PRIMARY KEY, receiver TEXT NOT NULL,"
         " created BIGINT NOT NULL, due BIGINT NOT NULL, attempts BIGINT NOT NULL,"

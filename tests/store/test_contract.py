@@ -72,6 +72,7 @@ def samples(n):
         rows.SPENDS: rows.Spend(n, "pot", -n, Decimal("0.10") * (n - 1)),
         rows.BUDGET_USES: rows.BudgetUse(name, "[]"),
         rows.APPROVALS: rows.Approval(name, "b", "s", "pending", expires, "{}"),
+        rows.SECRETS: rows.Secrets(n, "s", expires, {"call": name, "tool": ODD, "paths": []}),
         rows.NOTIFICATIONS: rows.Notification(name, "r", n, 10 * n, 0, "{}"),
         rows.POLICY_EVENTS: rows.PolicyEvent(n, "policy", "{}"),
         rows.POLICY_TEXTS: rows.PolicyText(name, ODD),

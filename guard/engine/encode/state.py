@@ -10,7 +10,7 @@ from msgspec import Struct
 from guard.common.errors import did_you_mean
 from guard.common.lanes import lane_for, needs
 from guard.common.programs import Fact
-from guard.common.wording import brief, spell
+from guard.common.wording import brief, counted, spell
 from guard.conditions import nodes
 from guard.conditions.context import Context
 from guard.conditions.direction import is_exact
@@ -28,6 +28,8 @@ from guard.engine.lookups import (
     FirstReturned,
     Goal,
     HistoryOptions,
+    SecretIn,
+    SecretsHeld,
     Spent,
 )
 from guard.redaction.withheld import MASK, filled, whole
@@ -76,6 +78,8 @@ class StateReader:
                 return self._history(context, node, operands)
             case nodes.Spend():
                 return self._fits(context, table, node, operands)
+            case nodes.Leaks():
+                return self._leaks(context, _as_data(operands[0]))
         session = self._session()
         return session.id if str(node) == "session.id" else "\n".join(self._case.lookups(Goal()))
 
@@ -160,6 +164,20 @@ class StateReader:
         spending = table.spending[node] = Spending(pot, amount, spent)
         context.read.append(Recalled(_Balance(spending, since)))
         return bool(calculate("+", spent, amount) <= node.limit)
+
+    def _leaks(self, context: Context, value: Any) -> bool:
+        self._session()
+        held = self._case.lookups(SecretsHeld())
+        if held["calls"]:
+            context.spend(100)
+            if origin := self._case.lookups(SecretIn(value)):
+                said = f"it holds a secret that {origin['tool']} returned in {origin['call']}"
+                context.read.append(Recalled(said))
+                return True
+        if held["doubt"]:
+            raise Unusable(held["doubt"])
+        context.read.append(Recalled(f"it holds no secret of {counted(held['calls'], 'result')}"))
+        return False
 
     def provenance(
         self, context: Context, table: FactTable, node: nodes.Provenance, value: Any
@@ -260,7 +278,7 @@ def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[s
         item["result"] = _unknown("an earlier call has no result yet")
     elif "unkept" in call:
         item["result"] = _unknown("an earlier call's result was not kept")
-    elif "result" in call and node.direction in LOOSE:
+    elif "result" in call and node.direction:
         item["result"] = _with_masks_unknown(call["result"])
     return item
 

@@ -177,7 +177,15 @@ def _operands(
             yield from _operands(context, child, variables)
         return
     elif isinstance(
-        node, (nodes.Operation, nodes.Function, nodes.Method, nodes.Provenance, nodes.History)
+        node,
+        (
+            nodes.Operation,
+            nodes.Function,
+            nodes.Method,
+            nodes.Provenance,
+            nodes.History,
+            nodes.Leaks,
+        ),
     ):
         parts = [term for child in node.children() for term in _terms(child)]
     else:

@@ -51,7 +51,7 @@ def _depends_on_past(policy: Policy) -> bool:
     roots += [amount for entry in entries for amount in entry.spend.values()]
     roots += [part for budget in policy.budgets.values() for part in budget.per]
     return any(
-        isinstance(node, nodes.SessionField)
+        isinstance(node, (nodes.SessionField, nodes.Leaks))
         or (isinstance(node, nodes.History) and node.in_session)
         or (isinstance(node, nodes.Provenance) and node.test == "saw")
         for root in roots
