@@ -1,7 +1,7 @@
 import { GuardError } from "./errors.js";
 import { exactJson } from "./json.js";
 import { Session } from "./session.js";
-import type { Answer, Approval, Body, Decision, Operation } from "./types.js";
+import type { Answer, Body, Decision, Operation } from "./types.js";
 
 // Proxies end a request that is silent for a minute.
 const LONGEST_WAIT_SECONDS = 30;
@@ -25,7 +25,11 @@ export class Guard {
   }
 
   /** Decides a call. Run it only if `execution_allowed` is true. */
-  decide(tool: string, args: object = {}, request: Partial<Body<"decide">> = {}): Promise<Decision> {
+  decide(
+    tool: string,
+    args: object = {},
+    request: Partial<Body<"decide">> = {},
+  ): Promise<Decision> {
     return this.send("decide", { ...request, tool, arguments: args });
   }
 
@@ -36,11 +40,14 @@ export class Guard {
   }
 
   /** Gives the approval once it has been answered, or as it stands when the time is up. */
-  async waitApproval(approvalId: string, seconds: number): Promise<Approval> {
+  async waitApproval(approvalId: string, seconds: number): Promise<Answer<"wait_approval">> {
     const deadline = performance.now() + seconds * 1000;
-    for (let left = seconds; ; ) {
+    for (let left = seconds; ;) {
       const timeout_seconds = Math.min(left, LONGEST_WAIT_SECONDS);
-      const approval = await this.send("wait_approval", { approval_id: approvalId, timeout_seconds });
+      const approval = await this.send("wait_approval", {
+        approval_id: approvalId,
+        timeout_seconds,
+      });
       left = (deadline - performance.now()) / 1000;
       if (approval.status !== "pending" || left <= 0) return approval;
     }
@@ -48,8 +55,12 @@ export class Guard {
 
   /** Any operation of the protocol, with the types of its body and its answer. */
   async send<Name extends Operation>(operation: Name, body: Body<Name>): Promise<Answer<Name>> {
-    const { url = "http://127.0.0.1:8787", token, timeoutSeconds = 30, fetch = globalThis.fetch } =
-      this.#options;
+    const {
+      url = "http://127.0.0.1:8787",
+      token,
+      timeoutSeconds = 30,
+      fetch = globalThis.fetch,
+    } = this.#options;
     const waits = (body as { timeout_seconds?: number }).timeout_seconds ?? 0;
     const request: RequestInit = {
       method: "POST",
@@ -67,7 +78,8 @@ export class Guard {
       throw new GuardError("gate_unavailable", `${operation}: the gate gave no answer`, { cause });
     }
     if (response.status === 200 && answer) return answer;
-    const { code = "gate_unavailable", message = `status ${response.status}` } = answer?.error ?? {};
+    const { code = "gate_unavailable", message = `status ${response.status}` } =
+      answer?.error ?? {};
     throw new GuardError(code, `${operation}: ${message}`);
   }
 }

@@ -1,4 +1,9 @@
-export { CallStoppedError, GuardError, NeedsApprovalError, PermissionDeniedError } from "./errors.js";
+export {
+  CallStoppedError,
+  GuardError,
+  NeedsApprovalError,
+  PermissionDeniedError,
+} from "./errors.js";
 export { Guard, type GuardOptions } from "./guard.js";
 export type { ProtectOptions } from "./protect.js";
 export { Session } from "./session.js";

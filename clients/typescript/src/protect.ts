@@ -26,11 +26,19 @@ export interface ProtectOptions<Args> {
 export function protect<Args extends object, Rest extends unknown[], Result>(
   session: Session,
   run: (args: Args, ...rest: Rest) => Result,
-  { tool = run.name, claims = [], noEffect = [], onApproval, waitSeconds = 0 }: ProtectOptions<Args>,
+  {
+    tool = run.name,
+    claims = [],
+    noEffect = [],
+    onApproval,
+    waitSeconds = 0,
+  }: ProtectOptions<Args>,
 ): (args: Args, ...rest: Rest) => Promise<Awaited<Result>> {
   if (!tool) throw new TypeError("a function with no name needs the option `tool`");
   if (Object.prototype.toString.call(run).includes("Generator")) {
-    throw new TypeError("a generator can't be protected: it would run after its result was recorded");
+    throw new TypeError(
+      "a generator can't be protected: it would run after its result was recorded",
+    );
   }
   const { guard } = session;
 
@@ -64,7 +72,11 @@ export function protect<Args extends object, Rest extends unknown[], Result>(
   }
 
   /** The tool has run, so its caller gets its outcome even if that can't be recorded. */
-  async function record({ decision_id }: Decision, status: Status, result?: unknown): Promise<void> {
+  async function record(
+    { decision_id }: Decision,
+    status: Status,
+    result: unknown = null,
+  ): Promise<void> {
     await guard
       .send("record_result", { decision_id, status, result })
       .catch((error: unknown) => {

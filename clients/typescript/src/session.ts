@@ -12,7 +12,11 @@ export class Session {
   ) {}
 
   /** `Guard.decide`, in this session. */
-  decide(tool: string, args: object = {}, request: Partial<Body<"decide">> = {}): Promise<Decision> {
+  decide(
+    tool: string,
+    args: object = {},
+    request: Partial<Body<"decide">> = {},
+  ): Promise<Decision> {
     return this.guard.decide(tool, args, { ...request, session: this.id });
   }
 

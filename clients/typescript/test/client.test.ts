@@ -44,7 +44,9 @@ test("a protected function runs until its budget is spent", async () => {
 
 test("its result is recorded, even one that is not JSON", async () => {
   const session = await guard.session();
-  const lookup = session.protect(({ result }: { result: boolean }) => ({ paid: result }), { tool: "lookup" });
+  const lookup = session.protect(({ result }: { result: boolean }) => ({ paid: result }), {
+    tool: "lookup",
+  });
   await lookup({ result: true });
   assert.equal((await session.decide("ship")).decision, "allow");
   const odd = new Map();
@@ -54,8 +56,14 @@ test("its result is recorded, even one that is not JSON", async () => {
 
 test("only an error that had no effect releases the spend", async () => {
   const session = await guard.session();
-  for (const [error, expected] of [[new RangeError(), "allow"], [new Error(), "deny"]] as const) {
-    const pay = session.protect(() => Promise.reject(error), { tool: "pay", noEffect: [RangeError] });
+  for (const [error, expected] of [
+    [new RangeError(), "allow"],
+    [new Error(), "deny"],
+  ] as const) {
+    const pay = session.protect(() => Promise.reject(error), {
+      tool: "pay",
+      noEffect: [RangeError],
+    });
     await assert.rejects(pay({ pot: "b", amount: 100 }), (thrown) => thrown === error);
     const next = await session.decide("pay", { pot: "b", amount: 1 }, { dry_run: true });
     assert.equal(next.decision, expected);
@@ -70,7 +78,13 @@ test("the tool gets the arguments that the gate saw", async () => {
   args.to.push("eve@evil.example");
   assert.deepEqual(await sending, ["ann@shop.example"]);
   const eve = "eve@evil.example";
-  const hidden = [new Set([eve]), new URL(`mailto:${eve}`), { eve, toJSON: () => "" }, () => eve, NaN];
+  const hidden = [
+    new Set([eve]),
+    new URL(`mailto:${eve}`),
+    { eve, toJSON: () => "" },
+    () => eve,
+    NaN,
+  ];
   for (const to of hidden) await assert.rejects(mail({ to: [to] }), TypeError);
   assert.equal((await guard.decide("big", { id: 9007199254740993n })).decision, "allow");
   assert.equal((await guard.decide("big", { id: 9007199254740992n })).decision, "deny");
@@ -80,9 +94,15 @@ test("an approval is asked for, given by a callback, or waited for", async () =>
   const session = await guard.session({ user: "ann" });
   const wire = ({ to }: { to: string }) => to;
   await assert.rejects(session.protect(wire)({ to: "a" }), NeedsApprovalError);
-  await assert.rejects(session.protect(wire, { waitSeconds: 0.05 })({ to: "a" }), NeedsApprovalError);
+  await assert.rejects(
+    session.protect(wire, { waitSeconds: 0.05 })({ to: "a" }),
+    NeedsApprovalError,
+  );
   assert.equal(await session.protect(wire, { onApproval: () => manager })({ to: "b" }), "b");
-  const cancel = session.protect(() => "done", { tool: "cancel", onApproval: () => ({ approver: "ann" }) });
+  const cancel = session.protect(() => "done", {
+    tool: "cancel",
+    onApproval: () => ({ approver: "ann" }),
+  });
   assert.equal(await cancel({}), "done");
 
   const answered = (answer: object) =>
@@ -104,7 +124,10 @@ test("a session gets its user and claims later, and its agent can only ask", asy
   const mfa: Claim = { predicate: "mfa", arguments: ["ann"], status: "verified" };
   await session.bindUser("ann");
   assert.equal((await agent.decide("secure")).decision, "step_up");
-  assert.equal(await session.protect(() => 1, { tool: "secure", claims: async () => [mfa] })({}), 1);
+  assert.equal(
+    await session.protect(() => 1, { tool: "secure", claims: async () => [mfa] })({}),
+    1,
+  );
   await session.attachClaims([mfa]);
   assert.equal((await agent.decide("secure")).decision, "allow");
   await assert.rejects(agent.session(), { code: "forbidden" });
@@ -139,7 +162,9 @@ test("an allow that is lost on its way is released", async () => {
     async fetch(url, request) {
       const answer = fetch(url, request);
       if (String(url).endsWith("record_result")) released = answer;
-      return String(url).endsWith("decide") ? answer.then(() => Promise.reject(new Error())) : answer;
+      return String(url).endsWith("decide")
+        ? answer.then(() => Promise.reject(new Error()))
+        : answer;
     },
   });
   const payment = { pot: "c", amount: 100 };
