@@ -77,7 +77,18 @@ def test_another_spelling_escapes_nothing_that_is_enforced():
     assert verdicts(gate, "ls", "Clerk") == ("unknown_agent", None)
 
 
+def test_an_enforced_default_holds_for_an_unknown_agent():
+    gate = Guard(policy(default={"deny": ["*.env"], "mode": "enforce"}, **OBSERVED))
+    assert verdicts(gate, agent_id="stranger", path=".env") == ("forbidden", "unknown_agent")
+    assert verdicts(gate, agent_id="stranger", path="a.md") == ("allowed", "unknown_agent")
+
+
 def test_an_observed_prohibition_opens_nothing():
+    rm, anything = {"name": "rm", "action": "deny"}, {"name": "*", "action": "allow"}
+    assert (
+        verdicts(Guard(policy(anything, rm, rm | {"name": "RM"} | OBSERVED)), "RM")[0]
+        == "forbidden"
+    )
     stop = {"name": "*", "action": "deny", **OBSERVED}
     assert verdicts(Guard(policy(stop))) == ("unknown_tool", "forbidden")
     assert verdicts(Guard(policy(stop, default="ask"))) == ("approval_required", "forbidden")
@@ -289,6 +300,14 @@ def test_observed_rules_change_no_remedy(lack):
 
     observed = {"name": "pay", "preconditions": ["not ok"], "forbid_if": ["args.amount > 1"]}
     assert remedies(observed | OBSERVED) == remedies() != []
+
+
+def test_another_process_can_revalidate_without_a_secret_that_only_observation_reads(sqlite):
+    entry = PAY | {"redact": ["amount"], "forbid_if": [BIG]}
+    with Guard(policy(entry), store=sqlite) as first, Guard(policy(entry), store=sqlite) as second:
+        allowed = first.decide("pay", {"amount": 50}, agent_id="clerk")
+        assert second.revalidate(allowed.decision_id).valid
+    assert_sound(sqlite)
 
 
 def test_an_unknown_mode_is_an_error():

@@ -84,6 +84,10 @@ class Entry:
     def always_denies(self) -> bool:
         return self.action == "deny" and not self.has_granting_globs
 
+    def names_tool(self, outer_mode: str | None) -> bool:
+        """Whether its name is then a tool's own, and so escapes the entries of other spellings."""
+        return self.can_grant or (self.grants and (self.mode or outer_mode) != "observe")
+
     def as_restriction(self) -> "Entry":
         """The entry for a respelling of its name, whose results nobody has vouched for."""
         return replace(self, trusted=(), reveal=frozenset())
@@ -128,12 +132,13 @@ class Agent:
     def matches_plainly(self, agent_id: str) -> bool:
         return _plain_matcher(self.id)(plain_text(agent_id))
 
-    def respelt_for(self, tool: str) -> list[Entry]:
+    def respelt_for(self, tool: str, outer_mode: str | None = None) -> list[Entry]:
         """The entries whose names match only in the plain spelling.
 
         A policy that names both spellings outright means two tools.
         """
-        wanted, exact, is_named = plain_text(tool), self.entries_for(tool), tool in self._by_name
+        wanted, exact = plain_text(tool), self.entries_for(tool)
+        is_named = any(each.name == tool and each.names_tool(outer_mode) for each in exact)
         globbed = [at for at, matches in self._by_plain_glob if matches(wanted)]
         named = () if is_named else self._by_plain_name.get(wanted, ())
         found = (self.entries[at] for at in sorted([*named, *globbed]))

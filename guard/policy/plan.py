@@ -327,8 +327,9 @@ class Plan:
             )
         elif seal["agent_id"] not in (None, self.agent_id):
             # A seal that lists no tools hands down what the policy grants its own agent, no more.
-            own = self.policy.plan(seal["agent_id"], self.tool).entries
-            narrowing = [each.as_sealed() for each in own] * any(each.can_grant for each in own)
+            own = self.policy.plan(seal["agent_id"], self.tool)
+            is_granted = own.agent_known and any(each.can_grant for each in own.entries)
+            narrowing = [each.as_sealed() for each in own.entries] * is_granted
         facts += [("seal_parent", number, number - 1)] if number else []
         facts += [] if flaw else [("seal_sound", number)]
         facts += [] if narrowing is None else [("seal_narrows", number)]

@@ -35,11 +35,11 @@ class Planner:
         if is_known and policy.default and not any(entry.can_grant for entry in entries):
             entries.append(policy.default)
         known_as = self._known_as(tool)
-        is_granted, is_observed = (
-            any(e.can_grant for e in entries),
-            self._observes(agent_id, agents),
-        )
+        is_granted = any(entry.can_grant for entry in entries)
+        is_observed = self._observes(agent_id, agents)
         first_stand_in = len(entries) if is_observed and not is_granted else None
+        if is_observed and not is_known and policy.default:  # It may say `mode: enforce`.
+            entries.append(policy.default)
         # A respelt name is granted by nothing, but is held to all that its entries demand.
         if policy.edition > 1 and (is_granted or is_observed):
             if not any(agent.id == agent_id and agent.grants for agent in agents):
@@ -49,7 +49,7 @@ class Planner:
                 entry
                 for agent in agents
                 for name in dict.fromkeys((tool, known_as or tool))
-                for entry in (*agent.entries_for(name), *agent.respelt_for(name))
+                for entry in (*agent.entries_for(name), *agent.respelt_for(name, policy.spec.mode))
             )
             added = [e.as_restriction() for e in dict.fromkeys(respelt) if e not in entries]
             entries += added if is_granted else [replace(each, grants=False) for each in added]
@@ -100,7 +100,9 @@ class Planner:
     def _tools_by_plain_name(self) -> dict[str, dict[str, str]]:
         """Each name that the policy spells out, with the tool that it stands for."""
         policy = self._policy
-        named = (entry.name or "*" for entry in policy.entries if entry.grants)
+        named = (
+            entry.name or "*" for entry in policy.entries if entry.names_tool(policy.spec.mode)
+        )
         found: dict[str, dict[str, str]] = defaultdict(dict)
         for name in (*sorted(policy.remembered), *policy.tool_aliases, *named):
             if not is_glob(name):

@@ -58,5 +58,8 @@ def decide(policy, request, arities):
     call = {"args": request["arguments"], "agent": agent, "tool": tool, "user": request.get("user")}
     judge = Judge(rest, call, reference.knowledge_of(rest, request, arities))
     findings = reference.entry_findings(rest, agent, tool, judge)
+    if findings == {("unknown_agent", agent)}:  # The default is all that may be enforced on it.
+        nobody = rest | {"agents": [{"id": agent, "tools": []}]}
+        findings = reference.entry_findings(nobody, agent, tool, judge)
     findings |= {("conflict", reference.literal(atom)) for atom in judge.conflicts_read}
-    return reference.outcome_of(findings - {("unknown_agent", agent), ("unknown_tool", tool)})
+    return reference.outcome_of(findings - {("unknown_tool", tool)})
