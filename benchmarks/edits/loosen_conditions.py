@@ -157,10 +157,12 @@ def _of_pattern(pattern: str, way: int) -> Iterator[_Change]:
 
 def _of_call(node: ast.Call, way: int) -> Iterator[_Change]:
     name, spelled = called(node), ast.unparse(node)
-    swaps = {"all": "any", "from_goal": "trusted"} if way > 0 else {"any": "all", "sum": "max"}
+    swaps = {"all": "any", "from_goal": "trusted"} if way > 0 else {"any": "all"}
     if name in swaps or (name == "trusted" and way < 0):
         other = swaps.get(name or "", "from_goal")
         yield f"swap {name} with {other}", other + spelled.removeprefix(name or "")
+    if name == "sum" and way < 0 and isinstance(terms := node.args[0], ast.GeneratorExp):
+        yield "swap sum with max", f"max([0] + [{ast.unparse(terms)[1:-1]}])"
     if name in ("like", "startswith", "endswith") and way > 0:
         if isinstance(pattern := getattr(node.args[-1], "value", None), str) and pattern[1:]:
             wider = {"like": f"*{pattern}*", "startswith": pattern[:-1], "endswith": pattern[1:]}

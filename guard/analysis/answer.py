@@ -26,6 +26,12 @@ class Outcome(NamedTuple):
     decision: str
     reason: str
 
+    @property
+    def leniency(self) -> int:
+        """A step-up that a person can answer is nearer to an allow than any other."""
+        place = {"deny": 0, "step_up": 1, "allow": 3}[self.decision]
+        return place + (self.reason == "approval_required")
+
     def __str__(self) -> str:
         return self.decision if self.decision == "allow" else f"{self.decision} ({self.reason})"
 
@@ -55,7 +61,7 @@ class Witness(NamedTuple):
         is_run |= any(call.approval for call in example.calls)
         has_routes = any(sketch.policy.vocabulary.routed for sketch in sketches)
         goal = example.goal if example.seals or is_run or reads_session else None
-        calls = [_call(example, call, has_session=goal is not None) for call in example.calls]
+        calls = [each for call in example.calls for each in _made(example, call, goal is not None)]
         return cls(example.agent, example.user, calls, goal, example.seals, has_routes)
 
     def to_dict(self) -> dict[str, Any]:
@@ -156,6 +162,20 @@ def _flow(value: Any) -> str:
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None and value != {}}
+
+
+def _made(example: Example, call: Call, has_session: bool) -> Iterator[dict[str, Any]]:
+    """Each time that the call is put to the gate."""
+    fields, user = _call(example, call, has_session=has_session), example.user_of(call)
+    for each in call.repeats():
+        made = fields | {"arguments": each.arguments}
+        if call.is_added and call.needs_approval:
+            entries = [entry for sketch in call.sketches for entry in sketch.entries]
+            roles = sorted({role for entry in entries for role in entry.approvers})
+            approval = Approval(roles, any(entry.confirm for entry in entries), "once")
+            asked = {key: value for key, value in made.items() if key not in ("result", "status")}
+            yield asked | {"approvals": _answers(approval, user)}
+        yield made
 
 
 def _call(example: Example, call: Call, *, has_session: bool) -> dict[str, Any]:

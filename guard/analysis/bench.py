@@ -33,9 +33,10 @@ from guard.testing.run import run_case
 from guard.testing.suite import Gates
 from worldstate_providers import FileProvider, Query, WorldState
 
-_MOVES = 6000
-_MOVES_PER_CALLER = 40
-_LEAST_MOVES = 300
+_WORK = 40_000
+_WORK_PER_CALLER = 300
+_LEAST_WORK = 3000
+_WORK_OF_A_STEP = 20
 _WHOLE_WORLD = Limits(walking_steps=2_000_000)
 
 
@@ -48,11 +49,8 @@ class Bench:
         self._given, self._everyone, self._reads_files = policies, everyone, reads_files
         self._granted: dict[tuple[str | None, bool], list[list[Sketch]]] = {}
         self.limits, self._searches = SearchLimits(), cache(self._new_search)
-        self.moves_left = _MOVES + _MOVES_PER_CALLER * len(everyone)
-        """Bounds the whole search for examples, by a count and not by the clock.
-
-        A move costs one for each call in its example.
-        """
+        self.work_left = _WORK + _WORK_PER_CALLER * len(everyone)
+        """Bounds the whole search for examples, by a count of measurements and not by the clock."""
 
     @lazy
     def policies(self) -> list[Policy]:
@@ -72,7 +70,7 @@ class Bench:
 
     def top_up(self) -> None:
         """One hard question must not leave the easy ones after it without an example."""
-        self.moves_left = max(self.moves_left, _LEAST_MOVES)
+        self.work_left = max(self.work_left, _LEAST_WORK)
 
     def can_try(self, call: list[Sketch]) -> bool:
         """Some constraints run the host's code."""
@@ -86,7 +84,8 @@ class Bench:
             self._granted[key] = [
                 call
                 for call in (sketches(self._given, caller, example.seals) for caller in own)
-                if self.can_try(call) and all(each.may_allow for each in call)
+                if self.can_try(call)
+                and all(each.may_allow or (example.roams and each.always_asks) for each in call)
             ]
         return self._granted[key]
 
@@ -102,6 +101,7 @@ class Bench:
             suite = read_suite(Path("witness"), text, self.gates[side])
         except PolicyError:
             return None
+        self.work_left -= _WORK_OF_A_STEP * (len(suite.cases[0].steps) + 2)
         *earlier, last = suite.cases[0].steps
         steps = *earlier, replace(last, expected={})
         result = run_case(suite, replace(suite.cases[0], steps=steps), to_the_end=True)

@@ -58,9 +58,7 @@ class Cover:
         roles = {self._roles[at] for (at,) in model.get("held", ())}
         varying = frozenset(self._names[at] for (at,) in model.get("varies", ()))
         scope = "session" if "repeated" in model else "once"
-        approval = Approval(
-            sorted(roles - {_USER}), _USER in roles, scope, varying, "moved" in model
-        )
+        approval = Approval(sorted(roles - {_USER}), _USER in roles, scope, varying)
         return replace(call, approval=approval)
 
     def _used(self, node: Node) -> list[int]:

@@ -1,39 +1,32 @@
 """Whether a new policy treats any call more leniently than an old one."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from guard.analysis.answer import Answer, Outcome, Witness, named
+from guard.analysis.answer import Answer, Witness, named
 from guard.analysis.bench import Bench
 from guard.analysis.cover import Cover
 from guard.analysis.drift import drift_between, read_by_seals
-from guard.analysis.example import Call, Example, Goal
 from guard.analysis.keys import eased_settings, unmodelled
+from guard.analysis.leads import Leads, find_witnesses
 from guard.analysis.names import Caller, callers
-from guard.analysis.realize import Realizer, call_in
-from guard.analysis.sketch import PLAIN_SEAL, Sketch, lifted, sketches, worlds
-from guard.analysis.terms import Total, key_of
+from guard.analysis.sketch import Sketch, lifted, sketches, worlds
+from guard.analysis.terms import key_of
 from guard.claims.vocabulary import Ground
 from guard.common.errors import LimitError
 from guard.common.lazy import lazy
-from guard.common.programs import Fact, Model
 from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.policy.model import Policy
-from guard.solver.search import Search
 from guard.testing.load import DEFAULT_START
-
-_MODELS_TRIED = 8
-_MOST_CALLS = 12
-_LENIENT = [("lenient",)]
 
 
 def diff(old: Policy, new: Policy, *, reads_files: bool = True) -> Answer:
     """Raises `LimitError`. Without `reads_files`, nothing that a policy names is opened or run."""
     comparison = _Comparison(old, new, reads_files)
-    findings = [each for caller in comparison.everyone if (each := comparison.compare(caller))]
-    findings += comparison.unsearched()
-    findings.sort(key=lambda each: -_leniency(each.witness.outcome) if each.witness else 1)
+    findings = [*comparison.searched(), *comparison.unsearched()]
+    findings.sort(key=lambda each: -each.witness.outcome.leniency if each.witness else 1)
     if not findings:
         return Answer("none", "The new policy treats no call more leniently.", findings=())
     unseen = named(name for each in findings for name in each.depends_on)
@@ -62,53 +55,32 @@ class _Comparison:
             summary = "The policies differ, and use a key that the analysis doesn't model."
             yield Answer("possible", summary, None, named(unseen), about)
 
-    def compare(self, caller: Caller) -> Answer | None:
+    def searched(self) -> list[Answer]:
+        """One finding for each agent and tool that is not proved to be no looser."""
+        doubts = [each for caller in self.everyone if (each := self._doubt(caller))]
+        find_witnesses(self._bench, [each.leads for each in doubts], self._drift)
+        return [each.answer() for each in doubts]
+
+    def _doubt(self, caller: Caller) -> "_Doubt | None":
         old, new = pair = sketches(self._policies, caller, drift=self._drift)
-        about = {"agent_id": caller.agent, "tool": caller.tool}
         sealed = [("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal)
-        unseen: list[str] = []
-        self._bench.top_up()
+        leads, unseen = Leads(pair), list[str]()
         misses = any(fact[0] == "may_miss" for fact in new.facts)
         if old.facts != new.facts or misses:
             facts = [*lifted(old.unknowns.facts(), 0), *worlds(0, {0: old.facts, 1: new.facts})]
             search = self._bench.search([*facts, *sealed], "compare")
-            for model, most_calls in _attempts(search, pair):
-                if witness := self._realize(model, [_call(model, 0, pair)], most_calls):
-                    return Answer("confirmed", _summary(witness), witness, details=about)
-                unseen = unseen or self._differences(old, new)
-            if _spends(old) - _spends(new) and search.find([("both_pass",)]):
+            if leads.add(search):
+                unseen += self._differences(old, new)
+            if _spends_less(old, new) and search.find([("both_pass",)]):
                 unseen.append("what the call takes from a budget (`spend`)")
             unseen += self._lifted_conflicts(old)
-        if (cover := Cover(pair)).may_differ or (misses and cover.is_asked):
-            search = self._bench.search([*cover.facts(), *sealed], "cover")
-            for model, most_calls in _attempts(search, pair):
-                calls = [cover.approved(_call(model, 1, pair), model), _call(model, 0, pair)]
-                if witness := self._realize(model, calls, most_calls + 1):
-                    return Answer("confirmed", _summary(witness), witness, details=about)
-                unseen.append("what an approval covers, or who may give it")
+        cover = Cover(pair)
+        may_differ = cover.may_differ or (misses and cover.is_asked)
+        if may_differ and leads.add(self._bench.search([*cover.facts(), *sealed], "cover"), cover):
+            unseen.append("what an approval covers, or who may give it")
         if old.plan.redact != new.plan.redact and _asks_routes(new):
             unseen.append("what a route may be asked (`redact`)")
-        if not unseen:
-            return None
-        summary = f"The new policy may treat {caller.tool} by {caller.agent} more leniently."
-        return Answer("possible", summary, depends_on=named(unseen), details=about)
-
-    def _realize(self, model: Model, calls: list[Call], most_calls: int) -> Witness | None:
-        if not self._bench.can_try(calls[0].sketches):
-            return None
-        start = Example(calls, PLAIN_SEAL if "sealed" in model else (), roams=True)
-        start.user = "some-user" if any(e.approval and e.approval.by_user for e in calls) else None
-        realizer = Realizer(self._bench, most_calls=most_calls, writes_goal=True)
-        return realizer.realize(start, self._confirm)
-
-    def _confirm(self, example: Example) -> Witness | None:
-        example = example.with_variation()
-        witness = Witness.of(example)
-        before, after = (self._bench.replay(witness, side) for side in (0, 1))
-        if before is None or after is None:
-            return None
-        old, new = (Outcome(each.decision, each.reason) for each in (before, after))
-        return witness._replace(old=old, outcome=new) if _leniency(new) > _leniency(old) else None
+        return _Doubt(caller, leads, unseen) if unseen else None
 
     def _differences(self, old: Sketch, new: Sketch) -> list[str]:
         """The measurements that only one policy makes; failing that, all that either makes."""
@@ -127,42 +99,18 @@ class _Comparison:
         return list(self._bench.conflicts(self._policies[0], DEFAULT_START))
 
 
-def _attempts(search: Search, pair: list[Sketch]) -> Iterator[tuple[Model, int]]:
-    """Each way to be more lenient, with room for so many calls. Short examples are cheap."""
-    remembers = any(isinstance(e, (Total, *nodes.REMEMBERING)) for s in pair for e in s.parts())
-    models: list[Model] = []
-    tried: list[list[Fact]] = []
-    while len(tried) < _MODELS_TRIED and (found := search.find(_LENIENT, tried)):
-        yield found.model, 1
-        yield from [(found.model, 2)] * remembers
-        models.append(found.model)
-        tried.append([("stands", *row) for row in found.model.get("stands", ())])
-        tried[-1] += [("outcome", *row) for row in _flags(found.model, pair)]
-    yield from ((model, _MOST_CALLS) for model in models if remembers)
+class _Doubt(NamedTuple):
+    caller: Caller
+    leads: Leads
+    unseen: list[str]
 
-
-def _call(model: Model, number: int, pair: list[Sketch]) -> Call:
-    """The model's call with that number, which is to come out as the model has it."""
-    stands = {(world, node): truth == "true" for world, node, truth in model.get("stands", ())}
-    goals = [
-        Goal(each.side, each.roots[condition], stands.get((2 * number + each.side, root)))
-        for each in pair
-        for condition, root in each.numbers.items()
-    ]
-    flags = pair[0].unknowns.flags
-    outcomes = (row for row in _flags(model, pair) if row[0] == number)
-    goals += [Goal(0, flags[at], truth == "true") for _, at, truth in outcomes]
-    return call_in(model, number, pair, goals)
-
-
-def _flags(model: Model, pair: list[Sketch]) -> list[Fact]:
-    return [row for row in model.get("outcome", ()) if row[1] in pair[0].unknowns.flags]
-
-
-def _leniency(outcome: Outcome) -> int:
-    """A step-up that a person can answer is nearer to an allow than any other."""
-    place = {"deny": 0, "step_up": 1, "allow": 3}[outcome.decision]
-    return place + (outcome.reason == "approval_required")
+    def answer(self) -> Answer:
+        agent, tool, _ = self.caller
+        about = {"agent_id": agent, "tool": tool}
+        if witness := self.leads.witness:
+            return Answer("confirmed", _summary(witness), witness, details=about)
+        summary = f"The new policy may treat {tool} by {agent} more leniently."
+        return Answer("possible", summary, depends_on=named(self.unseen), details=about)
 
 
 def _summary(witness: Witness) -> str:
@@ -173,8 +121,11 @@ def _summary(witness: Witness) -> str:
     return f"A call of {call} goes from {witness.old} to {witness.outcome}{after}."
 
 
-def _spends(sketch: Sketch) -> set[Hashable]:
-    return set(map(key_of, sketch.totals))
+def _spends_less(old: Sketch, new: Sketch) -> bool:
+    """Whether the call may leave more room for later ones. To spend a distinct value does."""
+    before, after = ({key_of(total): total for total in each.totals} for each in (old, new))
+    added = (total for key, total in after.items() if key not in before)
+    return bool(before.keys() - after.keys()) or any(total.distinct for total in added)
 
 
 def _predicates(sketch: Sketch) -> set[str]:

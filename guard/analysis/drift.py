@@ -129,6 +129,8 @@ def _bases(policy: Policy) -> dict[str, set[Any]]:
         bases[alias].add(("alias of", name))
     for name in vocabulary.restricted:
         bases[name].add(vocabulary.declarations[name])
+    for name in policy.confined:
+        bases[name].add("confined")
     for name in vocabulary.signed:
         bases[name].add(("audience", vocabulary.audience))
     for trait in ("case_sensitive", "case_blind", "routed"):

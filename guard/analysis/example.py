@@ -9,6 +9,7 @@ from guard.analysis.flags import Flag, GlobTest
 from guard.analysis.sketch import Sketch
 from guard.claims.vocabulary import Atom
 from guard.conditions.nodes import Node
+from guard.policy.entry import Condition
 from guard.policy.plan import Seals
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
@@ -22,6 +23,10 @@ class Goal(NamedTuple):
     side: int
     test: Node | Flag
     truth: bool | None
+    or_unknown: bool = False
+
+    def is_met(self, outcome: bool | None) -> bool:
+        return outcome is self.truth or (self.or_unknown and outcome is None)
 
 
 class Approval(NamedTuple):
@@ -30,10 +35,8 @@ class Approval(NamedTuple):
     roles: list[str]
     by_user: bool
     scope: str
-    varying: frozenset[str]
+    varying: frozenset[str] = frozenset()
     """The arguments in which the last call may differ."""
-    has_moved: bool
-    """Whether the evidence may differ too."""
 
 
 @dataclass(eq=False)
@@ -52,6 +55,31 @@ class Call:
     session: int = 0
     """The last call's is 0."""
     approval: Approval | None = None
+    is_added: bool = False
+    """Whether the search put it in, and so may take it out."""
+    times: int = 1
+    numbered: frozenset[str] = frozenset()
+    """The arguments that differ from one time to the next."""
+
+    def repeats(self) -> list["Call"]:
+        """It as it is made each time."""
+        if not self.numbered:
+            return [self] * self.times
+        return [
+            replace(self, arguments={**self.arguments, **self._numbered(at)}, numbered=frozenset())
+            for at in range(1, self.times + 1)
+        ]
+
+    def _numbered(self, at: int) -> dict[str, Any]:
+        def changed(value: Any) -> Any:
+            return list(map(changed, value)) if isinstance(value, list) else f"{at}-{value}"
+
+        return {name: changed(e) for name, e in self.arguments.items() if name in self.numbered}
+
+    @property
+    def needs_approval(self) -> bool:
+        """Whether it can run only once a person has approved it."""
+        return all(each.always_asks for each in self.sketches)
 
     @property
     def tool(self) -> str:
@@ -90,6 +118,9 @@ class Example:
     def user_of(self, call: Call) -> str | None:
         return self.others.get(call.session, self.user)
 
+    def new_session(self) -> int:
+        return max(each.session for each in self.calls) + 1
+
     def session_of(self, call: Call) -> str:
         """Its name. Where calls roam, a wait that a session would not outlive starts another."""
         number = call.session
@@ -120,11 +151,16 @@ class Example:
             other.arguments = source.arguments | own
 
 
+def passes_if(condition: Condition) -> bool:
+    """The truth with which it lets a call through."""
+    return condition.kind not in ("forbid_if", "ask_if")
+
+
 def passing_goals(sketches: list[Sketch]) -> Iterator[Goal]:
     """What an allow needs of each condition, glob and constraint."""
     for sketch in sketches:
         for condition, root in sketch.roots.items():
-            yield Goal(sketch.side, root, condition.kind not in ("forbid_if", "ask_if"))
+            yield Goal(sketch.side, root, passes_if(condition))
         for test in sketch.flags.values():
             if not isinstance(test, GlobTest) or test.word != "allow":
                 yield Goal(sketch.side, test, not isinstance(test, GlobTest))

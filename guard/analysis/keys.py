@@ -32,7 +32,7 @@ _RULE = {"rule_id": INERT, **_compared("premises conclusion")}
 KEYS: Mapping[str, Any] = {
     "version": INERT,
     "waivers": INERT,
-    **_compared("policy_provider aliases tool_aliases define audience seal_keys"),
+    **_compared("include policy_provider aliases tool_aliases define audience seal_keys"),
     **_compared("world_state evidence_routes"),
     "claims": _compared("max_age sources keys case_sensitive"),
     "rules": _RULE,

@@ -1,15 +1,13 @@
 """Changes an example so that an expression has a given value. Each move is a guess."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
-from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from itertools import zip_longest
+from typing import Any
 
-from guard.analysis import terms
-from guard.analysis.example import Call, Example, passing_goals
-from guard.analysis.reading import Reading
-from guard.analysis.sketch import Sketch
+from guard.analysis import samples, terms
+from guard.analysis.moves import MOST_REPEATS, Mover, as_data
+from guard.analysis.samples import DAYS
 from guard.analysis.terms import Total
 from guard.conditions import nodes, values
 from guard.conditions.context import LEFT_OPEN
@@ -17,31 +15,13 @@ from guard.conditions.nodes import Constant, Node
 from guard.conditions.values import Unknown, Unusable
 from worldstate_providers import Claim
 
-if TYPE_CHECKING:
-    from guard.analysis.realize import Realizer
-
 _LONGEST_LIST = 200
-_NUMERIC = ("len", "sum", "min", "max", "abs", "minutes", "hours", "days")
+_NUMERIC = ("len", "sum", "min", "max", "abs", "minutes", "hours", "days", "count", "round")
+_LISTING = ("zip", "enumerate", "distinct", "sorted", "set", "links", "split", "keys", "values")
 _TESTS = (nodes.Operation, nodes.Not, nodes.Junction, nodes.Quantifier, nodes.Provenance)
-_RESPELL: dict[str, Any] = {"lower": str.upper, "upper": str.lower, "strip": " {}".format}
-_UNITS = {"minutes": timedelta(minutes=1), "hours": timedelta(hours=1), "days": timedelta(days=1)}
 
 
-class Placer(ABC):
-    def __init__(self, realizer: "Realizer", example: Example, call: Call, side: int) -> None:
-        self._realizer, self._example, self._call, self._side = realizer, example, call, side
-        self._random, self._bench = realizer.random, realizer.bench
-        self._policy = self._bench.policies[side]
-
-    @abstractmethod
-    def make(self, node: Node, truth: bool | None) -> None: ...
-
-    def reading(self) -> Reading:
-        return Reading(self._bench, self._example, self._call, self._side)
-
-    def value(self, node: Node) -> Any:
-        return self.reading().value(node)
-
+class Placer(Mover):
     def filled(self, node: Node, plain: Any = None) -> Any:
         """The node's value, which it is first given if it has none."""
         if isinstance(self.value(node), Unknown):
@@ -52,19 +32,33 @@ class Placer(ABC):
         name = getattr(node, "name", None)
         if name in ("now", "time"):
             return self._example.time(self._call)
+        if isinstance(node, nodes.Operation) and not node.is_test:
+            kinds = [e for e in map(self.plain_value, node.children()) if isinstance(e, list)]
+            known = [e for e in map(self.value, node.children()) if isinstance(e, (list, str))]
+            if kinds or known:
+                return (kinds or known)[0] or ([LEFT_OPEN] if kinds or known[0] == [] else "x")
         if name in _NUMERIC or isinstance(node, (nodes.Operation, nodes.Minus, Total)):
             return 1
         if name == "domain":
             return "other.example"
-        if isinstance(node, (nodes.Comprehension, nodes.Display)):
-            return [LEFT_OPEN]
+        if name in _LISTING or isinstance(node, (nodes.Comprehension, nodes.Display)):
+            return [LEFT_OPEN] * (len(node.items) if isinstance(node, nodes.Display) else 1)
+        if isinstance(node, nodes.History):
+            return {} if node.is_last else []
+        if isinstance(node, nodes.Junction) and node.has_fallback:
+            return self.plain_value(node.operands[1]) or [LEFT_OPEN]
         keys = (each for each in nodes.descendants(node) if isinstance(each, Constant))
         names = [each.value for each in keys if type(each.value) is str]
-        return f"some-{names[-1] if names else name or 'value'}"
+        # Two items of one list are to differ.
+        places = [e.value for e in nodes.descendants(node) if type(getattr(e, "value", "")) is int]
+        number = "".join(f"-{at + 1}" for at in places if at > 0)
+        return f"some-{names[-1] if names else name or 'value'}{number}"
 
     def put(self, node: Node, value: Any) -> None:
         """`LEFT_OPEN` takes the value away."""
         match node:
+            case _ if terms.is_closed(node):
+                pass
             case nodes.CallPart():
                 self._put_call_part(node.name, value)
             case nodes.Access():
@@ -134,12 +128,13 @@ class Placer(ABC):
         self.resize(loop.items, count)
         items = self.value(loop.items)
         for at in range(len(items) if isinstance(items, list) else 0):
-            yield nodes.Access(loop.items, Constant(at))
+            yield terms.row_of(loop, at)
 
     def resize(self, node: Node, count: int) -> None:
         found = self.value(node)
         items = found if isinstance(found, list) else []
-        if count <= _LONGEST_LIST and not (items is found and len(items) == count):
+        most = MOST_REPEATS if isinstance(node, nodes.History) else _LONGEST_LIST
+        if count <= most and not (items is found and len(items) == count):
             self.put(node, [*items, *[LEFT_OPEN] * (count - len(items))][:count])
 
     def _put_call_part(self, name: str, value: Any) -> None:
@@ -147,7 +142,11 @@ class Placer(ABC):
         if name == "args" and isinstance(value, dict):
             self._call.arguments = as_data(value)
         elif name == "user" and not any(seal["user"] for seal in example.seals):
-            example.user = value if isinstance(value, str) and value.strip() else None
+            user = value if isinstance(value, str) and value.strip() else None
+            if self._call.session in example.others or (self._call.session and example.user):
+                example.others = {**example.others, self._call.session: user}
+            else:
+                example.user = user
         elif name == "now" and isinstance(value, datetime) and value.tzinfo:
             example.start += value - example.time(self._call)
 
@@ -158,6 +157,9 @@ class Placer(ABC):
             self.put(key_node, self._random.choice(fitting or keys or [LEFT_OPEN]))
             return
         key, holder = self.filled(key_node), self.value(target)
+        if getattr(target, "name", None) == "local":
+            self.filled(target.children()[0], self._example.time(self._call))
+            holder = self.value(target)
         if isinstance(key, str):
             rest = dict(holder) if isinstance(holder, dict) else {}
             rest[key] = value
@@ -171,63 +173,152 @@ class Placer(ABC):
     def _put_computed(self, node: Node, value: Any) -> None:
         match node, value:
             case Total(), _:
-                for each in node.per:
+                for each in (*node.per, *filter(None, [node.distinct])):
                     self.filled(each)
                 self.put(node.amount, values.calculate("-", value, self.reading().spent(node)))
             case nodes.Minus(), _:
                 self.put(node.operand, values.calculate("*", value, -1))
-            case nodes.Operation(operator="+"), list() | str():
-                rest = self.filled(node.right, value[:0])
-                is_end = type(rest) is type(value) and value[len(value) - len(rest) :] == rest
-                self.put(node.left, value[: len(value) - len(rest)] if is_end else value)
+            case nodes.Operation(operator="+"), str():
+                self._put_joined(node, value)
+            case nodes.Operation(operator="+" | "|" | "&" | "-"), list():
+                self._put_combined(node, value)
             case nodes.Operation(operator="+" | "-" | "*" | "/"), _:
                 self._put_arithmetic(node, value)
             case nodes.Display(kind="list" | "set"), list():
                 for item, wanted in zip(node.items, value, strict=False):
                     self._put_or_fill(item, wanted)
-            case nodes.Comprehension(kind="list" | "set", loops=[loop]), list():
-                for row, wanted in zip(list(self.rows(loop, len(value))), value, strict=False):
-                    self._put_or_fill(terms.for_row(node.element, loop, row), wanted)
-                    for test in loop.filters:
-                        self.make(terms.for_row(test, loop, row), True)
+            case nodes.Comprehension(kind="list" | "set"), list():
+                self._put_listed(node, value)
+            case nodes.History(is_last=True), dict():
+                self.put_history(node, [value])
             case nodes.History(), list():
-                self._put_history(node, value)
+                self.put_history(node, value)
             case nodes.Function() | nodes.Method(), _:
                 self._put_result(node, value)
             case _, bool() if isinstance(node, _TESTS):
                 self.make(node, value)
 
     def _put_or_fill(self, node: Node, value: Any) -> None:
-        self.filled(node) if value is LEFT_OPEN else self.put(node, value)
+        if value is LEFT_OPEN:
+            self.filled(node)
+        elif self.value(node) != value:
+            self.put(node, value)
+
+    def _put_listed(self, node: nodes.Comprehension, wanted: list[Any]) -> None:
+        """The rows that give an item now keep their places, and those filtered out stay."""
+        loop, items = node.loops[0], self.value(node.loops[0].items)
+        count = len(items) if isinstance(items, list) else 0
+        if node.loops[1:] and wanted:
+            if not count:
+                self.resize(loop.items, 1)
+            row = terms.row_of(loop, self._random.randrange(count or 1))
+            self.make(terms.filter_for(loop, row), True)
+            self.put(terms.part_for(node, row), wanted)
+            return
+        tests = [terms.filter_for(loop, terms.row_of(loop, at)) for at in range(count)]
+        places = [
+            at for at, e in enumerate(tests) if not loop.filters or self.value(e) is not False
+        ]
+        if terms.is_closed(loop.items):
+            places += [at for at in range(count) if at not in places]
+        elif (more := len(wanted) - len(places)) >= 0:
+            places += range(count, count + more)
+            self.resize(loop.items, count + more)
+        elif not loop.filters or self._chance(0.5):
+            self.resize(loop.items, places[len(wanted)])
+            del places[len(wanted) :]
+        for at, value in zip_longest(places[:_LONGEST_LIST], wanted[: len(places)], fillvalue=...):
+            row = terms.row_of(loop, at)  # type: ignore[arg-type]
+            self.make(terms.filter_for(loop, row), value is not ...)
+            if value is not ...:
+                self._put_or_fill(terms.part_for(node, row), value)
+
+    def _put_joined(self, node: nodes.Operation, text: str) -> None:
+        start = self.value(node.left) if terms.is_closed(node.left) else None
+        if isinstance(start, str):
+            self.put(node.right, text.removeprefix(start))
+        else:
+            self.put(node.left, text.removesuffix(str(self.filled(node.right, "x"))))
+
+    def _put_combined(self, node: nodes.Operation, items: list[Any]) -> None:
+        """For lists and sets."""
+        left, right = (list(self.filled(each, [])) for each in (node.left, node.right))
+        if node.operator in "&-":
+            fixed = [
+                e for side in node.children() if terms.is_closed(side) for e in self.value(side)
+            ]
+            pool = [e for e in fixed if node.operator == "&" or e not in right]
+            items = as_data([pool.pop() if e is LEFT_OPEN and pool else e for e in items])
+            rest = [each for each in right if each not in left and each not in items]
+            self.put(node.left, items)
+            self.put(node.right, rest + items if node.operator == "&" else [*rest, *left[:0]])
+        elif len(items) > len(left) + len(right) and self._chance(0.5):
+            self.put(node.left, items[: len(left)] + items[len(left) + len(right) :])
+        else:
+            cut = 0 if terms.is_closed(node.left) and not left else len(left)
+            cut = max(len(items) - len(right), 0) if terms.is_closed(node.right) else cut
+            self._put_or_fill(node.left, items[:cut])
+            self._put_or_fill(node.right, items[cut:])
 
     def _put_result(self, node: nodes.Function | nodes.Method, value: Any) -> None:
-        first, name = node.arguments[0], node.name
-        if name == "len" and values.number(value) >= 0:
-            if isinstance(self.value(first), str) or value > _LONGEST_LIST:
-                self.put(first, "x" * min(int(value), 100_000))
-            else:
-                self.resize(first, int(value))
-        elif name in ("sum", "min", "max") and not node.arguments[1:]:
-            self.put(first, [value] if value or name != "sum" else [])
-        elif name in ("min", "max"):
-            for each in node.arguments:
-                self.put(each, value)
-        elif name in _UNITS:
-            self.put(first, values.calculate("/", value, _UNITS[name]))
-        elif name == "domain":
-            self.put(first, f"someone@{values.text(value)}")
-        elif name in ("links", "split"):
-            between = self.value(node.arguments[1]) if node.arguments[1:] else " "
-            words = ["other" if each is LEFT_OPEN else values.text(each) for each in value]
-            self.put(first, values.text(between).join(words))
-        elif name == "keys":
-            self.put(first, dict.fromkeys(map(str, value), 1))
-        elif name == "values":
-            self.put(first, {f"key{at}": each for at, each in enumerate(value)})
-        elif name in _RESPELL and isinstance(value, str) and self._random.random() < 0.5:
-            self.put(first, _RESPELL[name](value))
-        elif name in ("lower", "upper", "strip", "time", "abs"):
-            self.put(first, value)
+        first, *rest = node.arguments
+        match node.name:
+            case "count" if rest:
+                item, found = self.filled(rest[0]), self.filled(first, [])
+                others = [each for each in found if each != item]
+                copies = [item] * min(int(value), _LONGEST_LIST)
+                self.put(first, " ".join(copies) if isinstance(found, str) else others + copies)
+            case "len" | "count" if values.number(value) >= 0:
+                is_long = value > _LONGEST_LIST and not first.has(nodes.History)
+                if isinstance(self.value(first), str) or is_long:
+                    self.put(first, "x" * min(int(value), 100_000))
+                else:
+                    self.resize(first, int(value))
+            case "sum" | "min" | "max" if not rest:
+                self._put_aggregate(node, value)
+            case "min" | "max":
+                for each in node.arguments:
+                    self.put(each, value)
+            case "minutes" | "hours" | "days" as unit:
+                self.put(first, values.calculate("/", value, timedelta(**{unit: 1})))
+            case "zip":
+                for at, each in enumerate(node.arguments):
+                    self.put(each, [_item_of(row, at) for row in value])
+            case "enumerate":
+                self.put(first, [_item_of(row, 1) for row in value])
+            case "items":
+                self.put(first, {str(_item_of(e, 0)): _item_of(e, 1) for e in as_data(value)})
+            case "local":
+                self._put_local(node, value)
+            case name if name in samples.SOURCES:
+                others = list(map(self.value, rest))
+                self.put(first, self._pick(samples.SOURCES[name](value, *others)))
+            case _:
+                self.put(first, value)
+
+    def _put_aggregate(self, node: nodes.Function | nodes.Method, value: Any) -> None:
+        """Mostly by one item, so that the others keep what other goals made of them."""
+        listed, items, now = node.arguments[0], self.value(node.arguments[0]), self.value(node)
+        if isinstance(now, Unknown) or not items or self._chance(0.2):
+            self.put(listed, [value] if value or node.name != "sum" else [])
+        elif node.name == "sum":
+            items = [*items, *[0] * self._chance(0.3)]
+            at = self._random.randrange(len(items))
+            items[at] = values.calculate("+", items[at], values.calculate("-", value, now))
+            self.put(listed, items)
+        else:
+            self.put(listed, [value if each == now else each for each in items])
+
+    def _put_local(self, node: nodes.Function | nodes.Method, wanted: dict[str, Any]) -> None:
+        moment = values.instant(self.filled(node.arguments[0], self._example.time(self._call)))
+        now = self.value(node)
+        late = timedelta(
+            days=(DAYS.index(wanted["weekday"]) - DAYS.index(now["weekday"])) % 7,
+            hours=int(wanted["hour"]) - now["hour"],
+            minutes=int(wanted["minute"]) - now["minute"],
+        )
+        late += date.fromisoformat(wanted["date"]) - date.fromisoformat(now["date"])
+        self.put(node.arguments[0], moment + late)
 
     def _put_arithmetic(self, node: nodes.Operation, value: Any) -> None:
         sides = [each for each in (node.left, node.right) if not terms.is_closed(each)]
@@ -246,57 +337,6 @@ class Placer(ABC):
         except Unusable:
             self.filled(side, 1)
 
-    def _put_history(self, node: nodes.History, items: list[Any]) -> None:
-        example, keys = self._example, list(map(self.filled, node.keys))
-        listed, earlier = self.reading().listed(node, keys), example.before(self._call)
-        if len(items) < len(listed) and keys:
-            self.put(node.keys[0], f"{keys[0]}-{len(earlier) + 1}")
-        unlisted = (call for call in earlier if call not in listed)
-        spare = [call for call in unlisted if call.sketches[self._side].tool == node.tool]
-        while len(listed) < len(items):
-            # A call that has these keys already may be there for another lookup.
-            spare.sort(key=lambda each: not each.arguments.keys() & {*node.names})
-            is_taken = not spare or spare[-1].arguments.keys() & {*node.names}
-            call = self.earlier_call(lambda s: s.tool == node.tool) if is_taken else None
-            if not (call := call or (spare.pop() if spare else None)):
-                return
-            call.arguments = as_data(call.arguments | dict(zip(node.names, keys, strict=True)))
-            listed.append(call)
-        for call, item in zip(listed, items, strict=False):
-            item = item if isinstance(item, dict) else {}
-            if isinstance(item.get("args"), dict):
-                call.arguments = as_data(item["args"])
-            call.result = as_data(item.get("result", call.result))
-            if isinstance(item.get("age"), timedelta):
-                late = item["age"] - (example.time(self._call) - example.time(call))
-                self._call.wait = max(self._call.wait + late, timedelta())
-            if isinstance(item.get("user"), str):
-                self._put_call_part("user", item["user"])
 
-    def earlier_call(self, fits: Callable[[Sketch], bool]) -> Call | None:
-        """A new call, just before this one, that every policy is to allow."""
-        example = self._example
-        if len(example.calls) >= self._realizer.most_calls:
-            return None
-        if not (
-            options := [
-                e for e in self._bench.granted(example, self._call.agent) if fits(e[self._side])
-            ]
-        ):
-            return None
-        call = Call(chosen := self._random.choice(options), list(passing_goals(chosen)))
-        example.calls.insert(example.calls.index(self._call), call)
-        return call
-
-
-def as_data(value: Any) -> Any:
-    """As JSON can hold it. An item that was left open becomes a text."""
-    if isinstance(value, dict):
-        return {key: as_data(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [f"item-{at}" if e is LEFT_OPEN else as_data(e) for at, e in enumerate(value, 1)]
-    if isinstance(value, (timedelta, Unknown)):
-        raise Unusable("not JSON data")
-    if isinstance(value, datetime):
-        return value.isoformat()
-    return int(value) if isinstance(value, Fraction) else value
+def _item_of(row: Any, at: int) -> Any:
+    return row[at] if isinstance(row, list) and at < len(row) else LEFT_OPEN

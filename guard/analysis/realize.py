@@ -3,16 +3,19 @@
 Failing here proves nothing: it only leaves an answer at `possible`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from random import Random
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from guard.analysis import terms
 from guard.analysis.answer import named
 from guard.analysis.bench import Bench
+from guard.analysis.contrast import Contrast
 from guard.analysis.example import Call, Example, Goal
+from guard.analysis.parting import Parting
 from guard.analysis.reading import Reading
 from guard.analysis.repair import Repair
 from guard.analysis.sketch import Sketch
@@ -21,10 +24,20 @@ from guard.common.errors import LimitError
 from guard.common.programs import Model
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.conditions.values import Unusable
+from guard.conditions.values import Unknown, Unusable
 
 FoundT = TypeVar("FoundT")
 
+_Unmet: TypeAlias = list[tuple[int, Goal | Contrast]]
+"""Each with the place of its call."""
+
+_USUAL: dict[Any, Any] = {
+    None: None,
+    "status": "succeeded",
+    "session": 0,
+    "wait": timedelta(),
+    "times": 1,
+}
 _RESTARTS = 4
 _MOVES_PER_GOAL = 6
 _WRONG_GUESSES = (Unusable, LimitError, ArithmeticError, LookupError, ValueError, TypeError)
@@ -43,15 +56,24 @@ class Realizer:
     unmet: list[Goal] = field(default_factory=list)
     """What the last try that failed was left with."""
 
-    def realize(self, start: Example, accept: Callable[[Example], FoundT | None]) -> FoundT | None:
-        """What `accept` makes of the first example that it takes."""
-        for restart in range(_RESTARTS):
-            if self.bench.moves_left <= 0:
+    def realize(
+        self,
+        start: Example,
+        accept: Callable[[Example], FoundT | None],
+        guide: Callable[[Random], list[Contrast]] = lambda _: [],
+        restarts: range = range(_RESTARTS),
+    ) -> FoundT | None:
+        """What `accept` makes of the first example that it takes.
+
+        `guide` gives contrasts that the last call may meet on the way.
+        """
+        for restart in restarts:
+            if self.bench.work_left <= 0:
                 break
-            example, self.is_stuck = start.copy(), restart >= _RESTARTS // 2
+            example, self.is_stuck = start.copy(), restart % _RESTARTS >= _RESTARTS // 2
             if restart % 2 == 0:
                 self._follow_hints(example)
-            walked = self._walk(example)
+            walked = self._walk(example, guide(self.random) if restart else [])
             if walked and (found := accept(self._plainest(walked))) is not None:
                 return found
         return None
@@ -64,52 +86,94 @@ class Realizer:
                     repair.make(term, value) if type(value) is bool else repair.put(term, value)
             example.keep_approved(call)
 
-    def _walk(self, example: Example) -> Example | None:
-        unmet, moves = list(self._unmet(example)), 0
-        self.unmet = [goal for _, goal in unmet]
-        while unmet and self.bench.moves_left > 0:
-            if moves > _MOVES_PER_GOAL * sum(len(call.goals) + 1 for call in example.calls):
+    def _walk(self, example: Example, contrasts: list[Contrast]) -> Example | None:
+        unmet, moves = self._unmet(example, contrasts), 0
+        self.unmet = _goals(unmet)
+        while _goals(unmet) and self.bench.work_left > 0:
+            moves += 1
+            goals = len(contrasts) + sum(len(call.goals) + 1 for call in example.calls)
+            if moves > _MOVES_PER_GOAL * goals:
                 return None
-            # After a move, every call is measured again.
-            moves, self.bench.moves_left = moves + 1, self.bench.moves_left - len(example.calls)
-            at, goal = self.random.choice([each for each in unmet if each[0] == unmet[0][0]])
             trial = example.copy()
             try:
-                Repair(self, trial, call := trial.calls[at], goal.side).pursue(goal)
-                trial.keep_approved(call)
-                left = list(self._unmet(trial))
+                self._move(trial, unmet)
+                left = self._unmet(trial, contrasts)
             except _WRONG_GUESSES:
                 continue
+            # A new call brings goals of its own, which are no step back.
             has_grown = len(trial.calls) > len(example.calls)
-            if len(left) <= len(unmet) or has_grown or self.random.random() < 0.3:
+            if len(left) <= len(unmet) or self.random.random() < (0.8 if has_grown else 0.25):
                 example, unmet = trial, left
-            if len(unmet) < len(self.unmet):
-                self.unmet = [goal for _, goal in unmet]
-        return None if unmet else example
+            if len(_goals(unmet)) < len(self.unmet):
+                self.unmet = _goals(unmet)
+        return None if _goals(unmet) else example
 
-    def _unmet(self, example: Example) -> Iterator[tuple[int, Goal]]:
-        earlier: list[list[Reading]] = [[] for _ in self.bench.policies]
+    def _move(self, example: Example, unmet: _Unmet) -> None:
+        """Mostly for the earliest call, and there for the innermost contrast."""
+        at = unmet[0][0] if self.random.random() < 0.9 else unmet[-1][0]
+        aims, call = [aim for number, aim in unmet if number == at], example.calls[at]
+        is_guided = isinstance(aims[0], Contrast) and self.random.random() < 0.6
+        if isinstance(aim := aims[0] if is_guided else self.random.choice(aims), Contrast):
+            repairs = [Repair(self, example, call, side) for side in (0, 1)]
+            Parting(repairs, example, call, self.random).pursue(aim)
+        else:
+            Repair(self, example, call, aim.side).pursue(aim)
+        example.keep_approved(call)
+
+    def _unmet(self, example: Example, contrasts: Sequence[Contrast] = ()) -> _Unmet:
+        found: _Unmet = []
         for at, call in enumerate(example.calls):
-            readings = [Reading(self.bench, example, call, each.side) for each in call.sketches]
-            for side, reading in enumerate(readings):
-                reading.earlier = earlier[side]
-                earlier[side] = earlier[side] + [reading] * (not call.approval)
-            for goal in call.goals:
-                if readings[goal.side].outcome(goal.test) is not goal.truth:
-                    yield at, goal
+            made = call.repeats()[-1]
+            readings = [Reading(self.bench, example, call, e.side, made) for e in call.sketches]
+            if call is example.calls[-1]:
+                found += [(at, each) for each in contrasts if not _is_met(each, *readings)]
+            found += [(at, e) for e in call.goals if not e.is_met(readings[e.side].outcome(e.test))]
+        return found
 
     def _plainest(self, example: Example) -> Example:
-        """Without the claims and arguments that the walk left lying about."""
-        for at, call in enumerate(example.calls):
-            for key in (*call.claims, *call.arguments):
+        """Without the calls, claims, arguments and oddities that the walk left lying about."""
+        for at in reversed(range(len(example.calls))):
+            call, count = example.calls[at], len(example.calls)
+            for key in (
+                *(_USUAL if call.is_added else ["wait"] * example.roams),
+                *call.claims,
+                *call.arguments,
+            ):
                 trial = example.copy()
-                less = trial.calls[at]
-                less.claims = {atom: c for atom, c in less.claims.items() if atom != key}
-                less.arguments = {name: v for name, v in less.arguments.items() if name != key}
-                trial.keep_approved(less)
-                if next(self._unmet(trial), None) is None:
-                    example = trial
+                if _simplify(trial, trial.calls[at], key):
+                    with suppress(*_WRONG_GUESSES):
+                        example = example if self._unmet(trial) else trial
+                if len(example.calls) < count:
+                    break
         return example
+
+
+def _simplify(example: Example, call: Call, key: Any) -> bool:
+    """Takes away one claim, argument or oddity, or with None the call, if there is that."""
+    if key is None:
+        example.calls.remove(call)
+    elif key in call.claims or key in call.arguments:
+        call.claims = {atom: each for atom, each in call.claims.items() if atom != key}
+        call.arguments = {name: each for name, each in call.arguments.items() if name != key}
+        example.keep_approved(call)
+    elif key in _USUAL and getattr(call, key) != _USUAL[key] and call.agent == example.agent:
+        setattr(call, key, _USUAL[key])
+    else:
+        return False
+    return True
+
+
+def _goals(unmet: _Unmet) -> list[Goal]:
+    return [aim for _, aim in unmet if isinstance(aim, Goal)]
+
+
+def _is_met(contrast: Contrast, old: Reading, new: Reading) -> bool:
+    if contrast.is_test:
+        truth = new.outcome(contrast.new)
+        is_wanted = truth is not None and contrast.truth in (None, truth)
+        return is_wanted and old.outcome(contrast.old) is not truth
+    before, after = old.value(contrast.old), new.value(contrast.new)
+    return not any(isinstance(each, Unknown) for each in (before, after)) and before != after
 
 
 def call_in(model: Model, number: int, sketches: list[Sketch], goals: list[Goal]) -> Call:

@@ -6,7 +6,9 @@ from typing import Any
 from guard.analysis import candidates, samples, terms
 from guard.analysis.example import Goal
 from guard.analysis.flags import Flag
-from guard.analysis.placing import Placer, as_data
+from guard.analysis.moves import as_data
+from guard.analysis.patterns import texts_matching
+from guard.analysis.placing import Placer
 from guard.analysis.sketch import premises_for
 from guard.analysis.terms import Total
 from guard.conditions import nodes
@@ -19,7 +21,7 @@ from guard.globs import strings_in
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _TEXT_TESTS = ("startswith", "endswith", "like", "matches")
 _DEEPEST_RULE = 4
-_DAYS = {"day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=31)}
+_MOST_OPTIONS = 150
 
 
 class Repair(Placer):
@@ -52,26 +54,23 @@ class Repair(Placer):
                 self._make_quantifier(node, bool(truth))
             case nodes.Provenance():
                 self._make_provenance(node, bool(truth))
+            case nodes.Operation(operator="<=" | "<" | ">=" | ">") if self._are_sets(node):
+                small, large = node.children()[:: 1 if node.operator[0] == "<" else -1]
+                self._make_subset(small, large, bool(truth))
             case nodes.Operation(operator="in" | "not in"):
                 self._make_member(node, truth == (node.operator == "in"))
             case nodes.Operation() if node.operator in _COMPARISONS:
                 self._make_comparison(node, bool(truth))
             case nodes.Function() | nodes.Method() if node.name in _TEXT_TESTS:
-                self._make_text(node, bool(truth))
-            case nodes.History() | nodes.Comprehension() | nodes.Function():
+                self.filled(node.arguments[1])
+                self.try_options(node.arguments[0], [(self, node, bool(truth))])
+            case nodes.History() | nodes.Comprehension() | nodes.Function() | nodes.Operation():
                 self.resize(node, int(bool(truth)))
             case _:
                 self.put(node, truth)
 
     def _outcome(self, node: Node) -> bool | None:
         return self.reading().outcome(node)
-
-    def _chance(self, odds: float) -> bool:
-        return self._random.random() < odds
-
-    def _pick(self, options: list[Any]) -> Any:
-        """Mostly the first, which is the plainest."""
-        return options[0] if self._chance(0.5) else self._random.choice(options)
 
     def _make_junction(self, needs_all: bool, parts: list[Node], truth: bool | None) -> None:
         if truth is not needs_all and parts:
@@ -83,12 +82,15 @@ class Repair(Placer):
     def _make_quantifier(self, node: nodes.Quantifier, truth: bool) -> None:
         loop, items = node.loops[0], self.value(node.loops[0].items)
         count = len(items) if isinstance(items, list) else 0
+        is_longer = False
         odds_of_none = 0.7 if loop.items.has(nodes.History) else 0.3 * self._realizer.is_stuck
         if truth is node.needs_all and self._chance(odds_of_none):
             count = 0
         elif truth is not node.needs_all or not isinstance(items, list):
-            count = max(count + self._chance(0.2), 1)
+            count = max(count + (is_longer := self._chance(0.4)), 1)
         parts = [terms.of_item(node, row) for row in self.rows(loop, count)]
+        # A new item settles it, and the others keep what other goals made of them.
+        parts = parts[-1:] if is_longer and truth is not node.needs_all else parts
         self._make_junction(node.needs_all, parts, truth)
 
     def _make_claim(self, node: nodes.Claim, truth: bool | None) -> None:
@@ -132,13 +134,18 @@ class Repair(Placer):
             return
         if not truth or not any(leaves(value)):
             value = f"planted-{len(self._example.before(self._call)) + 1}"
-            self.put(node.operand, [value] if isinstance(self.value(node.operand), list) else value)
+            held = self.value(node.operand)
+            if isinstance(held, dict):
+                value = {**held, self._random.choice([*held] or ["text"]): value}
+            self.put(node.operand, [value] if isinstance(held, list) else value)
+            value = self.value(node.operand)
         if not truth or isinstance(value, Unknown):
             return
         earlier = [c for c in self._example.before(self._call) if c.sketches[side].trusted]
         if node.test == "trusted" and (earlier or self._chance(0.5)):
             call = self._pick(earlier[::-1]) if earlier and self._chance(0.8) else None
             if call := call or self.earlier_call(lambda sketch: bool(sketch.trusted)):
+                call.arguments = {} if call.arguments is self._call.arguments else call.arguments
                 result = samples.nested(self._pick(call.sketches[side].trusted), as_data(value))
                 is_joined = isinstance(result, dict) and isinstance(call.result, dict)
                 call.result = call.result | result if is_joined else result
@@ -153,39 +160,63 @@ class Repair(Placer):
         found = self.value(holder)
         if terms.is_closed(item) or (not terms.is_closed(holder) and self._chance(0.6)):
             value = self.filled(item)
+            is_text = type(holder) is nodes.Method and holder.name in ("lower", "upper", "strip")
             if isinstance(found, dict) and isinstance(value, str):
                 self.put(nodes.Access(holder, item), 1 if is_member else LEFT_OPEN)
-            elif isinstance(found, str) or (type(holder) is nodes.Method and holder.name != "get"):
-                self.put(holder, str(value) if is_member else "other")
+            elif isinstance(found, str) or is_text:
+                rest = found if isinstance(found, str) else ""
+                options = [f"{rest}{value}", f"{rest} {value}", f"{value}{rest}", str(value)]
+                without = [rest.replace(str(value), ""), "other"]
+                self.put(holder, self._random.choice(options if is_member else without))
             else:
                 rest = [each for each in found if each != value] if isinstance(found, list) else []
                 self.put(holder, [*rest, value] if is_member else rest)
-        elif isinstance(found := self.filled(holder, [LEFT_OPEN]), (list, dict, str)):
-            members = [found] if isinstance(found, str) else list(found)
-            near = [each for member in members[:20] for each in candidates.near(member)]
-            self._try(node, item, [*members, "other", *near], is_member == (node.operator == "in"))
+        else:
+            self.filled(holder, None if isinstance(holder, nodes.Display) else [LEFT_OPEN])
+            self.try_options(item, [(self, node, is_member == (node.operator == "in"))])
+
+    def _are_sets(self, node: nodes.Operation) -> bool:
+        return any("set" in (getattr(e, "kind", 0), getattr(e, "name", 0)) for e in node.children())
+
+    def _make_subset(self, small: Node, large: Node, truth: bool) -> None:
+        items, others = (list(self.filled(each, [LEFT_OPEN])) for each in (small, large))
+        if terms.is_closed(large) or (not terms.is_closed(small) and self._chance(0.5)):
+            self.put(small, [self._pick(others)] if truth else [*items, f"other-{len(items)}"])
+        else:
+            self.put(large, others + items if truth else [e for e in others if e != items[-1]])
+
+    def _make_fit(self, node: nodes.Operation, total: Total, truth: bool) -> bool:
+        """Whether it made a move on the pot. If not, the amount is to change."""
+        limit, is_fixed = self.filled(node.right, 10), terms.is_closed(total.amount)
+        for each in (*total.per, *filter(None, [total.distinct])):
+            self.filled(each)
+        spent = self.reading().spent(total)
+        if not truth:
+            if not (is_fixed or self._chance(0.6 if spent else 0.3)):
+                return False
+            if not spent or self._chance(0.3):
+                self.spender(total)
+            if is_fixed or spent:
+                self.fill_pot(total, limit)
+            return True
+        is_full = spent and self._outcome(node) is False
+        keys = [each for each in total.per if str(each) not in ("user", "session.id", "agent")]
+        if is_full and self._call.times > 1:
+            self._call.times -= 1
+        elif is_full and total.has_window and self._chance(0.5):
+            self.outwait(total)
+        elif is_full and keys and self._chance(0.5):
+            self.put(self._pick(keys), f"pot-{len(self._example.before(self._call))}")
+        elif is_full and self._example.roams and self._chance(0.5):
+            self.vary(self._random.choice(self._example.before(self._call)), total)
+            return True
+        elif self._chance(0.7):
+            self.filled(total, spent + 1)
+        return bool(self._outcome(node))
 
     def _make_comparison(self, node: nodes.Operation, truth: bool) -> None:
-        if isinstance(total := node.left, Total):
-            is_fixed = terms.is_closed(total.amount)
-            if not truth and (is_fixed or self._chance(0.3)):
-                tool = self._call.sketches[self._side].tool
-                self.earlier_call(lambda sketch: sketch.tool == tool)
-                return
-            is_full = truth and self._outcome(node) is False and self.reading().spent(total)
-            if is_full and total.has_window and self._chance(0.5):
-                window = self._policy.budgets[total.budget].window
-                self._call.wait += window if isinstance(window, timedelta) else _DAYS[str(window)]
-                return
-            keys = [each for each in total.per if str(each) != "user"]
-            if truth and keys and self._outcome(node) is False and self._chance(0.5):
-                self.put(self._pick(keys), f"pot-{len(self._example.before(self._call))}")
-                if self._outcome(node):
-                    return
-            if truth and self._chance(0.7):
-                self.filled(total, self.reading().spent(total) + 1)
-                if self._outcome(node):
-                    return
+        if isinstance(node.left, Total) and self._make_fit(node, node.left, truth):
+            return
         sides = [each for each in (node.left, node.right) if not terms.is_closed(each)]
         free = [each for each in sides if getattr(each, "name", None) not in ("now", "user")]
         side = self._random.choice(free if free and self._chance(0.9) else sides)
@@ -197,27 +228,48 @@ class Repair(Placer):
             plain = 1
         if plain == 1 and any(getattr(n, "name", "") == "now" for n in nodes.descendants(other)):
             plain = self._pick([timedelta(), self._example.time(self._call)])
-        if not isinstance(value := self.filled(other, plain), Unknown):
-            self._try(node, side, candidates.near(value), truth)
+        if not isinstance(self.filled(other, plain), Unknown):
+            self.try_options(side, [(self, node, truth)])
 
-    def _make_text(self, node: nodes.Function | nodes.Method, truth: bool) -> None:
-        subject, patterns = node.arguments[0], list(strings_in(self.filled(node.arguments[1])))
-        now = self.value(subject)
-        rest = now if isinstance(now, str) else "x"
-        if node.name == "matches":
-            texts = [text for each in patterns for text in samples.texts_for_pattern(each)]
-        elif node.name == "like":
+    def options(self, node: Node, side: Node) -> list[Any]:
+        """Values worth trying for one operand of a test, given the other."""
+        other = next((self.value(each) for each in node.children() if each is not side), None)
+        name, now = getattr(node, "name", None), self.value(side)
+        if name not in _TEXT_TESTS:
+            is_listed = getattr(node, "operator", "").endswith("in") and side is node.children()[0]
+            members = list(other) if is_listed and isinstance(other, (list, dict)) else [other]
+            near = [each for member in members[:20] for each in candidates.near(member)]
+            return [*members, *near, *samples.DAYS * str(side).endswith(".weekday"), "other"]
+        patterns, rest = list(strings_in(other)), now if isinstance(now, str) else "x"
+        if name == "matches":
+            texts = sorted((text for e in patterns for text in texts_matching(e)), key=len)
+        elif name == "like":
             texts = samples.texts_for_globs(patterns)
         else:
-            form = "{0}{1}" if node.name == "startswith" else "{1}{0}"
+            form = "{0}{1}" if name == "startswith" else "{1}{0}"
             texts = [form.format(each, more) for more in ("x", rest, "") for each in patterns]
-        self._try(node, subject, [*texts, "other", "0"], truth)
+        # What other goals have made of the text may survive an addition.
+        if isinstance(now, str) and now and len(now) < 200 and self._chance(0.5):
+            glue = self._random.choice([" ", "/", ""])
+            texts = [now + glue + each for each in texts] + texts[:5]
+        return [*texts, "other", "0", rest + "x", "x" + rest]
 
-    def _try(self, node: Node, side: Node, options: list[Any], truth: bool) -> None:
-        """Give `side` one of the options that make the test come out right."""
-        rest = {each: self.value(each) for each in node.children() if each is not side}
-        if good := [e for e in options if terms.measured(node, rest | {side: e}) is truth]:
-            self.put(side, self._pick(good))
+    def try_options(self, side: Node, tests: list[tuple["Repair", Node, bool]]) -> None:
+        """Gives an operand a value with which each test comes out right, under its own policy."""
+        options, checks = [], []
+        for repair, node, truth in tests:
+            own = next(each for each in node.children() if terms.key_of(each) == terms.key_of(side))
+            rest = {each: repair.value(each) for each in node.children() if each is not own}
+            options += repair.options(node, own)
+            checks.append((node, rest, own, truth))
+        if self._chance(0.5):
+            self._random.shuffle(options)
+        for option in options[:_MOST_OPTIONS]:
+            self._bench.work_left -= 1
+            outcomes = ((terms.measured(e, rest | {own: option}), t) for e, rest, own, t in checks)
+            if all(outcome is truth for outcome, truth in outcomes):
+                self.put(side, option)
+                return
 
     def _make_flag(self, test: Flag, truth: bool) -> None:
         call = self._call
@@ -225,7 +277,11 @@ class Repair(Placer):
         flags = list(call.sketches[0].unknowns.flags.values())
         best: list[dict[str, Any]] = []
         most = -1
-        for change in samples.changes_for(test, flags, call.arguments):
+        changes = list(samples.changes_for(test, flags, call.arguments))
+        if self._chance(0.5):
+            self._random.shuffle(changes)
+        for change in changes:
+            self._bench.work_left -= 2
             if test.passes(arguments := call.arguments | change) is truth:
                 met = sum(each.passes(arguments) is wanted for each, wanted in goals)
                 if met > most:

@@ -1,17 +1,27 @@
 """Texts and arguments that are worth trying against globs, patterns and constraints."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from itertools import islice, product
 from typing import Any
 
 from guard.analysis.flags import ConstraintTest, Flag, GlobTest
+from guard.analysis.moves import as_data
 from guard.analysis.names import representatives
+from guard.analysis.patterns import texts_matching
 from guard.common.errors import LimitError
+from guard.conditions.context import LEFT_OPEN
+from guard.conditions.values import calculate, text
 from guard.globs import strings_in
+from guard.globs.syntax import alternatives
+from worldstate_providers.exact import dumps
+
+DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _MOST = 200
+_NUDGES = ("0.4", "-0.4", "0.004", "-0.004")
 _STATEMENTS = {
     "INSERT": "INSERT INTO {} VALUES (1)",
     "UPDATE": "UPDATE {} SET a = 1 WHERE id = 1",
@@ -23,7 +33,7 @@ _BY_TYPE = {"string": "x", "number": 1, "integer": 1, "boolean": True, "array": 
 
 
 def texts_for_globs(globs: Iterable[str]) -> list[str]:
-    globs = list(globs)
+    globs = [each for glob in globs for each in alternatives(glob)]
     texts = [
         re.sub(r"\*+", "x", glob.replace("**", deep)) for deep in ("x", "x/x") for glob in globs
     ]
@@ -32,22 +42,45 @@ def texts_for_globs(globs: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(texts))[:_MOST]
 
 
-def texts_for_pattern(pattern: str) -> list[str]:
-    """Guesses at what a regular expression matches, from the words that it spells out."""
-    bare = re.sub(r"\(\?\w*[:)]|\\[bBAz]|[$^]|\{[0-9,]+\}|(?<!\\)[*+?]", "", pattern)
-    bare = re.sub(r"\[([^\]^\\])[^\]]*\]", r"\1", bare)
-    for kind, member in (("d", "1"), ("w", "x"), ("S", "x"), ("s", " "), ("W", " ")):
-        bare = bare.replace(f"\\{kind}", member)
-    firsts = re.sub(r"\(([^()|]*)[^()]*\)", r"\1", bare)
-    return [each.replace("\\", "") for each in (firsts, *re.split(r"[()|]", bare)) if each]
-
-
 def nested(path: str, value: Any) -> Any:
-    """A result that has the value at a plain JSONPath."""
-    steps = re.findall(r"\.([\w-]+)|\[['\"](.*?)['\"]\]|(\[.*?\]|\.\*)", path)
+    """A result that has the value at a JSONPath, whose filters may test for equality."""
+    steps = re.findall(r"\.([\w-]+)|\[['\"](.*?)['\"][^]]*\]|(\[.*?\]|\.\*)", path)
     for name, quoted, many in reversed(steps):
+        fields = dict(re.findall(r"@\.(\w+) *== *['\"](.*?)['\"]", many))
+        value = value | fields if isinstance(value, dict) else value
         value = [value] if many else {name or quoted: value}
     return value
+
+
+def _words(items: list[Any]) -> list[str]:
+    return [f"other-{at}" if e is LEFT_OPEN else text(e) for at, e in enumerate(items)]
+
+
+def _linked(word: str) -> str:
+    return word if "." in word else f"https://{word}.example"
+
+
+def _capturing(value: Any, pattern: str) -> list[str]:
+    """The pattern's texts, with the value in place of each run that its group might take."""
+    found = (re.search(pattern, each) for each in texts_matching(pattern)[:5])
+    spans = ((e.string, e.span(1 if e.re.groups else 0)) for e in found if e)
+    return [whole[:start] + str(value) + whole[end:] for whole, (start, end) in spans] or [value]
+
+
+SOURCES: dict[str, Callable[..., list[Any]]] = {
+    "lower": lambda value: [value, text(value).upper()],
+    "upper": lambda value: [value, text(value).lower()],
+    "strip": lambda value: [value, f" {text(value)}"],
+    "domain": lambda value: [f"someone@{text(value)}"],
+    "links": lambda items: [" ".join(map(_linked, _words(items))) or "text"],
+    "split": lambda items, between=" ": [text(between).join(_words(items))],
+    "keys": lambda items: [dict.fromkeys(_words(items), 1)],
+    "values": lambda items: [{f"key{at}": each for at, each in enumerate(items)}],
+    "json": lambda value: [dumps(as_data(value))],
+    "capture": _capturing,
+    "round": lambda value, *_: [value, *(calculate("+", value, Decimal(e)) for e in _NUDGES)],
+}
+"""By a function's name, first arguments that give a value, from that and the other arguments."""
 
 
 def changes_for(
@@ -58,9 +91,9 @@ def changes_for(
     if isinstance(test, GlobTest):
         held = [name for name, value in arguments.items() if any(strings_in(value))]
         names = [test.entry.argument] if test.entry.argument else held or ["text"]
-        for text in texts_for_globs(globs):
-            yield from ({name: text} for name in names)
-            yield dict.fromkeys(names, text)
+        for each in texts_for_globs(globs):
+            yield from ({name: each} for name in names)
+            yield dict.fromkeys(names, each)
         yield {"other": "other"}
         return
     kind, constraint = test.kind, test.constraint
@@ -77,7 +110,7 @@ def changes_for(
             yield {**dict.fromkeys(names, url), "method": method}
     else:
         texts = (*islice(_texts(kind, alike), _MOST), *texts_for_globs(globs))
-        yield from (dict.fromkeys(names, text) for text in texts)
+        yield from (dict.fromkeys(names, each) for each in texts)
 
 
 def _all(settings: list[Any], key: str, *more: Any) -> list[Any]:

@@ -118,6 +118,11 @@ class Sketch(Tree):
         """False only if no entry has anything to grant with."""
         return any(entry.action == "allow" or "allow" in entry.globs for entry in self.plan.entries)
 
+    @property
+    def always_asks(self) -> bool:
+        asking = (e.confirm or (e.action == "ask" and not e.globs) for e in self.plan.entries)
+        return any(asking)
+
     def enter_conditions(self) -> None:
         for condition, root in self.roots.items():
             self.numbers[condition] = number = self.enter(root)

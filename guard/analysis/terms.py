@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from guard.common.errors import LimitError
@@ -17,6 +18,8 @@ from guard.conditions.values import Unknown
 from guard.policy.budgets import Budget
 
 _MOST_NODES = 20_000
+_KEPT = 2048
+_MOST_UNROLLED = 1000
 _STEPS = 1_000_000
 _LOOPING = (nodes.Comprehension, nodes.Quantifier)
 _PURE = frozenset(
@@ -28,7 +31,7 @@ _PURE = frozenset(
     )
 )
 """The nodes whose value is fixed by their children's."""
-_TRUE = nodes.Constant(True)
+_TRUE, _ZERO = nodes.Constant(True), nodes.Constant(0)
 _AS_MATCH = {
     **{"==": ("==", False, True), "!=": ("==", False, False)},
     **{"in": ("in", False, True), "not in": ("in", False, False)},
@@ -77,7 +80,7 @@ class Total(Node):
     limit: Any
     """A number or a node."""
     distinct: Node | None = None
-    """The values, if the pot counts different ones. A call that has no new one makes a total of 0."""
+    """The values, if the pot counts different ones. With no new one, the total is 0."""
 
     @property
     def name(self) -> str:
@@ -138,7 +141,8 @@ def canonical(root: Node, known: Mapping[str, str]) -> Node:
                     depth += len(fresh)
                     filters = tuple(visit(each, names, depth) for each in loop.filters)
                     loops.append(replace(loop, names=fresh, items=items, filters=filters))
-                return replace(node, element=visit(node.element, names, depth), loops=tuple(loops))
+                element = visit(node.element, names, depth)
+                return _unrolled(_over_started(replace(node, element=element, loops=tuple(loops))))
         new = rebuilt(node, lambda child: visit(child, names, depth))
         if isinstance(node, nodes.Junction) and isinstance(new, nodes.Junction):
             # Whether `a or b` gives a value depends on how it was written, and must not change.
@@ -147,9 +151,44 @@ def canonical(root: Node, known: Mapping[str, str]) -> Node:
                 return replace(new, operands=(nodes.Defined(f"({first})", first), last))
             if new.has_fallback and not node.has_fallback:
                 return replace(new, operands=(first, nodes.Defined(f"({last})", last)))
+        if isinstance(new, nodes.History) and new.is_counted:
+            return _as_started(new)
         return _in_order(new) if isinstance(new, nodes.Operation) else new
 
     return visit(root, {}, 0)
+
+
+def _as_started(node: nodes.History) -> Node:
+    """Where it stops a call, `done` lists what `started` does. Only the results differ."""
+    is_same = node.direction is nodes.Direction.STOPS and not (node.is_last or node.since)
+    return replace(node, succeeded=False) if is_same else node
+
+
+def _over_started(node: nodes.Comprehension | nodes.Quantifier) -> Node:
+    parts = [child for each in descendants(node) for child in each.children()]
+    uses = sum(isinstance(each, nodes.Variable) for each in parts)
+    for each in parts:
+        if isinstance(each, nodes.Access) and isinstance(each.target, nodes.Variable):
+            uses -= isinstance(each.key, nodes.Constant) and each.key.value != "result"
+    loops = (
+        replace(e, items=_as_started(e.items)) if isinstance(e.items, nodes.History) else e
+        for e in node.loops
+    )
+    return node if uses else replace(node, loops=tuple(loops))
+
+
+def _unrolled(node: Node) -> Node:
+    """`all` or `any` over a short list that the policy spells out, as `and` or `or`."""
+    if not isinstance(node, nodes.Quantifier) or node.loops[0].names[1:]:
+        return node
+    items = constant(node.loops[0].items)
+    if type(items) is not list or not all(type(each) in (str, int, Decimal) for each in items):
+        return node
+    if len(items) * sum(1 for _ in descendants(node.element)) > _MOST_UNROLLED:
+        return node
+    parts = (_unrolled(of_item(node, nodes.Constant(each))) for each in items)
+    neutral = [nodes.Constant(node.needs_all)] * (1 if items else 2)
+    return nodes.Junction(node.needs_all, (*parts, *neutral))
 
 
 def _in_order(node: nodes.Operation) -> Node:
@@ -181,6 +220,12 @@ def _is_quantity(node: Node) -> bool:
     return isinstance(node, nodes.Function) and node.name in ("sum", "len")
 
 
+@lru_cache(maxsize=_KEPT)
+def row_of(loop: nodes.Loop, at: int) -> Node:
+    return nodes.Access(loop.items, nodes.Constant(at))
+
+
+@lru_cache(maxsize=_KEPT)
 def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:
     """A loop's body or filter, said of one item."""
 
@@ -188,7 +233,13 @@ def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:
         if isinstance(each, nodes.Variable) and each.name in loop.names:
             place = nodes.Constant(loop.names.index(each.name))
             return row if len(loop.names) == 1 else nodes.Access(row, place)
+        if not free_in(each):
+            return each
         new = rebuilt(each, visit)
+        if isinstance(row, nodes.Constant) and _minds_constants(new, row):
+            return rebuilt(
+                each, lambda e: nodes.Access(boxed, _ZERO) if visit(e) is row else visit(e)
+            )
         if isinstance(new, nodes.Defined):
             return nodes.Defined(f"({new.body})", new.body)
         if isinstance(new, nodes.Junction) and new.operands[0] is row:
@@ -197,9 +248,30 @@ def for_row(node: Node, loop: nodes.Loop, row: Node) -> Node:
             return replace(new, operands=(first, *new.operands[1:]))
         return new
 
+    boxed = nodes.Display("list", (row,))
     return visit(node)
 
 
+def _minds_constants(node: Node, constant: Node) -> bool:
+    """Whether the node would mean something else with a constant in place of a variable."""
+    if isinstance(node, nodes.Operation):
+        return node.operator in ("in", "not in") and node.left is constant
+    return isinstance(node, nodes.Junction) and constant in node.operands
+
+
+def filter_for(loop: nodes.Loop, row: Node) -> Node:
+    """Whether the loop lets the item through."""
+    return nodes.Junction(True, (*(for_row(e, loop, row) for e in loop.filters), _TRUE, _TRUE))
+
+
+@lru_cache(maxsize=_KEPT)
+def part_for(node: nodes.Comprehension, row: Node) -> Node:
+    """What one item of the outer loop gives: an element, or a list of them if more loops follow."""
+    loop, *inner = node.loops
+    return for_row(replace(node, loops=tuple(inner)) if inner else node.element, loop, row)
+
+
+@lru_cache(maxsize=_KEPT)
 def of_item(node: nodes.Quantifier, row: Node) -> Node:
     """What the outer loop asks of one item. One that is filtered out settles nothing."""
     loop, *inner = node.loops
@@ -335,6 +407,8 @@ def claims_needed(node: Node) -> Iterator[str]:
 
 
 class _Outside(NoCall):
+    pinned: Mapping[Node, Any]
+
     def remembered(self, node: Node, operands: list[Any]) -> Any:
         if not (isinstance(node, (Row, Count)) and isinstance(operands[0], (list, dict))):
             return LEFT_OPEN
@@ -345,12 +419,12 @@ class _Outside(NoCall):
 
 
 class _Pinning(Compiler):
-    """The gate's compiler, but some nodes have the values that they are given."""
+    """The gate's compiler, but some nodes have the values that their context gives them."""
 
-    def __init__(self, pinned: Mapping[Node, Any]) -> None:
+    def __init__(self, pinned: tuple[Node, ...]) -> None:
         self._pinned = pinned
         self._closures: dict[Node, dict[str, Any]] = {
-            node: {"value": lambda *_, value=value: value} for node, value in pinned.items()
+            node: {"value": lambda context, _, node=node: context.pinned[node]} for node in pinned
         }
 
     def _kept(self, node: Node) -> dict[str, Any]:
@@ -361,15 +435,34 @@ class _Pinning(Compiler):
         return self._as_truth(node) if is_given else super()._truth(node)
 
 
+_pinning = lru_cache(maxsize=_KEPT)(_Pinning)
+
+
 def measured(node: Node, pinned: Mapping[Node, Any] | None = None) -> bool | None:
-    truth = (_Pinning(pinned) if pinned else COMPILER).truth(node)(_Outside(_STEPS), {})
+    context = _Outside(_STEPS)
+    context.pinned = pinned or {}
+    truth = (_pinning(tuple(pinned)) if pinned else COMPILER).truth(node)(context, {})
     return None if isinstance(truth, Unknown) else truth
 
 
 def is_closed(node: Node) -> bool:
-    if (found := node.compiled.get("is_closed")) is None:
-        found = type(node) in _PURE and all(map(is_closed, node.children()))
-        node.compiled["is_closed"] = found
+    return _is_pure(node) and not free_in(node)
+
+
+def _is_pure(node: Node) -> bool:
+    if (found := node.compiled.get("is_pure")) is None:
+        found = node.compiled["is_pure"] = type(node) in _PURE and all(
+            map(_is_pure, node.children())
+        )
+    return found
+
+
+def free_in(node: Node) -> frozenset[str]:
+    """The variables in it that belong to a loop around it."""
+    if (found := node.compiled.get("free")) is None:
+        own = [node.name] if isinstance(node, nodes.Variable) else []
+        bound = {name for loop in getattr(node, "loops", ()) for name in loop.names}
+        found = node.compiled["free"] = frozenset(own).union(*map(free_in, node.children())) - bound
     return found
 
 
@@ -393,5 +486,7 @@ def constant(node: Node) -> Any:
     """Its value if it reads nothing from outside, and else `LEFT_OPEN`."""
     if isinstance(node, nodes.Constant):
         return node.value
-    value = COMPILER.value(node)(_Outside(_STEPS), {}) if is_closed(node) else LEFT_OPEN
-    return LEFT_OPEN if isinstance(value, Unknown) else value
+    if "constant" not in node.compiled:
+        value = COMPILER.value(node)(_Outside(_STEPS), {}) if is_closed(node) else LEFT_OPEN
+        node.compiled["constant"] = LEFT_OPEN if isinstance(value, Unknown) else value
+    return node.compiled["constant"]

@@ -111,4 +111,3 @@ lenient :-
 #show repeated/0.
 #show varies/1.
 #show held/1.
-#show moved/1.

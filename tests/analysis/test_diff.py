@@ -155,7 +155,7 @@ def test_changes_beneath_the_conditions_are_confirmed(tight, loose, tmp_path):
         (pay('matches(args.s, "^a+$")'), pay('matches(args.s, "^aa*$")'), "^aa*$"),
         (pay(), pay(top={"seal_keys": [SigningKey.generate().public_key]}), "seal_keys"),
         (pay('args.a + args.b == "xy"'), pay('args.b + args.a == "xy"'), "args.b + args.a"),
-        (budget("1", limit=150), budget("1", limit=151), "spent of pot"),
+        (budget("1", limit=5000), budget("1", limit=5001), "spent of pot"),
         (pay(top={"sessions": {"max_pending_approvals": 0}}), pay(), "max_pending_approvals"),
         (
             pay(
