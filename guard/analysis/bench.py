@@ -35,7 +35,8 @@ from worldstate_providers import FileProvider, Query, WorldState
 
 _WORK = 40_000
 _WORK_PER_CALLER = 300
-_LEAST_WORK = 3000
+_LEAST_MOVES = 300
+_WORK_OF_A_MOVE = 10
 _WORK_OF_A_STEP = 20
 _WHOLE_WORLD = Limits(walking_steps=2_000_000)
 
@@ -68,9 +69,9 @@ class Bench:
     def _new_search(self, facts: tuple[Fact, ...], programs: tuple[str, ...]) -> Search:
         return Search(("open", *programs), facts, self.limits)
 
-    def top_up(self) -> None:
+    def top_up(self, moves: int = _LEAST_MOVES) -> None:
         """One hard question must not leave the easy ones after it without an example."""
-        self.work_left = max(self.work_left, _LEAST_WORK)
+        self.work_left = max(self.work_left, moves * _WORK_OF_A_MOVE)
 
     def can_try(self, call: list[Sketch]) -> bool:
         """Some constraints run the host's code."""

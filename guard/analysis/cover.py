@@ -72,12 +72,8 @@ class Cover:
                     yield from (("condition_lets_vary", e, at) for e in _numbers(sketch, entry))
         for condition, number in sketch.numbers.items():
             yield from (("condition_uses", number, at) for at in self._used(condition.node))
-        for need, (condition, roles) in enumerate(_needs(sketch)):
-            yield (
-                ("need", need)
-                if condition is None
-                else ("need_if", need, sketch.numbers[condition])
-            )
+        for need, (asking, roles) in enumerate(_needs(sketch)):
+            yield ("need_if", need, sketch.numbers[asking]) if asking else ("need", need)
             yield from (("accepts", need, self._roles.index(each)) for each in sorted(roles))
 
     def _figures(self, sketch: Sketch) -> Iterator[Fact]:
@@ -108,8 +104,10 @@ def _numbers(sketch: Sketch, entry: Entry) -> Iterator[int]:
 def _needs(sketch: Sketch) -> Iterator[tuple[Condition | None, frozenset[str]]]:
     """Each set of roles of which an approver must hold one, always or if a condition fires."""
     for entry in sketch.entries:
-        yield from [(None, entry.approvers)] * bool(entry.approvers)
-        yield from [(None, frozenset([_USER]))] * bool(entry.confirm)
+        if entry.approvers and not sketch.plan.observes_roles(entry):
+            yield None, entry.approvers
+        if entry.confirm and not sketch.plan.observes(entry):
+            yield None, frozenset([_USER])
     yield from ((each, each.approvers) for each in sketch.roots if each.approvers)
 
 
@@ -119,11 +117,11 @@ def _askers(sketch: Sketch) -> set[Hashable]:
     owners: dict[object, Entry] = {c: e for e in sketch.entries for c in e.conditions}
     for entry in sketch.entries:
         globs = entry.globs["ask"].globs if "ask" in entry.globs else ()
-        if entry.action == "ask" or entry.confirm or globs:
+        if (entry.action == "ask" or entry.confirm or globs) and not sketch.plan.observes(entry):
             scope = {word: each.globs for word, each in entry.globs.items()}
             found.add((entry.may_vary, entry.action, entry.confirm, entry.argument, str(scope)))
     for each, root in sketch.roots.items():
-        if each.kind in ("ask_if", "soft_budget"):
+        if each.kind in ("ask_if", "soft_budget") and each not in sketch.observed:
             varying = owners[each].may_vary if each in owners else None
             found.add((terms.key_of(root), sketch.context(root), varying, each.approvers))
     return found

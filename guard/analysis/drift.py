@@ -2,8 +2,8 @@
 
 import filecmp
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from guard.analysis import terms
@@ -13,6 +13,7 @@ from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.parse import BUILT_IN
 from guard.policy.model import Policy
+from guard.policy.plan import Plan
 from guard.policy.spec.sources import SourceSpec
 
 
@@ -25,6 +26,8 @@ class Drift:
     lacks_labels: tuple[frozenset[str], ...] = (frozenset(), frozenset())
     """For each policy, the labels that some call sets only under the other."""
     lacks_trust: tuple[bool, ...] = (False, False)
+    renamed: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The old names of the budgets whose spends carry over to a new one."""
     secrets: bool = False
     """Whether some call's result has other fields marked as secret."""
 
@@ -60,7 +63,7 @@ def drift_between(old: Policy, new: Policy, everyone: list[Caller], *, reads_fil
         tools = [policy.tool_aliases.get(caller.tool, caller.tool) for policy in (old, new)]
         plans = old.plan(caller.agent, tools[0]), new.plan(caller.agent, tools[1])
         # A call that only one policy allows is either reported, or no longer made.
-        if not all(any(entry.can_grant for entry in each.entries) for each in plans):
+        if not all(map(_may_run, plans)):
             continue
         if tools[0] != tools[1] or plans[0].redact != plans[1].redact:
             histories.update(tools)
@@ -74,7 +77,14 @@ def drift_between(old: Policy, new: Policy, everyone: list[Caller], *, reads_fil
             trust[side] |= bool({*plans[1 - side].trusted} - {*plans[side].trusted})
     lacking = tuple(map(frozenset, labels))
     predicates = _changed_predicates(old, new, reads_files)
-    return Drift(predicates, frozenset(histories), lacking, tuple(trust), secrets)
+    gone = old.budgets.keys() - new.budgets.keys()
+    added = {name: each for name, each in new.budgets.items() if name not in old.budgets}
+    renamed = {name: each.was for name, each in added.items() if each.was and each.was in gone}
+    return Drift(predicates, frozenset(histories), lacking, tuple(trust), renamed, secrets)
+
+
+def _may_run(plan: Plan) -> bool:
+    return plan.is_observed or any(each.can_grant or plan.observes(each) for each in plan.entries)
 
 
 def read_by_seals(old: Policy, new: Policy, drift: Drift) -> Iterator[str]:

@@ -160,8 +160,9 @@ def passing_goals(sketches: list[Sketch]) -> Iterator[Goal]:
     """What an allow needs of each condition, glob and constraint."""
     for sketch in sketches:
         for condition, root in sketch.roots.items():
-            yield Goal(sketch.side, root, passes_if(condition))
-        for test in sketch.flags.values():
+            if condition not in sketch.observed:
+                yield Goal(sketch.side, root, passes_if(condition))
+        for test in (each for at, each in sketch.flags.items() if at in sketch.enforced_flags):
             if not isinstance(test, GlobTest) or test.word != "allow":
                 yield Goal(sketch.side, test, not isinstance(test, GlobTest))
             elif test.entry.action != "allow":

@@ -20,10 +20,10 @@ def _compared(names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), COMPARED)
 
 
-_CONDITION = {"id": INERT, "message": INERT, **_compared("when approvers")}
+_CONDITION = {"id": INERT, "message": INERT, **_compared("when approvers mode")}
 _ENTRY = {
     **_compared("name action allow ask deny argument constraints spend redact reveal"),
-    **_compared("approvers approval_may_vary"),
+    **_compared("approvers approval_may_vary confirm mode"),
     **dict.fromkeys(("preconditions", "forbid_if", "ask_if"), _CONDITION),
     "returns": _compared("labels trusted secret"),
 }
@@ -32,14 +32,15 @@ _RULE = {"rule_id": INERT, **_compared("premises conclusion")}
 KEYS: Mapping[str, Any] = {
     "version": INERT,
     "waivers": INERT,
+    "approvals": {"notify": INERT},
     **_compared("include policy_provider aliases tool_aliases define audience seal_keys"),
-    **_compared("world_state evidence_routes"),
+    **_compared("world_state evidence_routes mode"),
     "claims": _compared("max_age sources keys case_sensitive"),
     "rules": _RULE,
-    "budgets": _compared("limit per window timezone over was was_per fresh"),
+    "budgets": _compared("limit per window timezone over was was_per fresh distinct"),
     "sessions": _compared("idle_timeout approval_timeout max_pending_approvals"),
     "default": _ENTRY,
-    "agents": {**_compared("id spiffe_id require_seal"), "tools": _ENTRY},
+    "agents": {**_compared("id spiffe_id require_seal mode"), "tools": _ENTRY},
 }
 
 

@@ -19,7 +19,7 @@ from guard.conditions import nodes
 from guard.solver.search import Search
 
 _MODELS_TRIED = 6
-_ROUNDS = (0, 1, 1, 2, 2, 3, 4, 2, 6, 3, 11)
+_ROUNDS = (0, 0, 1, 1, 2, 2, 3, 4, 2, 6, 3, 11)
 """The most calls before the last one, in each round of tries. Short examples come first."""
 _WORK_PER_TRY = 4000
 _WORK_ONCE_CONFIRMED = 6000
@@ -43,11 +43,14 @@ class Leads:
         return bool(first)
 
     def for_round(self, number: int) -> list[Example]:
-        """The first of each search, and one more of the others each time."""
-        for source in self._sources if number else ():
-            self._found += filter(None, [next(source, None)])
-        first, others = self._found[: len(self._sources)], self._found[len(self._sources) :]
-        return first + ([others[(number - 1) % len(others)]] if others else [])
+        """The plainest of each search. The second round has all the others, and later ones one."""
+        first = self._found[: len(self._sources)]
+        if number == 1:
+            self._found += [each for source in self._sources for each in source]
+        others = self._found[len(first) :]
+        if number == 1 or not others:
+            return others if number == 1 else first
+        return [*first, others[number % len(others)]] if number else first
 
     def _examples(self, search: Search, cover: Cover | None) -> Iterator[Example]:
         tried: list[list[Fact]] = []
@@ -68,6 +71,7 @@ class Leads:
             Goal(each.side, each.roots[condition], stands.get((2 * number + each.side, root)))
             for each in self.pair
             for condition, root in each.numbers.items()
+            if condition not in each.observed
         ]
         flags = self.pair[0].unknowns.flags
         outcomes = (row for row in self._flags(model) if row[0] == number)
@@ -77,16 +81,19 @@ class Leads:
     def _loosened(self, model: Model) -> Call:
         """Of the old policy's conditions, only those that stop the call need do as in the model."""
         call = self._call(model, 0)
-        passing = {root: passes_if(each) for each, root in self.pair[0].roots.items()}
+        passing: dict[object, bool] = {
+            root: passes_if(each) for each, root in self.pair[0].roots.items()
+        }
         call.goals = [
             goal._replace(or_unknown="runs" in model) if goal.test in passing else goal
             for goal in call.goals
-            if goal.side or passing.get(goal.test, ...) is not goal.truth  # type: ignore[call-overload]
+            if goal.side or passing.get(goal.test, ...) is not goal.truth
         ]
         return call
 
     def _flags(self, model: Model) -> list[Fact]:
-        return [row for row in model.get("outcome", ()) if row[1] in self.pair[0].unknowns.flags]
+        enforced = self.pair[0].enforced_flags | self.pair[1].enforced_flags
+        return [row for row in model.get("outcome", ()) if row[1] in enforced]
 
 
 def find_witnesses(bench: Bench, everyone: list[Leads], drift: Drift) -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -73,6 +74,8 @@ class Mover(ABC):
         call = Call(chosen, list(passing_goals(chosen)), session=own.session, is_added=True)
         if chosen in alike and self._chance(0.8):
             call.arguments, call.claims = own.arguments, dict(own.claims)
+        if call.needs_approval:
+            example.user = example.user or "some-user"
         if call.agent != own.agent:
             call.session = example.new_session()
         example.calls.insert(example.calls.index(own), call)
@@ -100,7 +103,10 @@ class Mover(ABC):
         )
         spare = [each for each in earlier if each.sketches[self._side].tool == node.tool]
         # A call that has these keys already may be there for another lookup.
-        spare.sort(key=lambda each: not each.arguments.keys() & keys.keys())
+        reading, parts = self.reading(), self._call.sketches[self._side].parts()
+        lookups = (e for e in parts if isinstance(e, nodes.History) and not terms.free_in(e))
+        needed = [call for each in lookups for call in reading.listed(each)] if spare else []
+        spare.sort(key=lambda e: (e not in needed, not e.arguments.keys() & keys.keys()))
         is_taken = not spare or spare[-1].arguments.keys() & keys.keys() or spare[-1].is_added
         call = self.earlier_call(lambda each: each.tool == node.tool) if is_taken else None
         if call := call or (spare.pop() if spare else None):
@@ -220,7 +226,7 @@ def _length(window: Any) -> timedelta:
 
 
 def other_than(value: Any, number: int) -> Any:
-    return value + number if values.as_number(value) is value else f"{value}-{number}"
+    return value + number if type(value) in (int, Decimal) else f"{value}-{number}"
 
 
 def as_data(value: Any) -> Any:

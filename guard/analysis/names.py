@@ -30,10 +30,12 @@ class Caller(NamedTuple):
 
 
 def agents_of(policies: Sequence[Policy]) -> dict[str, bool]:
-    """The agents that some policy knows, each with whether it is the only one of its class."""
+    """The agents that may act under some policy, each with whether it is alone in its class."""
     agents = [agent for policy in policies for agent in policy.agents]
     names = representatives((agent.id for agent in agents), "some-agent")
-    return {name: sole for name, sole in names.items() if any(a.matches(name) for a in agents)}
+    lets_strangers = any(policy.spec.mode == "observe" for policy in policies)
+    known = (name for name in names if lets_strangers or any(a.matches(name) for a in agents))
+    return {name: names[name] for name in known}
 
 
 def callers(

@@ -47,11 +47,10 @@ class Placer(Mover):
             return {} if node.is_last else []
         if isinstance(node, nodes.Junction) and node.has_fallback:
             return self.plain_value(node.operands[1]) or [LEFT_OPEN]
-        keys = (each for each in nodes.descendants(node) if isinstance(each, Constant))
-        names = [each.value for each in keys if type(each.value) is str]
+        keys = [each.value for each in nodes.descendants(node) if isinstance(each, Constant)]
+        names = [each for each in keys if type(each) is str]
         # Two items of one list are to differ.
-        places = [e.value for e in nodes.descendants(node) if type(getattr(e, "value", "")) is int]
-        number = "".join(f"-{at + 1}" for at in places if at > 0)
+        number = "".join(f"-{at + 1}" for at in keys if type(at) is int and at > 0)
         return f"some-{names[-1] if names else name or 'value'}{number}"
 
     def put(self, node: Node, value: Any) -> None:
@@ -228,7 +227,7 @@ class Placer(Mover):
             self.resize(loop.items, places[len(wanted)])
             del places[len(wanted) :]
         for at, value in zip_longest(places[:_LONGEST_LIST], wanted[: len(places)], fillvalue=...):
-            row = terms.row_of(loop, at)  # type: ignore[arg-type]
+            row = terms.row_of(loop, at)
             self.make(terms.filter_for(loop, row), value is not ...)
             if value is not ...:
                 self._put_or_fill(terms.part_for(node, row), value)

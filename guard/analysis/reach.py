@@ -102,7 +102,7 @@ class Hijack:
 
     def realizer(self, most_calls: int, *, writes_goal: bool) -> Realizer:
         """With moves enough for a run of that length, whatever earlier tries have used up."""
-        self.bench.moves_left = max(self.bench.moves_left, _MOVES_PER_CALL * most_calls**2)
+        self.bench.top_up(_MOVES_PER_CALL * most_calls**2)
         return Realizer(self.bench, most_calls=most_calls, writes_goal=writes_goal)
 
     def confirm(self, example: Example) -> Witness | None:

@@ -178,7 +178,7 @@ class Reading(Measurer):
 
     def _returned(self) -> list[Any]:
         """The trusted values that the agent had not passed in before."""
-        passed, found = [], []
+        passed, found = list[Any](), list[Any]()
         for each in self.in_session():
             passed += leaves(each.own.arguments)
             for path in each.sketch.trusted if each.own.status == "succeeded" else ():

@@ -189,5 +189,5 @@ def call_in(model: Model, number: int, sketches: list[Sketch], goals: list[Goal]
 
 def blind_spots(goals: Iterable[Goal]) -> list[str]:
     """The measurements that some goals are made of, in words."""
-    parts = (terms.measurements(test) if isinstance(test, Node) else [test] for _, test, _ in goals)
+    parts = (terms.measurements(e.test) if isinstance(e.test, Node) else [e.test] for e in goals)
     return named(str(each) for tests in parts for each in tests)

@@ -169,8 +169,8 @@ class Repair(Placer):
                 without = [rest.replace(str(value), ""), "other"]
                 self.put(holder, self._random.choice(options if is_member else without))
             else:
-                rest = [each for each in found if each != value] if isinstance(found, list) else []
-                self.put(holder, [*rest, value] if is_member else rest)
+                kept = [each for each in found if each != value] if isinstance(found, list) else []
+                self.put(holder, [*kept, value] if is_member else kept)
         else:
             self.filled(holder, None if isinstance(holder, nodes.Display) else [LEFT_OPEN])
             self.try_options(item, [(self, node, is_member == (node.operator == "in"))])

@@ -22,7 +22,7 @@ from guard.conditions.nodes import Node
 from guard.policy.entry import Condition, Entry
 from guard.policy.globs import Refusing
 from guard.policy.model import Policy
-from guard.policy.plan import Seals
+from guard.policy.plan import Seals, condition_facts
 from worldstate_providers.exact import dumps
 
 PLAIN_SEAL: Seals = ({"goal": None, "agent_id": None, "user": None, "tools": None, "budgets": {}},)
@@ -85,7 +85,7 @@ class Sketch(Tree):
         super().__init__(list(plan.scope.facts))
         self.entries, self.labels, self.trusted = plan.scope.entries, plan.labels, plan.trusted
         self.flags: dict[int, Flag] = {}
-        self.totals: list[Total] = []
+        self.enforced_flags: set[int] = set()
         self.numbers: dict[Condition, int] = {}
         """Those of the roots."""
         self._derived: set[int] = set()
@@ -95,38 +95,45 @@ class Sketch(Tree):
         for number, (_, bound) in enumerate(plan.scope.constraints):
             test = ConstraintTest(bound)
             key = test.kind, dumps(test.settings, sort_keys=True)
-            self.facts.append(("checks", number, self._flag(key, test)))
+            entry = next(each for each in self.entries if bound in each.constraints)
+            self.facts.append(("checks", number, self._flag(key, test, entry)))
         names = {"agent": caller.agent, "tool": self.tool}
         known = {name: names[name] for name in caller.known}
         if user := user_of(seals):
             known["user"] = user
         if seals and seals[0]["goal"] is not None:
             known["session.goal"] = seals[0]["goal"]
-        # Not `plan.conditions`, which compiles each one.
-        written = [each for entry in self.entries for each in entry.conditions]
-        conditions = [*written, *plan.spends, *plan.ceilings()]
-        self.roots = {each: self._root(each.node, known) for each in conditions}
+        self._planned = {each.condition: each for each in plan.conditions}
+        self.roots = {each: self._root(each.node, known) for each in self._planned}
         """Each condition in canonical form."""
+        self.observed = {key for key, each in self._planned.items() if each.is_observed}
+        pots = {
+            each: root.left
+            for each, root in self.roots.items()
+            if isinstance(root, nodes.Operation) and isinstance(root.left, Total)
+        }
+        self.totals = [total for each, total in pots.items() if each not in plan.shares]
+        """One for each pot that the call takes from."""
+        self.enforced_totals = [total for each, total in pots.items() if each not in self.observed]
         self.amounts = {total.budget: total.amount for total in self.totals}
 
     @property
-    def enforced_totals(self) -> list[Total]:
-        return self.totals
-
-    @property
     def may_allow(self) -> bool:
-        """False only if no entry has anything to grant with."""
-        return any(entry.action == "allow" or "allow" in entry.globs for entry in self.plan.entries)
+        """False only if no entry has anything to grant with, and nothing is merely observed."""
+        return self.plan.is_observed or any(
+            entry.action == "allow" or "allow" in entry.globs or self.plan.observes(entry)
+            for entry in self.plan.entries
+        )
 
     @property
     def always_asks(self) -> bool:
-        asking = (e.confirm or (e.action == "ask" and not e.globs) for e in self.plan.entries)
-        return any(asking)
+        enforced = (each for each in self.plan.entries if not self.plan.observes(each))
+        return any(e.confirm or (e.action == "ask" and not e.globs) for e in enforced)
 
     def enter_conditions(self) -> None:
         for condition, root in self.roots.items():
             self.numbers[condition] = number = self.enter(root)
-            self.facts.append(("condition", number, condition.kind))
+            self.facts += condition_facts(number, self._planned[condition])
 
     def parts(self) -> Iterator[Node]:
         return (each for root in self.roots.values() for each in nodes.descendants(root))
@@ -165,12 +172,13 @@ class Sketch(Tree):
             is_loose = isinstance(globs, Refusing)
             for group in [[each] for each in globs.globs] if is_loose else [list(globs.globs)]:
                 key = is_loose, globs.context, frozenset(group)
-                leaf = self._flag(key, GlobTest(entry, word, globs.only(group)))
+                leaf = self._flag(key, GlobTest(entry, word, globs.only(group)), entry)
                 self.facts.append(("glob", number, word, leaf))
 
-    def _flag(self, key: Hashable, test: Flag) -> int:
+    def _flag(self, key: Hashable, test: Flag, entry: Entry) -> int:
         number = self.unknowns.flag(key, test)
         self.flags[number] = self.unknowns.flags[number]
+        self.enforced_flags |= set() if self.plan.observes(entry) else {number}
         return number
 
     def _root(self, written: Node, known: Mapping[str, str]) -> Node:
@@ -182,11 +190,11 @@ class Sketch(Tree):
         amount = reduce(partial(nodes.Operation, "+"), amounts)
         window = terms.window_of(self.policy.budgets[node.budget])
         stretch = f" under seal {node.seal}" if node.seal else window
-        per = tuple(sorted(node.per, key=str))
-        total = Total(
-            node.budget, stretch, amount, per, node.limit, getattr(node, "distinct", None)
+        per, distinct = tuple(sorted(node.per, key=terms.key_of)), getattr(node, "distinct", None)
+        pool = (
+            self.unknowns.drift.renamed.get(node.budget, node.budget) if self.side else node.budget
         )
-        self.totals.append(total)
+        total = Total(node.budget, stretch, amount, per, node.limit, distinct, pool)
         limit = node.limit if isinstance(node.limit, Node) else nodes.Constant(node.limit)
         return nodes.Operation("<=", total, limit)
 

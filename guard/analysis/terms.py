@@ -81,6 +81,8 @@ class Total(Node):
     """A number or a node."""
     distinct: Node | None = None
     """The values, if the pot counts different ones. With no new one, the total is 0."""
+    pool: str = ""
+    """The name that the first policy has for the budget."""
 
     @property
     def name(self) -> str:
@@ -105,7 +107,7 @@ _IMPLIED: Mapping[type[Node], tuple[str, ...]] = {
     nodes.Claim: ("negated",),
     nodes.History: ("index", "is_counted"),
     nodes.Quantifier: ("reads_claims",),
-    Total: ("limit",),
+    Total: ("limit", "budget"),
 }
 """The fields that follow from where a node stands, and that `key_of` leaves out."""
 
@@ -286,7 +288,7 @@ def key_of(node: Node) -> str:
     """Equal for canonical nodes that always have the same value. Every field counts by default."""
     if (key := node.compiled.get("key")) is None:
         key = node.compiled["key"] = _test_key(node, True) if _is_logic(node) else _plain_key(node)
-    return key  # type: ignore[no-any-return]
+    return key
 
 
 def _plain_key(node: Node) -> str:

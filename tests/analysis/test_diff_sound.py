@@ -160,6 +160,6 @@ def test_the_inert_keys_change_no_verdict():
         gate, calls = Guard(policy(word)), [{"n": 1}, {"n": 2}, {}]
         return [gate.decide("pay", each, agent_id="bot", claims=claims).decision for each in calls]
 
-    assert {*inert_keys(keys.KEYS)} == {"id", "message", "rule_id", "version", "waivers"}
+    assert {*inert_keys(keys.KEYS)} == {"id", "message", "notify", "rule_id", "version", "waivers"}
     assert verdicts("one") == verdicts("two") == ["allow", "deny", "step_up"]
     assert verdict(policy("one"), policy("two")) == "none"
