@@ -177,6 +177,16 @@ def test_a_large_call_is_folded_and_opened_before_it_is_approved(own, visit):
         expect(card).to_contain_text("Answered by maria")
 
 
+def test_a_rejection_takes_a_note(shared, visit):
+    call = {"tool": "wire", "arguments": {"to": "nobody"}}
+    page = visit(shared, MANAGER)
+    go(page, f"approvals?id={shared.ask('decide', call)['approval_id']}")
+    page.get_by_label("Note for the agent").fill("Ask <b>why</b>")
+    press(page, "Reject")
+    expect(page.locator("article footer")).to_contain_text("Ask <b>why</b>")
+    assert "Ask <b>why</b>" in shared.ask("decide", call)["human_readable_guidance"]
+
+
 def test_an_approval_for_a_session_says_so_afterwards(shared, visit):
     asked = shared.ask("decide", {"tool": "wire", "session": shared.ask("open_session")["session"]})
     shared.ask("approve", {"approval_id": asked["approval_id"], "scope": "session"}, MANAGER)

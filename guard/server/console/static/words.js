@@ -24,6 +24,7 @@ export const reasons = () => ({
   constraint_violated: t("Constraint violated"),
   budget_exceeded: t("Budget exceeded"),
   precondition_contradicted: t("Precondition is false"),
+  approval_rejected: t("Rejected by a person"),
   gate_error: t("Gate error"),
   cancelled: t("Cancelled"),
   invalid_input: t("Invalid input"),

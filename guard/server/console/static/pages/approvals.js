@@ -87,6 +87,7 @@ function approvalCard(approval) {
     h("h3", t("Why it needs approval")),
     findingsList(approval.findings),
     facts(
+      [t("Must be confirmed by"), approval.confirm && named(approval.user)],
       [t("Needs the role"), approval.roles.map((anyOf) => anyOf.join(" / ")).join(" + ")],
       [t("Asked"), ago(approval.created_at)],
       [t("Expires"), approval.status === "pending" && ago(approval.expires_at)],
@@ -97,7 +98,9 @@ function approvalCard(approval) {
 
   function update(now) {
     fill(state, badge(TONES[now.status] ?? "plain", words.status(now.status)));
-    const names = now.approvers.map((each) => each.name).join(", ");
+    const names = now.approvers
+      .map((each) => (each.via ? `${each.name} (${each.via})` : each.name))
+      .join(", ");
     const answered = (next) => {
       footer.style.minHeight = `${footer.offsetHeight}px`;
       update(next);
@@ -111,7 +114,8 @@ function approvalCard(approval) {
       isOpen &&
       now.scope === "session" &&
       h("p", t("Also for repeats in this session, as far as the policy lets them vary"));
-    fill(footer, text, covers, form);
+    const note = now.note && facts([t("Note for the agent"), spelled(now.note)]);
+    fill(footer, text, note, covers, form);
   }
 
   update(approval);
@@ -137,6 +141,7 @@ function answerForm(approval, call, answered) {
     h("input", { type: "checkbox", value }),
   );
   const forSession = h("input", { type: "checkbox" });
+  const note = h("input", { maxlength: 1000 });
 
   const onsubmit = working(async ({ submitter }) => {
     const granted = submitter.value === "approve";
@@ -146,6 +151,7 @@ function answerForm(approval, call, answered) {
       granted,
       scope: forSession.checked ? "session" : "once",
     };
+    if (note.value.trim()) body.note = note.value.trim();
     if (me.vouches) {
       sessionStorage.setItem("approver", name.value);
       body.approver = name.value.trim();
@@ -171,6 +177,7 @@ function answerForm(approval, call, answered) {
         forSession,
         t("Also for repeats in this session, as far as the policy lets them vary"),
       ),
+    h("label.check", t("Note for the agent"), note),
     h(
       ".row.end",
       h("button.danger", { value: "reject" }, isPending ? t("Reject") : t("Withdraw")),
