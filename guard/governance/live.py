@@ -36,7 +36,7 @@ class LivePolicy:
     def __init__(self, core: Core) -> None:
         self._core, self._max_bytes = core, core.runtime.limits.policy_bytes
         paths = [os.path.abspath(e) for e in core.paths or [core.policy.source.file]]  # noqa: PTH100
-        like = self.read() if core.paths else Files.of_text("", paths[0])
+        like = self.read(once=True) if core.paths else Files.of_text("", paths[0])
         self._folder, self.history = like.folder, History(core.runtime, paths, like)
         self.loaded_at, self.reloads, self.refusals = core.runtime.clock(), 0, 0
         self.supplier: Supplier | None = None
@@ -82,8 +82,8 @@ class LivePolicy:
         """Those of the policy in force, wherever the process has moved since."""
         return replace(self.policy.files, folder=self._folder)
 
-    def read(self) -> Files:
-        return read_files(self._core.paths, self._core.runtime.limits)
+    def read(self, *, once: bool = False) -> Files:
+        return read_files(self._core.paths, self._core.runtime.limits, once=once)
 
     def load(self, files: Files) -> Policy:
         """Opens no file and reaches no service. Raises `PolicyError`."""
@@ -204,7 +204,7 @@ class LivePolicy:
 
     def _poll_file(self) -> None:
         with self.lock:
-            files, now = self.read(), time.monotonic()
+            files, now = self.read(once=True), time.monotonic()
             if files != self._settling[0]:
                 self._settling = files, now
             if files != self._seen and now - self._settling[1] >= QUIET_SECONDS:

@@ -92,15 +92,20 @@ def provider_source(files: Files, max_bytes: int) -> Source | None:
     return source if is_named else None
 
 
-def read_files(paths: Sequence[str | os.PathLike[str]], limits: Limits) -> Files:
-    """The files at these paths, and all that they include. The loader reports what went wrong."""
+def read_files(
+    paths: Sequence[str | os.PathLike[str]], limits: Limits, *, once: bool = False
+) -> Files:
+    """The files at these paths, and all that they include. The loader reports what went wrong.
+
+    `once` is for a caller that itself waits until they stay the same.
+    """
     files = _Reader(paths, limits.policy_bytes).read()
+    if once or files.is_single:
+        return files
     # Files that are read one after the other may never have been on the disk together.
-    for _ in range(0 if files.is_single else _READINGS):
+    for _ in range(_READINGS):
         if files == (files := _Reader(paths, limits.policy_bytes).read()):
             return files
-    if files.is_single:
-        return files
     return replace(files, faults={(files.root, None): ("the files keep changing", "", 1)})
 
 
