@@ -234,6 +234,8 @@ def _allowed_as(runtime: Runtime, transaction: Transaction, body: RecordResult) 
 def approve(runtime: Runtime, body: Approve) -> Steps[dict[str, Any]]:
     if body.overrule and not body.granted:
         raise InvalidInputError("a rejection is overruled by approving")
+    if not body.granted:
+        runtime.may_hold_rejection.set()
     answered = yield from _approve(runtime, body)
     runtime.waiters.wake(body.approval_id)
     if runtime.notifier:

@@ -1,6 +1,7 @@
 """One decision from end to end: read, gather, measure, solve, record, and only then answer."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from copy import copy
 from datetime import datetime
@@ -91,6 +92,10 @@ class Runtime:
         self.recent = RecentCalls(keeps_latest=not self.store.is_durable)
         self.notifier = Notifier(self.store) if notifies else None
         self.waiters = Waiters(self.store, self.clock)
+        self.may_hold_rejection = threading.Event()
+        """Until it is set, a call that needs no approval doesn't look for one in the store."""
+        if self.store.is_durable:
+            self.may_hold_rejection.set()
         self.keeps_every_call = self.store.is_durable
         """Whether an allowed call is stored even if this policy will never look it up."""
         try:
@@ -131,7 +136,9 @@ class Runtime:
             needs_store = bool(request.session or request.call_id or options.revalidates)
             if not needs_store:
                 plan = self.policy.plan(call.agent_id, call.tool)
-                needs_store = plan.is_stateful or plan.may_stop_asking
+                needs_store = plan.is_stateful or (
+                    plan.may_stop_asking and self.may_hold_rejection.is_set()
+                )
             while True:
                 # 3. Measure in Python, 4. solve in clingo, and 5. record, in one transaction.
                 if needs_store:
@@ -397,7 +404,10 @@ class Runtime:
                     structs.replace(case, faults=(*case.faults, *faults)), self.solver
                 )
             is_final = not (ledger and request.auto_repair and "wanted" in evaluation.model)
-            return ledger.with_answers(evaluation) if ledger and is_final else evaluation
+            if not (ledger and is_final):
+                return evaluation
+            may_matter = evaluation.decision != "allow" or self.may_hold_rejection.is_set()
+            return ledger.with_answers(evaluation) if may_matter else evaluation
         finally:
             if ledger:
                 case.lookups.close()

@@ -72,9 +72,12 @@ cases:
       - approve: request
         <<: *manager
         granted: false
+        note: Offer store credit.
         answer: {status: rejected}
-      - <<: [*large, *asks]
-        hash: 05226738c0f2a20ec69289a135680ea20e6bc3f8c609ccbb32307b004622d2a8
+      - <<: *large
+        expect: deny
+        reason: approval_rejected
+        hash: e525bc9362db2cfe5c91cb5de2eee2ce3af50ccc7f84fd4d0e945ae671393167
         checks_hash: 5ebc4dd3bb6da238651595ad925dc81974b1497567f8576d137a5c13c1e62db2
 
   - name: an approval expires

@@ -54,7 +54,7 @@ def test_an_approval_for_the_session_can_be_withdrawn():
     gate.approve(approval, "max", scope="session")
     assert session.decide("pay").execution_allowed
     gate.approve(approval, "max", granted=False)
-    assert session.decide("pay").reason == "approval_required"
+    assert session.decide("pay").reason == "approval_rejected"
 
 
 def test_protect_shows_the_policy_a_models_excluded_fields():

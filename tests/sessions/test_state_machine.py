@@ -46,6 +46,11 @@ class Call:
     status: str = "started"
 
 
+def alike(request):
+    user, invoice, amount = request
+    return user, invoice and invoice.strip().lower(), amount
+
+
 @dataclass(eq=False)
 class Approval:
     request: tuple
@@ -89,7 +94,12 @@ class Payments(RuleBasedStateMachine):
             return "budget_exceeded", None, []
         today = sum(each.request[2] for each in others if each.spent_at.date() >= now.date())
         asks = frozenset(["large"] * (amount > 4) + ["overrun"] * (today + amount > 15))
-        if not asks or (own and asks <= own.approved):
+        if own and asks <= own.approved:
+            return "allowed", asks, []
+        rejected = (e for e in self.approvals.values() if e.status == "rejected")
+        if any(alike(each.request) == alike(request) and now < each.expires for each in rejected):
+            return "approval_rejected", asks, []
+        if not asks:
             return "allowed", asks, []
         usable = [
             id

@@ -119,7 +119,7 @@ def test_an_approval_is_used_once(gates, overtaken):
 def test_or_not_at_all_if_it_is_withdrawn(gates, overtaken):
     gates[0].approve(asked := gates[0].decide("asks").approval_id, "max")
     overtaken(lambda: gates[1].approve(asked, "max", granted=False))
-    assert gates[0].decide("asks").reason == "approval_required"
+    assert gates[0].decide("asks").reason == "approval_rejected"
 
 
 def test_or_if_it_expires_while_the_commit_is_kept_waiting(store, monkeypatch):

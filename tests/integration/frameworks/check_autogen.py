@@ -58,7 +58,13 @@ def run(request, shop):
 
     def run(*turns):
         tools = map(Streaming, shop.functions()) if request.param == "stream" else shop.functions()
-        tools = guard_tools(shop.session, tools, claims=shop.claims, on_approval=on_approval)
+        tools = guard_tools(
+            shop.session,
+            tools,
+            claims=shop.claims,
+            wait_seconds=shop.wait_seconds,
+            on_approval=on_approval,
+        )
         return drive(turns, tools=tools)
 
     return run

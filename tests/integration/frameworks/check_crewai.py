@@ -36,6 +36,7 @@ def guarded(shop, functions):
         shop.session,
         map(tool, functions),
         claims=shop.claims,
+        wait_seconds=shop.wait_seconds,
         on_approval=lambda decision: shop.person(decision.approval_id),
     )
 

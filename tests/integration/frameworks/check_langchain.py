@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 from pydantic import BaseModel, field_validator
-from shop import MANAGER, NOT_GRANTED, Checks, refund
+from shop import MANAGER, Checks, refund
 
 from guard.integrations.langchain import GuardMiddleware
 
@@ -45,7 +45,9 @@ def agent_of(shop, turns, told, tools=None):
     return create_agent(
         scripted(turns, told),
         tools or shop.functions(),
-        middleware=[GuardMiddleware(shop.session, claims=shop.claims)],
+        middleware=[
+            GuardMiddleware(shop.session, claims=shop.claims, wait_seconds=shop.wait_seconds)
+        ],
         checkpointer=InMemorySaver(),
     )
 
@@ -118,7 +120,7 @@ def test_an_answer_does_not_pass_to_a_later_approval(shop):
     approval_id = pause.value["approval_id"]
     shop.gate.approve(approval_id, **MANAGER, granted=False)
     agent.invoke(Command(resume={"approval_id": approval_id, **MANAGER}), CONFIG)
-    assert (told, shop.ran) == ({"c1": NOT_GRANTED}, [])
+    assert (told, shop.ran) == ({"c1": "The call is denied. A person has rejected this call."}, [])
 
 
 def test_a_tool_node_that_swallows_errors(shop):

@@ -28,7 +28,9 @@ async def step(agent, message, streams):
 @pytest.fixture(params=["async", "stream"])
 def run(request, shop):
     async def run(turns, tools):
-        guarded = GuardedTools(shop.session, tools, claims=shop.claims)
+        guarded = GuardedTools(
+            shop.session, tools, claims=shop.claims, wait_seconds=shop.wait_seconds
+        )
         agent = Agent("support", model=(model := scripted(turns, {})), tools=guarded.tools)
         result = await step(agent, "Go", request.param == "stream")
         while result.interruptions:
@@ -49,7 +51,6 @@ def run(request, shop):
 
 
 class TestOpenAIAgents(Checks):
-    rejection = "Tool execution was not approved."
     runs_of_three_twins = 1
 
     @pytest.mark.parametrize(("given", "pauses"), [({"amount": 5}, 0), ({"amount": 9}, 1), ({}, 1)])

@@ -45,7 +45,10 @@ def run(request, shop):
         agent = Agent(
             scripted(turns, told := {}),
             tools=shop.functions(),
-            capabilities=[GuardCapability(shop.session, claims=shop.claims), *more],
+            capabilities=[
+                GuardCapability(shop.session, claims=shop.claims, wait_seconds=shop.wait_seconds),
+                *more,
+            ],
             output_type=[str, DeferredToolRequests],
         )
         step = streamed if request.param == "stream" else Agent.run

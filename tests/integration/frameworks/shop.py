@@ -3,6 +3,8 @@
 import json
 import sqlite3
 import sys
+import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -28,7 +30,6 @@ agents:
 """
 SIGNED_IN = [{"predicate": "signed_in", "status": "verified"}]
 MANAGER = {"approver": "maria", "roles": ["manager"]}
-NOT_GRANTED = "The call was not run, because its approval was not granted."
 CONNECTIONS = []
 
 
@@ -46,7 +47,7 @@ class Shop:
         self.file, self.ran, self.claims, self.asked = file, [], SIGNED_IN, []
         self.gate = Guard(POLICY, store=f"sqlite:///{file}?synchronous=normal")
         self.session = self.gate.session(agent_id="support", user="ann", goal="Refund order 17")
-        self.answer = lambda: MANAGER
+        self.answer, self.wait_seconds = lambda: MANAGER, 0
 
     def functions(self):
         def refund(order: str, amount: int = 30) -> str:
@@ -158,12 +159,21 @@ class Checks:
         assert (len(shop.asked), shop.ran, shop.spent()) == (2, [("17", 80)], [80])
 
     def test_a_rejected_call_does_not_run(self, shop, run):
-        shop.answer = lambda: MANAGER | {"granted": False}
-        assert run([refund(amount=80)]) == {"c1": self.rejection}
+        shop.answer = lambda: MANAGER | {"granted": False, "note": "Too dear."}
+        assert run([refund(amount=80)])["c1"].endswith("with this note: Too dear.")
         assert (shop.ran, shop.spent()) == ([], [])
         assert [approval["status"] for approval in shop.gate.approvals(None)] == ["rejected"]
 
-    rejection = NOT_GRANTED
+    def test_a_call_waits_for_an_answer_from_elsewhere(self, shop, run):
+        def answer():
+            while not (pending := shop.gate.approvals()):
+                time.sleep(0.05)
+            shop.gate.approve(pending[0]["id"], **MANAGER)
+
+        shop.wait_seconds, shop.answer = 60, lambda: None
+        threading.Thread(target=answer, daemon=True).start()
+        run([refund(amount=80)])
+        assert (shop.ran, shop.spent()) == ([("17", 80)], [80])
 
     @pytest.mark.parametrize(
         "answer", [None, {"approver": "bob"}, {"approver": "ann", "roles": ["manager"]}]
