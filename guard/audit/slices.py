@@ -198,6 +198,7 @@ def asks_about_another(case: Record) -> bool:
                 ["count" | "history", _, keys, _] | ["spent", {"per": keys}, _] | ["returned", keys]
             ):
                 asked.append(keys)
+        asked += [query[1].get("value")] if query[0] == "spent" else []
     values = [claim.get("value") for each in case["read_set"] for claim in each["claims"]]
     own = [case["call"], case["session"] and case["session"]["id"], values]
     wanted, had = ({plain_text(e) for e in leaves(it) if type(e) is str} for it in (asked, own))

@@ -483,10 +483,13 @@ class Spend(Node):
     amounts: tuple[Node, ...]
     per: tuple[Node, ...]
     limit: Any
+    """A number, or a node."""
     seal: str | None = None
+    distinct: Node | None = None
+    """The value or list of values, if the pot counts different ones. Each new one is an amount."""
 
     def _spell(self) -> str:
-        amount = " + ".join(each.within(_SUM) for each in self.amounts)
+        amount = self.distinct or " + ".join(each.within(_SUM) for each in self.amounts)
         return f"{amount} fits the {'seal' if self.seal else 'policy'}'s budget {self.budget}"
 
 

@@ -4,8 +4,9 @@ high: it can let through a call that was stopped. medium: it can loosen somethin
 low: it can only stop calls, or decides nothing.
 """
 
-from decimal import Decimal
 from typing import Any
+
+from guard.conditions.values import number_in
 
 RISKS = ("high", "medium", "low")
 
@@ -159,7 +160,10 @@ def _budget(before: Any, after: Any) -> tuple[str, str]:
     if before is None:
         return "low", "a new budget can only stop calls"
     if after and {**before, "limit": 0} == {**after, "limit": 0}:
-        if Decimal(str(after["limit"])) <= Decimal(str(before["limit"])):
+        old, new = (number_in(str(each["limit"])) for each in (before, after))
+        if old is None or new is None:
+            return "high", "the limit is an expression, and may be higher"
+        if new <= old:
             return "low", "the limit is no higher"
         return "high", "the limit is raised"
     return "high", "what was spent may no longer count"

@@ -1,10 +1,13 @@
 """Reads a policy's budgets."""
 
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo, available_timezones
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 
-from guard.common.errors import did_you_mean
-from guard.conditions.nodes import Node
+from guard.common.errors import TextError, did_you_mean
+from guard.conditions import kinds
+from guard.conditions.nodes import Claim, Node, descendants
+from guard.conditions.zones import zone_names
 from guard.policy.budgets import Budget, Pool, key_text
 from guard.policy.names import Namespace
 from guard.policy.source import Source
@@ -27,19 +30,24 @@ def read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) -
         hint = "pots can't be split or joined; write `fresh: LABEL` to start empty"
         source.report(("budgets", name, "was_per"), message, hint)
     if spec.timezone:
-        path, zones = (
-            ("budgets", name, "timezone"),
-            {each.lower(): each for each in available_timezones()},
-        )
+        path, zones = ("budgets", name, "timezone"), zone_names()
         if not isinstance(spec.window, str):
-            source.report(path, "a time zone goes with `window: day`, `week` or `month`")
+            source.report(
+                path, "a time zone goes with a window of the calendar, such as `window: day`"
+            )
         elif spec.timezone.lower() in zones:
             zone = ZoneInfo(zones[spec.timezone.lower()])
         else:
             hint = did_you_mean(spec.timezone, zones.values())
             source.report(path, f"unknown time zone {spec.timezone!r}", hint)
+    limit: int | Decimal | Node = 0
+    with source.reading(("budgets", name, "limit")):
+        limit = _read_limit(spec.limit, names) if isinstance(spec.limit, str) else spec.limit
+    if isinstance(spec.distinct, str):
+        with source.reading(("budgets", name, "distinct")):
+            names.distinct[name] = names.counted(spec.distinct)
     return Budget(
-        spec.limit,
+        limit,
         per,
         spec.window,
         zone,
@@ -49,4 +57,15 @@ def read_budget(source: Source, name: str, spec: BudgetSpec, names: Namespace) -
         was_keys=was_keys or None,
         fresh=spec.fresh,
         pools=(Pool.of(name, keys, spec.fresh),),
+        distinct=bool(spec.distinct),
     )
+
+
+def _read_limit(text: str, names: Namespace) -> Node:
+    node = names.value(text)
+    for each in descendants(node):
+        if isinstance(each, Claim) and not each.arguments:  # Such as `unlimited`.
+            names.require_known(each.predicate)
+    if (kind := kinds.kind_of(node)) not in (kinds.NUMBER, kinds.UNTOLD, kinds.ANYTHING):
+        raise TextError(f"expected a number, and {node} is {kind.name}")
+    return node

@@ -7,8 +7,10 @@ from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from guard.conditions.nodes import Defined, Function, Node, descendants
+from guard.conditions.nodes import Constant, Defined, Display, Function, Node, Spend, descendants
 from worldstate_providers.exact import dumps
+
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
 def key_text(node: Node) -> str:
@@ -41,10 +43,10 @@ class Pool(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    limit: int | Decimal
+    limit: int | Decimal | Node
     per: tuple[Node, ...]
     window: timedelta | str | None
-    """A rolling length of time, or the calendar's `day`, `week` or `month`."""
+    """A rolling length of time, or the calendar's `day`, `week`, `month`, `quarter` or `year`."""
     zone: ZoneInfo | None
     asks: bool
     """Whether an overrun may be approved."""
@@ -57,6 +59,15 @@ class Budget:
     """All are counted, and the first is spent from. A gate adds those that its store holds."""
     file: str | None = None
     """The policy's file, if a gate has it from one."""
+    distinct: bool = False
+    """Whether it counts the different values that are spent, instead of adding them up."""
+
+    def spend(self, name: str, amounts: tuple[Node, ...]) -> Spend:
+        """The test that what a call's entries `spend` fits."""
+        if not self.distinct:
+            return Spend(name, amounts, self.per, self.limit)
+        values = Display("list", amounts) if amounts[1:] else amounts[0]
+        return Spend(name, (Constant(1),), self.per, self.limit, distinct=values)
 
     def since(self, now: datetime) -> datetime | None:
         """The earliest moment whose spends still count."""
@@ -64,7 +75,9 @@ class Budget:
             return None
         if isinstance(self.window, timedelta):
             return now.astimezone(UTC) - self.window + timedelta.resolution
-        today = now.astimezone(self.zone or UTC).date()
-        back = {"day": 0, "week": today.weekday(), "month": today.day - 1}[self.window]
-        first = today - timedelta(days=back)
+        first = today = now.astimezone(self.zone or UTC).date()
+        if months := _MONTHS.get(self.window):
+            first = today.replace(month=today.month - (today.month - 1) % months, day=1)
+        elif self.window == "week":
+            first = today - timedelta(days=today.weekday())
         return datetime(first.year, first.month, first.day, tzinfo=self.zone or UTC).astimezone(UTC)

@@ -113,7 +113,7 @@ class EntryReader:
         for budget, amount in spec.spend.items():
             if self._names.has_budget(budget, (*path, budget)):
                 with self._source.reading((*path, budget)):
-                    yield budget, self._names.value(amount)
+                    yield budget, self._names.spent(budget, amount)
 
     def _queries(self, queries: Iterable[str], path: Path) -> Iterator[str]:
         for at, query in enumerate(queries):

@@ -40,6 +40,8 @@ def _lasting(policy: Policy) -> Iterator[tuple[Path, str]]:
     roots = [(each.path, each.node) for entry in entries for each in entry.conditions]
     roots += [(entry.path, amount) for entry in entries for amount in entry.spend.values()]
     roots += [(("budgets", name), key) for name, it in policy.budgets.items() for key in it.per]
+    limits = ((("budgets", name), it.limit) for name, it in policy.budgets.items())
+    roots += [(path, limit) for path, limit in limits if isinstance(limit, nodes.Node)]
     seen: set[nodes.Node] = set()
     for path, root in roots:
         for node in nodes.descendants(root, seen):

@@ -87,6 +87,8 @@ class Namespace:
         self._keys = {Head.of(key).name: key for key in reversed(spec.define)}
         """Each key under `define`, by the name that it defines."""
         self._uses = Uses()
+        self.distinct: dict[str, nodes.Node] = {}
+        """The expressions whose different values budgets count."""
         self._defining: list[str] = []
         self._director = Director(edition)
         self._depths: dict[nodes.Node, int] = {}
@@ -143,6 +145,29 @@ class Namespace:
     def value(self, text: str) -> nodes.Node:
         """An amount or a key."""
         return self._director.value(self.parse(text, is_test=False))
+
+    def counted(self, text: str) -> nodes.Node:
+        """A value of which a budget counts the different ones."""
+        if (node := self.value(text)).is_fixed:
+            hint = "name what may differ, such as args.payee"
+            raise TextError(
+                f"the budget counts different values, and {node} is always the same", hint
+            )
+        if isinstance(node, nodes.Display) and node.kind == "list":
+            hint = 'join lists of values with +, or write one of several parts as {"a": …, "b": …}'
+            raise TextError(f"is {node} one value or several?", hint)
+        return node
+
+    def spent(self, budget: str, text: str) -> nodes.Node:
+        """What an entry spends: an amount, or the value that the budget counts."""
+        if self._spec.budgets[budget].distinct is True:
+            return self.counted(text)
+        if (own := self.distinct.get(budget)) is None:
+            return self.value(text)
+        if str(self.value(text)) not in ("1", str(own)):
+            hint = "write 1 here, or `distinct: true` there to let each entry name its value"
+            raise TextError(f"the budget {budget!r} counts the different values of {own}", hint)
+        return own
 
     def parse(self, text: str, *, is_test: bool | None = True) -> nodes.Node:
         return parse_condition(text, self._names(), is_test=is_test)

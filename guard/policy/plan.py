@@ -223,7 +223,7 @@ class Plan:
 
     def _spend(self, name: str, amounts: Mapping[str, Node], mode: str | None = None) -> Condition:
         budget, path = self.policy.budgets[name], ("budgets", name)
-        node = Spend(name, tuple(amounts[e] for e in sorted(amounts)), budget.per, budget.limit)
+        node = budget.spend(name, tuple(amounts[e] for e in sorted(amounts)))
         kind: ConditionKind = "soft_budget" if budget.asks else "budget"
         return Condition(kind, node, self.policy.source.at(path), name, path=path, mode=mode)
 

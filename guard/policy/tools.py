@@ -199,6 +199,8 @@ def _uses(policy: Policy, entry: Entry) -> Iterator[_Use]:
         yield from _expression_uses(amount, (*entry.path, "spend", budget))
         for at, pot in enumerate(policy.budgets[budget].per):
             yield from _expression_uses(pot, ("budgets", budget, "per", at))
+        if isinstance(limit := policy.budgets[budget].limit, nodes.Node):
+            yield from _expression_uses(limit, ("budgets", budget, "limit"))
 
 
 def _constraint_uses(bound: BoundConstraint, path: Path) -> Iterator[_Use]:

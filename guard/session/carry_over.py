@@ -29,11 +29,12 @@ class Use(NamedTuple):
     file: str | None
     agent: str
     tool: str
+    distinct: bool = False
 
     @classmethod
     def of(cls, name: str, budget: Budget, agent: str, tool: str) -> "Use":
-        said = budget.fresh, budget.was_keys
-        return cls(name, _sorted(budget.keys), budget.pools, *said, budget.file, agent, tool)
+        said = budget.fresh, budget.was_keys, budget.file
+        return cls(name, _sorted(budget.keys), budget.pools, *said, agent, tool, budget.distinct)
 
 
 def carry_over(
@@ -45,7 +46,11 @@ def carry_over(
         for name, budget in policy.budgets.items()
     }
     policy = replace(policy, budgets=budgets)
-    if problems := [*_shared(policy), *_unexplained(policy, uses, earlier)]:
+    if problems := [
+        *_shared(policy),
+        *_recounted(policy, uses),
+        *_unexplained(policy, uses, earlier),
+    ]:
         raise PolicyError(problems)
     return policy
 
@@ -84,6 +89,17 @@ def _shared(policy: Policy) -> Iterator[Problem]:
                 message = f"the budgets {owner!r} and {name!r} would share their pots"
                 hint = "only one can carry them over; give the other `fresh: LABEL`"
                 yield policy.source.problem(("budgets", name), message, hint, key=True)
+
+
+def _recounted(policy: Policy, uses: Sequence[Use]) -> Iterator[Problem]:
+    """Sums say nothing of values, nor values of sums."""
+    for name, budget in policy.budgets.items():
+        ids = _ids(budget.pools)
+        if {use.distinct for use in uses if ids & _ids(use.pools)} == {not budget.distinct}:
+            held = "sums" if budget.distinct else "different values"
+            message = f"the budget {name!r} would start empty, since the store holds its {held}"
+            hint = "write `fresh: LABEL`, with a new label, to start empty"
+            yield policy.source.problem(("budgets", name), message, hint, key=True)
 
 
 def _unexplained(policy: Policy, uses: Sequence[Use], earlier: Policy | None) -> Iterator[Problem]:

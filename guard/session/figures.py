@@ -41,6 +41,7 @@ def _from_evidence(root: nodes.Node) -> Iterator[str]:
     """Not what reads the clock or history: that moves on while a person makes up their mind."""
     if isinstance(root, nodes.Spend):
         yield from ["amount"] * any(map(_reads_claim, root.amounts))
+        yield from ["limit"] * (isinstance(root.limit, nodes.Node) and _reads_claim(root.limit))
         return
     for node in filter(_reads_claim, nodes.descendants(root)):
         if not any(map(_moves_on, nodes.descendants(node))):

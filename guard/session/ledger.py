@@ -115,7 +115,7 @@ class Ledger:
             since = budget.since(self._now - self._doubts.lag)
         if "per" in pot and "tool" in "".join(budget.keys):
             also += renamed_pots(self._transaction, policy, self._call.tool, pot)
-        is_redacted = "per" in pot and pot["budget"] in self._redacted
+        is_redacted = ("per" in pot or budget.distinct) and pot["budget"] in self._redacted
         return self._pots.spent(pot, since, self._own_seq(), also, is_redacted=is_redacted)
 
     def goal(self) -> Sequence[str]:
@@ -273,9 +273,9 @@ class Ledger:
             file(self._transaction, call)
         else:
             call = self._add_call(unredacted, redacted, decision_id)
-        for pot, amount, _ in unredacted.table.taken().values():
-            self._pots.reserve(call.seq, pot, amount, unredacted.case.world.now, self._now)
-            budget = self._case.policy.budgets[name := pot["budget"]]
+        for spending in unredacted.table.taken().values():
+            self._pots.reserve(call.seq, spending, unredacted.case.world.now, self._now)
+            budget = self._case.policy.budgets[name := spending.pot["budget"]]
             add_use(self._transaction, name, budget, self._call.agent_id, self._call.tool)
         if self._session and (plan := unredacted.table.plan) and plan.labels:
             provenance.mark(self._transaction, self._session, call.seq, plan.labels)

@@ -23,8 +23,8 @@ def redacted_keys(plan: Plan, withheld: Withheld) -> set[object]:
             match node:
                 case nodes.History(keys=keys):
                     name: object = node.tool, *node.names
-                case nodes.Spend(per=keys):
-                    name = node.budget
+                case nodes.Spend():
+                    name, keys = node.budget, (*node.per, *filter(None, [node.distinct]))
                 case _:
                     continue
             if any(reads_argument(key, withheld) or key.has(nodes.Variable) for key in keys):

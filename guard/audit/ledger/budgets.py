@@ -17,12 +17,14 @@ import msgspec
 
 from guard.audit.ledger.books import Books, key_of, moment_of
 from guard.audit.ledger.decided import Decided
-from guard.audit.ledger.pots import EXACT, FOR_EVER, Amount, Held, Pots, added_up
+from guard.audit.ledger.pots import EXACT, FOR_EVER, Amount, Held, Pots, added_up, pot_of_value
 from guard.common.wording import brief
 from guard.conditions import nodes
+from guard.engine.encode.table import Spending
 from guard.policy.budgets import Budget, Pool
 from guard.policy.model import Policy
 from guard.policy.observed import observed_entries
+from guard.session.budgets import COUNTS, HOLDS
 from guard.session.carry_over import Use, pools_of
 from guard.session.dates import FAR
 from guard.session.renames import renamed_pots
@@ -61,7 +63,8 @@ class BudgetCheck:
         # An own spend that version 1 logged, or an archive holds, is in no pot by its digest.
         is_in_ledger = it.record["v"] > 1 and not (it.earlier_id and self._books.has_past)
         if is_in_ledger and it.case and not it.withheld:
-            self._compare_totals([answer for _, answer in answers], totals, held)
+            sums = [at for at, (query, _) in enumerate(answers) if not _is_count(it, query[1])]
+            self._compare_totals([answers[at][1] for at in sums], totals, [held[at] for at in sums])
 
         spends, are_all = self._spends(it) if it.counts and it.made else ([], not it.counts)
         is_released = it.counts or "revalidates" in it.record
@@ -77,9 +80,11 @@ class BudgetCheck:
             self._has_untied = True
             self._check_untied(it, figures, added)
 
-    def _figures(self) -> _Figures:
+    def _figures(self, *, of_counts: bool = False) -> _Figures:
+        """A count of distinct values is no sum of calls' spends, so it is checked apart."""
         pots = self._books.entry.record.get("pots")
-        return msgspec.convert(pots, _Figures) if pots else []
+        figures = msgspec.convert(pots, _Figures) if pots else []
+        return [each for each in figures if each[0].startswith(COUNTS) is of_counts]
 
     def _check_total(self, it: Decided, digest: str, start: int | None, total: Any) -> Decimal:
         books, pot, start = self._books, digest.encode(), FOR_EVER if start is None else start
@@ -141,8 +146,7 @@ class BudgetCheck:
         return Held(total, misdated, max((e.seq for e in each if e.seq), default=None))
 
     def _own(self, pots: Pots, it: Decided, places: list[bytes], start: int) -> Decimal:
-        spends = pots.spends_of(it.own.seq).items() if it.own else ()
-        return added_up(amount for pot, (at, amount) in spends if pot in places and at >= start)
+        return pots.own(it.own.seq, places, start) if it.own else Decimal(0)
 
     def _compare_totals(
         self, answers: list[Amount], totals: list[Decimal], held: list[Decimal]
@@ -173,30 +177,30 @@ class BudgetCheck:
                     detail = f"it was allowed without a total of {brief(node.budget)}"
                     self._books.contradicts(None, detail)
                 continue
-            pot, amount, spent = table.spending[node]
             budget = self._budget(it.policy, node.budget, it.record["v"])
             is_approved = planned.condition.kind == "soft_budget" and it.approval_id
             if it.is_allowed and not (is_approved or planned.is_observed):
-                self._check_limit(it, node, pot, amount, spent)
+                self._check_limit(it, node, table.spending[node])
             self._uses[Use.of(node.budget, budget, "", "")] = None
             if (node.budget, node.seal) not in seen:  # The whole, and not its enforced share too.
-                taken = table.taken()[node.budget, node.seal].amount
-                spends.append((next(self._places(it, pot)), taken))
+                parts = table.taken()[node.budget, node.seal].parts
+                spends += [(next(self._places(it, pot)), amount) for pot, amount in parts]
             seen.add((node.budget, node.seal))
         if it.is_allowed and table.plan and table.plan.skips_conditions:
             self._books.contradicts(None, "it was allowed, though its budgets went unmeasured")
         return spends, are_all
 
-    def _check_limit(
-        self, it: Decided, node: nodes.Spend, pot: Any, amount: Amount, spent: Amount
-    ) -> None:
-        seq = None
+    def _check_limit(self, it: Decided, node: nodes.Spend, spending: Spending) -> None:
+        (pot, amount, spent, limit, values), seq = spending, None
         if it.withheld:  # Then the record may lack the total.
             since = None if node.seal else it.policy.budgets[node.budget].since(it.now)
-            spent, _, seq = self._spent(it, pot, microseconds(since) if since else FOR_EVER, None)
-        if (total := EXACT.add(spent, amount)) > node.limit:
+            start = microseconds(since) if since else FOR_EVER
+            spent, _, seq = self._spent(it, pot, start, None)
+            if values:
+                amount = sum(not self._spent(it, each.pot, start, None).total for each in values)
+        if (total := EXACT.add(spent, amount)) > limit and (amount or values is None):
             said = f"it was allowed to take {brief(node.budget)} to {brief(total)}"
-            self._books.contradicts(seq, f"{said}, past its limit of {brief(node.limit)}")
+            self._books.contradicts(seq, f"{said}, past its limit of {brief(limit)}")
 
     def _move(self, figures: _Figures, own: int | None, it: Decided | None) -> dict[str, Decimal]:
         """Gives back what `own` spent, and enters what `it` spends. The ledger has only the net."""
@@ -226,31 +230,48 @@ class BudgetCheck:
         )
         if not it.is_allowed or _observes_spending(it):
             return
-        past_limits = []
+        filled = [
+            (start, total, EXACT.add(total or 0, net), True)
+            for _, start, total, net in self._figures(of_counts=True)
+            if net > 0
+        ]
         for digest, start, total, _ in (each for each in figures if each[0] in added):
             after = self._by_digest.held(
                 digest.encode(), FOR_EVER if start is None else start
             ).total
             after = after if it.earlier_id else EXACT.add(total or 0, added[digest])
-            budgets = it.policy.budgets.values()
-            if total is None or not any(_allows(each, it, start, after) for each in budgets):
-                past_limits.append((start, after))
+            filled += [(start, total, after, False)] * (digest[0] != HOLDS)
+        past_limits = [
+            (start, held)
+            for start, total, held, is_count in filled
+            if total is None
+            or not any(
+                each.distinct is is_count and _allows(each, it, start, held)
+                for each in it.policy.budgets.values()
+            )
+        ]
         # A seal's pot has no window and a limit of its own, but comes with one of the policy's.
-        may_be_sealed = it.policy.spec.seal_keys and len(past_limits) < len(added)
-        for start, after in past_limits:
+        may_be_sealed = it.policy.spec.seal_keys and (
+            len(past_limits) < len(filled) or any(digest[0] == HOLDS for digest in added)
+        )
+        for start, held in past_limits:
             if start is not None or not may_be_sealed:
-                said = f"it was allowed to take a pot to {brief(after)}"
+                said = f"it was allowed to take a pot to {brief(held)}"
                 self._books.contradicts(None, f"{said}, which none of its policy's budgets allows")
 
     def _places(self, it: Decided, pot: Mapping[str, Any]) -> Iterator[bytes]:
         """The pots that a question is about. A spend goes to the first."""
+        if "value" in pot:
+            counters = self._places(it, {name: pot[name] for name in pot if name != "value"})
+            yield from (pot_of_value(each, key_of(pot["value"])) for each in counters)
+            return
         policy, name = it.policy, pot["budget"]
         budget = self._budget(policy, name, it.record["v"])
         if "seal" in pot:
             names = [*(pool.budget for pool in budget.pools), name]
             # If the old name is another budget's now, so is its pot.
             for each in [name, *names] if names[0] in policy.budgets else names:
-                yield key_of(each, pot["seal"])
+                yield key_of(each, pot["seal"], budget.distinct)
             return
         pots = [pot]
         if "tool" in "".join(budget.keys) and it.made:
@@ -280,7 +301,12 @@ def _observes_spending(it: Decided) -> bool:
     return any(each.spend for each in observed_entries(it.policy))
 
 
+def _is_count(it: Decided, pot: Mapping[str, Any]) -> bool:
+    return it.policy.budgets[pot["budget"]].distinct and "value" not in pot
+
+
 def _allows(budget: Budget, it: Decided, start: int | None, total: Decimal) -> bool:
     since = budget.since(it.now)
     is_whole_window = start is None or (since is not None and start <= microseconds(since))
-    return is_whole_window and (total <= budget.limit or bool(budget.asks and it.approval_id))
+    is_within = isinstance(budget.limit, nodes.Node) or total <= budget.limit
+    return is_whole_window and (is_within or bool(budget.asks and it.approval_id))

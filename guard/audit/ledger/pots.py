@@ -11,6 +11,7 @@ from worldstate_providers.exact import MAX_DIGITS
 Amount: TypeAlias = int | Decimal
 FOR_EVER = -(2**62)
 EXACT = Context(prec=3 * MAX_DIGITS)
+_VALUE = b"'s value "
 
 
 class Held(NamedTuple):
@@ -49,20 +50,41 @@ class Pots:
                 self._save(pot, start, total, misdated, seq)
         return Held(total, misdated, seq)
 
-    def add(self, pot: bytes, moment: int, call: int, amount: Amount) -> None:
+    def add(self, pot: bytes, moment: int, call: int | bytes, amount: Amount) -> None:
         insert = f"INSERT INTO {self._spends} VALUES (?, ?, ?, ?)"
         self._books.run(insert, pot, moment, call, str(amount))
         self._change(pot, moment, amount)
+        self._recount(pot)
 
-    def spends_of(self, call: int) -> dict[bytes, tuple[int, Decimal]]:
+    def own(self, call: int, pots: list[bytes], start: int) -> Decimal:
+        """What these pots would lose without the call."""
+        found, query = [], f"SELECT 1 FROM {self._spends} WHERE pot = ? AND moment >= ? LIMIT 2"
+        for pot, (moment, amount) in self.spends_of(call).items():
+            is_counted = _VALUE in pot and pot.partition(_VALUE)[0] in pots
+            if is_counted and len(self._books.run(query, pot, start)) > 1:
+                continue
+            found += [amount] * (moment >= start and (is_counted or pot in pots))
+        return added_up(found)
+
+    def _recount(self, pot: bytes) -> None:
+        """A value counts 1, from the time of the latest call that has it."""
+        counter, is_value, _ = pot.partition(_VALUE)
+        if is_value:
+            self.release(pot)
+            query = f"SELECT moment FROM {self._spends} WHERE pot = ? ORDER BY moment DESC LIMIT 1"
+            for (latest,) in self._books.run(query, pot):
+                self.add(counter, latest, pot, 1)
+
+    def spends_of(self, call: int | bytes) -> dict[bytes, tuple[int, Decimal]]:
         query = f"SELECT pot, moment, amount FROM {self._spends} WHERE call = ?"
         return {pot: (at, Decimal(amount)) for pot, at, amount in self._books.run(query, call)}
 
-    def release(self, call: int) -> dict[bytes, Decimal]:
+    def release(self, call: int | bytes) -> dict[bytes, Decimal]:
         if spends := self.spends_of(call):
             self._books.run(f"DELETE FROM {self._spends} WHERE call = ?", call)
         for pot, (moment, amount) in spends.items():
             self._change(pot, moment, EXACT.minus(amount))
+            self._recount(pot)
         return {pot: amount for pot, (_, amount) in spends.items()}
 
     def calls_after(self, pot: bytes, moment: int) -> list[int]:
@@ -88,6 +110,11 @@ class Pots:
     def _save(self, pot: bytes, start: int, total: Decimal, misdated: Decimal, seq: int) -> None:
         insert = f"INSERT OR REPLACE INTO {self._pots} VALUES (?, ?, ?, ?, ?)"
         self._books.run(insert, pot, start, str(total), str(misdated), seq)
+
+
+def pot_of_value(counter: bytes, value: bytes) -> bytes:
+    """Under a budget of distinct values, where the calls that have one of them spend."""
+    return counter + _VALUE + value
 
 
 def added_up(amounts: Iterable[Amount]) -> Decimal:

@@ -12,9 +12,11 @@ from guard.audit.records import Entry, Record
 from guard.audit.report.model import Row
 from guard.audit.shelf import Shelf
 from guard.common.wording import brief
+from guard.conditions.nodes import Node
 from guard.engine.encode.table import Spending as Measured
 from guard.engine.evaluation import measure
 from guard.engine.record import case_from
+from guard.session.budgets import HOLDS
 from worldstate_providers.exact import MAX_DIGITS, dumps
 from worldstate_providers.spelling import plain
 
@@ -30,23 +32,25 @@ class Spending:
     def add(self, entry: Entry, *, counts: bool) -> None:
         record = entry.record
         pots = self._first_version(entry) if record["v"] == 1 else record.get("pots", ())
+        pots = [each for each in pots if each[0][0] != HOLDS]  # Their counts stand for them.
         if entry.kind == "decision" and record["v"] > 1:
             self._name(record, [key for key, *_ in pots])
         for key, _, total, added in pots if counts else ():
             if added:
-                spent, returned, peak, policy = self._shelf.get("pots", key) or (0, 0, None, None)
+                spent, returned, peak, limit = self._shelf.get("pots", key) or (0, 0, None, None)
                 if added < 0:
                     returned = _SUMS.subtract(returned, added)
                 else:
                     spent = _SUMS.add(spent, added)
                     if not is_recheck(record):
                         held = _SUMS.add(total or 0, added)
-                        peak, policy = max((peak or 0, policy or ""), (held, record["policy"]))
-                self._shelf.put("pots", key, [spent, returned, peak, policy])
+                        if held >= (peak or 0):
+                            peak, limit = held, self._limit(key, record)
+                self._shelf.put("pots", key, [spent, returned, peak, limit])
 
     def rows(self) -> Iterator[Row]:
         """A pot has another key in each version of the log, and after some changes of policy."""
-        for key, (spent, returned, peak, policy) in self._shelf.rows("pots"):
+        for key, (spent, returned, peak, limit) in self._shelf.rows("pots"):
             pot = self._shelf.get("names", key)
             name = plain(pot) if pot else key
             row = self._shelf.get("named pots", name) or {"spent": 0, "returned": 0, "peak": None}
@@ -54,7 +58,7 @@ class Spending:
             row["spent"] = _SUMS.add(row["spent"], spent)
             row["returned"] = _SUMS.add(row["returned"], returned)
             if row["peak"] is None or (peak or 0) > row["peak"]:
-                row["peak"], row["limit"] = peak, self._limit(pot, policy)
+                row["peak"], row["limit"] = peak, limit
             self._shelf.put("named pots", name, row)
         for _, row in self._shelf.rows("named pots"):
             yield {**row, "net": _SUMS.subtract(row["spent"], row["returned"])}
@@ -62,7 +66,7 @@ class Spending:
     def _name(self, record: Record, keys: list[str]) -> None:
         if all(self._shelf.get("names", key) for key in keys):
             return
-        pots = pots_read(record)
+        pots = [each for each in pots_read(record) if "value" not in each]
         if len(pots) > 1:  # The record sorts them, and the ledger has them as they were read.
             pots = [each.pot for each in self._measured(record)]
         if len(pots) == 1 or len(pots) == len(keys):
@@ -78,7 +82,7 @@ class Spending:
         amounts = {key: -amount for key, amount in (self._shelf.get("held", id) or {}).items()}
         held, totals = {}, {}
         if spends and pots_read(record):
-            for pot, amount, spent in self._measured(record):
+            for pot, amount, spent, *_ in self._measured(record):
                 self._shelf.put("names", key := dumps(pot), pot)
                 held[key], totals[key] = amount, spent
                 amounts[key] = _SUMS.add(amounts.get(key, 0), amount)
@@ -91,10 +95,16 @@ class Spending:
             return list(measure(case, Leaves()).taken().values())
         return []
 
-    def _limit(self, pot: Any, policy: str | None) -> int | Decimal | None:
-        if pot and policy and "seal" not in pot:
+    def _limit(self, key: str, record: Record) -> int | Decimal | None:
+        """The one that this decision was held to."""
+        if (pot := self._shelf.get("names", key)) and "seal" not in pot:
             with suppress(Exception):  # So can a forged policy.
-                return self._artifacts.policy(policy).budgets[pot["budget"]].limit
+                limit: Any = self._artifacts.policy(record["policy"]).budgets[pot["budget"]].limit
+                if isinstance(limit, Node):
+                    limit = next(
+                        e.limit for e in self._measured(record) if plain(e.pot) == plain(pot)
+                    )
+                return limit if isinstance(limit, (int, Decimal)) else None
         return None
 
 

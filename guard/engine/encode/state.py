@@ -1,5 +1,6 @@
 """Measures what a condition reads from the store: history, budgets, provenance and labels."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
@@ -17,7 +18,18 @@ from guard.conditions.direction import is_exact
 from guard.conditions.matching import LOOSE
 from guard.conditions.nodes import Direction
 from guard.conditions.tokens import Text, canonical, goal_text, leaves
-from guard.conditions.values import Counted, Gap, Set, Unknown, Unusable, calculate, number, text
+from guard.conditions.values import (
+    Counted,
+    Gap,
+    PastLimit,
+    Set,
+    Unknown,
+    Unusable,
+    calculate,
+    identity,
+    number,
+    text,
+)
 from guard.engine.case import Case, SessionView
 from guard.engine.encode.table import FactTable, Spending, Traced
 from guard.engine.lookups import (
@@ -40,6 +52,7 @@ _JSON_SCALARS = (str, int, bool, Decimal, type(None))
 _FLAGS = ("open", "respelt", "misdated", "unkept", "unlogged", "erased")
 # One amount with a thousand decimals would leave a total to which nothing more could be added.
 _MOST_DECIMALS = 100
+_MOST_VALUES = 1000
 
 
 class Recalled(Struct, eq=False):
@@ -55,11 +68,16 @@ class _Balance(Struct, eq=False):
     since: datetime | None
 
     def __str__(self) -> str:
-        pot, _, spent = self.spending
+        pot, amount, spent, _, values = self.spending
         whose = f" for {brief(pot['per'])}" if pot.get("per") else ""
         whose = f" under the seal {pot['seal']}" if "seal" in pot else whose
         when = f" since {brief(self.since.replace(microsecond=0))}" if self.since else ""
-        return f"{brief(spent)} of {pot['budget']} is spent{whose}{when}"
+        said = f"{brief(spent)} of {pot['budget']} is spent{whose}{when}"
+        return (
+            said
+            if values is None
+            else f"{said}, and the call has {counted(int(amount), 'new value')}"
+        )
 
 
 class StateReader:
@@ -143,27 +161,29 @@ class StateReader:
     def _fits(
         self, context: Context, table: FactTable, node: nodes.Spend, values: list[Any]
     ) -> bool:
-        """`values` are the amounts, and then what the budget is grouped by."""
-        amount: Any = 0
-        for each in values[: len(node.amounts)]:
-            if (part := number(each)) < 0:
-                raise Unusable(f"the amount {brief(each)} is negative")
-            amount = calculate("+", amount, part)
-        if type(amount) not in (int, Decimal):
-            raise Unusable(f"the amount {brief(amount)} has no decimal form")
-        if type(amount) is Decimal and len(plain_digits(amount).partition(".")[2]) > _MOST_DECIMALS:
-            raise Unusable(f"an amount has at most {_MOST_DECIMALS} decimals")
-        group = [_as_data(each) for each in values[len(node.amounts) :]]
+        """`values` are of the node's children: amounts, keys, the limit and what is counted."""
+        given = iter(values)
+        amount = _total(islice(given, len(node.amounts)))
+        group = [_as_data(each) for each in islice(given, len(node.per))]
+        limit = number(next(given)) if isinstance(node.limit, nodes.Node) else node.limit
         for each, key in zip(node.per, group, strict=True) if self._case.policy.edition > 1 else ():
             if type(key) is not str and not is_exact(each):
                 _require_plain_key(key, str(each))
         pot = {"budget": node.budget, **({"seal": node.seal} if node.seal else {"per": group})}
         budget = self._case.policy.budgets[node.budget]
         since = None if node.seal else budget.since(self._case.world.now)
-        spent = self._case.lookups(Spent(pot, since.isoformat() if since else None))
-        spending = table.spending[node] = Spending(pot, amount, spent)
+        lookups, start = self._case.lookups, since.isoformat() if since else None
+        own = node.distinct and _distinct_values(node.distinct, next(given))
+        spent, held = lookups(Spent(pot, start)), None
+        if own is not None:
+            context.spend(100 * len(own))
+            pots = ({**pot, "value": each} for each in own)
+            held = tuple(Spending(each, 1, lookups(Spent(each, start)), limit) for each in pots)
+            amount = sum(not each.spent for each in held)
+        spending = table.spending[node] = Spending(pot, amount, spent, limit, held)
         context.read.append(Recalled(_Balance(spending, since)))
-        return bool(calculate("+", spent, amount) <= node.limit)
+        is_repeat = held is not None and not amount  # It is free, even in a pot that is overfull.
+        return is_repeat or bool(calculate("+", spent, amount) <= limit)
 
     def _leaks(self, context: Context, value: Any) -> bool:
         self._session()
@@ -228,6 +248,36 @@ class StateReader:
         if self._case.session is None:
             raise Unusable("the request has no session")
         return self._case.session
+
+
+def _total(amounts: Iterable[Any]) -> int | Decimal:
+    amount: Any = 0
+    for each in amounts:
+        if (part := number(each)) < 0:
+            raise Unusable(f"the amount {brief(each)} is negative")
+        amount = calculate("+", amount, part)
+    if not isinstance(amount, (int, Decimal)):
+        raise Unusable(f"the amount {brief(amount)} has no decimal form")
+    if type(amount) is Decimal and len(plain_digits(amount).partition(".")[2]) > _MOST_DECIMALS:
+        raise Unusable(f"an amount has at most {_MOST_DECIMALS} decimals")
+    return amount
+
+
+def _distinct_values(node: nodes.Node, value: Any) -> list[Any]:
+    """Each item of a list counts. Several values could pass for one inside an object."""
+    written = node.kind if isinstance(node, nodes.Display) else None
+    if written == "list":
+        found = [
+            e for each in zip(node.children(), value, strict=True) for e in _distinct_values(*each)
+        ]
+    elif written == "dict" or is_exact(node):
+        found = value if isinstance(value, list) else [value]
+    else:
+        for each in (found := value if isinstance(value, list) else [value]):
+            _require_plain_key(each, str(node))
+    if len(found := list({identity(e): e for e in _as_data(found)}.values())) > _MOST_VALUES:
+        raise PastLimit(f"a call spends at most {_MOST_VALUES} different values")
+    return found
 
 
 def _require_plain_key(key: Any, name: str) -> None:

@@ -15,7 +15,7 @@ from guard.conditions import nodes
 from guard.conditions.context import Variables
 from guard.conditions.logic import Tree, is_loop
 from guard.conditions.nodes import Node
-from guard.conditions.values import Gap
+from guard.conditions.values import Gap, Number
 from guard.constraints import Violation
 from guard.engine.case import Fault
 from guard.policy.checks import Checks
@@ -60,6 +60,14 @@ class Spending(NamedTuple):
     amount: int | Decimal
     spent: int | Decimal
     """Before this call."""
+    limit: Number
+    values: "tuple[Spending, ...] | None" = None
+    """Where the pot counts distinct values, those of the call. `amount` of them are new."""
+
+    @property
+    def parts(self) -> list[tuple[dict[str, Any], int | Decimal]]:
+        """The pots that the call takes from, each with its amount."""
+        return [each[:2] for each in ((self,) if self.values is None else self.values)]
 
 
 @dataclass(slots=True)
@@ -170,7 +178,7 @@ class FactTable(Struct, eq=False, dict=True):
         """What the call spends, by budget and seal: the whole amount, or else the known part."""
         found: dict[tuple[str, str | None], Spending] = {}
         for node, each in self.spending.items():  # The whole comes before its enforced share.
-            is_excessive = each.amount > _MOST_TAKEN > node.limit
+            is_excessive = each.amount > _MOST_TAKEN > each.limit
             found.setdefault(
                 (node.budget, node.seal),
                 each._replace(amount=_MOST_TAKEN) if is_excessive else each,

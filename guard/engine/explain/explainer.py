@@ -137,8 +137,8 @@ class Explainer:
     def _compared(self, note: Note) -> dict[str, str]:
         assert self.case.call is not None
         if isinstance(note.node, nodes.Spend):
-            _, amount, spent = self.table.spending[note.node]
-            return {"amount": brief(amount), "spent": brief(spent), "limit": brief(note.node.limit)}
+            _, amount, spent, limit, _ = self.table.spending[note.node]
+            return {"amount": brief(amount), "spent": brief(spent), "limit": brief(limit)}
         found: dict[str, str] = {}
         self._measurer.renew()
         try:

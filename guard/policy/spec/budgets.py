@@ -8,10 +8,11 @@ from pydantic import (
     BeforeValidator,
 )
 
+from guard.conditions.values import number_in
 from guard.policy.spec.values import (
-    Amount,
     Expression,
     OneOrMany,
+    read_amount,
     read_duration,
 )
 from worldstate_providers.claims import (
@@ -22,22 +23,36 @@ from worldstate_providers.claims import (
 
 
 def _window(value: object) -> timedelta | str:
-    if (word := lower_case(value)) in ("day", "week", "month"):
+    if (word := lower_case(value)) in ("day", "week", "month", "quarter", "year"):
         return str(word)
     try:
         if window := read_duration(value):
             return window
     except ValueError:
         pass
-    raise ValueError("expected a duration such as 24h, or day, week or month")
+    raise ValueError("expected a duration such as 24h, or day, week, month, quarter or year")
+
+
+def _limit(value: object) -> object:
+    is_expression = isinstance(value, str) and number_in(value.strip()) is None
+    return value if is_expression else read_amount(value)
+
+
+def _distinct(value: object) -> bool | str:
+    if not isinstance(value, (bool, str)):
+        raise ValueError("expected an expression such as args.payee, or true")
+    return value
 
 
 class BudgetSpec(Strict):
-    limit: Amount
+    limit: Annotated[Any, BeforeValidator(_limit, json_schema_input_type=float | str)]
+    """The most that a pot may hold: a number, or an expression such as tier(user).limit."""
+    distinct: Annotated[Any, BeforeValidator(_distinct, json_schema_input_type=bool | str)] = False
+    """Count the different values of this expression. With true, each `spend` gives its own."""
     per: Annotated[tuple[Expression, ...], OneOrMany] = ()
     """Expressions that pick the pot. With none, there is one pot for everybody."""
     window: Annotated[Any, BeforeValidator(_window, json_schema_input_type=str)] = None
-    """A rolling duration such as 24h, or the calendar's day, week or month. Default: for ever."""
+    """A rolling duration such as 24h, or day, week, month, quarter or year. Default: for ever."""
     timezone: Name | None = None
     """The calendar's time zone, such as Europe/Berlin. By default, UTC."""
     over: Annotated[typing.Literal["deny", "ask"], BeforeValidator(lower_case)] = "deny"

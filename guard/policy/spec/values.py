@@ -31,7 +31,7 @@ def read_duration(value: object) -> timedelta:
     return sum((timedelta(**{_UNITS[unit]: float(size)}) for size, unit in parts), timedelta())
 
 
-def _amount(value: object) -> int | Decimal:
+def read_amount(value: object) -> int | Decimal:
     try:
         amount = as_number(Copier().copy(value))
     except Unusable as error:
@@ -58,5 +58,5 @@ Texts = Annotated[
 Duration = Annotated[timedelta, BeforeValidator(read_duration, json_schema_input_type=str)]
 Expression = Annotated[str, BeforeValidator(_defined_text, json_schema_input_type=Any)]
 
-Amount = Annotated[Any, BeforeValidator(_amount, json_schema_input_type=float | str)]
+Amount = Annotated[Any, BeforeValidator(read_amount, json_schema_input_type=float | str)]
 OneOrMany = BeforeValidator(as_list, json_schema_input_type=str | list[str])

@@ -157,8 +157,7 @@ def _words(record: Outline) -> str:
 def _pots(case: _Case) -> Iterator[dict[str, Any]]:
     """The store knows a pot only by a digest. The decisions that read it know its name."""
     for question in case.recalled:
-        if question.startswith('["spent",'):
-            pot = reload(question)[1]
+        if question.startswith('["spent",') and "value" not in (pot := reload(question)[1]):
             seals = reload(bytes(case.session.seals)) if case.session and "seal" in pot else ()
             ceilings = (each["budgets"] for each in seals if each["id"] == pot["seal"])
             yield {"pot": pot, "ceiling": next(ceilings, {}).get(pot["budget"])}

@@ -180,6 +180,7 @@ def budgets(store: Store, index: LogIndex, policy: Policy, now: datetime) -> dic
             "per": list(spec.per),
             "window": written.get(name, {}).get("window"),
             "over": spec.over,
+            **({"distinct": True} if spec.distinct else {}),
             "pots": pots[name],
         }
         for name, spec in policy.spec.budgets.items()

@@ -168,6 +168,7 @@ export default {
   "No budgets": "没有预算",
   "Add budgets to the policy to cap what agents may spend.": "在策略中添加 budgets，即可限制智能体的花费。",
   "per {keys}": "按 {keys} 分计",
+  "different values": "不同取值",
   "no reset": "不重置",
   "asks when over": "超出时需审批",
   "denies when over": "超出时拒绝",

@@ -45,9 +45,14 @@ export default async function sessions({ signal }) {
 }
 
 /** With its thousands set apart, and not a digit rounded. */
-const amount = (value) => String(value).replace(/^\d+/, (whole) => count(BigInt(whole)));
+// A limit that is an expression is shown as it is written, with no meter.
+const isFixed = (limit) => !Number.isNaN(Number(limit));
 
-const shareOf = (pot) => (Number(pot.limit) ? Number(pot.spent) / Number(pot.limit) : 1);
+const amount = (value) =>
+  isFixed(value) ? String(value).replace(/^\d+/, (whole) => count(BigInt(whole))) : value;
+
+const shareOf = ({ spent, limit }) =>
+  isFixed(limit) ? (Number(limit) ? Number(spent) / Number(limit) : 1) : 0;
 
 function budgetCard(budget) {
   const pots = budget.pots.toSorted((a, b) => shareOf(b) - shareOf(a)).map(potRow);
@@ -56,6 +61,7 @@ function budgetCard(budget) {
     budget.name,
     [
       budget.per.length > 0 && badge("plain", t("per {keys}", { keys: budget.per.join(", ") })),
+      budget.distinct && badge("plain", t("different values")),
       badge("plain", budget.window ?? t("no reset")),
       badge("plain", budget.over === "ask" ? t("asks when over") : t("denies when over")),
     ],
@@ -76,7 +82,8 @@ function potRow(pot) {
     ".pot",
     h("span.clip", name),
     h("span", h("b", amount(pot.spent)), h("span.faint", ` / ${amount(pot.limit)}`)),
-    h(".meter", { "data-tone": tone, "--share": Math.min(share, 1), "aria-hidden": "true" }),
+    isFixed(pot.limit) &&
+      h(".meter", { "data-tone": tone, "--share": Math.min(share, 1), "aria-hidden": "true" }),
   );
 }
 
