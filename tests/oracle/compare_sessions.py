@@ -11,8 +11,8 @@ TRUSTED, UNTRUSTED = SigningKey.generate(), SigningKey.generate()
 
 
 class Story:
-    def __init__(self, seed, store="memory"):
-        self.writer, self.store = StoryWriter(seed), store
+    def __init__(self, seed, store="memory", writer=StoryWriter):
+        self.writer, self.store = writer(seed), store
         self.policy = self.writer.policy() | {"seal_keys": [TRUSTED.public_key]}
         self.model = Model(self.policy, self.writer.start)
         self.tokens, self.ids, self.steps = {}, {}, []

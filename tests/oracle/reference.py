@@ -47,7 +47,9 @@ class Outcome(NamedTuple):
 def decide(policy, request, arities):
     agent, tool = request["agent_id"], canonical_tool(policy, request["tool"])
     call = {"args": request["arguments"], "agent": agent, "tool": tool, "user": request.get("user")}
-    judge = Judge(policy, call, knowledge_of(policy, request, arities))
+    judge = Judge(
+        policy, call | {"now": request.get("now")}, knowledge_of(policy, request, arities)
+    )
     findings = entry_findings(policy, agent, tool, judge)
     own = Knowledge(policy, request["claims"], request["now"], arities)
     findings |= {("conflict", literal(atom)) for atom in {*judge.conflicts_read, *own.conflicts}}

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
+from tests.oracle import reference_values as words
 from tests.oracle.reference_claims import plain_text, texts_of, visible
 
 # What a test's being true does to the call. None is either.
@@ -19,6 +20,7 @@ FUNCTIONS = ("all", "any", "len", "exact", "like", "matches")
 SYMBOLS = {
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
     **{ast.In: "in", ast.NotIn: "not in", ast.Add: "+", ast.Mult: "*"},
+    **{ast.Sub: "-", ast.BitAnd: "&", ast.BitOr: "|"},
 }
 OPERATORS = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
@@ -68,6 +70,8 @@ def parse(text):
 class Judge:
     def __init__(self, policy, call, knowledge):
         self.defined = {name: parse(str(text)) for name, text in policy.get("define", {}).items()}
+        heads = {parse(key): tree for key, tree in self.defined.items() if "(" in key}
+        self.functions = {head.func.id: (head.args, tree) for head, tree in heads.items()}
         self.call, self.knowledge = call, knowledge
         self.conflicts_read = []
         self.absence_counts = False
@@ -82,6 +86,8 @@ class Judge:
         match tree:
             case ast.Name(id=name) if name in self.defined:
                 return self.truth(self.defined[name], {}, absence_counts, way)
+            case ast.Call(func=ast.Name(id=name)) if name in self.functions:
+                return self.truth(*self._applied(tree, bound), absence_counts, way)
             case ast.BoolOp(op=word, values=parts):
                 return kleene(isinstance(word, ast.And), [of(part) for part in parts])
             case ast.UnaryOp(op=ast.Not(), operand=part):
@@ -101,15 +107,21 @@ class Judge:
             self.absence_counts = outer
         return unknown() if self.conflicts_read[already:] else truth
 
+    def _applied(self, call, bound):
+        """The body of a `define` with parameters, and all that it sees: its arguments' values."""
+        names, body = self.functions[call.func.id]
+        pairs = zip(names, call.args, strict=True)
+        return body, {name.id: self.value(part, bound) for name, part in pairs}
+
     def _quantifier(self, needs_all, loop, bound, absence_counts, way):
         (each,) = loop.generators
         already = len(self.conflicts_read)
         items = self.value(each.iter, bound)
-        if not isinstance(items, (list, Unknown)):
+        if not isinstance(items, (list, dict, Unknown)):
             items = unknown(INVALID)
         rows = [items] if isinstance(items, Unknown) else []
         for item in [] if rows else items:
-            row = {**bound, each.target.id: item}
+            row = bound | unpacked(each.target, item)
             passes = kleene(
                 True, [self.truth(test, row, absence_counts, None) for test in each.ifs]
             )
@@ -120,12 +132,14 @@ class Judge:
             for row in rows
         ]
         # Over comparisons alone, a quantifier is one measurement, which any conflict spoils.
-        is_measurement = not self._has_yes_no_claim(loop.elt, {**bound, each.target.id: None})
+        is_measurement = not self._has_yes_no_claim(loop.elt, bound | unpacked(each.target, [0, 0]))
         if rows_are_disputed or (is_measurement and self.conflicts_read[already:]):
             return unknown()
         return kleene(needs_all, truths)
 
     def _has_yes_no_claim(self, tree, bound):
+        if found := self.functions.get(getattr(getattr(tree, "func", None), "id", None)):
+            return self._has_yes_no_claim(found[1], {name.id: None for name in found[0]})
         if isinstance(tree, (ast.BoolOp, ast.UnaryOp)):
             parts = tree.values if isinstance(tree, ast.BoolOp) else [tree.operand]
             return any(self._has_yes_no_claim(part, bound) for part in parts)
@@ -134,6 +148,7 @@ class Judge:
     def _is_claim(self, tree, bound):
         name = tree.func if isinstance(tree, ast.Call) else tree
         taken = (*CONSTANTS, *FUNCTIONS, *self.call, *self.defined, *bound)
+        taken += (*self.functions, *words.FUNCTIONS)
         return isinstance(name, ast.Name) and name.id not in taken
 
     def _atom(self, tree, bound):
@@ -184,6 +199,12 @@ class Judge:
         return False if absence_counts and self.knowledge.is_absent(atom) else unknown(UNVERIFIED)
 
     def value(self, tree, bound, way=None):
+        try:
+            return self._value(tree, bound, way)
+        except words.Doubt:
+            return unknown(INVALID)
+
+    def _value(self, tree, bound, way):
         if self._is_claim(tree, bound):
             atom = self._atom(tree, bound)
             if not (values := self.knowledge.values.get(atom)):
@@ -195,10 +216,28 @@ class Judge:
                 return tree.value
             case ast.Name(id=name) if name in self.defined:
                 return self.value(self.defined[name], {})
-            case ast.Name(id="user") if self.call["user"] is None:
+            case ast.Name(id="user") if self.call["user"] is None and "user" not in bound:
                 return unknown(INVALID)
             case ast.Name(id=name):
                 return {**CONSTANTS, **self.call, **bound}[name]
+            case ast.Call(func=ast.Name(id=name)) if name in self.functions:
+                return self.value(*self._applied(tree, bound), way)
+            case ast.Call(func=ast.Name(id="count"), args=[ast.GeneratorExp() as loop]):
+                if not isinstance(items := self.value(loop.generators[0].iter, bound), Unknown):
+                    rows = (
+                        unpacked(loop.generators[0].target, e)
+                        for e in words.of_type(list | dict, items)
+                    )
+                    items = [self.truth(loop.elt, bound | row, False, None) for row in rows]
+                return unknown_among([items]) or unknown_among(items) or sum(items)
+            case ast.Call(func=ast.Name(id=name), args=[first, *rest]) if name in words.FUNCTIONS:
+                values = [self.value(first, bound, way if name in words.GROWING else None)]
+                values += [self.value(each, bound) for each in rest]
+                return unknown_among(values) or words.FUNCTIONS[name](way, *values)
+            case ast.Subscript(value=part, slice=ast.Constant(value=at)):
+                items = self.value(part, bound)
+                words.require(isinstance(items, Unknown) or at < len(items))
+                return unknown_among([items]) or items[at]
             case ast.Dict():
                 return ast.literal_eval(tree)
             case ast.List(elts=parts):
@@ -239,6 +278,8 @@ class Judge:
                 return unknown_among(pair) or fits(word, *pair, GRANTS if has_exact(part) else way)
             case ast.Call(func=ast.Name(id="len"), args=[part]):
                 target = self.value(part, bound, way)
+                if isinstance(target, words.Set):
+                    return words.length(target)
                 if isinstance(target, (str, list, dict)):
                     return len(target)
                 return unknown_among([target]) or unknown(INVALID)
@@ -251,8 +292,18 @@ class Judge:
                 rising = way and {"+": way, ">": way, "<": -way}.get(symbol[0])
                 rising = rising if isinstance(left, ast.Call | ast.BinOp) else None
                 pair = self.value(left, bound, rising), self.value(right, bound)
+                if isinstance(pair[0], words.Set) and not unknown_among(pair):
+                    return words.on_sets(symbol, *pair, way)
+                if isinstance(pair[0], words.Weekday) and not unknown_among(pair):
+                    return words.is_on_day(*pair)
                 return unknown_among(pair) or compare(symbol, *pair, way, has_exact(left, right))
         raise NotImplementedError(ast.dump(tree))
+
+
+def unpacked(target, item):
+    if isinstance(target, ast.Name):
+        return {target.id: item}
+    return {name.id: part for name, part in zip(target.elts, item, strict=True)}
 
 
 def as_truth(value):

@@ -178,28 +178,38 @@ class Model:
 
     def budget_findings(self, name, amounts, judge, chain, spends):
         budget = self.policy["budgets"][name]
-        amounts = [as_number(judge.value(parse(text), {})) for text in amounts]
+        given = [judge.value(parse(text), {}) for text in amounts]
+        if budget.get("distinct"):
+            items = [e for each in given for e in (each if isinstance(each, list) else [each])]
+            amounts = [None if isinstance(e, Unknown | list | None) else 1 for e in items]
+        else:
+            amounts = list(map(as_number, given))
         if any(each is None or each < 0 for each in amounts):
             yield INVALID, name
             return
-        amount, keys = sum(amounts), [pot_key(text, judge) for text in budget.get("per", [])]
+        amount = set(items) if budget.get("distinct") else sum(amounts)
+        keys = [pot_key(text, judge) for text in budget.get("per", [])]
+        limit = as_number(judge.value(parse(str(budget["limit"])), {}))
         over = ASKS if budget.get("over") == "ask" else "budget_exceeded"
-        pots = [((name, keys), budget, budget["limit"], over)]
-        if None in keys:
+        pots = [((name, keys), budget, limit, over)]
+        if None in keys or limit is None:
             yield INVALID, name
             pots = []
         for seal in chain:
             if name in seal.terms.get("budgets", {}):
                 pots.append(((name, seal), {}, seal.terms["budgets"][name], "budget_exceeded"))
         for pot, rule, limit, code in pots:
-            spent = sum(
+            spent = [
                 taken
                 for call in judge.past.calls
                 for where, taken in call.spends
                 if where == pot and is_in_window(call.spent_at, rule, self.now)
-            )
+            ]
             spends.append((pot, amount))
-            if spent + amount > limit:
+            if budget.get("distinct"):
+                if len(amount.union(*spent)) > max(limit, len(set().union(*spent))):
+                    yield code, name
+            elif sum(spent) + amount > limit:
                 yield code, name
 
     # ---- Deciding ----
@@ -364,8 +374,10 @@ def pot_key(text, judge):
 
 
 def is_in_window(then, budget, now):
-    if (window := budget.get("window")) not in ("day", "week", "month"):
+    if (window := budget.get("window")) not in ("day", "week", "month", "quarter", "year"):
         return window is None or now - then < duration(window)
     zone = ZoneInfo(budget.get("timezone", "UTC"))
-    period = {"day": "%F", "week": "%G %V", "month": "%Y %m"}[window]
+    if window == "quarter" and len({(e.astimezone(zone).month + 2) // 3 for e in (then, now)}) > 1:
+        return False
+    period = {"day": "%F", "week": "%G %V", "month": "%Y %m"}.get(window, "%Y")
     return then.astimezone(zone).strftime(period) == now.astimezone(zone).strftime(period)

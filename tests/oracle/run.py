@@ -17,6 +17,7 @@ from tests.oracle.compare import assert_agrees
 from tests.oracle.compare_sessions import Story
 from tests.oracle.generate import Writer
 from tests.oracle.generate_spellings import SpellingWriter
+from tests.oracle.generate_values import BudgetWriter, ValueWriter
 
 CALLS_TO_A_POLICY = 100
 
@@ -52,9 +53,17 @@ def story(seed, store):
     return Story(seed, store).play(500)
 
 
+def values(seed, store):
+    return plain_calls(seed, store, ValueWriter)
+
+
+def budget_story(seed, store):
+    return Story(f"b{seed}", store, BudgetWriter).play(200)
+
+
 def decisions(first_seed, store):
     for seed in count(first_seed):
-        for generator in (plain_calls, respelt_calls, deep_rules, story):
+        for generator in (plain_calls, respelt_calls, deep_rules, story, values, budget_story):
             try:
                 yield from generator(seed, store)
             except Exception as error:
