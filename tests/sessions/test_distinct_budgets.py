@@ -97,7 +97,7 @@ def test_it_agrees_with_a_plain_count_and_the_log_verifies(
                 gate.record_result(id, "failed")
                 del held[id]
                 continue
-            assert gate.revalidate(id).execution_allowed is expected
+            assert gate.revalidate(id).valid is expected
             held[id] = to, clock.now
             if not expected:
                 del held[id]
@@ -182,7 +182,7 @@ def test_evidence_is_fetched_for_a_limit(make):
 )
 def test_a_seals_ceiling_still_narrows(make, database, capsys, rules, budget, amounts):
     gate = make(rules, store=database)
-    session = gate.open_session(
+    session = gate.session(
         user="ann",
         seal=issue_seal(KEY, goal="Pay", budgets={budget: 1}, now=START, expires_in="1h"),
     )

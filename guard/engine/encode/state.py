@@ -173,7 +173,7 @@ class StateReader:
         budget = self._case.policy.budgets[node.budget]
         since = None if node.seal else budget.since(self._case.world.now)
         lookups, start = self._case.lookups, since.isoformat() if since else None
-        own = node.distinct and _distinct_values(node.distinct, next(given))
+        own = _distinct_values(node.distinct, next(given)) if node.distinct else None
         spent, held = lookups(Spent(pot, start)), None
         if own is not None:
             context.spend(100 * len(own))
