@@ -40,6 +40,8 @@ class Context(Allowance):
     """Each `define` that has been worked out, with what it read."""
     doubted = fresh(dict[int, object])
     """By their ids, the earlier calls that are open or respelt."""
+    orders = fresh(dict[int, tuple[object, int]])
+    """By its id, each earlier call's time and age, with a number that grows as the value should."""
     twins = fresh(dict[int, tuple[object, dict[str, str]]])
     """By an object's id, the keys of it that respell each other."""
 

@@ -6,7 +6,7 @@ A direction says what a node's being true does or, for a number or a list, its b
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from guard.conditions import nodes
 from guard.conditions.nodes import Direction, Node
@@ -33,6 +33,7 @@ class _Scope(NamedTuple):
     variables: Mapping[str, _Variable] = {}
     absence_counts: bool = False
     negated: bool = False
+    is_required: bool = False
 
 
 def is_exact(node: Node, scope: _Scope = _Scope()) -> bool:  # noqa: B008 (immutable)
@@ -57,13 +58,13 @@ class Director:
     def __init__(self, edition: int) -> None:
         """The first edition had no directions."""
         self._is_directed = edition > 1
-        self._defined: dict[tuple[Node, Way, bool, bool, bool], Node] = {}
+        self._defined: dict[tuple[object, ...], Node] = {}
         self._counts: dict[Node, Node] = {}
         self._from_call: dict[Node, bool] = {}
 
     def condition(self, node: Node, *, prohibits: bool) -> Node:
         way = (STOPS if prohibits else GRANTS) if self._is_directed else None
-        return self._test(node, way, _Scope(absence_counts=prohibits))
+        return self._test(node, way, _Scope(absence_counts=prohibits, is_required=not prohibits))
 
     def value(self, node: Node) -> Node:
         return self._value(node, EITHER if self._is_directed else None, _Scope())
@@ -75,7 +76,7 @@ class Director:
             case nodes.Defined():
                 return self._define(node, way, scope, as_test=True)
             case nodes.Not():
-                inner = _Scope(scope.variables, False, not scope.negated)
+                inner = scope._replace(absence_counts=False, negated=not scope.negated)
                 return nodes.Not(self._test(node.operand, _OPPOSITE[way], inner))
             case nodes.Junction():
                 operands = tuple(self._test(each, way, scope) for each in node.operands)
@@ -98,6 +99,8 @@ class Director:
             case nodes.Function() | nodes.Method() if _is_test(node):
                 arguments = tuple(self._value(each, either, scope) for each in node.arguments)
                 return type(node)(node.name, arguments, _unless_exact(way, node.arguments, scope))
+            case nodes.History(is_last=True):
+                return replace(self._history(node, way, scope), is_counted=True)
         return self._as_count(self._value(node, way, scope))
 
     def _value(self, node: Node, way: Way, scope: _Scope) -> Node:
@@ -152,10 +155,22 @@ class Director:
                 own = way if node.name in _OWN_WAY else either
                 return type(node)(node.name, arguments, _unless_exact(own, looked_up, scope))
             case nodes.History():
-                keys = tuple(self._value(each, either, scope) for each in node.keys)
-                are_exact = bool(keys) and all(is_exact(each, scope) for each in node.keys)
-                return replace(node, keys=keys, direction=way, has_exact_keys=are_exact)
+                return self._history(node, way, scope)
         return nodes.rebuilt(node, lambda child: self._value(child, either, scope))
+
+    def _history(self, node: nodes.History, way: Way, scope: _Scope) -> nodes.History:
+        """One more call in `since` makes the list shorter. Only its own `exact` lifts its doubt."""
+
+        def directed(part: Node) -> Node:
+            if not isinstance(part, nodes.History) or not part.is_cutoff:
+                return self._value(part, _either(way), scope)
+            opposite = STOPS if way is EXACT else _OPPOSITE[way]
+            return self._history(part, EXACT if part.direction is EXACT else opposite, scope)
+
+        keys = [*node.keys, *filter(None, [node.by])]
+        are_exact = bool(keys) and all(is_exact(each, scope) for each in keys)
+        own = replace(node, direction=way, has_exact_keys=are_exact, is_required=scope.is_required)
+        return cast("nodes.History", nodes.rebuilt(own, directed))
 
     def _as_count(self, node: Node) -> Node:
         """For a value of which only the length matters: earlier calls need not be listed then."""
@@ -198,7 +213,7 @@ class Director:
         return replace(node, loops=(*outer, replace(loop, sees_values=True)))
 
     def _define(self, node: nodes.Defined, way: Way, scope: _Scope, *, as_test: bool) -> Node:
-        if (key := (node, way, as_test, scope.absence_counts, scope.negated)) not in self._defined:
+        if (key := (node, way, as_test, *scope[1:])) not in self._defined:
             body = (self._test if as_test else self._value)(
                 node.body, way, scope._replace(variables={})
             )
@@ -263,7 +278,7 @@ def _lists_calls(node: Node, *, exactly: bool = False) -> bool:
     is_opened = isinstance(node, nodes.Defined) or getattr(node, "operator", None) == "+"
     if is_opened or (exactly and isinstance(node, nodes.Function) and node.name == "exact"):
         return all(_lists_calls(each, exactly=exactly) for each in node.children())
-    return isinstance(node, nodes.History)
+    return isinstance(node, nodes.History) and not node.is_last
 
 
 def _in_any_order(node: Node) -> Node | None:
@@ -281,7 +296,7 @@ def _read_at(target: Node, key: Node) -> Node:
             return nodes.Defined(target.name, _read_at(target.body, key))
         case nodes.Function(name="exact", arguments=(inner,)), nodes.Constant():
             return replace(target, arguments=(_read_at(inner, key),))
-        case nodes.History(), nodes.Constant(value=int(index)):
+        case nodes.History(is_last=False), nodes.Constant(value=int(index)):
             return replace(target, index=sign * index)
     return target
 

@@ -417,6 +417,16 @@ class History(Node):
     """The duration in `.within(...)`."""
     since: tuple["History", ...] = ()
     """The calls that it lists come after all that these list. They are never listed themselves."""
+    is_cutoff: bool = False
+    """Whether it stands in another's `since`."""
+    is_required: bool = False
+    """Whether it stands in a precondition."""
+
+    @property
+    def picks_one(self) -> bool:
+        """Whether the latest call is needed. That there is one stops a call as `done` does."""
+        is_as_done = self.is_cutoff or (self.is_counted and self.direction is Direction.STOPS)
+        return self.is_last and not is_as_done
 
     @lazy
     def operands(self) -> tuple[Node, ...]:

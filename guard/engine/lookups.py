@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 import msgspec
 
 from guard.conditions.matching import LOOSE
-from guard.conditions.nodes import History
+from guard.conditions.nodes import Direction, History
 from guard.conditions.values import Unusable
 from worldstate_providers.exact import Data, encode_normalised, reload
 
@@ -17,6 +17,8 @@ Count: TypeAlias = tuple[int, int, str | None] | tuple[int, int, str | None, dic
 
 UNFILED: dict[str, Any] = {"unfiled": True}
 """Ends a list or a count to which erased calls may belong: their keys can no longer be told."""
+FAILED: dict[str, Any] = {"failed": True}
+"""The whole answer to `last`, if a call has failed since the latest one began."""
 
 
 class HistoryOptions(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,16 +33,34 @@ class HistoryOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     """Only calls with the very same keys, or only those that are surely to the same tool too."""
     take: int = 0
     """Only so many of the first or, if it is negative, of the last."""
+    by: str | None = None
+    timed: bool = False
+    """Whether any of the options below is meant."""
+    start: str | None = None
+    """Only those from this time on."""
+    after: tuple[str, ...] = ()
+    """Only those that began after the calls with these ids had finished."""
+    not_before: tuple[str, ...] = ()
+    """Only those that had not finished when the calls with these ids began."""
+    latest: Literal["", "began", "finished", "tried", "ran"] = ""
+    """Which call a count names: the last that `began`, or that `finished`.
+
+    A list has only an open call, or else the last to begin and any that finished after it. If it
+    is of those `tried`, a failure counts too.
+    """
 
     @classmethod
     def of(cls, node: History, results: bool = False) -> "HistoryOptions":
         """What grants is matched exactly, and must have succeeded if it is to be `done`."""
         take = 0 if (at := node.index) is None else at if at < 0 else at + 1
-        if node.direction in LOOSE:
-            return cls(False, node.in_session, results, "keys" if node.has_exact_keys else "", take)
+        timed = node.is_last or node.is_cutoff or bool(node.window or node.since)
+        if node.direction in LOOSE or node.picks_one:
+            exact: Literal["", "keys"] = "keys" if node.has_exact_keys else ""
+            return cls(False, node.in_session, results, exact, take, timed=timed)
         if node.direction is None:  # The first edition's lookups keep their keys in the log.
-            return cls(node.succeeded, node.in_session, results)
-        return cls(node.succeeded, node.in_session, results, "call", take)
+            return cls(node.succeeded, node.in_session, results, timed=timed)
+        succeeded = node.succeeded or (node.is_cutoff and node.direction is Direction.GRANTS)
+        return cls(succeeded, node.in_session, results, "call", take, timed=timed)
 
     @property
     def is_exact(self) -> bool:
@@ -78,7 +98,8 @@ class HistoryQuery(Query[AnswerT], frozen=True):
 
     def _listed(self, known: Mapping[str, Any]) -> list[dict[str, Any]] | None:
         """A record of release 0.1.0 has the whole list, whatever was asked of it."""
-        options = self.options
+        if (options := self.options).timed or options.by is not None:
+            return None
         for results in (True,) if options.results else (False, True):
             whole = HistoryOptions(options.succeeded, options.session, results)
             if (key := _key(EarlierCalls(self.tool, self.keys, whole))) in known:

@@ -184,7 +184,9 @@ def can_expire(evaluation: Evaluation) -> bool:
 def _reads_dates(policy: Policy) -> bool:
     """Whether a condition may read when an earlier call was made."""
     if (found := _READS_DATES.get(policy)) is None:
-        names_one = policy.remembered and re.search(r"\b(?:age|time)\b", dumps(policy.source.data))
+        names_one = policy.remembered and re.search(
+            r"\b(?:age|time|within)\b", dumps(policy.source.data)
+        )
         found = _READS_DATES[policy] = bool(policy.spec.seal_keys or names_one)
     return found
 

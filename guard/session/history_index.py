@@ -1,7 +1,8 @@
 """Files allowed calls under the keys that conditions look them up by, and counts them there."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import lru_cache, partial
 from itertools import compress, product
 from math import prod
@@ -12,11 +13,13 @@ from msgspec.structs import replace
 from guard.common.errors import LimitError
 from guard.common.lanes import Lane, needs
 from guard.conditions import nodes
+from guard.conditions.session_syntax import BY
 from guard.conditions.tokens import leaves
 from guard.engine.lookups import HistoryOptions
 from guard.policy.model import Policy
-from guard.session.renames import link_aliases, names_of, stored_tool
+from guard.session.renames import link_aliases, names_of, note_spelling, stored_tool
 from guard.session.secrecy import is_forgotten, required_key
+from guard.session.timeline import moved_marks
 from guard.store import Store, Transaction, rows
 from guard.store.keys import NO_KEY, Key
 from guard.store.rows import CallBody, StoredCall
@@ -26,6 +29,8 @@ from worldstate_providers.spelling import plain, plain_text
 ValueT = TypeVar("ValueT")
 _Values: TypeAlias = Sequence[str | None]
 """For each of an index's names a digest, or None if any value may match."""
+_Place: TypeAlias = tuple[str, StoredCall, bool]
+"""A history key, a call that belongs under it, and whether the key's index is timed."""
 
 ERASED = ["<erased>"]
 """The gap, and the values, of the calls that were erased before an index had filed them."""
@@ -43,11 +48,17 @@ class Index(NamedTuple):
     is_exact: bool
     in_session: bool
     names: tuple[str, ...]
+    is_timed: bool
+    """Whether it can say which calls came later, which costs each call a little more."""
     is_secret: bool = False
     """Whether its values are under the store's key. It is so for good, once one is redacted."""
 
+    @classmethod
+    def of(cls, options: HistoryOptions, names: Iterable[str]) -> "Index":
+        return cls(options.is_exact, options.session, tuple(sorted(names)), options.timed)
+
     def as_stored(self, tool: rows.Tool, *, is_redacted: bool = False) -> "Index":
-        secret = Index(*self[:3], True)
+        secret = self._replace(is_secret=True)
         return secret if is_redacted or index_name(secret) in tool.indexes else self
 
     def for_call(self, transaction: Transaction, call: StoredCall) -> "Index":
@@ -80,6 +91,9 @@ class Index(NamedTuple):
         self, transaction: Transaction, key: Key, name: str, body: CallBody
     ) -> Collection[str | None]:
         """A tool may take `Order` for `order` and `["17"]` for `"17"`, so a loose one has those."""
+        if name == BY:
+            user = body["user"] or None
+            return [key.over(transaction.digest(user if self.is_exact else plain(user)))]
         if hidden := body["hidden"] and _named(name, body["hidden"]):
             if all(hidden) and body["key"] == key.fingerprint:
                 exactly = body["hidden"].get(name, [])[:1]
@@ -100,8 +114,8 @@ index_name = lru_cache(maxsize=1024)(dumps)
 
 @lru_cache(maxsize=1024)
 def _index(name: str) -> Index:
-    is_exact, in_session, names, is_secret = reload(name)
-    return Index(is_exact, in_session, tuple(names), is_secret)
+    is_exact, in_session, names, *flags = reload(name)
+    return Index(is_exact, in_session, tuple(names), *flags)
 
 
 def hide(transaction: Transaction, key: Key, value: Data) -> list[str]:
@@ -123,19 +137,26 @@ def key_names(tool: rows.Tool) -> set[str]:
 
 def file(transaction: Transaction, call: StoredCall, *, is_new: bool = False) -> None:
     """Brings every index of the call's tool in line with the call's status."""
+    if is_new:
+        note_spelling(transaction, call.tool)
     if not (tool := transaction.get(rows.TOOLS, call.tool)):
         return
-    keys = []
+    keys: list[_Place] = []
     for stored in map(_index, tool.indexes):
         if (index := stored.for_call(transaction, call)) != stored:
             _register(transaction, call.tool, index)
+        if index.is_timed and call.status == "started" and not is_new:  # It has been dated anew.
+            call = transaction.get(rows.CALLS, call.seq) or call
         for values in index.values_of(transaction, call):
             if is_new and None in values:
                 raise LimitError(f"the call would be in history under more than {_MOST_KEYS} keys")
-            keys.append((index.key(transaction, call.tool, call.session, values), call))
+            keys.append(
+                (index.key(transaction, call.tool, call.session, values), call, index.is_timed)
+            )
     if "erased" in call.body:
-        under = dict.fromkeys([*call.body["erased"], *(key for key, _ in keys)])
-        keys = [(key, call) for key in under if transaction.get(rows.HISTORY, (key, call.seq))]
+        under = dict.fromkeys([*call.body["erased"], *(key for key, *_ in keys)])
+        entries = filter(None, (transaction.get(rows.HISTORY, (key, call.seq)) for key in under))
+        keys = [(each.digest, call, each.moment is not None) for each in entries]
     _file(transaction, keys, is_new=is_new)
 
 
@@ -148,28 +169,39 @@ def keys_of(transaction: Transaction, call: StoredCall) -> list[str]:
     ]
 
 
-def _file(transaction: Transaction, keys: list[tuple[str, StoredCall]], *, is_new: bool) -> None:
+def _file(transaction: Transaction, keys: list[_Place], *, is_new: bool) -> None:
     def read() -> None:
-        for key, call in keys:
+        for key, call, _ in keys:
             transaction.get(rows.TALLIES, key)
             if not is_new:
                 transaction.get(rows.HISTORY, (key, call.seq))
 
     transaction.prefetch(read)
-    for key, call in keys:
-        tally = transaction.get(rows.TALLIES, key)
-        calls, still_open = (tally.calls, tally.open) if tally else (0, 0)
+    for key, call, is_timed in keys:
+        tally = transaction.get(rows.TALLIES, key) or rows.Tally(key, 0, 0, 0, [])
+        calls, still_open, failed, new = tally.calls, tally.open, tally.failed, None
         if old := None if is_new else transaction.get(rows.HISTORY, (key, call.seq)):
             calls, still_open = calls - 1, still_open - old.open
         if call.status in _RAN:
-            entry = rows.HistoryEntry(key, call.seq, call.id, int(call.status != "succeeded"))
-            transaction.put(rows.HISTORY, entry)
-            calls, still_open = calls + 1, still_open + entry.open
+            transaction.put(rows.HISTORY, new := _entry(key, call, is_timed))
+            calls, still_open = calls + 1, still_open + new.open
         elif old:  # So that a thousand failed retries slow no lookup down.
             transaction.remove(rows.HISTORY, (key, call.seq))
-        else:
+        if is_timed and call.status == "failed":
+            failed = max(failed, call.finished or call.seq)
+        elif not (old or new):
             continue
-        transaction.put(rows.TALLIES, rows.Tally(key, calls, still_open))
+        marks = tally.marks and moved_marks(tally.marks, old, new)
+        transaction.put(rows.TALLIES, rows.Tally(key, calls, still_open, failed, marks))
+
+
+def _entry(key: str, call: StoredCall, is_timed: bool) -> rows.HistoryEntry:
+    is_open = int(call.status != "succeeded")
+    if not is_timed:
+        return rows.HistoryEntry(key, call.seq, call.id, is_open, None, None)
+    finished = None if is_open else call.finished or call.seq
+    moment = rows.microseconds(datetime.fromisoformat(call.body["time"]))
+    return rows.HistoryEntry(key, call.seq, call.id, is_open, finished, moment)
 
 
 def announce(store: Store, policy: Policy) -> None:
@@ -193,10 +225,8 @@ def _indexes_of(policy: Policy) -> Iterator[tuple[str, Index]]:
     for root in roots if policy.remembered else ():
         for node in nodes.descendants(root, seen):
             if isinstance(node, nodes.History):
-                yield (
-                    node.tool,
-                    Index(HistoryOptions.of(node).is_exact, node.in_session, node.names),
-                )
+                options, names = HistoryOptions.of(node), [*node.names, *[BY] * bool(node.by)]
+                yield node.tool, Index.of(options, names)
 
 
 def _register(transaction: Transaction, name: str, index: Index, *gaps: list[str]) -> None:
@@ -205,7 +235,7 @@ def _register(transaction: Transaction, name: str, index: Index, *gaps: list[str
         return
     known = tool.indexes.get(named := index_name(index), [])
     if (new := [each for each in gaps if each not in known]) or named not in tool.indexes:
-        others = {each: it for each, it in tool.indexes.items() if _index(each)[:3] != index[:3]}
+        others = {each: it for each, it in tool.indexes.items() if _index(each)[:-1] != index[:-1]}
         transaction.put(rows.TOOLS, replace(tool, indexes={**others, named: [*known, *new]}))
 
 
@@ -250,27 +280,33 @@ def _build_page(tool: str, index: Index, transaction: Transaction) -> bool:
     progress = transaction.digest("indexed up to", tool, index, fingerprint)
     last = row.calls if (row := transaction.get(rows.TALLIES, progress)) else 0
     page = transaction.find(rows.CALLS_BY_TOOL, tool, after=last, most=_PAGE)
-    keys: list[tuple[str, StoredCall]] = []
+    keys: list[_Place] = []
     gaps: dict[tuple[str, ...], None] = {}
 
     def read() -> list[StoredCall]:
         """Again by their ids, so that a result that comes meanwhile makes the page start again."""
-        return [call for each in page for call in transaction.find(rows.CALLS_BY_ID, each.id)]
+        found = [call for each in page for call in transaction.find(rows.CALLS_BY_ID, each.id)]
+        if not index.is_timed:
+            return found
+        return [
+            call for each in found if (call := transaction.get(rows.CALLS, each.seq, whole=True))
+        ]
 
     transaction.prefetch(read)
-    for call in (each for each in read() if each.status in _RAN):
+    statuses = (*_RAN, "failed") if index.is_timed else _RAN
+    for call in (each for each in read() if each.status in statuses):
         if (twin := index.for_call(transaction, call)) != index:
             _register(transaction, tool, twin)
             return False
         for values in index.values_of(transaction, call):
-            keys.append((index.key(transaction, tool, call.session, values), call))
+            keys.append((index.key(transaction, tool, call.session, values), call, index.is_timed))
             if values is ERASED:
                 gaps[tuple(ERASED)] = None
             elif None in values:
                 gaps[tuple(compress(index.names, (each is None for each in values)))] = None
     _file(transaction, keys, is_new=False)
     if page:
-        transaction.put(rows.TALLIES, rows.Tally(progress, page[-1].seq, 0))
+        transaction.put(rows.TALLIES, rows.Tally(progress, page[-1].seq, 0, 0, []))
     if len(page) < _PAGE:
         gaps[()] = None
     _register(transaction, tool, index, *map(list, gaps))

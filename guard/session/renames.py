@@ -10,6 +10,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from guard.common.errors import LimitError
+from guard.common.wording import brief
 from guard.conditions import nodes
 from guard.engine.request import DEFAULT_AGENT
 from guard.globs import is_glob
@@ -17,9 +19,11 @@ from guard.policy.model import Policy
 from guard.store import Transaction, rows
 from worldstate_providers.spelling import plain_text
 
+_MOST_SPELLINGS = 100
+
 
 def stored_tool(transaction: Transaction, name: str) -> rows.Tool:
-    return transaction.get(rows.TOOLS, name) or rows.Tool(name, (), {})
+    return transaction.get(rows.TOOLS, name) or rows.Tool(name, (), {}, ())
 
 
 def link_aliases(transaction: Transaction, policy: Policy) -> None:
@@ -27,6 +31,29 @@ def link_aliases(transaction: Transaction, policy: Policy) -> None:
         for name, other in (pair, pair[::-1]):
             if other not in (tool := stored_tool(transaction, name)).links:
                 transaction.put(rows.TOOLS, replace(tool, links=[*tool.links, other]))
+
+
+def note_spelling(transaction: Transaction, name: str) -> None:
+    """A glob may grant `Refund` today, and a later policy may look `refund` up."""
+    if (plain := plain_text(name)) == name:
+        return
+    if name not in (tool := stored_tool(transaction, plain)).spellings:
+        if len(tool.spellings) >= _MOST_SPELLINGS and not transaction.get(rows.TOOLS, name):
+            raise LimitError(f"calls have spelt {brief(plain)} in {_MOST_SPELLINGS} other ways")
+        transaction.put(rows.TOOLS, replace(tool, spellings=[*tool.spellings, name]))
+
+
+def spellings_of(
+    transaction: Transaction, policy: Policy, name: str
+) -> Iterator[tuple[rows.Tool, bool]]:
+    """`names_of`, and then each other spelling of those that calls may be stored under."""
+    found = list(names_of(transaction, policy, name))
+    yield from found
+    names = {tool.name for tool, _ in found}
+    for plain in sorted(set(map(plain_text, names))):
+        for each in (plain, *stored_tool(transaction, plain).spellings):
+            if each not in names and not _is_another(policy, each, name):
+                yield stored_tool(transaction, each), False
 
 
 def names_of(

@@ -88,8 +88,9 @@ def _set_status(
             for name, digests in call.body["hidden"].items()
         }
         columns["body"] = {**call.body, "hidden": hidden, "hidden_parts": []}
-    transaction.update(rows.CALLS, call.seq, status=status, **columns)
-    file(transaction, replace(call, status=status))
+    finished = transaction.next_seq() if status in ("succeeded", "failed") else None
+    transaction.update(rows.CALLS, call.seq, status=status, finished=finished, **columns)
+    file(transaction, replace(call, status=status, finished=finished))
 
 
 def settle(

@@ -121,7 +121,10 @@ class Sql:
 
     def resume_numbers(self) -> None:
         """Makes `next_seq` go on above the calls and results that were put in by other means."""
-        found = self.all("SELECT max(seq) FROM calls UNION SELECT max(last_call) FROM returned")
+        found = self.all(
+            "SELECT max(seq) FROM calls UNION SELECT max(finished) FROM calls"
+            " UNION SELECT max(failed) FROM tallies UNION SELECT max(last_call) FROM returned"
+        )
         self.run(self._set_number, max(last or 0 for (last,) in found) + len(STAND_INS))
 
 

@@ -193,12 +193,15 @@ class MemoryStore:
         self._journal.append((table, key, was := held.get(key)))
         if was is not None:
             for index in moves:
-                self._unfile(index, key, was)
+                if not index.is_sparse or getattr(was, index.rank) is not None:
+                    self._unfile(index, key, was)
         if row is None:
             held.pop(key, None)
             return
         held[key] = row
         for index in moves:
+            if index.is_sparse and getattr(row, index.rank) is None:
+                continue
             group, member = _place(index, key, row)
             if (members := self.groups[index].get(group)) is None:
                 self.groups[index][group] = [member]

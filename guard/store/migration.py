@@ -4,6 +4,7 @@ import secrets
 
 from guard.common.errors import StoreError
 from guard.store import chain, schema
+from guard.store.call_order import note_finishes, note_spellings
 from guard.store.databases import STAMP, Database, Sql
 from guard.store.keys import Keys
 from guard.store.rekey import rekey
@@ -58,6 +59,8 @@ def _migrate(sql: Sql, database: Database) -> dict[str, str]:
         sql.run(statement)
     if version == 1:
         rekey(sql, keys_of(settings, database))
+        note_finishes(sql)
+        note_spellings(sql)
         # That release could start a new log, and an auditor must know that it isn't the first.
         if (head := chain.head(sql.log)).seq == 0:
             sql.log.add(chain.place(chain.entry("inherited", {}, {}), head))

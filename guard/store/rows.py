@@ -6,7 +6,7 @@ A row is shared, and so never changed once made. Times are microseconds since 19
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 from msgspec import Struct
 
@@ -115,6 +115,8 @@ class StoredCall(Struct, frozen=True):
     result: str | None = None
     """As JSON, which also takes a fraction of the room that its objects would."""
     receipt: Receipt | None = None
+    finished: int | None = None
+    """When it succeeded or failed, in the same numbers as `seq`."""
 
 
 class CallId(Struct, frozen=True):
@@ -136,6 +138,8 @@ class Tool(Struct, frozen=True):
     """Each way in which its calls are looked up, with each set of arguments that some calls lack a
     digest of. The empty set is added last, once all earlier calls have been filed.
     """
+    spellings: Sequence[str]
+    """The other names that calls are stored under, of which this is the plain spelling."""
 
 
 class HistoryEntry(Struct, frozen=True):
@@ -146,6 +150,13 @@ class HistoryEntry(Struct, frozen=True):
     id: str
     open: int
     """1 until the call has succeeded."""
+    finished: int | None
+    moment: int | None
+    """The call's time. Only a timed index has this, and `finished`."""
+
+
+Mark: TypeAlias = tuple[int, Sequence[int | None], int]
+"""Of the entries with this `open`, and a seq, `finished` and moment above these, how many."""
 
 
 class Tally(Struct, frozen=True):
@@ -154,6 +165,9 @@ class Tally(Struct, frozen=True):
     digest: str
     calls: int
     open: int
+    failed: int
+    """In a timed index, when the latest call to fail did so. 0 if none has."""
+    marks: list[Mark]
 
 
 class Pot(Struct, frozen=True):
@@ -316,14 +330,25 @@ CALLS_BY_SESSION = Index[str, StoredCall](CALLS, "session", "seq")
 CALL_IDS = Table[str, CallId]("call_ids", CallId, "digest", versioned="call-id:digest")
 CALL_IDS_BY_EXPIRY = Index[None, CallId](CALL_IDS, rank="expires")
 TOOLS = Table[str, Tool](
-    "tools", Tool, "name", json="name links indexes", versioned="tool:name", is_steady=True
+    "tools",
+    Tool,
+    "name",
+    json="name links indexes spellings",
+    versioned="tool:name",
+    is_steady=True,
 )
-TALLIES = Table[str, Tally]("tallies", Tally, "digest", versioned="history:digest")
+TALLIES = Table[str, Tally]("tallies", Tally, "digest", json="marks", versioned="history:digest")
 HISTORY = Table[tuple[str, int], HistoryEntry](
     "history", HistoryEntry, "digest seq", versioned="history:digest"
 )
 HISTORY_BY_DIGEST = Index[str, HistoryEntry](HISTORY, "digest", "seq")
 HISTORY_BY_STATE = Index[tuple[str, int], HistoryEntry](HISTORY, "digest open", "seq")
+HISTORY_BY_FINISH = Index[tuple[str, int], HistoryEntry](
+    HISTORY, "digest open", "finished", is_sparse=True
+)
+HISTORY_BY_MOMENT = Index[tuple[str, int], HistoryEntry](
+    HISTORY, "digest open", "moment", is_sparse=True
+)
 
 POTS = Table[str, Pot]("pots", Pot, "pot", json="total", versioned="pot:pot")
 SPENDS = Table[tuple[int, str], Spend](

@@ -83,12 +83,17 @@ MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
         # History is counted, and follows renames. It is filed afresh as it is looked up.
         "DROP TABLE history_indexes",
         "DROP TABLE history",
-        "CREATE TABLE tools (name TEXT PRIMARY KEY, links TEXT NOT NULL, indexes TEXT NOT NULL)",
+        "CREATE TABLE tools (name TEXT PRIMARY KEY, links TEXT NOT NULL, indexes TEXT NOT NULL,"
+        " spellings TEXT NOT NULL)",
+        "ALTER TABLE calls ADD COLUMN finished BIGINT",
         "CREATE TABLE history (digest TEXT NOT NULL, seq BIGINT NOT NULL, id TEXT NOT NULL,"
-        " open BIGINT NOT NULL, PRIMARY KEY (digest, seq))",
+        " open BIGINT NOT NULL, finished BIGINT, moment BIGINT, PRIMARY KEY (digest, seq))",
         "CREATE INDEX history_by_state ON history (digest, open, seq)",
+        "CREATE INDEX history_by_finish ON history (digest, open, finished)"
+        " WHERE finished IS NOT NULL",
+        "CREATE INDEX history_by_moment ON history (digest, open, moment) WHERE moment IS NOT NULL",
         "CREATE TABLE tallies (digest TEXT PRIMARY KEY, calls BIGINT NOT NULL,"
-        " open BIGINT NOT NULL)",
+        " open BIGINT NOT NULL, failed BIGINT NOT NULL, marks TEXT NOT NULL)",
         # The calls whose records went with an earlier log.
         """UPDATE calls SET body = '{"unlogged":true,' || substr(body, 2) WHERE NOT EXISTS"""
         " (SELECT 1 FROM audit WHERE decision_id = calls.id"

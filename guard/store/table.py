@@ -52,8 +52,11 @@ class Index(Generic[GroupT, RowT]):
     With no such columns there is one group, None.
     """
 
-    def __init__(self, table: Table[Any, RowT], group: str = "", rank: str = "") -> None:
-        self.table, self.group, self.rank = table, group.split(), rank
+    def __init__(
+        self, table: Table[Any, RowT], group: str = "", rank: str = "", *, is_sparse: bool = False
+    ) -> None:
+        """One that `is_sparse` may lack the rows that have no rank, so search it with a bound."""
+        self.table, self.group, self.rank, self.is_sparse = table, group.split(), rank, is_sparse
         self.group_of: Callable[[RowT], Any] | None = attrgetter(*self.group) if group else None
         table.indexes.append(self)
         for column in (*self.group, rank):

@@ -64,10 +64,10 @@ def samples(n):
         rows.REVOKED_SEALS: rows.RevokedSeal(name),
         rows.CALLS: replace(call(n, tool=ODD), result="[1.50]", receipt=RECEIPT),
         rows.CALL_IDS: rows.CallId(name, "b", None, expires),
-        rows.TOOLS: rows.Tool(f"{ODD}{n}", [ODD], {ODD: [[]]}),
-        rows.TALLIES: rows.Tally(f"key{n}", n, 0),
+        rows.TOOLS: rows.Tool(f"{ODD}{n}", [ODD], {ODD: [[]]}, [ODD]),
+        rows.TALLIES: rows.Tally(f"key{n}", n, 0, n, [[0, [None, 1, 2], 3]]),
         rows.SECRECY: rows.Setting(name, "secret"),
-        rows.HISTORY: rows.HistoryEntry("key", n, f"c{n}", n % 2),
+        rows.HISTORY: rows.HistoryEntry("key", n, f"c{n}", n % 2, n, n),
         rows.POTS: rows.Pot(name, -(2**62), Decimal("1e-100") if n == 1 else 10**2000, n, expires),
         rows.SPENDS: rows.Spend(n, "pot", -n, Decimal("0.10") * (n - 1)),
         rows.BUDGET_USES: rows.BudgetUse(name, "[]"),
@@ -229,8 +229,11 @@ def test_history_is_oldest_first_and_filtered_before_it_is_cut(db):
 
     for seq in range(1, 6):
         db.add_call(call(seq), None)
-    db.add(rows.HISTORY, *(rows.HistoryEntry("key", seq, f"c{seq}", 1) for seq in (4, 1, 3)))
-    db.add(rows.HISTORY, rows.HistoryEntry("other", 5, "c5", 1))
+    db.add(
+        rows.HISTORY,
+        *(rows.HistoryEntry("key", seq, f"c{seq}", 1, None, None) for seq in (4, 1, 3)),
+    )
+    db.add(rows.HISTORY, rows.HistoryEntry("other", 5, "c5", 1, None, None))
     db.update(rows.CALLS, 4, status="succeeded", result="7")
     assert (listed(), listed(less=1, most=1)) == ([1, 3, 4], [3])
     assert [each.result for each in db.history("key", ["succeeded"], 0, 1, results=True)] == ["7"]
