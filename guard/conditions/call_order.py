@@ -7,7 +7,7 @@ contradicts the order can't be compared.
 from typing import Any
 
 from guard.conditions.context import Context
-from guard.conditions.values import Unusable
+from guard.conditions.values import Unusable, truth
 
 _CONTRADICTED = "the times of two earlier calls contradict the order in which they were made"
 
@@ -22,16 +22,15 @@ def orders_of(context: Context, left: Any, right: Any) -> tuple[int, int] | None
     return ours[1], theirs[1]
 
 
-def in_call_order(context: Context, name: str, arguments: list[Any]) -> Any:
-    """The answer of `min`, `max` or `sorted`. None unless it is given only such values."""
-    values = arguments if arguments[1:] else arguments[0]
-    if not isinstance(values, list) or not values or (name == "sorted" and arguments[1:]):
-        return None
-    if not all(id(each) in context.orders and type(each) is type(values[0]) for each in values):
-        return None
+def in_call_order(context: Context, name: str, arguments: list[Any]) -> list[Any]:
+    """What `sorted` gives, or the one item of `min` or `max`. Empty for any other values."""
+    values = arguments if arguments[1:] and name != "sorted" else arguments[0]
+    if not isinstance(values, list) or not all(
+        id(each) in context.orders and type(each) is type(values[0]) for each in values
+    ):
+        return []
     found = sorted(values, key=lambda each: context.orders[id(each)][1])
-    by_time = sorted(found)
     part = {"min": slice(1), "max": slice(-1, None), "sorted": slice(None)}[name]
-    if found[part] != by_time[part]:
+    if found[part] != sorted(found)[part]:
         raise Unusable(_CONTRADICTED)
-    return found if name == "sorted" else found[part][0]
+    return found[::-1] if name == "sorted" and any(map(truth, arguments[1:])) else found[part]

@@ -5,6 +5,7 @@ All that the node alone settles is settled here, once, and a function of the val
 
 import operator
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
@@ -13,6 +14,7 @@ from typing import Any, TypeAlias
 from guard.common.errors import did_you_mean
 from guard.common.wording import brief
 from guard.conditions import matching, nodes, sets, values
+from guard.conditions.call_order import in_call_order, orders_of
 from guard.conditions.context import Context
 from guard.conditions.fields import UNREAD
 from guard.conditions.functions import FUNCTIONS, METHODS
@@ -28,6 +30,7 @@ _STEPS_PER_CALL |= {"capture": 20, "round": 20, "json": 10, "sha256": 5}
 _STEPS_PER_ITEM = {"count": 2, "distinct": 2, "set": 2, "sorted": 10, "enumerate": 1, "zip": 1}
 _SCANNING = ("links", "json", "capture")
 _SHORT = 256
+_TIMES = (datetime, timedelta)
 _hint = lru_cache(256)(did_you_mean)
 
 
@@ -42,6 +45,8 @@ def binary(node: nodes.Operation) -> Binary:
                 return not is_positive
         if direction and type(left) is Set is type(right):
             return sets.operate(context, direction, "==", left, right) is is_positive
+        if type(left) in _TIMES and (orders := orders_of(context, left, right)):
+            left, right = orders
         _charge(context, left, right)
         if left is None or right is None:
             _refuse_denial(*((node.right, right) if left is None else (node.left, left)))
@@ -50,6 +55,8 @@ def binary(node: nodes.Operation) -> Binary:
     def ordering(context: Context, left: Any, right: Any) -> Any:
         if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
             return _ORDERINGS[symbol](left, right)
+        if type(left) in _TIMES and (orders := orders_of(context, left, right)):
+            return _ORDERINGS[symbol](*orders)
         if direction and type(left) is Set is type(right):
             return sets.operate(context, direction, symbol, left, right)
         _charge(context, left, right)
@@ -125,6 +132,7 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
     apply, leading = signature.apply, [node.direction] * signature.is_directed
     fixed_cost, per_item = _STEPS_PER_CALL.get(name, 0), _STEPS_PER_ITEM.get(name, 0)
     may_have_twins = isinstance(node, nodes.Method) and has_twins(node)
+    is_ordering = name in ("min", "max", "sorted")
 
     def in_linear_time(context: Context, arguments: list[Any]) -> Any:
         subject, *others = arguments
@@ -136,6 +144,8 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
         elif others and isinstance(others[0], list):
             cost *= len(others[0])
         context.spend(cost)
+        if is_ordering and context.orders and (found := in_call_order(context, name, arguments)):
+            return found[0] if name != "sorted" else found
         if subject is False and is_method and node.direction:
             _refuse_no_record(node.arguments[0], subject)
         return context.made(apply(*leading, *arguments))

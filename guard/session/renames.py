@@ -33,12 +33,13 @@ def link_aliases(transaction: Transaction, policy: Policy) -> None:
                 transaction.put(rows.TOOLS, replace(tool, links=[*tool.links, other]))
 
 
-def note_spelling(transaction: Transaction, name: str) -> None:
+def note_spelling(transaction: Transaction, name: str, *, is_bounded: bool = True) -> None:
     """A glob may grant `Refund` today, and a later policy may look `refund` up."""
     if (plain := plain_text(name)) == name:
         return
     if name not in (tool := stored_tool(transaction, plain)).spellings:
-        if len(tool.spellings) >= _MOST_SPELLINGS and not transaction.get(rows.TOOLS, name):
+        is_full = is_bounded and len(tool.spellings) >= _MOST_SPELLINGS
+        if is_full and not transaction.get(rows.TOOLS, name):
             raise LimitError(f"calls have spelt {brief(plain)} in {_MOST_SPELLINGS} other ways")
         transaction.put(rows.TOOLS, replace(tool, spellings=[*tool.spellings, name]))
 

@@ -10,6 +10,7 @@ from guard.audit.calls import call_of, has_run, is_recheck, is_undone, pots_read
 from guard.audit.records import Entry, Record
 from guard.audit.shelf import Shelf
 from guard.common.errors import LimitError
+from guard.engine.lookups import FAILED
 from worldstate_providers.exact import reload
 from worldstate_providers.spelling import plain
 
@@ -133,11 +134,13 @@ class Needs:
         for text, answer in case["recalled"].items():
             kind, *about = reload(text)
             if kind == "history":
-                ids += [each["id"] for each in answer]
+                ids += [each["id"] for each in answer if "id" in each]
+                if answer == [FAILED]:
+                    yield from self._counted(record, text, 0)
             elif kind in ("returned", "label") and answer:
                 ids.append(answer["call"])
             elif kind == "count" and answer[0]:
-                ids.append(answer[2])
+                ids += filter(None, [answer[2]])
                 yield from self._counted(record, text, answer[0])
             elif kind == "spent" and answer and with_spends:
                 yield from self._spends(record, *about)
@@ -154,11 +157,16 @@ class Needs:
             yield each["seq"]
 
     def _counted(self, record: Record, query: str, count: int) -> Iterator[int]:
-        """The log has only the number of these calls, so they are found by their arguments."""
+        """The log has only the number of these calls, so they are found by their arguments.
+
+        Where their order or their users matter, the newest may not be those that were counted.
+        """
         _, tool, keys, options = reload(query)
         session = record["opening"] if options.get("session") else None
-        for each in self._earlier(record, plain(tool), f"{query} {session}"):
-            if not count or (session and each["seq"] < session):
+        takes_all = bool(options.get("timed") or options.get("by"))
+        question = [tool, keys] if takes_all else query
+        for each in self._earlier(record, plain(tool), f"{question} {session}"):
+            if not (count or takes_all) or (session and each["seq"] < session):
                 return
             arguments = each["case"]["call"]["arguments"]
             is_same = all(plain(arguments.get(name)) == plain(key) for name, key in keys.items())
@@ -186,4 +194,5 @@ class Needs:
 
 
 def _tools_counted(record: Record) -> list[str]:
-    return [reload(each)[1] for each in record["case"]["recalled"] if each.startswith('["count",')]
+    recalled = record["case"]["recalled"].items()
+    return [reload(q)[1] for q, it in recalled if q.startswith('["count",') or it == [FAILED]]

@@ -10,7 +10,7 @@ from guard.audit.records import Entry, Report
 from guard.common.wording import counted
 from guard.policy.model import Policy
 from guard.runtime.listings import ErasedError, NotLoggedError
-from guard.session.renames import link_aliases, names_of
+from guard.session.renames import link_aliases, names_of, note_spelling, spellings_of
 from guard.store import Transaction, microseconds, open_store
 from guard.store.temporary import TemporaryDatabase
 from worldstate_providers.exact import encode_normalised
@@ -34,7 +34,10 @@ class Books:
         """Whether a record rested on such state, and so was taken at its word."""
         self._left: dict[str, tuple[int, int, int]] = {}
         self._renames = open_store(None)
-        self.names_of = lru_cache(256)(self._names_of)
+        self.names_of = lru_cache(256)(partial(self._names, names_of))
+        """Each name that a policy's tool has had, and whether calls to it are surely its own."""
+        self.spellings_of = lru_cache(256)(partial(self._names, spellings_of))
+        self.note_spelling = lru_cache(1024)(self._note_spelling)
 
     def contradicts(self, seq: int | None, detail: str) -> None:
         """`seq` is the earlier record that shows otherwise, if there is one."""
@@ -73,15 +76,17 @@ class Books:
         if policy.tool_aliases:
             self._renames.run(partial(link_aliases, policy=policy))
             self.names_of.cache_clear()
+            self.spellings_of.cache_clear()
 
     def with_renames(self, read: Callable[[Transaction], ResultT]) -> ResultT:
         return self._renames.run(read)
 
-    def _names_of(self, policy: Policy, tool: str) -> dict[str, bool]:
-        """Each name that the tool has had, and whether calls to it are surely its own."""
-        return self.with_renames(
-            lambda it: {e.name: sure for e, sure in names_of(it, policy, tool)}
-        )
+    def _note_spelling(self, tool: str) -> None:
+        self._renames.run(partial(note_spelling, name=tool, is_bounded=False))
+        self.spellings_of.cache_clear()
+
+    def _names(self, find: Callable[..., Any], policy: Policy, tool: str) -> dict[str, bool]:
+        return self.with_renames(lambda it: {e.name: sure for e, sure in find(it, policy, tool)})
 
 
 def key_of(*parts: Any) -> bytes:

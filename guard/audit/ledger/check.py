@@ -134,6 +134,7 @@ class LedgerCheck:
             if it.counts:
                 own.time, own.approval = it.time, it.approval_id or own.approval
                 self._calls.save(own)
+                self._history.file(own, own.status)
             elif "revalidates" in record:
                 self._change(own, "released")
         if it.counts and not it.earlier_id:
