@@ -21,6 +21,14 @@ _COLLECTIONS = frozenset((list, dict, Set))
 _STEPS_PER_MESSAGE = 10
 
 
+class NotRun(Unusable):
+    """A precondition reads the last call to a tool, and there is none to go by."""
+
+
+class Unmet(Gap):
+    """The gap that `NotRun` leaves, which says what to run. A test with no other gap is false."""
+
+
 class Context(Allowance):
     """By itself it knows no claim and no history. A subclass supplies them."""
 
@@ -57,6 +65,8 @@ class Context(Allowance):
         return LEFT_OPEN
 
     def unknown(self, node: Node, error: Unusable) -> Unknown:
+        if type(error) is NotRun:
+            return Unknown(Unmet(error.code, str(error)))
         message = f"{node}: {error}"
         self.spend(_STEPS_PER_MESSAGE + len(message) // 8)
         return Unknown(Gap(error.code, message))

@@ -76,7 +76,7 @@ class Director:
             case nodes.Defined():
                 return self._define(node, way, scope, as_test=True)
             case nodes.Not():
-                inner = scope._replace(absence_counts=False, negated=not scope.negated)
+                inner = _Scope(scope.variables, False, not scope.negated)
                 return nodes.Not(self._test(node.operand, _OPPOSITE[way], inner))
             case nodes.Junction():
                 operands = tuple(self._test(each, way, scope) for each in node.operands)
@@ -84,7 +84,8 @@ class Director:
             case nodes.Choice():
                 branches = (self._test(each, way, scope) for each in (node.then, node.otherwise))
                 then, otherwise = branches
-                return nodes.Choice(self._test(node.test, either, scope), then, otherwise, way)
+                test = self._test(node.test, either, scope._replace(is_required=False))
+                return nodes.Choice(test, then, otherwise, way)
             case nodes.Quantifier():
                 of_items = _OPPOSITE[way] if node.needs_all else way
                 loops, scope = self._loops(node.loops, of_items, scope)

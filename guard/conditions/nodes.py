@@ -420,7 +420,7 @@ class History(Node):
     is_cutoff: bool = False
     """Whether it stands in another's `since`."""
     is_required: bool = False
-    """Whether it stands in a precondition."""
+    """Whether it stands in a precondition, where a test's being false can only stop the call."""
 
     @property
     def picks_one(self) -> bool:

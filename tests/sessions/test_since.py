@@ -68,7 +68,7 @@ def test_a_rule_that_is_added_later_knows_the_order_of_earlier_calls(make, datab
     play(before, "check=low check=failed")
     after = make(rules(APPROVED), database)
     assert {story: pay(after, story).execution_allowed for story in STORIES} == STORIES
-    assert "the latest call failed" in statements(pay(make(rules(LOW), database)))
+    assert "latest call failed" in statements(pay(make(rules(LOW), database)))
 
 
 def test_nodes_with_skewed_clocks_agree_on_the_order(make, database, clock):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from guard.common.errors import did_you_mean
 from guard.common.wording import brief, counted
 from guard.conditions import nodes
-from guard.conditions.context import Context
+from guard.conditions.context import Context, NotRun
 from guard.conditions.matching import LOOSE
 from guard.conditions.nodes import Direction
 from guard.conditions.values import Counted, Gap, Unknown, Unusable, identity, text
@@ -23,12 +23,6 @@ from worldstate_providers.spelling import plain_text
 _NOT_FIELDS = ("open", "respelt", "misdated", "unkept", "unlogged", "erased", "order")
 _ERASED = "earlier calls were erased, and any of them may match"
 _OVERLAPS = "an earlier call may have come before or after the one in `since`"
-
-
-class NotRun(Unusable):
-    """A precondition reads the last call to a tool, and there is none to go by."""
-
-    code = "precondition_contradicted"
 
 
 class _Asked(NamedTuple):
@@ -186,12 +180,12 @@ class HistoryReader:
             self._say("finds no call")
             if node.is_counted:
                 return False
-            raise lacking(f"there is no such call; run {node.tool} first")
+            raise lacking(f"run {node.tool} first")
         if calls == [FAILED]:
             self._say("finds that the latest call failed")
             if node.is_counted and node.direction is Direction.GRANTS:
                 return False
-            raise lacking(f"the latest call failed; {again}")
+            raise lacking(f"{again}, since its latest call failed")
         if calls == [UNFILED]:
             raise Unusable(_ERASED)
         self._say(f"finds {_dated(calls)}")
@@ -202,7 +196,7 @@ class HistoryReader:
         if node.window and any("misdated" in each for each in calls):
             raise Unusable(f"the latest call is dated later than now; {again}")
         if node.since and ids != [e.get("id") for e in self._calls(asked, wanted, surely=True)]:
-            raise lacking(f"{_OVERLAPS}; {again}")
+            raise lacking(f"{again}, since it overlapped another call")
         if node.is_counted:
             return True
         overlap = _unknown(f"calls to {node.tool} ran at once, and differ; {again}")
