@@ -10,7 +10,7 @@ from guard.common.lazy import fresh, lazy
 from guard.common.programs import Fact, Solves
 from guard.common.wording import brief
 from guard.conditions import nodes
-from guard.conditions.context import Variables
+from guard.conditions.context import Unmet, Variables
 from guard.conditions.logic import FALSE, TRUE, Measurement, Recorder
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Unknown, Unusable, unknown_among
@@ -81,7 +81,9 @@ class Measurer(Recorder):
         facts = self._what_was_read() if self.read else ()
         if type(truth) is Unknown:
             self._table.details[len(self.outcomes)] = variables, None, truth.gaps
-            self.outcomes.append((*facts, *dict.fromkeys(map(self._lacking, truth.gaps))))
+            is_unmet = {*map(type, truth.gaps)} == {Unmet}
+            lacks = FALSE if is_unmet else dict.fromkeys(map(self._lacking, truth.gaps))
+            self.outcomes.append((*facts, *lacks))
             return
         if variables:
             self._table.details[len(self.outcomes)] = variables, None, ()

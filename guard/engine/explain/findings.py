@@ -7,6 +7,7 @@ from typing import Any
 from guard.common.programs import Term
 from guard.common.wording import brief
 from guard.conditions import nodes
+from guard.conditions.context import Unmet
 from guard.engine.encode.table import FactTable, Read
 from guard.engine.explain.explainer import Explainer
 
@@ -160,7 +161,8 @@ def _about_condition(explainer: Explainer, code: str, number: int) -> tuple[str,
             if root == number and len(values) < 2 * _MOST_LISTED:
                 values |= _leaf_values(explainer, node, truth, number)
         shown = ", ".join(f"{name} = {value}" for name, value in values.items())
-        return template.format(text) + (f" ({shown})" if shown else ""), values
+        said = template.format(text) + (f" ({shown})" if shown else "")
+        return "; ".join([said, *calls_to_make(explainer, number)]), values
     if (
         code in ("precondition_not_verified", "evidence_unavailable")
         and number in explainer.lacking
@@ -178,6 +180,14 @@ def _about_condition(explainer: Explainer, code: str, number: int) -> tuple[str,
         if gap.code == code
     )
     return f"can't judge {text}: {_listed(gaps)}", {}
+
+
+def calls_to_make(explainer: Explainer, number: int) -> list[str]:
+    """In words, if a condition is false for want of a `last` call."""
+    table, causes = explainer.table, explainer.evaluation.model.get("cause", ())
+    leaves = (node for root, node, _ in causes if root == number and node in table.layout.measured)
+    gaps = (gap for node in leaves for gap in table.note(node).gaps if type(gap) is Unmet)
+    return list(dict.fromkeys(gap.message for gap in gaps))
 
 
 def _leaf_values(explainer: Explainer, number: int, truth: str, root: int) -> dict[str, str]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from guard.common.programs import Term
 from guard.conditions import nodes
 from guard.engine.explain.explainer import Explainer
-from guard.engine.explain.findings import OBJECTIONS, Finding, describe, subject_of
+from guard.engine.explain.findings import OBJECTIONS, Finding, calls_to_make, describe, subject_of
 from guard.engine.explain.masking import masked_condition, masked_message, may_quote_secret
 
 _NEXT_ACTIONS = {
@@ -110,6 +110,10 @@ def _guidance(explainer: Explainer, decision: str, findings: list[tuple[str, Ter
     for code, about in findings[:_MOST_GUIDED]:
         if about[0] == "condition":
             lead, (detail, message) = GUIDANCE[code], _words(explainer, about[1])
+            if code == "precondition_contradicted" and (
+                calls := calls_to_make(explainer, about[1])
+            ):
+                details.setdefault("To go on", []).extend(calls)
             if message:
                 details.setdefault(message, [])
                 if code in OBJECTIONS:
@@ -117,6 +121,7 @@ def _guidance(explainer: Explainer, decision: str, findings: list[tuple[str, Ter
         else:
             lead, detail = _advice(explainer, code, about)
         details.setdefault(lead, []).extend(filter(None, [detail.removesuffix(".")]))
+    details = dict(sorted(details.items(), key=lambda each: each[0] == "To go on"))
     sentences = [
         f"{lead}: {'; '.join(_distinct(each))}." if each else lead for lead, each in details.items()
     ]
