@@ -1,6 +1,7 @@
 """Conditions that read earlier calls, labels and where a value has been seen."""
 
 import ast
+from datetime import timedelta
 from typing import NamedTuple
 
 from tests.oracle.reference_conditions import (
@@ -10,17 +11,48 @@ from tests.oracle.reference_conditions import (
     Judge,
     Unknown,
     as_number,
+    has_exact,
     plain,
     unknown,
     unknown_among,
     without_exact,
 )
 
+NOT_RUN = unknown("not run")
+
 
 class Past(NamedTuple):
     calls: list
     """The allowed calls, oldest first, without the one being decided."""
     session: object
+    now: object
+
+
+class Asked(NamedTuple):
+    word: str
+    tool: str
+    in_session: bool
+    keywords: list
+    by: object = None
+    window: object = None
+    since: tuple = ()
+
+
+def asked_by(tree):
+    """None unless it is a list of earlier calls, or the last of them."""
+    match tree:
+        case ast.Call(func=ast.Attribute(value=calls, attr="by"), args=[user]):
+            return asked_by(calls)._replace(by=user)
+        case ast.Call(func=ast.Attribute(value=calls, attr="within"), args=[span]):
+            return asked_by(calls)._replace(window=timedelta(**{span.func.id: span.args[0].value}))
+        case ast.Call(func=ast.Attribute(value=calls, attr="since"), args=[others]):
+            asked = asked_by(calls)
+            return asked._replace(since=(*asked.since, asked_by(others)))
+        case ast.Call(args=[]):
+            match ast.unparse(tree.func).split("."):
+                case [*scope, "done" | "started" | "last" as word, tool]:
+                    return Asked(word, tool, bool(scope), tree.keywords)
+    return None
 
 
 class HistoryJudge(Judge):
@@ -34,7 +66,23 @@ class HistoryJudge(Judge):
         name = getattr(getattr(tree, "func", None), "id", None)
         return name not in ("from_goal", "trusted", "sum") and super()._is_claim(tree, bound)
 
+    def truth(self, tree, bound, absence_counts, way):
+        """With no last call, a precondition's test is false, and any other is unknown."""
+        if (asked := asked_by(tree)) and asked.word == "last":
+            if not self._is_usable(asked, bound, None, way):
+                return unknown(INVALID)
+            if way == STOPS:
+                return bool(self._history(asked._replace(word="done"), bound, way))
+            found = self._last(asked, bound, way)
+            return found != NOT_RUN and (unknown_among([found]) or True)
+        truth = super().truth(tree, bound, absence_counts, way)
+        return truth if truth != NOT_RUN else False if way == GRANTS else unknown(INVALID)
+
     def value(self, tree, bound, way=None):
+        if asked := asked_by(tree):
+            if not self._is_usable(asked, bound, None if asked.word == "last" else way, way):
+                return unknown(INVALID)
+            return (self._last if asked.word == "last" else self._history)(asked, bound, way)
         path = ast.unparse(tree.func).split(".") if isinstance(tree, ast.Call) else []
         session = self.past.session
         match path:
@@ -47,10 +95,6 @@ class HistoryJudge(Judge):
                 value = self.value(tree.args[0], bound)
                 seen = session.goal | (session.trusted if word == "trusted" else set())
                 return unknown_among([value]) or value.lower() in seen
-            case [*scope, "done" | "started" as word, tool]:
-                calls = [each for each in self.past.calls if each.tool == tool]
-                calls = [each for each in calls if not scope or each.session is session]
-                return self._history(word, calls, tree.keywords, bound, way)
             case ["exact"] if isinstance(tree.args[0], ast.Call):
                 return self.value(tree.args[0], bound, GRANTS)
             case ["sum"]:
@@ -68,13 +112,22 @@ class HistoryJudge(Judge):
                 )
         return super().value(tree, bound, way)
 
-    def _history(self, word, calls, keywords, bound, way):
-        keys = {each.arg: self.value(each.value, bound) for each in keywords}
-        if found := unknown_among(keys.values()):
-            return found
-        loose = {each.arg for each in keywords if without_exact(each.value) is each.value}
-        if way != GRANTS and any(isinstance(keys[name], list | None) for name in loose):
-            return unknown(INVALID)
+    def _is_usable(self, asked, bound, key_way, way):
+        keys = [(each.value, self.value(each.value, bound)) for each in asked.keywords]
+        user = [self.value(asked.by, bound)] if asked.by else []
+        loose = [key for tree, key in keys if key_way != GRANTS and without_exact(tree) is tree]
+        return not (
+            (asked.in_session and self.past.session is None)
+            or unknown_among([*user, *(key for _, key in keys)])
+            or any(isinstance(key, list | None) for key in loose)
+            or not all(self._is_usable(e, bound, way and -way, way and -way) for e in asked.since)
+        )
+
+    def _matching(self, asked, bound, statuses=("open", "unknown", "succeeded")):
+        """The calls that may have these keys, and those that surely do."""
+        keys = {each.arg: self.value(each.value, bound) for each in asked.keywords}
+        user = asked.by and self.value(asked.by, bound)
+        is_exact = keys and not user and all(has_exact(each.value) for each in asked.keywords)
 
         def is_same(call, name):
             return name in call.arguments and call.arguments[name] == keys[name]
@@ -82,18 +135,56 @@ class HistoryJudge(Judge):
         def is_alike(call, name):
             given = call.arguments.get(name, [])
             items = given if isinstance(given, list) else [given]
-            return is_same(call, name) or (name in loose and plain(keys[name]) in map(plain, items))
+            return is_same(call, name) or (not is_exact and plain(keys[name]) in map(plain, items))
 
-        standing = [each for each in calls if each.status not in ("failed", "released")]
-        maybe = [each for each in standing if all(is_alike(each, name) for name in keys)]
+        maybe = [
+            each
+            for each in self.past.calls
+            if each.tool == asked.tool and each.status in statuses
+            if not asked.in_session or each.session is self.past.session
+            if all(is_alike(each, name) for name in keys)
+            if not user or each.user is None or plain(each.user) == plain(user)
+        ]
+        same = (each for each in maybe if all(is_same(each, name) for name in keys))
+        return maybe, [each for each in same if not user or each.user == user]
+
+    def _may_follow(self, call, asked, bound):
+        others = (e for it in asked.since for e in self._matching(it, bound, ["succeeded"])[1])
+        is_recent = not asked.window or self.past.now - call.spent_at <= asked.window
+        return is_recent and not any(call.ended < other.began for other in others)
+
+    def _follows(self, call, asked, bound):
+        others = (each for it in asked.since for each in self._matching(it, bound)[0])
+        return all(other.ended < call.began for other in others)
+
+    def _history(self, asked, bound, way):
+        maybe, same = self._matching(asked, bound)
+        maybe = [each for each in maybe if self._may_follow(each, asked, bound)]
         surely = [
             each
             for each in maybe
-            if all(is_same(each, name) for name in keys)
-            and (word == "started" or each.status == "succeeded")
+            if each in same and self._follows(each, asked, bound)
+            if asked.word == "started" or each.status == "succeeded"
         ]
         if way is None and maybe != surely:
             return unknown(INVALID)
         listed = maybe if way == STOPS else surely
         sure = {each.id for each in surely if each.status == "succeeded"}
         return [{"args": each.arguments, "sure": each.id in sure} for each in listed]
+
+    def _last(self, asked, bound, way):
+        maybe, same = self._matching(asked, bound)
+        if any(each.status != "succeeded" for each in maybe):
+            return unknown(INVALID)
+        failed = self._matching(asked, bound, ["failed"])[0] * (asked.tool != self.call["tool"])
+        if not maybe or any(each.ended > maybe[-1].began for each in failed):
+            return NOT_RUN
+        latest = [each for each in maybe if each.ended >= maybe[-1].ended]
+        if not any(self._may_follow(each, asked, bound) for each in latest):
+            return NOT_RUN
+        if any(each not in same for each in latest):
+            return unknown(INVALID)
+        if not all(self._follows(each, asked, bound) for each in latest):
+            return NOT_RUN
+        agree = all(each.result == latest[0].result for each in latest)
+        return {"result": latest[0].result if agree else unknown(INVALID)}

@@ -6,6 +6,7 @@ It takes the protocol's requests, except that a seal is a `Seal` and ids are its
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
+from math import inf
 from zoneinfo import ZoneInfo
 
 from tests.oracle import reference
@@ -77,6 +78,9 @@ class Call:
     """Pairs of a pot and an amount."""
     spent_at: datetime | None = None
     approved: set = field(default_factory=set)
+    began: int = 0
+    ended: float = inf
+    """These two count the gate's operations."""
 
     def is_same(self, other, but_for=()):
         def identity(call):
@@ -88,11 +92,12 @@ class Call:
 
 class Model:
     def __init__(self, policy, now):
-        self.policy, self.now = policy, now
+        self.policy, self.now, self.step = policy, now, 0
         self.knowledge = Knowledge(policy, [], now.isoformat(), {})
         self.sessions, self.calls, self.approvals, self.call_ids = {}, {}, {}, {}
 
     def handle(self, request):
+        self.step += 1
         try:
             return getattr(self, request["op"])(request) or {}
         except RefusalError as error:
@@ -144,7 +149,9 @@ class Model:
     def judge(self, call):
         """The findings, what the call would spend, and the entries that ask for approval."""
         facts = {"args": call.arguments, "agent": call.agent, "tool": call.tool, "user": call.user}
-        past = Past([each for each in self.calls.values() if each is not call], call.session)
+        past = Past(
+            [each for each in self.calls.values() if each is not call], call.session, self.now
+        )
         judge = HistoryJudge(self.policy, facts, self.knowledge, past)
         findings = reference.entry_findings(self.policy, call.agent, call.tool, judge)
         entries = self.entries(call.agent, call.tool)
@@ -260,6 +267,7 @@ class Model:
             return answer
         if used:
             used.status, call.approved = "standing" if used.scope == "session" else "used", lifted
+        call.began = call.began or self.step
         call.id = call.id or f"call-{len(self.calls)}"
         call.spends, call.spent_at, self.calls[call.id] = spends, self.now, call
         if session := call.session:
@@ -316,6 +324,7 @@ class Model:
         if call.status != "open" and (call.status != "unknown" or status == "unknown"):
             raise RefusalError("already_settled")
         call.status, call.result = status, result
+        call.ended = inf if status == "unknown" else self.step
         if status == "failed":
             call.spends = []
         entries = self.entries(call.agent, call.tool)

@@ -16,6 +16,7 @@ from guard import Guard
 from tests.oracle.compare import assert_agrees
 from tests.oracle.compare_sessions import Story
 from tests.oracle.generate import Writer
+from tests.oracle.generate_order import OrderWriter
 from tests.oracle.generate_spellings import SpellingWriter
 from tests.oracle.generate_values import BudgetWriter, ValueWriter
 
@@ -61,9 +62,14 @@ def budget_story(seed, store):
     return Story(f"b{seed}", store, BudgetWriter).play(200)
 
 
+def order_story(seed, store):
+    return Story(f"o{seed}", store, OrderWriter).play(300)
+
+
 def decisions(first_seed, store):
+    stories = story, budget_story, order_story
     for seed in count(first_seed):
-        for generator in (plain_calls, respelt_calls, deep_rules, story, values, budget_story):
+        for generator in (plain_calls, respelt_calls, deep_rules, values, *stories):
             try:
                 yield from generator(seed, store)
             except Exception as error:

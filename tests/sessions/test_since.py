@@ -11,6 +11,13 @@ LOW = 'last.check(po=args.po).result == "low"'
 TOOLS = "approve", "amend", "check"
 
 
+@pytest.fixture(params=["memory", "sqlite", "postgresql"])
+def store(request, database):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgresql").new_database()
+    return database if request.param == "sqlite" else "memory"
+
+
 def rules(*preconditions, forbid_if=(), **keys):
     pay = {"name": "pay", "preconditions": [*preconditions], "forbid_if": [*forbid_if]}
     return policy(*TOOLS, pay, **keys)
@@ -130,7 +137,7 @@ def test_last_is_the_latest_check_and_nothing_older(make, store):
     for story in stories:
         play(gate, story, po=story)
     assert {story: pay(gate, story).reason for story in stories} == stories
-    assert "run check first" in pay(gate, "").guidance
+    assert "run check first" in pay(gate, "").human_readable_guidance
 
 
 @pytest.mark.parametrize(

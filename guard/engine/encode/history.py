@@ -200,7 +200,8 @@ class HistoryReader:
         if node.is_counted:
             return True
         overlap = _unknown(f"calls to {node.tool} ran at once, and differ; {again}")
-        return _agreed([self._item(each, node) for each in calls], overlap)
+        items = [self._item(each, node) for each in calls]
+        return {name: _agreed([e.get(name) for e in items], overlap) for name in items[-1]}
 
     def _item(self, call: dict[str, Any], node: nodes.History) -> dict[str, Any]:
         item = _as_item(call, node, self._case.world.now)
