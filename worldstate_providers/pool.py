@@ -10,11 +10,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from worldstate_providers.protocol import ProviderError
+from worldstate_providers.workers import Workers
 
 _IDLE_SECONDS = 30
 """A firewall may forget a connection that is idle for longer, and tell neither end."""
@@ -93,7 +95,7 @@ class _Share(Generic[LinkT]):
         self.pid, self.watchdog = os.getpid(), _watchdog
         self.idle: list[tuple[LinkT, float]] = []
         self.slots = threading.Semaphore(size)
-        self.threads = ThreadPoolExecutor(size, "evidence")
+        self.threads = Workers(size)
         self.emptied_at = 0.0
 
     def take(self) -> LinkT | None:
@@ -130,7 +132,7 @@ class Pool(Generic[LinkT]):
                 share.empty()  # The server may have been restarted.
             finally:
                 share.slots.release()
-        futures = [share.threads.submit(self._work, share, each, deadline) for each in works]
+        futures = self._start(share, works, deadline)
         try:
             return [each.result(deadline - time.monotonic()) for each in futures]
         except TimeoutError:
@@ -142,7 +144,8 @@ class Pool(Generic[LinkT]):
     async def arun(self, works: Sequence[Callable[[LinkT], ResultT]]) -> list[ResultT]:
         import asyncio
 
-        futures = [asyncio.wrap_future(self.submit(each)) for each in works]
+        share, deadline = self._share(), time.monotonic() + self._timeout
+        futures = list(map(asyncio.wrap_future, self._start(share, works, deadline)))
         try:
             async with asyncio.timeout(self._timeout):
                 return [await each for each in futures]
@@ -152,11 +155,6 @@ class Pool(Generic[LinkT]):
             for each in futures:
                 if not each.cancel() and not each.cancelled():
                     each.exception()  # Or asyncio would log it as forgotten.
-
-    def submit(self, work: Callable[[LinkT], ResultT]) -> Future[ResultT]:
-        """It may outlast the deadline while it connects."""
-        share = self._share()
-        return share.threads.submit(self._work, share, work, time.monotonic() + self._timeout)
 
     def close(self) -> None:
         """Work under way finishes, and later work connects again."""
@@ -168,6 +166,11 @@ class Pool(Generic[LinkT]):
             share = self._shares.setdefault(process, _Share(self._size))
             weakref.finalize(self, share.empty)
         return share
+
+    def _start(
+        self, share: _Share[LinkT], works: Sequence[Callable[[LinkT], ResultT]], deadline: float
+    ) -> list[Future[ResultT]]:
+        return [share.threads.submit(partial(self._work, share, each, deadline)) for each in works]
 
     def _work(
         self, share: _Share[LinkT], work: Callable[[LinkT], ResultT], deadline: float

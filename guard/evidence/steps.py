@@ -16,7 +16,6 @@ import logging
 import sys
 from collections.abc import Callable, Coroutine, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import (
@@ -36,13 +35,17 @@ from guard.common.forking import PerProcess
 from guard.common.lanes import Lane, lane_of
 from guard.common.tracing import Trace
 from worldstate_providers import Provider, Query, WorldState
+from worldstate_providers.workers import Workers
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future
 
 ResultT = TypeVar("ResultT")
 CallT = TypeVar("CallT", bound=Callable[..., Any])
 Params = ParamSpec("Params")
+
+# Each provider keeps its own deadline, so no fetch may have to queue.
+_THREADS = PerProcess(lambda: Workers(sys.maxsize))
 
 
 class Fetch(NamedTuple):
@@ -165,16 +168,8 @@ def _named(call: CallT, method: Callable[..., Any], prefix: str) -> CallT:
 def _fetch_all(fetches: Sequence[Fetch]) -> Replies:
     if len(fetches) == 1:
         return [_fetch(fetches[0])]
-    others = [_threads().submit(copy_context().run, _fetch, each) for each in fetches[1:]]
+    others = [_THREADS().submit(partial(_fetch, each)) for each in fetches[1:]]
     return [_fetch(fetches[0]), *(each.result() for each in others)]
-
-
-@PerProcess
-def _threads() -> "ThreadPoolExecutor":
-    """Each provider keeps its own deadline, so no fetch may have to queue."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(sys.maxsize, "guard-evidence")
 
 
 def _fetch(fetch: Fetch) -> WorldState | Exception:

@@ -2,6 +2,7 @@
 
 import math
 import socket
+import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -40,14 +41,14 @@ class Database:
 
     def __init__(self, engine: Engine, timeout: float) -> None:
         self._dialect, self._timeout = engine.dialect, timeout
-        self._compiled: dict[tuple[Statement, str, int], tuple[str, list[str] | None]] = {}
+        self._compiled: dict[tuple[Statement, str], tuple[str, list[str] | None]] = {}
         self._readers: dict[tuple[Statement, Any], Sequence[Reader]] = {}
         pooled = engine.raw_connection()
         self._connection: Any = pooled.dbapi_connection
         pooled.detach()
-        self._socket: socket.socket | None = None
+        self._socket: Any = None
         try:
-            self._cursor = self._prepare(engine)
+            self._cursor: Any = self._prepare()
         except BaseException:
             self.close()
             raise
@@ -68,35 +69,34 @@ class Database:
         self._connection.close()
 
     def has_hung_up(self, error: Exception) -> bool:
+        if isinstance(error, ConnectionError):
+            return True
         return self._dialect.is_disconnect(error, self._connection, None)  # type: ignore[arg-type]
 
     def bind(self, argument: Scalar) -> Any:
         """As text, which the database reads as the column's type: 17 and "17" are one claim."""
         return as_text(argument)
 
-    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
-        """It need give no more than `most` rows. `suffix` follows each parameter."""
-        try:
-            self._cursor.execute("SET TRANSACTION READ ONLY")
-            self._cursor.execute(*self._compile(statement, values, most, suffix))
-            return Result(self._names(), self._cursor.fetchmany(most))
-        finally:
+    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
+        """`suffix` follows each parameter. Rows are read only as they are needed."""
+        self._cursor.execute("SET TRANSACTION READ ONLY")
+        self._cursor.execute(*self._compile(statement, values, suffix))
+
+        def rows() -> Iterable[Sequence[Any]]:
+            yield from iter(self._cursor.fetchone, None)
             self._connection.rollback()
 
-    def _prepare(self, engine: Engine) -> Any:
+        return Result(self._names(), rows())
+
+    def _prepare(self) -> Any:
         return self._connection.cursor()
 
-    def _limited(self, query: str, most: int) -> str:
-        return query
-
-    def _compile(
-        self, statement: Statement, values: list[Any], most: int, suffix: str
-    ) -> tuple[str, Any]:
+    def _compile(self, statement: Statement, values: list[Any], suffix: str) -> tuple[str, Any]:
         """Each use of a parameter is bound apart, and so may have a type of its own."""
-        if (compiled := self._compiled.get(key := (statement, suffix, most))) is None:
+        if (compiled := self._compiled.get(key := (statement, suffix))) is None:
             first, *others = (each.replace(":", r"\:") for each in statement.texts)
             query = first + "".join(f":p{at}{suffix} {each}" for at, each in enumerate(others))
-            made = text(self._limited(query, most)).compile(dialect=self._dialect)
+            made = text(query).compile(dialect=self._dialect)
             compiled = self._compiled[key] = made.string, made.positiontup
         bound = {f"p{at}": values[place] for at, place in enumerate(statement.places)}
         return compiled[0], bound if compiled[1] is None else [bound[each] for each in compiled[1]]
@@ -114,6 +114,7 @@ class Database:
     def _watch(self, descriptor: int) -> None:
         """A copy of the socket, since the driver may close its own just as this one is cut."""
         self._socket = socket.socket(fileno=socket.dup(descriptor))
+        self._socket.settimeout(self._timeout)
 
 
 class SQLite(Database):
@@ -151,10 +152,10 @@ class SQLite(Database):
                 return float(number)
         return as_text(argument)
 
-    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
+    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
         if self._inode() != self._opened:
             raise HungUpError("the SQLite file has been replaced")
-        self._cursor.execute(*self._compile(statement, values, most, suffix))
+        self._cursor.execute(*self._compile(statement, values, suffix))
         return self._result(statement, self._cursor, lambda: self._declared(statement))
 
     def _declared(self, statement: Statement) -> list[Reader]:
@@ -190,35 +191,82 @@ class PostgreSQL(Database):
             poolclass=NullPool,
             isolation_level="AUTOCOMMIT",
             json_deserializer=as_json,
+            paramstyle="numeric_dollar",
             connect_args={**own, "client_encoding": "utf8"},
         )
 
-    def _prepare(self, engine: Engine) -> Any:
+    def _prepare(self) -> None:
+        """It works on libpq's own pipeline, since psycopg's takes longer than a query."""
         self._watch(self._connection.fileno())
+        self._psycopg, self._libpq = self._dialect.loaded_dbapi, self._connection.pgconn
         adapters = self._connection.adapters
         # A timedelta would take a month for 30 days.
         adapters.register_loader(self._INTERVAL, adapters.get_loader(self._TEXT, 0))
-        self._begin = (
-            "SELECT set_config('transaction_read_only', 'on', true),"
-            f" set_config('statement_timeout', '{math.ceil(self._timeout * 1000)}', true)"
-        ).encode()
-        return self._connection.cursor()
+        self._loading = self._psycopg.adapt.Transformer(self._connection)
+        self._limit = b"SET LOCAL statement_timeout = %d" % math.ceil(self._timeout * 1000)
+        self._libpq.enter_pipeline_mode()
 
-    def _limited(self, query: str, most: int) -> str:
-        """The driver takes in every row before it gives the first."""
-        return f"SELECT * FROM ({query}\n) AS evidence LIMIT {most}"
+    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
+        query, bound = self._compile(statement, values, suffix)
+        if any("\0" in each for each in bound):  # libpq would send only what comes before it.
+            raise UnfitError("text can't hold NUL")
+        send = self._libpq.send_query_params
+        send(b"BEGIN READ ONLY", None)
+        send(self._limit, None)
+        send(query.encode(), [each.encode() for each in bound])
+        send(b"ROLLBACK", None)
+        self._sync()
+        for _ in range(4):  # Each statement has a result, and then None.
+            self._next()
+        self._libpq.set_single_row_mode()
+        first = self._next()
+        self._loading.set_pgresult(first)
+        return Result([first.fname(at).decode() for at in range(first.nfields)], self._rows(first))
 
-    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
+    def _rows(self, result: Any) -> Iterable[Sequence[Any]]:
+        while result.ntuples:
+            self._loading.set_pgresult(result, set_loaders=False)
+            yield self._loading.load_row(0, tuple)
+            result = self._next()
+        self._finish()
+
+    def _sync(self) -> None:
+        self._libpq.pipeline_sync()
+        while self._libpq.flush():
+            time.sleep(0.001)
+
+    def _finish(self) -> None:
+        end = self._psycopg.pq.ExecStatus.PIPELINE_SYNC
+        while (result := self._next()) is None or result.status != end:
+            if self._connection.closed:
+                raise self._psycopg.OperationalError("the connection is lost")
+
+    def _next(self) -> Any:
+        while self._libpq.is_busy():
+            self._socket.recv(1, socket.MSG_PEEK)  # Waits until there is something to read.
+            self._libpq.consume_input()
+        result, pq = self._libpq.get_result(), self._psycopg.pq
+        if result is None or result.status != pq.ExecStatus.FATAL_ERROR:
+            return result
+        state, context = (
+            (result.error_field(each) or b"").decode()
+            for each in (pq.DiagnosticField.SQLSTATE, pq.DiagnosticField.CONTEXT)
+        )
+        words = result.error_message.decode(errors="replace")
+        # Only an argument's fault names the parameter. Any other is about the table's data.
+        if state in self._UNFIT and "$" in context:
+            self._finish()
+            self._libpq.send_query_params(b"ROLLBACK", None)
+            self._sync()
+            self._finish()
+            raise UnfitError(words)
+        if not state or state.startswith(("08", "57P")):
+            raise ConnectionError(words)
         try:
-            with self._connection.pipeline():
-                self._connection.execute(self._begin)
-                self._cursor.execute(*self._compile(statement, values, most, suffix))
-        except self._dialect.loaded_dbapi.DataError as error:
-            # Only an argument's fault names the parameter. Any other is about the table's data.
-            if error.sqlstate in self._UNFIT and "$" in (error.diag.context or ""):
-                raise UnfitError(error) from None
-            raise
-        return Result(self._names(), self._cursor.fetchall())
+            kind = self._psycopg.errors.lookup(state)
+        except KeyError:
+            kind = self._psycopg.DatabaseError
+        raise kind(words)
 
 
 class MySQL(Database):
@@ -243,7 +291,7 @@ class MySQL(Database):
             connect_args={**own, "charset": "utf8mb4"},
         )
 
-    def _prepare(self, engine: Engine) -> Any:
+    def _prepare(self) -> Any:
         self._watch(self._connection._sock.fileno())  # noqa: SLF001 (there is no other way to it)
         self._is_mariadb = "mariadb" in self._connection.get_server_info().lower()
         if self._is_mariadb:
@@ -264,8 +312,8 @@ class MySQL(Database):
             result.unbuffered_active = False
         super().close()
 
-    def select(self, statement: Statement, values: list[Any], most: int, suffix: str) -> Result:
-        self._cursor.execute(*self._compile(statement, values, most, suffix))
+    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
+        self._cursor.execute(*self._compile(statement, values, suffix))
         fields = self._cursor._result.fields  # noqa: SLF001 (`description` lacks the tables)
         return self._result(statement, self._rows(), lambda: list(map(self._reader, fields)))
 

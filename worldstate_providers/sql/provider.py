@@ -185,7 +185,7 @@ class SqlProvider(LookupProvider[Database]):
 
     def _select(self, database: Database, arguments: Arguments, suffix: str) -> Any:
         values, most = list(map(database.bind, arguments)), self._max_rows or 1
-        rows = self._read(database.select(self._statement, values, most + 1, suffix), most)
+        rows = self._read(database.select(self._statement, values, suffix), most)
         return None if not rows else rows if self._max_rows else rows[0]
 
     def _read(self, result: Result, most: int) -> list[Any]:
