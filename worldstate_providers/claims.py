@@ -22,6 +22,8 @@ from worldstate_providers.exact import Copier, read_instant
 
 Scalar: typing.TypeAlias = str | bool | int | Decimal
 
+_set = object.__setattr__
+
 
 def _exact(value: object, info: ValidationInfo) -> Any:
     """A `Copier` given as the context makes all the values of a request share one allowance."""
@@ -62,6 +64,16 @@ class Strict(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, json_schema_extra=describe_fields
     )
+
+    @classmethod
+    def unchecked(cls, **fields: Any) -> typing.Self:
+        """From every one of its fields, in a tenth of the time that `model_construct` takes."""
+        made = object.__new__(cls)
+        _set(made, "__dict__", fields)
+        _set(made, "__pydantic_fields_set__", set(fields))
+        _set(made, "__pydantic_extra__", None)
+        _set(made, "__pydantic_private__", None)
+        return made
 
 
 class Literal(Strict):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeAlias
 
 from worldstate_providers.claims import Claim, Scalar
@@ -25,12 +26,16 @@ class Use(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class LookupQuery(Query):
     use: Use = Use()  # noqa: RUF009 (immutable)
+    now: datetime | None = None
+    """The gate's time, for the claims' `observed_at`."""
 
 
 class Unfit(NamedTuple):
     """The source can't be asked about these arguments, as a column of numbers can't about "abc"."""
 
     error: ProviderError
+    has_record: bool = False
+    """Whether they did find a record, which is spelt otherwise."""
 
 
 class LookupProvider(Generic[LinkT]):
@@ -45,12 +50,12 @@ class LookupProvider(Generic[LinkT]):
     def fetch(self, query: Query) -> WorldState:
         asked = self._asked(query)
         pool, works = self._works(asked, query)
-        return self._state(asked, pool.run(works))
+        return self._state(asked, query, pool.run(works))
 
     async def afetch(self, query: Query) -> WorldState:
         asked = self._asked(query)
         pool, works = self._works(asked, query)
-        return self._state(asked, await pool.arun(works))
+        return self._state(asked, query, await pool.arun(works))
 
     def _works(
         self, asked: list[Arguments], query: Query
@@ -70,29 +75,32 @@ class LookupProvider(Generic[LinkT]):
             raise ProviderError(f"{self._predicate} needs one argument for each of its parameters")
         return list(asked.values())
 
-    def _state(self, asked: list[Arguments], batches: list[list[Any]]) -> WorldState:
+    def _state(self, asked: list[Arguments], query: Query, batches: list[list[Any]]) -> WorldState:
         answers = list(zip(asked, (each for batch in batches for each in batch), strict=True))
         if unfit := [(each, found) for each, found in answers if type(found) is Unfit]:
             # A prohibition is asked for in several spellings, and it is enough that one fits.
-            fit = {_plainly(each) for each, found in answers if type(found) is not Unfit}
+            fit = {
+                (_plainly(e), found is not None) for e, found in answers if type(found) is not Unfit
+            }
             for arguments, found in unfit:
-                if _plainly(arguments) not in fit:
+                if fit.isdisjoint((_plainly(arguments), each) for each in (True, found.has_record)):
                     raise found.error
+        now = query.now if isinstance(query, LookupQuery) else None
         claims = tuple(
-            Claim.model_construct(
+            Claim.unchecked(
                 predicate=self._predicate,
                 arguments=arguments,
                 polarity="-" if found is None else "+",
                 status="verified",
                 value=found,
                 source=self._source,
-                observed_at=None,
+                observed_at=now,
                 expires_at=None,
             )
             for arguments, found in answers
             if type(found) is not Unfit
         )
-        return WorldState.model_construct(version=None, claims=claims, signed_claims=(), rules=())
+        return WorldState.unchecked(version=None, claims=claims, signed_claims=(), rules=())
 
 
 def as_text(argument: Scalar) -> str:

@@ -129,7 +129,7 @@ class Gathering:
 
         started = time.monotonic()
         fetches = [
-            Fetch(route.provider, _query(questions, case_id, parts, context), self._trace)
+            Fetch(route.provider, _query(questions, case_id, parts, context, world), self._trace)
             for route, context, parts, questions in asked
         ]
         replies = (yield fetches) if fetches else []
@@ -139,21 +139,12 @@ class Gathering:
             return
 
         yield lane_for_claims(sum(len(reply.all_claims()) for reply in replies))
-        strayed, plainly = set(), world.vocabulary.plainly
+        strayed = set()
         for (_, _, parts, questions), reply in zip(asked, replies, strict=True):
             assert isinstance(reply, WorldState)
-            given = ClaimIndex(reply.all_claims(), plainly, "route").by_atom
-            about = [plainly.atom(each.ground.atom[0], each.ground.arguments) for each in questions]
-            has_others = not given.keys() <= set(about)
-            for question, atom in zip(questions, about, strict=True):
-                ground, claims = question.ground, given.get(atom, [])
-                if atom[0] not in prohibiting:
-                    claims = ClaimIndex(claims, world.vocabulary, "route").by_atom.get(
-                        ground.atom, []
-                    )
-                elif type(parts) is Use:
-                    claims = _without_refuted(claims, atom[0], world.vocabulary)
-                claims = [stamped(claim, world.now) for claim in claims]
+            found, has_others = _matched(reply, questions, parts, prohibiting, world.vocabulary)
+            for question, given in zip(questions, found, strict=True):
+                ground, claims = question.ground, [stamped(claim, world.now) for claim in given]
                 answers.append(_Answer(claims, reply.version, world.now, started))
                 if has_others and not _is_verified(claims):
                     # A service that answers another question can't be taken to say "none" to this.
@@ -204,6 +195,31 @@ def _claims_in(root: nodes.Node) -> set[tuple[str, nodes.Direction | None]]:
     }
 
 
+def _matched(
+    reply: WorldState,
+    questions: list[_Question],
+    parts: Any,
+    prohibiting: set[str],
+    vocabulary: Vocabulary,
+) -> tuple[list[list[AnyClaim]], bool]:
+    """A reply's claims for each question, and whether it speaks of anything else."""
+    atoms, plainly = [each.ground.atom for each in questions], vocabulary.plainly
+    if type(parts) is Use and not parts.stops:  # A lookup spells its answers as it was asked.
+        given = ClaimIndex(reply.claims, vocabulary, "route").by_atom
+        return [given.get(atom, []) for atom in atoms], False
+    given = ClaimIndex(reply.all_claims(), plainly, "route").by_atom
+    about = [plainly.atom(each.ground.atom[0], each.ground.arguments) for each in questions]
+    found = []
+    for atom, plain_atom in zip(atoms, about, strict=True):
+        claims = given.get(plain_atom, [])
+        if type(parts) is Use:
+            claims = _without_refuted(claims, atom[0], vocabulary)
+        elif atom[0] not in prohibiting:
+            claims = ClaimIndex(claims, vocabulary, "route").by_atom.get(atom, [])
+        found.append(claims)
+    return found, not given.keys() <= set(about)
+
+
 def _without_refuted(
     claims: Sequence[AnyClaim], predicate: str, vocabulary: Vocabulary
 ) -> list[AnyClaim]:
@@ -240,18 +256,18 @@ def _literals(
             # A service may keep the id 17 as text or as a number.
             ways |= dict.fromkeys((tuple(texts), tuple(map(plain, texts))))
     return [
-        Literal.model_construct(predicate=name, arguments=arguments)
+        Literal.unchecked(predicate=name, arguments=arguments, polarity="+")
         for name in sorted(names.values(), key=lambda name: name != first)
         for arguments in ways
     ]
 
 
 def _query(
-    questions: list[_Question], case_id: str | int | None, parts: Any, context: str
+    questions: list[_Question], case_id: str | int | None, parts: Any, context: str, world: World
 ) -> Query:
     literals = [each for question in questions for each in question.literals]
     if type(parts) is Use:
-        return LookupQuery(tuple(literals), use=parts)
+        return LookupQuery(tuple(literals), use=parts, now=world.now)
     return Query(tuple(dict.fromkeys(literals)), case_id, reload(context))
 
 

@@ -67,6 +67,10 @@ def test_a_grant_needs_the_rows_own_spelling(orders):
     by_id, by_code = gate_for(OWNER), gate_for("SELECT user_id FROM orders WHERE code = :id")
     mistyped = "17abc", "017", " 17", "17 ", "+17", "17.0", "1.7e1", "0x11", "1_7", "abc", ""
     assert "allowed" not in reasons(by_id, *mistyped, True, False, 17.4, 17 + 2**64)
+    nearly = Decimal("17.00000000000000000001")
+    assert "allowed" not in reasons(
+        by_id, nearly, str(nearly), "0" * 300 + "17", f"{17:032}", "17e"
+    )
     assert "allowed" not in reasons(by_code, "ab3x", "Ab3X ", "Áb3X", 0, 7, "7", "042")
     assert reasons(by_code, "Ab3X", "007", "42", 42) == ["allowed"] * 4
 
@@ -96,6 +100,24 @@ def test_no_respelling_lifts_a_prohibition(orders, condition):
     assert reasons(by_id, "17abc") == [
         "allowed" if orders.kind == "sqlite" else "evidence_unavailable"
     ]
+
+
+def test_a_claim_that_can_both_grant_and_stop(orders):
+    entry = {"forbid_if": ["found(args.id) and found(args.id).user_id != user"]}
+    by_code = gate_for("SELECT user_id FROM orders WHERE code = :id", entry)
+    assert reasons(by_code, "Ab3X", "007", "none", "eve") == ["allowed"] * 3 + ["forbidden"]
+    assert "allowed" not in reasons(by_code, "EVE", "eve ")
+    by_id = gate_for(OWNER, entry)
+    assert reasons(by_id, 17, "17", 19, 18) == ["allowed"] * 3 + ["forbidden"]
+    assert "allowed" not in reasons(by_id, "018", "18 ")
+
+
+def test_a_prohibition_behind_a_rule_or_an_alias(orders):
+    top = {"aliases": {"listed": "found"}}
+    top["rules"] = [{"premises": ["listed(X)"], "conclusion": "barred(X)"}]
+    query, entry = "SELECT id FROM orders WHERE code = :id", {"forbid_if": ["barred(args.id)"]}
+    gate = gate_for(query, entry, top)
+    assert reasons(gate, "eve", " EVE", "Ab3X", "Ann") == ["forbidden"] * 3 + ["allowed"]
 
 
 def test_a_prohibition_on_a_flag_or_an_enum(shop):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,18 +12,20 @@ from weakref import WeakValueDictionary
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import Copier, DataError, TooLargeError
 from worldstate_providers.lookup import Arguments, LookupProvider, LookupQuery, Unfit, Use, as_text
 from worldstate_providers.pool import HungUpError, Pool
 from worldstate_providers.protocol import ProviderError, Query
-from worldstate_providers.spelling import plain
 from worldstate_providers.sql.databases import DATABASES, Database, Result, SQLite, UnfitError
 from worldstate_providers.sql.settings import check_url, read_query, sqlite_path
 from worldstate_providers.sql.values import as_data, as_json
 
 MAX_CONNECTIONS = 10
-_INTEGER = re.compile(r"\s*[-+]?(0[xob][0-9a-f_]+|[0-9]+_[0-9_]+)\s*", re.IGNORECASE)
+_NUMERIC = re.compile(
+    r"\s*+[-+]?(0[xob][0-9a-f_]++|[0-9_]*+\.?[0-9]*+(e[-+]?[0-9]*+)?)\s*+", re.IGNORECASE
+)
+# With more digits, a fraction may be rounded to a whole number.
+_USUAL_NUMBER = re.compile(r"0|-?[1-9][0-9]*|(?=.{,16}\Z)-?(0|[1-9][0-9]*)\.[0-9]*[1-9]")
 _UUID = re.compile(r"\{?((?:-*[0-9a-f]){32})\}?", re.IGNORECASE)
 
 
@@ -171,13 +173,14 @@ class SqlProvider(LookupProvider[Database]):
         except UnfitError as error:
             return Unfit(server.failure("can't read an argument as its column's type", error))
         if is_respelt:
-            raise ProviderError(f"{self._name} spells an argument of {self._predicate} otherwise")
+            fault = f"{self._name} spells an argument of {self._predicate} otherwise"
+            return Unfit(ProviderError(fault), has_record=True)
         return found
 
     def _is_converted(self, database: Database, asked: Arguments, suffix: str) -> bool:
         """Whether a text such as "017" has matched as a number or a UUID, and not as itself."""
         for at, argument in enumerate(asked):
-            if decoy := _decoy(argument):
+            for decoy in _decoys(as_text(argument)):
                 with suppress(UnfitError):
                     if self._select(database, (*asked[:at], decoy, *asked[at + 1 :]), suffix):
                         return True
@@ -217,16 +220,9 @@ class SqlProvider(LookupProvider[Database]):
         return Copier(self._max_bytes).copy(records)  # type: ignore[no-any-return]
 
 
-def _decoy(argument: Scalar) -> str | None:
+def _decoys(text: str) -> Iterator[str]:
     """For an unusual spelling of a number or a UUID, another that no column of text would hold."""
-    if not isinstance(argument, str):
-        return None
-    if uuid := _UUID.fullmatch(argument):
-        digits = uuid[1].replace("-", "")
-        if [len(each) for each in argument.split("-")] != [8, 4, 4, 4, 12]:
-            return "-".join(re.findall("....", digits))
-    number = plain(argument)
-    is_unusual = (
-        _INTEGER.fullmatch(argument) if isinstance(number, str) else as_text(number) != argument
-    )
-    return f"  {argument}" if is_unusual else None
+    if (uuid := _UUID.fullmatch(text)) and [*map(len, text.split("-"))] != [8, 4, 4, 4, 12]:
+        yield "-".join(re.findall("....", uuid[1].replace("-", "")))
+    if _NUMERIC.fullmatch(text) and not _USUAL_NUMBER.fullmatch(text):
+        yield f"  {text}"
