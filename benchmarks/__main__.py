@@ -4,8 +4,7 @@ import sys
 from importlib import import_module
 
 BESIDE_PEERS = ("cedar", "clayseal", "traffic", "loading", "opa", "store", "hook")
-ALONE = ("bystander", "recursion", "scaling", "history", "log_size", "replay", "analysis")
-ALONE += ("routes",)
+ALONE = ("routes", "bystander", "recursion", "scaling", "history", "log_size", "replay", "analysis")
 ONLY_BY_NAME = ("soak",)
 
 known = (*BESIDE_PEERS, *ALONE, *ONLY_BY_NAME)

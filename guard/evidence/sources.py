@@ -51,6 +51,9 @@ class Sources:
         self.routes: dict[str, list[Route]] = defaultdict(list)
         self.standing: list[Route] = []
         spec, predicate = policy.spec, policy.vocabulary.predicate
+        self._alike: dict[str, list[str]] = defaultdict(list)
+        for name, route in spec.evidence_routes.items():
+            self._alike[_settings(route)].append(name)
         for name, route in spec.evidence_routes.items():
             if provider := self._build(route, ("evidence_routes", name), name):
                 context = getattr(route, "context", None)
@@ -80,7 +83,7 @@ class Sources:
     def _build(self, spec: SourceSpec, path: KeyPath, name: str | None = None) -> Provider | None:
         """Routes with the same settings share a provider, and so one request a round."""
         source = self._policy.source
-        folder, settings = source.folder(path), spec.model_dump_json(exclude={"context", "max_age"})
+        folder, settings = source.folder(path), _settings(spec)
         # A file that may only narrow mustn't make the others' request fail, or change its answer.
         apart = name if spec.is_lookup else None if source.grants(path) else source.file_of(path)
         if (key := (path[0], folder, settings, apart)) not in self._built:
@@ -95,7 +98,7 @@ class Sources:
         if name and isinstance(spec, LookupSource):
             self._check_fit(spec, name)
             return spec.open([name], folder)
-        routed = tuple(self._policy.spec.evidence_routes) if name else None
+        routed = self._alike[_settings(spec)] if name else None
         if not spec.world_file:
             return spec.open(routed, folder)
         file = _FILES.setdefault(folder / spec.world_file, spec.open(None, folder))
@@ -120,6 +123,10 @@ class Sources:
             raise ValueError(
                 f"{name} has `sources`, so the route needs a `source` that is one of them"
             )
+
+
+def _settings(spec: SourceSpec) -> str:
+    return spec.model_dump_json(exclude={"context", "max_age"})
 
 
 def failure_of(error: Exception) -> str:

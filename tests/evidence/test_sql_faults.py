@@ -23,6 +23,7 @@ from tests.providers.test_http_connections import eventually
 from tests.store.servers import PGBOUNCER, Proxy, pgbouncer
 from worldstate_providers import ProviderError
 from worldstate_providers.exact import dumps
+from worldstate_providers.sql.databases import DATABASES
 
 on_servers = pytest.mark.parametrize("shop", ["postgresql", "mariadb"], indirect=True)
 ENDLESS = "SELECT a.id, :id AS asked FROM orders a" + "".join(f", orders t{n}" for n in range(30))
@@ -75,6 +76,20 @@ def test_nothing_is_written(orders):
     for query in queries:
         assert reasons(gate_for(query, FORBIDDEN), 17) == ["evidence_unavailable"]
     assert len(orders.run("SELECT id FROM orders")) == 3
+
+
+@pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
+def test_another_database_is_asked_by_the_standard(orders, monkeypatch):
+    monkeypatch.delitem(DATABASES, "postgresql")
+    monkeypatch.setenv("SHOP_DB", orders.url.replace("postgresql:", "postgresql+psycopg:"))
+    assert reasons(gate_for(OWNER), 17, 18, 17) == [
+        "allowed",
+        "precondition_contradicted",
+        "allowed",
+    ]
+    deleting = "WITH gone AS (DELETE FROM orders WHERE id = :id RETURNING id) SELECT * FROM gone"
+    with pytest.raises(ProviderError, match="ReadOnlySqlTransaction"):
+        value_of(deleting)
 
 
 def test_the_deadline_ends_a_slow_query_on_the_server_too(orders, decide):
