@@ -124,6 +124,15 @@ def test_nothing_observed_asks_or_adds_an_approver(sqlite):
     assert {row["rule"] for row in report["tables"]["observed"]["rows"]} == {"pay", "big"}
 
 
+def test_the_report_counts_a_rule_by_what_it_alone_would_have_done(sqlite):
+    entry = PAY | {"forbid_if": [BIG], "ask_if": [{"when": "true", "id": "any", **OBSERVED}]}
+    with Guard(policy(entry), store=sqlite) as gate:
+        verdicts(gate, amount=50)
+    report = json.loads(run("audit", "report", "--store", sqlite, "--format", "json"))
+    rows = report["tables"]["observed"]["rows"]
+    assert {e["rule"]: (e["step_up"], e["deny"]) for e in rows} == {"big": (0, 1), "any": (1, 0)}
+
+
 def test_an_enforced_request_keeps_its_observed_entrys_approvers():
     entry = PAY | OBSERVED | {"approvers": ["cfo"], "ask_if": [BIG | {"mode": "enforce"}]}
     gate = Guard(policy(entry))

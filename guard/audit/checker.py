@@ -25,13 +25,13 @@ from guard.engine.record import case_from
 from guard.engine.recorded import unearned_measurement
 from guard.policy.model import Policy
 
-_DENIALS = (
+DENIALS = (
     *("conflict", "unknown_agent", "seal_invalid", "forbidden", "unknown_tool", "out_of_scope"),
     *("outside_seal", "constraint_violated", "budget_exceeded", "precondition_contradicted"),
     "approval_rejected",
 )
 _GRAVEST_FIRST = (
-    *(*_DENIALS, "gate_error", "cancelled", "invalid_input", "limit_reached"),
+    *(*DENIALS, "gate_error", "cancelled", "invalid_input", "limit_reached"),
     *("evidence_unavailable", "precondition_not_verified", "approval_required"),
 )
 _OBJECTIONS = {
@@ -258,7 +258,7 @@ class _Checker:
                 return all(each[0] != "finding" for each in uses)  # `obstacles` does the rest.
             case ("decision", decision):
                 found = [each for each in uses if each[0] != "observed"]
-                is_denied = any(code in _DENIALS for _, code, _ in found)
+                is_denied = any(code in DENIALS for _, code, _ in found)
                 counts = all(self._counts(code, about) for _, code, about in found)
                 return bool(found and counts and decision == ("deny" if is_denied else "step_up"))
             case ("observed", decision, _) if strict := self.all_enforced:

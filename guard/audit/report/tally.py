@@ -7,6 +7,7 @@ from typing import Any
 
 from guard.audit.artifacts import Artifacts, first_line
 from guard.audit.calls import call_of, has_run, is_recheck, is_undone
+from guard.audit.checker import DENIALS
 from guard.audit.records import Entry, Record, would_have_stopped
 from guard.audit.records import Report as Faults
 from guard.audit.report.model import ERASED, OUTCOMES, Report, Row, Table, Verdict
@@ -93,9 +94,9 @@ class Tally:
         if observed := would_have_stopped(entry):
             totals["observed"] += 1
             for rule, at in _observed_rules(observed, record["case"]).items():
-                self._count(
-                    "observed", [*rule], observed["decision"], at=at, example=record["decision_id"]
-                )
+                # By what the rule itself would have done, whatever the others would.
+                stop = "deny" if rule[1] in DENIALS else "step_up"
+                self._count("observed", [*rule], stop, at=at, example=record["decision_id"])
         if "policy" in record:  # An erased record of version 1 has none.
             used = self._shelf.get("policies", key := [record["policy"]]) or {"first": time}
             version = answer.get("policy_version", used.get("version"))
