@@ -42,7 +42,8 @@ NARROWING_KEYS: dict[type[BaseModel], set[str]] = {
     | {"approvers", "confirm", "approval_may_vary"},
     ConditionSpec: {"when", "id", "message", "mode", "approvers"},
     ReturnsSpec: {"labels"},
-    BudgetSpec: {"limit", "per", "window", "timezone", "over", "was", "was_per", "fresh"},
+    BudgetSpec: {"limit", "per", "window", "timezone", "over", "distinct"}
+    | {"was", "was_per", "fresh"},
     ClaimSpec: {"max_age", "sources", "keys", "case_sensitive"},
     WorldState: {"claims", "rules"},
 }
