@@ -165,6 +165,9 @@ class StoryWriter(Chooser):
             case "revalidate":
                 waiting = [name for name, each in model.calls.items() if each.status == "open"]
                 self.random.shuffle(waiting)
+                # Those under a seal come last, to be picked: it may have lapsed since.
+                sessions = {name: model.calls[name].session for name in waiting}
+                waiting.sort(key=lambda name: bool(sessions[name] and sessions[name].seal))
                 body = {"decision_id": self.recent(model.calls if self.one_in(3) else waiting)}
             case "approve":
                 approval = model.approvals.get(name := self.recent(model.approvals))
