@@ -10,10 +10,14 @@ from guard.conditions.context import NoCall
 from guard.conditions.functions import AS_WEEKDAY
 from guard.conditions.kinds import Kind, kind_of
 from guard.conditions.nodes import Node
-from guard.conditions.values import Unusable, dated
+from guard.conditions.values import Unusable
 
 _TAKE_LISTS = ("zip", "enumerate", "distinct", "count", "sorted", "set")
 _STEPS = 10**6
+_FORMS = {
+    kinds.DATE: (r"[0-9]{4}-(0[1-9]|1[0-2])-[0-3][0-9]", 'write one such as "2026-12-24"'),
+    kinds.DIGEST: ("[^A-F]*", "write its hex digits in lower case"),
+}
 _DAY_HINT = 'programs number the days differently, so name them: `.weekday in ["Sat", "Sun"]`'
 _COUNT_HINT = "write count(x for x in items if TEST), count(items, x) or len(items)"
 
@@ -120,9 +124,17 @@ def _operation(node: nodes.Operation) -> Node:
     if symbol in ("|", "&") and not (has_set or kinds.ANYTHING in both):
         word = "or" if symbol == "|" else "and"
         raise TextError(f"`{symbol}` joins sets", f"write set(a) {symbol} set(b), or `{word}`")
-    if node.is_test and kinds.LOCAL in both and both[0] is not both[1]:
-        raise TextError("a local time is not compared whole", "take its hour, minute or date")
+    if kinds.LOCAL in both:
+        raise TextError("a local time is not used whole", "take its hour, minute, weekday or date")
+    for one, other in ((left, right), (right, left)) if "in" not in symbol else ():
+        is_listing = isinstance(one, nodes.Function) and one.name in ("distinct", "set")
+        if is_listing and (kind := kind_of(other)).name in (kinds.NUMBER.name, kinds.TABLE):
+            hint = f"write len({one})" if kind is kinds.NUMBER else "the empty set is set()"
+            raise TextError(f"{one} is {kind_of(one).name}, and {other} is {kind.name}", hint)
+    if symbol == "-" and kinds.DATE in both and kinds.DURATION not in both:
+        left = nodes.Function("time", (left,))  # Two texts would be subtracted as numbers.
     if symbol in ("==", "!=", "in", "not in") or has_set:
+        left, right = _without_case(left), _without_case(right)
         left, right = _like(right, left), _like(left, right)
     elif kinds.WEEKDAY in both:
         raise TextError(f"a weekday is a name, and doesn't go with `{symbol}`", _DAY_HINT)
@@ -133,6 +145,14 @@ def _operation(node: nodes.Operation) -> Node:
     return node if (left, right) == node.children() else nodes.Operation(symbol, left, right)
 
 
+def _without_case(node: Node) -> Node:
+    """A weekday matches in any case as it is, and also in three letters."""
+    match node:
+        case nodes.Method("lower" | "upper", (day,)) if kind_of(day) is kinds.WEEKDAY:
+            return day
+    return node
+
+
 def _as_set(node: Node, symbol: str) -> Node:
     """A list that meets a set is read as one."""
     kind = kind_of(node)
@@ -141,12 +161,13 @@ def _as_set(node: Node, symbol: str) -> Node:
 
 
 def _like(known: Node, other: Node) -> Node:
-    """What is matched with a weekday or a date must be one, or it would silently never match."""
+    """What is matched with a weekday, a date or a digest must be one, or it would never match."""
     kind, written = _innermost(kind_of(known)), written_out(other)
-    if kind is kinds.DATE and written:
+    if kind in _FORMS and written:
         for part in written.children() if isinstance(written, nodes.Display) else (written,):
-            if isinstance(part, nodes.Constant) and not _is_date(part.value):
-                raise TextError(f"{part} is not a date", 'write one such as "2026-12-24"')
+            pattern, hint = _FORMS[kind]
+            if isinstance(part, nodes.Constant) and not re.fullmatch(pattern, str(part.value)):
+                raise TextError(f"{part} is not {kind.name}", hint)
     if kind is not kinds.WEEKDAY or _innermost(kind_of(other)) is kind:
         return other
     if written:
@@ -168,10 +189,6 @@ def _like(known: Node, other: Node) -> Node:
 
 def _innermost(kind: Kind) -> Kind:
     return kind.item if kind.name in (kinds.LIST, kinds.SET) else kind
-
-
-def _is_date(value: object) -> bool:
-    return type(value) is str and bool(re.fullmatch(r"[-0-9]{10}", value) and dated(value))
 
 
 def written_out(node: Node) -> Node | None:

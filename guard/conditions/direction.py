@@ -141,6 +141,8 @@ class Director:
                 left = self._value(node.left, way, scope)
                 right = self._value(node.right, of_right, scope)
                 own = _unless_exact(of_right, node.children(), scope)
+                if node.operator == "&" and own is STOPS:
+                    left, right = self._searched(left, scope), self._searched(right, scope)
                 return nodes.Operation(node.operator, left, right, own)
             case nodes.Function(name="sum", arguments=(terms,)) if way in (GRANTS, STOPS):
                 return nodes.Function("sum", (self._terms(terms, way, scope),), either)
@@ -154,6 +156,8 @@ class Director:
                     arguments = tuple(map(self._as_count, arguments))
                 looked_up = node.arguments[1:2] if node.name == "get" else node.arguments
                 own = way if node.name in _OWN_WAY else either
+                if node.name == "count" and own is STOPS and arguments[1:]:
+                    arguments = self._searched(arguments[0], scope), *arguments[1:]
                 return type(node)(node.name, arguments, _unless_exact(own, looked_up, scope))
             case nodes.History():
                 return self._history(node, way, scope)
@@ -198,6 +202,14 @@ class Director:
             loops += own
         return nodes.Comprehension(node.kind, self._value(node.element, EITHER, scope), loops, way)
 
+    def _searched(self, items: Node, scope: _Scope) -> Node:
+        """For items among which a match would stop the call."""
+        if isinstance(items, nodes.Function) and items.name in ("set", "distinct", "sorted"):
+            return nodes.rebuilt(items, lambda each: self._searched(each, scope))
+        return (
+            self._seeing_values(items, scope) if isinstance(items, nodes.Comprehension) else items
+        )
+
     def _seeing_values(self, node: LoopingT, scope: _Scope) -> LoopingT:
         """For a loop that seeks, among the call's items, what would stop it."""
         *outer, loop = node.loops
@@ -233,8 +245,8 @@ class Director:
         )
         if symbol in ("==", "!=") and (a := _in_any_order(left)) and (b := _in_any_order(right)):
             left, right = a, b
-        if "in" in symbol and own is STOPS and isinstance(right, nodes.Comprehension):
-            right = self._seeing_values(right, scope)
+        if "in" in symbol and own is STOPS:
+            right = self._searched(right, scope)
         return nodes.Operation(symbol, left, right, _unless_exact(own, node.children(), scope))
 
     def _claim(self, node: nodes.Claim, way: Way, scope: _Scope, either: Way) -> nodes.Claim:

@@ -23,6 +23,7 @@ class Kind:
 
 UNTOLD, TEXT, NUMBER, TRUTH = Kind(""), Kind("text"), Kind("a number"), Kind("true or false")
 TIME, DURATION, WEEKDAY, DATE = map(Kind, ("a time", "a duration", "a weekday", "a date"))
+DIGEST = Kind("a digest")
 ANYTHING = Kind("anything")
 """Unlike `UNTOLD`, which is mostly data, it may also be a set."""
 LIST, SET, TABLE = "a list", "a set", "a table"
@@ -34,8 +35,7 @@ CALL = Kind(
         **{"args": UNTOLD, "result": UNTOLD, "time": TIME, "age": DURATION},
     },
 )
-TEXTS = (TEXT, WEEKDAY, DATE)
-SCALARS = (*TEXTS, NUMBER, TRUTH)
+SCALARS = (TEXT, WEEKDAY, DATE, DIGEST, NUMBER, TRUTH)
 
 
 def list_of(item: Kind, name: str = LIST) -> Kind:
@@ -45,11 +45,11 @@ def list_of(item: Kind, name: str = LIST) -> Kind:
 _RESULTS = {
     **dict.fromkeys(("len", "count", "round"), NUMBER),
     **dict.fromkeys(("like", "matches", "startswith", "endswith"), TRUTH),
-    **dict.fromkeys(("domain", "capture", "sha256", "lower", "upper", "strip"), TEXT),
+    **dict.fromkeys(("domain", "capture", "lower", "upper", "strip"), TEXT),
     **dict.fromkeys(("minutes", "hours", "days"), DURATION),
     **dict.fromkeys(("links", "split", "keys"), list_of(TEXT)),
     **dict.fromkeys(("values", "items"), list_of(UNTOLD)),
-    **{"time": TIME, "local": LOCAL},
+    **{"time": TIME, "local": LOCAL, "sha256": DIGEST},
 }
 
 
@@ -79,9 +79,9 @@ def _kind(node: Node) -> Kind:
             return kind_of(node.body)
         case nodes.Junction(has_fallback=True):
             return UNTOLD
-        case nodes.Not() | nodes.Junction() | nodes.Quantifier() | nodes.Provenance():
-            return TRUTH
-        case nodes.Leaks():
+        case (
+            nodes.Not() | nodes.Junction() | nodes.Quantifier() | nodes.Provenance() | nodes.Leaks()
+        ):
             return TRUTH
         case nodes.Operation():
             return TRUTH if node.is_test else _calculated(node)

@@ -8,7 +8,7 @@ from guard.common.wording import brief
 from guard.conditions import matching, values
 from guard.conditions.nodes import Direction
 from guard.conditions.values import Set, Unknown, Unusable
-from worldstate_providers.spelling import plain_letters
+from worldstate_providers.spelling import plain, plain_letters
 
 
 def listed(value: Any) -> list[Any]:
@@ -117,7 +117,7 @@ def _rank(item: Any) -> tuple[Any, ...]:
         return 1, item, ""
     if type(item) is not str:
         return 0, values.number(item), ""
-    if type(key := matching.plain_key(item)) is not str:
+    if type(key := plain(item)) is not str:
         return 0, key, item
     return (1, moment, item) if (moment := values.dated(item)) else (2, key, item)
 

@@ -24,7 +24,7 @@ _ENCODED_LABEL = re.compile(r"\bxn--([a-z0-9-]{1,59})")
 def plain_key(value: Any) -> Hashable:
     """Equal for two values that have the same plain spelling."""
     if type(value) is str:
-        key: Hashable = plain(value)
+        key = values.hashable(plain(value))
         return _ENCODED_LABEL.sub(_decoded, key) if type(key) is str and "xn--" in key else key
     if type(value) is Set:
         return frozenset(map(plain_key, value))
@@ -32,7 +32,7 @@ def plain_key(value: Any) -> Hashable:
         return tuple(map(plain_key, value))
     if type(value) is dict:
         return "dict", frozenset((plain_key(key), plain_key(each)) for key, each in value.items())
-    return str(value).lower() if type(value) is bool else value
+    return str(value).lower() if type(value) is bool else values.hashable(value)
 
 
 def surely_differ(left: str, right: str) -> bool:

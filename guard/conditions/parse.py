@@ -1,10 +1,8 @@
 """From a condition's text to its nodes. Python's parser reads it; nothing ever runs it."""
 
 import ast
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +12,7 @@ from guard.conditions.functions import AS_WEEKDAY, FUNCTIONS, LATER_FUNCTIONS, M
 from guard.conditions.kinds import kind_of
 from guard.conditions.nodes import Node
 from guard.conditions.patterns import compile_pattern
+from guard.conditions.scope import Scope
 from guard.conditions.session_syntax import SESSION_NAMES, read_session_syntax
 from guard.conditions.syntax import python_tree, quoted
 from guard.conditions.values import Unusable
@@ -101,10 +100,7 @@ class _Parser:
         self._text, self._names = composed(text).strip(), names
         self._lines: list[bytes] = []
         self._arguments = arguments
-        self._variables: dict[str, Callable[[], Node]] = {}
-        # A loop inside a `define` must not take over a name that its arguments use.
-        spelt = " ".join(map(str, (arguments or {}).values()))
-        self._taken = set(re.findall(r"(?<![.\w])\w+", spelt))
+        self._scope = Scope(self._text, (arguments or {}).values())
         self._is_test: dict[ast.expr, bool | None] = {}
         self._has_fields: set[ast.expr] = set()
         self._depth = depth
@@ -181,6 +177,10 @@ class _Parser:
                 second.arg and second.arg == _KEYWORDS.get(name) and self._is_function(name)
             ):
                 return self._function(name, self._all([first, second.value]))
+            case ast.Call(
+                func=ast.Name(id="zip"), keywords=[ast.keyword("strict", ast.Constant(True))]
+            ) if self._is_function("zip"):
+                return self._function("zip", self._all(tree.args))
             case ast.Call(func=ast.Attribute(value=receiver, attr=name), keywords=[]):
                 return self._method(self._node(receiver), name, tree.args)
             case ast.UnaryOp(op=ast.Not()):
@@ -218,8 +218,8 @@ class _Parser:
         return node
 
     def _name(self, tree: ast.Name) -> Node:
-        if (name := tree.id) in self._variables:
-            return self._variables[name]()
+        if (name := tree.id) in self._scope.variables:
+            return self._scope.variables[name]()
         if self._arguments and name in self._arguments:
             self._names.uses.spend(defines.weight(self._arguments[name]))
             return self._arguments[name]
@@ -248,7 +248,7 @@ class _Parser:
         if isinstance(found, Template):
             return self._use(name, found, trees, self._is_test.get(tree, False))
         if not is_function:
-            if name in self._variables or found:
+            if name in self._scope.variables or found:
                 raise TextError(f"{name!r} is a value and takes no arguments")
             return self._claim(name, self._all(trees))
         if name in ("all", "any") and trees:
@@ -272,7 +272,8 @@ class _Parser:
         return bool(is_test or has_fields or is_unlisted or (misfits and is_test is None))
 
     def _function(self, name: str, arguments: tuple[Node, ...]) -> Node:
-        _check_count(name, FUNCTIONS.get(name, Signature(all)), len(arguments))
+        hint = "declare it under `claims` if it is a claim" * (name in LATER_FUNCTIONS)
+        _check_count(name, FUNCTIONS.get(name, Signature(all)), len(arguments), hint)
         if name == "leaks":
             return nodes.Leaks(*arguments)
         if name in ("all", "any"):
@@ -356,51 +357,22 @@ class _Parser:
     def _comprehension(
         self, tree: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
     ) -> Node:
-        outer, loops = dict(self._variables), []
+        outer, loops = dict(self._scope.variables), []
         if len(tree.generators) > 8:
             raise TextError("a comprehension has at most 8 loops")
         for loop in tree.generators:
             items = self._node(loop.iter)
-            if loop.is_async:
-                raise TextError("a loop can't be async")
-            names = self._bind(loop.target, kind_of(items).item)
+            names = tuple(e.id for e in ast.walk(loop.target) if isinstance(e, ast.Name))
+            if loop.is_async or not names or RESERVED.intersection(names):
+                raise TextError(f"{self._source(loop.target)!r} can't name a loop's items")
+            names = self._scope.bind(loop.target, kind_of(items).item)
             loops.append(nodes.Loop(names, items, self._tests(loop.ifs)))
         if isinstance(tree, ast.DictComp):
             kind, element = "dict", self._pair(tree.key, tree.value)
         else:
             kind, element = "set" if isinstance(tree, ast.SetComp) else "list", self._node(tree.elt)
-        self._variables = outer
+        self._scope.variables = outer
         return nodes.Comprehension(kind, element, tuple(loops))
-
-    def _bind(self, target: ast.expr, item: kinds.Kind) -> tuple[str, ...]:
-        """Brings a loop's names into scope, and gives those that its items are unpacked into."""
-
-        def name_parts(tree: ast.expr, kind: kinds.Kind, make: Callable[[], Node]) -> None:
-            if isinstance(tree, ast.Name) and tree.id not in RESERVED:
-                self._variables[tree.id] = lambda: kinds.known_as(make(), kind)
-            elif isinstance(tree, ast.Tuple) and [*kind.parts] == [*range(len(tree.elts))] != []:
-                for at, each in enumerate(tree.elts):
-                    name_parts(each, kind.parts[at], partial(part_of, make, at))
-            else:
-                raise TextError(f"{self._source(target)!r} can't name a loop's items")
-
-        def part_of(make: Callable[[], Node], at: int) -> Node:
-            return nodes.Access(make(), nodes.Constant(at))
-
-        targets = target.elts if isinstance(target, ast.Tuple) and target.elts else [target]
-        if targets[1:] and 0 in item.parts and len(item.parts) != len(targets):
-            raise TextError(f"each item has {len(item.parts)} parts, not {len(targets)}")
-        names = []
-        for at, each in enumerate(targets):
-            name = "_".join(e.id for e in ast.walk(each) if isinstance(e, ast.Name))
-            is_made_up = not isinstance(each, ast.Name)
-            while name in self._taken or (is_made_up and name in self._text):
-                name, is_made_up = name + "_", True
-            self._taken.update([name] * is_made_up)
-            kind = item.parts.get(at, item.item) if targets[1:] else item
-            name_parts(each, kind, partial(nodes.Variable, name))
-            names.append(name)
-        return tuple(names)
 
     def _source(self, tree: ast.expr, *, last_line: bool = False) -> str:
         """The text of a node's first or last line."""
@@ -418,10 +390,10 @@ def _items(tree: ast.expr) -> list[ast.expr]:
     return [tree.elt] if hasattr(tree, "elt") else getattr(tree, "elts", [])
 
 
-def _check_count(name: str, signature: Signature, count: int) -> None:
+def _check_count(name: str, signature: Signature, count: int, hint: str = "") -> None:
     if not signature.fewest <= count <= signature.most:
         wanted = signature.fewest if count < signature.fewest else signature.most
-        raise TextError(f"{name} takes {wanted} argument{'s' * (wanted != 1)}, not {count}")
+        raise TextError(f"{name} takes {wanted} argument{'s' * (wanted != 1)}, not {count}", hint)
 
 
 def _quantifier(needs_all: bool, over: Node) -> Node:

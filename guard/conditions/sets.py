@@ -68,7 +68,7 @@ def _membership(context: Context, direction: Direction, members: Set) -> Callabl
 
 def _keys(value: Any) -> set[Hashable]:
     number = number_in(value)
-    return {matching.plain_key(value), *([] if number is None else [number])}
+    return {matching.plain_key(value), *([] if number is None else [identity(number)])}
 
 
 def _shape(value: Any, *, is_inner: bool = False) -> Hashable:

@@ -109,7 +109,15 @@ def identity(value: Any) -> Hashable:
         return ("list", *map(identity, value))
     if isinstance(value, dict):
         return "dict", frozenset((key, identity(item)) for key, item in value.items())
-    return ("bool", value) if type(value) is bool else value
+    return ("bool", value) if type(value) is bool else hashable(value)
+
+
+def hashable(value: Any) -> Hashable:
+    """Python's hash of a number is no secret, so a call could fill a set with ones that collide."""
+    if type(value) not in _NUMBERS:
+        return value  # type: ignore[no-any-return]
+    above, below = value.as_integer_ratio()
+    return above if below == 1 and abs(above) < 2**60 else b"%x/%x" % (above, below)
 
 
 def truth(value: Any) -> bool:

@@ -195,9 +195,9 @@ class Pots:
 
     def _places(self, pot: Mapping[str, Any], is_redacted: bool) -> list[_Place]:
         """Where the pot's spends are kept. New ones go to the first."""
-        places = self._places_of_sums({k: pot[k] for k in pot if k != "value"}, is_redacted)
         if not self._budgets[pot["budget"]].distinct:
-            return places
+            return self._places_of_sums(pot, is_redacted)
+        places = self._places_of_sums({k: pot[k] for k in pot if k != "value"}, is_redacted)
         for at, (key, is_former, secret) in enumerate(places):
             own = self._transaction.digest("value", key, pot.get("value"))
             start = HOLDS + (secret.over(own) if secret else own) if "value" in pot else ""

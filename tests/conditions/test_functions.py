@@ -2,10 +2,13 @@
 
 import hashlib
 import itertools
+import json
 
 import pytest
 
 from guard import Guard, Limits
+from guard.conditions.values import identity
+from guard.policy.load import load_policy
 from tests.audit.raw import all_bytes
 from tests.policy.support import decide, policy, problems, truth, verified
 
@@ -98,6 +101,10 @@ def refusal(condition, kind="preconditions", **keys):
         ("local(A, 'America/New_York').weekday == 'Mon'", "2026-03-02", None, True),
         ("local(A, 'UTC').hour == 0", "2026-03-02", None, UNKNOWN),
         (f"{BERLIN}.weekday in ['sat', 'Sunday']", None, None, True),
+        (f"{BERLIN}.weekday.lower() == 'sun'", None, None, True),
+        (f"{BERLIN}.date - A == days(2)", "2026-02-27", None, True),
+        ("len(zip(A, B, strict=True)) == 1", [1], [2], True),
+        ("len(set(A)) == 2", [2**61, 2.0**61 / 2**62, 2**61, 0.5], None, True),
         (f"{BERLIN}.weekday in A", ["SUN"], None, True),
         (f"{BERLIN}.weekday not in A", [6], None, UNKNOWN),
         (f"A.get({BERLIN}.weekday, 0) == 5", {"sun": 5}, None, True),
@@ -115,6 +122,8 @@ def test_values(condition, a, b, expected):
     [
         ("set(args.a) & {'prod'}", ["prod"], ["PROD "]),
         ("len(set(args.a) & {17}) > 0", [17], ["017"]),
+        ("set(x.lower() for x in args.a) & {'prod'}", ["prod"], {"env": "prod"}),
+        ("count([x for x in args.a], 'prod') > 0", ["prod"], {"env": "prod"}),
         ("not (set(args.a) - {'x'})", ["x"], ["X"]),
         ("{'prod'} <= set(args.a)", ["prod"], ["Prod"]),
         ("set(args.a) == {'p', 'q'}", ["q", "p"], ["Q", "p"]),
@@ -163,7 +172,10 @@ def test_a_respelling_grants_nothing(grants):
         (f"{BERLIN}.weekday in [5, 6]", "5 is not the name of a day"),
         (f"{BERLIN}.weekday != 'Sonday'", "not the name of a day"),
         (f"{BERLIN}.date != '12-25'", "is not a date"),
-        (f"{BERLIN} > '09:00'", "not compared whole"),
+        (f"{BERLIN} > '09:00'", "not used whole"),
+        ("distinct(args.a) <= 3", "write len(distinct(args.a))"),
+        ("set(args.a) != {}", "the empty set is set()"),
+        ("sha256(args.a) == 'BA78'", "in lower case"),
         ("local(now, 'Europe/Berln').hour > 1", "did you mean 'Europe/Berlin'?"),
         ("local(now).hour > 1", "takes 2 arguments"),
         ("count(x.urgent for x in args.a) > 1", "if TEST"),
@@ -220,6 +232,16 @@ def test_a_claim_with_a_functions_name_is_still_a_claim(condition, claim, declar
 def test_a_define_with_a_functions_name_is_still_a_value():
     define = {"count": "count(args.a)", "local": ["x"], "set": "args.a[0] in local"}
     assert truth("set and count == 1", {"a": ["x"]}, define=define) is True
+
+
+def test_numbers_cannot_be_chosen_to_collide():
+    assert len({hash(identity(n * (2**61 - 1))) for n in range(100)}) == 100
+
+
+def test_a_policy_of_the_first_edition_still_loads_for_a_replay():
+    text = json.dumps(policy({"action": "allow", "preconditions": ["round(args.a) < now.hour"]}))
+    loaded = load_policy(text, "policy.yaml", Limits(), is_replay=True, edition=1)
+    assert loaded.vocabulary.arities == {"round": 1}
 
 
 def test_a_zone_from_a_claim_is_asked_for_and_only_it_is_logged(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from guard import PolicyError, issue_seal
 from guard.cli import main
+from guard.session.budgets import Pots
 from tests.audit.raw import all_bytes
 from tests.sessions.support import KEY, START, policy, statements, verified
 from worldstate_providers import CallableProvider, Claim
@@ -125,6 +126,21 @@ def test_the_report_counts_values_and_erasure_frees_none(make, database, capsys)
     audit(capsys, database, "erase", "--user", "ann", "--yes")
     assert reasons(gate, "erin", "carol") == [FULL, FITS]
     audit(capsys, database, "verify")
+
+
+@pytest.mark.parametrize(("lie", "redact"), [("count", []), ("value", []), ("count", ["note"])])
+def test_the_ledger_check_catches_a_gate_that_lies(make, database, monkeypatch, lie, redact):
+    gate, truthful = make(payees({"redact": redact}), store=database), Pots.spent
+
+    def spent(self, pot, *rest, **more):
+        answer = truthful(self, pot, *rest, **more)
+        return {("count", False): 0, ("value", True): 1}.get((lie, "value" in pot), answer)
+
+    monkeypatch.setattr(Pots, "spent", spent)
+    for name in "abc":
+        assert gate.decide("pay", {"to": name, "note": "private"}, user="ann").execution_allowed
+    with pytest.raises(SystemExit, match="1"):
+        main(["audit", "verify", "--store", database])
 
 
 def test_values_carry_over_but_sums_cannot_become_values(make, database):
