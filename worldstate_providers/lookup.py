@@ -3,15 +3,18 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from worldstate_providers.claims import Claim, Scalar
 from worldstate_providers.exact import plain_digits
-from worldstate_providers.pool import LinkT, Pool
 from worldstate_providers.protocol import ProviderError, Query
 from worldstate_providers.spelling import plain
 from worldstate_providers.state import WorldState
 
+if TYPE_CHECKING:
+    from worldstate_providers.pool import Link, Pool
+
+LinkT = TypeVar("LinkT", bound="Link")
 Arguments: TypeAlias = tuple[Scalar, ...]
 
 
@@ -59,7 +62,7 @@ class LookupProvider(Generic[LinkT]):
 
     def _works(
         self, asked: list[Arguments], query: Query
-    ) -> tuple[Pool[LinkT], list[Callable[[LinkT], list[Any]]]]:
+    ) -> tuple["Pool[LinkT]", list[Callable[[LinkT], list[Any]]]]:
         """Together they give, in order, for each: its record, None if it has none, or `Unfit`."""
         raise NotImplementedError
 

@@ -116,7 +116,7 @@ def _answer(route: Route, literal: Literal, call: dict[str, Any], policy: Policy
 def _lines(answer: dict[str, Any]) -> Iterator[str]:
     if answer["error"]:
         yield f"{answer['asked']} can't be fetched: {answer['error']}"
-        yield from (f"  {line}" for line in (answer["detail"] or "").splitlines())
+        yield from (f"  {line.strip()}" for line in (answer["detail"] or "").splitlines())
     elif not answer["claims"]:
         yield f"{answer['asked']} is unknown: the route says nothing of it"
     for claim in answer["claims"]:
