@@ -1,12 +1,15 @@
-"""A decision with a budget, a keyed sum and a count, after 100 and 100,000 earlier calls."""
+"""Decisions that read a budget and history, after 100 and 100,000 earlier calls."""
 
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import count
 
 from benchmarks.timing import Row, Times, expect
 from guard import Guard
+from tests.sessions import long_history
+from tests.store.servers import PostgreSQL
 
 POLICY = """
 budgets:
@@ -48,9 +51,37 @@ def compare(name: str, few: Guard, many: Guard) -> Row:
     )
 
 
+def words(name: str, new_store: Callable[[], str], earlier: int = 100_000) -> Iterator[Row]:
+    """A rule with `since`, and of the others with such words the one that slows most."""
+    for share_key in (True, False):
+        with ExitStack() as stack:
+            gates = [
+                stack.enter_context(Guard(long_history.POLICY, store=new_store())) for _ in "ab"
+            ]
+            for gate, calls in zip(gates, (100, earlier), strict=True):
+                long_history.fill(gate, calls, share_key=share_key)
+            found = []
+            for rule in long_history.RULES:
+                few, many = times = Times(), Times()
+                for _ in range(MEASURED // 2):
+                    for gate, each in zip(gates, times, strict=True):
+                        expect(each.of(long_history.ask, gate, rule).execution_allowed, rule)
+                keys = "one key" if share_key else "other keys"
+                work = f"`{rule}` after {earlier:,} calls under {keys}, {name}"
+                found.append(Row.of(work, many, "after 100:", few, 1.5))
+        yield from (found[0], max(found[1:], key=lambda each: each.ratio))
+
+
 def run() -> Iterator[Row]:
     yield compare("in memory", Guard(POLICY, store="memory"), Guard(POLICY, store="memory"))
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         stores = (f"sqlite:///{folder}/{name}.db?synchronous=normal" for name in ("few", "many"))
         few, many = (stack.enter_context(Guard(POLICY, store=store)) for store in stores)
         yield compare("SQLite with audit", few, many)
+        yield from words("in memory", lambda: "memory")
+        files = (f"sqlite:///{folder}/{number}.db?synchronous=normal" for number in count())
+        yield from words("SQLite", files.__next__)
+        if PostgreSQL.programs:
+            yield from words("PostgreSQL", stack.enter_context(PostgreSQL.running()).new_database)
+        else:
+            print("Skipped history's rows on PostgreSQL: it is not installed.", file=sys.stderr)

@@ -210,16 +210,19 @@ class History:
                 return False
             seen = self._seen(self._call(entry.id))
             entry = replace(entry, moment=rows.microseconds(datetime.fromisoformat(seen)))
-        return bounds.admits(entry)
+        return bounds.admits(entry) and entry.id not in options.not_before
 
     def _left_out(self, key: str, is_open: int, options: HistoryOptions) -> set[HistoryEntry]:
-        """The entries within the bounds that don't count: the call's own, and some misdated."""
+        """The entries within the bounds that don't count.
+
+        They are the call's own, some that are misdated, and any that would come after itself.
+        """
         transaction, found = self._transaction, set[HistoryEntry]()
         if options.start and self._far is not None:
             ahead = transaction.find(rows.HISTORY_BY_MOMENT, (key, is_open), after=self._far)
             found.update(each for each in ahead if not self._admits(each, options))
-        if is_open and self._own:
-            found.update(filter(None, [transaction.get(rows.HISTORY, (key, self._own_seq))]))
+        seqs = [self._own_seq] if is_open else [self._call(id).seq for id in options.not_before]
+        found.update(filter(None, (transaction.get(rows.HISTORY, (key, e)) for e in seqs if e)))
         return set(filter(self._bounds(options).admits, found))
 
     def _narrowed(self, shelf: _Shelf, options: HistoryOptions) -> _Shelf:

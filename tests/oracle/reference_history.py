@@ -149,9 +149,9 @@ class HistoryJudge(Judge):
         return maybe, [each for each in same if not user or each.user == user]
 
     def _may_follow(self, call, asked, bound):
-        others = (e for it in asked.since for e in self._matching(it, bound, ["succeeded"])[1])
+        others = (e for it in asked.since for e in self._matching(it, bound, ["succeeded"])[1][-1:])
         is_recent = not asked.window or self.past.now - call.spent_at <= asked.window
-        return is_recent and not any(call.ended < other.began for other in others)
+        return is_recent and not any(call is other or call.ended < other.began for other in others)
 
     def _follows(self, call, asked, bound):
         others = (each for it in asked.since for each in self._matching(it, bound)[0])

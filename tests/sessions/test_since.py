@@ -3,6 +3,9 @@
 import pytest
 
 from guard import PolicyError
+from guard.runtime.recorder import Recorder
+from guard.store.reads import Reads
+from tests.sessions import long_history
 from tests.sessions.support import policy, statements
 
 APPROVED = "done.approve(po=args.po).since(started.amend(po=args.po))"
@@ -107,6 +110,14 @@ def test_a_payment_uses_up_its_approval_but_not_against_itself(make, store):
     first = gate.decide("pay", {"po": "a1"})
     assert not pay(gate).execution_allowed
     assert gate.revalidate(first.decision_id).valid
+
+
+def test_no_call_comes_after_itself(make):
+    gate = make(rules("len(started.check().since(done.check())) < 2"))
+    play(gate, "check check=unknown")
+    assert pay(gate).execution_allowed
+    play(gate, "check=unknown")
+    assert not pay(gate).execution_allowed
 
 
 def test_lists_join_and_defines_stand_for_them(make):
@@ -266,3 +277,50 @@ def test_a_call_that_a_glob_allowed_is_found_under_a_later_spelling(make, databa
     assert [after.decide(named, {"order": n}).reason for n in (1, 2)] == ["forbidden", "allowed"]
     assert before.decide(called.upper(), {"order": 3}).execution_allowed
     assert after.decide(named, {"order": 3}).reason == "forbidden"
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    ("rule", "meanwhile"), [(APPROVED, "amend("), (LOW, "check=high"), (LOW, "check=failed")]
+)
+def test_a_call_that_commits_during_a_decision_makes_it_start_again(
+    make, store, monkeypatch, rule, meanwhile
+):
+    gate, other = make(rules(rule), store), make(rules(rule), store)
+    play(gate, "approve check=low")
+    assert pay(gate).execution_allowed
+    record, measured = Recorder.record, []
+
+    def interrupted(self, outcome, *rest):
+        measured.append(outcome.verdict[0])
+        monkeypatch.setattr(Recorder, "record", record)
+        play(other, meanwhile)
+        record(self, outcome, *rest)
+
+    monkeypatch.setattr(Recorder, "record", interrupted)
+    assert gate.decide("pay", {"po": "a1"}).reason == "precondition_contradicted"
+    assert measured == ["allow"]
+
+
+@pytest.mark.parametrize("share_key", [True, False])
+def test_no_more_is_read_after_a_long_history(make, tmp_path, clock, monkeypatch, share_key):
+    def read_after(calls):
+        gate = make(long_history.POLICY, f"sqlite:///{tmp_path}/{calls}.db?synchronous=normal")
+        long_history.fill(gate, calls, share_key=share_key)
+        found = {}
+        for rule in long_history.RULES:
+            long_history.ask(gate, rule)
+            clock.move(seconds=1)
+            sizes.clear()
+            assert long_history.ask(gate, rule).execution_allowed
+            found[rule] = len(sizes) + sum(sizes)
+        return found
+
+    def counted(self, wanted, found):
+        sizes.extend(map(len, found))
+        take(self, wanted, found)
+
+    sizes, take = [], Reads.take
+    monkeypatch.setattr(Reads, "take", counted)
+    few, many = read_after(120), read_after(1500)
+    assert all(0 < many[rule] <= few[rule] + 3 for rule in few), (few, many)

@@ -145,7 +145,9 @@ class TimelineCheck:
 
     def _sure(self, lookup: Lookup, is_open: int, most: int, order: str = "") -> list[Any]:
         bounds = self._bounds(lookup, surely=True)
-        return self._rows(lookup, lookup.sure, is_open, bounds, most, order)
+        cutoffs = {each.seq for each in map(self._calls.get, lookup.options.not_before) if each}
+        found = self._rows(lookup, lookup.sure, is_open, bounds, most + len(cutoffs), order)
+        return [row for row in found if row[0] not in cutoffs]
 
     def _possible(self, lookup: Lookup, is_open: int, most: int) -> int:
         keys, bounds = [*lookup.sure, *lookup.vague], self._bounds(lookup, surely=False)

@@ -11,6 +11,7 @@ from guard.common.errors import did_you_mean
 from guard.common.wording import brief, counted
 from guard.conditions import nodes
 from guard.conditions.context import Context, NotRun
+from guard.conditions.direction import is_exact
 from guard.conditions.matching import LOOSE
 from guard.conditions.nodes import Direction
 from guard.conditions.values import Counted, Gap, Unknown, Unusable, identity, text
@@ -62,8 +63,9 @@ class HistoryReader:
     def _bound(self, node: nodes.History, operands: Iterator[Any]) -> _Asked:
         keys = {name: as_data(next(operands)) for name in node.names}
         if (node.direction in LOOSE or node.picks_one) and not node.has_exact_keys:
-            for name, key in keys.items():
-                require_plain_key(key, name)
+            for name, source in zip(node.names, node.keys, strict=True):
+                if not (node.by and is_exact(source)):
+                    require_plain_key(keys[name], name)
         if node.in_session and self._case.session is None:
             raise Unusable("the request has no session")
         by = text(next(operands)) if node.by else None
