@@ -135,8 +135,10 @@ def of_spend(draft, seed):
         return
     policy, seals = load(draft.data), [draft.seal] if draft.seal else []
     answer = max_spend(Hijack(policy, seals=seals, depth=DEPTH), "pot")
-    yield f"spend {answer.verdict}"
-    if (most := answer.details["at_most"]) is None:
+    most = answer.details["at_most"]
+    yield {None: "spend unbounded", 0: "spend none"}.get(most, "spend bound")
+    yield from ["spend exact"] * (answer.verdict == "confirmed")
+    if most is None:
         return
     for walk, call in _runs(draft, policy, seed):
         if _spent(draft, walk, call) > most and not _is_excused(answer, walk):
