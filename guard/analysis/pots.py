@@ -102,19 +102,18 @@ class Spender:
     def __init__(self, bench: Bench, sketch: Sketch, budget: str, lookups: list[Lookup]) -> None:
         self.sketch, self.amount, self._lookups = sketch, sketch.amounts[budget], lookups
         self._budget = budget
+        self.counts_values = any(e.distinct for e in sketch.totals if e.budget == budget)
         facts = [*lifted(sketch.unknowns.facts(), 0), *worlds(0, {0: sketch.facts})]
         self._search = bench.search(facts, "lies")
 
     def holds(self, total: Total) -> bool:
         """Whether the pot takes all that the budget does, up to a limit that is known."""
         is_same = terms.key_of(total.amount) == terms.key_of(self.amount)
-        counts_alike = total.budget == self._budget or not total.distinct
+        counts_alike = total.budget == self._budget or not (total.distinct or self.counts_values)
         return is_same and counts_alike and highest(total.limit) is not None
 
     def pots(self, total: Total) -> Pots:
         limit, options = max(highest(total.limit), 0), list(map(self.options, total.per))
-        if total.distinct and (values := self.options(total.distinct)):
-            limit = min(limit, len(values))
         is_few = all(options) and prod(map(len, options)) <= _MOST_POTS
         return Pots(limit, list(product(*options)) if is_few else None, 0)
 

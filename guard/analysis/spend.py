@@ -40,7 +40,7 @@ def _max_spend(hijack: Hijack, all_runs: list[Runs], budget: str) -> Answer:
     most = None if bound.most == inf or hijack.unmodelled else bound.most
     details |= {"at_least": best.spent, "at_most": most}
     amount = spell(most) if is_exact else f"Between {spell(best.spent)} and {spell(most)}"
-    is_capped = all(each.is_capped for each in bounds)
+    is_capped = len(bounds) == len(all_runs) and all(each.is_capped for each in bounds)
     beyond = "no longer run spends more" if is_capped else "a longer run may spend more"
     if bound.in_one_window:
         within += " and one window"
@@ -146,7 +146,7 @@ class _Bound:
 def _classes(spender: Spender) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     """For each class of the amount, by subject and place, the most that it can be."""
     sketch, amount = spender.sketch, spender.amount
-    if terms.is_closed(amount):
+    if terms.is_closed(amount) and not spender.counts_values:
         value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
@@ -154,7 +154,8 @@ def _classes(spender: Spender) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     totals = filter(spender.holds, enforced_totals(sketch, sketch.policy.budgets))
     cap = min((highest(each.limit) for each in totals), default=inf)
     key = "value", terms.key_of(amount), sketch.context(amount)
-    if cap <= 0 or not (subject := sketch.unknowns.subjects.get(key)):
+    # One call may bring a whole list of values to be counted.
+    if cap <= 0 or spender.counts_values or not (subject := sketch.unknowns.subjects.get(key)):
         yield from [(None, cap)] * (cap > 0)
         return
     cuts = sorted({n for n in map(number_in, subject.constants) if n is not None})

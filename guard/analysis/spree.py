@@ -1,6 +1,6 @@
 """Builds the run that shows how much of a budget can really be spent."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,10 +11,14 @@ from guard.analysis.pots import Pots, added
 from guard.analysis.reach import Hijack
 from guard.analysis.reading import Reading
 from guard.analysis.realize import blind_spots
+from guard.analysis.sketch import Sketch
+from guard.analysis.terms import Total
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
-from guard.conditions.values import as_number, calculate
+from guard.conditions.values import Unknown, as_number, calculate
 from worldstate_providers.spelling import plain
+
+_MOST_VALUES = 100
 
 
 class Payment(NamedTuple):
@@ -41,41 +45,52 @@ class Spree:
             for at, call in enumerate(run.calls[: places[-1] + 1])
             if at in places or at not in payments
         ]
-        if self._realized(replace(run, calls=calls), added(e.amount for e in payments.values())):
+        planned = added(each.amount for each in payments.values())
+        if self._realized(replace(run, calls=calls), planned):
             return
         example, start = replace(run, calls=[]), 0
-        for at in places:
+        for at, (amount, pot) in payments.items():
             before = [run.calls[each] for each in range(start, at) if each not in payments]
-            tries = self._lesser(run.calls[at], at, payments[at])
-            longer = (replace(example, calls=[*example.calls, *before, each]) for each in tries)
-            fitting = (each for each in longer if len(each.calls) <= self._hijack.depth)
-            if not (found := next(filter(None, map(self._realized, fitting)), None)):
+            left = calculate("-", planned, self.spent)
+            if left <= 0 or len(example.calls) + len(before) >= self._hijack.depth:
+                return
+            # In full, then a cent less, and then any amount.
+            for each in (amount := amount or left, calculate("-", amount, candidates.CENT), 0):
+                call = self._paying(run.calls[at], at, Payment(max(each, 0), pot))
+                if found := self._realized(replace(example, calls=[*example.calls, *before, call])):
+                    break
+            else:
                 return
             example, start = replace(found, calls=[replace(e, hints=[]) for e in found.calls]), at
 
-    def _lesser(self, call: Call, place: int, payment: Payment) -> Iterator[Call]:
-        """In full, then a cent less, and then any amount."""
-        for amount in (payment.amount, calculate("-", payment.amount, candidates.CENT), 0):
-            yield self._paying(call, place, payment._replace(amount=max(amount, 0)))
-
     def _paying(self, call: Call, place: int, payment: Payment) -> Call:
-        sketch = call.sketches[0]
-        amount, wanted = sketch.amounts[self._budget], nodes.Constant(payment.amount)
-        goal = Goal(0, nodes.Operation("==" if payment.amount else ">", amount, wanted), True)
-        hints = [*call.hints, *[(amount, payment.amount)] * bool(payment.amount)]
+        """With no amount, any will do."""
+        sketch, hints, goals = call.sketches[0], list(call.hints), list(call.goals)
         for total in sketch.totals:
             pots = self._layers.get(total.name)
             keys = pots.keys[payment.pot % len(pots.keys)] if pots and pots.keys else None
             for term, key in zip(total.per, keys or total.per, strict=True):
-                is_named = terms.is_closed(key)
-                hints += [(term, terms.constant(key))] if is_named else []
+                hints += [(term, terms.constant(key))] if terms.is_closed(key) else []
                 hints += [] if keys else _fresh(term, payment.pot)
-            hints += _fresh(total.distinct, place) if total.distinct else []
+        if counted := self._own(sketch).distinct:
+            count = min(int(payment.amount), _MOST_VALUES)
+            many = [f"value-{place + 1}-{at + 1}" for at in range(count)]
+            hints += [(counted, many)] if count > 1 else _fresh(counted, place)
+        else:
+            amount, wanted = sketch.amounts[self._budget], nodes.Constant(payment.amount)
+            test = nodes.Operation("==" if payment.amount else ">", amount, wanted)
+            goals.append(Goal(0, test, True))
+            hints += [(amount, payment.amount)] * bool(payment.amount)
         # A limit on the sum of one order's refunds, say, leaves room in another's.
         looked_up = (e for e in sketch.parts() if getattr(e, "tool", None) == sketch.tool)
         keyed = [key for each in looked_up if isinstance(each, nodes.History) for key in each.keys]
         hints[:0] = [hint for key in keyed for hint in _fresh(key, place)]
-        return replace(call, goals=[*call.goals, goal], hints=hints)
+        return replace(call, goals=goals, hints=hints)
+
+    def _own(self, sketch: Sketch) -> Total:
+        """A seal's ceiling if there is one, which has no `per` and so counts each value once."""
+        totals = (each for each in sketch.totals if each.budget == self._budget)
+        return min(totals, key=lambda each: len(each.per))
 
     def _realized(self, start: Example, at_least: Any = 0) -> Example | None:
         """If the gate allows every call, and they spend more than the best run so far."""
@@ -94,19 +109,21 @@ class Spree:
         return found
 
     def _total(self, example: Example) -> Any:
-        hijack, amounts = self._hijack, {}
+        hijack, amounts = self._hijack, dict[object, Any]()
         budget, last = hijack.policy.budgets[self._budget], example.time(example.calls[-1])
         since = budget.since(last) if self._in_one_window else None
-        for at, call in enumerate(example.calls):
+        for call in example.calls:
             sketch, reading = call.sketches[0], Reading(hijack.bench, example, call, 0)
-            totals = [each for each in sketch.totals if each.budget == self._budget]
             is_gone = call.status == "failed" or (since and reading.now < since)
-            if totals and not is_gone and hijack.counts(example, call):
-                # A seal's ceiling, which has no `per`, counts each value once.
-                total = min(totals, key=lambda each: len(each.per))
-                keys = (*total.per, total.distinct) if total.distinct else ()
-                item = repr([plain(reading.value(each)) for each in keys] or at)
-                amounts[item] = as_number(reading.value(sketch.amounts[self._budget])) or 0
+            if is_gone or self._budget not in sketch.amounts or not hijack.counts(example, call):
+                continue
+            if (total := self._own(sketch)).distinct:
+                pot = repr([plain(reading.value(each)) for each in total.per])
+                value = reading.value(total.distinct)
+                items = value if isinstance(value, list) else [value]
+                amounts |= {(pot, str(e)): 1 for e in items if not isinstance(e, Unknown)}
+            else:
+                amounts[call] = max(as_number(reading.value(sketch.amounts[self._budget])) or 0, 0)
         return added(amounts.values())
 
 

@@ -163,7 +163,8 @@ def _spent(draft, walk, last):
     calls = [each for each in calls if amounts[each.tool[0]]]
     if "distinct" in budget:
         is_keyed = budget.get("per") == ["args.s"] and not (draft.seal and draft.seal["budgets"])
-        return len({(each.n, is_keyed and each.s) for each in calls})
+        more = [7] * ("7" in budget["distinct"])
+        return len({(n, is_keyed and each.s) for each in calls for n in (each.n, *more)})
     return sum(1 if amounts[each.tool[0]] == "1" else each.n for each in calls)
 
 
