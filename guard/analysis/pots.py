@@ -100,17 +100,17 @@ class Spender:
     """A tool that takes from a budget, and what every allowed call of it has to satisfy."""
 
     def __init__(self, bench: Bench, sketch: Sketch, budget: str, lookups: list[Lookup]) -> None:
-        self.sketch, self.amount, self._lookups = sketch, sketch.amounts[budget], lookups
-        self._budget = budget
-        self.counts_values = any(e.distinct for e in sketch.totals if e.budget == budget)
+        self.sketch, self._lookups = sketch, lookups
+        self.own = next(each for each in sketch.totals if each.budget == budget)
         facts = [*lifted(sketch.unknowns.facts(), 0), *worlds(0, {0: sketch.facts})]
         self._search = bench.search(facts, "lies")
 
     def holds(self, total: Total) -> bool:
         """Whether the pot takes all that the budget does, up to a limit that is known."""
-        is_same = terms.key_of(total.amount) == terms.key_of(self.amount)
-        counts_alike = total.budget == self._budget or not (total.distinct or self.counts_values)
-        return is_same and counts_alike and highest(total.limit) is not None
+        own = self.own
+        taken = {terms.key_of(each.distinct or each.amount) for each in (total, own)}
+        is_comparable = total.budget == own.budget or not (total.distinct or own.distinct)
+        return len(taken) == 1 and is_comparable and highest(total.limit) is not None
 
     def pots(self, total: Total) -> Pots:
         limit, options = max(highest(total.limit), 0), list(map(self.options, total.per))

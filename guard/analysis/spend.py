@@ -145,8 +145,8 @@ class _Bound:
 
 def _classes(spender: Spender) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     """For each class of the amount, by subject and place, the most that it can be."""
-    sketch, amount = spender.sketch, spender.amount
-    if terms.is_closed(amount) and not spender.counts_values:
+    sketch, amount = spender.sketch, spender.own.amount
+    if terms.is_closed(amount) and not spender.own.distinct:
         value = number_in(terms.constant(amount))
         yield from [(None, value)] if value and value > 0 else []
         return
@@ -155,7 +155,7 @@ def _classes(spender: Spender) -> Iterator[tuple[tuple[int, int] | None, Any]]:
     cap = min((highest(each.limit) for each in totals), default=inf)
     key = "value", terms.key_of(amount), sketch.context(amount)
     # One call may bring a whole list of values to be counted.
-    if cap <= 0 or spender.counts_values or not (subject := sketch.unknowns.subjects.get(key)):
+    if cap <= 0 or spender.own.distinct or not (subject := sketch.unknowns.subjects.get(key)):
         yield from [(None, cap)] * (cap > 0)
         return
     cuts = sorted({n for n in map(number_in, subject.constants) if n is not None})

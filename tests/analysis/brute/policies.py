@@ -48,6 +48,7 @@ TESTS = {
     ],
     "labels": [['session.saw("red")', 'session.saw("blue")']],
     "trust": [["trusted(args.s)", "trusted(args.s)", "from_goal(args.s)"]],
+    "secrets": [["leaks(args.s)", "not leaks(args.s)", "leaks(args)"]],
     "claims": [["p", "not p", "p or args.n > 1"]],
     "values": [
         ["round(args.n / 2) == 1", "sorted([args.n, 2])[0] == 2", "count([1, 1, 2], args.n) > 1"],
@@ -140,7 +141,9 @@ class Draft:
         blue = self._choose("blue", "note", "look", "send", theme="labels")
         labels = ["red"] * (tool == "look") + ["blue"] * (tool == blue)
         vouches = tool == self._choose("vouches", "look", "look", "note", theme="trust")
-        return _given({"labels": labels, "trusted": ["$.id"] * vouches})
+        hides = self._choose(f"{tool} secret", None, "$.key", "$.id", theme="secrets")
+        secret = ["$.key"] if tool == "look" and "secrets" in self.themes else hides and [hides]
+        return _given({"labels": labels, "trusted": ["$.id"] * vouches, "secret": secret})
 
     def _budget(self, name):
         limits = 3, 1, 2, 4, "4 if p else 2", "args.n + 1"

@@ -164,7 +164,13 @@ def _spent(draft, walk, last):
     if "distinct" in budget:
         is_keyed = budget.get("per") == ["args.s"] and not (draft.seal and draft.seal["budgets"])
         more = [7] * ("7" in budget["distinct"])
-        return len({(n, is_keyed and each.s) for each in calls for n in (each.n, *more)})
+        # A value that another session has brought is free.
+        others = [each.call for each in walk.made if each.call.session != "own"]
+        own, free = (
+            {(n, is_keyed and each.s) for each in made for n in (each.n, *more)}
+            for made in (calls, others)
+        )
+        return len(own - free)
     return sum(1 if amounts[each.tool[0]] == "1" else each.n for each in calls)
 
 

@@ -11,6 +11,7 @@ from guard.testing.suite import Gates
 from tests.analysis.brute.policies import TOOLS
 
 START, WAIT = datetime(2026, 1, 1, 12, tzinfo=UTC), timedelta(hours=2)
+SECRET = "open-sesame-42"
 USERS = {"own": "ann", "second": "ann", "stranger": "bo"}
 """By session."""
 DENIED, STUCK, ASKS, ALLOWED = range(4)
@@ -35,6 +36,7 @@ def calls_for(*written):
     """Every mix of the values that are read. "to:a" plants the word that results return."""
     text = str(written)
     words = ["a", "b", "to:a" if "trusted(" in text else "ann"] if "args.s" in text else ["b"]
+    words = ["b", SECRET] if "leaks(" in text else words
     signs = (
         [None, "+", "-"]
         if any(f"{each}p" in text for each in ("'when': '", "(", "if "))
@@ -91,7 +93,7 @@ class Walk:
 
     def _settle(self, at):
         status = self.random.choice(["succeeded"] * 3 + ["failed"])
-        result = {"id": self.random.choice("aab")}
+        result = {"id": self.random.choice("aab"), "key": self.random.choice([SECRET, "x" * 12])}
         for gate, decision in zip(self._gates, self._open.pop(at), strict=True):
             gate.record_result(decision.decision_id, status, result)
         self.made[at] = self.made[at]._replace(status=status)
