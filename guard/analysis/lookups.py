@@ -50,7 +50,7 @@ def lookups_of(sketch: Sketch, longest: int) -> list[Lookup]:
     for leaf, test in sketch.unknowns.tests.items():
         alike = defaultdict(list)
         for node in _listed_in(test):
-            alike[terms.key_of(node)].append(node)
+            alike[terms.key_of(node), node.is_counted].append(node)
         for key, same in alike.items():
             # Keys that rest on an absent claim may differ from one place to another.
             place = leaf if terms.tests_absence(same[0]) else None

@@ -25,6 +25,7 @@ from guard.solver.search import Search
 DEPTH = 8
 
 _DEEPEST_UNASKED = 24
+_LONGEST_UNASKED = 16
 _MOVES_PER_CALL = 12
 _RUNS_PER_LENGTH = 3
 _MOST_RUNS = 12
@@ -66,6 +67,11 @@ class Hijack:
         if self.label and self.label not in labels:
             raise misspelt("no tool sets the label", self.label, labels)
 
+    @property
+    def longest(self) -> int:
+        """The most calls in a witness."""
+        return max(self.depth, _LONGEST_UNASKED * self._may_deepen)
+
     @lazy
     def _tools(self) -> dict[str, list[Sketch]]:
         """By agent."""
@@ -90,7 +96,8 @@ class Hijack:
         if found.verdict == "none" and self.unmodelled:
             said = "The search found no run, but it doesn't know all of the policy's keys."
             found = replace(found, verdict="possible", summary=said, depends_on=self.unmodelled)
-        return replace(found, details={"depth": self.depth, **found.details})
+        depth = max(self.depth, len(found.witness.calls) if found.witness else 0)
+        return replace(found, details={"depth": depth, **found.details})
 
     def _runs(self, depth: int, budget: str | None) -> list[Runs]:
         found = []
@@ -171,7 +178,7 @@ def _reach(hijack: Hijack, runs: Runs) -> Answer | None:
     for uses_goal in [False, True] if reads_goal and not hijack.knows_goal else [True]:
         avoid: list[list[Fact]] = [] if uses_goal else [[("uses_goal",)]]
         writes_goal = uses_goal and reads_goal and not hijack.knows_goal
-        for example, most in _candidates(search, runs, avoid):
+        for example, most in _candidates(search, runs, avoid, hijack.longest):
             realizer = hijack.realizer(most, writes_goal=writes_goal)
             if witness := realizer.realize(example, hijack.confirm):
                 shorter = [why for e, why in unconfirmed if len(e.calls) < len(witness.calls)]
@@ -185,7 +192,7 @@ def _reach(hijack: Hijack, runs: Runs) -> Answer | None:
 
 
 def _candidates(
-    search: Search, runs: Runs, avoid: list[list[Fact]]
+    search: Search, runs: Runs, avoid: list[list[Fact]], longest: int
 ) -> Iterator[tuple[Example, int]]:
     """A few runs of each length, shortest first, each with the most calls that it may grow to."""
     given: list[Example] = []
@@ -201,7 +208,7 @@ def _candidates(
             given.append(runs.example((search.find([*wanted, *takes], avoid) or found).model))
             yield given[-1], len(given[-1].calls)
     if given:
-        yield given[0], runs.depth  # Again, with room for calls that the search missed.
+        yield given[0], longest  # Again, with room for calls that the search missed.
 
 
 def _confirmed(hijack: Hijack, witness: Witness, shorter: list[str]) -> Answer:
