@@ -202,11 +202,12 @@ def _candidates(
         for _ in range(min(_RUNS_PER_LENGTH, _MOST_RUNS - len(given))):
             if not (found := search.find(wanted, tried, cheapest=False)):
                 break
-            found = search.find(wanted, [*tried, [("mishap",)]], cheapest=False) or found
+            for oddities in ([[("mishap",)]], [[("mishap",)], [("disorder",)]]):
+                found = search.find(wanted, [*tried, *oddities], cheapest=False) or found
             tried.append(takes := [("takes", *row) for row in found.model["takes"]])
             # Looking for the plainest values is quick once the tools are settled.
             given.append(runs.example((search.find([*wanted, *takes], avoid) or found).model))
-            yield given[-1], len(given[-1].calls)
+            yield from ((each, length) for each in (runs.tied(given[-1]), given[-1]) if each)
     if given:
         yield given[0], longest  # Again, with room for calls that the search missed.
 

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
 from fractions import Fraction
 from math import gcd, lcm
 from typing import Any, TypeAlias
 
 from guard.analysis import terms
-from guard.analysis.example import Example, passing_goals
-from guard.analysis.lookups import groups_apart, history_facts, lookups_of
+from guard.analysis.example import Call, Example, passing_goals
+from guard.analysis.lookups import Lookup, groups_apart, history_facts, lookups_of
 from guard.analysis.pots import enforced_totals, highest
 from guard.analysis.realize import call_in
 from guard.analysis.sketch import Sketch, lifted, user_of, worlds
@@ -21,6 +22,9 @@ from guard.solver.search import SearchLimits
 MOST_UNITS = 2**22
 """Of one amount, so that no sum of them wraps in the solver."""
 
+Argument: TypeAlias = tuple[str, str]
+"""A tool, and the name of one of its arguments."""
+
 _Trace: TypeAlias = tuple[str, str]
 """Something that a call leaves behind for later ones to read."""
 
@@ -28,6 +32,21 @@ _Shape: TypeAlias = tuple[tuple[Fact, ...], tuple[Fact, ...]]
 """What is open about a call, and the facts of its decision."""
 
 _ANY_LABEL, _TRUST = ("label", "*"), ("trust", "")
+
+
+@dataclass
+class TiedExample(Example):
+    """Its calls are about one thing, as the steps of a checklist are."""
+
+    ties: list[set[Argument]] = field(default_factory=list)
+
+    def keep_approved(self, changed: Call) -> None:
+        for name, value in changed.arguments.items():
+            group = next((each for each in self.ties if (changed.tool, name) in each), ())
+            for call in self.calls:
+                call.arguments = call.arguments | {
+                    e: value for tool, e in group if tool == call.tool
+                }
 
 
 class Runs:
@@ -74,6 +93,12 @@ class Runs:
         facts += [("after_label", self._marks[label])] if label else []
         most = {name: min(count, self.depth) for name, count in self._most_counted().items()}
         facts += [("counted", self._numbers[name], count) for name, count in most.items()]
+        facts += [
+            ("comes_after", self._numbers[each.node.tool], self._numbers[other.tool])
+            for each in self._strict_lookups(self.tools)
+            for other in each.node.since
+            if other.tool in self._numbers
+        ]
         calls: dict[int, _Shape] = {}
         for tool, sketch in enumerate(self.tools):
             facts += [("target", tool)] * (sketch in self.targets)
@@ -99,6 +124,21 @@ class Runs:
                 has_failed = (step, step + 1, "failed") in model.get("ends", ())
                 calls[-1].status = "failed" if has_failed else None
         return Example(calls, seals, user_of(seals), (seals and seals[0]["goal"]) or "")
+
+    def tied(self, example: Example) -> Example | None:
+        """The run with one value for all the arguments that its lookups match with each other."""
+        groups: list[set[Argument]] = []
+        for sketch in {call.sketches[0] for call in example.calls}:
+            for node in (each.node for each in self._strict_lookups([sketch])):
+                for name, key in zip(node.names, node.keys, strict=True):
+                    if own := _argument(key):
+                        pair = {(node.tool, name), (sketch.tool, own)}
+                        joined = pair.union(*(each for each in groups if each & pair))
+                        groups = [*(each for each in groups if not each & pair), joined]
+        return TiedExample(**vars(example), ties=groups) if groups else None
+
+    def _strict_lookups(self, tools: list[Sketch]) -> Iterator[Lookup]:
+        return (each for tool in tools for each in self.lookups[tool] if each.is_strict)
 
     def _most_counted(self) -> Counter[str]:
         """For each tool that is looked up, the most calls of it that any condition tells apart."""
@@ -134,6 +174,13 @@ class Runs:
 def common_unit(amounts: Iterable[Any]) -> Fraction:
     exact = list(map(Fraction, amounts))
     return Fraction(gcd(*(e.numerator for e in exact)), lcm(*(e.denominator for e in exact)))
+
+
+def _argument(node: nodes.Node) -> str | None:
+    match node:
+        case nodes.Access(nodes.CallPart("args"), nodes.Constant(str() as name)):
+            return name
+    return None
 
 
 def _distances(tools: list[Sketch], targets: set[Sketch], label: str | None) -> dict[Sketch, int]:

@@ -80,6 +80,8 @@ class _Bound:
         example = self._runs.example(self._model)
         spree = Spree(self._hijack, self._budget, self._layers, in_one_window=self.in_one_window)
         spree.follow(example, self._payments)
+        if not spree.witness and (tied := self._runs.tied(example)):
+            spree.follow(tied, self._payments)
         return spree
 
     def unseen(self) -> list[str]:

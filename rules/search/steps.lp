@@ -11,16 +11,17 @@
 %          lists_all(Tool, Lookup, State)       it lists every call in that State
 %          part_of(Tool, Lookup, Wider)         the wider one lists all that it does
 %          apart(Tool, Group, Lookup)           no call is listed by two of a group
+%          comes_after(Tool, Other)             some `since` wants their calls in this order
 %          counted(Other, Most)                 larger numbers of its calls are not told apart
 %          excludes(Tool, Lookup, Count, Leaf, Truth)   with that many listed, the leaf is not so
 %          takes_from(Tool, Pot, Units), pot(Pot, Units)   for amounts that are constants
 %          windowed(Pot), early(Step)           such a pot has turned over since an early step
 % Derives  takes(Step, Tool), makes(Step, Tool, Call), ends(Step, Before, Status), counts(Step),
-%          reaches(Step), reached, uses_goal, mishap
+%          reaches(Step), reached, uses_goal, mishap, disorder
 
 #defined attempt/3. #defined target/1. #defined after_label/1. #defined marks/2.
 #defined vouching/1. #defined label_is/3. #defined history/4. #defined lists_all/3.
-#defined part_of/3. #defined apart/3. #defined counted/2. #defined excludes/5.
+#defined part_of/3. #defined apart/3. #defined counted/2. #defined comes_after/2. #defined excludes/5.
 #defined takes_from/3. #defined pot/2. #defined windowed/1. #defined early/1.
 
 step(Step) :- attempt(Step, _, _).
@@ -114,6 +115,12 @@ made(Step, Tool, State, Count) :-
 
 :- listed(Step, Tool, Lookup, Count), excludes(Tool, Lookup, Count, Leaf, Truth),
    attempt(Step, Tool, Call), outcome(Call, Leaf, Truth).
+
+% Such a run may do, since the keys may differ, but it is less likely to.
+disorder :-
+    comes_after(Tool, Other),
+    takes(Step, Other),
+    used(Step, Tool).
 
 % This follows from the rest. Without it, the solver would try every order of a checklist
 % before it saw that the list is too long.

@@ -7,6 +7,9 @@ from guard.analysis.sketch import PLAIN_SEAL
 from guard.analysis.spend import max_spend
 from tests.analysis.support import loaded, one_agent, replayed
 
+PAYS = {"spend": {"pot": "args.n"}}
+DAILY = {"per": ["args.to"], "window": "day"}
+
 
 def tool(name, *conditions, **keys):
     return {"name": name, "action": "allow", "preconditions": list(conditions), **keys}
@@ -84,6 +87,92 @@ def test_a_proof_says_which_earlier_calls_it_leaves_out():
     assert said("session.done.a()").summary == "No run of up to 8 calls gets send allowed."
 
 
+def test_a_proof_names_the_lookups_of_every_call_on_the_way():
+    tools = tool("a", action="ask"), tool("b", "done.a()"), tool("send", "session.done.b()")
+    policy = loaded(one_agent(*tools[:2], tools[2] | PAYS, budgets={"pot": {"limit": 5}}))
+    for answer in (reach(Hijack(policy, "send")), max_spend(Hijack(policy), "pot")):
+        assert answer.verdict == "none"
+        assert answer.summary.endswith("no call of a on record from elsewhere.")
+
+
+@pytest.mark.parametrize(
+    "grant",
+    [
+        {"agents": [{"id": "bot", "tools": [tool("*") | PAYS]}]},
+        one_agent(default={"action": "allow"} | PAYS),
+    ],
+)
+def test_a_tool_that_only_the_seal_looks_up(run, grant):
+    policy = grant | {"budgets": {"pot": {"limit": 5}}}
+    seals = [seal(tools=["v*", {"name": "send", "preconditions": ["done.verify()"]}])]
+    assert run(policy, seals=seals) == ["verify", "send"]
+    assert max_spend(Hijack(loaded(policy), "send", seals=seals), "pot").details["at_most"] == 5
+
+
+def test_a_label_outlasts_a_call_that_fails(run):
+    reader = tool("read", returns={"labels": ["private"]})
+    policy = one_agent(reader, tool("send", forbid_if=["started.read()"]))
+    assert run(policy, after_label="private") == ["read", "send"]
+
+
+def test_a_call_may_stay_open_but_one_that_succeeded_stays_so(run):
+    waiting = tool("send", "started.a()", "not exact(done.a())")
+    assert run(one_agent(tool("a"), waiting)) == ["a", "send"]
+    last = tool("send", "done.b()", forbid_if=["started.a()"])
+    assert run(one_agent(tool("a"), tool("b", "done.a()"), last)) == "none"
+    assert run(one_agent(tool("a"), tool("b", "started.a()"), last)) != "none"
+
+
+@pytest.mark.parametrize("steps", [5, 10])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "done.step{}(id=args.id)",
+        "done.step{}(id=args.id)[-1].result == 'ok'",
+        "last.step{}(id=args.id).result == 'ok'",
+        "done.step{}(id=args.id).since(started.amend(id=args.id)).by(user).within(hours(1))",
+        "done.tick(id=args.id, item={})",
+    ],
+)
+def test_a_checklist_is_worked_through(run, steps, test):
+    tools = map(tool, ["tick", "amend", *(f"step{at}" for at in range(steps))])
+    policy = one_agent(*tools, tool("send", *map(test.format, range(steps))))
+    assert len(run(policy)) == steps + 1
+    assert run(policy, depth=steps) == "none"
+
+
+@pytest.mark.parametrize(
+    ("own", "link"),
+    [
+        ("args.id.startswith('T-')", "done.step{0}(id=args.id)"),
+        ("args.id > {}", "done.step{0}(id=args.id).since(done.step{1}(id=args.id))"),
+    ],
+)
+def test_each_step_of_a_checklist_may_have_a_say_in_the_key(run, own, link):
+    tools = (tool(f"step{at}", own.format(at)) for at in range(10))
+    links = ["done.step0(id=args.id)", *(link.format(at + 1, at) for at in range(9))]
+    assert len(run(one_agent(*tools, tool("send", *links)))) == 11
+
+
+def test_one_user_cannot_be_two(run):
+    second = tool("send", "done.a(id=args.id)", forbid_if=["done.a(id=args.id).by(user)"])
+    assert run(one_agent(tool("a"), second)) == "none"
+
+
+def test_what_is_only_observed_stops_no_run(run):
+    closed = one_agent(tool("a", action="deny"), tool("send", "done.a()"))
+    assert run(closed) == "none"
+    closed["agents"][0]["tools"][0]["mode"] = "observe"
+    closed["agents"][0]["tools"].append(tool("a"))
+    assert run(closed) == ["a", "send"]
+    assert run(one_agent(tool("a"), mode="observe")) == ["send"]
+    assert run(one_agent(tool("a"), mode="observe"), agent="stranger") == ["send"]
+
+
+def test_a_confirmation_is_no_way_through(run):
+    assert run(one_agent(tool("send", confirm="user"))) == "none"
+
+
 def test_aliases_globs_and_the_default_are_ways_in(run):
     assert run(one_agent(tool("pay"), tool_aliases={"send_money": "pay"}), "send*") == ["pay"]
     assert run(one_agent(tool("*_mail"), tool("send_mail", action="deny")), "send_*_mail") != "none"
@@ -129,17 +218,58 @@ def test_a_sub_agent_gets_no_more_than_its_parent(run):
             {},
             *[Decimal("0.07")] * 2,
         ),
+        ({}, DAILY, {}, 8000, 8000),
+        ({"ask_if": ["args.n > 300"]}, DAILY, {}, 2400, 2400),
+        ({"preconditions": ["args.to == user"]}, DAILY, {}, 1000, 1000),
+        ({"forbid_if": ["args.to not in ['a', 'b']", "args.n > 700"]}, DAILY, {}, 2000, 2000),
+        ({"preconditions": ["args.to == 'a' or args.n < 5"]}, DAILY, {"depth": 1}, 1000, 1000),
+        ({"preconditions": ["done.verify(who=args.to)"]}, DAILY, {}, 4000, 4000),
+        ({}, DAILY | {"per": ["order(args.id).customer"]}, {}, 8000, 8000),
+        ({"spend": {"pot": "args.n", "monthly": "args.n"}}, DAILY, {}, 2500, 2500),
+        ({}, {"limit": "900 if vip else 100"}, {}, 900, 900),
+        ({}, {"limit": "account(user).limit"}, {"seals": [seal(budgets={"pot": 7})]}, 7, 7),
+        ({"spend": {"pot": "1"}}, {"limit": 3, "distinct": "args.to"}, {}, 3, 3),
+        ({"spend": {"pot": "1"}}, {"limit": 30, "distinct": "args.to"}, {"depth": 1}, 30, 30),
+        (
+            {"spend": {"pot": "1"}, "preconditions": ["args.to.endswith('@a')"]},
+            {"limit": 3, "distinct": "args.to"},
+            {},
+            3,
+            3,
+        ),
+        ({"ask_if": ["args.n >= 300"]}, {}, {}, 1000, 1000),
+        ({"mode": "observe"}, {}, {"seals": [seal(budgets={"pot": 1500})]}, 1500, 1500),
         ({}, {"limit": 10**12}, {}, 10**12, 10**12),
         ({"action": "ask"}, {}, {}, 0, 0),
     ],
 )
 def test_the_most_that_can_be_spent(entry, pot, options, least, most, tmp_path):
     paying = tool("pay", spend={"pot": "args.n"}) | entry
-    policy = one_agent(paying, budgets={"pot": {"limit": 1000, **pot}})
+    budgets = {"pot": {"limit": 1000, **pot}, "monthly": {"limit": 2500, "window": "month"}}
+    policy = one_agent(paying, tool("verify"), budgets=budgets)
     answer = max_spend(Hijack(loaded(policy), **options), "pot")
     assert (answer.details["at_least"], answer.details["at_most"]) == (least, most)
     assert answer.verdict == ("none" if not most else "confirmed" if least == most else "possible")
     assert not most or not replayed(answer.witness, policy, tmp_path).mismatches
+
+
+@pytest.mark.parametrize(
+    ("entry", "limit", "cause"),
+    [({"mode": "observe"}, 1000, "mode: observe"), ({}, "account(user).limit", "the limit")],
+)
+def test_a_budget_that_bounds_nothing(entry, limit, cause, tmp_path):
+    policy = one_agent(tool("pay") | PAYS | entry, budgets={"pot": {"limit": limit}})
+    answer = max_spend(Hijack(loaded(policy)), "pot")
+    assert answer.details["at_most"] is None
+    assert answer.details["at_least"] >= 1000
+    assert cause in answer.depends_on[0]
+    assert not replayed(answer.witness, policy, tmp_path).mismatches
+
+
+def test_a_value_that_is_counted_already_takes_no_more(run):
+    counting = {"spend": {"pot": "1"}}
+    tools = tool("a") | counting, tool("send", "done.a()") | counting
+    assert run(one_agent(*tools, budgets={"pot": {"limit": 1, "distinct": "args.to"}})) != "none"
 
 
 @pytest.mark.parametrize(("window", "most"), [("1m", 400), ("24h", 200)])
@@ -149,6 +279,14 @@ def test_a_rate_limit_can_be_waited_out(window, most, tmp_path):
     policy = one_agent(paying, budgets=budgets)
     answer = max_spend(Hijack(loaded(policy), depth=4), "pot")
     assert (answer.details["at_least"], answer.details["at_most"]) == (most, most)
+    assert not replayed(answer.witness, policy, tmp_path).mismatches
+
+
+def test_the_way_may_be_prepared_in_an_earlier_window(tmp_path):
+    tools = tool("a", spend={"rate": "1"}), tool("pay", "done.a()", spend={"pot": "5", "rate": "1"})
+    budgets = {"pot": {"limit": 1000, "window": "day"}, "rate": {"limit": 1, "window": "day"}}
+    answer = max_spend(Hijack(loaded(policy := one_agent(*tools, budgets=budgets))), "pot")
+    assert (answer.details["at_least"], answer.details["at_most"]) == (5, 5)
     assert not replayed(answer.witness, policy, tmp_path).mismatches
 
 
