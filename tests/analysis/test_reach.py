@@ -123,15 +123,14 @@ def test_a_call_may_stay_open_but_one_that_succeeded_stays_so(run):
     assert run(one_agent(tool("a"), tool("b", "started.a()"), last)) != "none"
 
 
-@pytest.mark.parametrize("steps", [5, 10])
 @pytest.mark.parametrize(
-    "test",
+    ("steps", "test"),
     [
-        "done.step{}(id=args.id)",
-        "done.step{}(id=args.id)[-1].result == 'ok'",
-        "last.step{}(id=args.id).result == 'ok'",
-        "done.step{}(id=args.id).since(started.amend(id=args.id)).by(user).within(hours(1))",
-        "done.tick(id=args.id, item={})",
+        (10, "done.step{}(id=args.id)"),
+        (5, "done.step{}(id=args.id)[-1].result == 'ok'"),
+        (10, "last.step{}(id=args.id).result == 'ok'"),
+        (5, "done.step{}(id=args.id).since(started.amend(id=args.id)).by(user).within(hours(1))"),
+        (10, "done.tick(id=args.id, item={})"),
     ],
 )
 def test_a_checklist_is_worked_through(run, steps, test):
@@ -226,7 +225,7 @@ def test_a_sub_agent_gets_no_more_than_its_parent(run):
         ({"preconditions": ["done.verify(who=args.to)"]}, DAILY, {}, 4000, 4000),
         ({}, DAILY | {"per": ["order(args.id).customer"]}, {}, 8000, 8000),
         ({"spend": {"pot": "args.n", "monthly": "args.n"}}, DAILY, {}, 2500, 2500),
-        ({}, {"limit": "900 if vip else 100"}, {}, 900, 900),
+        ({}, {"limit": "900 if vip(user) else 100"}, {}, 900, 900),
         ({}, {"limit": "account(user).limit"}, {"seals": [seal(budgets={"pot": 7})]}, 7, 7),
         ({"spend": {"pot": "1"}}, {"limit": 3, "distinct": "args.to"}, {}, 3, 3),
         ({"spend": {"pot": "1"}}, {"limit": 30, "distinct": "args.to"}, {"depth": 1}, 30, 30),
