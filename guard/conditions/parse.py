@@ -76,7 +76,8 @@ def parse_condition(text: str, names: Names, *, is_test: bool | None = True) -> 
 
 def unread(name: str = "") -> Node:
     """Stands for a value of any kind, about which no mistake is to be reported."""
-    return kinds.known_as(nodes.Defined(f"<{name}>", nodes.CallPart("args")), kinds.ANYTHING)
+    calls = nodes.History(True, False, "", (), ())  # So that `since` and `by` take it too.
+    return kinds.known_as(nodes.Defined(f"<{name}>", calls), kinds.ANYTHING)
 
 
 def check_template(template: Template) -> None:

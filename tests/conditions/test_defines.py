@@ -66,6 +66,13 @@ def test_a_constant_that_is_passed_with_a_secret_is_not_told():
     assert "4321" not in decision.human_readable_guidance
 
 
+def test_earlier_calls_can_be_passed():
+    entry = {"action": "allow", "forbid_if": ["after(started.t(a=1), started.t(a=2))"]}
+    define = {"after(calls, others)": "calls.since(others)"}
+    gate = Guard(policy(entry, define=define), store="memory")
+    assert [gate.decide("t", {"a": a}).execution_allowed for a in (2, 1, 3)] == [True, True, False]
+
+
 def doubling(step, times):
     return {"f0(x)": "x > 0", **{f"f{n + 1}(x)": step.replace("f", f"f{n}") for n in range(times)}}
 
