@@ -10,7 +10,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import Generic, Protocol, TypeVar
@@ -132,7 +131,7 @@ class Pool(Generic[LinkT]):
                 share.empty()  # The server may have been restarted.
             finally:
                 share.slots.release()
-        futures = self._start(share, works, deadline)
+        futures = [share.threads.submit(partial(self._work, share, e, deadline)) for e in works]
         try:
             return [each.result(deadline - time.monotonic()) for each in futures]
         except TimeoutError:
@@ -145,7 +144,8 @@ class Pool(Generic[LinkT]):
         import asyncio
 
         share, deadline = self._share(), time.monotonic() + self._timeout
-        futures = list(map(asyncio.wrap_future, self._start(share, works, deadline)))
+        loop, submit = asyncio.get_running_loop(), share.threads.asubmit
+        futures = [submit(partial(self._work, share, each, deadline), loop) for each in works]
         try:
             async with asyncio.timeout(self._timeout):
                 return [await each for each in futures]
@@ -166,11 +166,6 @@ class Pool(Generic[LinkT]):
             share = self._shares.setdefault(process, _Share(self._size))
             weakref.finalize(self, share.empty)
         return share
-
-    def _start(
-        self, share: _Share[LinkT], works: Sequence[Callable[[LinkT], ResultT]], deadline: float
-    ) -> list[Future[ResultT]]:
-        return [share.threads.submit(partial(self._work, share, each, deadline)) for each in works]
 
     def _work(
         self, share: _Share[LinkT], work: Callable[[LinkT], ResultT], deadline: float

@@ -94,10 +94,11 @@ class Vocabulary:
             self.is_plain or predicate in self.case_sensitive or predicate in self.exact_places
         ):
             try:
-                if "".join(arguments).isascii():
-                    return predicate, tuple(map(str.lower, arguments))
-            except TypeError:
-                pass  # One is no text.
+                joined = "".join(arguments)
+            except TypeError:  # One is no text.
+                joined = "".join(arguments := list(map(as_text, arguments)))
+            if joined.isascii():
+                return predicate, tuple(map(str.lower, arguments))
         return predicate, tuple([self.key(predicate, *each) for each in enumerate(arguments)])
 
     def key(self, predicate: str, place: int, argument: Scalar) -> str:
