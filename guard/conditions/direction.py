@@ -6,6 +6,7 @@ A direction says what a node's being true does or, for a number or a list, its b
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from guard.conditions import nodes
@@ -59,7 +60,7 @@ class Director:
         """The first edition had no directions."""
         self._is_directed = edition > 1
         self._defined: dict[tuple[object, ...], Node] = {}
-        self._counts: dict[Node, Node] = {}
+        self._counts: dict[tuple[Node, bool], Node] = {}
         self._from_call: dict[Node, bool] = {}
 
     def condition(self, node: Node, *, prohibits: bool) -> Node:
@@ -101,8 +102,8 @@ class Director:
                 arguments = tuple(self._value(each, either, scope) for each in node.arguments)
                 return type(node)(node.name, arguments, _unless_exact(way, node.arguments, scope))
             case nodes.History(is_last=True):
-                return replace(self._history(node, way, scope), is_counted=True)
-        return self._as_count(self._value(node, way, scope))
+                return replace(self._history(node, way, scope), is_counted=True, is_tested=True)
+        return self._as_count(self._value(node, way, scope), is_tested=True)
 
     def _value(self, node: Node, way: Way, scope: _Scope) -> Node:
         either = _either(way)
@@ -177,17 +178,17 @@ class Director:
         own = replace(node, direction=way, has_exact_keys=are_exact, is_required=scope.is_required)
         return cast("nodes.History", nodes.rebuilt(own, directed))
 
-    def _as_count(self, node: Node) -> Node:
+    def _as_count(self, node: Node, *, is_tested: bool = False) -> Node:
         """For a value of which only the length matters: earlier calls need not be listed then."""
         if not self._is_directed or not _lists_calls(node, exactly=True):
             return node
-        if node not in self._counts:
-            self._counts[node] = (
-                replace(node, is_counted=True)
+        if (key := (node, is_tested)) not in self._counts:
+            self._counts[key] = (
+                replace(node, is_counted=True, is_tested=is_tested)
                 if isinstance(node, nodes.History)
-                else nodes.rebuilt(node, self._as_count)
+                else nodes.rebuilt(node, partial(self._as_count, is_tested=is_tested))
             )
-        return self._counts[node]
+        return self._counts[key]
 
     def _terms(self, node: Node, way: Way, scope: _Scope) -> Node:
         """A term may be negative, so whether an earlier call grants is known only by its term."""

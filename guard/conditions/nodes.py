@@ -410,6 +410,8 @@ class History(Node):
     """The one item that is read, if that is plain."""
     is_counted: bool = False
     """Whether nothing is read but the list's length, or whether it is empty."""
+    is_tested: bool = False
+    """Whether it is only the second."""
     is_last: bool = False
     """`last.tool(...)`: one call, and not a list."""
     by: Node | None = None

@@ -42,6 +42,8 @@ class HistoryOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     """Only those that began after the calls with these ids had finished."""
     not_before: tuple[str, ...] = ()
     """Only those that had not finished when the calls with these ids began."""
+    exists: bool = False
+    """Whether a count may stop at the first that has succeeded, and the first that is open."""
     latest: Literal["", "began", "finished", "tried", "ran"] = ""
     """Which call a count names: the last that `began`, or that `finished`.
 

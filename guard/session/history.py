@@ -228,9 +228,10 @@ class History:
     def _narrowed(self, shelf: _Shelf, options: HistoryOptions) -> _Shelf:
         counts = [0, 0]
         for is_open in shelf.states(options):
-            counts[is_open] = Timeline(
-                self._transaction, shelf.key, is_open, self._bounds(options)
-            ).count() - len(self._left_out(shelf.key, is_open, options))
+            timeline = Timeline(self._transaction, shelf.key, is_open, self._bounds(options))
+            less = len(self._left_out(shelf.key, is_open, options))
+            is_found = options.exists and timeline.ends_in(less + 1)
+            counts[is_open] = 1 if is_found else timeline.count() - less
         return shelf._replace(calls=sum(counts), open=counts[1])
 
     def _timed_end(self, shelf: _Shelf, options: HistoryOptions, take: int) -> list[HistoryEntry]:

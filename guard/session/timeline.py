@@ -16,6 +16,7 @@ from guard.store.rows import HistoryEntry
 _FEW = 16
 _GROWTH = 8
 _MOST_MARKS = 8
+_BEFORE_ALL = -(2**62)
 _INDEXES = rows.HISTORY_BY_STATE, rows.HISTORY_BY_FINISH, rows.HISTORY_BY_MOMENT
 
 
@@ -62,6 +63,7 @@ class Timeline:
             return total
         alike = (e for e in tally.marks if e[0] == is_open and self._is_alike(Bounds(*e[1])))
         mark = min(alike, key=self._distance, default=None)
+        whole = Bounds(*(None if each is None else _BEFORE_ALL for each in self._bounds))
         for most in _sizes():
             if mark and (change := self._change_from(Bounds(*mark[1]), most)) is not None:
                 count = mark[2] + change
@@ -69,12 +71,20 @@ class Timeline:
             if (found := self._listed(most)) is not None:
                 count = len(found)
                 break
+            if (change := self._change_from(whole, most)) is not None:
+                count = total + change
+                break
         if most > _FEW:
             # A mark that is far away serves another question, such as a longer window.
             kept = [each for each in tally.marks if each is not mark or most > _FEW * _GROWTH]
             marks = [*kept, (is_open, tuple(self._bounds), count)][-_MOST_MARKS:]
             transaction.put(rows.TALLIES, replace(tally, marks=marks))
         return count
+
+    def ends_in(self, calls: int) -> bool:
+        """Whether so many of the key's latest calls are all within the bounds."""
+        end = self._transaction.find(_INDEXES[0], self._group, most=calls, reverse=True)
+        return len(end) == calls and all(map(self._bounds.admits, end))
 
     def entries(self, take: int = 0) -> list[HistoryEntry]:
         """In no order. With `take`, at least so many of the first or, if negative, of the last."""

@@ -58,7 +58,8 @@ class TimelineCheck:
         def flaws() -> Iterator[str]:
             for is_open, said in enumerate((calls - still_open, still_open)):
                 most = min(said, _MOST_COUNTED) + 1
-                if said <= _MOST_COUNTED and len(self._sure(lookup, is_open, most)) > said:
+                is_whole = said <= (0 if lookup.options.exists else _MOST_COUNTED)
+                if is_whole and len(self._sure(lookup, is_open, most)) > said:
                     yield "leaves a call out"
                 if not self._books.has_past and self._possible(lookup, is_open, most) < most - 1:
                     yield "has a call that the log doesn't"
@@ -69,7 +70,9 @@ class TimelineCheck:
             elif latest and self._rows(lookup, lookup.sure, 0, _Bounds(self._later(latest.seq)), 1):
                 yield from ["names a call that was not the last"] * (not still_open)
 
-        if max(calls - still_open, still_open) > _MOST_COUNTED:
+        if lookup.options.exists:
+            calls, still_open = (calls > still_open) + bool(still_open), bool(still_open)
+        elif max(calls - still_open, still_open) > _MOST_COUNTED:
             self._books.leave(f"counted over {_MOST_COUNTED} recent calls, and more went unchecked")
         self._judge(lookup, flaws)
 

@@ -52,7 +52,9 @@ class HistoryReader:
         if node.direction in LOOSE and not found:
             self._require_own_keys(asked)
         listed = counted(len(found), "earlier call")
-        if node.index is not None and node.direction and found:
+        if found and _stops_at_first(node):
+            listed = "one earlier call or more"
+        elif node.index is not None and node.direction and found:
             listed += f" at its {'end' if node.index < 0 else 'start'}"
         self._say(f"lists {listed}{f': {ending}' * bool(ending)}")
         return found
@@ -108,7 +110,11 @@ class HistoryReader:
         else:
             exact: Any = "keys" if node.has_exact_keys else ""
             wanted = HistoryOptions(False, node.in_session, False, exact, latest="finished")
-        if not (options := self._narrowed(asked, replace(wanted, timed=True), surely=surely)):
+        if not (
+            options := self._narrowed(
+                asked, replace(wanted, timed=True, exists=True), surely=surely
+            )
+        ):
             return False, None
         self._context.spend(50)
         count = self._case.lookups(CallCount(node.tool, asked.keys, options))
@@ -124,7 +130,7 @@ class HistoryReader:
             query = options and CallCount(node.tool, asked.keys, options)
             return self._case.lookups(query) if query else (0, 0, None)
 
-        options = HistoryOptions.of(node)
+        options = replace(HistoryOptions.of(node), exists=_stops_at_first(node))
         calls, still_open, latest, *erased = count(options, surely=node.direction not in LOOSE)
         if erased:
             _require_no_need_of_erased(node)
@@ -217,6 +223,11 @@ class HistoryReader:
         if call and call.tool == node.tool:
             for name, source in zip(node.names, node.keys, strict=True):
                 _require_own_key(call.arguments, name, source, asked.keys[name])
+
+
+def _stops_at_first(node: nodes.History) -> bool:
+    is_narrowed = bool(node.since or node.window)
+    return is_narrowed and node.is_tested and node.direction is not Direction.EITHER
 
 
 def _start(now: datetime, window: Any) -> str:
