@@ -8,6 +8,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -59,13 +60,10 @@ def trials(
         for edit in {str(each): each for each in editor(policy.source.data)}.values()
         if re.search(only, f"{name} {edit}")
     ]
-    for name, policy, edit in sorted(edits, key=lambda e: Random(f"{seed}{e[0]}{e[2]}").random())[
-        :most
-    ]:
+    edits.sort(key=lambda each: Random(f"{seed}{each[0]}{each[2]}").random())
+    for name, policy, edit in edits[:most]:
         try:
-            edited = load_policy(
-                dumps(edit.applied(policy.source.data)), policy.source.file, Limits()
-            )
+            edited = _loaded(policy, edit)
         except PolicyError:
             continue
         start = time.process_time()
@@ -74,6 +72,14 @@ def trials(
         except LimitError:
             verdict = "limit"
         yield Trial(name, edit, verdict, time.process_time() - start)
+
+
+def _loaded(policy: Policy, edit: Edit) -> Policy:
+    root = policy.files.root
+    data = {root: edit.applied(policy.source.data), **edit.files}
+    texts = {name: dumps(each) for name, each in data.items()}
+    found = {root: {name: [name] for name in edit.files}}
+    return load_policy(replace(policy.files, texts=texts, found=found), root, Limits())
 
 
 def report(work: str, done: Iterable[Trial], wanted: str) -> None:

@@ -139,11 +139,12 @@ def _of_comparison(node: ast.Compare, way: int) -> Iterator[_Change]:
         yield "drop an operand", ast.Compare(rights[0], ops[1:], rights[1:])
     elif isinstance(ops[0], ast.Eq if way > 0 else ast.NotEq) and text(rights[0]) != "(null)":
         word = "in" if way > 0 else "not in"
-        yield "add a list item", f"{text(left)} {word} [{text(rights[0])}, 'extra']"
+        if not isinstance(left, ast.Call):  # A length, say, is never this text.
+            yield "add a list item", f"{text(left)} {word} [{text(rights[0])}, 'extra']"
         yield "swap an operator", f"{text(left)} {'<=' if way > 0 else '>'} {text(rights[0])}"
     elif type(ops[0]) in _OTHER_BOUND and not (ops[1:] or isinstance(rights[0], ast.Constant)):
         sign = "+" if isinstance(ops[0], (ast.Lt, ast.LtE)) == (way > 0) else "-"
-        step = "hours(1)" if _TIMES.search(text(node)) else "1"
+        step = "hours(1)" if _TIMES.search(text(node).partition(".within")[0]) else "1"
         yield "move a bound", replaced(node, rights[0], f"{text(rights[0])} {sign} {step}")
 
 

@@ -20,7 +20,7 @@ def loosenings(policy: Any) -> Iterator[Edit]:
         yield from _widened((*path, "id"), agent["id"])
         yield from _dropped(path, agent, "require_seal")
     for path, entry in entries(policy):
-        yield from _of_entry(path, entry)
+        yield from _of_entry(path, entry, policy.get("budgets", {}))
     for place, path in conditions(policy):
         yield from _of_condition(policy, place, at(policy, path))
     for name, budget in policy.get("budgets", {}).items():
@@ -34,7 +34,7 @@ def loosenings(policy: Any) -> Iterator[Edit]:
         yield Edit("widen a window", {("sessions", key): "400d"})
 
 
-def _of_entry(path: Path, entry: dict[str, Any]) -> Iterator[Edit]:
+def _of_entry(path: Path, entry: dict[str, Any], budgets: dict[str, Any]) -> Iterator[Edit]:
     action = entry.get("action")
     if action in ("allow", "ask") and "name" in entry:
         yield from _widened((*path, "name"), entry["name"])
@@ -51,7 +51,8 @@ def _of_entry(path: Path, entry: dict[str, Any]) -> Iterator[Edit]:
         varying = [*listed(entry.get("approval_may_vary", [])), "amount"]
         yield Edit("let an argument vary", {(*path, "approval_may_vary"): varying})
     for name, amount in entry.get("spend", {}).items():
-        yield Edit("halve a spend", {(*path, "spend", name): f"({amount}) / 2"})
+        if not budgets[name].get("distinct"):
+            yield Edit("halve a spend", {(*path, "spend", name): f"({amount}) / 2"})
     yield from _of_settings((*path, "constraints"), entry.get("constraints", {}))
 
 

@@ -1,7 +1,7 @@
 """Finds the parts of a policy's data, and makes copies with one part changed."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ class Edit(NamedTuple):
     operator: str
     changes: dict[Path, Any]
     """The new value at each path, or `GONE`."""
+    files: Mapping[str, Any] = {}
+    """The data of files that it adds."""
 
     def applied(self, policy: Any) -> Any:
         policy = unshared(policy)

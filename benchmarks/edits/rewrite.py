@@ -32,7 +32,7 @@ def rewrites(policy: Any) -> Iterator[Edit]:
         tree = parsed(at(policy, path))
         for node in ast.walk(tree):
             for operator, new in _respellings(node):
-                if not (operator == "De Morgan" and _may_count_absence(policy, path)):
+                if operator not in ("De Morgan", "negate twice") or not _minds_not(policy, path):
                     yield Edit(operator, {path: replaced(tree, node, new)})
         yield from _of_defines(policy, path, tree)
     for place, path in conditions(policy):
@@ -45,6 +45,12 @@ def rewrites(policy: Any) -> Iterator[Edit]:
             halves = [{**agent, "tools": each} for each in (tools[::2], tools[1::2])]
             others = [each for each in policy["agents"] if each is not agent]
             yield Edit("split an agent", {("agents",): [*halves, *others]})
+            rest = {**agent, "tools": tools[1:]}
+            changes = {("agents", number, "tools"): tools[:1], ("include",): "more.yaml"}
+            yield Edit("split into files", changes, {"more.yaml": {"agents": [rest]}})
+    for key in sorted(policy.keys() & {"define", "budgets", "claims", "evidence_routes", "agents"}):
+        changes = {(key,): GONE, ("include",): "more.yaml"}
+        yield Edit("split into files", changes, {"more.yaml": {key: policy[key]}})
     for name in policy.get("define", ()):
         if not policy.get("seal_keys"):
             yield _renamed(policy, name)
@@ -80,8 +86,10 @@ def _respellings(node: ast.AST) -> Iterator[tuple[str, ast.AST | str]]:
         yield "rename a variable", _with_name(node, target.id, "renamed")
 
 
-def _may_count_absence(policy: Any, path: Path) -> bool:
-    """Under a `not`, a claim that nobody makes is no longer false, so that is no rewrite."""
+def _minds_not(policy: Any, path: Path) -> bool:
+    """Under a `not`, an absent claim or last call is no longer false, so that is no rewrite."""
+    if "last." in f"{at(policy, path)} {policy.get('define')}":
+        return True
     if "preconditions" in path:
         return False
     defines, tests = policy.get("define", {}), [parsed(at(policy, path))]
@@ -145,7 +153,7 @@ def _of_condition(policy: Any, place: Path, path: Path) -> Iterator[Edit]:
     if isinstance(tree, ast.BoolOp) and isinstance(tree.op, splits) and kind != "ask_if":
         parts = [{**kept, "when": ast.unparse(each)} for each in tree.values]
         yield Edit("split a condition", {place[:-1]: [*rest, *parts]})
-    if kind != "ask_if" and not _may_count_absence(policy, path):
+    if kind != "ask_if" and not _minds_not(policy, path):
         other = "forbid_if" if kind == "preconditions" else "preconditions"
         moved = [*at(policy, entry).get(other, ()), {**keys, "when": f"not {text(tree)}"}]
         yield Edit("negate into the other kind", {place: GONE, (*entry, other): moved})

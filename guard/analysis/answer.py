@@ -151,7 +151,7 @@ def scenario_text(witnesses: Mapping[str, Witness], policy: str) -> str:
 
 def _reads_session(node: nodes.Node) -> bool:
     is_history = isinstance(node, nodes.History) and node.in_session
-    is_own = isinstance(node, (nodes.SessionField, nodes.Provenance))
+    is_own = isinstance(node, (nodes.SessionField, nodes.Provenance, nodes.Leaks))
     return is_history or is_own or not terms.is_understood(node)
 
 

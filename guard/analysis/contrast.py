@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from guard.analysis import terms
+from guard.analysis.canonical import filter_for, of_item, part_for, row_of
 from guard.analysis.drift import Drift
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
@@ -84,13 +85,13 @@ def _in_loops(
     yield Contrast(first.items, second.items, False)
     if terms.key_of(first.items) != terms.key_of(second.items) or _label(old) != _label(new):
         return
-    rows = [terms.row_of(each, 0) for each in (first, second)]
+    rows = [row_of(each, 0) for each in (first, second)]
     if isinstance(old, nodes.Quantifier) and isinstance(new, nodes.Quantifier):
-        yield Contrast(terms.of_item(old, rows[0]), terms.of_item(new, rows[1]), True, truth)
+        yield Contrast(of_item(old, rows[0]), of_item(new, rows[1]), True, truth)
     elif isinstance(old, nodes.Comprehension) and isinstance(new, nodes.Comprehension):
-        tests = (terms.filter_for(*each) for each in zip((first, second), rows, strict=True))
+        tests = (filter_for(*each) for each in zip((first, second), rows, strict=True))
         yield Contrast(next(tests), next(tests), True)
-        yield Contrast(terms.part_for(old, rows[0]), terms.part_for(new, rows[1]), False)
+        yield Contrast(part_for(old, rows[0]), part_for(new, rows[1]), False)
 
 
 def _label(node: Node) -> list[object]:

@@ -19,6 +19,7 @@ from guard.common.lazy import lazy
 from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.policy.model import Policy
+from guard.solver.search import Search
 from guard.testing.load import DEFAULT_START
 
 
@@ -75,9 +76,15 @@ class _Comparison:
                 unseen.append("what the call takes from a budget (`spend`)")
             unseen += self._lifted_conflicts(old)
         cover = Cover(pair)
-        may_differ = cover.may_differ or (misses and cover.is_asked)
-        if may_differ and leads.add(self._bench.search([*cover.facts(), *sealed], "cover"), cover):
-            unseen.append("what an approval covers, or who may give it")
+        if cover.may_differ or (misses and cover.is_asked):
+
+            def covering() -> Search:
+                return self._bench.search([*cover.facts(), *sealed], "cover")
+
+            if leads.has_any:
+                leads.add_later(covering, cover)
+            elif leads.add(covering(), cover):
+                unseen.append("what an approval covers, or who may give it")
         if old.plan.redact != new.plan.redact and _asks_routes(new):
             unseen.append("what a route may be asked (`redact`)")
         return _Doubt(caller, leads, unseen) if unseen else None

@@ -9,6 +9,7 @@ from typing import Any
 from guard.analysis import terms
 from guard.analysis.names import Caller
 from guard.claims.rules import Inference, Pattern, Variable
+from guard.claims.spellings import is_near
 from guard.conditions import nodes
 from guard.conditions.nodes import Node
 from guard.conditions.parse import BUILT_IN
@@ -47,6 +48,8 @@ class Drift:
                     yield f"what is remembered of {node.tool}"
                 case nodes.Provenance() if self.may_miss(0, node) or self.may_miss(1, node):
                     yield f"which results make {node} true"
+                case nodes.Leaks() if self.secrets:
+                    yield f"which results make {node} true"
                 case _ if not terms.is_understood(node):
                     yield f"what {node} reads"
 
@@ -75,6 +78,9 @@ def drift_between(old: Policy, new: Policy, everyone: list[Caller], *, reads_fil
         for side in (0, 1):
             labels[side].update(plans[1 - side].labels - plans[side].labels)
             trust[side] |= bool({*plans[1 - side].trusted} - {*plans[side].trusted})
+    # Whatever holds a secret is redacted, in any call.
+    if secrets:
+        histories, trust = {*histories, *old.remembered, *new.remembered}, [True, True]
     lacking = tuple(map(frozenset, labels))
     predicates = _changed_predicates(old, new, reads_files)
     gone = old.budgets.keys() - new.budgets.keys()
@@ -108,6 +114,11 @@ def _changed_predicates(old: Policy, new: Policy, reads_files: bool) -> frozense
     worlds = [policy.spec.world_state for policy in (old, new)]
     # A claim that shadows a function is spelled just like it.
     changed |= BUILT_IN & ({*old.vocabulary.arities} ^ {*new.vocabulary.arities})
+    # A claim under a name that is nearly another's casts doubt on that, until the name is known.
+    learnt = new.vocabulary.spellings.keys() - old.vocabulary.spellings.keys()
+    for name in {*old.vocabulary.arities} & {*new.vocabulary.arities} if learnt else ():
+        if any(is_near(each, known) for each in learnt for known in new.vocabulary.names(name)):
+            changed.add(name)
     for name, route in new.spec.evidence_routes.items():
         if reads_files and _is_another_file(route, ("evidence_routes", name), old, new):
             changed.add(new.vocabulary.predicate(name))

@@ -140,7 +140,7 @@ class Example:
                     last.arguments = {name: "other", **last.arguments}
         return example
 
-    def keep_approved(self, changed: Call) -> None:
+    def keep_in_step(self, changed: Call) -> None:
         """An approved call and the last one stay the same call, but for what may vary."""
         for asked in (each for each in self.calls if each.approval):
             assert asked.approval

@@ -1,7 +1,8 @@
 """Follows the solver's ways for a call to be treated more leniently, in search of a real one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from random import Random
 
 from guard.analysis import terms
@@ -19,11 +20,14 @@ from guard.conditions import nodes
 from guard.solver.search import Search
 
 _MODELS_TRIED = 6
-_ROUNDS = (0, 0, 1, 1, 2, 2, 3, 4, 2, 6, 3, 11)
+_ROUNDS = (0, 1, 0, 2, 3, 2, 4, 11, 2, 3, 6, 2, 3, 11, *(2, 3, 4) * 4)
 """The most calls before the last one, in each round of tries. Short examples come first."""
-_WORK_PER_TRY = 4000
-_WORK_ONCE_CONFIRMED = 6000
-_LEAST_WORK = 600
+_WIDE_ROUNDS = 3
+"""In these every tool is tried, and after them one at a time."""
+_PATIENCE = 12
+_WORK_PER_TRY = 12_000
+_WORK_ONCE_CONFIRMED = 12_000
+_LEAST_WORK = 1000
 
 
 class Leads:
@@ -35,6 +39,10 @@ class Leads:
         self._found: list[Example] = []
         self._sources: list[Iterator[Example]] = []
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._found)
+
     def add(self, search: Search, cover: Cover | None = None) -> bool:
         """False if the search proves that there is none."""
         if first := next(source := self._examples(search, cover), None):
@@ -42,15 +50,24 @@ class Leads:
             self._sources.append(source)
         return bool(first)
 
+    def add_later(self, search: Callable[[], Search], cover: Cover) -> None:
+        """For a search that is worth making only if the first leads come to nothing."""
+
+        def examples() -> Iterator[Example]:
+            yield from self._examples(search(), cover)
+
+        self._sources.append(examples())
+
     def for_round(self, number: int) -> list[Example]:
-        """The plainest of each search. The second round has all the others, and later ones one."""
-        first = self._found[: len(self._sources)]
-        if number == 1:
-            self._found += [each for source in self._sources for each in source]
-        others = self._found[len(first) :]
-        if number == 1 or not others:
-            return others if number == 1 else first
-        return [*first, others[number % len(others)]] if number else first
+        """The plainest lead, which gets the most tries, or some of the others."""
+        first = self._found[:1]
+        if number < _WIDE_ROUNDS - 1:
+            return first
+        self._found += [each for source in self._sources for each in source]
+        others = self._found[1:]
+        if number < _WIDE_ROUNDS:
+            return others
+        return first + [others[number // 2 % len(others)] for _ in others[: number % 2]]
 
     def _examples(self, search: Search, cover: Cover | None) -> Iterator[Example]:
         tried: list[list[Fact]] = []
@@ -79,16 +96,19 @@ class Leads:
         return call_in(model, number, self.pair, goals)
 
     def _loosened(self, model: Model) -> Call:
-        """Of the old policy's conditions, only those that stop the call need do as in the model."""
-        call = self._call(model, 0)
-        passing: dict[object, bool] = {
-            root: passes_if(each) for each, root in self.pair[0].roots.items()
-        }
-        call.goals = [
-            goal._replace(or_unknown="runs" in model) if goal.test in passing else goal
-            for goal in call.goals
-            if goal.side or passing.get(goal.test, ...) is not goal.truth
-        ]
+        """With no more goals than it takes for the new policy to be the more lenient."""
+        call, runs = self._call(model, 0), "runs" in model
+        kinds = {root: key for each in self.pair for key, root in each.roots.items()}
+        goals, call.goals = call.goals, []
+        for goal in goals:
+            if not isinstance(goal.test, nodes.Node):
+                call.goals.append(goal)
+            elif goal.side == 0 and goal.truth is not passes_if(kinds[goal.test]):
+                call.goals.append(goal._replace(or_unknown=runs))
+            elif goal.side and (runs or "asks" in model):
+                call.goals.append(goal)
+            elif goal.side and kinds[goal.test].kind not in ("ask_if", "soft_budget"):
+                call.goals.append(Goal(1, goal.test, passes_if(kinds[goal.test]), or_unknown=True))
         return call
 
     def _flags(self, model: Model) -> list[Fact]:
@@ -98,23 +118,27 @@ class Leads:
 
 def find_witnesses(bench: Bench, everyone: list[Leads], drift: Drift) -> None:
     """In rounds, so that a hard case doesn't use up the work that an easy one needs."""
-    left = bench.work_left
+    left, waiting = bench.work_left, [each for each in everyone if bench.can_try(each.pair)]
     for number, earlier in enumerate(_ROUNDS):
-        for leads in (each for each in everyone if bench.can_try(each.pair)):
-            for start in () if leads.witness else leads.for_round(number):
-                # However many tools changed, each gets one cheap try.
-                if (allowed := max(min(left, _WORK_PER_TRY), _LEAST_WORK * (not number))) <= 0:
-                    return
-                if leads.witness:
-                    break
-                bench.work_left = allowed
-                most = len(start.calls) + earlier * _remembers(leads.pair)
-                realizer = Realizer(bench, most, writes_goal=True, random=Random(number))
-                guide = partial(_guide, start.calls[-1], drift)
-                restarts = range(2 * number, 2 * number + 2)
-                leads.witness = realizer.realize(start, partial(_confirm, bench), guide, restarts)
-                left -= allowed - bench.work_left
-                left = min(left, _WORK_ONCE_CONFIRMED) if leads.witness else left
+        is_wide = number < _WIDE_ROUNDS
+        if not (waiting := [each for each in waiting if not each.witness]) or left <= 0:
+            return
+        tools = waiting if is_wide else [waiting[number % len(waiting)]]
+        tries = [(leads, start) for leads in tools for start in leads.for_round(number)]
+        share = min(_WORK_PER_TRY, max(left // (6 * len(tries) or 1), _LEAST_WORK))
+        for leads, start in tries:
+            # However many tools changed, each gets one cheap try.
+            if leads.witness or (number and left <= 0):
+                continue
+            bench.work_left = allowed = share if is_wide else _WORK_PER_TRY
+            most = len(start.calls) + earlier * _remembers(leads.pair)
+            realizer = Realizer(bench, most, True, random=Random(number), repeats=not is_wide)
+            realizer.patience = _PATIENCE if is_wide else 3 * _PATIENCE
+            guide = partial(_guide, start.calls[-1], drift)
+            restarts = range(2 * number, 2 * number + 2)
+            leads.witness = realizer.realize(start, partial(_confirm, bench), guide, restarts)
+            left -= allowed - bench.work_left
+            left = min(left, _WORK_ONCE_CONFIRMED) if leads.witness else left
 
 
 def _remembers(pair: list[Sketch]) -> bool:
@@ -122,24 +146,24 @@ def _remembers(pair: list[Sketch]) -> bool:
 
 
 def _guide(call: Call, drift: Drift, random: Random) -> list[Contrast]:
-    """For a condition that stops the call under the old policy, and its nearest in the new."""
-    old, new = (
-        [e for e in call.goals if e.side == side and isinstance(e.test, nodes.Node)]
-        for side in (0, 1)
-    )
+    """For a condition that stops the call under the old policy, and one like it in the new."""
+    tests = [(e.side, e.test, e.truth) for e in call.goals if isinstance(e.test, nodes.Node)]
     kept = set(map(terms.key_of, call.sketches[0].roots.values()))
+
+    def is_counterpart(old: nodes.Node, new: nodes.Node) -> bool:
+        if terms.key_of(new) not in kept:
+            return True
+        return terms.key_of(new) == terms.key_of(old) and any(drift.read_by(new))
+
     pairs = [
-        (was.test, now.test, now.truth)
-        for was in old
-        for now in new
-        if isinstance(was.test, nodes.Node) and isinstance(now.test, nodes.Node)
-        if was.truth is not now.truth
-        if terms.key_of(now.test) not in kept or terms.key_of(now.test) == terms.key_of(was.test)
+        Contrast(old, new, True, truth)
+        for (first, old, was), (second, new, truth) in product(tests, tests)
+        if first < second and was is not truth and is_counterpart(old, new)
     ]
     if not pairs:
         return []
-    before, after, truth = random.choice(pairs)
-    return list(contrasts(Contrast(before, after, True, truth), drift, random))
+    likeness = [1 + len(each.shared()) * 4 for each in pairs]
+    return list(contrasts(random.choices(pairs, likeness)[0], drift, random))
 
 
 def _confirm(bench: Bench, example: Example) -> Witness | None:

@@ -74,6 +74,8 @@ class Mover(ABC):
         call = Call(chosen, list(passing_goals(chosen)), session=own.session, is_added=True)
         if chosen in alike and self._chance(0.8):
             call.arguments, call.claims = own.arguments, dict(own.claims)
+        if own.wait and self._chance(0.5):
+            call.wait, own.wait = own.wait, timedelta()
         if call.needs_approval:
             example.user = example.user or "some-user"
         if call.agent != own.agent:
@@ -87,10 +89,17 @@ class Mover(ABC):
         listed = self.reading().listed(node)
         if len(items) < len(listed):
             self._unlist(node, listed[-1])
-        while len(listed) < len(items) and (call := self.call_for(node, listed)):
-            if len(items) - len(listed) > _FEW and call.is_added and self._example.roams:
-                call.times = min(len(items) - len(listed), MOST_REPEATS)
-            listed += [call] * call.times
+        repeats = self._realizer.repeats and len(items) <= MOST_REPEATS
+        while (more := len(items) - len(listed)) > 0:
+            # A call that is only made more often keeps what other goals have made of it.
+            is_again = repeats and (more > _FEW or self._chance(0.5))
+            if is_again and listed and listed[-1].is_added:
+                listed[-1].times += more
+                listed += listed[-1:] * more
+            elif call := self.call_for(node, listed):
+                listed += [call] * call.times
+            else:
+                break
         for call, item in zip(listed, items, strict=False):
             if isinstance(item, dict):
                 self._put_item(call, item)
@@ -105,7 +114,7 @@ class Mover(ABC):
         # A call that has these keys already may be there for another lookup.
         reading, parts = self.reading(), self._call.sketches[self._side].parts()
         lookups = (e for e in parts if isinstance(e, nodes.History) and not terms.free_in(e))
-        needed = [call for each in lookups for call in reading.listed(each)] if spare else []
+        needed = [call for each in lookups for call in reading.listed(each)[:1]] if spare else []
         spare.sort(key=lambda e: (e not in needed, not e.arguments.keys() & keys.keys()))
         is_taken = not spare or spare[-1].arguments.keys() & keys.keys() or spare[-1].is_added
         call = self.earlier_call(lambda each: each.tool == node.tool) if is_taken else None
@@ -121,7 +130,7 @@ class Mover(ABC):
         elif call.times > 1 and self._chance(0.8):
             call.times -= 1
         elif node.window and self._chance(0.6):
-            self._call.wait += self.value(node.window) + _MINUTE
+            self._put_item(call, {"age": self.value(node.window) + _MINUTE})
         elif self._example.roams and self._chance(0.6):
             self.vary(call, node)
         elif node.keys:
@@ -136,7 +145,9 @@ class Mover(ABC):
             call.result = as_data(result)
         age = example.time(self._call) - example.time(call)
         if isinstance(item.get("age"), timedelta) and item["age"] != age:
-            self._call.wait = max(self._call.wait + item["age"] - age, timedelta())
+            # Whatever came after the call ages with it, or else stays fresh.
+            later = self._pick([self._call, example.calls[example.calls.index(call) + 1]])
+            later.wait = max(later.wait + item["age"] - age, timedelta())
         elif isinstance(time := item.get("time"), datetime) and time != example.time(call):
             self._put_time(call, time)
         if isinstance(item.get("user"), str):
@@ -145,12 +156,17 @@ class Mover(ABC):
             call.session = example.new_session() if call.session == self._call.session else 0
 
     def _put_time(self, call: Call, time: datetime) -> None:
+        """Mostly by moving the call among the others, since their order is what time stands for."""
         example = self._example
-        if (late := time - example.time(call)) > timedelta():
+        late, at = time - example.time(call), example.calls.index(call)
+        if call.is_added and abs(late) <= _MINUTE:
+            example.calls.remove(call)
+            example.calls.insert(example.calls.index(self._call) if late > timedelta() else 0, call)
+        elif late > timedelta():
             call.wait += late
         else:
-            following = example.calls[example.calls.index(call) + 1]
-            example.start, following.wait = example.start + late, following.wait - late
+            example.start += late
+            example.calls[at + 1].wait -= late
 
     def _put_user(self, call: Call, user: str) -> None:
         example = self._example
@@ -177,7 +193,7 @@ class Mover(ABC):
     def fill_pot(self, total: Total, limit: Any) -> None:
         """Repeats an earlier call as often as the pot has room for."""
         reading = self.reading()
-        for each in reading.earlier if self._example.roams else ():
+        for each in reading.earlier if self._realizer.repeats else ():
             if each.own.is_added and (taken := each.taken_from(reading.pot_of(total))):
                 room = values.calculate("-", limit, reading.spent(total))
                 more = int(Fraction(room) // Fraction(1 if total.distinct else taken))

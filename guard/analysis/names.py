@@ -32,7 +32,7 @@ class Caller(NamedTuple):
 def agents_of(policies: Sequence[Policy]) -> dict[str, bool]:
     """The agents that may act under some policy, each with whether it is alone in its class."""
     agents = [agent for policy in policies for agent in policy.agents]
-    names = representatives((agent.id for agent in agents), "some-agent")
+    names = _with_respellings([agent.id for agent in agents], "some-agent")
     lets_strangers = any(policy.spec.mode == "observe" for policy in policies)
     known = (name for name in names if lets_strangers or any(a.matches(name) for a in agents))
     return {name: names[name] for name in known}
@@ -50,12 +50,36 @@ def callers(
     for agent, is_sole_agent in (agents or agents_of(policies)).items():
         matching = (each for policy in policies for each in policy.agents if each.matches(agent))
         globs = [entry.name or "" for each in matching for entry in each.entries]
-        for tool, is_sole in representatives([*globs, *more, *named], "other_tool").items():
+        for tool, is_sole in _with_respellings([*globs, *more, *named], "other_tool").items():
             known = frozenset(["agent"] * is_sole_agent + ["tool"] * is_sole)
             found += [] if tool in alike else [Caller(agent, tool, known)]
         if len(found) > _MOST_CALLERS:
             raise LimitError(f"there are more than {_MOST_CALLERS} pairs of agent and tool")
     return found
+
+
+def _with_respellings(globs: list[str], stranger: str) -> dict[str, bool]:
+    """Also names such as `Get_x`, which `Get*` grants and an entry for `get_x` then restricts."""
+    names, globs = representatives(globs, stranger), list(dict.fromkeys(globs))
+    if all(each == each.lower() for each in globs) or all(map(_spelled_out, globs)):
+        return names
+
+    def matching(patterns: list[str], name: str) -> list[bool]:
+        return [name_matcher(each)(name) if is_glob(each) else each == name for each in patterns]
+
+    caseless = list(map(_caseless, globs))
+    classes = {tuple(matching(globs, name)) for name in names}
+    for name in representatives([*globs, *caseless], stranger):
+        if any(matching(globs, name)) and tuple(matching(caseless, name)) not in classes:
+            names.setdefault(name, False)
+    return names
+
+
+def _caseless(glob: str) -> str:
+    def either(token: re.Match[str]) -> str:
+        return f"[{token[0].lower()}{token[0].upper()}]" if token[0].isalpha() else token[0]
+
+    return re.sub(r"\[[^]]*\]|[A-Za-z]", either, glob)
 
 
 def escaped(text: str) -> str:

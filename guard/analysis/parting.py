@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from guard.analysis import terms
+from guard.analysis.canonical import filter_for, part_for
 from guard.analysis.contrast import Contrast
 from guard.analysis.example import Call, Example
 from guard.analysis.moves import other_than
@@ -63,8 +64,8 @@ class Parting:
             loop = node.loops[0]
             count = len(items) if isinstance(items := repair.value(loop.items), list) else 0
             for row in list(repair.rows(loop, count or 1)):
-                repair.make(terms.filter_for(loop, row), True)
-                if not repair.filled(part := terms.part_for(node, row), self._plain(repair, node)):
+                repair.make(filter_for(loop, row), True)
+                if not repair.filled(part := part_for(node, row), self._plain(repair, node)):
                     repair.put(part, [LEFT_OPEN] if node.loops[1:] else 1)
             return
         for each in contrast.shared():

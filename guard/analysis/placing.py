@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from guard.analysis import samples, terms
+from guard.analysis.canonical import filter_for, part_for, row_of
 from guard.analysis.moves import MOST_REPEATS, Mover, as_data
 from guard.analysis.samples import DAYS
 from guard.analysis.terms import Total
@@ -127,7 +128,7 @@ class Placer(Mover):
         self.resize(loop.items, count)
         items = self.value(loop.items)
         for at in range(len(items) if isinstance(items, list) else 0):
-            yield terms.row_of(loop, at)
+            yield row_of(loop, at)
 
     def resize(self, node: Node, count: int) -> None:
         found = self.value(node)
@@ -210,11 +211,11 @@ class Placer(Mover):
         if node.loops[1:] and wanted:
             if not count:
                 self.resize(loop.items, 1)
-            row = terms.row_of(loop, self._random.randrange(count or 1))
-            self.make(terms.filter_for(loop, row), True)
-            self.put(terms.part_for(node, row), wanted)
+            row = row_of(loop, self._random.randrange(count or 1))
+            self.make(filter_for(loop, row), True)
+            self.put(part_for(node, row), wanted)
             return
-        tests = [terms.filter_for(loop, terms.row_of(loop, at)) for at in range(count)]
+        tests = [filter_for(loop, row_of(loop, at)) for at in range(count)]
         places = [
             at for at, e in enumerate(tests) if not loop.filters or self.value(e) is not False
         ]
@@ -227,10 +228,10 @@ class Placer(Mover):
             self.resize(loop.items, places[len(wanted)])
             del places[len(wanted) :]
         for at, value in zip_longest(places[:_LONGEST_LIST], wanted[: len(places)], fillvalue=...):
-            row = terms.row_of(loop, at)
-            self.make(terms.filter_for(loop, row), value is not ...)
+            row = row_of(loop, at)
+            self.make(filter_for(loop, row), value is not ...)
             if value is not ...:
-                self._put_or_fill(terms.part_for(node, row), value)
+                self._put_or_fill(part_for(node, row), value)
 
     def _put_joined(self, node: nodes.Operation, text: str) -> None:
         start = self.value(node.left) if terms.is_closed(node.left) else None
@@ -247,10 +248,11 @@ class Placer(Mover):
                 e for side in node.children() if terms.is_closed(side) for e in self.value(side)
             ]
             pool = [e for e in fixed if node.operator == "&" or e not in right]
+            self._random.shuffle(pool)
             items = as_data([pool.pop() if e is LEFT_OPEN and pool else e for e in items])
             rest = [each for each in right if each not in left and each not in items]
             self.put(node.left, items)
-            self.put(node.right, rest + items if node.operator == "&" else [*rest, *left[:0]])
+            self.put(node.right, rest + items if node.operator == "&" else rest)
         elif len(items) > len(left) + len(right) and self._chance(0.5):
             self.put(node.left, items[: len(left)] + items[len(left) + len(right) :])
         else:

@@ -17,8 +17,8 @@ from guard.common.lazy import lazy
 from guard.common.limits import Limits
 from guard.conditions import nodes, values
 from guard.conditions.compiler import COMPILER
-from guard.conditions.context import LEFT_OPEN
-from guard.conditions.matching import LOOSE, plain_key
+from guard.conditions.context import LEFT_OPEN, NotRun, Unmet
+from guard.conditions.matching import LOOSE
 from guard.conditions.nodes import Direction, Node
 from guard.conditions.tokens import goal_text, leaves
 from guard.engine import case
@@ -78,7 +78,9 @@ class Reading(Measurer):
             truth = COMPILER.truth(node)(self, {})
         except LimitError:
             return None
-        return truth if isinstance(truth, bool) else None
+        if isinstance(truth, bool):
+            return truth
+        return False if {*map(type, truth.gaps)} == {Unmet} else None
 
     def value(self, node: Node) -> Any:
         self._bench.work_left -= _cost(node)
@@ -109,7 +111,7 @@ class Reading(Measurer):
 
     def _amount(self, total: Total) -> Any:
         if total.distinct:
-            return {plain_key(each) for each in leaves(self.value(total.distinct))}
+            return set(leaves(self.value(total.distinct)))
         return values.as_number(self.value(total.amount))
 
     def _total(self, total: Total) -> Any:
@@ -165,9 +167,13 @@ class Reading(Measurer):
                 return LEFT_OPEN
             items = list(map(self._item, calls))
             is_one = node.is_last and not node.is_counted
-            return (items[-1] if items else LEFT_OPEN) if is_one else items
+            if is_one and not items:
+                raise (NotRun if node.is_required else values.Unusable)("there is no such call")
+            return items[-1] if is_one else items
         if isinstance(node, nodes.SessionField):
             return example.goal if node.name == "goal" else self.session_name
+        if isinstance(node, nodes.Leaks):
+            return self._leaks(operands[0])
         if not isinstance(node, nodes.Provenance):
             return LEFT_OPEN
         if node.test == "saw":
@@ -175,6 +181,14 @@ class Reading(Measurer):
             return any(label in each.sketch.labels for each in self.in_session())
         goal, returned = goal_text((example.goal,)), self._returned() * (node.test == "trusted")
         return all(each in returned or goal.has(each) for each in leaves(operands[0]))
+
+    def _leaks(self, value: Any) -> Any:
+        keepers = [each for each in self.in_session() if each.sketch.secret]
+        paths = ((each.own.result, path) for each in keepers for path in each.sketch.secret)
+        secrets = leaves([compiled_path(path).find(result).values() for result, path in paths])
+        if any(str(secret) in str(text) for secret in secrets for text in leaves(value)):
+            return True
+        return False if all(each.own.status for each in keepers) else LEFT_OPEN
 
     def _returned(self) -> list[Any]:
         """The trusted values that the agent had not passed in before."""
@@ -187,12 +201,14 @@ class Reading(Measurer):
         return found
 
     def _item(self, call: "Reading") -> dict[str, Any]:
+        time, age, order = call.now + timedelta(), self.now - call.now, self.earlier.index(call)
+        self.orders |= {id(time): (time, order), id(age): (age, -order)}
         return {
             "args": call.own.arguments,
             "agent": call.agent,
             "session": call.session_name,
-            "time": call.now,
-            "age": self.now - call.now,
+            "time": time,
+            "age": age,
             "result": call.own.result if call.own.status else LEFT_OPEN,
             **({"user": call.user} if call.user else {}),
         }
@@ -200,4 +216,4 @@ class Reading(Measurer):
 
 def _cost(node: Node | Flag) -> int:
     """Roughly, in tens of microseconds."""
-    return 1 + len(terms.key_of(node)) // 150 if isinstance(node, Node) else 4
+    return 1 + len(terms.key_of(node)) // 120 if isinstance(node, Node) else 4

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from math import inf
 from random import Random
 from typing import Any, TypeAlias, TypeVar
 
@@ -51,6 +52,10 @@ class Realizer:
     liars: Callable[[str], list[str | None]] | None = None
     """Gives the sources that may claim a predicate. By default, all may."""
     random: Random = field(default_factory=lambda: Random(0))
+    repeats: bool = False
+    """Whether an earlier call may be made many times over."""
+    patience: int | None = None
+    """How many moves in a row may bring nothing. By default, the example's size sets a limit."""
     is_stuck: bool = False
     """Whether to settle for an example that says little, such as one with an empty list."""
     unmet: list[Goal] = field(default_factory=list)
@@ -84,15 +89,17 @@ class Realizer:
                 with suppress(*_WRONG_GUESSES):
                     repair = Repair(self, example, call, -1)
                     repair.make(term, value) if type(value) is bool else repair.put(term, value)
-            example.keep_approved(call)
+            example.keep_in_step(call)
 
     def _walk(self, example: Example, contrasts: list[Contrast]) -> Example | None:
         unmet, moves = self._unmet(example, contrasts), 0
-        self.unmet = _goals(unmet)
+        self.unmet, best, gained = _goals(unmet), {len(example.calls): len(unmet)}, 0
         while _goals(unmet) and self.bench.work_left > 0:
             moves += 1
+            if len(unmet) < best.get(len(example.calls), inf):
+                best[len(example.calls)], gained = len(unmet), moves
             goals = len(contrasts) + sum(len(call.goals) + 1 for call in example.calls)
-            if moves > _MOVES_PER_GOAL * goals:
+            if moves > (gained + self.patience if self.patience else _MOVES_PER_GOAL * goals):
                 return None
             trial = example.copy()
             try:
@@ -112,13 +119,20 @@ class Realizer:
         """Mostly for the earliest call, and there for the innermost contrast."""
         at = unmet[0][0] if self.random.random() < 0.9 else unmet[-1][0]
         aims, call = [aim for number, aim in unmet if number == at], example.calls[at]
+        # What every policy asks comes first, so that an earlier call can be made in its image.
+        plain = [e for e in aims if isinstance(e, Goal) and e.side == len(call.sketches) - 1]
+        if plain[1:] and self.random.random() < 0.7:
+            aims = [*plain]
         is_guided = isinstance(aims[0], Contrast) and self.random.random() < 0.6
-        if isinstance(aim := aims[0] if is_guided else self.random.choice(aims), Contrast):
+        last = example.calls[-1]
+        if call.is_added and call.tool == last.tool and self.random.random() < 0.2:
+            call.arguments, call.claims = call.arguments | last.arguments, call.claims | last.claims
+        elif isinstance(aim := aims[0] if is_guided else self.random.choice(aims), Contrast):
             repairs = [Repair(self, example, call, side) for side in (0, 1)]
             Parting(repairs, example, call, self.random).pursue(aim)
         else:
             Repair(self, example, call, aim.side).pursue(aim)
-        example.keep_approved(call)
+        example.keep_in_step(call)
 
     def _unmet(self, example: Example, contrasts: Sequence[Contrast] = ()) -> _Unmet:
         found: _Unmet = []
@@ -155,7 +169,7 @@ def _simplify(example: Example, call: Call, key: Any) -> bool:
     elif key in call.claims or key in call.arguments:
         call.claims = {atom: each for atom, each in call.claims.items() if atom != key}
         call.arguments = {name: each for name, each in call.arguments.items() if name != key}
-        example.keep_approved(call)
+        example.keep_in_step(call)
     elif key in _USUAL and getattr(call, key) != _USUAL[key] and call.agent == example.agent:
         setattr(call, key, _USUAL[key])
     else:

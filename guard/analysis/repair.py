@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from guard.analysis import candidates, samples, terms
+from guard.analysis.canonical import of_item
 from guard.analysis.example import Goal
 from guard.analysis.flags import Flag
 from guard.analysis.moves import as_data
@@ -52,6 +53,8 @@ class Repair(Placer):
                 self.put(node, LEFT_OPEN)
             case nodes.Quantifier():
                 self._make_quantifier(node, bool(truth))
+            case nodes.Leaks():
+                self._make_leak(node, bool(truth))
             case nodes.Provenance():
                 self._make_provenance(node, bool(truth))
             case nodes.Operation(operator="<=" | "<" | ">=" | ">") if self._are_sets(node):
@@ -88,7 +91,7 @@ class Repair(Placer):
             count = 0
         elif truth is not node.needs_all or not isinstance(items, list):
             count = max(count + (is_longer := self._chance(0.4)), 1)
-        parts = [terms.of_item(node, row) for row in self.rows(loop, count)]
+        parts = [of_item(node, row) for row in self.rows(loop, count)]
         # A new item settles it, and the others keep what other goals made of them.
         parts = parts[-1:] if is_longer and truth is not node.needs_all else parts
         self._make_junction(node.needs_all, parts, truth)
@@ -154,6 +157,15 @@ class Repair(Placer):
             # Addresses and amounts make the more telling examples.
             words = sorted(tokens(self._example.goal), key=str.isalpha)
             self.put(node.operand, self._pick([*words, None]))
+
+    def _make_leak(self, node: nodes.Leaks, truth: bool) -> None:
+        value = f"secret-{self._random.randrange(10**8):08}" if truth else "other"
+        held = self.value(node.operand)
+        name = self._random.choice([*held, "text"]) if isinstance(held, dict) else None
+        self.put(node.operand, {**held, name: value} if name else value)
+        if truth and (call := self.earlier_call(lambda sketch: bool(sketch.secret))):
+            call.arguments = {}
+            call.result = samples.nested(self._pick(call.sketches[self._side].secret), value)
 
     def _make_member(self, node: nodes.Operation, is_member: bool) -> None:
         item, holder = node.left, node.right

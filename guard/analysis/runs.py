@@ -40,7 +40,7 @@ class TiedExample(Example):
 
     ties: list[set[Argument]] = field(default_factory=list)
 
-    def keep_approved(self, changed: Call) -> None:
+    def keep_in_step(self, changed: Call) -> None:
         for name, value in changed.arguments.items():
             group = next((each for each in self.ties if (changed.tool, name) in each), ())
             for call in self.calls:

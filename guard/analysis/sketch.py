@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial, reduce
 from itertools import count, permutations
 
 from guard.analysis import terms
+from guard.analysis.canonical import canonical, negated, of_item
 from guard.analysis.drift import NO_DRIFT, Drift
 from guard.analysis.flags import ConstraintTest, Flag, GlobTest
 from guard.analysis.names import Caller
@@ -84,6 +84,7 @@ class Sketch(Tree):
         self.plan = plan = policy.plan(caller.agent, self.tool).under(numbered)
         super().__init__(list(plan.scope.facts))
         self.entries, self.labels, self.trusted = plan.scope.entries, plan.labels, plan.trusted
+        self.secret = [path for entry in self.entries for path in entry.secret]
         self.flags: dict[int, Flag] = {}
         self.enforced_flags: set[int] = set()
         self.numbers: dict[Condition, int] = {}
@@ -151,8 +152,10 @@ class Sketch(Tree):
         match node:
             case nodes.Quantifier() if _is_simple(node):
                 self.junction(number, node.needs_all, list(map(self.enter, self._unrolled(node))))
-            case nodes.Operation(operator="not in"):
-                facts.append(("negation", number, self.enter(replace(node, operator="in"))))
+            case nodes.Claim() | nodes.Provenance() if terms.may_be_unmet(node):
+                facts.append(("leaf", number, self._unknown(node)))
+            case _ if (opposite := negated(node)) and not terms.may_be_unmet(node):
+                facts.append(("negation", number, self.enter(opposite)))
             case nodes.Claim():
                 facts.append(("names_claim", number, self._atom(node)))
                 facts += [("absence_counts", number)] * node.absence_counts
@@ -183,14 +186,14 @@ class Sketch(Tree):
 
     def _root(self, written: Node, known: Mapping[str, str]) -> Node:
         """A spend becomes a comparison, so that two limits on one pot can be told apart."""
-        if not isinstance(node := terms.canonical(written, known), nodes.Spend):
+        if not isinstance(node := canonical(written, known), nodes.Spend):
             return node
         # Starting from a number keeps two texts from being joined.
         amounts = (nodes.Constant(0), *node.amounts) if node.amounts[1:] else node.amounts
         amount = reduce(partial(nodes.Operation, "+"), amounts)
         window = terms.window_of(self.policy.budgets[node.budget])
         stretch = f" under seal {node.seal}" if node.seal else window
-        per, distinct = tuple(sorted(node.per, key=terms.key_of)), getattr(node, "distinct", None)
+        per, distinct = tuple(sorted(node.per, key=terms.key_of)), node.distinct
         pool = (
             self.unknowns.drift.renamed.get(node.budget, node.budget) if self.side else node.budget
         )
@@ -204,7 +207,7 @@ class Sketch(Tree):
         items, sees_values = loop.items, loop.sees_values
         for at in range(self.unknowns.rows[terms.key_of(items)]):
             exists = nodes.Operation(">", Count(items, sees_values), nodes.Constant(at))
-            yield nodes.Choice(exists, terms.of_item(node, Row(items, at, sees_values)), neutral)
+            yield nodes.Choice(exists, of_item(node, Row(items, at, sees_values)), neutral)
 
     def _unknown(self, node: Node) -> int:
         leaf = self.unknowns.leaf(node, self.context(node))
@@ -277,7 +280,9 @@ def _is_simple(node: nodes.Quantifier) -> bool:
         for each in inside
     )
     is_single = len(node.loops) == len(loop.names) == 1
-    return is_single and not (is_intricate or terms.is_closed(loop.items))
+    return is_single and not (
+        is_intricate or terms.is_closed(loop.items) or terms.may_be_unmet(node)
+    )
 
 
 def premises_for(

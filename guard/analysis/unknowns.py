@@ -12,6 +12,7 @@ from guard.analysis.terms import Count, Total
 from guard.common.lazy import lazy
 from guard.common.programs import Fact
 from guard.conditions import nodes
+from guard.conditions.context import LEFT_OPEN
 from guard.conditions.nodes import Node
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
@@ -35,6 +36,8 @@ class Subject:
         found: dict[tuple[bool | None, ...], Any] = {}
         for value in self.candidates():
             found.setdefault(self.measure(value), value)
+        if any(map(terms.may_be_unmet, self.terms)):
+            found.setdefault((False,) * len(self.leaves), LEFT_OPEN)
         return found
 
     def measure(self, value: Any) -> tuple[bool | None, ...]:
@@ -161,8 +164,13 @@ class Unknowns:
 def _is_time_of(term: Node, value: Any) -> bool:
     """Whether the term may be a time that the text spells: two spellings could then both match."""
     is_dated = type(value) is str and value.strip()[:4].isdigit()
-    return is_dated and any(
-        getattr(each, "name", None) in ("now", "time", "minutes", "hours", "days")
-        or isinstance(each, nodes.History)
-        for each in nodes.descendants(term)
+    is_text = isinstance(term, nodes.Access) and getattr(term.target, "name", None) == "local"
+    return (
+        is_dated
+        and not is_text
+        and any(
+            getattr(each, "name", None) in ("now", "time", "minutes", "hours", "days")
+            or isinstance(each, nodes.History)
+            for each in nodes.descendants(term)
+        )
     )

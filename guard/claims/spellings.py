@@ -104,7 +104,7 @@ class Spellings:
         }
         names = [name for each in world.rules.beneath(predicate) for name in vocabulary.names(each)]
         self._spend(len(own) // 16 + len(slips) * len(names))
-        return min((each for each in slips if any(_is_near(each, n) for n in names)), default=None)
+        return min((each for each in slips if any(is_near(each, n) for n in names)), default=None)
 
     def holds(self, ground: Ground, positive: bool, *, doubts: bool = False) -> bool:
         walk = Walk(self._world, self._spend, doubts=doubts)
@@ -130,7 +130,7 @@ class Spellings:
         yield from root.arguments
 
 
-def _is_near(name: str, other: str) -> bool:
+def is_near(name: str, other: str) -> bool:
     first, second = _WORD.findall(plain_text(name)), _WORD.findall(plain_text(other))
     if sorted(first) == sorted(second):
         return True

@@ -1,7 +1,7 @@
 % Two decisions of one call: world 0 is the old policy, and world 1 the new.
 %
 % Reads    may_be_sealed     one of the policies wants a seal, which the session may have
-% Derives  lenient, both_pass, runs
+% Derives  lenient, both_pass; runs and asks, of the new policy
 
 #defined may_be_sealed/0.
 
@@ -38,6 +38,8 @@ both_pass :- may_run(0), may_run(1).
 }.
 
 runs :- allows(1).
+asks :- asks_person(1).
 
 #show sealed/0.
 #show runs/0.
+#show asks/0.
