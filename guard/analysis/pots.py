@@ -105,6 +105,9 @@ class Spender:
         facts = [*lifted(sketch.unknowns.facts(), 0), *worlds(0, {0: sketch.facts})]
         self._search = bench.search(facts, "lies")
 
+    def can_be_allowed(self) -> bool:
+        return bool(self._search.find([("allows", 0)], cheapest=False))
+
     def holds(self, total: Total) -> bool:
         """Whether the pot takes all that the budget does, up to a limit that is known."""
         own = self.own
@@ -156,6 +159,7 @@ class Spender:
 
 def layers(spenders: list[Spender], lasting: Container[str]) -> dict[str, Pots]:
     """By their totals' names, the pots that none of the spenders can go round."""
+    spenders = [each for each in spenders if each.can_be_allowed()]
     totals = [
         {it.name: it for it in enforced_totals(each.sketch, lasting) if each.holds(it)}
         for each in spenders

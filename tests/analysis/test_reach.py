@@ -289,6 +289,15 @@ def test_the_way_may_be_prepared_in_an_earlier_window(tmp_path):
     assert not replayed(answer.witness, policy, tmp_path).mismatches
 
 
+def test_a_tool_that_the_seal_shuts_out_opens_no_pot():
+    policy = one_agent(
+        tool("pay") | PAYS, tool("gift") | PAYS, budgets={"pot": {"limit": 9, **DAILY}}
+    )
+    seals = [seal(tools=[{"name": "pay", "preconditions": ["args.to == 'bo'"]}])]
+    details = max_spend(Hijack(loaded(policy), seals=seals), "pot").details
+    assert (details["at_least"], details["at_most"]) == (9, 9)
+
+
 def test_the_witness_spends_what_it_can_if_not_the_most():
     policy = one_agent(
         tool("pay*", spend={"pot": "args.n"}), budgets={"pot": {"limit": 100, "per": ["tool"]}}

@@ -57,7 +57,17 @@ TESTS = {
     ],
     "budgets": [["args.s == user", 'args.s in ["a", "b"]', 'args.s == "a"']],
 }
-THEMES = (*TESTS, "approvals", "approvals", "observe", "observe", "seals", "team", "chain")
+THEMES = (
+    *TESTS,
+    "approvals",
+    "approvals",
+    "observe",
+    "observe",
+    "seals",
+    "team",
+    "chain",
+    "numbers",
+)
 
 
 class Draft:
@@ -152,7 +162,12 @@ class Draft:
             "per": (None, None, ["user"], ["args.s"], ["args.s"], ["session.id"]),
             "window": (None, None, "1h", "day", "quarter"),
             "over": (None, None, "ask"),
-            "distinct": (None, None, None, *(["args.n", "[args.n] + [7]"] if name == "pot" else ())),
+            "distinct": (
+                None,
+                None,
+                None,
+                *(["args.n", "[args.n] + [7]"] if name == "pot" else ()),
+            ),
         }
         made = (self._choose(f"{name} {k}", *each, theme="budgets") for k, each in options.items())
         return _given(dict(zip(options, made, strict=True)))
