@@ -220,9 +220,9 @@ def _who(sketch: Sketch) -> str:
 def _views(sketch: Sketch) -> Iterator[Sketch]:
     """As it is, and with all enforced, since nothing that is observed matters till then."""
     yield sketch
-    if any("observed" in fact for fact in sketch.facts):
+    if any("observed" in fact[1:] for fact in sketch.facts):
         enforced = copy(sketch)
-        enforced.facts = [*sketch.facts, ("enforce_all",)]
+        enforced.facts, enforced.observed = [*sketch.facts, ("enforce_all",)], set()
         yield enforced
 
 

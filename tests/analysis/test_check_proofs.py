@@ -27,7 +27,7 @@ LARGE, HUGE = "args.n > 500", "args.n > 5000"
     ],
 )
 def test_what_is_listed(entry, idle):
-    policy = loaded(one_agent({"name": "get", "action": "allow", **entry}))
+    policy = loaded(one_agent({"name": "get", "action": "allow", **entry}, claims={"risky": {}}))
     findings = check(policy, datetime.now(UTC)).findings
     assert [each.summary.split("`")[1] for each in findings] == idle
 

@@ -23,8 +23,9 @@ def without_witnesses(monkeypatch):
 )
 def test_no_proof_is_refuted(name, proof):
     met = Counter()
-    for seed, theme in enumerate(dict.fromkeys(THEMES)):
-        met.update(PROOFS[name](Draft(seed, [theme]), seed))
+    themes = list(dict.fromkeys(THEMES))
+    for seed in range(0, len(themes), 2):
+        met.update(PROOFS[name](Draft(seed, themes[seed : seed + 2]), seed))
     assert met[proof] >= 3
 
 

@@ -103,11 +103,13 @@ class Walk:
         """The same people answer at each gate, whether or not it takes their word."""
         people = self.random.sample(APPROVERS, self.random.choice([1, 3, 3]))
         scope = self.random.choice(["session", "session", "once"])
+        if not (granted := self.random.random() < 0.9):
+            people = APPROVERS[-1:]  # The user may reject under any policy.
         for gate, decision in zip(self._gates, self._decide(call), strict=True):
             for name, roles in people:
                 with suppress(RefusedError):
-                    gate.approve(decision.approval_id, name, roles, scope=scope)
-        self.log.append(("approve", *call, people, scope))
+                    gate.approve(decision.approval_id, name, roles, granted=granted, scope=scope)
+        self.log.append(("approve" if granted else "reject", *call, people, scope))
 
     def maybe_wait(self):
         if self.random.random() < 0.2:
