@@ -106,9 +106,14 @@ class Bench:
         *earlier, last = suite.cases[0].steps
         steps = *earlier, replace(last, expected={})
         result = run_case(suite, replace(suite.cases[0], steps=steps), to_the_end=True)
-        # One policy may refuse an approver whom the other accepts.
-        is_astray = any(each.step.operation != "approve" for each in result.mismatches)
-        return None if is_astray else result.decisions[-1]
+        # The old policy may refuse an approver whom the new one accepts, or need none.
+        is_astray = any(
+            each.step.operation != "approve"
+            and not getattr(each.decision, "execution_allowed", False)
+            for each in result.mismatches
+        )
+        is_last = side == len(self.policies) - 1
+        return None if (result.mismatches if is_last else is_astray) else result.decisions[-1]
 
     def conflicts(self, policy: Policy, now: datetime) -> Iterator[Ground]:
         """Those that the gate would find if a request brought the standing claims as its own."""

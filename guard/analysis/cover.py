@@ -23,6 +23,7 @@ class Cover:
         self._pair, self._unknowns = pair, pair[0].unknowns
         self._names = sorted({name for e in pair for entry in e.entries for name in entry.may_vary})
         needs = (roles for each in pair for _, roles in _needs(each))
+        self._timeouts = [each.policy.spec.sessions.approval_timeout for each in pair]
         self._roles = sorted({_USER}.union(*needs))
 
     @property
@@ -33,13 +34,15 @@ class Cover:
     def may_differ(self) -> bool:
         old, new = map(_askers, self._pair)
         needs = [{roles for asker, roles in _needs(e) if asker is None} for e in self._pair]
-        return bool(old and new) and (old != new or needs[0] != needs[1])
+        is_changed = old != new or needs[0] != needs[1] or self._timeouts[0] < self._timeouts[1]
+        return bool(old and new) and is_changed
 
     def facts(self) -> Iterator[Fact]:
         old, new = self._pair
         for call in (0, 1):
             yield from lifted(self._unknowns.facts(), call)
             yield from worlds(call, {2 * call: old.facts, 2 * call + 1: new.facts})
+        yield from [("waits_longer",)] * (self._timeouts[0] < self._timeouts[1])
         yield from (("argument", at) for at in range(len(self._names)))
         for subject in self._unknowns.subjects.values():
             if all(map(terms.reads_only_call, subject.terms)):
@@ -58,7 +61,8 @@ class Cover:
         roles = {self._roles[at] for (at,) in model.get("held", ())}
         varying = frozenset(self._names[at] for (at,) in model.get("varies", ()))
         scope = "session" if "repeated" in model else "once"
-        approval = Approval(sorted(roles - {_USER}), _USER in roles, scope, varying)
+        delay = self._timeouts[0] * ("late" in model)
+        approval = Approval(sorted(roles - {_USER}), _USER in roles, scope, varying, delay)
         return replace(call, approval=approval)
 
     def _used(self, node: Node) -> list[int]:

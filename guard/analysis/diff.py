@@ -85,7 +85,7 @@ class _Comparison:
                 leads.add_later(covering, cover)
             elif leads.add(covering(), cover):
                 unseen.append("what an approval covers, or who may give it")
-        if old.plan.redact != new.plan.redact and _asks_routes(new):
+        if (old.plan.redact != new.plan.redact or self._drift.secrets) and _asks_routes(new):
             unseen.append("what a route may be asked (`redact`)")
         return _Doubt(caller, leads, unseen) if unseen else None
 
@@ -130,7 +130,7 @@ def _summary(witness: Witness) -> str:
 
 def _spends_less(old: Sketch, new: Sketch) -> bool:
     """Whether the call may leave more room for later ones. To spend a distinct value does."""
-    before, after = ({key_of(total): total for total in each.totals} for each in (old, new))
+    before, after = ({(key_of(e), each.context(e)): e for e in each.totals} for each in (old, new))
     added = (total for key, total in after.items() if key not in before)
     return bool(before.keys() - after.keys()) or any(total.distinct for total in added)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from guard.analysis.flags import Flag, GlobTest
@@ -37,6 +38,8 @@ class Approval(NamedTuple):
     scope: str
     varying: frozenset[str] = frozenset()
     """The arguments in which the last call may differ."""
+    delay: timedelta = timedelta()
+    """How long it waits to be used."""
 
 
 @dataclass(eq=False)
@@ -131,13 +134,15 @@ class Example:
             number += len(self.calls) * sum(each.wait >= longest for each in later)
         return f"s{number + 1}" if number else "s"
 
-    def with_variation(self) -> "Example":
-        """With the last call unlike an approved one in what may vary, where no goal saw to that."""
+    def as_approved(self) -> "Example":
+        """With the last call as late as its approval says, and unlike it in what may vary."""
         last = (example := self.copy()).calls[-1]
-        for asked in self.calls:
-            for name in asked.approval.varying if asked.approval else ():
-                if name not in asked.arguments:
-                    last.arguments = {name: "other", **last.arguments}
+        for asked in (each for each in self.calls if each.approval):
+            assert asked.approval
+            last.wait += asked.approval.delay
+            for name in asked.approval.varying:
+                if (value := asked.arguments.get(name)) == last.arguments.get(name):
+                    last.arguments = {**last.arguments, name: other_than(value or "other", 1)}
         return example
 
     def keep_in_step(self, changed: Call) -> None:
@@ -149,6 +154,10 @@ class Example:
             varying = asked.approval.varying
             own = {name: each for name, each in other.arguments.items() if name in varying}
             other.arguments = source.arguments | own
+
+
+def other_than(value: Any, number: int) -> Any:
+    return value + number if type(value) in (int, Decimal) else f"{value}-{number}"
 
 
 def passes_if(condition: Condition) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from guard.policy.model import Policy
+from guard.policy.spec.sources import SourceSpec
 
 INERT = "inert"
 """It can't change a verdict, of this call or of a later one."""
@@ -33,8 +34,10 @@ KEYS: Mapping[str, Any] = {
     "version": INERT,
     "waivers": INERT,
     "approvals": {"notify": INERT},
-    **_compared("include policy_provider aliases tool_aliases define audience seal_keys"),
-    **_compared("world_state evidence_routes mode"),
+    **_compared("policy_provider aliases tool_aliases define audience seal_keys"),
+    **_compared("evidence_routes mode"),
+    "include": _compared("path grants"),
+    "world_state": {"version": INERT, **_compared("claims signed_claims"), "rules": _RULE},
     "claims": _compared("max_age sources keys case_sensitive"),
     "rules": _RULE,
     "budgets": _compared("limit per window timezone over was was_per fresh distinct"),
@@ -53,7 +56,9 @@ def _unlisted(value: Any, listed: Mapping[str, Any]) -> Iterator[str]:
     if isinstance(value, (tuple, list, dict)):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _unlisted(each, listed)
-    elif isinstance(value, BaseModel):
+    elif isinstance(value, BaseModel) and not isinstance(
+        value, SourceSpec
+    ):  # It is compared whole.
         for key in sorted(value.model_fields_set):
             if key not in listed:
                 yield key
@@ -76,10 +81,7 @@ def eased_settings(old: Policy, new: Policy) -> Iterator[str]:
         if was := old.budgets.get(name) or old.budgets.get(budget.was or name):
             eased[f"budgets.{name}.fresh"] = budget.fresh not in (None, was.fresh)
             # A seal's ceiling on the earlier name binds only while `was` stands.
-            eased[f"budgets.{name}.was"] = bool(after.seal_keys) and was.was not in (
-                None,
-                name,
-                budget.was,
-            )
+            is_dropped = was.was not in (None, name, budget.was)
+            eased[f"budgets.{name}.was"] = is_dropped and bool(after.seal_keys)
             eased[f"budgets.{name}.was_per"] = budget.was_keys not in (None, was.was_keys, was.keys)
     return (key for key, is_eased in eased.items() if is_eased)

@@ -167,7 +167,7 @@ def _guide(call: Call, drift: Drift, random: Random) -> list[Contrast]:
 
 
 def _confirm(bench: Bench, example: Example) -> Witness | None:
-    witness = Witness.of(example.with_variation())
+    witness = Witness.of(example.as_approved())
     before, after = (bench.replay(witness, side) for side in (0, 1))
     if before is None or after is None:
         return None

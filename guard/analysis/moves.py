@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from guard.analysis import terms
-from guard.analysis.example import Call, Example, passing_goals
+from guard.analysis.example import Call, Example, other_than, passing_goals
 from guard.analysis.reading import Reading
 from guard.analysis.sketch import Sketch
 from guard.analysis.terms import Total
@@ -239,10 +238,6 @@ class Mover(ABC):
 
 def _length(window: Any) -> timedelta:
     return window if isinstance(window, timedelta) else timedelta(days=_DAYS[window])
-
-
-def other_than(value: Any, number: int) -> Any:
-    return value + number if type(value) in (int, Decimal) else f"{value}-{number}"
 
 
 def as_data(value: Any) -> Any:

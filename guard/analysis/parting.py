@@ -6,8 +6,7 @@ from random import Random
 from guard.analysis import terms
 from guard.analysis.canonical import filter_for, part_for
 from guard.analysis.contrast import Contrast
-from guard.analysis.example import Call, Example
-from guard.analysis.moves import other_than
+from guard.analysis.example import Call, Example, other_than
 from guard.analysis.repair import Repair
 from guard.analysis.terms import Total
 from guard.conditions import nodes
@@ -25,15 +24,12 @@ class Parting:
 
     def pursue(self, contrast: Contrast) -> None:
         remembers = any(each.has(*_MEMORY) for each in contrast.pair)
-        odds = (0.9 if remembers else 0.3) if contrast.is_innermost else 0.1
-        if isinstance(contrast.new, _MEMORY) or self._random.random() < odds * (
-            0.5 if contrast.is_test else 1
-        ):
+        odds = (0.45 if remembers else 0.15) if contrast.is_innermost else 0.07
+        is_stuck = isinstance(contrast.new, _MEMORY) or self._random.random() < odds
+        if is_stuck or (contrast.is_innermost and not contrast.is_test):
             self._shake(contrast)
         elif contrast.is_test:
             self._part_tests(contrast)
-        elif contrast.is_innermost:
-            self._shake(contrast)
         else:
             self._carry(contrast)
 
@@ -60,22 +56,18 @@ class Parting:
         """Something inside differs already, and the rest must not hide it."""
         side = self._random.randrange(2)
         repair, node = self._repairs[side], contrast.pair[side]
-        if isinstance(node, nodes.Comprehension):
-            loop = node.loops[0]
-            count = len(items) if isinstance(items := repair.value(loop.items), list) else 0
-            for row in list(repair.rows(loop, count or 1)):
-                repair.make(filter_for(loop, row), True)
-                if not repair.filled(part := part_for(node, row), self._plain(repair, node)):
-                    repair.put(part, [LEFT_OPEN] if node.loops[1:] else 1)
+        if not isinstance(node, nodes.Comprehension):
+            is_numeric = getattr(node, "operator", None) in ("*", "/", "-")
+            for each in (*contrast.shared(), node):
+                repair.filled(each, 1 if is_numeric else None)
             return
-        for each in contrast.shared():
-            repair.filled(
-                each, 1 if isinstance(node, nodes.Operation) and node.operator in "*/-" else None
-            )
-        repair.filled(node)
-
-    def _plain(self, repair: Repair, node: nodes.Comprehension) -> object:
-        return [LEFT_OPEN] if node.loops[1:] else 1 if node.direction else None
+        loop, is_summed = node.loops[0], node.direction is not None
+        plain = [LEFT_OPEN] if node.loops[1:] else 1 if is_summed else None
+        count = len(items) if isinstance(items := repair.value(loop.items), list) else 0
+        for row in list(repair.rows(loop, count or 1)):
+            repair.make(filter_for(loop, row), True)
+            if not repair.filled(part := part_for(node, row), plain):
+                repair.put(part, plain or 1)
 
     def _shake(self, contrast: Contrast) -> None:
         """Changes one input at random, and rather one that only one of the two reads."""
@@ -91,11 +83,9 @@ class Parting:
         elif isinstance(value := repair.value(node), list):
             repair.put(node, [*value, self._random.choice([LEFT_OPEN, LEFT_OPEN, *value[:1]])])
         elif isinstance(value, Unknown) or value is None:
-            is_listed = any(isinstance(e, nodes.Display) for e in nodes.descendants(contrast.old))
-            repair.put(
-                node,
-                self._random.choice([repair.plain_value(node), [LEFT_OPEN] if is_listed else 2]),
-            )
+            is_listed = contrast.old.has(nodes.Display)
+            options = [repair.plain_value(node), [LEFT_OPEN] if is_listed else 2]
+            repair.put(node, self._random.choice(options))
         else:
             repair.put(node, other_than(value, self._random.randint(1, 3)))
 
@@ -126,12 +116,9 @@ def _compares(node: Node) -> bool:
 def _inputs(node: Node) -> Iterator[Node]:
     """The largest parts that an example can set directly."""
     is_field = isinstance(node, nodes.Access) or getattr(node, "name", None) == "get"
-    is_plain = is_field and not node.has(nodes.Comprehension, *_MEMORY)
-    if terms.is_closed(node):
-        return
-    if not terms.free_in(node) and (
-        is_plain or isinstance(node, (*_MEMORY, nodes.Claim, nodes.CallPart))
-    ):
+    is_input = isinstance(node, (*_MEMORY, nodes.Claim, nodes.CallPart))
+    is_input |= is_field and not node.has(nodes.Comprehension, *_MEMORY)
+    if is_input and not (terms.free_in(node) or terms.is_closed(node)):
         yield node
     else:
         for child in node.children():

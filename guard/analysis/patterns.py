@@ -4,11 +4,13 @@ import re
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from random import Random
 from re import _parser  # type: ignore[attr-defined]  # The only parser that shows its tree.
 from typing import Any
 
 _TEXTS = 40
+_MOST_TEXTS = 200
 _LONGEST = 2000
 _CHARACTERS = "xa1 ./-_A@:"
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
@@ -23,8 +25,10 @@ def texts_matching(pattern: str) -> list[str]:
     except (re.error, RecursionError, OverflowError):
         return re.findall(r"\w+", pattern)
     writer = _Writer()
-    texts = dict.fromkeys("".join(writer.text(tree)) for _ in range(_TEXTS + len(pattern) // 8))
-    return sorted(texts, key=len)
+    tries = range(min(_TEXTS + len(pattern) // 8, _MOST_TEXTS))
+    return sorted(
+        dict.fromkeys("".join(islice(writer.text(tree), _LONGEST)) for _ in tries), key=len
+    )
 
 
 class _Writer:

@@ -111,7 +111,7 @@ class Reading(Measurer):
 
     def _amount(self, total: Total) -> Any:
         if total.distinct:
-            return set(leaves(self.value(total.distinct)))
+            return set(map(values.identity, leaves(self.value(total.distinct))))
         return values.as_number(self.value(total.amount))
 
     def _total(self, total: Total) -> Any:

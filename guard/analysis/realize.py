@@ -78,7 +78,9 @@ class Realizer:
             example, self.is_stuck = start.copy(), restart % _RESTARTS >= _RESTARTS // 2
             if restart % 2 == 0:
                 self._follow_hints(example)
-            walked = self._walk(example, guide(self.random) if restart else [])
+            walked = None
+            with suppress(*_WRONG_GUESSES):
+                walked = self._walk(example, guide(self.random) if restart else [])
             if walked and (found := accept(self._plainest(walked))) is not None:
                 return found
         return None

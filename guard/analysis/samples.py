@@ -7,6 +7,8 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any
 
+import re2
+
 from guard.analysis.flags import ConstraintTest, Flag, GlobTest
 from guard.analysis.moves import as_data
 from guard.analysis.names import representatives
@@ -62,7 +64,7 @@ def _linked(word: str) -> str:
 
 def _capturing(value: Any, pattern: str) -> list[str]:
     """The pattern's texts, with the value in place of each run that its group might take."""
-    found = (re.search(pattern, each) for each in texts_matching(pattern)[:5])
+    found = map(re2.compile(pattern).search, texts_matching(pattern)[:5])
     spans = ((e.string, e.span(1 if e.re.groups else 0)) for e in found if e)
     return [whole[:start] + str(value) + whole[end:] for whole, (start, end) in spans] or [value]
 

@@ -10,11 +10,12 @@
 %          need(World, Need)                  somebody with one of some roles must approve
 %          need_if(World, Need, Condition)    the same, if this condition asks
 %          accepts(World, Need, Role)         role 0 is that of the call's own user
+%          waits_longer                       the new `approval_timeout` is the longer
 % Derives  lenient
 
 #defined argument/1. #defined fixed/1. #defined uses/2. #defined figure/3.
 #defined condition_uses/3. #defined entry_lets_vary/3. #defined condition_lets_vary/3.
-#defined need/2. #defined need_if/3. #defined accepts/3. #defined may_be_sealed/0.
+#defined need/2. #defined need_if/3. #defined accepts/3. #defined may_be_sealed/0. #defined waits_longer/0.
 
 in_play(0; 1).
 side(0; 1).
@@ -23,11 +24,17 @@ side(0; 1).
 session_seal(World, 0) :- world(World), sealed.
 seal_sound(World, 0) :- world(World), sealed.
 
-:- world(World), not asks_person(World).
+:- world(World), World != 2, not asks_person(World).
+:- not asks_person(2), not slips_by.
+
+% The approved call used to need nobody, and now stands in for another that needed a person.
+slips_by :- allows(2), varies(Name), asks_approval(0, condition(Asker)), condition_uses(0, Asker, Name).
+slips_by :- allows(2), varies(_), asks_approval(0, entry(_)).
 
 % ---- How the two calls may differ ----
 
 { repeated }.
+{ late } :- waits_longer, not repeated.
 { varies(Name) } :- argument(Name), repeated.
 { moved(Figure) } :- figure(_, _, Figure).
 { held(Role) } :- accepts(_, _, Role).
@@ -66,6 +73,8 @@ lapses(World) :-
     asks_approval(World, condition(Condition)),
     condition(World, Condition, soft_budget).
 
+lapses(0) :- late.
+
 shows(World, Condition, Figure) :-
     asks_approval(World, condition(Condition)),
     cause(World, Condition, Node),
@@ -102,6 +111,8 @@ lenient :-
 
 #minimize {
     1@0, repeated : repeated;
+    1@0, late : late;
+    2@0, slips_by : slips_by;
     1@0, Name, varies : varies(Name);
     1@0, Role, held : held(Role);
     3@0, Figure, moved : moved(Figure)
@@ -109,5 +120,6 @@ lenient :-
 
 #show sealed/0.
 #show repeated/0.
+#show late/0.
 #show varies/1.
 #show held/1.

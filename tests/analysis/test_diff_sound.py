@@ -37,6 +37,12 @@ def test_a_second_ask_if_bounds_an_approval_for_the_session(tmp_path):
     assert verdict(new, old) == "none"
 
 
+def test_a_lower_threshold_lets_a_smaller_approval_stand_for_what_may_vary(tmp_path):
+    approved, last = confirmed(asks("args.n > 500"), asks("args.n > 5"), tmp_path).calls
+    assert 5 < approved["arguments"]["n"] <= 500 < last["arguments"]["n"]
+    assert verdict(*(asks(f"args.n > {n}", varying=["note"]) for n in (500, 5))) == "none"
+
+
 def test_it_bounds_nothing_if_its_argument_cannot_vary():
     old, new = (asks(*e, varying=["note"]) for e in (["args.n > 5", "args.n > 9"], ["args.n > 5"]))
     assert verdict(old, new) == "none"
@@ -63,6 +69,8 @@ def labelled(*tests):
         (pay(action="ask"), pay(action="ask", approval_may_vary=["n"])),
         (asked_twice(["n"], []), asked_twice(["n"], ["n"])),
         (asks("args.n > 9", "args.n < 0"), asks("args.n > 9 or args.n < 0")),
+        (pay(ask_if=["args.n > 9"]), asks("args.n > 9")),
+        (pay(action="ask"), pay(action="ask", top={"sessions": {"approval_timeout": "2h"}})),
         (labelled('session.saw("red")'), labelled()),
         (pay(action="ask", ask_if=["flagged"], top={"claims": {"flagged": {}}}), pay(action="ask")),
     ],
@@ -117,6 +125,30 @@ def test_a_key_that_is_not_listed_leaves_every_change_possible(monkeypatch):
     old, tighter = (pay(f"args.n < {n}", top={"audience": "shop"}) for n in (2, 1))
     assert diff(loaded(old), loaded(tighter)).depends_on == ["the key `audience`"]
     assert verdict(old, old) == "none"
+
+
+def test_the_nodes_that_are_compared_by_their_meaning_have_no_other_fields():
+    """`key_of` reads these by name, where it takes every field of any other node."""
+    logic = nodes.Not, nodes.Junction, nodes.Choice, nodes.Operation, nodes.Quantifier, nodes.Spend
+    assert [" ".join(each.__match_args__) for each in logic] == [
+        "operand",
+        "needs_all operands direction",
+        "test then otherwise direction",
+        "operator left right direction",
+        "needs_all element loops reads_claims",
+        "budget amounts per limit seal distinct",
+    ]
+
+
+def test_declaring_a_near_name_lifts_the_doubt_that_it_cast():
+    old, new = (
+        pay(forbid_if=["account_locked"], top={"claims": {name: {} for name in names}})
+        for names in (["account_locked"], ["account_locked", "acount_locked"])
+    )
+    claims = [{"predicate": "acount_locked", "status": "verified"}]
+    decisions = [Guard(e).decide("pay", agent_id="bot", claims=claims).decision for e in (old, new)]
+    assert decisions == ["step_up", "allow"]
+    assert verdict(old, new) != "none"
 
 
 @nodes.node_class
