@@ -71,6 +71,9 @@ def checked(node: Node) -> Node:
     """A node whose children have been checked already."""
     match node:
         case nodes.Function(name=name, arguments=(first, *rest)):
+            if name in ("len", *_TAKE_LISTS) and kind_of(first) is kinds.CALL:
+                hint = "`done` and `started` give lists"
+                raise TextError(f"{name} takes a list, and {first} is one call", hint)
             if wrong := lacks_list(name, node.arguments):
                 raise TextError(f"{name} takes a list, and {wrong} is {kind_of(wrong).name}")
             if name == "local" and (zone := written_out(rest[0])):

@@ -129,6 +129,15 @@ def test_lists_join_and_defines_stand_for_them(make):
     assert pay(gate).execution_allowed
 
 
+def test_a_define_may_take_lists_and_keys_as_parameters(make):
+    define = {"after(a, b, span)": "a.since(b).within(span)", "oks(po)": "done.approve(po=po)"}
+    gate = make(rules("after(oks(args.po), started.amend(), hours(1))", define=define))
+    play(gate, "approve amend")
+    assert not pay(gate).execution_allowed
+    play(gate, "approve")
+    assert pay(gate).execution_allowed
+
+
 def test_last_is_the_latest_check_and_nothing_older(make, store):
     gate = make(rules(LOW), store)
     stories = {
@@ -260,6 +269,7 @@ def test_a_name_of_the_policys_own_may_still_be_last(make):
         ("done.approve().within(60)", "within takes a duration"),
         ("done.approve().by(user).by(agent)", "already have a .by"),
         ("done.approve().since()", "since takes 1 argument"),
+        ("len(last.check()) == 1", "is one call"),
         ("last.chek(po=1)", "no entry is for the tool"),
     ],
 )
