@@ -33,7 +33,7 @@ from guard.testing.run import run_case
 from guard.testing.suite import Gates
 from worldstate_providers import FileProvider, Query, WorldState
 
-_WORK = 130_000
+_WORK = 110_000
 _WORK_PER_CALLER = 100
 _LEAST_MOVES = 300
 _WORK_OF_A_MOVE = 10

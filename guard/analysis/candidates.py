@@ -81,6 +81,8 @@ def near(value: Any) -> list[Any]:
         return [value, value + timedelta(minutes=1), value - timedelta(minutes=1)]
     if isinstance(value, list):
         return [value, value + (value[-1:] or ["other"]), [], [*value, "a"], value[::-1]]
+    if isinstance(value, dict):
+        return [value, {**value, "other": 1}, {}]
     if isinstance(value, str):
         return [value, f"other-{value}", f"{value}-other", ""]
     return [value, not value] if isinstance(value, bool) else [value, "other"]

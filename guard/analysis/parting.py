@@ -117,6 +117,7 @@ def _inputs(node: Node) -> Iterator[Node]:
     """The largest parts that an example can set directly."""
     is_field = isinstance(node, nodes.Access) or getattr(node, "name", None) == "get"
     is_input = isinstance(node, (*_MEMORY, nodes.Claim, nodes.CallPart))
+    is_input |= getattr(node, "name", None) == "zip"  # Its lists can only grow together.
     is_input |= is_field and not node.has(nodes.Comprehension, *_MEMORY)
     if is_input and not (terms.free_in(node) or terms.is_closed(node)):
         yield node

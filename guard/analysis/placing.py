@@ -75,7 +75,9 @@ class Placer(Mover):
                 self.make(node.test, taken := self._random.random() < 0.5)
                 self.put(node.then if taken else node.otherwise, value)
             case nodes.SessionField(name="goal") if isinstance(value, str):
-                self.say(value)
+                if self._realizer.writes_goal and self._chance(0.3):
+                    self._example.goal = ""
+                self.say(value.removeprefix(self._example.goal).strip())
             case nodes.Comprehension() | nodes.Quantifier() if value is LEFT_OPEN:
                 self.put(node.loops[0].items, value)
             case _ if value is LEFT_OPEN:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from guard.analysis import terms
@@ -216,4 +216,12 @@ class Reading(Measurer):
 
 def _cost(node: Node | Flag) -> int:
     """Roughly, in tens of microseconds."""
-    return 1 + len(terms.key_of(node)) // 120 if isinstance(node, Node) else 4
+    return 1 + _size(node) // 8 if isinstance(node, Node) else 8
+
+
+@lru_cache(maxsize=4096)
+def _size(node: Node) -> int:
+    if getattr(node, "name", None) == "matches":
+        patterns = terms.constant(node.children()[1])
+        return _size(node.children()[0]) + 16 * (len(patterns) if type(patterns) is list else 2)
+    return 1 if terms.is_closed(node) else 1 + sum(map(_size, node.children()))

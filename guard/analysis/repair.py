@@ -135,7 +135,7 @@ class Repair(Placer):
             if truth and isinstance(value, str):
                 self.earlier_call(lambda sketch: value.casefold() in sketch.labels)
             return
-        if not truth or not any(leaves(value)):
+        if not truth or not any(leaves(value)) or (self._realizer.is_stuck and self._chance(0.2)):
             value = f"planted-{len(self._example.before(self._call)) + 1}"
             held = self.value(node.operand)
             if isinstance(held, dict):
@@ -292,14 +292,15 @@ class Repair(Placer):
         changes = list(samples.changes_for(test, flags, call.arguments))
         if self._chance(0.5):
             self._random.shuffle(changes)
-        for change in changes:
-            self._bench.work_left -= 2
+        for change in changes[: 4 * _MOST_OPTIONS]:
+            self._bench.work_left -= 4
             if test.passes(arguments := call.arguments | change) is truth:
+                self._bench.work_left -= 4 * len(goals)
                 met = sum(each.passes(arguments) is wanted for each, wanted in goals)
                 if met > most:
                     best, most = [], met
                 best += [arguments] * (met == most)
-                if most == len(goals) and len(best) > 3:
+                if (most == len(goals) and len(best) > 3) or self._bench.work_left <= 0:
                     break
         if best:
             call.arguments = self._pick(best)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
@@ -23,6 +24,7 @@ from worldstate_providers.exact import dumps
 DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _MOST = 200
+_WILDCARD = re.compile(r"\*+|\?|\[(?:!|(\w))[^]]*\]")
 _NUDGES = ("0.4", "-0.4", "0.004", "-0.004")
 _STATEMENTS = {
     "INSERT": "INSERT INTO {} VALUES (1)",
@@ -35,13 +37,24 @@ _BY_TYPE = {"string": "x", "number": 1, "integer": 1, "boolean": True, "array": 
 
 
 def texts_for_globs(globs: Iterable[str]) -> list[str]:
-    globs = [each for glob in globs for each in alternatives(glob)]
+    return _texts_for_globs(tuple(globs))
+
+
+@lru_cache(maxsize=256)
+def _texts_for_globs(written: tuple[str, ...]) -> list[str]:
+    globs = [each for glob in written for each in alternatives(glob)]
     texts = [
-        re.sub(r"\*+", "x", glob.replace("**", deep)) for deep in ("x", "x/x") for glob in globs
+        re.sub(_WILDCARD, _filler, glob.replace("**", deep))
+        for deep in ("x", "x/x")
+        for glob in globs
     ]
     with suppress(LimitError):
         texts += representatives(globs, "other") if len(globs) <= 12 else ["other"]
     return list(dict.fromkeys(texts))[:_MOST]
+
+
+def _filler(wildcard: re.Match[str]) -> str:
+    return wildcard[1] or "x"
 
 
 def nested(path: str, value: Any) -> Any:
@@ -93,7 +106,7 @@ def changes_for(
     if isinstance(test, GlobTest):
         held = [name for name, value in arguments.items() if any(strings_in(value))]
         names = [test.entry.argument] if test.entry.argument else held or ["text"]
-        for each in texts_for_globs(globs):
+        for each in dict.fromkeys(texts_for_globs(test.matcher.globs) + texts_for_globs(globs)):
             yield from ({name: each} for name in names)
             yield dict.fromkeys(names, each)
         yield {"other": "other"}
