@@ -17,6 +17,7 @@ from worldstate_providers.exact import dumps
 
 Verdict = Literal["confirmed", "possible", "none", "limit"]
 
+_LONG_LIFE = "3650d"
 _MOST_NAMED = 10
 _LONGEST_NAME = 200
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -50,6 +51,8 @@ class Witness(NamedTuple):
     outcome: Outcome = Outcome("allow", "allowed")
     """Of the last call. All before it are allowed, or else have `approvals`."""
     old: Outcome | None = None
+    shares_seals: bool = False
+    """Whether its sessions are all under the same seals, and not only under equal ones."""
 
     @classmethod
     def of(cls, example: Example) -> Self:
@@ -62,7 +65,8 @@ class Witness(NamedTuple):
         has_routes = any(sketch.policy.vocabulary.routed for sketch in sketches)
         goal = example.goal if example.seals or is_run or reads_session else None
         calls = [each for call in example.calls for each in _made(example, call, goal is not None)]
-        return cls(example.agent, example.user, calls, goal, example.seals, has_routes)
+        witness = cls(example.agent, example.user, calls, goal, example.seals, has_routes)
+        return witness._replace(shares_seals=not example.roams)
 
     def to_dict(self) -> dict[str, Any]:
         *earlier, last = self.calls
@@ -95,10 +99,13 @@ class Witness(NamedTuple):
                 yield step | {"expect": "allow"} | _given({"status": status})
 
     def _opening(self, session: str, caller: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        parent = None
+        parent, owner = None, "s" if self.shares_seals else session
+        life = _LONG_LIFE if any("now" in call for call in self.calls) else None
         for number, seal in enumerate(self.seals, 1):
-            fields = _given({**seal, "goal": self.goal, "parent": parent})
-            yield {"issue_seal": (parent := f"{session}-seal-{number}"), **fields}
+            fields = _given({**seal, "goal": self.goal, "parent": parent, "expires_in": life})
+            parent = f"{owner}-seal-{number}"
+            if not self.shares_seals or session == self.calls[0].get("session", "s"):
+                yield {"issue_seal": parent, **fields}
         purpose = {"seal": parent} if parent else {"goal": self.goal}
         yield {"open_session": session, **caller, **purpose}
 

@@ -15,8 +15,6 @@ from guard.policy.plan import Seals
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
 
-_SEAL_LIFE = timedelta(hours=1)
-
 
 class Goal(NamedTuple):
     """How one test must come out under one of the policies. None is unknown."""
@@ -125,11 +123,11 @@ class Example:
         return max(each.session for each in self.calls) + 1
 
     def session_of(self, call: Call) -> str:
-        """Its name. Where calls roam, a wait that a session would not outlive starts another."""
+        """Its name. Under seals, or where calls roam, a long wait starts another session."""
         number = call.session
-        if self.roams and any(each.wait for each in self.calls):
+        if (self.roams or self.seals) and any(each.wait for each in self.calls):
             timeouts = (each.policy.spec.sessions.idle_timeout for each in call.sketches)
-            longest = _SEAL_LIFE if self.seals else min(timeouts)
+            longest = min(timeouts)
             later = self.calls[self.calls.index(call) + 1 :]
             number += len(self.calls) * sum(each.wait >= longest for each in later)
         return f"s{number + 1}" if number else "s"

@@ -33,6 +33,7 @@ _RULE = {"rule_id": INERT, **_compared("premises conclusion")}
 KEYS: Mapping[str, Any] = {
     "version": INERT,
     "waivers": INERT,
+    "guidance": {"amounts": INERT},
     "approvals": {"notify": INERT},
     **_compared("policy_provider aliases tool_aliases define audience seal_keys"),
     **_compared("evidence_routes mode"),

@@ -8,8 +8,10 @@ from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 from guard.common.errors import LimitError
+from guard.conditions.nodes import CallPart, Node, descendants
 from guard.globs import is_glob, name_matcher
 from guard.globs.syntax import TOKEN
+from guard.policy.entry import Entry
 from guard.policy.model import Policy
 
 _MOST_CALLERS = 20_000
@@ -32,7 +34,9 @@ class Caller(NamedTuple):
 def agents_of(policies: Sequence[Policy]) -> dict[str, bool]:
     """The agents that may act under some policy, each with whether it is alone in its class."""
     agents = [agent for policy in policies for agent in policy.agents]
-    names = _with_respellings([agent.id for agent in agents], "some-agent")
+    owners = ((policy, agent) for policy in policies for agent in policy.agents)
+    read = [a.id for policy, a in owners if any(_reads(policy, e, "agent") for e in a.entries)]
+    names = _with_respellings([agent.id for agent in agents], "some-agent", read)
     lets_strangers = any(policy.spec.mode == "observe" for policy in policies)
     known = (name for name in names if lets_strangers or any(a.matches(name) for a in agents))
     return {name: names[name] for name in known}
@@ -48,9 +52,13 @@ def callers(
     for policy, names in zip(policies, aliases, strict=True):
         named += map(escaped, [*names, *names.values(), *sorted(policy.remembered)])
     for agent, is_sole_agent in (agents or agents_of(policies)).items():
-        matching = (each for policy in policies for each in policy.agents if each.matches(agent))
-        globs = [entry.name or "" for each in matching for entry in each.entries]
-        for tool, is_sole in _with_respellings([*globs, *more, *named], "other_tool").items():
+        own = [(p, e) for p in policies for a in p.agents if a.matches(agent) for e in a.entries]
+        globs = [entry.name or "" for _, entry in own]
+        # Only a wildcard, the default or observing lets a respelt name run.
+        is_open = any(p.default or p.plan(agent, "").is_observed for p in policies)
+        is_open |= any(entry.can_grant and not _spelled_out(entry.name or "") for _, entry in own)
+        read = [e.name or "" for p, e in own if is_open and _reads(p, e, "tool")]
+        for tool, is_sole in _with_respellings([*globs, *more, *named], "other_tool", read).items():
             known = frozenset(["agent"] * is_sole_agent + ["tool"] * is_sole)
             found += [] if tool in alike else [Caller(agent, tool, known)]
         if len(found) > _MOST_CALLERS:
@@ -58,21 +66,36 @@ def callers(
     return found
 
 
-def _with_respellings(globs: list[str], stranger: str) -> dict[str, bool]:
-    """Also names such as `Get_x`, which `Get*` grants and an entry for `get_x` then restricts."""
+def _with_respellings(globs: list[str], stranger: str, read: list[str]) -> dict[str, bool]:
+    """Also the respelt names that no other stands for.
+
+    `Get*` grants `Get_x`, which an entry for `get_x` then restricts. And the entries for the globs
+    that are `read` have conditions on the name itself, which see it as it is spelled.
+    """
     names, globs = representatives(globs, stranger), list(dict.fromkeys(globs))
-    if all(each == each.lower() for each in globs) or all(map(_spelled_out, globs)):
+    is_mixed = any(each != each.lower() for each in globs) and not all(map(_spelled_out, globs))
+    if not (is_mixed or read):
         return names
 
-    def matching(patterns: list[str], name: str) -> list[bool]:
-        return [name_matcher(each)(name) if is_glob(each) else each == name for each in patterns]
+    def matching(patterns: Iterable[str], name: str) -> tuple[bool, ...]:
+        return tuple(name_matcher(e)(name) if is_glob(e) else e == name for e in patterns)
 
-    caseless = list(map(_caseless, globs))
-    classes = {tuple(matching(globs, name)) for name in names}
-    for name in representatives([*globs, *caseless], stranger):
-        if any(matching(globs, name)) and tuple(matching(caseless, name)) not in classes:
+    classes = {matching(globs, name) for name in names}
+    for name in representatives([*globs, *map(_caseless, globs if is_mixed else read)], stranger):
+        is_apart = (
+            any(matching(globs, name)) and matching(map(_caseless, globs), name) not in classes
+        )
+        if is_apart or matching(map(_caseless, read), name) != matching(read, name):
             names.setdefault(name, False)
     return names
+
+
+def _reads(policy: Policy, entry: Entry, part: str) -> bool:
+    roots = [*(each.node for each in entry.conditions), *entry.spend.values()]
+    for budget in map(policy.budgets.__getitem__, entry.spend):
+        roots += [each for each in (*budget.per, budget.limit) if isinstance(each, Node)]
+    parts = (each for root in roots for each in descendants(root))
+    return any(isinstance(each, CallPart) and each.name == part for each in parts)
 
 
 def _caseless(glob: str) -> str:

@@ -255,6 +255,10 @@ class Placer(Mover):
             rest = [each for each in right if each not in left and each not in items]
             self.put(node.left, items)
             self.put(node.right, rest + items if node.operator == "&" else rest)
+        elif node.operator == "|":
+            for side in node.children():
+                others = [e for e in items if e not in (right if side is node.left else left)]
+                self.put(side, others or items[:1])
         elif len(items) > len(left) + len(right) and self._chance(0.5):
             self.put(node.left, items[: len(left)] + items[len(left) + len(right) :])
         else:

@@ -106,6 +106,13 @@ def test_a_restriction_that_only_a_respelt_name_meets_is_compared(tmp_path):
     assert confirmed(old, one_agent(granted), tmp_path).calls[0]["tool"].lower() == "get_key"
 
 
+@pytest.mark.parametrize("rest", [{"default": {"action": "allow"}}, {"mode": "observe"}])
+def test_a_condition_on_the_name_is_compared_for_its_respellings(rest, tmp_path):
+    named = {"name": "get", "action": "allow", "mode": "enforce"}
+    old = one_agent(named | {"preconditions": ["tool == 'get'"]}, **rest)
+    assert confirmed(old, one_agent(named, **rest), tmp_path).calls[0]["tool"] != "get"
+
+
 def renamed():
     spends = {"spend": {"cap": "1"}, "top": {"budgets": {"cap": {"limit": 3, "was": "pot"}}}}
     return budget("1"), pay(**spends)

@@ -185,13 +185,14 @@ def test_the_inert_keys_change_no_verdict():
     def policy(word):
         test = {"when": "p and args.n < 2", "id": word, "message": word}
         rule = {"rule_id": word, "premises": ["q"], "conclusion": "p"}
-        return pay(test, top={"version": word, "rules": [rule]})
+        return pay(test, top={"version": word, "rules": [rule], "waivers": {word: word}})
 
     def verdicts(word):
         claims = [{"predicate": "q", "status": "verified"}]
         gate, calls = Guard(policy(word)), [{"n": 1}, {"n": 2}, {}]
         return [gate.decide("pay", each, agent_id="bot", claims=claims).decision for each in calls]
 
-    assert {*inert_keys(keys.KEYS)} == {"id", "message", "notify", "rule_id", "version", "waivers"}
+    inert = " ".join(sorted({*inert_keys(keys.KEYS)}))
+    assert inert == "amounts id message notify rule_id version waivers"
     assert verdicts("one") == verdicts("two") == ["allow", "deny", "step_up"]
     assert verdict(policy("one"), policy("two")) == "none"
