@@ -15,7 +15,7 @@ from guard.analysis.cover import bounds_approval
 from guard.analysis.example import Example, passing_goals
 from guard.analysis.flags import ConstraintTest, Flag
 from guard.analysis.keys import unmodelled
-from guard.analysis.lookups import needs_a_call
+from guard.analysis.lookups import needed, needs_a_call
 from guard.analysis.names import callers
 from guard.analysis.realize import Realizer, blind_spots, call_in
 from guard.analysis.sketch import Sketch, least_seals, lifted, sketches, worlds
@@ -159,7 +159,8 @@ class _Checker:
             if isinstance(node, nodes.Claim):
                 facts.append(("predicate_of", atom, numbers[node.predicate]))
         for leaf, test in unknowns.tests.items():
-            facts += [("needs_claim", leaf, numbers[name]) for name in terms.claims_needed(test)]
+            claims = (each for each in needed(test) if isinstance(each, nodes.Claim))
+            facts += [("needs_claim", leaf, numbers[each.predicate]) for each in claims]
             facts += [("needs_more", leaf, each) for each in sorted(_needs_more(test))]
         read = {each for name in numbers for each in policy.rules.beneath(name)}
         for name in sorted(read):

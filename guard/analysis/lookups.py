@@ -70,7 +70,7 @@ def needs_a_call(test: Node, lookups: list[History] | None = None) -> frozenset[
     empty: dict[Node, Any] = {e: [] if _is_list(e) else LEFT_OPEN for e in lookups}
     if (truth := terms.measured(test, empty)) is not None:
         return frozenset({str(not truth).lower()})
-    is_unknown = any(_is_undefined(part, empty) for part in _needed(test))
+    is_unknown = any(_is_undefined(part, empty) for part in needed(test))
     return _EITHER_WAY if is_unknown else frozenset()
 
 
@@ -136,13 +136,13 @@ def _listed_in(test: Node) -> Iterator[History]:
     return (each for each in found if each not in cuts)
 
 
-def _needed(node: Node) -> Iterator[Node]:
+def needed(node: Node) -> Iterator[Node]:
     """The parts without whose values the node is unknown."""
     yield node
     if isinstance(node, (nodes.Comprehension, nodes.Quantifier)):
-        yield from _needed(node.loops[0].items)
-    elif not isinstance(node, (*CONNECTIVES, History)):
-        yield from (each for child in node.children() for each in _needed(child))
+        yield from needed(node.loops[0].items)
+    elif not isinstance(node, CONNECTIVES):
+        yield from (each for child in node.children() for each in needed(child))
 
 
 def _is_undefined(part: Node, empty: Mapping[Node, Any]) -> bool:
