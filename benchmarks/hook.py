@@ -1,7 +1,8 @@
-"""One `guard hook` run under the shipped policy, beside a bare import of its libraries."""
+"""The installed hook's events under the shipped policy, beside the start of a bare Python."""
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -10,50 +11,52 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timing import Row, Times, expect
 
-RUNS = 21
-IMPORTS = "import clingo, yaml; from pydantic import BaseModel"
+RUNS = 60
 # A command for each verdict. An allow prints nothing.
-COMMANDS = {"": "cat notes-{}.md", "ask": "rm notes-{}.md", "deny": "cat {}/.env"}
+COMMANDS = {"": "cat notes-{}.md", "ask": "git push origin topic-{}", "deny": "cat {}/.env"}
 
 
 def run() -> Iterator[Row]:
     with TemporaryDirectory() as name:
-        project = Path(name).resolve()
-        store = f"--store=sqlite:///{project}/.sealguard/guard.db"
-        hook = ("-m", "guard", "hook", "claude", "--policy=.sealguard/policy.yaml", store)
+        (project := Path(name).resolve() / "shop").mkdir()
+        # The resident gate exits when its socket goes, with this folder.
+        environment = {"HOME": name, "PATH": os.defpath}
 
-        def python(*words: str, event: object = None) -> str:
-            # With the flags of the installed hook. Both sides run from cached bytecode.
-            return subprocess.check_output(
-                [sys.executable, "-E", "-P", *words],
-                input=json.dumps(event),
-                cwd=project,
-                env={"HOME": name, "PATH": os.defpath},
-                text=True,
-            )
+        def output(*words: str, event: object = None, **variables: str) -> str:
+            given = {"input": json.dumps(event), "cwd": project, "env": environment | variables}
+            return subprocess.check_output(words, text=True, **given)
 
-        python("-m", "guard", "hook", "install", "claude", store)
-        before, after, peer = Times(), Times(), Times()
+        root = str(Path(__file__).parents[1])
+        output(sys.executable, "-m", "guard", "hook", "install", "claude", PYTHONPATH=root)
+        settings = json.loads((project / ".claude/settings.json").read_text())
+        hook = shlex.split(settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"])
+        before = {verdict: Times() for verdict in COMMANDS}
+        after, alone, peer = Times(), Times(), Times()
         for serial, verdict in enumerate(list(COMMANDS) * (RUNS // len(COMMANDS))):
             command = COMMANDS[verdict].format(serial)
             event = {
                 "hook_event_name": "PreToolUse",
                 "session_id": "conversation",
+                "permission_mode": "default",
                 "cwd": str(project),
                 "tool_use_id": f"call-{serial}",
                 "tool_name": "Bash",
                 "tool_input": {"command": command},
             }
-            output = before.of(python, *hook, event=event)
-            given = output and json.loads(output)["hookSpecificOutput"]["permissionDecision"]
+            if serial < len(COMMANDS):
+                alone.of(output, *hook, event=event, SEALGUARD_HOOK_IDLE_SECONDS="0")
+            said = before[verdict].of(output, *hook, event=event)
+            given = said and json.loads(said)["hookSpecificOutput"]["permissionDecision"]
             expect(given == verdict, f"the hook's for {command}")
-            peer.of(python, "-c", IMPORTS)
+            peer.of(output, sys.executable, "-c", "pass")
             if not verdict:
                 event |= {"hook_event_name": "PostToolUse", "tool_response": f"Note {serial}"}
-                expect(not after.of(python, *hook, event=event), f"the result of {command}")
+                expect(not after.of(output, *hook, event=event), f"the result of {command}")
     for work, times, target in [
-        ("One `guard hook` run that decides a call", before, 2),
-        ("· one that records its result", after, 2),
+        ("A warm hook event that allows a call", before[""], 2.5),
+        ("· that asks", before["ask"], 2.5),
+        ("· that denies", before["deny"], 2.5),
+        ("· that records a result", after, 2.5),
+        ("· without the resident gate", alone, None),
     ]:
-        against = f"importing clingo, yaml and pydantic {peer}"
-        yield Row(work, str(times), against, times.median / peer.median, target)
+        yield Row.of(work, times, "`python -c pass`", peer, target)

@@ -1,24 +1,22 @@
 """`guard hook`: the gate as a hook of a coding agent."""
 
-import gc
-import json
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from guard.cli._options import PATH, flag, login_name, option, state_folder_store, together
-from guard.cli._providers import given_providers, provider_names
+from guard.cli._options import PATH, flag, option, state_folder_store, together
+from guard.cli._providers import provider_names
 from guard.cli._show import say
 from guard.common.errors import GuardError
+from guard.integrations.hooks import client
+from guard.integrations.hooks.answering import Setup, answer_alone, blocked, durable, store_file
 from guard.integrations.hooks.hosts import HOSTS, Host
 
-# The only status that every host takes for "don't run the call". Click's usage errors have it too.
-_BLOCKS = 2
+if TYPE_CHECKING:
+    from guard.integrations.hooks.settings import Settings
 
 _hook_options = together(
     option("--agent ID", "The agent's id in the policy."),
@@ -32,6 +30,21 @@ _hook_options = together(
         "Add prompts that the host marks as sent by a program to the goal, too.",
         to="trust_sdk",
     ),
+    flag("--answer-allow", "Skip the host's own prompts for a call that the policy allows."),
+    option(
+        "--deadline SECONDS",
+        "Block a call that has no decision by then.",
+        click.IntRange(1, 50),
+        default=client.DEADLINE_SECONDS,
+    ),
+)
+_which_install = together(
+    click.argument(
+        "name", metavar=f"[{'|'.join(HOSTS)}]", type=click.Choice(HOSTS), required=False
+    ),
+    option(
+        "--settings FILE", "The file that holds the hooks, if not a usual one.", PATH, to="path"
+    ),
 )
 
 
@@ -44,33 +57,15 @@ def _add_host(host: Host) -> None:
     @command.command(host.name, help=f"Answer one event from {host.name}, on standard input.")
     @option("--policy -p FILE", "The policy. May be repeated.", PATH, required=True, multiple=True)
     @_hook_options
-    def answer(
-        policy: tuple[Path, ...],
-        agent: str | None,
-        user: str | None,
-        store: str | None,
-        trust_sdk: bool,
-    ) -> None:
+    def answer(**given: Any) -> None:
+        in_time = client.block_after(given["deadline"])
         try:
-            # One stray line on standard output would make the host ignore a deny.
-            with redirect_stdout(sys.stderr), _as_short_process():
-                from guard import Guard
-                from guard.integrations.hooks.events import read_event
-                from guard.integrations.hooks.handler import Hook
-
-                event, store = read_event(sys.stdin.buffer), _durable(store)
-                # The agent can write to the current folder.
-                providers = given_providers(looks_here=False)
-                with Guard.from_file(policy, store=store, providers=providers) as gate:
-                    hook = Hook(gate, host, store, agent, user or login_name(), trust_sdk)
-                    output = hook.handle(event)
-            if output:
-                click.echo(json.dumps(output))
+            status, text = answer_alone(_setup(host, **given), client.read_input())
         except BaseException as error:
-            is_worded = isinstance(error, (GuardError, OSError))
-            reason = str(error) if is_worded else f"the hook raised {type(error).__name__}"
-            say(*f"Sealguard can't go on: {reason}".split("\n"), err=True)
-            raise SystemExit(_BLOCKS) from None
+            status, text = blocked(error)
+        in_time.release()
+        click.echo(text, nl=False, err=bool(status))
+        sys.exit(status)
 
 
 for _host in HOSTS.values():
@@ -92,77 +87,102 @@ for _host in HOSTS.values():
     to="path",
 )
 @_hook_options
-def install(
-    name: str, policy: tuple[Path, ...], path: Path | None, trust_sdk: bool, **given: str | None
-) -> None:
+def install(name: str, policy: tuple[Path, ...], path: Path | None, **given: Any) -> None:
     """Add the hooks to the settings of the project in this folder."""
-    from guard import Guard
-    from guard.api.core import core_of
-    from guard.integrations.hooks import settings as setup
+    from guard.integrations.hooks import settings as files
 
-    host, agent = HOSTS[name], given["agent"] or "default"
-    settings = setup.Settings((path or Path(host.settings)).absolute())
-    store, store_file = _anchored(_durable(given["store"]))
-    files = [each.absolute() for each in policy or [Path(setup.DEFAULT_POLICY)]]
-    policy_file, text = files[0], None
-    if not policy and not policy_file.exists():
-        text = setup.shipped_policy(Path.cwd(), settings.path, store_file)
-    own: dict[str, Any] = {"store": store, "providers": given_providers(looks_here=False)}
-    with Guard(text, **own) if text else Guard.from_file(files, **own) as gate:
-        if not core_of(gate).policy.plan(agent, "Bash").agent_known:
-            raise GuardError(f"the policy has no agent {agent!r}; name one with --agent")
+    host = HOSTS[name]
+    if given["answer_allow"] and not (host.can_ask or host.asks_hooks_to_permit):
+        raise GuardError(f"{name} takes no allow from a hook; leave out --answer-allow")
+    settings = files.Settings((path or Path(host.settings)).absolute())
+    paths = tuple(each.absolute() for each in policy or [Path(files.DEFAULT_POLICY)])
+    setup, text = _setup(host, policy=paths, **given), None
+    if database := store_file(setup.store):  # The URL must read the same from any folder.
+        query = "".join(setup.store.partition("?")[1:])
+        setup = setup._replace(store=f"sqlite:///{database}{query}")
+    if not policy and not paths[0].exists():
+        text = files.shipped_policy(Path.cwd(), settings.path, database)
+    with setup.open_gate(text) as gate:
+        setup.require_agent(gate)
     if text:
-        policy_file.parent.mkdir(exist_ok=True)
-        with policy_file.open("x", encoding="utf-8") as file:
+        paths[0].parent.mkdir(exist_ok=True)
+        with paths[0].open("x", encoding="utf-8") as file:
             file.write(text)
-        say(f"Wrote the policy {policy_file}")
-    passed = {"store": store, "agent": given["agent"], "user": given["user"]}
-    options = [f"--policy={each}" for each in files]
-    options += [f"--{key}={value}" for key, value in passed.items() if value]
-    options += [f"--provider={each}" for each in provider_names()]
-    line = setup.hook_command(host, options + ["--trust-sdk-prompts"] * trust_sdk)
-    done = "Added the hooks to" if settings.install(host, line) else "The hooks are already in"
+        say(f"Wrote the policy {paths[0]}")
+    done = "Added the hooks to" if settings.install(setup) else "The hooks are already in"
     say(f"{done} {settings.path}")
     if settings.data.get("disableAllHooks"):
         click.echo("warning: the file sets disableAllHooks, so no call is checked", err=True)
-    for folder in setup.imported_folders(Path.cwd()):
+    for folder in files.imported_folders(Path.cwd()):
         warning = (
             f"warning: the hook's Python imports from {folder}, so an edit there could switch the "
             "gate off; install Sealguard in an environment of its own, and run this again from it"
         )
         say(warning, err=True)
+    if setup.answer_allow and host.asks_hooks_to_permit:
+        click.echo("A command that the policy allows may now leave the sandbox without a prompt.")
     if host.next_step:
         click.echo(host.next_step)
 
 
-@contextmanager
-def _as_short_process() -> Iterator[None]:
-    """Skips work that a process which answers one event gains nothing by."""
-    # Pydantic would open every installed package's metadata, and load any plugin that it found.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    # Nearly all that gets made is modules, which stay to the end.
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+@command.command()
+@_which_install
+def status(name: str | None, path: Path | None) -> None:
+    """Check the hooks of the project in this folder. Exits with 1 if there is a fault."""
+    from guard.integrations.hooks.status import checks
+
+    levels = []
+    for host, settings in list(_installs(name, path)):
+        say(host.name)
+        for level, subject, text in checks(host, settings, state_folder_store()):
+            say(f"  {level:5}  {subject:8}  {text}")
+            levels.append(level)
+    if not levels:
+        say("No hook is installed here, so no call is checked; `guard hook install` adds one.")
+    sys.exit(1 if "FAULT" in levels or not levels else 0)
 
 
-def _durable(store: str | None) -> str:
-    if store is None:
-        # Not $SEALGUARD_STORE: `install` would copy its password into the project's settings.
-        return state_folder_store()
-    if store == "memory" or store.lower().startswith("sqlite:///:memory:"):
-        raise GuardError("each event is a new process, so a hook's store can't be in memory")
-    return store
+@command.command()
+@_which_install
+def uninstall(name: str | None, path: Path | None) -> None:
+    """Remove the hooks from the project's settings. The policy and the store stay."""
+    from guard.integrations.hooks.resident import dismiss
+
+    if not (installs := list(_installs(name, path))):
+        say("No hook is installed here.")
+    for host, settings in installs:
+        if path or settings.path.is_relative_to(Path.cwd() / Path(host.settings).parent):
+            # Another host's hooks may have just left the same file.
+            type(settings)(settings.path).uninstall(host)
+            say(f"Removed the hooks from {settings.path}")
+            dismiss()
+        else:
+            say(f"Left those for all your projects in {settings.path}; name it with --settings")
 
 
-def _anchored(store: str) -> tuple[str, Path | None]:
-    """The URL as it must read from any folder, and its file."""
-    scheme, _, rest = store.partition(":///")
-    file, mark, query = rest.partition("?")
-    if scheme.lower() != "sqlite" or not file:
-        return store, None
-    path = Path(file).expanduser().absolute()
-    return f"sqlite:///{path}{mark}{query}", path
+@command.command()
+@_which_install
+def suggest(name: str | None, path: Path | None) -> None:
+    """Print additions to the policy, from the commands that you approved. Changes nothing."""
+    from guard.integrations.hooks import suggestions
+
+    setups = [each.setup(host, state_folder_store()) for host, each in _installs(name, path)]
+    if not setups:
+        raise GuardError("no hook is installed here; name its file with --settings")
+    for setup in {(each.policy, each.store, each.agent): each for each in setups}.values():
+        say(*suggestions.report(setup))
+
+
+def _setup(host: Host, store: str | None, **given: Any) -> Setup:
+    # Not $SEALGUARD_STORE: `install` would copy its password into the project's settings.
+    store = state_folder_store() if store is None else durable(store)
+    return Setup(host, store=store, providers=provider_names(), **given)
+
+
+def _installs(name: str | None, path: Path | None) -> "Iterator[tuple[Host, Settings]]":
+    from guard.integrations.hooks.settings import Settings, usual_files
+
+    for host in [HOSTS[name]] if name else HOSTS.values():
+        for each in map(Settings, [path.absolute()] if path else usual_files(host)):
+            if each.own_hooks(host):
+                yield host, each

@@ -21,6 +21,10 @@ def figures(
 ) -> dict[str, str]:
     """As salted digests. Conditions that read one of the `varying` arguments are left out."""
     table, found = evaluation.table, {}
+    # A command means something else in another folder, whether or not a condition says so.
+    own = evaluation.case.world.own_claims()
+    if folders := [each.value for each in own if each.predicate == "working_folder"]:
+        found[transaction.digest("working_folder")] = transaction.digest(folders)
     explainer: Explainer | None = None
     for code, about in evaluation.model["finding"]:
         if about[0] != "condition":

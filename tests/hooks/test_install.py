@@ -22,6 +22,7 @@ def own_hook(path=SETTINGS):
 def run_installed(event, folder, path=SETTINGS):
     command = ["/bin/sh", "-c", own_hook(path)["command"]]
     environment = {"PATH": os.defpath, "HOME": str(folder), "PYTHONPATH": "."}
+    environment["SEALGUARD_HOOK_IDLE_SECONDS"] = "0"
     return subprocess.run(
         command, input=event, cwd=folder, env=environment, capture_output=True, text=True
     )

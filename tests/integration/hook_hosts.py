@@ -42,7 +42,7 @@ class Agent:
         found = sorted(_PACKAGES.glob(_PROGRAMS[host]))
         if not found:
             missing_server("run tests/integration/setup_hooks.sh")
-        self.host, self._program = host, found[0]
+        self.host, self.program = host, found[0]
         self.home, self.project = folder / "home", folder / "it's a project"
         for each in (self.home / ".codex", self.home / "tmp", self.project):
             each.mkdir(parents=True)
@@ -52,6 +52,7 @@ class Agent:
             "PATH": os.defpath,
             "SHELL": shutil.which("bash", path=os.defpath),
         }
+        self.prompts, self.sandbox = [], "danger-full-access"
 
     def shell(self, command):
         if self.host == "claude":
@@ -61,9 +62,9 @@ class Agent:
     def run(self, prompt, calls, *options, answers=None):
         """The model makes these calls, one a turn. Returns what it was told of each.
 
-        `answers` are the user's to Claude's permission prompts, in order.
+        `answers` are the user's to Claude's permission prompts, in order, which `prompts` keeps.
         """
-        if answers:
+        if answers is not None:
             options += ("--input-format=stream-json", "--output-format=stream-json", "--verbose")
             options += ("--permission-prompt-tool=stdio",)
         with _model(calls) as server:
@@ -73,7 +74,7 @@ class Agent:
             # Should the program try any other host, the request ends at the scripted model.
             proxy = {"HTTPS_PROXY": url, "HTTP_PROXY": url, "NO_PROXY": "127.0.0.1"}
             with subprocess.Popen(
-                [self._program, *arguments, *options],
+                [self.program, *arguments, *options],
                 cwd=self.project,
                 env=self.environment | environment | proxy,
                 stdin=subprocess.PIPE,
@@ -84,9 +85,11 @@ class Agent:
             ) as process:
                 (watchdog := threading.Timer(300, process.kill)).start()
                 try:
-                    if answers:
-                        _converse(process, prompt, iter(answers))
-                    self.output = process.communicate(None if answers else prompt, timeout=300)[0]
+                    if answers is not None:
+                        self.prompts = list(_converse(process, prompt, iter(answers)))
+                    self.output = process.communicate(
+                        prompt if answers is None else None, timeout=300
+                    )[0]
                 finally:
                     watchdog.cancel()
                     with suppress(ProcessLookupError):
@@ -107,7 +110,7 @@ class Agent:
         config = _CODEX_CONFIG.format(url=url, project=json.dumps(str(self.project)))
         (self.home / ".codex/config.toml").write_text(config)
         # With the program's own sandbox off, only the hook can be what stops a command.
-        arguments = ["exec", "--skip-git-repo-check", "--sandbox", "danger-full-access"]
+        arguments = ["exec", "--skip-git-repo-check", "--sandbox", self.sandbox]
         return [*arguments, "--dangerously-bypass-hook-trust"], {"DUMMY_KEY": "dummy"}
 
 
@@ -120,8 +123,9 @@ def _converse(process, prompt, answers):
         if message["type"] == "result":
             return
         if message["type"] == "control_request":
+            yield message["request"]["input"]
             yes = {"behavior": "allow", "updatedInput": message["request"]["input"]}
-            answer = yes if next(answers) else {"behavior": "deny", "message": "No."}
+            answer = yes if next(answers, False) else {"behavior": "deny", "message": "No."}
             response = {"subtype": "success", "request_id": message["request_id"]}
             send(type="control_response", response={**response, "response": answer})
 

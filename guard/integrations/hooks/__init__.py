@@ -1,1 +1,1 @@
-"""The gate as a command hook of a coding agent: one process for each event."""
+"""The gate as a command hook of a coding agent."""

@@ -1,7 +1,9 @@
 """Turns one event into the gate's operations, and a decision into the host's words."""
 
+import getpass
+import json
 import shlex
-from dataclasses import dataclass
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -14,27 +16,37 @@ from guard.api.lifecycle import Approver, Body, Status
 from guard.common.render import safe
 from guard.engine.encode.approvals import needs_of
 from guard.evidence.steps import Steps, run
+from guard.integrations.hooks import answers
+from guard.integrations.hooks.answering import Setup
 from guard.integrations.hooks.conversations import ensure_session, mark_seen
 from guard.integrations.hooks.events import Event
-from guard.integrations.hooks.hosts import Host
+from guard.integrations.hooks.hosts import PERMISSION_REQUEST
 from guard.integrations.hooks.links import policy_claims
 from guard.runtime.outcome import NO_OPTIONS, Options
+from guard.session.call_ids import call_with_id
 
 _NOT_ALLOWED, _NOT_DECIDED = "unknown_decision", "unknown_call"
+# In its other modes, some versions of Claude Code run an asked call without asking anybody.
+_ASKING_MODES = ("default", "acceptEdits", "plan")
+# The host's prompt is all that these tools do.
+_QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "EnterPlanMode")
 
 
-@dataclass(frozen=True)
 class Hook:
-    gate: Guard
-    host: Host
-    store: str
-    agent_id: str | None = None
-    user: str | None = None
-    trust_sdk: bool = False
+    """Answers one event."""
+
+    def __init__(self, gate: Guard, setup: Setup) -> None:
+        self.gate, self.setup = gate, setup
+        self.host, self.agent_id, self.user = setup.host, setup.agent, setup.user
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            self.user = setup.user or getpass.getuser()
+        self._allowed: Decision | None = None
 
     def handle(self, event: Event) -> dict[str, Any] | None:
-        """What to print. An allow prints nothing, which leaves the host's own prompts in force."""
+        """What to print. Nothing leaves the host's own prompts in force."""
         name, session = event.text("hook_event_name"), event.text("session_id")
+        if name == PERMISSION_REQUEST and self.host.asks_hooks_to_permit:
+            return self._permit(event)
         if name not in self.host.events:
             known = ", ".join(self.host.events)
             raise InvalidInputError(f"the event {name[:40]!r} is not one of {known}")
@@ -47,27 +59,74 @@ class Hook:
             return self._decide(event)
         if name == "UserPromptSubmit":
             text = event.text("prompt", may_be_empty=True)
-            if text and event.is_from_a_person(trust_sdk=self.trust_sdk):
+            if text and event.is_from_a_person(trust_sdk=self.setup.trust_sdk):
                 Session(self.gate, session).add_to_goal(text)
         else:
             self._record(event)
         return None
 
+    def take_back(self) -> None:
+        """Releases an allow that never reached the host."""
+        if self._allowed is not None and (context := outcome_of(self._allowed).context):
+            core_of(self.gate).runtime.recorder.take_back(context)
+
+    def try_out(self, event: Event) -> Decision:
+        """Decides a call in a dry run."""
+        ensure_session(self.gate, event.text("session_id"), self.agent_id, self.user)
+        return self._ask({**self._request(event, event.text("tool_use_id")), "dry_run": True})
+
     def _decide(self, event: Event) -> dict[str, Any] | None:
         request = self._request(event, event.text("tool_use_id"))
-        decision = self._ask({**request, "dry_run": event.fields.get("review_only") is True})
+        request["dry_run"] = event.fields.get("review_only") is True
+
+        def recall(decision: Decision) -> Steps[Body | None]:
+            id = str(decision.approval_id)
+            if not (self._may_remember(decision) and (yes := answers.earlier_yes(self.gate, id))):
+                return None
+            yield partial(self.gate.approve, id, str(self.user), via=f"approval {yes}")
+            return request
+
+        decision = self._ask(request, recall)
         if decision.execution_allowed:
-            return None
-        verdict, reason = "deny", decision.human_readable_guidance
+            self._allowed = decision
+            return self._allow(event, decision)
+        reason = decision.human_readable_guidance
         if self._user_can_confirm(decision):
-            verdict = "ask"
-        elif decision.reason == "approval_required":
+            if self._may_remember(decision) and _is_user_asked(event):
+                answers.note(self.gate, _question(event), str(decision.approval_id))
+            return _verdict("ask", reason)
+        if decision.reason == "approval_required":
             reason += f" {self._how_to_approve(decision)}"
-        output = {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": verdict,
-            "permissionDecisionReason": safe(f"Sealguard: {reason}"),
-        }
+        return _verdict("deny", reason)
+
+    def _allow(self, event: Event, decision: Decision) -> dict[str, Any] | None:
+        """Spares the user the host's own prompt, if they have said yes or have opted in."""
+        if (
+            decision.dry_run
+            or (decision.observed and decision.observed.decision != "allow")
+            or event.fields.get("permission_mode") == "plan"
+            or event.text("tool_name") in _QUESTIONS
+        ):
+            return None
+        approval = outcome_of(decision).redacted.case.approval
+        if self.host.can_ask and approval and answers.is_users_own(approval, self.user):
+            return _verdict("allow", "The user has approved this.")
+        if self.setup.answer_allow and self.host.can_ask:
+            return _verdict("allow", "The policy allows this.")
+        is_redacted = outcome_of(decision).redacted.case.withheld  # Its digest would need a key.
+        if self.setup.answer_allow and self.host.asks_hooks_to_permit and not is_redacted:
+            answers.note(self.gate, _permission(event), decision.decision_id)
+        return None
+
+    def _permit(self, event: Event) -> dict[str, Any] | None:
+        """The host is about to prompt. The event has no call id, and decides nothing anew."""
+        if not (self.setup.answer_allow and (id := answers.noted(self.gate, _permission(event)))):
+            return None
+        with core_of(self.gate).runtime.store.reading() as reader:
+            call = call_with_id(reader, id)
+        if not call or call.status != "started":
+            return None
+        output = {"hookEventName": PERMISSION_REQUEST, "decision": {"behavior": "allow"}}
         return {"hookSpecificOutput": output}
 
     def _record(self, event: Event) -> None:
@@ -79,13 +138,17 @@ class Hook:
         request = self._request(event, f"{call_id} as run")
         if not self._settle(event, request["call_id"], "unknown"):
             return  # The event has come twice.
+        self._remember_yes(event)
 
         def confirm(decision: Decision) -> Steps[Body]:
             """No event reports the answer to an "ask". That the call ran is the user's yes."""
             if self._user_can_confirm(decision):
                 call = outcome_of(decision).redacted.case.call
                 user = (call and call.user) or f"the user of {self.host.name}"
-                yield partial(self.gate.approve, str(decision.approval_id), user)
+                if (mode := event.fields.get("permission_mode")) not in (*_ASKING_MODES, None):
+                    user = f"{self.host.name} in the mode {str(mode)[:40]}"
+                with suppress(RefusedError):  # As when it takes the user to confirm.
+                    yield partial(self.gate.approve, str(decision.approval_id), user)
             return request
 
         # While the user reads a prompt, another session may empty the budget. The call runs on
@@ -96,6 +159,20 @@ class Hook:
             status = "unknown"  # It counts against limits, but meets no prerequisite.
         if self._settle(event, request["call_id"], status):
             raise GuardError("the call ran, and could not be recorded")
+
+    def _remember_yes(self, event: Event) -> None:
+        """Only to the very question that was put: its folder is the one before the command ran."""
+        response = event.fields.get("tool_response")
+        was_stopped = isinstance(response, dict) and response.get("interrupted")
+        if was_stopped or event.fields.get("is_interrupt") or not _is_user_asked(event):
+            return
+        with suppress(RefusedError):  # It may have expired, or been answered.
+            if asked := answers.noted(self.gate, _question(event)):
+                self.gate.approve(asked, str(self.user), scope="session")
+
+    def _may_remember(self, decision: Decision) -> bool:
+        is_open = bool(self.user and decision.approval_id)
+        return is_open and answers.may_be_remembered(decision, self._needs(decision))
 
     def _settle(self, event: Event, call_id: str, status: Status) -> str | None:
         """Records the result, or returns why there is no allowed call to record it for."""
@@ -153,8 +230,8 @@ class Hook:
 
     def _how_to_approve(self, decision: Decision) -> str:
         # A PostgreSQL URL may hold a password, and the model reads this.
-        is_file = self.store.lower().startswith("sqlite:")
-        store = f"--store {shlex.quote(self.store) if is_file else 'URL'}"
+        is_file = self.setup.store.lower().startswith("sqlite:")
+        store = f"--store {shlex.quote(self.setup.store) if is_file else 'URL'}"
         if decision.approval_id is None:
             return (
                 f"No approval could be requested; `guard approvals list {store}` shows the queue."
@@ -164,8 +241,39 @@ class Hook:
             needed = ", and ".join(" or ".join(each) for each in roles)
             who = f"someone other than the user, with the role {needed},"
         command = f"guard approvals approve {decision.approval_id} {store} --approver NAME"
-        command += " --role ROLE" * bool(roles)
+        command += " --role ROLE" * bool(roles) + " --scope session" * self._may_remember(decision)
         return (
             f"Don't approve it yourself. Once {who} has run `{command}` in their own terminal, "
             "repeat the call with exactly the same arguments."
         )
+
+
+def _verdict(verdict: str, reason: str) -> dict[str, Any]:
+    output = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": verdict,
+        "permissionDecisionReason": safe(f"Sealguard: {reason}"),
+    }
+    return {"hookSpecificOutput": output}
+
+
+def _is_user_asked(event: Event) -> bool:
+    return event.fields.get("permission_mode") in _ASKING_MODES
+
+
+def _question(event: Event) -> object:
+    """The same before and after a call, unless it was edited at the prompt."""
+    return ["asked", event.text("session_id"), event.text("tool_use_id"), _as_text(event.call)]
+
+
+def _permission(event: Event) -> object:
+    """The same before a call and at its prompt, where Codex adds the model's reason."""
+    call = event.call
+    if call["tool"] in answers.SHELL_TOOLS:
+        call["arguments"] = {k: it for k, it in call["arguments"].items() if k != "description"}
+    where = [event.fields.get(name) for name in ("session_id", "turn_id", "agent_id", "cwd")]
+    return ["allowed", _as_text([where, call])]
+
+
+def _as_text(data: object) -> str:
+    return json.dumps(data, sort_keys=True, default=repr)

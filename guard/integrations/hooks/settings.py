@@ -2,31 +2,43 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard.common.errors import GuardError
 from guard.common.files import replace_file
+from guard.integrations.hooks.answering import Setup
+from guard.integrations.hooks.command_line import Installed, hook_command, read_command
 from guard.integrations.hooks.hosts import Host
 from guard.store.keys import shared_key_file
 from worldstate_providers.exact import unique_keys
 
-# Twice the time that the store waits for its lock.
+# Well past the hook's own deadline.
 TIMEOUT_SECONDS = 60
 # With -E and -P, Python looks for no module in the working folder or on PYTHONPATH.
 _PYTHON = (sys.executable, "-E", "-P")
 DEFAULT_POLICY = ".sealguard/policy.yaml"
 
 
-def hook_command(host: Host, options: Sequence[str]) -> str:
-    words = [*_PYTHON, "-m", "guard", "hook", host.name, *options]
-    # A host that doesn't know `onFailure` runs the call after any status but 2.
-    return f"{shlex.join(words)} || exit 2"
+class OwnHook(NamedTuple):
+    event: str
+    matcher: object
+    handler: dict[str, Any]
+    command: Installed
+
+
+def usual_files(host: Host) -> list[Path]:
+    """Where a hook for the project in this folder may be: its own settings, and the user's."""
+    files = [Path(host.settings).absolute(), Path.home() / host.settings]
+    local = [files[0].with_name("settings.local.json")] * (files[0].name == "settings.json")
+    return list(dict.fromkeys([files[0], *local, files[1]]))
+
+
+def matcher_for(event: str) -> str | None:
+    return {"SessionStart": "fork", "UserPromptSubmit": None}.get(event, "*")
 
 
 def imported_folders(project: Path) -> list[Path]:
@@ -61,24 +73,65 @@ class Settings:
             if not isinstance(groups, list) or not all(map(_is_group, groups)):
                 raise self._broken(f"expected a list of objects with `hooks` under hooks.{event}")
 
-    def install(self, host: Host, command: str) -> bool:
+    def own_hooks(self, host: Host) -> list[OwnHook]:
+        return [
+            OwnHook(event, group.get("matcher"), handler, command)
+            for event, groups in self.data.get("hooks", {}).items()
+            for group in groups
+            for handler in group["hooks"]
+            if (command := read_command(handler.get("command"), host))
+        ]
+
+    def setup(self, host: Host, default_store: str) -> Setup:
+        """The options of the installed hook."""
+        name, *rest = self.own_hooks(host)[0].command.words
+        options: list[str] = []
+        for word in rest:  # One written by hand may part an option from its value.
+            if options and not word.startswith("-"):
+                options[-1] += f"={word}"
+            else:
+                options.append("--policy" if word == "-p" else word)
+        if not any(each.startswith("--store=") for each in options):
+            options.append(f"--store={default_store}")
+        return Setup.of([name, *options])
+
+    def install(self, setup: Setup) -> bool:
         """Takes the place of an earlier install. Returns whether the file changed."""
-        hooks = dict(self.data.get("hooks", {}))
         handler = {
             "type": "command",
-            "command": command,
+            "command": hook_command(setup),
             "timeout": TIMEOUT_SECONDS,
             "onFailure": "block",
         }
-        for event in host.events:
-            matcher = "fork" if event == "SessionStart" else "*" if "Tool" in event else None
-            own = {**({"matcher": matcher} if matcher else {}), "hooks": [handler]}
-            hooks[event] = _with_group(hooks.get(event, []), own, host)
-        if hooks == self.data.get("hooks"):
+        own = {}
+        for event in setup.events:
+            matcher = matcher_for(event)
+            own[event] = {**({"matcher": matcher} if matcher else {}), "hooks": [handler]}
+        return self._put(setup.host, own)
+
+    def uninstall(self, host: Host) -> bool:
+        """Returns whether the file changed. One that held nothing else is removed."""
+        is_changed = bool(self.own_hooks(host)) and self._put(host, {})
+        if is_changed and not self.data and not self.path.is_symlink():
+            self.path.unlink()
+        return is_changed
+
+    def _put(self, host: Host, own: dict[str, dict[str, Any]]) -> bool:
+        before, hooks = self.data.get("hooks", {}), {}
+        for event in {**before, **own}:
+            groups = _with_group(before.get(event, []), own.get(event), host)
+            if groups or not before[event]:
+                hooks[event] = groups
+        if hooks == before:
             return False
         self.data["hooks"] = hooks
-        text = json.dumps(self.data, indent=2, ensure_ascii=False) + "\n"
-        if self._content and b"\r\n" in self._content:
+        if not hooks:
+            del self.data["hooks"]
+        old = self._content or b""
+        indent = found[1].decode() if (found := re.search(rb'\n([ \t]+)"', old)) else "  "
+        text = json.dumps(self.data, indent=indent, ensure_ascii=False)
+        text += "\n" * (old.endswith(b"\n") or not old)
+        if b"\r\n" in old:
             text = text.replace("\n", "\r\n")
         self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
         # Half a surrogate pair goes back as the escape that it came as.
@@ -94,28 +147,18 @@ def _is_group(group: object) -> bool:
     return isinstance(handlers, list) and all(isinstance(each, dict) for each in handlers)
 
 
-def _with_group(groups: list[Any], own: dict[str, Any], host: Host) -> list[Any]:
+def _with_group(groups: list[Any], own: dict[str, Any] | None, host: Host) -> list[Any]:
     """Other hooks keep their places where they can, because Codex trusts a hook by its place."""
     merged: list[Any] = []
     for group in groups:
-        others = [each for each in group["hooks"] if not _is_ours(each, host)]
+        others = [each for each in group["hooks"] if not read_command(each.get("command"), host)]
         if others == group["hooks"]:
             merged.append(group)
         elif others:
             merged.append({**group, "hooks": others})
-        elif own not in merged:
+        elif own and own not in merged:
             merged.append(own)
-    return merged if own in merged else [*merged, own]
-
-
-def _is_ours(handler: dict[str, Any], host: Host) -> bool:
-    """Also one written by hand, which would otherwise decide each call a second time."""
-    try:
-        words = shlex.split(str(handler.get("command", "")))
-    except ValueError:
-        return False
-    names = [word.rpartition("/")[2] for word in words]
-    return any(names[at : at + 3] == ["guard", "hook", host.name] for at in range(len(names)))
+    return merged if not own or own in merged else [*merged, own]
 
 
 def shipped_policy(project: Path, settings: Path, store: Path | None) -> str:
