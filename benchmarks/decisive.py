@@ -42,7 +42,13 @@ def policies() -> dict[str, Policy]:
         blocks = re.findall(r"^```ya?ml[^\n]*\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
         whole = (each for each in blocks if re.search("^agents:", each, re.M))
         texts |= {f"cookbook/{number}": (each, page) for number, each in enumerate(whole, 1)}
-    return {name: load_policy(text, str(file), Limits()) for name, (text, file) in texts.items()}
+    loaded = {}
+    for name, (text, file) in texts.items():
+        try:
+            loaded[name] = load_policy(text, str(file), Limits())
+        except PolicyError:
+            print(f"{name} is left out, since it doesn't load by itself")
+    return loaded
 
 
 def loosenings(data: Any) -> Iterator[Edit]:

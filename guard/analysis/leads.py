@@ -20,13 +20,13 @@ from guard.conditions import nodes
 from guard.solver.search import Search
 
 _MODELS_TRIED = 6
-_ROUNDS = (0, 1, 0, 2, 3, 2, 4, 11, 2, 3, 6, 2, 3, 11, *(2, 3, 4) * 4)
+_ROUNDS = (0, 1, 0, *(2, 11, 3, 6, 2, 4) * 4)
 """The most calls before the last one, in each round of tries. Short examples come first."""
 _WIDE_ROUNDS = 3
 """In these every tool is tried, and after them one at a time."""
 _PATIENCE = 12
 _WORK_PER_TRY = 12_000
-_WORK_ONCE_CONFIRMED = 12_000
+_WORK_ONCE_CONFIRMED = 25_000
 _LEAST_WORK = 1000
 
 
@@ -36,12 +36,22 @@ class Leads:
     def __init__(self, pair: list[Sketch]) -> None:
         self.pair = pair
         self.witness: Witness | None = None
+        self._may_run = False
         self._found: list[Example] = []
         self._sources: list[Iterator[Example]] = []
 
     @property
     def has_any(self) -> bool:
         return bool(self._found)
+
+    @property
+    def is_settled(self) -> bool:
+        """A step-up that nobody can answer is kept only until a call is found that gets further."""
+        return self.witness is not None and (self.witness.outcome.leniency > 1 or not self._may_run)
+
+    def offer(self, witness: Witness | None) -> None:
+        if witness and not (self.witness and witness.outcome.leniency <= 1):
+            self.witness = witness
 
     def add(self, search: Search, cover: Cover | None = None) -> bool:
         """False if the search proves that there is none."""
@@ -61,7 +71,7 @@ class Leads:
     def for_round(self, number: int) -> list[Example]:
         """The plainest lead, which gets the most tries, or some of the others."""
         first = self._found[:1]
-        if number < _WIDE_ROUNDS - 1:
+        if number < _WIDE_ROUNDS - 1 or self.witness:
             return first
         self._found += [each for source in self._sources for each in source]
         others = self._found[1:]
@@ -73,6 +83,7 @@ class Leads:
         tried: list[list[Fact]] = []
         while len(tried) < _MODELS_TRIED and (found := search.find([("lenient",)], tried)):
             model = found.model
+            self._may_run |= "runs" in model or "asks" in model
             calls = [cover.approved(self._call(model, 1), model)] if cover else []
             calls.append(self._call(model, 0) if cover else self._loosened(model))
             by_user = any(each.approval and each.approval.by_user for each in calls)
@@ -121,22 +132,22 @@ def find_witnesses(bench: Bench, everyone: list[Leads], drift: Drift) -> None:
     left, waiting = bench.work_left, [each for each in everyone if bench.can_try(each.pair)]
     for number, earlier in enumerate(_ROUNDS):
         is_wide = number < _WIDE_ROUNDS
-        if not (waiting := [each for each in waiting if not each.witness]) or left <= 0:
+        if not (waiting := [each for each in waiting if not each.is_settled]) or left <= 0:
             return
         tools = waiting if is_wide else [waiting[number % len(waiting)]]
         tries = [(leads, start) for leads in tools for start in leads.for_round(number)]
         share = min(_WORK_PER_TRY, max(left // (6 * len(tries) or 1), _LEAST_WORK))
         for leads, start in tries:
             # However many tools changed, each gets one cheap try.
-            if leads.witness or (number and left <= 0):
+            if leads.is_settled or (number and left <= 0):
                 continue
             bench.work_left = allowed = share if is_wide else _WORK_PER_TRY
             most = len(start.calls) + earlier * _remembers(leads.pair)
-            realizer = Realizer(bench, most, True, random=Random(number), repeats=not is_wide)
-            realizer.patience = _PATIENCE if is_wide else 3 * _PATIENCE
+            realizer = Realizer(bench, most, writes_goal=True, random=Random(number))
+            realizer.repeats, realizer.patience = not is_wide, _PATIENCE * (1 if is_wide else 3)
             guide = partial(_guide, start.calls[-1], drift)
             restarts = range(2 * number, 2 * number + 2)
-            leads.witness = realizer.realize(start, partial(_confirm, bench), guide, restarts)
+            leads.offer(realizer.realize(start, partial(_confirm, bench), guide, restarts))
             left -= allowed - bench.work_left
             left = min(left, _WORK_ONCE_CONFIRMED) if leads.witness else left
 

@@ -91,7 +91,7 @@ class Mover(ABC):
         repeats = self._realizer.repeats and len(items) <= MOST_REPEATS
         while (more := len(items) - len(listed)) > 0:
             # A call that is only made more often keeps what other goals have made of it.
-            is_again = repeats and (more > _FEW or self._chance(0.5))
+            is_again = repeats and (more > _FEW or self._chance(0.5 if node.is_counted else 0.2))
             if is_again and listed and listed[-1].is_added:
                 listed[-1].times += more
                 listed += listed[-1:] * more
@@ -212,8 +212,10 @@ class Mover(ABC):
             spans += [_length(each.window) for each in windows if each and each.window]
         names = [name for node in parts for name in getattr(node, "names", ())]
         names += [node.value for node in parts if isinstance(node, nodes.Constant)]
-        names = [name for name in call.arguments if name in names]
         ways = ["open", "session", "user", "drop", "order"]
+        words = [*names, *(node.name for node in parts if isinstance(node, nodes.CallPart))]
+        ways += ["agent", "agent"] * ("agent" in words or call.agent in words)
+        names = [name for name in call.arguments if name in names]
         match self._random.choice(ways + ["wait"] * 3 * bool(spans) + ["argument"] * bool(names)):
             case "open":
                 call.status = self._pick([None, "failed"]) if call.status else "succeeded"
@@ -222,6 +224,12 @@ class Mover(ABC):
             case "user":
                 example.user = example.user or "some-user"
                 self._put_user(call, "other-user")
+            case "agent":
+                alike = (
+                    e for e in self._bench.granted(example, None) if e[0].caller.tool == call.tool
+                )
+                call.sketches = self._random.choice([e for e in alike if e is not call.sketches])
+                call.goals, call.session = list(passing_goals(call.sketches)), example.new_session()
             case "wait":
                 span = self._pick(sorted(spans)) + self._pick([_MINUTE, timedelta(), -_MINUTE])
                 self._put_item(call, {"age": self._pick([span, span, span / 2])})

@@ -178,6 +178,8 @@ class Placer(Mover):
                 for each in (*node.per, *filter(None, [node.distinct])):
                     self.filled(each)
                 self.put(node.amount, values.calculate("-", value, self.reading().spent(node)))
+            case _, list() if _is_distinct(node) and any(each is LEFT_OPEN for each in value):
+                self.put(node, [self._fresh() if each is LEFT_OPEN else each for each in value])
             case nodes.Minus(), _:
                 self.put(node.operand, values.calculate("*", value, -1))
             case nodes.Operation(operator="+"), str():
@@ -199,6 +201,9 @@ class Placer(Mover):
                 self._put_result(node, value)
             case _, bool() if isinstance(node, _TESTS):
                 self.make(node, value)
+
+    def _fresh(self) -> str:
+        return f"item-{self._random.randrange(100, 1000)}"
 
     def _put_or_fill(self, node: Node, value: Any) -> None:
         if value is LEFT_OPEN:
@@ -244,7 +249,9 @@ class Placer(Mover):
 
     def _put_combined(self, node: nodes.Operation, items: list[Any]) -> None:
         """For lists and sets."""
-        left, right = (list(self.filled(each, [])) for each in (node.left, node.right))
+        is_rigid = [terms.is_closed(e) or isinstance(e, nodes.Display) for e in node.children()]
+        sides = zip(node.children(), is_rigid, strict=True)
+        left, right = (list(self.filled(each, None if rigid else [])) for each, rigid in sides)
         if node.operator in "&-":
             fixed = [
                 e for side in node.children() if terms.is_closed(side) for e in self.value(side)
@@ -259,11 +266,14 @@ class Placer(Mover):
             for side in node.children():
                 others = [e for e in items if e not in (right if side is node.left else left)]
                 self.put(side, others or items[:1])
-        elif len(items) > len(left) + len(right) and self._chance(0.5):
+        elif (
+            len(items) > len(left) + len(right)
+            and not is_rigid[0]
+            and (is_rigid[1] or self._chance(0.5))
+        ):
             self.put(node.left, items[: len(left)] + items[len(left) + len(right) :])
         else:
-            cut = 0 if terms.is_closed(node.left) and not left else len(left)
-            cut = max(len(items) - len(right), 0) if terms.is_closed(node.right) else cut
+            cut = max(len(items) - len(right), 0) if is_rigid[1] else len(left)
             self._put_or_fill(node.left, items[:cut])
             self._put_or_fill(node.right, items[cut:])
 
@@ -343,6 +353,11 @@ class Placer(Mover):
                 self.put(side, values.calculate(undo, value, known))
         except Unusable:
             self.filled(side, 1)
+
+
+def _is_distinct(node: Node) -> bool:
+    is_set = isinstance(node, nodes.Comprehension) and node.kind == "set"
+    return is_set or getattr(node, "name", None) in ("set", "distinct")
 
 
 def _item_of(row: Any, at: int) -> Any:

@@ -32,13 +32,7 @@ FoundT = TypeVar("FoundT")
 _Unmet: TypeAlias = list[tuple[int, Goal | Contrast]]
 """Each with the place of its call."""
 
-_USUAL: dict[Any, Any] = {
-    None: None,
-    "status": "succeeded",
-    "session": 0,
-    "wait": timedelta(),
-    "times": 1,
-}
+_USUAL = {"status": "succeeded", "session": 0, "wait": timedelta(), "times": 1}
 _RESTARTS = 4
 _MOVES_PER_GOAL = 6
 _WRONG_GUESSES = (Unusable, LimitError, ArithmeticError, LookupError, ValueError, TypeError)
@@ -150,11 +144,8 @@ class Realizer:
         """Without the calls, claims, arguments and oddities that the walk left lying about."""
         for at in reversed(range(len(example.calls))):
             call, count = example.calls[at], len(example.calls)
-            for key in (
-                *(_USUAL if call.is_added else ["wait"] * example.roams),
-                *call.claims,
-                *call.arguments,
-            ):
+            oddities = _USUAL if call.is_added else ["wait"] * example.roams
+            for key in (*[None] * call.is_added, *oddities, *call.claims, *call.arguments):
                 trial = example.copy()
                 if _simplify(trial, trial.calls[at], key):
                     with suppress(*_WRONG_GUESSES):

@@ -86,7 +86,7 @@ SOURCES: dict[str, Callable[..., list[Any]]] = {
     "lower": lambda value: [value, text(value).upper()],
     "upper": lambda value: [value, text(value).lower()],
     "strip": lambda value: [value, f" {text(value)}"],
-    "domain": lambda value: [f"someone@{text(value)}"],
+    "domain": lambda value: [f"someone@{text(value)}", f"https://{text(value)}/"],
     "links": lambda items: [" ".join(map(_linked, _words(items))) or "text"],
     "split": lambda items, between=" ": [text(between).join(_words(items))],
     "keys": lambda items: [dict.fromkeys(_words(items), 1)],

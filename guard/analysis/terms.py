@@ -102,7 +102,7 @@ class Total(Node):
 
 _IMPLIED: Mapping[type[Node], tuple[str, ...]] = {
     nodes.Claim: ("negated",),
-    nodes.History: ("index", "is_counted"),
+    nodes.History: ("index", "is_counted", "is_tested"),
     nodes.Quantifier: ("reads_claims",),
     Total: ("limit", "budget"),
 }
@@ -239,15 +239,6 @@ def measurements(node: Node) -> Iterator[Node]:
             yield from measurements(child)
     elif not isinstance(node, nodes.Constant):
         yield node
-
-
-def claims_needed(node: Node) -> Iterator[str]:
-    """The predicates without which the node is unknown."""
-    if isinstance(node, nodes.Claim):
-        yield node.predicate
-    if not isinstance(node, CONNECTIVES):
-        for part in [node.loops[0].items] if isinstance(node, _LOOPING) else node.children():
-            yield from claims_needed(part)
 
 
 class _Outside(NoCall):

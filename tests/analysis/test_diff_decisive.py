@@ -139,9 +139,10 @@ def test_it_is_proved_to_be_a_rewrite(one, other):
 
 
 def test_a_sample_of_mechanical_edits_is_settled():
-    """`python -m benchmarks.decisive` tries them all."""
-    loosened = Counter(each.verdict for each in trials(loosenings, 20))
+    """`python -m benchmarks.decisive` tries them all, on the large policies too."""
+    small = "^(enterprise|government|private_mail|refund_within|separation|slow_leak|sub_agent)"
+    loosened = Counter(each.verdict for each in trials(loosenings, 40, only=small))
     assert loosened["confirmed"] >= 0.9 * (loosened.total() - loosened["none"]) > 10
-    rewritten = Counter(each.verdict for each in trials(rewrites, 30))
+    rewritten = Counter(each.verdict for each in trials(rewrites, 60, only=small))
     assert rewritten["none"] >= 0.95 * rewritten.total() > 20
     assert not rewritten["confirmed"]
