@@ -5,7 +5,7 @@ from collections import Counter
 from guard import Guard, SigningKey, issue_seal
 from tests.oracle.generate_sessions import StoryWriter
 from tests.oracle.reference import Outcome
-from tests.oracle.reference_sessions import GONE, Model, Seal, duration
+from tests.oracle.reference_sessions import GONE, Model, Seal, duration, objections
 
 TRUSTED, UNTRUSTED = SigningKey.generate(), SigningKey.generate()
 
@@ -71,6 +71,11 @@ class Story:
         if ("seal_invalid", "seal") in findings:
             findings = {e for e in findings if e[0] in ("seal_invalid", "unknown_agent")}
         found = {"outcome": Outcome(answer["decision"], answer["reason"], findings)}
+        if "observed" in expected:
+            whole = answer.get("observed", answer)
+            pairs = objections((each["code"], each["subject"]) for each in whole["findings"])
+            found["observed"] = findings if ("seal_invalid", "seal") in findings else pairs
+            self.met["observed", whole["reason"]] += answer["reason"] == "allowed"
         for key in ("decision_id", "approval_id"):
             if key in expected and answer.get(key) not in (None, *self.ids.values()):
                 self.ids.setdefault(expected[key], answer[key])

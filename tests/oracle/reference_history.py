@@ -1,8 +1,10 @@
 """Conditions that read earlier calls, labels and where a value has been seen."""
 
 import ast
+from base64 import b64encode
 from datetime import timedelta
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from tests.oracle.reference_conditions import (
     GRANTS,
@@ -26,6 +28,8 @@ class Past(NamedTuple):
     """The allowed calls, oldest first, without the one being decided."""
     session: object
     now: object
+    leaks: object
+    """Counts how `leaks` came out, so that a test can tell that it met each truth."""
 
 
 class Asked(NamedTuple):
@@ -36,6 +40,10 @@ class Asked(NamedTuple):
     by: object = None
     window: object = None
     since: tuple = ()
+
+
+def letters(text):
+    return "".join(filter(str.isalnum, text.lower()))
 
 
 def asked_by(tree):
@@ -64,7 +72,9 @@ class HistoryJudge(Judge):
 
     def _is_claim(self, tree, bound):
         name = getattr(getattr(tree, "func", None), "id", None)
-        return name not in ("from_goal", "trusted", "sum") and super()._is_claim(tree, bound)
+        return name not in ("from_goal", "trusted", "leaks", "sum") and super()._is_claim(
+            tree, bound
+        )
 
     def truth(self, tree, bound, absence_counts, way):
         """With no last call, a precondition's test is false, and any other is unknown."""
@@ -86,7 +96,7 @@ class HistoryJudge(Judge):
         path = ast.unparse(tree.func).split(".") if isinstance(tree, ast.Call) else []
         session = self.past.session
         match path:
-            case ["session", *_] | ["from_goal" | "trusted"] if session is None:
+            case ["session", *_] | ["from_goal" | "trusted" | "leaks"] if session is None:
                 return unknown(INVALID)
             case ["session", "saw"]:
                 label = tree.args[0].value.lower()
@@ -95,6 +105,11 @@ class HistoryJudge(Judge):
                 value = self.value(tree.args[0], bound)
                 seen = session.goal | (session.trusted if word == "trusted" else set())
                 return unknown_among([value]) or value.lower() in seen
+            case ["leaks"]:
+                found = unknown_among([value := self.value(tree.args[0], bound)])
+                found = found or self._leaks(value)
+                self.past.leaks[None if isinstance(found, Unknown) else found] += 1
+                return found
             case ["exact"] if isinstance(tree.args[0], ast.Call):
                 return self.value(tree.args[0], bound, GRANTS)
             case ["sum"]:
@@ -111,6 +126,19 @@ class HistoryJudge(Judge):
                     number for number, item in pairs if item["sure"] or not way or number * way < 0
                 )
         return super().value(tree, bound, way)
+
+    def _leaks(self, value):
+        def holder(session):
+            return session.seal.chain()[0] if session and session.seal else session
+
+        own = holder(self.past.session)
+        calls = [e for e in self.past.calls if e.secrets is not None and holder(e.session) is own]
+        text = str(list(value.values()) if isinstance(value, dict) else value)
+        for secret in (secret for each in calls for secret in each.secrets):
+            codes = secret.encode().hex(), b64encode(secret.encode()).decode()
+            if letters(secret) in letters(unquote(text)) or any(each in text for each in codes):
+                return True
+        return unknown(INVALID) if any(each.status == "open" for each in calls) else False
 
     def _is_usable(self, asked, bound, key_way, way):
         keys = [(each.value, self.value(each.value, bound)) for each in asked.keywords]

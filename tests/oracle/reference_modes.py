@@ -45,6 +45,17 @@ def enforced_part(entry, mode):
     return kept
 
 
+def in_stories(policy):
+    """The same cut, for a gate with a memory. An observed entry still marks, and still spends."""
+    rest = copy.deepcopy(policy)
+    for agent in rest["agents"]:
+        for at, entry in enumerate(agent["tools"]):
+            kept = agent["tools"][at] = enforced_part(entry, agent.get("mode"))
+            keys = {"returns", "approval_may_vary", *["approvers"] * bool(kept["ask_if"])}
+            kept |= {key: entry[key] for key in keys & entry.keys()}
+    return rest
+
+
 def decide(policy, request, arities):
     agent, tool = request["agent_id"], reference.canonical_tool(policy, request["tool"])
     is_observed, rest = observes_agent(policy, agent), copy.deepcopy(policy)

@@ -3,13 +3,14 @@
 It takes the protocol's requests, except that a seal is a `Seal` and ids are its own.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from math import inf
 from zoneinfo import ZoneInfo
 
-from tests.oracle import reference
+from tests.oracle import reference, reference_modes
 from tests.oracle.reference_approvals import Approval, RefusalError
 from tests.oracle.reference_claims import Knowledge
 from tests.oracle.reference_conditions import (
@@ -78,6 +79,8 @@ class Call:
     """Pairs of a pot and an amount."""
     spent_at: datetime | None = None
     approved: set = field(default_factory=set)
+    secrets: set | None = None
+    """What it has returned, if its tool may return any."""
     began: int = 0
     ended: float = inf
     """These two count the gate's operations."""
@@ -93,6 +96,8 @@ class Call:
 class Model:
     def __init__(self, policy, now):
         self.policy, self.now, self.step = policy, now, 0
+        self.enforced, self.leaks = reference_modes.in_stories(policy), Counter()
+        self.has_modes = "'mode'" in str(policy)
         self.knowledge = Knowledge(policy, [], now.isoformat(), {})
         self.sessions, self.calls, self.approvals, self.call_ids = {}, {}, {}, {}
 
@@ -142,19 +147,23 @@ class Model:
 
     # ---- What a call is held to ----
 
-    def entries(self, agent, tool):
-        agents = [each for each in self.policy["agents"] if fnmatchcase(agent, each["id"])]
+    def entries(self, agent, tool, policy=None):
+        agents = [e for e in (policy or self.policy)["agents"] if fnmatchcase(agent, e["id"])]
         return [e for each in agents for e in each["tools"] if fnmatchcase(tool, e["name"])]
 
-    def judge(self, call):
-        """The findings, what the call would spend, and the entries that ask for approval."""
+    def judge(self, call, policy):
+        """The findings, what the call would spend, and the entries that ask for approval.
+
+        `policy` is the whole one, or its enforced part.
+        """
         facts = {"args": call.arguments, "agent": call.agent, "tool": call.tool, "user": call.user}
-        past = Past(
-            [each for each in self.calls.values() if each is not call], call.session, self.now
-        )
-        judge = HistoryJudge(self.policy, facts, self.knowledge, past)
-        findings = reference.entry_findings(self.policy, call.agent, call.tool, judge)
-        entries = self.entries(call.agent, call.tool)
+        others = [each for each in self.calls.values() if each is not call]
+        past = Past(others, call.session, self.now, self.leaks)
+        judge = HistoryJudge(policy, facts, self.knowledge, past)
+        findings = reference.entry_findings(policy, call.agent, call.tool, judge)
+        entries = self.entries(call.agent, call.tool, policy)
+        if policy is self.enforced and reference_modes.observes_agent(policy, call.agent):
+            findings -= {("unknown_tool", call.tool)}
 
         seal = call.session and call.session.seal
         agents = [each for each in self.policy["agents"] if fnmatchcase(call.agent, each["id"])]
@@ -177,13 +186,22 @@ class Model:
             findings.update(seal_findings(call.tool, bounds, judge))
             entries += bounds
 
-        spends = []
-        for name in {name for entry in entries for name in entry.get("spend", {})}:
-            texts = {str(e["spend"][name]) for e in entries if name in e.get("spend", {})}
-            findings.update(self.budget_findings(name, texts, judge, chain, spends))
-        return findings, spends, entries, judge
+        spends, spenders = {}, [*entries, *self.entries(call.agent, call.tool)]
+        for name in {name for entry in spenders for name in entry.get("spend", {})}:
+            enforced, whole = (
+                {str(e["spend"][name]) for e in each if name in e.get("spend", {})}
+                for each in (entries, spenders)
+            )
+            # Only the enforced amounts must fit the policy's pot, but the whole is spent.
+            if enforced:
+                findings.update(self.budget_findings(name, enforced, judge, [None], spends))
+            list(self.budget_findings(name, whole, judge, [None], spends))
+            if ceilings := [each for each in chain if name in each.terms.get("budgets", {})]:
+                findings.update(self.budget_findings(name, whole, judge, ceilings, spends))
+        return findings, list(spends.values()), entries, judge
 
-    def budget_findings(self, name, amounts, judge, chain, spends):
+    def budget_findings(self, name, amounts, judge, seals, spends):
+        """None among the seals stands for the policy's own pot."""
         budget = self.policy["budgets"][name]
         given = [judge.value(parse(text), {}) for text in amounts]
         if budget.get("distinct"):
@@ -198,13 +216,12 @@ class Model:
         keys = [pot_key(text, judge) for text in budget.get("per", [])]
         limit = as_number(judge.value(parse(str(budget["limit"])), {}))
         over = ASKS if budget.get("over") == "ask" else "budget_exceeded"
-        pots = [((name, keys), budget, limit, over)]
-        if None in keys or limit is None:
+        ceilings = ((e, e.terms["budgets"][name]) for e in seals if e)
+        pots = [((name, seal), {}, ceiling, "budget_exceeded") for seal, ceiling in ceilings]
+        if None in seals and (None in keys or limit is None):
             yield INVALID, name
-            pots = []
-        for seal in chain:
-            if name in seal.terms.get("budgets", {}):
-                pots.append(((name, seal), {}, seal.terms["budgets"][name], "budget_exceeded"))
+        elif None in seals:
+            pots.append(((name, keys), budget, limit, over))
         for pot, rule, limit, code in pots:
             spent = [
                 taken
@@ -212,7 +229,7 @@ class Model:
                 for where, taken in call.spends
                 if where == pot and is_in_window(call.spent_at, rule, self.now)
             ]
-            spends.append((pot, amount))
+            spends[name, None if rule else pot[1]] = pot, amount
             if budget.get("distinct"):
                 if len(amount.union(*spent)) > max(limit, len(set().union(*spent))):
                     yield code, name
@@ -243,7 +260,7 @@ class Model:
         return self.conclude(call, is_dry, may_ask=not is_dry)
 
     def conclude(self, call, is_dry, may_ask):
-        findings, spends, entries, judge = self.judge(call)
+        findings, spends, entries, judge = self.judge(call, self.enforced)
         asked = {each for each in findings if each[0] == ASKS}
         overruns = {each for each in asked if each[1] in self.policy["budgets"]}
         lifted, used = set(), None
@@ -257,6 +274,8 @@ class Model:
                 lifted, used = asked, each
                 break
         answer = {"outcome": reference.outcome_of(set() if lifted == findings else findings)}
+        if self.has_modes:
+            answer["observed"] = objections(self.judge(call, self.policy)[0])
         if call.session:
             call.session.used_at = self.now
         if is_dry:
@@ -272,6 +291,8 @@ class Model:
         call.spends, call.spent_at, self.calls[call.id] = spends, self.now, call
         if session := call.session:
             session.passed |= {str(each).lower() for each in call.arguments.values()}
+            if any("secret" in entry.get("returns", {}) for entry in entries):
+                call.secrets = call.secrets or set()
             for entry in entries:
                 labels = entry.get("returns", {}).get("labels", [])
                 session.labels |= {(label.lower(), call.id) for label in labels}
@@ -325,6 +346,8 @@ class Model:
             raise RefusalError("already_settled")
         call.status, call.result = status, result
         call.ended = inf if status == "unknown" else self.step
+        if call.secrets is not None and "ssn" in result:
+            call.secrets.add(result["ssn"])
         if status == "failed":
             call.spends = []
         entries = self.entries(call.agent, call.tool)
@@ -342,6 +365,11 @@ class Model:
         if reason != "allowed":
             call.status, call.spends = "released", []
         return {"valid": reason == "allowed", "reason": reason}
+
+
+def objections(findings):
+    """Less those that an approval or a rejection on file may add or take away."""
+    return {each for each in findings if each[0] not in (ASKS, "approval_rejected")}
 
 
 def fits(given, holders):

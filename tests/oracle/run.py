@@ -19,6 +19,7 @@ from tests.oracle.generate import Writer
 from tests.oracle.generate_order import OrderWriter
 from tests.oracle.generate_spellings import SpellingWriter
 from tests.oracle.generate_values import BudgetWriter, ValueWriter
+from tests.oracle.generate_watching import ModeWriter, SecretWriter
 
 CALLS_TO_A_POLICY = 100
 
@@ -66,8 +67,16 @@ def order_story(seed, store):
     return Story(f"o{seed}", store, OrderWriter).play(300)
 
 
+def secret_story(seed, store):
+    return Story(f"s{seed}", store, SecretWriter).play(200)
+
+
+def mode_story(seed, store):
+    return Story(f"m{seed}", store, ModeWriter).play(200)
+
+
 def decisions(first_seed, store):
-    stories = story, budget_story, order_story
+    stories = story, budget_story, order_story, secret_story, mode_story
     for seed in count(first_seed):
         for generator in (plain_calls, respelt_calls, deep_rules, values, *stories):
             try:
