@@ -56,7 +56,7 @@ class Decision:
     )
     next_actions: list[str] = _field("report.summary.next_actions")
     human_readable_guidance: str = _field(
-        "report.summary.guidance",
+        "report.guidance",
         "The one part to show the agent's model. It holds no claim's value.",
     )
     decision_hash: str = _field(
@@ -142,7 +142,7 @@ class Decision:
             "violations": summary.violations,
             "findings": [finding.to_dict() for finding in summary.findings],
             "next_actions": summary.next_actions,
-            "human_readable_guidance": summary.guidance,
+            "human_readable_guidance": report.guidance,
             "decision_hash": report.decision_hash,
             "checks_hash": report.table.applied.hash,
             "policy_version": report.case.policy.version,

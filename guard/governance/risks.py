@@ -44,6 +44,8 @@ def risk_of(topic: str, kind: str, before: Any, after: Any) -> tuple[str, str]:
         return "low", "a label decides nothing"
     if topic == "waivers":
         return "medium", "the analysis stops reporting a finding, or starts to again"
+    if topic == "guidance":
+        return "medium", "it decides whether refusals show the agent limits and balances"
     if topic == "mode":
         return _mode(before, after)
     if topic == "confirm" and kind == "added":

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from guard.api.session import Session
-from guard.engine.explain.summary import rejection_in_words
+from guard.engine.explain.guidance import rejection_in_words
 from guard.integrations import needs_extra
 from guard.integrations._frameworks import (
     Gatekeeper,

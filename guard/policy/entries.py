@@ -12,6 +12,7 @@ from guard.constraints import Constraint, Violation, constraint_kinds
 from guard.globs import GlobError, name_matcher
 from guard.policy.entry import Agent, BoundConstraint, Condition, ConditionKind, Entry
 from guard.policy.globs import Context, EntryGlobs, Granting, Refusing
+from guard.policy.messages import quotes
 from guard.policy.names import Namespace
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
@@ -195,6 +196,9 @@ class EntryReader:
         if spec.approvers and kind != "ask_if":
             hint = "move it to the entry, or to a condition in `ask_if`"
             self._source.report((*path, "approvers"), "only `ask_if` asks anyone", hint, key=True)
+        if spec.message and self._names.edition > 1:
+            with self._source.reading((*path, "message")):
+                list(quotes(spec.message))
         with self._source.reading((*path, "when")):
             if (node := self._nodes.get(key := (kind, repr(spec.when)))) is None:
                 node = self._nodes[key] = self._node(kind, spec)

@@ -12,6 +12,7 @@ from guard.globs import is_glob
 from guard.globs.syntax import alternatives
 from guard.policy.entry import BoundConstraint, Entry
 from guard.policy.lint import matches, own_entries
+from guard.policy.messages import quotes
 from guard.policy.model import Policy
 from guard.redaction.names import Patterns, bare, resembles, secret_names
 from worldstate_providers.documents import Path
@@ -195,6 +196,8 @@ def _uses(policy: Policy, entry: Entry) -> Iterator[_Use]:
         yield from _constraint_uses(bound, (*entry.path, "constraints", bound.kind))
     for condition in entry.conditions:
         yield from _expression_uses(condition.node, (*condition.path, "when"))
+        for quoted in quotes(condition.message or ""):
+            yield from _expression_uses(quoted, (*condition.path, "message"))
     for budget, amount in entry.spend.items():
         yield from _expression_uses(amount, (*entry.path, "spend", budget))
         for at, pot in enumerate(policy.budgets[budget].per):

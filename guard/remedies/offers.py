@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, product
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import structs
 
@@ -22,6 +22,9 @@ from guard.policy.plan import PlannedCondition
 from guard.remedies.steps import Evidence, Run
 from worldstate_providers.claims import Scalar
 from worldstate_providers.exact import dumps
+
+_Lookup: TypeAlias = tuple[str, dict[str, Any], bool | None]
+"""A history's tool and keys, and whether it lists a call. That is None for one in a `since`."""
 
 _MOST_WAYS = 3
 _MOST_RULES_TRIED = 200
@@ -56,7 +59,7 @@ class Offers:
                 continue
             note = self._table.note(number)
             lookups = self._lookups(note)
-            unmade = [each for each in lookups if not each[2]]
+            unmade = [each for each in lookups if each[2] is False]
             if isinstance(note.node, nodes.Quantifier) and note.node.needs_all:
                 # Every item needs its call, and there is no use in trying them in every order.
                 unmade = list({each[0]: each for each in reversed(unmade)}.values())
@@ -94,15 +97,15 @@ class Offers:
         reads = (read for read in self._reads.get(atom, ()) if read.node not in spelled)
         return next((str(read.node) for read in reads), None)
 
-    def _lookups(self, note: Note) -> list[tuple[str, dict[str, Any], bool]]:
-        """The tool and keys of each history that a node reads, and whether it lists a call."""
-        found = []
+    def _lookups(self, note: Note) -> list[_Lookup]:
+        found: list[_Lookup] = []
 
         def listen(query: Query[Any]) -> Any:
             answer = self._case.lookups(query)
             if isinstance(query, HistoryQuery):
                 is_made = answer[0] if isinstance(query, CallCount) else answer
-                found.append((query.tool, query.keys, bool(is_made)))
+                is_cutoff = query.options.latest in ("began", "finished")
+                found.append((query.tool, query.keys, None if is_cutoff else bool(is_made)))
             return answer
 
         case = structs.replace(self._case, lookups=Lookups(listen))

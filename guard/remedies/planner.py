@@ -10,9 +10,10 @@ from typing import Any
 
 from guard.common.errors import GuardError, LimitError, RefusedError
 from guard.engine.evaluation import Evaluation
+from guard.engine.explain.next_steps import lookups_in
 from guard.engine.redaction import Secrets, split_call
 from guard.remedies.choices import Choices, is_prohibited
-from guard.remedies.rehearsal import Rehearsal
+from guard.remedies.rehearsal import Rehearsal, hoped_of_results
 from guard.remedies.scratch import Scratch
 from guard.remedies.steps import Approval, Evidence, Lower, Plan, Run, Step, Wait, price_of, to_wire
 from guard.store import Store
@@ -56,7 +57,22 @@ class _Planner:
                 continue
             is_new = _gist(plan) not in map(_gist, self.plans)
             if plan and is_new and not self._lifts_prohibition(plan):
-                self.plans = sorted([*self.plans, plan], key=price_of)[:_MOST_PLANS]
+                plans = [*self.plans, self._with_hoped_results(plan)]
+                self.plans = sorted(plans, key=price_of)[:_MOST_PLANS]
+
+    def _with_hoped_results(self, plan: Plan) -> Plan:
+        """With each call naming the later conditions that its result will have to meet."""
+        steps = list(plan)
+        for end, goal in enumerate([*plan, None]):
+            if end and (goal is None or isinstance(goal, Run)):
+                table = self._rehearsal.measure(plan[:end], goal)[1]
+                for *_, condition in hoped_of_results(table, plan[:end]):
+                    tools = {each.tool for each in lookups_in(condition.node)}
+                    for at, step in enumerate(steps[:end]):
+                        if isinstance(step, Run) and step.tool in tools:
+                            passes = tuple(dict.fromkeys([*step.passes, condition.subject]))
+                            steps[at] = replace(step, passes=passes)
+        return tuple(steps)
 
     def _ways(self, before: Plan, goals: tuple[Run, ...]) -> Iterator[Plan]:
         """Longer plans that get the last goal allowed, or with none the refused call itself."""

@@ -17,9 +17,12 @@ from guard.common.errors import LimitError
 from guard.common.wording import spell
 from guard.engine.case import Call, Case
 from guard.engine.encode.approvals import approval_facts, shown_as
+from guard.engine.encode.history import NOT_KEPT
 from guard.engine.encode.table import FactTable, Note
 from guard.engine.evaluation import Evaluation, measure
+from guard.engine.explain.next_steps import lookups_in
 from guard.engine.lookups import Lookups
+from guard.policy.entry import Condition
 from guard.remedies.scratch import Scratch
 from guard.remedies.steps import Approval, Evidence, Lower, Plan, Run, Wait
 from worldstate_providers import Claim
@@ -76,6 +79,7 @@ class Rehearsal:
         recalled = sum(len(each) for each in case.lookups.answers.values() if type(each) is list)
         self.spend(self._effort_each + len(table.facts) + _EFFORT_OF_RECALLED_CALL * recalled)
         _suppose_values(table, plan)
+        table.facts += [("measured", at, truth) for at, truth, _ in hoped_of_results(table, plan)]
         # With a call taken out of a plan, its approval must not pass to the next one.
         if plan and isinstance(plan[-1], Approval) and plan[-1].tool == call.tool:
             _suppose_approval(table, plan[-1], call.user)
@@ -177,6 +181,29 @@ def _suppose_values(table: FactTable, plan: Plan) -> None:
         truths = {valued[at].get(comparison(note)) if at in valued else None for at in lacked}
         if truths in ({True}, {False}):
             table.facts.append(("measured", number, "true" if True in truths else "false"))
+
+
+def hoped_of_results(table: FactTable, plan: Plan) -> Iterator[tuple[int, str, Condition]]:
+    """Each test that waits only for a step's result, the truth that helps, and its condition."""
+    if not (tools := {step.tool for step in plan if isinstance(step, Run)}):
+        return
+    beneath: dict[int, list[tuple[int, bool]]] = {}
+    for name, node, *terms in table.layout.facts:
+        if name in ("part", "negation", "choice"):
+            operands = terms if name == "negation" else terms[1:]  # A choice's test has no side.
+            beneath.setdefault(node, []).extend((each, name == "negation") for each in operands)
+    seen = set()
+    for root, (_, condition, *_) in table.conditions.items():
+        if tools.isdisjoint(each.tool for each in lookups_in(condition.node)):
+            continue
+        stack = [(root, condition.kind not in ("forbid_if", "ask_if"))]
+        while stack:
+            node, helps = stack.pop()
+            if node not in seen:
+                seen.add(node)
+                stack += [(each, helps != flips) for each, flips in beneath.get(node, ())]
+                if {gap.message for gap in table.note(node).gaps} == {NOT_KEPT}:
+                    yield node, str(helps).lower(), condition
 
 
 def _suppose_approval(table: FactTable, step: Approval, user: str | None) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from guard.common.lazy import lazy
 from guard.engine.evaluation import Evaluation, measure
+from guard.engine.explain.trial import SUPPOSED
 from guard.engine.lookups import Lookups, Query
 from guard.engine.redaction import redact
 from guard.session.ledger import Ledger
@@ -65,7 +66,7 @@ class Scratch:
                     # A search that asks so much is going through one of the call's lists.
                     if len(self.recall.answers) == _FEW_LOOKUPS:
                         transaction.prefetch(partial(self._measure, ledger))
-                    return query.put_to(ledger)
+                    return _without_supposed_results(query.put_to(ledger))
             except Unprepared as unprepared:
                 self._kept = None
                 unprepared.job(self._store)
@@ -81,9 +82,17 @@ class Scratch:
         session, now = self.session, self._clock()
         with self._store.reading() as transaction:
             for number, (full, shown) in enumerate(self._made):
-                id = f"supposed{number}"
+                id = f"{SUPPOSED}{number}"
                 Ledger(transaction, full.case, session, now).reserve(full, shown, id)
                 call = allowed_call(transaction, id)
                 settle(transaction, call, "succeeded", None, None, now, None, self._case.policy)
             self._kept = transaction if self._store.is_durable else None
             yield transaction
+
+
+def _without_supposed_results(answer: Any) -> Any:
+    """Nobody knows what a call will return, and null would pass for a result."""
+    for call in answer if type(answer) is list else ():
+        if type(call) is dict and "result" in call and call["id"].startswith(SUPPOSED):
+            call["unkept"] = True
+    return answer

@@ -39,6 +39,8 @@ class Run:
     tool: str
     keys: str
     """Its arguments, as JSON."""
+    passes: tuple[str, ...] = field(default=(), compare=False)
+    """The conditions that read its result, which nobody knows yet."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,12 @@ def _described(step: Step) -> Iterator[dict[str, Any]]:
             elif step.passes:
                 message += f", whose value must get the call past {' and '.join(step.passes)}"
             yield {"kind": "evidence", "literal": literal, "message": f"{message}."}
-        case Run(tool, keys):
+        case Run(tool, keys, passes):
             given = f" with {brief(arguments)}" if (arguments := reload(keys)) else ""
             message = f"Call {tool}{given}, and record that it succeeded."
+            if passes:
+                message = f"Call {tool}{given}, whose result must get the call past "
+                message += f"{' and '.join(passes)}, and record that it succeeded."
             yield {"kind": "call", "tool": tool, "arguments": arguments, "message": message}
         case Approval(tool, needed, confirm):
             if confirm:

@@ -4,34 +4,27 @@ They are found by bisecting on the facts that the engine measures, so nothing he
 budget, a window or a comparison means.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from fractions import Fraction
 from functools import cache
-from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 from msgspec import structs
 
 from guard.claims.vocabulary import Ground
 from guard.conditions import nodes
-from guard.conditions.values import number_in
 from guard.engine.evaluation import Evaluation
+from guard.engine.explain.amounts import MOST_CHANGES, amounts, bounds, changes_of
 from guard.engine.reads import grounds_read
 from guard.engine.redaction import redact
 from guard.remedies.rehearsal import Rehearsal
 from guard.remedies.steps import Evidence, Lower, Plan, Run, Wait
-from worldstate_providers.exact import plain_digits, reload
 
 _MOST_VARIANTS = 24
-_MOST_CHANGES = 6
-_MOST_ARGUMENTS = 3
 # From a minute to just over a year. A window that opens and shuts between two of them is missed.
 _SECONDS_AHEAD = [2**power for power in range(6, 26)]
-# A bound may have this many more decimals than the amount. Two more tell it from a repeating one.
-_EXTRA_DECIMALS, _CHECK_DECIMALS = 4, 2
-_ARITHMETIC = ("+", "-", "*", "/", "min", "max", "abs")
 
 
 class Variant(NamedTuple):
@@ -99,8 +92,8 @@ class Variants:
             def shape(at: int, lower: Lower | None = lower) -> Hashable:
                 return self._shape(Variant(wait(at), lower))
 
-            seconds.update(last + 1 for last in islice(_changes(shape, points), _MOST_CHANGES))
-        return list(filter(None, map(wait, sorted(seconds)[:_MOST_CHANGES])))
+            seconds.update(last + 1 for last in islice(changes_of(shape, points), MOST_CHANGES))
+        return list(filter(None, map(wait, sorted(seconds)[:MOST_CHANGES])))
 
     def _longest_wait(self, start: datetime) -> int:
         session = self._rehearsal.scratch.session
@@ -112,81 +105,12 @@ class Variants:
         if self._goal:
             return  # Its arguments are the keys that it will be looked up by.
         arguments = self._rehearsal.call((), None).arguments
-        for name, amount in islice(_amounts(self._roots, arguments), _MOST_ARGUMENTS):
+        for name, amount in amounts(self._roots, arguments):
 
             def shape(lowered: int | Decimal, name: str = name) -> Hashable:
                 return self._shape(Variant(wait, Lower(name, lowered)))
 
-            yield from (Lower(name, each) for each in _bounds(shape, amount))
-
-
-def _changes(shape: Callable[[int], Hashable], points: Sequence[int]) -> Iterator[int]:
-    """In order, the numbers among the points' spans whose successor has another shape."""
-    spans = list(pairwise(points))[::-1]
-    while spans:
-        low, high = spans.pop()
-        if shape(low) == shape(high):
-            continue
-        if high - low == 1:
-            yield low
-        else:
-            middle = (low + high) // 2
-            spans += [(middle, high), (low, middle)]
-
-
-def _bounds(
-    shape: Callable[[int | Decimal], Hashable], amount: int | Decimal
-) -> list[int | Decimal]:
-    """The largest positive amount of each shape below the amount's own, largest first."""
-    decimals = max(0, -int(Decimal(amount).as_tuple().exponent))
-    fine = 10 ** (_EXTRA_DECIMALS + _CHECK_DECIMALS)
-
-    def value(units: int) -> Any:
-        exponent = decimals + _EXTRA_DECIMALS + _CHECK_DECIMALS
-        return reload(plain_digits(Decimal(f"{units}e-{exponent}")))
-
-    found = []
-    top = int(Fraction(amount) * 10**decimals)
-    downwards = _changes(lambda less: shape(value((top - less) * fine)), [0, top])
-    for less in islice(downwards, _MOST_CHANGES):
-        low = (top - less - 1) * fine
-        within = _changes(lambda units: shape(value(units)), [low, low + fine])
-        exact = [each for each in islice(within, _MOST_CHANGES) if each % 10**_CHECK_DECIMALS == 0]
-        found += [value(units) for units in (*reversed(exact), low) if units]
-    largest = {shape(amount): amount}
-    for each in found:
-        largest.setdefault(shape(each), each)
-    return list(largest.values())[1:]
-
-
-def _amounts(
-    roots: Sequence[nodes.Node], arguments: Mapping[str, Any]
-) -> Iterator[tuple[str, int | Decimal]]:
-    """The arguments that are spent, or compared by size. An id may be a number too."""
-    stack: list[nodes.Node] = []
-    for node in (node for root in roots for node in nodes.descendants(root)):
-        if isinstance(node, nodes.Spend):
-            stack += node.amounts
-        elif isinstance(node, nodes.Operation) and node.operator[0] in "<>":
-            stack += node.children()
-    names, seen = set(), set()
-    while stack:
-        if (node := stack.pop()) in seen:
-            continue
-        seen.add(node)
-        match node:
-            case nodes.Access(nodes.CallPart("args"), nodes.Constant(name)) | nodes.Method(
-                "get", (nodes.CallPart("args"), nodes.Constant(name), *_)
-            ):
-                names.add(name)
-            case nodes.Operation(symbol) | nodes.Function(symbol) if symbol in _ARITHMETIC:
-                stack += node.children()
-            case nodes.Defined() | nodes.Minus() | nodes.Choice() | nodes.Junction():
-                stack += node.children()
-    for name in sorted(names & arguments.keys()):
-        amount = number_in(arguments[name])
-        if isinstance(amount, (int, Decimal)) and amount > 0:
-            yield name, amount
+            yield from (Lower(name, each) for each in bounds(shape, amount))
 
 
 def _renewals(today: Evaluation) -> Iterator[Evidence]:

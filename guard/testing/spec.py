@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
-from guard.engine.explain.summary import GUIDANCE
+from guard.engine.explain.guidance import GUIDANCE
 from guard.engine.request import DecideRequest, VerifyRequest
 from guard.policy.spec.values import Duration
 from guard.runtime import operations as bodies

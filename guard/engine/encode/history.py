@@ -21,6 +21,8 @@ from guard.engine.lookups import FAILED, UNFILED, CallCount, EarlierCalls, Histo
 from guard.redaction.withheld import MASK, filled, whole
 from worldstate_providers.spelling import plain_text
 
+NOT_KEPT = "an earlier call's result was not kept"
+
 _NOT_FIELDS = ("open", "respelt", "misdated", "unkept", "unlogged", "erased", "order")
 _ERASED = "earlier calls were erased, and any of them may match"
 _OVERLAPS = "an earlier call may have come before or after the one in `since`"
@@ -292,7 +294,7 @@ def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[s
     if "open" in call and "result" in call and node.succeeded:
         item["result"] = _unknown("an earlier call has no result yet")
     elif "unkept" in call:
-        item["result"] = _unknown("an earlier call's result was not kept")
+        item["result"] = _unknown(NOT_KEPT)
     elif "result" in call and node.direction:
         item["result"] = _with_masks_unknown(call["result"])
     return item

@@ -8,8 +8,10 @@ from guard.common.programs import Term
 from guard.common.wording import brief
 from guard.conditions import nodes
 from guard.conditions.context import Unmet
+from guard.engine.case import Case
 from guard.engine.encode.table import FactTable, Read
 from guard.engine.explain.explainer import Explainer
+from guard.policy.messages import with_arguments
 
 _MOST_LISTED = 5
 OBJECTIONS = (
@@ -101,7 +103,8 @@ def describe(explainer: Explainer, code: str, about: Term) -> Finding:
             condition = table.conditions[number].condition
             message, values = _about_condition(explainer, code, number)
             if condition.message:
-                message = condition.message + f" ({message})" * (code not in OBJECTIONS)
+                own = quoting(condition.message, explainer.case)
+                message = own + f" ({message})" * (code not in OBJECTIONS)
             return Finding(code, subject, message, condition.at, values)
         case ("claim", atom):
             differ = len(explainer.case.world.support(table.grounds[atom].atom).values) > 1
@@ -125,6 +128,13 @@ def describe(explainer: Explainer, code: str, about: Term) -> Finding:
         case "agent":
             return Finding(code, subject, f"the policy has no agent that matches {brief(subject)}")
     return Finding(code, subject, f"no entry grants {brief(subject)} to this agent")
+
+
+def quoting(message: str, case: Case) -> str:
+    """An author's message with the call's arguments in it. Release 0.1.0 quoted none."""
+    if case.call is None or case.policy.edition < 2:
+        return message
+    return with_arguments(message, case.call.arguments, case.withheld)
 
 
 def _about_entry(explainer: Explainer, code: str, number: int) -> str:
@@ -162,7 +172,7 @@ def _about_condition(explainer: Explainer, code: str, number: int) -> tuple[str,
                 values |= _leaf_values(explainer, node, truth, number)
         shown = ", ".join(f"{name} = {value}" for name, value in values.items())
         said = template.format(text) + (f" ({shown})" if shown else "")
-        return "; ".join([said, *calls_to_make(explainer, number)]), values
+        return "; ".join([said, *_calls_to_make(explainer, number)]), values
     if (
         code in ("precondition_not_verified", "evidence_unavailable")
         and number in explainer.lacking
@@ -182,7 +192,7 @@ def _about_condition(explainer: Explainer, code: str, number: int) -> tuple[str,
     return f"can't judge {text}: {_listed(gaps)}", {}
 
 
-def calls_to_make(explainer: Explainer, number: int) -> list[str]:
+def _calls_to_make(explainer: Explainer, number: int) -> list[str]:
     """In words, if a condition is false for want of a `last` call."""
     table, causes = explainer.table, explainer.evaluation.model.get("cause", ())
     leaves = (node for root, node, _ in causes if root == number and node in table.layout.measured)

@@ -44,6 +44,22 @@ def masked_message(message: str, root: nodes.Node, case: Case) -> str:
     return message
 
 
+def masked_keys(root: nodes.Node, case: Case) -> Iterator[tuple[tuple[str, str], str]]:
+    """By tool and name, the history keys whose values the model isn't told, each as written.
+
+    They may be secrets, or come from a claim or the store.
+    """
+    parts = list(nodes.descendants(root))
+    loops = [each.items for each in parts if isinstance(each, nodes.Loop)]
+    for lookup in (each for each in parts if isinstance(each, nodes.History)):
+        is_secret = _is_about_secret(lookup, case)
+        for name, key in zip(lookup.names, lookup.keys, strict=True):
+            sources = [key, *(loops if key.has(nodes.Variable) else ())]
+            if is_secret or any(each.has(nodes.Claim, *nodes.REMEMBERING) for each in sources):
+                shown = _without_constants(key) if is_secret else masked_condition(key, case)
+                yield (lookup.tool, name), str(shown)
+
+
 def may_quote_secret(check: Check, rule: str, case: Case) -> bool:
     """Whether a constraint's complaint may say what a secret has to be."""
     assert case.call is not None

@@ -7,6 +7,7 @@ from typing import Any
 from guard.common.lazy import lazy
 from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import Observed, subject_of
+from guard.engine.explain.guidance import guidance
 from guard.engine.explain.proof import build_proof
 from guard.engine.explain.summary import summarise
 from guard.engine.hashing import decision_hash
@@ -16,6 +17,7 @@ from worldstate_providers.exact import encode_normalised
 
 class Report(Explainer):
     summary = lazy(summarise)
+    guidance = lazy(guidance)
     proof = lazy(build_proof)
 
     @lazy

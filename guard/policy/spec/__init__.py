@@ -79,6 +79,11 @@ class PolicyProviderSpec(Strict):
         return self
 
 
+class GuidanceSpec(Strict):
+    amounts: StrictBool = False
+    """Tell the model the largest amount that would pass. That shows it limits and balances."""
+
+
 class PolicySpec(Strict):
     """A Sealguard policy."""
 
@@ -124,6 +129,8 @@ class PolicySpec(Strict):
     """The public keys whose seals are trusted, as `guard seal keygen` prints them."""
     sessions: SessionsSpec = Field(default_factory=SessionsSpec)
     approvals: ApprovalsSpec = Field(default_factory=ApprovalsSpec)
+    guidance: GuidanceSpec = Field(default_factory=GuidanceSpec)
+    """What a refusal tells the agent's model."""
     waivers: dict[_Words, _Words] = Field(default_factory=dict)
     """Findings of `guard analyze check` that are accepted: {finding's name: the reason}."""
     agents: tuple[AgentSpec, ...] = ()

@@ -42,7 +42,7 @@ class ConditionSpec(Strict):
     id: Label | None = None
     """Names the condition in findings and hashes, so that its wording may change."""
     message: Annotated[str, Field(strict=True)] | None = None
-    """Said when the condition stops a call. The agent's model may see it."""
+    """Said when it stops a call, to the agent's model too. It may quote `{args.name}`."""
     mode: Mode | None = None
     """With `observe`, it only reports what it would have done. Left out, it is the entry's."""
     approvers: Texts = ()
