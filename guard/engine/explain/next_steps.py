@@ -75,9 +75,8 @@ class _Adviser:
         if not (seeking or (failing and shows_amounts)):
             return
         trial = Trial(self._evaluation)
-        calls, grades = self._calls(trial, seeking) if seeking else ([], [])
+        calls, helped = self._calls(trial, seeking) if seeking else ([], [])
         steps = [self._in_words(each, each in trial.history.made, seeking) for each in calls]
-        helped = [each for each, got in zip(seeking, grades, strict=True) if calls and got != FAILS]
         if rest := [each for each in failing if each not in helped]:
             lower = self._lower(trial, rest) if shows_amounts else None
             if not (lower or all(amounts([each.node], self._call.arguments) for each in rest)):
@@ -87,8 +86,8 @@ class _Adviser:
             lead = "To go on without approval" if only_asks else "To go on"
             yield f"{lead}: {'; '.join(dict.fromkeys(steps))}."
 
-    def _calls(self, trial: Trial, seeking: list[Condition]) -> tuple[list[Prior], list[int]]:
-        """The fewest calls that do the conditions most good, and how those then stand."""
+    def _calls(self, trial: Trial, seeking: list[Condition]) -> tuple[list[Prior], list[Condition]]:
+        """The fewest calls that do the conditions most good, and the conditions that they help."""
 
         def grades(calls: list[Prior], conditions: Sequence[Condition] = seeking) -> list[int]:
             trial.history.calls = calls
@@ -111,16 +110,13 @@ class _Adviser:
             if each not in seeking and each.kind != "ask_if"
             if any(lookup.tool in tools for lookup in lookups_in(each.node))
         ]
-        # One that fails only on a result would be asked again until it gave another answer.
-        helps = all(map(int.__gt__, best, before)) or (
-            any(map(int.__gt__, best, before)) and FAILS in best
-        )
-        if not helps or (
-            others and any(map(int.__lt__, grades(calls, others), grades([], others)))
-        ):
-            calls = []
+        # One that fails only on a result is not helped: it would be asked until it gave another.
+        helped = [each for each, old, new in zip(seeking, before, best, strict=True) if new > old]
+        does_harm = others and any(map(int.__lt__, grades(calls, others), grades([], others)))
+        if does_harm or not helped:
+            calls, helped = [], []
         trial.history.calls = calls
-        return calls, best
+        return calls, helped
 
     def _may_make(self, prior: Prior) -> bool:
         """False if the policy or a seal refuses it, whatever else it is given."""
