@@ -69,7 +69,10 @@ class _Adviser:
         seeking = [
             each
             for each, code in codes.items()
-            if lookups_in(each.node) and (each.kind == "precondition" or code == "invalid_input")
+            if any(
+                each.kind == "precondition" or (lookup.is_last and code == "invalid_input")
+                for lookup in lookups_in(each.node)
+            )
         ]
         shows_amounts = self._case.policy.spec.guidance.amounts
         if not (seeking or (failing and shows_amounts)):
