@@ -217,6 +217,7 @@ def test_a_sub_agent_gets_no_more_than_its_parent(run):
             {},
             *[Decimal("0.07")] * 2,
         ),
+        ({}, {"window": "day"}, {"seals": [seal(budgets={"pot": 2500})]}, 2500, 2500),
         ({}, DAILY, {}, 8000, 8000),
         ({"ask_if": ["args.n > 300"]}, DAILY, {}, 2400, 2400),
         ({"preconditions": ["args.to == user"]}, DAILY, {}, 1000, 1000),
