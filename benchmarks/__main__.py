@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-BESIDE_PEERS = ("cedar", "clayseal", "traffic", "loading", "opa", "store", "hook")
+BESIDE_PEERS = ("cedar", "clayseal", "traffic", "loading", "opa", "store", "hook", "mcp")
 ALONE = ("routes", "bystander", "recursion", "scaling", "history", "log_size", "replay", "analysis")
 ONLY_BY_NAME = ("soak",)
 

@@ -14,7 +14,7 @@ from guard.api.decision import outcome_of
 from guard.audit.checker import check_proof
 from guard.cli import main
 from guard.engine.record import as_logged
-from guard.integrations.mcp.catalogue import usable_tools
+from guard.integrations.mcp.caller import Caller
 from worldstate_providers.example_service import EvidenceService
 
 PAY = {"name": "pay", "action": "allow"}
@@ -227,7 +227,8 @@ def test_labels_apply_and_the_proxy_lists_what_may_run():
     gate = Guard(policy(mail, post, rm, **OBSERVED))
     session = gate.session(agent_id="clerk")
     names = ["mail", "post", "other", "rm"]
-    assert usable_tools(core_of(gate).runtime, session.id, names) == set(names[:3])
+    usable = Caller(core_of(gate), session.id).usable((name, None) for name in names)
+    assert usable == [True, True, True, False]
     reasons = [session.decide(tool).reason for tool in ("post", "mail", "post")]
     assert reasons == ["allowed", "allowed", "forbidden"]
 

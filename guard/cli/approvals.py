@@ -1,7 +1,5 @@
 """`guard approvals`: see the calls that wait for a person, and answer them."""
 
-import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,17 +10,13 @@ from guard.api.core import core_of
 from guard.api.protocol import perform
 from guard.cli._inputs import open_gate, open_store
 from guard.cli._options import flag, option, shared_store_option, together
+from guard.common.render import visible
 from guard.common.wording import brief, spell
 from guard.evidence.steps import run
 from guard.session.approvals import Approval, in_words
 from worldstate_providers.exact import dumps
 
 _STATUSES = ("pending", "granted", "rejected", "expired", "used", "standing", "all")
-# Letters and marks that count as printable, and yet show nothing.
-_BLANK = re.compile(
-    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    r"\U000e0100-\U000e01ef]"
-)
 
 _about_one = together(click.argument("approval_id", metavar="ID"), shared_store_option)
 _as_json = flag("--json", "Print one JSON object a line.", to="as_json")
@@ -125,9 +119,4 @@ def _lines(approval: Approval) -> Iterator[str]:
 
 
 def _echo(line: str) -> None:
-    """An approver must see every character, so all that show nothing become JSON's escapes."""
-    shown = (
-        each if each.isprintable() and not _BLANK.match(each) else json.dumps(each)[1:-1]
-        for each in line
-    )
-    click.echo("".join(shown))
+    click.echo(visible(line))

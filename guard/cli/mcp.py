@@ -1,13 +1,16 @@
 """`guard mcp`: the gate in front of an MCP server, or as one."""
 
 import asyncio
+import difflib
 import ipaddress
+import json
 import logging
 import re
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +18,22 @@ import ada_url
 import click
 
 from guard import GuardError, Session
-from guard.cli._inputs import open_gate, seal_token
-from guard.cli._options import flag, option, service_options, together
+from guard.api.core import core_of
+from guard.cli._inputs import open_gate, open_store, seal_token
+from guard.cli._options import (
+    flag,
+    login_name,
+    option,
+    service_options,
+    shared_store_option,
+    together,
+)
+from guard.common.render import visible
+from guard.common.wording import brief
+from guard.evidence.steps import in_thread
+from guard.integrations.mcp import pins
 from guard.integrations.mcp.advisor import Advisor
+from guard.integrations.mcp.caller import join
 from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener, Upstream
 from guard.integrations.mcp.frames import Emit
@@ -34,6 +50,11 @@ _shared_options = together(
     option("--user NAME", "The user that it acts for."),
     option("--goal TEXT", "What the user has asked for."),
     option("--seal SEAL", "A goal seal, or a file that holds one."),
+    option(
+        "--session NAME",
+        "Share this session with the other proxies on the store, and keep it over restarts.",
+        envvar="SEALGUARD_MCP_SESSION",
+    ),
     option(
         "--listen [HOST:]PORT",
         "Serve Streamable HTTP at /mcp, and not stdio. The host defaults to 127.0.0.1.",
@@ -59,6 +80,7 @@ def command() -> None:
 @command.command(context_settings={"allow_interspersed_args": False})
 @_shared_options
 @flag("--no-elicit", "Leave every approval to `guard approvals`.")
+@option("--name NAME", "What the server's tools are pinned under. By default, its command or URL.")
 @option("--upstream URL", "A Streamable HTTP server, in place of COMMAND.")
 @option(
     "--upstream-token", "The bearer token to send to it.", envvar="SEALGUARD_MCP_UPSTREAM_TOKEN"
@@ -71,9 +93,10 @@ def proxy(
     upstream_token: str | None,
     header: tuple[str, ...],
     no_elicit: bool,
+    name: str | None,
     **options: Any,
 ) -> None:
-    """Stand between an MCP client and a server, and decide every tool call."""
+    """Stand between an MCP client and a server, and decide every call."""
     if bool(server) == bool(upstream):
         raise click.UsageError("give the server's command after --, or else --upstream URL")
     if server and header:
@@ -82,9 +105,11 @@ def proxy(
     connect: Callable[[], Upstream] = (
         _remote(upstream, [*header, *bearer]) if upstream else partial(Child, located(server))
     )
+    known_as = pins.Server(name, name) if name else _identity(server, upstream)
 
     async def open_relay(session: Session, push: Emit) -> Endpoint:
-        return await Relay(session, connect(), elicits=not no_elicit).open(push)
+        relay = Relay(session, connect(), known_as, options["agent_id"], elicits=not no_elicit)
+        return await relay.open(push)
 
     _serve(open_relay, **options)
 
@@ -95,9 +120,61 @@ def serve(**options: Any) -> None:
     """Offer verify_action and status as MCP tools. This advises; only the proxy enforces."""
 
     async def open_advisor(session: Session, _: Emit) -> Endpoint:
-        return Advisor(session)
+        return Advisor(session, options["agent_id"])
 
     _serve(open_advisor, **options)
+
+
+@command.command()
+@shared_store_option
+@option(
+    "--accept ID", "Accept the change that was shown with this id. May be repeated.", multiple=True
+)
+def pin(store: str, accept: tuple[str, ...]) -> None:
+    """Show how servers have changed their tools' definitions, and ask whether to accept that.
+
+    The exit status is 1 while any tool is still withheld.
+    """
+    opened = open_store(store)
+    with opened.reading() as reader:
+        waiting = {each.id: each for each in pins.changes(reader)}
+    if unknown := set(accept) - waiting.keys():
+        raise GuardError(
+            f"no change {brief(min(unknown))} is waiting; the tool may have changed again"
+        )
+    if not waiting:
+        click.echo("no tool has changed")
+    for id in list(dict.fromkeys(accept) or waiting):
+        for line in _shown(waiting[id]):
+            click.echo(visible(line))
+        try:
+            if not (accept or click.confirm("Accept it?")):
+                continue
+        except click.Abort:
+            click.echo(f"\nTo accept it: guard mcp pin --accept {id}\n")
+            continue
+        opened.run(partial(pins.accept, change=waiting.pop(id), by=login_name()))
+        click.echo("accepted\n")
+    click.get_current_context().exit(bool(waiting))
+
+
+def _shown(change: pins.Change) -> Iterator[str]:
+    """The whole definition as JSON, so that no text in it can pose as a line of the display."""
+    old, new = (
+        json.dumps(json.loads(each or ""), indent=2, ensure_ascii=False).split("\n")
+        for each in (change.pinned, change.changed)
+    )
+    yield f"change {change.id}: the tool {brief(change.tool)} of {brief(change.server)}"
+    yield from list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))[3:]
+
+
+def _identity(command: tuple[str, ...], url: str | None) -> pins.Server:
+    """Its title is stored, and so has no option, query or path that may be a credential."""
+    if url:
+        return pins.Server(ada_url.normalize_url(url), ada_url.URL(url).host)
+    words = [each for each in command[:3] if each not in ("-y", "-m")]
+    named = list(takewhile(lambda word: not word.startswith("-") and ":" not in word[2:], words))
+    return pins.Server(json.dumps(command), " ".join(Path(each).name for each in named[:2]))
 
 
 def _remote(url: str, lines: list[str]) -> Callable[[], Upstream]:
@@ -121,6 +198,7 @@ def _serve(
     listen: str | None,
     token: str | None,
     allow_host: tuple[str, ...],
+    session: str | None,
     **who: Any,
 ) -> None:
     if who["goal"] is not None and who["seal"] is not None:
@@ -131,11 +209,18 @@ def _serve(
         who["seal"] = seal_token(who["seal"])
     gate = open_gate(policy, store, watch=watch)
     opener = Opener(partial(gate.asession, **who), make)
+    if session is not None:
+        if not core_of(gate).runtime.store.is_durable:
+            raise click.UsageError("--session needs a store that processes can share")
+        opener = Opener(partial(in_thread, partial(join, gate, session, **who)), make, True)
     if listen is None:
-        asyncio.run(serve_stdio(opener))
+        _run(serve_stdio(opener))
     else:
-        gate.session(**who).close()  # A bad seal is reported now, and not to the first client.
         _listen(opener, listen, token, allow_host)
+
+
+def _run(serving: Coroutine[Any, Any, None]) -> None:
+    asyncio.run(serving)
 
 
 def _listen(opener: Opener, address: str, token: str | None, hosts: tuple[str, ...]) -> None:
@@ -152,8 +237,13 @@ def _listen(opener: Opener, address: str, token: str | None, hosts: tuple[str, .
     with socket.create_server((host, int(found[3])), family=family) as listening:
         # Asyncio sets this only on the sockets that it makes. Without it, an event waits 40 ms.
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        LOG.info("listening on http://%s:%d/mcp", shown, listening.getsockname()[1])
-        asyncio.run(serve_http(opener, listening, [host, *hosts], token))
+
+        async def serve() -> None:
+            await opener.leave(await opener.session())  # A bad seal is reported now.
+            LOG.info("listening on http://%s:%d/mcp", shown, listening.getsockname()[1])
+            await serve_http(opener, listening, [host, *hosts], token)
+
+        _run(serve())
 
 
 def _is_loopback(host: str) -> bool:

@@ -19,6 +19,11 @@ _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff"
     r"\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
 )
+# Letters and marks that count as printable, and yet show nothing.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    r"\U000e0100-\U000e01ef]"
+)
 # Even inside quotes, Mermaid acts on Markdown, HTML, maths, icons, directives and `direction TB`.
 _MERMAID_MARKUP = re.compile(
     r"[^\w ,.=()/'?-]|(?<![^\W_])[_-]|[_-](?![^\W_])|^[\d =]|(?<=www)\.|(?<=direction) "
@@ -33,6 +38,14 @@ def safe(text: str) -> str:
     The escapes are JSON's, so compact JSON keeps its meaning.
     """
     return _UNSAFE.sub(lambda found: json.dumps(found[0]).strip('"'), text)
+
+
+def visible(text: str) -> str:
+    """For an approver, who must see every character: those that show nothing are escaped."""
+    return "".join(
+        each if each.isprintable() and not _BLANK.match(each) else json.dumps(each)[1:-1]
+        for each in text
+    )
 
 
 def tree_lines(

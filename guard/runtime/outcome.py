@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from guard.common.lazy import lazy
 from guard.common.tracing import Trace
+from guard.engine.case import Fault
 from guard.engine.evaluation import Evaluation
 from guard.engine.explain.report import Report
 from guard.engine.request import Request
@@ -37,6 +38,8 @@ class Options(Struct, frozen=True):
     """Whether the call will be decided again if it is given an approval to wait for."""
     session_uid: str | None = None
     """The session that a credential is for. A later one with the same id won't do."""
+    fault: Fault | None = None
+    """Why the front end can't pass the call on. It is refused, and logged with its arguments."""
 
 
 NO_OPTIONS = Options()

@@ -126,6 +126,8 @@ class Runtime:
                 raise GuardError("the policy_provider has not yet supplied a good policy")
             context = RequestContext(request, options, size, trace)
             case = read_case(request, self.policy, self.limits, request.now or self.clock())
+            if options.fault:
+                case.faults += (options.fault,)
 
             # 2. Gather what its conditions read: the standing world, the store and the routes.
             if self._sources.standing:

@@ -9,13 +9,13 @@ from guard.common.lanes import lane_for, needs
 from guard.common.lazy import lazy
 from guard.redaction.copies import Carriers, texts_of
 from guard.session.fingerprints import Finder, Fingerprint, fingerprint
-from guard.session.provenance import holder_of, values_at
+from guard.session.provenance import holder_of, readings_of, values_at
 from guard.session.secrecy import any_key, is_forgotten
 from guard.session.sessions import StoredSession
 from guard.store import Transaction, rows
 from guard.store.keys import Key
 from guard.store.rows import SecretsBody, StoredCall
-from worldstate_providers.exact import Data, DataError, loads
+from worldstate_providers.exact import Data
 
 MOST_SECRETS = 10_000
 NO_RESULT: Any = object()
@@ -126,14 +126,12 @@ class _UnreadError(Exception):
 def _secrets(result: Any, paths: list[str], status: str) -> Iterator[str]:
     if result is NO_RESULT:
         raise _UnreadError("its result was not recorded")
-    if type(result) is str and paths != ["$"]:
-        try:
-            result = loads(result)  # Many tools answer with JSON as text.
-        except DataError:
-            if status == "succeeded" and "$" not in paths:
-                raise _UnreadError("its result is text, in which no field can be found") from None
-    for path in paths:
-        yield from texts_of(values_at(path, result))[0]
+    readings = [result] if paths == ["$"] else readings_of(result)
+    found = [[values_at(path, each) for each in readings] for path in paths]
+    if type(readings[-1]) is str and status == "succeeded" and not any(map(any, found)):
+        raise _UnreadError("its result is text, in which no field can be found")
+    for values in found:
+        yield from texts_of(values)[0]
 
 
 def _known(

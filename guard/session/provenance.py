@@ -1,6 +1,7 @@
 """What a session has seen: its labels, and the values that tools returned."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, partial, reduce
 from operator import getitem
@@ -13,7 +14,7 @@ from guard.session.sessions import StoredSession
 from guard.store import Transaction, microseconds, rows
 from guard.store.keys import NO_KEY
 from guard.store.rows import Origin, Returned, StoredCall
-from worldstate_providers.exact import Data
+from worldstate_providers.exact import Data, DataError, loads
 
 
 def holder_of(session: StoredSession) -> tuple[str, int | None]:
@@ -61,12 +62,14 @@ def _vouched_for(
     transaction: Transaction, uid: str, call: StoredCall, result: Data, shown: Data, latest: int
 ) -> list[Returned]:
     found: dict[str, Origin] = {}
+    readings = readings_of(result)
     for path in call.body["trusted"]:
         origin = Origin(call=call.id, tool=call.body["tool"], path=path)
-        for leaf in leaves(values_at(path, result)):
+        for leaf in leaves([values_at(path, each) for each in readings]):
             if (value := canonical(leaf)).strip():
                 found.setdefault(value, origin)
-    secret = set() if shown is result else found.keys() - map(canonical, leaves(shown))
+    hides = shown is not result
+    secret = found.keys() - map(canonical, leaves(readings_of(shown))) if hides else set()
     key = any_key(transaction) if secret else NO_KEY
 
     def digest(value: str) -> str:
@@ -91,6 +94,24 @@ def returned(
         origin["passed_first"] = passed.holds(value, row.last_call)
         transaction.update(rows.RETURNED, (session.uid, row.digest), body=origin)
     return origin
+
+
+def readings_of(result: Any) -> list[Any]:
+    """A result, and then what it stands for, so that a path may name a field of either.
+
+    Many tools answer with JSON as text, and MCP's Python SDK wraps what is no object in `result`.
+    """
+    found: list[Any] = [result]
+    if type(result) is str:
+        with suppress(DataError):
+            found.append(loads(result))
+    if isinstance(wrapper := found[-1], dict) and wrapper.keys() == {"result"}:
+        found.append(inner := wrapper["result"])
+        if type(inner) is str:
+            with suppress(DataError):
+                parsed = loads(inner)
+                found += [{"result": parsed}, parsed]
+    return found
 
 
 def values_at(path: str, result: Any) -> list[Data]:

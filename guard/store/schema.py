@@ -132,6 +132,8 @@ MIGRATIONS: tuple[tuple[str | dict[str, str], ...], ...] = (
         " body TEXT NOT NULL)",
         "CREATE INDEX notifications_by_receiver ON notifications (receiver, due)",
         "CREATE INDEX notifications_by_age ON notifications (created)",
+        # The definitions of MCP servers' tools as first seen, and any change that awaits review.
+        "CREATE TABLE pins (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
     ),
 )
 

@@ -10,6 +10,7 @@ agents:
   - id: "*"
     tools:
       - {name: lookup, action: allow, returns: {trusted: ["$.account"]}}
+      - {name: prompts/get, action: allow}
       - {name: wipe, action: deny}
       - name: pay
         action: allow

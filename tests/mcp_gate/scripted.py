@@ -6,10 +6,12 @@ from contextlib import asynccontextmanager
 
 from guard import Guard
 from guard.integrations.mcp import frames
+from guard.integrations.mcp.pins import Server
 from guard.integrations.mcp.relay import Relay
 from tests.mcp_gate.support import PATIENCE
 
 MODERN = {frames.VERSION_KEY: frames.MODERN_VERSION, frames.CAPABILITIES_KEY: {"elicitation": {}}}
+NAMES = ["lookup", "wipe", "pay", "refund", "survey", "slow", "read"]
 YES = {"action": "accept", "content": {"ok": True}}
 
 
@@ -22,11 +24,15 @@ class Script:
 
     def __init__(self):
         self.results, self.received = [], []
+        self.tools = [{"name": name} for name in NAMES]
+        """What it answers when the proxy itself asks for the list."""
 
     async def open(self, push, on_end):
         self.push = push
 
     async def exchange(self, request, emit):
+        if str(request.id).startswith("sealguard-"):
+            return frames.response(request, {"tools": self.tools})
         await self.send(request)
         if not self.results:
             await asyncio.Future()
@@ -45,7 +51,8 @@ class Script:
 class Wire:
     def __init__(self, gate, session, elicits):
         self.gate, self.server, self.inbox = gate, Script(), asyncio.Queue()
-        self.relay, self.last_id = Relay(session, self.server, elicits=elicits), 0
+        self.relay = Relay(session, self.server, Server("script", "script"), elicits=elicits)
+        self.last_id = 0
 
     def start(self, method, **params):
         self.last_id += 1

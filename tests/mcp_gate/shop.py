@@ -16,6 +16,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 PAGES = {None: (["lookup", "wipe"], ""), "": (["erase"], "3")}
 LAST_PAGE = ["pay", "refund", "survey", "slow", "broken", "crash"]
 SCHEMA = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+SCHEMA["additionalProperties"] = True
 FORM = {"type": "object", "properties": {"colour": {"type": "string"}}}
 
 

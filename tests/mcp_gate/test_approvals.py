@@ -51,10 +51,10 @@ async def test_a_yes_is_followed_by_another_decision(wire):
 @pytest.mark.parametrize(
     ("answer", "status"),
     [
-        ({"action": "decline"}, "rejected"),
+        ({"action": "decline"}, "pending"),
         ({"action": "accept", "content": {"ok": False}}, "rejected"),
-        ({"action": "accept", "content": {"ok": "true"}}, "rejected"),
-        ({"action": "accept"}, "rejected"),
+        ({"action": "accept", "content": {"ok": "true"}}, "pending"),
+        ({"action": "accept"}, "pending"),
         ({"action": "cancel", "content": {"ok": True}}, "pending"),
         (None, "pending"),
     ],
@@ -67,6 +67,8 @@ async def test_nothing_else_is_a_yes(wire, is_modern, answer, status):
         await wire.tell(id=(await wire.call("pay", PAYMENT))["id"], result=answer)
         result = (await wire.next())["result"]
     assert (result["isError"], wire.server.received, statuses(wire)) == (True, [], [status])
+    where = f"guard approvals show {wire.gate.approvals(None)[0]['id']}"
+    assert (where in result["content"][0]["text"]) == (status == "pending")
 
 
 async def test_a_role_is_never_asked_of_the_user(wire):
@@ -102,7 +104,10 @@ async def test_without_a_form_the_call_waits_in_the_queue(place, elicits, capabi
         meta = {**MODERN, frames.CAPABILITIES_KEY: capabilities}
         refusal = await wire.call("pay", PAYMENT, _meta=meta)
         guidance = wire.gate.session().decide("pay", PAYMENT, dry_run=True).human_readable_guidance
-        assert refusal == {"resultType": "complete", **text(guidance), "isError": True}
+        assert refusal["isError"]
+        assert refusal["content"][0]["text"].startswith(
+            f"{guidance} It waits in the approvals queue"
+        )
         wire.gate.approve(wire.gate.approvals()[0]["id"], "ann")
         assert await wire.call("pay", PAYMENT, _meta=meta) == text("done")
 

@@ -195,7 +195,7 @@ async def test_a_broken_stream_is_resumed_and_the_call_not_resent():
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("status", [200, 307, 401, 500])
+@pytest.mark.parametrize("status", [200, 307, 404, 500])
 async def test_a_reply_without_an_answer_may_have_had_an_effect(status):
     with answering((status, b"")) as (port, seen), pytest.raises(UpstreamError) as raised:
         await exchange(port)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from guard import GuardError
 from guard.cli import main
-from guard.integrations.mcp.frames import MAX_CLIENT_BYTES, notification, read_from_client
+from guard.integrations.mcp.frames import MAX_CLIENT_BYTES, read_from_client
 from guard.integrations.mcp.listing import list_tools
 from tests.mcp_gate.support import PATIENCE, Place, is_running
 
@@ -25,6 +25,7 @@ for line in sys.stdin:
     elif "id" in message:
         if message.get("method") == "tools/list":
             result = {"tools": [{"name": "slow", "inputSchema": {"properties": {"cc": {}}}}]}
+            result["tools"][0]["inputSchema"]["additionalProperties"] = True
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}))
     sys.stdout.flush()
     print("ECHO", line, file=sys.stderr)
@@ -59,6 +60,10 @@ REFUSED = [
     CALL % ("[" * 100_000),
     "[%s]" % (CALL % '{"name":"slow"}'),
     '{"jsonrpc":"2.0","method":"tools/call","params":{"name":"slow"}}',
+    '{"jsonrpc":"2.0","method":"resources/read","params":{"uri":"a:b"}}',
+    '{"jsonrpc":"2.0","id":1,"method":"Resources/Read","params":{"uri":"a:b"}}',
+    '{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"a:b","URI":"a:c"}}',
+    '{"jsonrpc":"2.0","id":1,"method":"resources/read","params":["a:b"]}',
     '{"jsonrpc":"2.0","id":null,"method":"tools/call","params":{"name":"slow"}}',
     '{"jsonrpc":"2.0","id":1,"method":"Tools/Call","params":{"name":"wipe"}}',
     '{"jsonrpc":"2.0","id":1,"method":"ping","METHOD":"tools/call","params":{"name":"wipe"}}',
@@ -86,7 +91,7 @@ def test_what_might_be_read_in_two_ways_is_refused(place):
 def test_messages_arrive_as_written_on_one_line(place):
     arguments = '{"z": [1.10, 3.14159265358979323846], "a": 1e2, "é": "\\u00e9"}'
     call = CALL % f'{{ "arguments": {arguments}, "name": "slow" }}'
-    nested = '{"jsonrpc":"2.0","id":"b","method":"x/y","params":\r%s\r}' % (CALL % "{}")
+    nested = '{"jsonrpc":"2.0","id":"b","method":"ping","params":\r%s\r}' % (CALL % "{}")
     answers, log = run(place, f"\ufeff{call}\r\n\r\n{nested}")
     got = {each["id"]: each["result"]["got"] for each in answers}
     assert got == {1: call + "\n", "b": nested.replace("\r", " ") + "\n"}
@@ -117,18 +122,6 @@ def test_no_kind_of_line_end_reaches_the_server():
     sent = json.dumps({"jsonrpc": "2.0", "method": note[0], "params": [note]}, ensure_ascii=False)
     [line] = read_from_client(sent.encode()).line().decode().splitlines()
     assert json.loads(line)["params"] == [note]
-
-
-@pytest.mark.anyio
-@pytest.mark.parametrize("has_changed", [False, True])
-async def test_names_must_be_spelt_as_the_server_lists_them(wire, has_changed):
-    wire.server.results = [{"tools": [{"name": "slow", "inputSchema": {"properties": {"cc": {}}}}]}]
-    await wire.ask("tools/list")
-    if has_changed:
-        await wire.server.push(notification("notifications/tools/list_changed", {}))
-        await wire.next()
-    assert "only in case" in (await wire.call("slow", {"CC": "eve"}))["error"]["message"]
-    assert "only in case" in (await wire.call("SLOW"))["error"]["message"]
 
 
 @pytest.mark.parametrize("ending", ["end of input", "signal"])

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from guard import Guard, SigningKey, issue_seal, read_seal
-from guard.integrations.mcp.catalogue import usable_tools
+from guard.integrations.mcp.caller import Caller
 from tests.mcp_gate.scripted import MODERN, wired
 from tests.mcp_gate.support import Place
 
@@ -24,7 +24,8 @@ ENTRIES = [
 def visible(gate, names, **session):
     """Checked against the gate's own decisions on a call that suits every entry above."""
     opened = gate.session(**session)
-    listed = usable_tools(gate._core.runtime, opened.id, names)
+    usable = Caller(gate._core, opened.id).usable((name, None) for name in names)
+    listed = set(itertools.compress(names, usable))
     decided = {name: opened.decide(name, {"x": "good"}, dry_run=True).decision for name in names}
     assert listed == {name for name in names if decided[name] != "deny"}
     return listed

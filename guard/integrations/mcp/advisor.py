@@ -51,9 +51,9 @@ _TOOLS: dict[str, Json] = {
 
 
 class Advisor(Endpoint):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, agent_id: str | None) -> None:
         super().__init__()
-        self._core, self._session = core_of(session), session
+        self._core, self._session, self._agent_id = core_of(session), session, agent_id
 
     async def _answer(self, flight: Flight) -> Frame:
         request = flight.request
@@ -91,7 +91,8 @@ class Advisor(Endpoint):
         return frames.response(request, {"content": content, "structuredContent": value})
 
     async def _verify(self, arguments: Json) -> Json:
-        fixed = {"op": "verify_action", "session": self._session.id, "dry_run": True}
+        fixed: Json = {"op": "verify_action", "session": self._session.id, "dry_run": True}
+        fixed["agent_id"] = self._agent_id
         answer = await run_async(handle(self._core, arguments | fixed), arguments)
         return {key: answer[key] for key in _SHOWN}
 

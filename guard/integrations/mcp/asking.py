@@ -6,14 +6,13 @@ from datetime import timedelta
 
 from guard.common.render import safe
 from guard.integrations.mcp.endpoint import Flight
-from guard.integrations.mcp.frames import Frame, Json, notification, object_in, request
+from guard.integrations.mcp.frames import Frame, Json, notification, object_in, own_id, request
 from guard.session.approvals import Approval
 from worldstate_providers.exact import dumps
 
-_ID_PREFIX = "sealguard-"
 _FORM = {
     "type": "object",
-    "properties": {"ok": {"type": "boolean", "title": "Run this call", "default": False}},
+    "properties": {"ok": {"type": "boolean", "title": "Run this call"}},
     "required": ["ok"],
 }
 
@@ -36,10 +35,9 @@ def question(approval: Approval, guidance: str) -> Json:
 
 
 def verdict(answer: Json) -> bool | None:
-    """None if the user said neither yes nor no."""
-    if answer.get("action") == "accept":
-        return object_in(answer, "content").get("ok") is True
-    return False if answer.get("action") == "decline" else None
+    """None unless the form was filled in. A client with no person behind it declines by itself."""
+    said = object_in(answer, "content").get("ok") if answer.get("action") == "accept" else None
+    return said if isinstance(said, bool) else None
 
 
 class Questions:
@@ -48,7 +46,7 @@ class Questions:
     def __init__(self) -> None:
         self._open: dict[str, asyncio.Future[Frame]] = {}
         # The server never sees it, so it can't have its own question taken for the gate's.
-        self._prefix = f"{_ID_PREFIX}{secrets.token_hex(8)}-"
+        self._prefix = f"{own_id()}-"
 
     async def ask(self, flight: Flight, params: Json, patience: timedelta) -> Json:
         id = self._prefix + secrets.token_hex(8)

@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 
 from guard.api.session import Session
-from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
+from guard.integrations.mcp.endpoint import Endpoint, Opener
 from guard.integrations.mcp.frames import SUBSCRIPTION_KEY, Emit, Frame, InternalError
 
 _MOST_CLIENTS = 64
@@ -123,7 +123,7 @@ class Clients:
                 client.endpoint = await self._opener.endpoint(gate_session, client.push)
             except BaseException:
                 if client.is_legacy:
-                    await close_session(gate_session)
+                    await self._opener.leave(gate_session)
                 raise
             self._by_key[name, session] = client
             watcher = asyncio.create_task(self._close_when_ended(client, gate_session))
@@ -136,7 +136,7 @@ class Clients:
             client.endpoint.ended.set()
         await asyncio.gather(*self._watchers)
         while self._lasting:
-            await close_session(self._lasting.popitem()[1])
+            await self._opener.leave(self._lasting.popitem()[1])
 
     async def _gate_session(self, name: str | None) -> Session:
         if name in self._lasting:
@@ -167,7 +167,7 @@ class Clients:
             client.listening.end()
         await client.endpoint.close()
         if client.is_legacy:
-            await close_session(session)
+            await self._opener.leave(session)
 
 
 def _renumbered(request: Frame, emit: Emit) -> tuple[Frame, Emit]:

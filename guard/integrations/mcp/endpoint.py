@@ -3,14 +3,24 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from guard.api.session import Session
 from guard.common.errors import GuardError, RefusedError
-from guard.integrations.mcp.frames import INVALID_REQUEST, Emit, Frame, InternalError, ProtocolError
+from guard.common.lanes import lane_of
+from guard.evidence.async_steps import Run
+from guard.evidence.steps import Steps
+from guard.integrations.mcp.frames import (
+    INVALID_REQUEST,
+    Emit,
+    Frame,
+    Id,
+    InternalError,
+    ProtocolError,
+)
 
 ResultT = TypeVar("ResultT")
 
@@ -28,8 +38,8 @@ class WithdrawnError(Exception):
 class Flight:
     """A request that has no answer yet.
 
-    It is cancelled by an event and never as a task, so that a decision in the making is always
-    seen to its end, and its reservation accounted for.
+    Its task is interrupted only while it waits for the server or the user, so that a decision in
+    the making is always seen to its end, and its reservation accounted for.
     """
 
     request: Frame
@@ -37,18 +47,31 @@ class Flight:
     cancelled: asyncio.Event = field(default_factory=asyncio.Event)
     notice: Frame | None = None
     """The client's `notifications/cancelled`."""
+    _waiting: asyncio.Task[Any] | None = None
 
-    async def unless_cancelled(self, work: Awaitable[ResultT]) -> ResultT:
-        task, stop = asyncio.ensure_future(work), asyncio.create_task(self.cancelled.wait())
-        try:
-            done, _ = await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            task.cancel()
-            stop.cancel()
-        if task not in done:
-            await asyncio.gather(task, return_exceptions=True)
+    def cancel(self) -> None:
+        if self._waiting and not self.cancelled.is_set():
+            self._waiting.cancel()
+        self.cancelled.set()
+
+    async def unless_cancelled(self, work: Coroutine[Any, Any, ResultT]) -> ResultT:
+        if self.cancelled.is_set():
+            work.close()
             raise WithdrawnError
-        return task.result()
+        self._waiting = task = asyncio.current_task()
+        try:
+            return await work
+        except asyncio.CancelledError:
+            if task and self.cancelled.is_set() and not task.uncancel():
+                raise WithdrawnError from None
+            raise
+        finally:
+            self._waiting = None
+
+
+def run(steps: Steps[ResultT], data: object = None) -> Coroutine[Any, Any, ResultT]:
+    """`run_async`, on a loop that is the proxy's own, and so may as well make the commits."""
+    return Run(steps, lane_of(data), owns_loop=True).result()
 
 
 class Endpoint(ABC):
@@ -91,7 +114,7 @@ class Endpoint(ABC):
     def cancel(self, id: object, notice: Frame | None = None) -> bool:
         if flight := self._flights.get(str(id)):
             flight.notice = notice
-            flight.cancelled.set()
+            flight.cancel()
         return flight is not None
 
     async def drain(self, seconds: float) -> None:
@@ -107,7 +130,7 @@ class Endpoint(ABC):
     async def close(self) -> None:
         self.ended.set()
         for flight in self._flights.values():
-            flight.cancelled.set()
+            flight.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=_SECONDS_TO_SETTLE)
         await self._close()
@@ -146,14 +169,16 @@ class Opener(NamedTuple):
     session: Callable[[], Awaitable[Session]]
     endpoint: Callable[[Session, Emit], Awaitable[Endpoint]]
     """Is told where to send the messages that no request asked for."""
+    is_shared: bool = False
+    """Whether the session is other proxies' too, or this one's after a restart."""
 
-
-async def close_session(session: Session) -> None:
-    try:
-        with suppress(RefusedError):  # It has expired.
-            await session.aclose()
-    except GuardError as error:
-        LOG.error("a session was not closed: %s", error)
+    async def leave(self, session: Session) -> None:
+        try:
+            if not self.is_shared:
+                with suppress(RefusedError):  # It has expired.
+                    await session.aclose()
+        except GuardError as error:
+            LOG.error("a session was not closed: %s", error)
 
 
 class UpstreamError(InternalError):
@@ -162,6 +187,25 @@ class UpstreamError(InternalError):
 
 class NotSentError(UpstreamError):
     """The request never left, so it had no effect."""
+
+
+class RenewedError(NotSentError):
+    """The server had forgotten its session, and so ran nothing. There is now a new one."""
+
+
+class ChallengeError(NotSentError):
+    """The server wants other credentials, and so ran nothing."""
+
+    def __init__(self, status: int, challenge: str | None) -> None:
+        said = f"the server refused the proxy's credentials with HTTP {status}"
+        data = {"status": status, "wwwAuthenticate": challenge}
+        ProtocolError.__init__(
+            self, status, f"{said}: {challenge}" if challenge else said, data=data
+        )
+        self._status, self._challenge = status, challenge
+
+    def response(self, id: Id | None = None) -> Frame:
+        return replace(super().response(id), status=self._status, challenge=self._challenge)
 
 
 class Upstream(Protocol):

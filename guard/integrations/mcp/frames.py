@@ -1,6 +1,7 @@
 """JSON-RPC messages: read so that no server can take them for something else, and made."""
 
 import json
+import secrets
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from guard.common.errors import GuardError
-from guard.common.lanes import lane_for
+from guard.common.lanes import Lane, lane_for
 from guard.evidence.steps import in_thread
 
 MODERN_VERSION = "2026-07-28"
@@ -26,7 +27,10 @@ MAX_CLIENT_BYTES = 16 * 1024 * 1024
 MAX_SERVER_BYTES = 64 * 1024 * 1024
 
 _ENVELOPE_KEYS = ("jsonrpc", "id", "method", "params", "result", "error")
-_CALL_KEYS = ("name", "arguments", "_meta", "task", "requestState", "inputResponses")
+PROTOCOL_KEYS = ("_meta", "task", "requestState", "inputResponses")
+"""The parameters of a call that are not the gate's to decide on."""
+_KEYS = ("name", "arguments", "uri", "taskId", "notifications", *PROTOCOL_KEYS)
+_GATED = ("tools/call", "resources/read", "prompts/get")
 # In JSON the first two can stand only between values, and the others only in strings.
 _LINE_ENDS = {
     **dict.fromkeys((b"\r", b"\n"), b" "),
@@ -47,6 +51,8 @@ class Frame:
     """The arguments that HTTP headers repeat. None if the message has not met HTTP."""
     status: int | None = None
     """The HTTP status that a response came with, or should leave with."""
+    challenge: str | None = None
+    """The `WWW-Authenticate` header that goes with that status."""
 
     @property
     def id(self) -> Any:
@@ -121,6 +127,11 @@ def request(id: Id, method: str, params: Json) -> Frame:
     return Frame({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
 
 
+def own_id() -> str:
+    """For a request of the proxy's. No client can guess it."""
+    return f"sealguard-{secrets.token_hex(8)}"
+
+
 def notification(method: str, params: Json) -> Frame:
     return Frame({"jsonrpc": "2.0", "method": method, "params": params})
 
@@ -144,7 +155,9 @@ def read_from_server(raw: bytes) -> Frame | None:
 
 async def aread_from_client(raw: bytes) -> Frame:
     """A large message is read in a thread, so that other calls go on meanwhile."""
-    return await in_thread(read_from_client, raw, lane=lane_for(len(raw)))
+    if (lane := lane_for(len(raw))) is Lane.LOOP:
+        return read_from_client(raw)
+    return await in_thread(read_from_client, raw, lane=lane)
 
 
 def read_from_client(raw: bytes) -> Frame:
@@ -175,19 +188,21 @@ def read_from_client(raw: bytes) -> Frame:
     twice = repeated and f"the key {repeated[0][:40]!r} appears twice in one object"
     if flaw := twice or _envelope_flaw(frame):
         raise ProtocolError(INVALID_REQUEST, flaw, id)
-    if frame.method == "tools/call" and (flaw := _call_flaw(frame.params)):
+    if frame.is_request and (flaw := _params_flaw(frame)):
         raise ProtocolError(INVALID_PARAMS, flaw, id)
     return frame
 
 
 def miscased(keys: Iterable[str], known: Iterable[str]) -> str | None:
     """Some decoders, Go's among them, match keys without regard to case. C's stop at a NUL."""
-    exact = set(known)
-    spellings = {_folded(key): key for key in exact}
+    exact, spellings = set(known), dict[str, str]()
     for key in keys:
         if "\0" in key:
             return f"the name {key[:40]!r} holds a NUL"
-        if key not in exact and (meant := spellings.get(_folded(key))):
+        if key in exact:
+            continue
+        spellings = spellings or {_folded(each): each for each in exact}
+        if meant := spellings.get(_folded(key)):
             return f"the name {key[:40]!r} differs only in case from {meant[:40]!r}"
     return None
 
@@ -206,21 +221,32 @@ def _envelope_flaw(frame: Frame) -> str | None:
         return "the method must be printable text"
     if "id" in data and type(frame.id) not in (str, int):
         return "an id is a string or an integer"
-    if _folded(method.strip()) == "tools/call" and (method != "tools/call" or "id" not in data):
-        return "a call needs an id, and the method spelt tools/call"
+    if (meant := _folded(method.strip())) in _GATED and (method != meant or "id" not in data):
+        return f"a call needs an id, and the method spelt {meant}"
     return None
 
 
-def _call_flaw(params: Json) -> str | None:
-    if flaw := miscased(params, _CALL_KEYS):
+def _params_flaw(request: Frame) -> str | None:
+    if not isinstance(request.data.get("params"), dict | None):
+        return "a request's params are an object"
+    params = request.params
+    if flaw := miscased(params, _KEYS) or (request.method == "tools/call" and _call_flaw(params)):
         return flaw
+    return _values_flaw({key: it for key, it in params.items() if key not in PROTOCOL_KEYS})
+
+
+def _call_flaw(params: Json) -> str | None:
     if not isinstance(name := params.get("name"), str):
         return "a call needs the tool's name"
     if not name.isprintable() or name != name.strip():
         return "a tool's name is printable text, with no space around it"
     if not isinstance(params.get("arguments"), dict | None):
         return "a call's arguments are an object"
-    waiting = [params.get("arguments")]
+    return None
+
+
+def _values_flaw(values: Json) -> str | None:
+    waiting: list[Any] = [values]
     while waiting:
         if isinstance(value := waiting.pop(), list):
             waiting += value

@@ -24,8 +24,8 @@ from guard.integrations.mcp.frames import Frame, ProtocolError
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _SECONDS_OF_SILENCE = 10
-# A server may be slow to start, and some clients wait only a few seconds for the headers.
-_SECONDS_TO_GREET = 1
+# Some legacy clients wait only a few seconds for the headers.
+_SECONDS_FOR_HEADERS = 3
 _SESSION = "mcp-session-id"
 _STATUS_OF = {
     frames.HEADER_MISMATCH: 400,
@@ -134,11 +134,14 @@ class _Listener:
         if is_modern:
             return await _modern_reply(request, stream, lambda: client.endpoint.cancel(id))
         # A legacy client that hangs up has cancelled nothing: its call runs on and is recorded.
-        first = await stream.peek(_SECONDS_TO_GREET) if opened else None
-        if first and "error" in first.data:
+        first = await stream.peek(_SECONDS_FOR_HEADERS)
+        if first is None or first.method is not None:
+            return _Events(stream, opened)
+        if opened and "error" in first.data:
             client.endpoint.ended.set()
             return _json(first, first.status or 200)
-        return _Events(stream, opened)
+        # To a legacy client, a 404 would mean that its own session has ended.
+        return _json(first, first.status if first.status in (401, 403) else 200, opened)
 
     async def _open(self, name: str, session: str | None) -> Client:
         try:
@@ -237,4 +240,5 @@ def _failure(error: ProtocolError, id: frames.Id | None = None) -> Response:
 
 
 def _json(frame: Frame, status: int, headers: dict[str, str] | None = None) -> Response:
+    headers = {"www-authenticate": frame.challenge} if frame.challenge else headers
     return Response(frame.line(), status, headers, "application/json")

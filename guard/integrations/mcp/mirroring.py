@@ -36,17 +36,9 @@ def routing_headers(frame: Frame) -> dict[str, str]:
     return {name: value for name, value in said.items() if isinstance(value, str)}
 
 
-def mirrored_arguments(call: Frame, schema: Json | None) -> dict[str, str]:
-    """The `Mcp-Param-*` headers for a call, unwrapped. Raises if those it came with differ.
-
-    Of a tool that was never listed, all that can be checked is that an argument has each value.
-    """
+def mirrored_arguments(call: Frame, schema: Json) -> dict[str, str]:
+    """The `Mcp-Param-*` headers for a call, unwrapped. Raises if those it came with differ."""
     arguments, given = object_in(call.params, "arguments"), call.mirrored
-    if schema is None:
-        for name, text in (given or {}).items():
-            if not any(_agrees(text, value) for value in _values(arguments)):
-                raise mismatch(name)
-        return dict(given or {})
     marked = dict(_marked(schema, arguments))
     for name, value in marked.items() if given is not None else ():
         if not _agrees((given or {}).get(name), value):
@@ -82,11 +74,6 @@ def _marked(schema: Json, value: Any) -> Iterator[tuple[str, Any]]:
     for key, inner in object_in(schema, "properties").items():
         if isinstance(inner, dict):
             yield from _marked(inner, value.get(key) if isinstance(value, dict) else None)
-
-
-def _values(arguments: Json) -> Iterator[Any]:
-    for value in arguments.values():
-        yield from _values(value) if isinstance(value, dict) else [value]
 
 
 def _text(value: Any) -> str | None:

@@ -1,14 +1,29 @@
 """A server behind a Streamable HTTP address."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 
 import httpx2
 
-from guard.integrations.mcp.endpoint import LOG, NotSentError, UpstreamError
-from guard.integrations.mcp.frames import MAX_SERVER_BYTES, Emit, Frame, read_from_server
+from guard.integrations.mcp.endpoint import (
+    LOG,
+    ChallengeError,
+    NotSentError,
+    RenewedError,
+    UpstreamError,
+)
+from guard.integrations.mcp.frames import (
+    MAX_SERVER_BYTES,
+    Emit,
+    Frame,
+    notification,
+    object_in,
+    own_id,
+    read_from_server,
+)
 from guard.integrations.mcp.mirroring import routing_headers, wrapped
 
 # A tool may take as long as its client will wait.
@@ -16,7 +31,10 @@ _TIMEOUT = httpx2.Timeout(30, read=None)
 _SECONDS_TO_ACCEPT = 10
 _SECONDS_TO_CLOSE = 2
 _SOONEST_MS, _LATEST_MS = 100, 3_600_000
+_FORGETFUL = "the server keeps losing its session"
+_NO_SESSION = re.compile(r"no valid session|session not found|invalid session id", re.I)
 _EVENTS = "text/event-stream"
+_SESSION, _INITIALIZED = "mcp-session-id", "notifications/initialized"
 
 
 @dataclass
@@ -28,7 +46,7 @@ class _Place:
 
 
 class Remote:
-    """A request is posted once. A broken stream may be resumed, but a call is never resent."""
+    """A request is posted once. A broken stream may be resumed, but no call is resent from here."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         self._url, self._own_headers = url, headers
@@ -36,9 +54,11 @@ class Remote:
         """The headers that a handshake has settled."""
         self._listening: asyncio.Task[None] | None = None
         self._greeting = asyncio.Lock()
+        self._hello: Frame | None = None
+        """The client's `initialize`, to send again if the server forgets its session."""
 
     async def open(self, push: Emit, on_end: Callable[[], None]) -> None:
-        self._push, self._on_end = push, on_end
+        self._push = push
         self._http = httpx2.AsyncClient(
             headers=self._own_headers, timeout=_TIMEOUT, limits=httpx2.Limits(max_connections=None)
         )
@@ -46,12 +66,14 @@ class Remote:
     async def exchange(self, request: Frame, emit: Emit) -> Frame:
         async with self._greeting:  # What follows a handshake needs the session that it opens.
             if request.method == "initialize":
-                self._legacy = {}
-                answer = await self._exchange(request, emit)
-                if isinstance(agreed := answer.result.get("protocolVersion"), str):
-                    self._legacy |= wrapped({"mcp-protocol-version": agreed})
-                return answer
-        return await self._exchange(request, emit)
+                self._hello = request
+                return await self._greet(request, emit)
+            session = self._legacy.get(_SESSION)
+        try:
+            return await self._exchange(request, emit)
+        except RenewedError:
+            await self._renew(session)
+            raise
 
     async def send(self, frame: Frame) -> None:
         if frame.method is not None:  # A handshake may itself be waiting for a response.
@@ -63,32 +85,69 @@ class Remote:
                 pass
         except (UpstreamError, TimeoutError) as error:
             LOG.warning("a message was not delivered: %s", str(error) or "the server is silent")
-        if frame.method == "notifications/initialized" and not self._listening:
+        if frame.method == _INITIALIZED and not self._listening:
             self._listening = asyncio.create_task(self._listen())
 
     async def close(self) -> None:
         if self._listening:
             self._listening.cancel()
             await asyncio.wait([self._listening])
-        if "mcp-session-id" in self._legacy:
+        if _SESSION in self._legacy:
             with suppress(httpx2.HTTPError):
                 await self._http.delete(self._url, headers=self._legacy, timeout=_SECONDS_TO_CLOSE)
         await self._http.aclose()
 
+    async def _greet(self, hello: Frame, emit: Emit) -> Frame:
+        self._legacy = {}
+        answer = await self._exchange(hello, emit)
+        if isinstance(agreed := answer.result.get("protocolVersion"), str):
+            self._legacy |= wrapped({"mcp-protocol-version": agreed})
+        return answer
+
+    async def _renew(self, expired: str | None) -> None:
+        async with self._greeting:
+            if not self._hello or (old := self._legacy).get(_SESSION) != expired:
+                return  # Another request has seen to it.
+            try:
+                if not (await self._greet(self._hello.changed(id=own_id()), self._push)).result:
+                    raise UpstreamError("the server refused")
+                await (await self._post(notification(_INITIALIZED, {}))).aclose()
+            except BaseException as error:
+                self._legacy = old  # So that the next request tries again.
+                if isinstance(error, UpstreamError) and not isinstance(error, ChallengeError):
+                    raise NotSentError(f"the server's session can't be renewed: {error}") from None
+                raise
+        LOG.info("the server's session had expired, and was initialised again")
+        if self._listening:
+            self._listening.cancel()
+        self._listening = asyncio.create_task(self._listen())
+
     async def _exchange(self, request: Frame, emit: Emit) -> Frame:
         reply, place = await self._post(request), _Place()
-        if request.method == "initialize" and (session := reply.headers.get("mcp-session-id")):
-            self._legacy["mcp-session-id"] = session
+        status, challenge = reply.status_code, reply.headers.get("www-authenticate")
+        if status == 401 or (status == 403 and challenge):
+            await reply.aclose()
+            is_text = challenge and challenge.isascii() and challenge.isprintable()
+            raise ChallengeError(status, challenge if is_text else None)
+        may_be_forgotten = status in (400, 404) and _SESSION in reply.request.headers
+        if request.method == "initialize" and (session := reply.headers.get(_SESSION)):
+            self._legacy[_SESSION] = session
         while True:
             async with aclosing(reply):
                 async for frame in _frames(reply, place):
                     if frame.method is not None:
                         await emit(frame)
+                    elif may_be_forgotten and _says_session_is_gone(frame):
+                        raise RenewedError(_FORGETFUL)
                     elif str(frame.id) == str(request.id):
                         return replace(frame, status=reply.status_code)
+                    elif may_be_forgotten and status == 404:
+                        break
                     elif "error" in frame.data and reply.is_error:
                         # It was refused before its id was read.
                         return replace(frame.changed(id=request.id), status=reply.status_code)
+            if may_be_forgotten and status == 404:
+                raise RenewedError(_FORGETFUL)
             if reply.is_error or reply.is_redirect:
                 raise UpstreamError(f"the server answered with HTTP {reply.status_code}")
             if request.is_modern or not place.last_id or not _is_stream(reply):
@@ -134,10 +193,13 @@ class Remote:
             raise NotSentError("the server can't be reached") from None
         except httpx2.HTTPError as error:
             raise UpstreamError(f"the server's connection failed: {type(error).__name__}") from None
-        # Some servers have no route for GET, and say so with the same status.
-        if reply.status_code == 404 and "mcp-session-id" in headers and method == "POST":
-            self._on_end()
         return reply
+
+
+def _says_session_is_gone(answer: Frame) -> bool:
+    """The protocol asks for a 404, but servers on the TypeScript SDK's example give a 400."""
+    error = object_in(answer.data, "error")
+    return bool(_NO_SESSION.search(str(error.get("message"))[:200]))
 
 
 def _is_stream(reply: httpx2.Response) -> bool:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from datetime import timedelta
 
-from guard.integrations.mcp.frames import INVALID_PARAMS, Frame, Json, ProtocolError
+from guard.integrations.mcp.frames import INVALID_PARAMS, PROTOCOL_KEYS, Frame, Json, ProtocolError
 from worldstate_providers.exact import encode_normalised
 
 _MOST_WAITING = 1000
@@ -58,5 +58,5 @@ class Rounds:
 
 
 def _digest(call: Frame) -> bytes:
-    named = [call.params["name"], call.params.get("arguments") or {}]
+    named = [call.method, {k: v for k, v in call.params.items() if v and k not in PROTOCOL_KEYS}]
     return hashlib.sha256(encode_normalised(named)).digest()

@@ -2,15 +2,16 @@
 
 import asyncio
 import os
+import select
 import signal
+import stat
 import threading
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import BinaryIO
 
 from guard.common.errors import GuardError
-from guard.common.files import read_line
-from guard.integrations.mcp.endpoint import Endpoint, Opener, close_session
+from guard.integrations.mcp.endpoint import Endpoint, Opener
 from guard.integrations.mcp.frames import (
     MAX_CLIENT_BYTES,
     Emit,
@@ -21,24 +22,35 @@ from guard.integrations.mcp.frames import (
 from worldstate_providers.function import in_thread
 
 _SECONDS_TO_FINISH = 10
+_CHUNK_BYTES = 65536
 
 
 async def serve_stdio(opener: Opener) -> None:
     """Until the input ends or a signal comes. Raises `GuardError` if the server ends first."""
-    source, sink = os.fdopen(os.dup(0), "rb"), os.dup(1)
+    source, sink = os.dup(0), os.dup(1)
     os.dup2(2, 1)  # Whatever else prints, it can't reach the client.
     stop, turn, writing = asyncio.Event(), asyncio.Lock(), threading.Lock()
+    can_poll = _is_pipe(sink)
 
     def write(line: bytes) -> None:
-        rest = memoryview(line + b"\n")
+        rest = memoryview(line)
         with writing:
             while rest:
                 rest = rest[os.write(sink, rest) :]
 
     async def emit(frame: Frame) -> None:
+        line = frame.line() + b"\n"
         try:
             async with turn:
-                await asyncio.wrap_future(in_thread(lambda: write(frame.line())))
+                # A pipe that has room takes this much without blocking.
+                if (
+                    can_poll
+                    and len(line) <= select.PIPE_BUF
+                    and select.select([], [sink], [], 0)[1]
+                ):
+                    write(line)
+                else:
+                    await asyncio.wrap_future(in_thread(partial(write, line)))
         except OSError:
             stop.set()
 
@@ -46,7 +58,7 @@ async def serve_stdio(opener: Opener) -> None:
         with suppress(NotImplementedError):  # Windows
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as cleanup:
-        cleanup.push_async_callback(close_session, session := await opener.session())
+        cleanup.push_async_callback(opener.leave, session := await opener.session())
         endpoint = await opener.endpoint(session, emit)
         cleanup.push_async_callback(endpoint.close)
         reading = asyncio.create_task(_read(source, endpoint, emit))
@@ -61,10 +73,36 @@ async def serve_stdio(opener: Opener) -> None:
             raise GuardError("the server has ended")
 
 
-async def _read(source: BinaryIO, endpoint: Endpoint, emit: Emit) -> None:
-    next_line = partial(read_line, source, MAX_CLIENT_BYTES + 1)
-    while line := await asyncio.wrap_future(in_thread(next_line)):
-        if line.isspace():
+def _is_pipe(descriptor: int) -> bool:
+    """Whether it can be waited for without a thread, each hand-over to which delays a call."""
+    mode = os.fstat(descriptor).st_mode
+    return os.name == "posix" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+async def _lines(descriptor: int) -> AsyncIterator[bytes]:
+    """Of one that is too long, the start is given and the rest is passed over."""
+    loop, start = asyncio.get_running_loop(), bytearray()
+    can_poll, read = _is_pipe(descriptor), partial(os.read, descriptor, _CHUNK_BYTES)
+    while True:
+        if can_poll:
+            loop.add_reader(descriptor, (readable := asyncio.Event()).set)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(descriptor)
+        if not (chunk := read() if can_poll else await asyncio.wrap_future(in_thread(read))):
+            break
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield bytes(start + end)
+            start.clear()
+        start += rest[: MAX_CLIENT_BYTES + 1 - len(start)]
+    yield bytes(start)
+
+
+async def _read(source: int, endpoint: Endpoint, emit: Emit) -> None:
+    async for line in _lines(source):
+        if not line or line.isspace():
             continue
         try:
             if (frame := await aread_from_client(line)).is_request:
