@@ -7,8 +7,9 @@ import json
 import logging
 import re
 import socket
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -33,7 +34,7 @@ from guard.common.wording import brief
 from guard.evidence.steps import in_thread
 from guard.integrations.mcp import pins
 from guard.integrations.mcp.advisor import Advisor
-from guard.integrations.mcp.caller import join
+from guard.integrations.mcp.caller import Caller, join
 from guard.integrations.mcp.child import Child, located
 from guard.integrations.mcp.endpoint import LOG, Endpoint, Opener, Upstream
 from guard.integrations.mcp.frames import Emit
@@ -108,8 +109,8 @@ def proxy(
     known_as = pins.Server(name, name) if name else _identity(server, upstream)
 
     async def open_relay(session: Session, push: Emit) -> Endpoint:
-        relay = Relay(session, connect(), known_as, options["agent_id"], elicits=not no_elicit)
-        return await relay.open(push)
+        caller = Caller(core_of(session), session.id, options["agent_id"], bool(options["session"]))
+        return await Relay(caller, connect(), known_as, elicits=not no_elicit).open(push)
 
     _serve(open_relay, **options)
 
@@ -214,13 +215,9 @@ def _serve(
             raise click.UsageError("--session needs a store that processes can share")
         opener = Opener(partial(in_thread, partial(join, gate, session, **who)), make, True)
     if listen is None:
-        _run(serve_stdio(opener))
+        asyncio.run(serve_stdio(opener))
     else:
         _listen(opener, listen, token, allow_host)
-
-
-def _run(serving: Coroutine[Any, Any, None]) -> None:
-    asyncio.run(serving)
 
 
 def _listen(opener: Opener, address: str, token: str | None, hosts: tuple[str, ...]) -> None:
@@ -243,7 +240,7 @@ def _listen(opener: Opener, address: str, token: str | None, hosts: tuple[str, .
             LOG.info("listening on http://%s:%d/mcp", shown, listening.getsockname()[1])
             await serve_http(opener, listening, [host, *hosts], token)
 
-        _run(serve())
+        (import_module("uvloop") if find_spec("uvloop") else asyncio).run(serve())
 
 
 def _is_loopback(host: str) -> bool:

@@ -4,12 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import mcp_types as types
 import pytest
 from click.testing import CliRunner
-from mcp import Client
+from mcp import Client, MCPError
 
 from guard.cli import main
 from tests.conftest import missing_server
@@ -178,6 +179,50 @@ async def test_the_everything_server(tmp_path, era):
         assert (await client.call_tool("echo", {"message": "refused"})).is_error
     assert len(calls_sent(place)) == 5
     assert "refused" not in sent(place)
+
+
+async def test_the_everything_servers_side_doors(tmp_path):
+    documents = "demo://resource/static/document"
+    reads = {
+        "name": "resources/read",
+        "allow": f"{documents}/*",
+        "deny": f"{documents}/features.md",
+    }
+    links = {"name": "get-resource-links", "action": "allow", "forbid_if": ["args.count > 2"]}
+    echo = {"name": "echo", "action": "allow", "forbid_if": ['session.saw("private")']}
+    place = granting(tmp_path, reads | {"returns": {"labels": ["private"]}}, links, echo)
+    place.options += ["--session", "desk"]
+    async with (
+        Client(tapped(place, EVERYTHING)) as reader,
+        Client(tapped(place, EVERYTHING)) as other,
+    ):
+        for arguments in ({}, {"count": "1"}, {"count": 1, "refused": True}):
+            assert (await reader.call_tool(links["name"], arguments)).is_error
+        assert not (await reader.call_tool(links["name"], {"count": 1})).is_error
+        for name in ("features.md", "a/../features.md", "%2e/features.md", "feat\nures.md"):
+            with pytest.raises(MCPError):
+                await reader.read_resource(f"{documents}/{name}")
+        with pytest.raises(MCPError, match="prompts/get"):
+            await reader.get_prompt("simple-prompt")
+        assert not (await other.call_tool("echo", {"message": "before"})).is_error
+        assert (await reader.read_resource(f"{documents}/architecture.md")).contents
+        assert (await other.call_tool("echo", {"message": "refused"})).is_error
+    assert not any(each in sent(place) for each in ("refused", "ures.md", "simple-prompt"))
+
+
+async def test_the_everything_servers_lost_session_is_renewed(tmp_path):
+    place = granting(tmp_path, {"name": "echo", "action": "allow"})
+    with listening(OVER_HTTP["everything"], env=BARE) as url:
+        port = url.split(":")[-1].removesuffix("/mcp")
+    again = [str(each).replace("(this, 0,", f"(this, {port},") for each in OVER_HTTP["everything"]]
+    with ExitStack() as first:
+        first.enter_context(listening(again, env=BARE))
+        async with Client(over_stdio(place.proxy("--upstream", url)), mode="legacy") as client:
+            await client.call_tool("echo", {"message": "one"})
+            first.close()
+            with listening(again, env=BARE):
+                assert said(await client.call_tool("echo", {"message": "two"})) == "Echo: two"
+    assert [status for _, status in place.calls()] == ["succeeded", "released", "succeeded"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from guard import Guard
 from guard.integrations.mcp import frames
+from guard.integrations.mcp.caller import Caller
 from guard.integrations.mcp.pins import Server
 from guard.integrations.mcp.relay import Relay
 from tests.mcp_gate.support import PATIENCE
@@ -49,9 +50,14 @@ class Script:
 
 
 class Wire:
-    def __init__(self, gate, session, elicits):
+    def __init__(self, gate, session, elicits, is_shared):
         self.gate, self.server, self.inbox = gate, Script(), asyncio.Queue()
-        self.relay = Relay(session, self.server, Server("script", "script"), elicits=elicits)
+        self.relay = Relay(
+            Caller(gate._core, session.id, None, is_shared),
+            self.server,
+            Server("script", "script"),
+            elicits=elicits,
+        )
         self.last_id = 0
 
     def start(self, method, **params):
@@ -80,9 +86,9 @@ class Wire:
 
 
 @asynccontextmanager
-async def wired(place, elicits=True, **session):
+async def wired(place, elicits=True, is_shared=True, **session):
     with Guard.from_file(place.policy, store=place.store) as gate:
-        wire = Wire(gate, gate.session(user="ann", **session), elicits)
+        wire = Wire(gate, gate.session(user="ann", **session), elicits, is_shared)
         await wire.relay.open(wire.inbox.put)
         try:
             yield wire

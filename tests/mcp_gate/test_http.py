@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import httpx2
 import pytest
+import trustme
 
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.endpoint import NotSentError, UpstreamError
@@ -187,7 +189,9 @@ async def exchange(port):
 
 
 @pytest.mark.anyio
-async def test_a_broken_stream_is_resumed_and_the_call_not_resent():
+@pytest.mark.parametrize("has_httptools", [False, True])
+async def test_a_broken_stream_is_resumed_and_the_call_not_resent(monkeypatch, has_httptools):
+    monkeypatch.setattr("guard.integrations.mcp.remote.find_spec", lambda _: has_httptools)
     answer = b'data: {"jsonrpc": "2.0",\ndata: "id": 1, "result": {"a": 1}}\n\n'
     with answering((200, b"id: e1\nretry: 1\ndata:\n\n"), (200, answer)) as (port, seen):
         assert (await exchange(port)).result == {"a": 1}
@@ -200,6 +204,38 @@ async def test_a_reply_without_an_answer_may_have_had_an_effect(status):
     with answering((status, b"")) as (port, seen), pytest.raises(UpstreamError) as raised:
         await exchange(port)
     assert (raised.type, len(seen)) == (UpstreamError, 1)
+
+
+@pytest.mark.anyio
+async def test_one_connection_serves_call_after_call_over_tls(monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    heads = []
+
+    async def serve(reader, writer):
+        event = b'data: {"jsonrpc": "2.0", "id": 1, "result": {"a": "%b"}}\n\n' % (b"x" * 10**5)
+        head = b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nset-cookie: node=7\r\n"
+        head += b"content-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+        parts = [event[at : at + 500] for at in range(0, len(event), 500)]
+        for _ in range(2):
+            heads.append((writer, b"node=7" in await reader.readuntil(b"}}")))
+            writer.write(head + b"".join(b"%x\r\n%b\r\n" % (len(e), e) for e in [*parts, b""]))
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=context) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp"
+        call = frames.request(1, "tools/call", {"name": "pay"})
+        await (doubter := Remote(url, {})).open(None, None)
+        with pytest.raises(NotSentError):
+            await doubter.exchange(call, None)
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        await (remote := Remote(url, {})).open(None, None)
+        for _ in range(2):
+            assert len((await remote.exchange(call, None)).result["a"]) == 10**5
+            await asyncio.sleep(0.02)
+        await asyncio.gather(doubter.close(), remote.close())
+    assert heads == [(heads[0][0], False), (heads[0][0], True)]
 
 
 @pytest.mark.anyio

@@ -131,6 +131,17 @@ async def test_rounds_come_to_an_end(place, wire):
     assert (len(wire.server.received), place.spent()) == (17, 1)
 
 
+async def test_a_result_that_no_decision_reads_is_recorded_after_the_answer(place):
+    async with wired(place, is_shared=False) as wire:
+        wire.server.results = [text("done")] * 3
+        await wire.call("lookup")
+        assert place.calls() == [("lookup", "succeeded")]
+        await wire.call("slow")
+        await until(lambda: ("slow", "succeeded") in place.calls())
+        await wire.call("survey")
+    assert place.calls()[-1] == ("survey", "succeeded")
+
+
 async def test_closing_settles_what_is_open(place):
     async with wired(place) as wire:
         wire.server.results = [MORE]

@@ -44,6 +44,7 @@ class Caller(NamedTuple):
     core: Core
     session: str
     agent_id: str | None = None
+    is_shared: bool = False
 
     def stored(self) -> tuple[StoredSession, SessionView]:
         runtime = self.core.runtime

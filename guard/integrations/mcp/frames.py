@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+import msgspec
+
 from guard.common.errors import GuardError
 from guard.common.lanes import Lane, lane_for
 from guard.evidence.steps import in_thread
@@ -36,6 +38,8 @@ _LINE_ENDS = {
     **dict.fromkeys((b"\r", b"\n"), b" "),
     **{each.encode(): b"\\u%04x" % ord(each) for each in "\x85\u2028\u2029"},
 }
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_LENIENT = json.JSONDecoder(parse_float=Decimal)
 
 Id: TypeAlias = str | int
 Json: TypeAlias = dict[str, Any]
@@ -88,9 +92,10 @@ class Frame:
 
     def line(self) -> bytes:
         """Without line ends: a reader that split at one could find another message inside."""
-        if self.raw is None:
-            return _written(self.data).encode()
-        line = self.raw
+        try:
+            line = _ENCODER.encode(self.data) if self.raw is None else self.raw
+        except UnicodeError:
+            line = _written(self.data).encode()
         for ending, harmless in _LINE_ENDS.items():
             line = line.replace(ending, harmless)
         return line
@@ -148,7 +153,7 @@ def tool_error(to: Frame, text: str) -> Frame:
 def read_from_server(raw: bytes) -> Frame | None:
     """None if it is no message. Servers aren't held to the strictness that clients are."""
     with suppress(ValueError, ArithmeticError, RecursionError):
-        if isinstance(data := json.loads(raw.decode(), parse_float=Decimal), dict):
+        if isinstance(data := _LENIENT.decode(raw.decode()), dict):
             return Frame(data, raw.strip()) if "jsonrpc" in data else None
     return None
 

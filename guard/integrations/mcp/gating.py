@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 from guard.api import lifecycle
-from guard.api.decision import Decision
+from guard.api.decision import Decision, outcome_of
 from guard.common.errors import RefusedError
 from guard.common.render import safe
 from guard.common.tracing import traceparent_in
@@ -81,7 +81,7 @@ class Gating:
         except _AnsweredError as early:
             return early.answer
         if decision.execution_allowed:
-            return await self._run(flight, frame, progress, decision.decision_id)
+            return await self._run(flight, frame, progress, decision)
         if progress.decision_id:
             await self.outcomes.record(progress.decision_id, "unknown")
         return _refusal(frame, _explained(call, decision))
@@ -93,6 +93,7 @@ class Gating:
         return None if is_allowed else _refusal(call.frame, _explained(call, decision))
 
     async def close(self) -> None:
+        await self.outcomes.close()
         for decision_id in self._rounds.abandoned():
             await self.outcomes.record(decision_id, "unknown")
 
@@ -128,9 +129,8 @@ class Gating:
             return progress  # The answers are to the gate's question, and not for the server.
         return replace(progress, resumes=progress.resumes | answers)
 
-    async def _run(
-        self, flight: Flight, call: Frame, progress: Progress, decision_id: str
-    ) -> Frame:
+    async def _run(self, flight: Flight, call: Frame, progress: Progress, allow: Decision) -> Frame:
+        decision_id = allow.decision_id
         params = {key: value for key, value in call.params.items() if key not in _RESUMING}
         if (params := params | progress.resumes) != call.params:
             call = call.changed(params=params)
@@ -139,6 +139,7 @@ class Gating:
             if flight.cancelled.is_set():
                 raise WithdrawnError
             may_have_left = True
+            self.outcomes.catch_up()
             answer = await self._forward(flight, call)
         except BaseException as error:
             if progress.rounds or (may_have_left and not isinstance(error, NotSentError)):
@@ -147,8 +148,7 @@ class Gating:
                 await in_thread(undo, [Undo(self._core.runtime.withdraw, decision_id)])
             raise
         if answer.result.get("resultType") != "input_required":
-            # Before the client hears of it, so that its next call is decided knowing this result.
-            await self.outcomes.answered(decision_id, answer)
+            await self.outcomes.answered(decision_id, answer, can_wait=not self._is_read(allow))
             if answer.result.get("cacheScope") == "public":  # Another caller may not be allowed.
                 return answer.changed(result={**answer.result, "cacheScope": "private"})
             return answer
@@ -160,6 +160,15 @@ class Gating:
         progress = Progress(progress.call_id, own, None, decision_id, progress.rounds + 1)
         state = self._rounds.suspend(flight.request, progress, self._patience)
         return answer.changed(result={**answer.result, "requestState": state})
+
+    def _is_read(self, allow: Decision) -> bool:
+        """Whether the next decision may rest on the result, which must then be recorded first."""
+        plan, policy = outcome_of(allow).unredacted.table.plan, self._core.policy
+        if plan is None or self._caller.is_shared or policy.spec.seal_keys:
+            return True
+        return bool(
+            plan.trusted or plan.secret or (plan.known_as or plan.tool) in policy.remembered
+        )
 
     async def _ask_user(self, flight: Flight, progress: Progress, decision: Decision) -> bool:
         """True once the user has confirmed the call. False if they can't be asked, or may not."""

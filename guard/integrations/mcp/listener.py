@@ -9,11 +9,9 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 import uvicorn
-from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from guard.common.errors import GuardError
@@ -46,7 +44,6 @@ async def serve_http(
     """Until a signal comes. `hosts` are the names it may be reached by, besides loopback's."""
     clients = Clients(opener)
     listener = _Listener(clients, {*_LOOPBACK_NAMES, *(host.lower() for host in hosts)}, token)
-    app = Starlette(routes=[Route(path, listener) for path in ("/mcp", "/mcp/{name:path}")])
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -55,7 +52,14 @@ async def serve_http(
             await clients.close()
 
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=10
+        listener,
+        interface="asgi3",
+        ws="none",
+        proxy_headers=False,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        timeout_graceful_shutdown=10,
     )
     await Server(config).serve([listening])
 
@@ -66,7 +70,9 @@ class _Listener:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(ClientDisconnect):
-            reply = await self._reply(Request(scope, receive))
+            start, _, name = scope["path"].removeprefix("/").partition("/")
+            request = Request({**scope, "path_params": {"name": name}}, receive)
+            reply = await self._reply(request) if start == "mcp" else Response(status_code=404)
             await reply(scope, receive, send)
 
     async def _reply(self, request: Request) -> Response:

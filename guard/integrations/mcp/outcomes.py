@@ -1,5 +1,6 @@
 """Tells the gate what came of the calls that it allowed."""
 
+import asyncio
 from typing import Any
 
 from guard.api.core import Core
@@ -9,7 +10,8 @@ from guard.integrations.mcp.endpoint import run
 from guard.integrations.mcp.frames import Frame, Json, object_in
 from worldstate_providers.exact import DataError, loads
 
-_MOST_TASKS = 10_000
+_MOST_TASKS, _MOST_RECORDING = 10_000, 8
+_SECONDS_PUT_OFF = 0.005
 _BLOCKS = ("content", "contents", "messages")
 
 
@@ -20,11 +22,15 @@ class Outcomes:
         self._core = core
         self._tasks: dict[str, str | None] = {}
         """The tasks that this client's calls began, each with its decision until it has ended."""
+        self._put_off: list[tuple[str, Frame]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._recording: set[asyncio.Task[None]] = set()
 
     async def record(self, decision_id: str, status: Status) -> None:
         await run(record_or_log(self._core, decision_id, status))
 
-    async def answered(self, decision_id: str, answer: Frame) -> None:
+    async def answered(self, decision_id: str, answer: Frame, *, can_wait: bool = False) -> None:
+        """A result that `can_wait` is recorded soon, or while the server has the next call."""
         result = answer.result
         task = result if result.get("resultType") == "task" else object_in(result, "task")
         if isinstance(task_id := task.get("taskId"), str):
@@ -35,8 +41,24 @@ class Outcomes:
             if len(self._tasks) > _MOST_TASKS:
                 del self._tasks[next(iter(self._tasks))]
             await self.task_seen(task)
+        elif can_wait and len(self._recording) < _MOST_RECORDING:
+            self._put_off.append((decision_id, answer))
+            later = asyncio.get_running_loop().call_later
+            self._timer = self._timer or later(_SECONDS_PUT_OFF, self.catch_up)
         else:
             await self._ended(decision_id, answer.data)
+
+    def catch_up(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        for decision_id, answer in self._put_off:
+            self._recording.add(task := asyncio.create_task(self._ended(decision_id, answer.data)))
+            task.add_done_callback(self._recording.discard)
+        self._put_off, self._timer = [], None
+
+    async def close(self) -> None:
+        self.catch_up()
+        await asyncio.gather(*self._recording)
 
     def is_own(self, task: object) -> bool:
         """The result of any other task was never decided on."""

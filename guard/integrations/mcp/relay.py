@@ -6,8 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from guard.api.core import core_of
-from guard.api.session import Session
 from guard.common.wording import brief
 from guard.evidence.steps import in_thread
 from guard.integrations.mcp import frames
@@ -35,16 +33,10 @@ _NOTIFICATIONS = ("initialized", "cancelled", "progress", "roots/list_changed", 
 
 class Relay(Endpoint):
     def __init__(
-        self,
-        session: Session,
-        upstream: Upstream,
-        server: Server,
-        agent_id: str | None = None,
-        *,
-        elicits: bool,
+        self, caller: Caller, upstream: Upstream, server: Server, *, elicits: bool
     ) -> None:
         super().__init__()
-        self._caller, self._upstream = Caller(core_of(session), session.id, agent_id), upstream
+        self._caller, self._upstream = caller, upstream
         self._gating = Gating(self._caller, self._forward, elicits=elicits)
         self._catalogue, self._outcomes = Catalogue(self._caller, server), self._gating.outcomes
         self._is_greeted = False

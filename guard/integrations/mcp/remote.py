@@ -5,6 +5,8 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
@@ -49,7 +51,7 @@ class Remote:
     """A request is posted once. A broken stream may be resumed, but no call is resent from here."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        self._url, self._own_headers = url, headers
+        self._url, self._own_headers = httpx2.URL(url), {"user-agent": "sealguard", **headers}
         self._legacy: dict[str, str] = {}
         """The headers that a handshake has settled."""
         self._listening: asyncio.Task[None] | None = None
@@ -59,9 +61,12 @@ class Remote:
 
     async def open(self, push: Emit, on_end: Callable[[], None]) -> None:
         self._push = push
-        self._http = httpx2.AsyncClient(
-            headers=self._own_headers, timeout=_TIMEOUT, limits=httpx2.Limits(max_connections=None)
-        )
+        limits = httpx2.Limits(max_connections=None)
+        self._http, self._quick = httpx2.AsyncClient(timeout=_TIMEOUT, limits=limits), None
+        if find_spec("httptools") and not (self._url.userinfo or _has_proxy(self._url)):
+            from guard.integrations.mcp.connections import Connections
+
+            self._quick = Connections(self._url)
 
     async def exchange(self, request: Frame, emit: Emit) -> Frame:
         async with self._greeting:  # What follows a handshake needs the session that it opens.
@@ -93,8 +98,11 @@ class Remote:
             self._listening.cancel()
             await asyncio.wait([self._listening])
         if _SESSION in self._legacy:
-            with suppress(httpx2.HTTPError):
-                await self._http.delete(self._url, headers=self._legacy, timeout=_SECONDS_TO_CLOSE)
+            with suppress(UpstreamError, TimeoutError):
+                async with asyncio.timeout(_SECONDS_TO_CLOSE):
+                    await (await self._request("DELETE", self._legacy)).aclose()
+        if self._quick:
+            self._quick.close()
         await self._http.aclose()
 
     async def _greet(self, hello: Frame, emit: Emit) -> Frame:
@@ -185,15 +193,23 @@ class Remote:
     async def _request(
         self, method: str, headers: dict[str, str], body: bytes | None = None
     ) -> httpx2.Response:
-        request = self._http.build_request(method, self._url, headers=headers, content=body)
+        headers, cookies = self._own_headers | headers, self._http.cookies
+        request = httpx2.Request(method, self._url, headers=headers, content=body, cookies=cookies)
         try:
-            reply = await self._http.send(request, stream=True)
+            if not self._quick:
+                return await self._http.send(request, stream=True)
+            if "set-cookie" in (reply := await self._quick.send(request)).headers:
+                cookies.extract_cookies(reply)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             LOG.warning("the server can't be reached: %s", str(error) or type(error).__name__)
             raise NotSentError("the server can't be reached") from None
         except httpx2.HTTPError as error:
             raise UpstreamError(f"the server's connection failed: {type(error).__name__}") from None
         return reply
+
+
+def _has_proxy(url: httpx2.URL) -> bool:
+    return bool(getproxies().keys() & {url.scheme, "all"}) and not proxy_bypass(url.host)
 
 
 def _says_session_is_gone(answer: Frame) -> bool:
