@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import traceback
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -224,3 +225,17 @@ def test_the_log_replays_without_the_database(orders, tmp_path, monkeypatch):
         assert result.exit_code == 0, result.output
     assert '"source":"$SHOP_DB"' in result.output
     assert PASSWORD not in result.output
+
+
+def test_a_huge_row_is_not_received(orders):
+    huge = "hex(zeroblob(50000000))" if orders.kind == "sqlite" else "repeat('x', 15000000)"
+    query = f"SELECT CASE WHEN id = 18 THEN {huge} END AS x FROM orders WHERE id = :id"
+    gate = gate_for(query, FORBIDDEN, max_reply_bytes=1000)
+    assert reasons(gate, 17) == ["forbidden"]
+    tracemalloc.start()
+    try:
+        words = failure(gate.decide("act", {"id": 18}))
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000, words
+    finally:
+        tracemalloc.stop()
+    assert reasons(gate, 17, 20) == ["forbidden", "allowed"]

@@ -12,12 +12,14 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from sqlalchemy import URL, Engine, NullPool, create_engine, text
 
 from worldstate_providers.claims import Scalar
+from worldstate_providers.exact import TooLargeError
 from worldstate_providers.lookup import as_text
 from worldstate_providers.pool import HungUpError
 from worldstate_providers.protocol import ProviderError
 from worldstate_providers.sql.settings import Statement
 from worldstate_providers.sql.values import as_boolean, as_json
 
+_HUGE_ROW = "a row is far larger than `max_reply_bytes`"
 Reader: TypeAlias = Callable[[Any], Any] | None
 
 
@@ -77,8 +79,10 @@ class Database:
         """As text, which the database reads as the column's type: 17 and "17" are one claim."""
         return as_text(argument)
 
-    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
-        """`suffix` follows each parameter. Rows are read only as they are needed."""
+    def select(self, statement: Statement, values: list[Any], suffix: str, most: int) -> Result:
+        """`suffix` follows each parameter. Rows are read only as they are needed, and where the
+        database allows it, one of more than `most` bytes is never received.
+        """
         self._cursor.execute("SET TRANSACTION READ ONLY")
         self._cursor.execute(*self._compile(statement, values, suffix))
 
@@ -123,13 +127,17 @@ class SQLite(Database):
     driver = "sqlite+pysqlite"
     _READERS: ClassVar = {"JSON": as_json, "JSONB": as_json, "BOOL": as_boolean}
     _READERS |= {"BOOLEAN": as_boolean}
+    _LOCK_SECONDS = 0.05
+    """A wait for a lock can't be interrupted, so it is made of short ones."""
+    _LEAST_LENGTH = 2**26
+    """Its limit is also on the values that a query only looks into."""
 
     @classmethod
     def engine(cls, url: URL, timeout: float) -> Engine:
         def connect() -> Any:
             address = f"{Path(url.database or '').as_uri()}?mode=ro"
             options = {"uri": True, "check_same_thread": False, "isolation_level": None}
-            return made.dialect.loaded_dbapi.connect(address, timeout, **options)
+            return made.dialect.loaded_dbapi.connect(address, cls._LOCK_SECONDS, **options)
 
         return (made := create_engine(url.set(query={}), poolclass=NullPool, creator=connect))
 
@@ -137,10 +145,11 @@ class SQLite(Database):
         self._file = Path(engine.url.database or "")
         if not (inode := self._inode()):
             raise ProviderError(f"the SQLite file {self._file.name} is missing")
-        self._opened = inode
+        self._opened, self._is_aborted = inode, False
         super().__init__(engine, timeout)
 
     def abort(self) -> None:
+        self._is_aborted = True
         self._connection.interrupt()
 
     def bind(self, argument: Scalar) -> Any:
@@ -152,15 +161,26 @@ class SQLite(Database):
                 return float(number)
         return as_text(argument)
 
-    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
+    def select(self, statement: Statement, values: list[Any], suffix: str, most: int) -> Result:
         if self._inode() != self._opened:
             raise HungUpError("the SQLite file has been replaced")
-        self._cursor.execute(*self._compile(statement, values, suffix))
+        length = min(max(most, self._LEAST_LENGTH), 2**30)
+        self._connection.setlimit(self._dialect.loaded_dbapi.SQLITE_LIMIT_LENGTH, length)
+        self._run(*self._compile(statement, values, suffix))
         return self._result(statement, self._cursor, lambda: self._declared(statement))
+
+    def _run(self, query: str, values: Any = ()) -> Any:
+        sqlite = self._dialect.loaded_dbapi
+        while True:
+            try:
+                return self._cursor.execute(query, values)
+            except sqlite.OperationalError as error:
+                if self._is_aborted or error.sqlite_errorcode & 0xFF != sqlite.SQLITE_BUSY:
+                    raise
 
     def _declared(self, statement: Statement) -> list[Reader]:
         """Python's driver doesn't tell the declared types of a query's columns, but a view does."""
-        run = self._connection.execute
+        run = self._run
         run(f"CREATE TEMP VIEW sealguard_columns AS {' NULL '.join(statement.texts)}")
         columns = run("PRAGMA temp.table_info(sealguard_columns)").fetchall()
         run("DROP VIEW temp.sealguard_columns")
@@ -182,6 +202,14 @@ class PostgreSQL(Database):
     driver = "postgresql+psycopg"
     _TEXT, _INTERVAL = 25, 1186
     _UNFIT = ("22P02", "22003", "22007", "22008")
+    _TOO_LARGE = "sealguard_row is too large"
+    # libpq takes in a row whole, so the server measures it first. The cast fails, and the offset
+    # keeps the test from rows that the query leaves out.
+    _CAPPED = (
+        "SELECT * FROM (SELECT * FROM ({0}\n) AS q OFFSET 0) AS sealguard_row WHERE CASE"
+        " WHEN octet_length(sealguard_row::text) <= {1} THEN true"
+        " ELSE ('{2}' || left(sealguard_row::text, 0))::boolean END"
+    )
 
     @classmethod
     def engine(cls, url: URL, timeout: float) -> Engine:
@@ -206,14 +234,17 @@ class PostgreSQL(Database):
         self._limit = b"SET LOCAL statement_timeout = %d" % math.ceil(self._timeout * 1000)
         self._libpq.enter_pipeline_mode()
 
-    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
+    def select(self, statement: Statement, values: list[Any], suffix: str, most: int) -> Result:
         query, bound = self._compile(statement, values, suffix)
         if any("\0" in each for each in bound):  # libpq would send only what comes before it.
             raise UnfitError("text can't hold NUL")
         send = self._libpq.send_query_params
         send(b"BEGIN READ ONLY", None)
         send(self._limit, None)
-        send(query.encode(), [each.encode() for each in bound])
+        send(
+            self._CAPPED.format(query, most, self._TOO_LARGE).encode(),
+            [each.encode() for each in bound],
+        )
         send(b"ROLLBACK", None)
         self._sync()
         for _ in range(4):  # Each statement has a result, and then None.
@@ -253,6 +284,8 @@ class PostgreSQL(Database):
             for each in (pq.DiagnosticField.SQLSTATE, pq.DiagnosticField.CONTEXT)
         )
         words = result.error_message.decode(errors="replace")
+        if self._TOO_LARGE in words and state in self._UNFIT:
+            raise TooLargeError(_HUGE_ROW)
         # Only an argument's fault names the parameter. Any other is about the table's data.
         if state in self._UNFIT and "$" in context:
             self._finish()
@@ -293,6 +326,16 @@ class MySQL(Database):
 
     def _prepare(self) -> Any:
         self._watch(self._connection._sock.fileno())  # noqa: SLF001 (there is no other way to it)
+        self._room, read = math.inf, self._connection._read_bytes  # noqa: SLF001
+
+        def read_capped(count: int) -> Any:
+            """The driver would take in a row whole, whatever its length."""
+            self._room -= count
+            if self._room < 0:
+                raise TooLargeError(_HUGE_ROW)
+            return read(count)
+
+        self._connection._read_bytes = read_capped  # noqa: SLF001
         self._is_mariadb = "mariadb" in self._connection.get_server_info().lower()
         if self._is_mariadb:
             collation, limit = "utf8mb4_nopad_bin", f"max_statement_time = {self._timeout:f}"
@@ -312,7 +355,8 @@ class MySQL(Database):
             result.unbuffered_active = False
         super().close()
 
-    def select(self, statement: Statement, values: list[Any], suffix: str) -> Result:
+    def select(self, statement: Statement, values: list[Any], suffix: str, most: int) -> Result:
+        self._room = most
         self._cursor.execute(*self._compile(statement, values, suffix))
         fields = self._cursor._result.fields  # noqa: SLF001 (`description` lacks the tables)
         return self._result(statement, self._rows(), lambda: list(map(self._reader, fields)))

@@ -188,7 +188,8 @@ class SqlProvider(LookupProvider[Database]):
 
     def _select(self, database: Database, arguments: Arguments, suffix: str) -> Any:
         values, most = list(map(database.bind, arguments)), self._max_rows or 1
-        rows = self._read(database.select(self._statement, values, suffix), most)
+        on_the_wire = 4 * self._max_bytes + 2**20  # With room for quoting and the columns' names.
+        rows = self._read(database.select(self._statement, values, suffix, on_the_wire), most)
         return None if not rows else rows if self._max_rows else rows[0]
 
     def _read(self, result: Result, most: int) -> list[Any]:
