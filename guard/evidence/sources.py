@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from guard.evidence.file_route import FileRoute
+from guard.policy.joining import Joined
 from guard.policy.model import Policy
 from guard.policy.spec.sources import LookupSource, SourceSpec
 from worldstate_providers import Provider, ProviderError, Query
@@ -62,6 +63,11 @@ class Sources:
         if isinstance(world, SourceSpec) and (provider := self._build(world, ("world_state",))):
             self.standing.append(Route(provider, max_age=world.max_age))
         policy.source.finish()
+        self.read_by_teams: set[str] = set()
+        if isinstance(policy.source, Joined):
+            from guard.policy.narrowing import read_by_teams
+
+            self.read_by_teams = read_by_teams(policy)
         for provider in providers:
             if provider.predicates is None:
                 self.standing.append(Route(provider))

@@ -259,6 +259,18 @@ class ConfinedNames(Namespace):
                     part.source.report(("evidence_routes", name), message, key=True)
 
 
+def read_by_teams(policy: Policy) -> set[str]:
+    """The predicates that files with `grants: false` read, directly or through rules."""
+    return {
+        name
+        for path, root in _expressions(policy)
+        if path and not policy.source.grants(path)
+        for node in nodes.descendants(root)
+        if isinstance(node, nodes.Claim)
+        for name in policy.rules.beneath(node.predicate)
+    }
+
+
 def _expressions(policy: Policy) -> Iterator[tuple[Path | None, nodes.Node]]:
     own = {entry for _, entry in own_entries(policy)}
     for entry in policy.entries:

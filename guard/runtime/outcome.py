@@ -57,6 +57,12 @@ class RequestContext(Struct):
     allowed: str | None = None
     """The id of a new allow, from the moment that it may be in the store."""
 
+    def wants_evidence(self, evaluation: Evaluation) -> bool:
+        """Whether a route is to be asked before the evaluation counts."""
+        if self.gathering and "wanted" not in evaluation.answer.model:
+            return bool(self.gathering.unconfirmed(evaluation))
+        return self.request.auto_repair and "wanted" in evaluation.answer.model
+
 
 class Outcome:
     """One decision, as the runtime and the tools see it. A host sees it through `Decision`."""

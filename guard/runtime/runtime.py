@@ -155,7 +155,7 @@ class Runtime:
                     break
                 if context.standing is PUT_OFF and evaluation.table.atoms:
                     context.standing = yield from self._standing.add_to(case, waits=True)
-                elif request.auto_repair and "wanted" in evaluation.answer.model:
+                elif context.wants_evidence(evaluation):
                     # Back to step 2. No route is asked inside a transaction.
                     yield from self._ask_routes(context, case, evaluation)
                 else:
@@ -332,7 +332,7 @@ class Runtime:
         evaluation = self._evaluate(context, case, ledger)
         if context.standing is PUT_OFF and evaluation.table.atoms:
             return evaluation, None
-        if context.request.auto_repair and "wanted" in evaluation.answer.model:
+        if context.wants_evidence(evaluation):
             return evaluation, None
         if not ledger and evaluation.reason == "approval_required":
             return evaluation, None
@@ -405,7 +405,7 @@ class Runtime:
                 evaluation = evaluate(
                     structs.replace(case, faults=(*case.faults, *faults)), self.solver
                 )
-            is_final = not (ledger and request.auto_repair and "wanted" in evaluation.model)
+            is_final = not (ledger and context.wants_evidence(evaluation))
             if not (ledger and is_final):
                 return evaluation
             may_matter = evaluation.decision != "allow" or self.may_hold_rejection.is_set()

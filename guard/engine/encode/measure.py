@@ -184,7 +184,7 @@ class Measurer(Recorder):
         ground = Ground(atom := vocabulary.atom(node.predicate, arguments), arguments)
         if self._only is not None and atom not in self._only:
             return self.unknown(node, Unusable("the decision did not read this claim"))
-        if node.predicate in vocabulary.routed:
+        if vocabulary.routed:
             self._table.spellings.setdefault(atom, {})[arguments] = None
         self.read.append(self._enter(ground))
         if (spelt := self.evidence.spelt(ground, node, as_value)) is None:
