@@ -1,6 +1,5 @@
 """`guard audit cases`: recorded decisions as cases for `guard test`."""
 
-import os
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +14,9 @@ from guard.audit.shelf import Shelf
 from guard.audit.slices import Selection
 from guard.cli._audit_run import Faults, reads_log, with_progress
 from guard.cli._audit_select import selects
+from guard.cli._inputs import as_named_in
 from guard.cli._options import EXISTING_FILE, FILE, option
+from guard.cli._providers import given_providers
 from guard.cli._show import say
 from guard.common.errors import InvalidInputError
 from guard.common.files import creating
@@ -27,7 +28,7 @@ from guard.common.wording import counted
 @selects
 @option(
     "--policy -p FILE",
-    "The policy that the cases test.",
+    "The policy that the cases test. May be repeated.",
     EXISTING_FILE,
     default=["policy.yaml"],
     multiple=True,
@@ -44,10 +45,8 @@ def cases_command(
     from guard.testing.suite import Gates
     from guard.testing.write import CasesFile
 
-    if policy[1:]:
-        raise click.UsageError("cases name one --policy; give a file that includes the others")
-    gates, left_out = Gates.from_file(policy[0]), dict[str, str]()
-    place = os.path.relpath(policy[0].resolve(), output.parent.resolve())
+    gates, left_out = Gates.from_file(policy, given_providers()), dict[str, str]()
+    place = as_named_in(output, policy)
     file = CasesFile(gates, place, lambda step, why: left_out.update({step.get("name", ""): why}))
     with creating(output) as draft, kept_artifacts() as artifacts, closing(Shelf()) as shelf:
         needs = Needs(shelf, artifacts, lambda seq, why: left_out.update({name_of(seq): why}))

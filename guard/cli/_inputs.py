@@ -48,6 +48,13 @@ def open_gate(policy: Paths, store: str | None = None, *, watch: bool | None = N
     return gate
 
 
+def as_named_in(cases: Path, policy: Sequence[Path]) -> str | list[str]:
+    """The `policy` key of a cases file."""
+    folder = cases.resolve().parent
+    names = [Path(os.path.relpath(each.resolve(), folder)).as_posix() for each in policy]
+    return names if names[1:] else names[0]
+
+
 def open_policy(path: Paths) -> Policy:
     return core_of(open_gate(path)).policy
 

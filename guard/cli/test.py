@@ -70,7 +70,7 @@ def command(
 class _Tester:
     def __init__(self, *, update: bool, verbose: bool) -> None:
         self._update, self._verbose = update, verbose
-        self._gates: dict[Path, Gates] = {}
+        self._gates: dict[frozenset[Path], Gates] = {}
         self.coverage: dict[Gates, Coverage] = {}
         self.counts: Counter[str] = Counter()
         self.has_moved_hash = False
@@ -96,8 +96,8 @@ class _Tester:
         say(f"{file}: {_tally(counts)}")
         self.counts += counts
 
-    def _gates_for(self, policy: Path) -> Gates:
-        if (key := policy.resolve()) not in self._gates:
+    def _gates_for(self, policy: list[Path]) -> Gates:
+        if (key := frozenset(map(Path.resolve, policy))) not in self._gates:
             self._gates[key] = Gates.from_file(policy, given_providers())
         return self._gates[key]
 

@@ -31,6 +31,7 @@ _EXPECTATIONS = (
 )
 _INHERITED = ("agent_id", "user", "session", "auto_repair")
 
+_GatesFor = Callable[[list[Path]], Gates]
 _Given = dict[Atom, dict[str, Any]]
 
 
@@ -54,25 +55,26 @@ def _search(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(files) if is_cases_file(name))
 
 
-def load_suite(file: Path, gates_for: Callable[[Path], Gates] = Gates.from_file) -> Suite:
+def load_suite(file: Path, gates_for: _GatesFor = Gates.from_file) -> Suite:
     """Raises `PolicyError` with every mistake in the file, or in its policy."""
     return read_suite(file, read_text(file, MAX_DOCUMENT_BYTES), gates_for)
 
 
-def read_suite(file: Path, text: str, gates: Gates | Callable[[Path], Gates]) -> Suite:
+def read_suite(file: Path, text: str, gates: Gates | _GatesFor) -> Suite:
     """The cases in a text. With `gates` given outright, the policy that it names is not read."""
     source = Source(text, str(file), MAX_DOCUMENT_BYTES)
     _check_version(source)
     if (top := source.validate(spec.FileSpec, source.data)) is None:
         raise PolicyError(source.problems)
     if not isinstance(gates, Gates):
-        policy = file.parent / top.policy
-        if not os.path.isfile(policy):  # noqa: PTH113 - Path.is_file raises on an overlong name.
-            near = did_you_mean(top.policy, (each.name for each in file.parent.iterdir()))
-            hint = near or "`policy` gives its path from this file's folder"
-            source.report(("policy",), f"there is no policy at {str(policy)!r}", hint)
-            raise PolicyError(source.problems)
-        gates = gates(policy)
+        for name in top.policy:
+            # Path.is_file raises on an overlong name.
+            if not os.path.isfile(policy := file.parent / name):  # noqa: PTH113
+                near = did_you_mean(name, (each.name for each in file.parent.iterdir()))
+                hint = near or "`policy` gives its path from this file's folder"
+                source.report(("policy",), f"there is no policy at {str(policy)!r}", hint)
+                raise PolicyError(source.problems)
+        gates = gates([file.parent / name for name in top.policy])
     cases = tuple(_Reader(source, gates).cases(top))
     source.finish()
     return Suite(file, text, source, gates, cases, top.checks)

@@ -47,7 +47,9 @@ class Shared(Strict):
 
 class FileSpec(Shared):
     guard_test: Any
-    policy: Name = "policy.yaml"
+    policy: Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+        "policy.yaml",
+    )
     anchors: Any = None
     """Room for YAML anchors. It is not read."""
     checks: dict[str, tuple[str, ...]] = Field(default_factory=dict)

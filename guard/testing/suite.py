@@ -28,7 +28,7 @@ class Gates:
         self._limits, self._providers = like.limits, providers
 
     @staticmethod
-    def from_file(path: Path, providers: Sequence[Provider] = ()) -> "Gates":
+    def from_file(path: Path | Sequence[Path], providers: Sequence[Provider] = ()) -> "Gates":
         """Raises `PolicyError`."""
         with QuietGuard.from_file(path, store=MEMORY, providers=providers) as gate:
             return Gates(core_of(gate).policy, core_of(gate).runtime, (*providers,))

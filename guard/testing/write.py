@@ -26,7 +26,7 @@ class CasesFile:
     """No case asks an evidence route, so a run needs no service."""
 
     def __init__(
-        self, gates: Gates, policy: str, skip: Callable[[Mapping[str, Any], str], None]
+        self, gates: Gates, policy: str | list[str], skip: Callable[[Mapping[str, Any], str], None]
     ) -> None:
         """`skip` is told each step that is left out, and why."""
         self._gates, self._skip = gates, skip
