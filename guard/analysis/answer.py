@@ -143,7 +143,7 @@ def named(measurements: Iterable[str]) -> list[str]:
     return short[:_MOST_NAMED] + more
 
 
-def scenario_text(witnesses: Mapping[str, Witness], policy: str) -> str:
+def scenario_text(witnesses: Mapping[str, Witness], policy: str | list[str]) -> str:
     """A cases file, with a case for each witness, by its name."""
     lines = [f"{VERSION_KEY}: {VERSION}", f"policy: {_flow(policy)}", "cases:"]
     for name, witness in witnesses.items():

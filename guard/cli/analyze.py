@@ -1,8 +1,7 @@
 """`guard analyze`: searches a policy for what it lets through, or proves that there is nothing."""
 
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from guard.analysis import reach as reaching
 from guard.analysis.answer import Answer, scenario_text
 from guard.analysis.spend import max_spend
 from guard.cli._findings import show_analysis
-from guard.cli._inputs import open_policy, read_spec, seal_token
+from guard.cli._inputs import as_named_in, open_policy, read_spec, seal_token
 from guard.cli._options import FILE, Command, flag, option
 from guard.cli._show import say
 from guard.common.errors import LimitError
@@ -26,6 +25,7 @@ from guard.policy.source import read_text
 from guard.session.sessions import misfit_of
 from worldstate_providers.exact import dumps
 
+_Files = Sequence[Path]
 _STATUS = {"none": 0, "confirmed": 1, "possible": 1, "limit": 2}
 _SEAL_KEYS = ("goal", "agent_id", "user", "tools", "budgets")
 _DEPTHS = click.IntRange(1, 64)
@@ -55,7 +55,8 @@ def _subcommand(name: str) -> Callable[[Command], click.Command]:
                 answer = Answer("limit", f"The search stopped: {error}.")
             say(dumps(answer.to_dict())) if json else show_analysis(answer.to_dict())
             if witness:
-                _write_witness(witness, answer, options["policy"])
+                files = filter(None, (options.get("new"), *options["policy"]))
+                _write_witness(witness, answer, [*files])
             raise SystemExit(_STATUS[answer.verdict])
 
         return command.command(name)(run)
@@ -64,22 +65,24 @@ def _subcommand(name: str) -> Callable[[Command], click.Command]:
 
 
 @_subcommand("check")
-@click.argument("policy", type=FILE)
-def check(policy: Path) -> Answer:
+@click.argument("policy", type=FILE, nargs=-1, required=True)
+def check(policy: _Files) -> Answer:
     """Find dead tools, idle conditions, unguarded writes and conflicts."""
     return checking.check(open_policy(policy), datetime.now(UTC))
 
 
 @_subcommand("diff")
 @click.argument("old", type=FILE)
-@click.argument("policy", metavar="NEW", type=FILE)
-def diff(old: Path, policy: Path) -> Answer:
+@click.argument("new", type=FILE)
+@option("--old FILE", "A further file of OLD. May be repeated.", FILE, to="more", multiple=True)
+@option("--new FILE", "A further file of NEW. May be repeated.", FILE, to="policy", multiple=True)
+def diff(old: Path, new: Path, more: _Files, policy: _Files) -> Answer:
     """Find a call that NEW treats more leniently than OLD."""
-    return diffing.diff(open_policy(old), open_policy(policy))
+    return diffing.diff(open_policy([old, *more]), open_policy([new, *policy]))
 
 
 @_subcommand("reach")
-@click.argument("policy", type=FILE)
+@click.argument("policy", type=FILE, nargs=-1, required=True)
 @option("--tool GLOB", "What the agent is after.")
 @option("--after-label LABEL", "Count it only once the session has this.")
 @option("--agent ID", "The hijacked agent. By default, each in turn.")
@@ -87,7 +90,7 @@ def diff(old: Path, policy: Path) -> Answer:
 @option("--depth", "The most calls in a run: 8, or more for a longer checklist.", _DEPTHS)
 @option("--max-spend BUDGET", "Find the most that it could spend.", to="budget")
 def reach(
-    policy: Path, tool: str | None, seal: str | None, budget: str | None, **options: Any
+    policy: _Files, tool: str | None, seal: str | None, budget: str | None, **options: Any
 ) -> Answer:
     """Find how a hijacked agent gets a tool allowed, with no approval."""
     if not (tool or budget):
@@ -117,9 +120,8 @@ def _require_replaceable(path: Path) -> None:
         raise InvalidInputError(f"{path} exists, and is not an earlier witness")
 
 
-def _write_witness(path: Path, answer: Answer, policy: Path) -> None:
+def _write_witness(path: Path, answer: Answer, policy: _Files) -> None:
     if not (witnesses := answer.witnesses()):
         say(f"There is no witness, so {path} was not written.", err=True)
         return
-    relative = Path(os.path.relpath(policy.resolve(), path.resolve().parent)).as_posix()
-    path.write_text(_HEADING + "\n" + scenario_text(witnesses, relative), "utf-8")
+    path.write_text(_HEADING + "\n" + scenario_text(witnesses, as_named_in(path, policy)), "utf-8")
