@@ -35,7 +35,9 @@ class Route(NamedTuple):
     @staticmethod
     def told(call: Mapping[str, Any], parts: tuple[str, ...]) -> dict[str, Any]:
         """A query's context."""
-        context = {name: call[name] for name in ("agent_id", "user", "tool") if name in parts}
+        context: dict[str, Any] = {
+            name: call[name] for name in ("agent_id", "user", "tool") if name in parts
+        }
         if any(part.startswith("arguments") for part in parts):
             context["arguments"] = {
                 name: value

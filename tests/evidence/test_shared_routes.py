@@ -1,8 +1,11 @@
 """A team's question to a route gets nobody an answer that their own would not have got."""
 
 import pytest
+from click.testing import CliRunner
 
+from guard.cli import main
 from tests.evidence.support import route
+from tests.evidence.test_sql import sql
 from tests.includes.support import gate_of, narrowed, tools
 from tests.providers.servers import verified
 
@@ -60,3 +63,21 @@ def test_one_question_is_put_once(reasons):
     needs = {"preconditions": ["p(args.id)"]}
     assert reasons(needs, needs, 17) == ["allowed"] * 2
     assert len(reasons.server.bodies) == 2
+
+
+@pytest.mark.parametrize("shop", ["sqlite"], indirect=True)
+def test_a_claim_that_is_taken_back_replays(tmp_path, shop):
+    """SQLite finds `true` as 1 only for a claim that can do nothing but stop the call."""
+    shop.run("CREATE TABLE flags (flag boolean)", "INSERT INTO flags VALUES (1)")
+    routes = {"p": sql("SELECT 1 AS one FROM flags WHERE flag = :id")}
+    entry = {"name": "act", "action": "allow", "forbid_if": ["p(args.id)"], "spend": {"b": 1}}
+    base = tools(entry, evidence_routes=routes, budgets={"b": {"limit": 1}})
+    team = tools({"name": "act", "preconditions": ["p(args.id) or not p(args.id)"]})
+    with gate_of(
+        tmp_path, narrowed(base, team), store=(store := f"sqlite:///{tmp_path}/g")
+    ) as gate:
+        answers = [gate.decide("act", {"id": each}, agent_id="bot") for each in (True, 5)]
+    assert [each.reason for each in answers] == ["evidence_unavailable", "allowed"]
+    for command in (["replay"], ["verify", "--proofs"]):
+        result = CliRunner().invoke(main, ["audit", *command, "--store", store])
+        assert result.exit_code == 0, result.output
