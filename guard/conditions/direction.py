@@ -159,7 +159,8 @@ class Director:
                 own = way if node.name in _OWN_WAY else either
                 if node.name == "count" and own is STOPS and arguments[1:]:
                     arguments = self._searched(arguments[0], scope), *arguments[1:]
-                return type(node)(node.name, arguments, _unless_exact(own, looked_up, scope))
+                own = _unless_exact(own, looked_up, scope)
+                return replace(node, arguments=arguments, direction=own)
             case nodes.History():
                 return self._history(node, way, scope)
         return nodes.rebuilt(node, lambda child: self._value(child, either, scope))

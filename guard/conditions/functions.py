@@ -24,6 +24,7 @@ from guard.conditions.values import (
     rounded,
     text,
 )
+from guard.globs.full_paths import full_path
 from worldstate_providers.exact import DataError, TooLargeError, loads
 
 
@@ -115,6 +116,8 @@ LATER_FUNCTIONS = {
     "capture": Signature(capture, 2, 2, is_directed=True),
     "sha256": Signature(lambda value: hashlib.sha256(text(value).encode()).hexdigest()),
     "local": Signature(zones.local, 2, 2),
+    "commands": Signature(lambda read, *texts: read(*map(text, texts)), 1, 3),
+    "full_path": Signature(lambda *texts: full_path(*map(text, texts)), 1, 3),
 }
 """Those that release 0.1.0 lacked. Its policies may have claims of these names, undeclared."""
 

@@ -229,6 +229,14 @@ class Function(Node):
 
 
 @node_class
+class Commands(Function):
+    """`commands(…)`, with the reader of its own policy, which may know more programs."""
+
+    read: Callable[..., Any] | None = None
+    __match_args__ = Function.__match_args__
+
+
+@node_class
 class Method(Node):
     """The first of the arguments is the value before the dot."""
 

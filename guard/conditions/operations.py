@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -26,9 +26,9 @@ Binary: TypeAlias = Callable[[Context, Any, Any], Any]
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _PLAIN_NUMBERS = (int, Decimal)
 _STEPS_PER_CALL = {"like": 5, "matches": 5, "domain": 20, "links": 20, "local": 20}
-_STEPS_PER_CALL |= {"capture": 20, "round": 20, "json": 10, "sha256": 5}
+_STEPS_PER_CALL |= {"capture": 20, "round": 20, "json": 10, "sha256": 5, "commands": 200}
 _STEPS_PER_ITEM = {"count": 2, "distinct": 2, "set": 2, "sorted": 10, "enumerate": 1, "zip": 1}
-_SCANNING = ("links", "json", "capture")
+_SCANNING = ("links", "json", "capture", "commands", "full_path")
 _SHORT = 256
 _TIMES = (datetime, timedelta)
 _hint = lru_cache(256)(did_you_mean)
@@ -130,6 +130,8 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
     name, is_method = node.name, type(node) is nodes.Method
     signature = (METHODS if is_method else FUNCTIONS)[name]
     apply, leading = signature.apply, [node.direction] * signature.is_directed
+    if isinstance(node, nodes.Commands):
+        apply = partial(apply, node.read)
     fixed_cost, per_item = _STEPS_PER_CALL.get(name, 0), _STEPS_PER_ITEM.get(name, 0)
     may_have_twins = isinstance(node, nodes.Method) and has_twins(node)
     is_ordering = name in ("min", "max", "sorted")

@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from guard.constraints.shell import ShellConstraint, effects
-from guard.constraints.shell.programs import find_program, table
+from guard.constraints.shell.programs import SHIPPED, table
 
 CALLS = Path(__file__).parents[3] / "shared/cases/coding_agent/calls.jsonl"
 
@@ -419,7 +419,7 @@ def test_every_listed_option_is_refused_until_it_is_named():
             yield from rows([*words, name], subcommand)
 
     for name in table():
-        for words, program in rows([name], find_program(name)):
+        for words, program in rows([name], SHIPPED.find(name)):
             for option in program.notable:
                 if option.effect not in ("runs", "writes", "wraps") or option.when:
                     continue

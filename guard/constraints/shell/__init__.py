@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from guard.common.lazy import lazy
 from guard.constraints.base import Violation
@@ -13,7 +13,7 @@ from guard.constraints.command_lines import MAX_LINE_LENGTH, command_lines, name
 from guard.constraints.shell.entries import Entry, Refusal, all_uses, read_entry, refusals
 from guard.constraints.shell.grammar import check_outline
 from guard.constraints.shell.options import Use
-from guard.constraints.shell.programs import COMMAND, FILE
+from guard.constraints.shell.programs import COMMAND, FILE, SHIPPED, Table
 from guard.constraints.shell.reader import Script, read_script
 from guard.constraints.shell.words import Word
 from guard.constraints.text import (
@@ -30,7 +30,7 @@ _OWN_OUTPUTS = ("/dev/stdout", "/dev/stderr")
 _SETTERS = ("export", "declare", "typeset", "local", "readonly")
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _PLACEHOLDERS = re.compile(rf"(?: +(?:{COMMAND}|{FILE})){{1,2}}\Z")
-_DESCRIPTOR = re.compile(r"[0-9]+-?|-")
+DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 _SHORT_FLAGS = re.compile(r"-([^-=/\s][^=/\s]*)")
 
 
@@ -52,7 +52,7 @@ def simple_commands(text: str) -> list[str]:
     A word that Bash would expand is left as written, and redirections are left out. Raises
     `UnreadableError`.
     """
-    return [_joined(words) for words in _read(text).commands]
+    return [_joined(words) for words in read_line(text).commands]
 
 
 def effects(text: str) -> list[Effect]:
@@ -61,18 +61,18 @@ def effects(text: str) -> list[Effect]:
     That is a redirection to a file, an assignment, a command name that isn't literal, or a word by
     which a program runs another or writes a file. Raises `UnreadableError`.
     """
-    script = _read(text)
-    sinks = _sinks(script)
+    script = read_line(text)
+    sinks = harmless_outputs(script)
     found = list(_check_redirections(script))
     for words in script.commands:
         joined = _joined(words)
         found += _check_name(words)
-        for command, use in all_uses(words, sinks):
+        for command, use in all_uses(words, sinks, SHIPPED):
             found.append(Effect(joined, _spelling(command, use), _describe(command, use)))
     return found
 
 
-def _read(text: str) -> Script:
+def read_line(text: str) -> Script:
     require_readable(text, MAX_LINE_LENGTH)
     script = read_script(text)
     for outline in script.outlines:
@@ -86,28 +86,28 @@ def _joined(words: Sequence[Word]) -> str:
     return " ".join(word.text for word in words)
 
 
-def _wrapped(script: Script) -> Script:
+def _wrapped(script: Script, table: Table) -> Script:
     """What a script's commands hand to other programs to run."""
     found = Script()
     pending = list(script.commands)
     left = _MAX_WRAPPED_LENGTH
     for words in pending:
-        for _, use in all_uses(words, ()):
+        for _, use in all_uses(words, (), table):
             found.commands += [list(use.inner)] if use.inner else []
             if use.line.strip():
                 left -= len(use.line)
                 if left < 0:
                     raise UnreadableError("the command lines inside it are too long")
-                inner = _read(use.line)
+                inner = read_line(use.line)
                 found.commands += inner.commands
                 found.redirections += inner.redirections
                 pending += inner.commands
     return found
 
 
-def _unseen_uses(words: Sequence[Word], sinks: Sequence[str]) -> list[tuple[Sequence[Word], Use]]:
+def _unseen_uses(words: Sequence[Word], sinks: Sequence[str], table: Table) -> list[tuple[Sequence[Word], Use]]:
     """All but those that run a command which stands in the line, and so is checked itself."""
-    found = list(all_uses(words, sinks))
+    found = list(all_uses(words, sinks, table))
     seen = {(id(command), use.at) for command, use in found if use.inner or use.line}
     return [(command, use) for command, use in found if (id(command), use.at) not in seen]
 
@@ -175,9 +175,16 @@ class ShellConstraint(TextConstraint):
         (), description="Flags that no command may be given, however they are spelt."
     )
 
+    _table: Table = PrivateAttr(default_factory=lambda: SHIPPED)
+
+    def knowing(self, table: Table) -> "ShellConstraint":
+        """With the rows that its policy adds to the table of programs."""
+        self._table = table
+        return self
+
     @lazy
     def _entries(self) -> list[Entry]:
-        return [read_entry(command) for command in self.commands or ()]
+        return [read_entry(command, self._table) for command in self.commands or ()]
 
     def reads(self, arguments: Mapping[str, Any]) -> Iterable[str]:
         return [*self._names(arguments), *names_beside_command(arguments)]
@@ -188,27 +195,27 @@ class ShellConstraint(TextConstraint):
             yield from self._check_line(line)
 
     def _check_line(self, line: str) -> Iterator[Violation]:
-        script = _read(line)
+        script = read_line(line)
         yield from self._check_script(script)
         if not script.commands and self.commands is not None:
             yield Violation("commands", "The line only redirects, and runs no listed command.")
         if self.commands is None:
-            yield from self._check_script(_wrapped(script))
+            yield from self._check_script(_wrapped(script, self._table))
         elif self.deny_flags:
-            for words in _wrapped(script).commands:
+            for words in _wrapped(script, self._table).commands:
                 yield from self._check_flags(words if words[0].value is None else words[1:])
 
     def _check_script(self, script: Script) -> Iterator[Violation]:
-        sinks = _sinks(script)
+        sinks = harmless_outputs(script)
         for words in script.commands:
             denied = list(self._check_flags(words[1:]))
             yield from denied
             if self.commands is None:
                 yield from (Violation("commands", effect.message) for effect in _check_name(words))
-                for command, use in () if denied else _unseen_uses(words, sinks):
+                for command, use in () if denied else _unseen_uses(words, sinks, self._table):
                     yield Violation("commands", _describe(command, use))
                 continue
-            for refusal in refusals(words, self._entries, sinks):
+            for refusal in refusals(words, self._entries, sinks, self._table):
                 # A denied flag is reported once, under its own rule.
                 if not (denied and refusal.use):
                     yield Violation("commands", self._explain(refusal))
@@ -274,7 +281,7 @@ def _may_grow_into(start: str, flag: str) -> bool:
     return f"-{name}".startswith(start) or (len(name) > 1 and f"--{name}".startswith(start))
 
 
-def _sinks(script: Script) -> tuple[str, ...]:
+def harmless_outputs(script: Script) -> tuple[str, ...]:
     """The paths that can be written without changing a file."""
     # On Linux, /dev/stdout reopens whatever file the descriptor holds, even one opened to read.
     reads_a_file = any(operator == "<" for operator, _ in script.redirections)
@@ -282,7 +289,7 @@ def _sinks(script: Script) -> tuple[str, ...]:
 
 
 def _check_redirections(script: Script) -> Iterator[Effect]:
-    sinks = _sinks(script)
+    sinks = harmless_outputs(script)
     for operator, target in script.redirections:
         if operator == "<":
             harmless = not any(
@@ -290,7 +297,7 @@ def _check_redirections(script: Script) -> Iterator[Effect]:
                 for start in target.starts
                 for socket in _SOCKETS
             )
-        elif operator in ("<&", ">&") and _DESCRIPTOR.fullmatch(target.value or ""):
+        elif operator in ("<&", ">&") and DESCRIPTOR.fullmatch(target.value or ""):
             harmless = True
         else:
             harmless = target.value in sinks or target.is_pipe

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from guard.constraints.shell.options import Use, check_count, find_uses
-from guard.constraints.shell.programs import COMMAND, FILE
+from guard.constraints.shell.programs import COMMAND, FILE, Table
 from guard.constraints.shell.words import Word, literal
 
 _Found = tuple[Sequence[Word], Use]
@@ -28,36 +28,36 @@ class Refusal(NamedTuple):
     """What it does that no entry names. None if no entry lists the command."""
 
 
-def read_entry(text: str) -> Entry:
+def read_entry(text: str, table: Table) -> Entry:
     words, named = shlex.split(text), set()
     while words[-1] in (COMMAND, FILE):
         named.add(words.pop())
     head = list(words)
-    while len(head) > 1 and head[-1].startswith("-") and _is_notable(head):
+    while len(head) > 1 and head[-1].startswith("-") and _is_notable(head, table):
         named.add(head.pop())
     return Entry(words, head, frozenset(named))
 
 
-def _is_notable(words: list[str]) -> bool:
+def _is_notable(words: list[str], table: Table) -> bool:
     command = [literal(word)._replace(is_assignment="=" in word) for word in words]
-    return any(words[-1] in use.names for _, use in all_uses(command, ()))
+    return any(words[-1] in use.names for _, use in all_uses(command, (), table))
 
 
-def all_uses(words: Sequence[Word], sinks: Sequence[str]) -> Iterator[_Found]:
+def all_uses(words: Sequence[Word], sinks: Sequence[str], table: Table) -> Iterator[_Found]:
     """The uses of a command and of those that it wraps, each with its command."""
     pending = [words]
     for command in pending:
-        for use in find_uses(command, sinks):
+        for use in find_uses(command, sinks, table):
             yield command, use
             pending += [use.inner] if use.inner else []
         check_count(len(pending) - 1)
 
 
 def refusals(
-    words: Sequence[Word], entries: Sequence[Entry], sinks: Sequence[str]
+    words: Sequence[Word], entries: Sequence[Entry], sinks: Sequence[str], table: Table
 ) -> Iterator[Refusal]:
     """Why the entries don't admit a command."""
-    return _refusals(words, entries, list(all_uses(words, sinks)), 0, frozenset())
+    return _refusals(words, entries, list(all_uses(words, sinks, table)), 0, frozenset())
 
 
 def _within(words: Sequence[Word], found: Sequence[_Found]) -> Iterator[_Found]:

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from guard.constraints.shell.getopt import Given, IsValue, parse_options
-from guard.constraints.shell.programs import COMMAND, FILE, Option, Program, find_program
+from guard.constraints.shell.programs import COMMAND, FILE, Option, Program, Table
 from guard.constraints.shell.reader import PLAIN_VARIABLE
 from guard.constraints.shell.scripts import awk_effects, sed_effects
 from guard.constraints.shell.words import Word, literal, unknown
@@ -22,7 +22,7 @@ MAX_INNER = 8
 _OPTION = re.compile(r"-[^0-9]")
 _SUFFIX = re.compile(r"\.[a-z]+[\"']?\Z")
 _DEVICE = re.compile(r"-|std(?:in|out|err)|[0-9]+|environ|cmdline|tty", re.I)
-_INPUT = unknown("(its input)", "", splits=True)
+INPUT = unknown("(its input)", "", splits=True)
 
 
 class Use(NamedTuple):
@@ -42,10 +42,10 @@ class Use(NamedTuple):
     """The command line that is handed to a shell, if it is known."""
 
 
-def find_uses(words: Sequence[Word], sinks: Sequence[str]) -> list[Use]:
+def find_uses(words: Sequence[Word], sinks: Sequence[str], table: Table) -> list[Use]:
     """What a command does by its own options and operands. Writing to `sinks` doesn't count."""
     start = next((at for at, word in enumerate(words) if not word.is_assignment), None)
-    program = None if start is None else find_program(words[start].value or "")
+    program = None if start is None else table.find(words[start].value or "")
     if start is None or program is None:
         return []
     uses: list[Use] = []
@@ -154,7 +154,7 @@ class _Scan:
             check_count(len(self._placeholders))
         elif option.effect == "wraps" and given.certain:
             self._read_wrapping_option(at, given, is_sure)
-        elif option.effect and self._has_effect(option, value):
+        elif option.effect and has_effect(option, value, self._sinks):
             self._add(Use(option.names, option.effect == "writes", at, given.certain))
             self._has_script |= is_sure and self._is_idle
 
@@ -171,15 +171,6 @@ class _Scan:
         self._wrapped.append(Use(given.option.names, False, at, True, inner, inner_at))
         check_count(len(self._wrapped))
         self._done = takes_the_rest and is_sure
-
-    def _has_effect(self, option: Option, value: Word | None) -> bool:
-        if value is None:
-            return True
-        if option.effect == "writes" and option.takes == "=" and value.value in self._sinks:
-            return False
-        if value.value is not None and any(fnmatchcase(value.value, p) for p in option.unless):
-            return False
-        return not option.when or any(_could_match(value, pattern) for pattern in option.when)
 
     def _read_operand(self, at: int, word: Word, is_sure: bool) -> None:
         program = self._program
@@ -226,7 +217,7 @@ class _Scan:
     def _read_operand_patterns(self, at: int, word: Word) -> None:
         for name in (COMMAND, FILE):
             option = self._program.options.get(name)
-            if option and self._has_effect(option, word):
+            if option and has_effect(option, word, self._sinks):
                 self._add(Use(option.names, name == FILE, at, word.value is not None))
 
     def _read_script_name(self, at: int, word: Word, is_sure: bool) -> None:
@@ -269,7 +260,7 @@ class _Scan:
                 break
             inner[index] = word._replace(is_assignment=True)  # `env` takes a quoted one too.
         if any(option.effect == "replaces" for option in self._program.notable):
-            inner.append(_INPUT)
+            inner.append(INPUT)
         self._wrapped.append(Use((COMMAND,), False, at, True, inner, at))
 
     def _as_passed(self, word: Word) -> Word:
@@ -282,6 +273,17 @@ class _Scan:
 
     def _add(self, use: Use) -> None:
         self._last[use.names, use.certain] = use
+
+
+def has_effect(option: Option, value: Word | None, sinks: Sequence[str] = ()) -> bool:
+    """Whether an option counts with this value."""
+    if value is None:
+        return True
+    if option.effect == "writes" and option.takes == "=" and value.value in sinks:
+        return False
+    if value.value is not None and any(fnmatchcase(value.value, p) for p in option.unless):
+        return False
+    return not option.when or any(_could_match(value, pattern) for pattern in option.when)
 
 
 def check_count(count: int) -> None:

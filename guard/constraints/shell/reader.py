@@ -8,6 +8,7 @@ an outline that has none of them.
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from guard.constraints.shell.words import Word, WordBuilder
 from guard.constraints.text import UnreadableError, excerpt
@@ -46,6 +47,21 @@ _GROUPING_WORDS = frozenset(
 _UNSUPPORTED_WORDS = frozenset({"case", "esac", "select", "function", "coproc", "[[", "]]", "in"})
 
 
+class Simple(NamedTuple):
+    """A simple command. It has no words if it only redirects, as after a group."""
+
+    words: list[Word]
+    redirections: list[tuple[str, Word]]
+    """Here-documents too."""
+
+
+class Loop(NamedTuple):
+    """The head of a `for` loop."""
+
+    variable: str
+    items: list[Word]
+
+
 @dataclass
 class Script:
     """Everything that a command line runs and opens, at any depth."""
@@ -54,12 +70,17 @@ class Script:
     redirections: list[tuple[str, Word]] = field(default_factory=list)
     outlines: set[str] = field(default_factory=set)
     """The operators and reserved words of the line, and of each substitution in it."""
+    steps: list[Simple | Loop | str] = field(default_factory=list)
+    """In order: commands, operators, reserved words, and `(` and `)` around each subshell."""
+    variables: set[str] = field(default_factory=set)
+    """Those that are expanded."""
 
 
 @dataclass
 class _Command:
     words: list[Word] = field(default_factory=list)
     last_redirection: str = ""
+    redirections: list[tuple[str, Word]] = field(default_factory=list)
     outline: list[str] = field(default_factory=list)
 
 
@@ -84,6 +105,7 @@ class _Reader:
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise UnreadableError(f"it is nested deeper than {MAX_DEPTH} levels")
+        self.script.steps.append("(")
         command = _Command()
         outline: list[str] = []
         heredocs: list[tuple[str, Word]] = []
@@ -92,11 +114,12 @@ class _Reader:
             if self._take(_COMMENT):
                 continue
             if redirection := self._take(_REDIRECTION):
-                self._read_redirection(redirection[0], heredocs)
+                self._read_redirection(redirection[0], command, heredocs)
                 command.last_redirection = redirection[0]
             elif separator := self._take(_SEPARATOR):
                 self._count_operator()
                 outline += [*self._finish(command), separator[0]]
+                self.script.steps.append(separator[0])
                 command = _Command()
                 while heredocs and separator[0] == "\n":
                     self._read_heredoc(*heredocs.pop(0))
@@ -115,6 +138,7 @@ class _Reader:
         if in_parentheses != self._sees(")"):
             raise UnreadableError("its parentheses are not balanced")
         self._depth -= 1
+        self.script.steps.append(")")
         return " ".join(outline)
 
     def _add_word(self, command: _Command, word: Word) -> None:
@@ -131,6 +155,7 @@ class _Reader:
             if word.value in _GROUPING_WORDS:
                 self._count_operator()
                 command.outline.append(word.value)
+                self.script.steps.append(word.value)
                 return
             if word.value in _UNSUPPORTED_WORDS:
                 raise self._unsupported(word.offset)
@@ -143,15 +168,18 @@ class _Reader:
                 raise self._unsupported(words[0].offset)
             if not PLAIN_VARIABLE.fullmatch(words[1].written):
                 raise UnreadableError(f"a loop sets the variable {excerpt(words[1].written)}")
+            self.script.steps.append(Loop(words[1].written, words[3:]))
             return [*command.outline, "for", COMMAND]
         if words:
             self.script.commands.append(words)
+        if words or command.redirections:
+            self.script.steps.append(Simple(words, command.redirections))
         redirects_group = command.outline[-1:] in ([")"], ["}"], ["fi"], ["done"])
         if words or (command.last_redirection and not redirects_group):
             return [*command.outline, COMMAND]
         return command.outline
 
-    def _read_redirection(self, operator: str, heredocs: list[tuple[str, Word]]) -> None:
+    def _read_redirection(self, operator: str, command: _Command, heredocs: list[tuple[str, Word]]) -> None:
         self._count_operator()
         self._take(_BLANKS)
         if self._sees("#"):
@@ -163,6 +191,7 @@ class _Reader:
             heredocs.append((operator, target))
         elif operator != "<<<":
             self.script.redirections.append((operator, target))
+        command.redirections.append((operator, target))
 
     def _read_heredoc(self, operator: str, delimiter: Word) -> None:
         name = re.escape(delimiter.value or "")
@@ -175,6 +204,7 @@ class _Reader:
         if delimiter.is_bare:
             if "\\\n" in self._text[self._at : found.start()]:
                 raise UnreadableError("an unquoted here-document has a line continuation")
+            self.script.steps.append(";")  # Its substitutions ran somewhere in the line before.
             outer_end, self._end = self._end, found.start()
             while self._at < self._end:
                 self._read_until_quote(WordBuilder())
@@ -240,6 +270,7 @@ class _Reader:
         elif self._take(_ARITHMETIC):
             word.add_unknown(splits=False)
         elif found := self._take(_PARAMETER):
+            self.script.variables.update(re.findall(r"\$\{?([A-Za-z_]\w*)", found[0]))
             word.add_unknown(splits=not quoted or "@" in found[0])
         elif self._sees("$(") and not self._sees("$(("):
             self.script.outlines.add(self._read_parenthesised("$("))

@@ -39,7 +39,8 @@ _AWK_BEFORE_DIVISION = re.compile(
 )
 
 
-def sed_effects(script: str, sinks: Sequence[str]) -> set[str]:
+def sed_effects(script: str, sinks: Sequence[str], *, or_reads: bool = False) -> set[str]:
+    """With `or_reads`, a file that it reads counts as one that it writes does."""
     found: set[str] = set()
     at: int | None = 0
     # BSD's labels run to the end of the line, so a continued line may be a command there.
@@ -52,6 +53,7 @@ def sed_effects(script: str, sinks: Sequence[str]) -> set[str]:
             break
         at = _skip(_SED_NEGATION, script, at)
         if plain := _SED_PLAIN.match(script, at):
+            found |= {FILE} if or_reads and script[at] in "rR" else set()
             at = None if plain["label"] and continues else plain.end()
         elif write := _SED_WRITE.match(script, at):
             found |= set() if write[1] in sinks else {FILE}

@@ -26,6 +26,8 @@ class Word(NamedTuple):
     """Whether it is just one process substitution."""
     is_single: bool
     """Whether it stays one word: it has no wildcard or braces, and doesn't split."""
+    pattern: str | None = None
+    """The word without its quoting, if Bash would expand only its `~`, wildcards and braces."""
 
     @property
     def text(self) -> str:
@@ -90,7 +92,13 @@ class WordBuilder:
             is_pipe=self._has_pipe and text == f"/dev/fd/{_UNKNOWN}",
             is_single=not self._splits
             and _first_expansion(active.replace(_UNKNOWN, "'").lstrip("~")) is None,
+            pattern=text if known is not None and _is_pattern(text, active) else None,
         )
+
+
+def _is_pattern(text: str, active: str) -> bool:
+    """Not if a quoted character would be taken for an active one."""
+    return _UNKNOWN not in text and all(text.count(c) == active.count(c) for c in "*?[]{},")
 
 
 def _first_expansion(active: str) -> int | None:

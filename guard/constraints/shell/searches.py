@@ -1,0 +1,57 @@
+"""Which of the files in a folder a recursive command opens, or prints the names of."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from guard.constraints.shell.usage import Usage
+from guard.constraints.shell.words import Word
+
+_NAME = "-name"
+_PRINTS = ("-print", "-print0", "-exec")
+# Each `n` is a test of the name. No other test may be an alternative to one, or follow an action.
+_NEEDS_A_NAME = re.compile(r"(?:!?\.)*(?:n|\(n(?:on)*\))(?:!?\.)*p?|\.*n(?:on)*")
+
+
+class Search(NamedTuple):
+    """A folder whose files are reached at any depth."""
+
+    folder: str
+    only: tuple[str, ...] = ()
+    """Globs, of which a file's name must fit one."""
+    ignore: tuple[str, ...] = ()
+    sees_hidden: bool = True
+    opens: bool = True
+    passes_names: bool = False
+    """Whether the files' names become words of a command."""
+
+
+def searched(usage: Usage, folders: list[str]) -> list[Search]:
+    only, ignore = ([word.text for word in usage.parts[key]] for key in ("only", "ignore"))
+    ignore += [glob[1:] for glob in only if glob.startswith("!")]
+    only = [glob for glob in only if not glob.startswith("!")]
+    sees_hidden = not usage.program.searches or bool(usage.parts["hidden"] or only)
+    if any(re.search(r"[/\\$`]", glob) for glob in only):
+        only = []
+    return [Search(each, tuple(only), tuple(ignore), sees_hidden) for each in folders]
+
+
+def printed(words: Sequence[Word], folders: list[str]) -> list[Search] | None:
+    """Those of `find` or `git ls-files`. None if it may print anything but their names."""
+    values = [word.value for word in words]
+    if any(each is None or each.startswith(("-printf", "-ls", "--format")) for each in values):
+        return None
+    shape, names = "", []
+    for before, value in zip([None, *values], values, strict=False):
+        if before == _NAME:
+            names.append(str(value))
+        elif value in _PRINTS:
+            shape += "p"
+            break
+        elif value in (_NAME, "-o", "-or", "-not", "!", "(", ")", ","):
+            shape += {_NAME: "n", "-o": "o", "-or": "o", "-not": "!"}.get(str(value), str(value))
+        else:
+            shape += "."
+    is_last = sum(map(values.count, _PRINTS)) <= 1
+    only = tuple(names) if is_last and _NEEDS_A_NAME.fullmatch(shape) else ()
+    return [Search(each, only) for each in folders]
