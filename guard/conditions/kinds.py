@@ -38,6 +38,16 @@ CALL = Kind(
 SCALARS = (TEXT, WEEKDAY, DATE, DIGEST, NUMBER, TRUTH)
 
 
+COMMAND = Kind(
+    "a command",
+    {
+        **dict.fromkeys(("program", "subcommand", "name", "text"), TEXT),
+        **dict.fromkeys(("words", "effects", "variables"), Kind(LIST, {None: TEXT})),
+        **dict.fromkeys(("folders", "reads", "writes", "lists", "runs"), Kind(LIST, {None: TEXT})),
+    },
+)
+
+
 def list_of(item: Kind, name: str = LIST) -> Kind:
     return Kind(name, {None: item})
 
@@ -50,6 +60,7 @@ _RESULTS = {
     **dict.fromkeys(("links", "split", "keys"), list_of(TEXT)),
     **dict.fromkeys(("values", "items"), list_of(UNTOLD)),
     **{"time": TIME, "local": LOCAL, "sha256": DIGEST},
+    **{"commands": list_of(COMMAND), "full_path": TEXT},
 }
 
 

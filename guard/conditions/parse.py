@@ -58,6 +58,7 @@ class Names:
     """Whether a claim needs no declaration."""
     has_secrets: bool = False
     """Without `returns.secret`, `leaks` is a name like any other."""
+    read_commands: Callable[..., Any] | None = None
 
 
 class Template(NamedTuple):
@@ -277,6 +278,8 @@ class _Parser:
         _check_count(name, FUNCTIONS.get(name, Signature(all)), len(arguments), hint)
         if name == "leaks":
             return nodes.Leaks(*arguments)
+        if name == "commands":
+            return nodes.Commands(name, arguments, None, self._names.read_commands)
         if name in ("all", "any"):
             return _quantifier(name == "all", arguments[0])
         if name in ("like", "matches", "capture"):

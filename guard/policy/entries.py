@@ -188,6 +188,7 @@ class EntryReader:
                 hint = did_you_mean(kind, kinds) or f"the kinds are {', '.join(kinds)}"
                 self._source.report(where, f"unknown kind of constraint {kind!r}", hint, key=True)
             elif (constraint := self._source.validate(kinds[kind], settings, where)) is not None:
+                self._names.programs.teach(constraint)
                 yield BoundConstraint(kind, constraint, self._source.at(where))
 
     def _condition(

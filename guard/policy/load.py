@@ -121,6 +121,7 @@ def load_policy(
         default=default,
         budgets=budgets,
         spec=spec,
+        programs=names.programs,
         starter=None if has_agents else starter,
         provided=tuple(sorted(provided)),
         remembered=frozenset(names.remembered),

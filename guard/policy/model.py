@@ -15,6 +15,7 @@ from guard.policy.entry import Agent, Entry
 from guard.policy.files import Files
 from guard.policy.plan import Plan
 from guard.policy.planner import Planner
+from guard.policy.programs import Programs
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
 from worldstate_providers.exact import dumps
@@ -45,6 +46,7 @@ class Policy:
     remembered: frozenset[str]
     """The tools whose history some condition reads."""
     read_seal: Callable[[str], Agent | None]
+    programs: Programs
     confined: frozenset[str] = frozenset()
     """The predicates that a file with `grants: false` supplies, and so a request can't name."""
     confined_tools: frozenset[str] = frozenset()

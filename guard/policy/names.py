@@ -24,6 +24,7 @@ from guard.conditions.parse import (
     unread,
 )
 from guard.globs import GlobError, is_glob, name_matcher
+from guard.policy.programs import Programs
 from guard.policy.source import Source
 from guard.policy.spec import PolicySpec
 from worldstate_providers.accents import folded
@@ -79,6 +80,7 @@ class Namespace:
         """The names and globs of the policy's entries."""
         self.labels: set[str] = set()
         self.has_secrets = False
+        self.programs = Programs(source, spec.programs)
         self.former_budgets = {budget.was for budget in spec.budgets.values()}
         self.is_replay = False
         self.edition = edition
@@ -185,6 +187,7 @@ class Namespace:
             self.edition,
             is_open="claims" not in self._spec.model_fields_set,
             has_secrets=self.has_secrets,
+            read_commands=self.programs.read,
         )
 
     def _hides_function(self, name: str) -> bool:

@@ -35,10 +35,9 @@ class Programs:
 
         return [command.shown() for command in read_commands(line, folder, home, self.table)]
 
-    def teach(self, constraint: Constraint) -> Constraint:
+    def teach(self, constraint: Constraint) -> None:
         if self._rows:
             from guard.constraints.shell import ShellConstraint
 
             if isinstance(constraint, ShellConstraint):
                 constraint.learn(self.table)
-        return constraint

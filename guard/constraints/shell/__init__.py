@@ -105,7 +105,9 @@ def _wrapped(script: Script, table: Table) -> Script:
     return found
 
 
-def _unseen_uses(words: Sequence[Word], sinks: Sequence[str], table: Table) -> list[tuple[Sequence[Word], Use]]:
+def _unseen_uses(
+    words: Sequence[Word], sinks: Sequence[str], table: Table
+) -> list[tuple[Sequence[Word], Use]]:
     """All but those that run a command which stands in the line, and so is checked itself."""
     found = list(all_uses(words, sinks, table))
     seen = {(id(command), use.at) for command, use in found if use.inner or use.line}
@@ -177,10 +179,9 @@ class ShellConstraint(TextConstraint):
 
     _table: Table = PrivateAttr(default_factory=lambda: SHIPPED)
 
-    def knowing(self, table: Table) -> "ShellConstraint":
-        """With the rows that its policy adds to the table of programs."""
+    def learn(self, table: Table) -> None:
+        """Takes in the rows that its policy adds to the table of programs."""
         self._table = table
-        return self
 
     @lazy
     def _entries(self) -> list[Entry]:

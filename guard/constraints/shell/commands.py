@@ -39,7 +39,7 @@ _EXCLUDED = re.compile(r":(?:[!^]|\(exclude)")
 _QUOTED = re.compile(r"""['"]([^\s'"]{1,256})['"]""")
 _TOKEN = re.compile(r"""(?:^|(?<=[\s<>]))['"]?([^\s'"<>;|&()]{1,256})""")
 _POWERSHELL = re.compile(
-    r"""[$`{}@,()%#\u2010-\u201f\r]|\\["'\s]|\s-\w+:|''|""|["']\S*["'][^\s;|]|(?<![>&])&(?!&)
+    r"""[$`{}@,()%#<\u2010-\u201f\r]|\\["'\s]|\s-\w+:|''|""|["']\S*["'][^\s;|]|(?<![>&])&(?!&)
       | \b(?:env|variable|function|alias|cert|hklm|hkcu|temp|wsman):|::""",
     re.X | re.I,
 )
@@ -302,7 +302,9 @@ class _Reader:
                     inner.searches.append(search._replace(opens=opens, passes_names=True))
                     (inner.reads if opens else inner.lists).append(search.folder)
                 inner.effects |= {UNKNOWN} if inner.folders != command.folders else set()
-            if inner.program == "cd" or (usage.tools and not script and words[0].value not in usage.tools):
+            if inner.program == "cd" or (
+                usage.tools and not script and words[0].value not in usage.tools
+            ):
                 inner.effects.add(UNKNOWN)
         self._piped = None if wrapped else own
 
@@ -381,5 +383,7 @@ def _spellings(text: str, word: Word) -> Iterator[str]:
     if word.value is not None:
         # Bash leaves a quoted `~` alone, and some programs don't.
         yield from [f"./{text}"] if text.startswith("~") else []
-    elif any(step[:1] == "." and fnmatchcase("..", step) for step in text.split("/") if step != ".."):
+    elif any(
+        step[:1] == "." and fnmatchcase("..", step) for step in text.split("/") if step != ".."
+    ):
         yield ANYWHERE  # Before version 5.2, Bash matches `.*` with `..`.

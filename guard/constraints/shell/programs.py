@@ -99,9 +99,6 @@ class Table:
         return self._built.get(name)
 
 
-SHIPPED = Table()
-
-
 def lookup_key(name: str, syntax: str) -> str:
     """Some programs take a long option in any case, with underscores, or with one dash."""
     if syntax == "words" and name.startswith("-"):
@@ -202,3 +199,6 @@ def _build(row: dict[str, Any], parent: Program | None) -> Program:
     program = Program(options, tuple(notable), long_names, idle, {}, marks, tools, **settings)
     commands = _by_name(row.get("commands", {}))
     return replace(program, commands={name: _build(row, program) for name, row in commands.items()})
+
+
+SHIPPED = Table()

@@ -179,7 +179,9 @@ class _Reader:
             return [*command.outline, COMMAND]
         return command.outline
 
-    def _read_redirection(self, operator: str, command: _Command, heredocs: list[tuple[str, Word]]) -> None:
+    def _read_redirection(
+        self, operator: str, command: _Command, heredocs: list[tuple[str, Word]]
+    ) -> None:
         self._count_operator()
         self._take(_BLANKS)
         if self._sees("#"):

@@ -99,7 +99,7 @@ class Usage:
                 self.parts["patterns"].append(value or word)
                 self._check_script(value or word)
             elif value and not (parts & {"text", "folder", "only", "ignore"} and is_certain):
-                self.parts["read"].append(value)
+                self.parts["list" if program.syntax == "test" else "read"].append(value)
             elif value and not value.is_single and not parts & {"only", "ignore"}:
                 self.parts["read"].append(value)  # Its further words are operands.
         if any(one.certain and one.option.takes for one in given):
@@ -153,7 +153,7 @@ class Usage:
         if row:
             self.program, self._seeks, self.tools = row, _has_subcommands(row), row.tools
             self._does = {row.does} if row.does else self._does
-        self.effects |= {UNKNOWN} if self._does == {""} and program.paths == "tasks" else set()
+        self.effects |= {UNKNOWN} if not (does or row) else set()
         return True
 
     def _place_operands(self) -> None:

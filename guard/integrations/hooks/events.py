@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Any, BinaryIO
 
 from guard.common.errors import InvalidInputError, LimitError
-from guard.integrations.hooks.links import link_targets
 from worldstate_providers.exact import unique_keys
 
 # Well past the gate's own limit, because a call whose result is an image must still be recorded.
@@ -33,20 +32,6 @@ class Event:
             raise InvalidInputError("the event needs tool_input, as an object or text")
         arguments = given if isinstance(given, dict) else {"text": given}
         return {"tool": self.text("tool_name"), "arguments": arguments}
-
-    @property
-    def claims(self) -> list[dict[str, Any]]:
-        """Where the call runs. Codex leaves that out of the arguments, yet the model picks it."""
-        if not self.fields.get("cwd"):
-            return []
-        common = {"status": "verified", "source": "hook"}
-        given = self.fields.get("tool_input")
-        targets = link_targets(given, self.text("cwd")) if isinstance(given, dict) else []
-        return [
-            {"predicate": "working_folder_known", **common},
-            {"predicate": "working_folder", "value": self.text("cwd"), **common},
-            *([{"predicate": "link_targets", "value": targets, **common}] if targets else []),
-        ]
 
     def is_from_a_person(self, *, trust_sdk: bool) -> bool:
         if self.fields.get("agent_id"):

@@ -21,7 +21,7 @@ from guard.integrations.hooks.answering import Setup
 from guard.integrations.hooks.conversations import ensure_session, mark_seen
 from guard.integrations.hooks.events import Event
 from guard.integrations.hooks.hosts import PERMISSION_REQUEST
-from guard.integrations.hooks.links import policy_claims
+from guard.integrations.hooks.links import claims_of
 from guard.runtime.outcome import NO_OPTIONS, Options
 from guard.session.call_ids import call_with_id
 
@@ -201,8 +201,7 @@ class Hook:
     def _request(self, event: Event, call_id: str) -> dict[str, Any]:
         caller = {"agent_id": self.agent_id, "user": self.user, "session": event.text("session_id")}
         ids = {"call_id": call_id, "case_id": event.text("tool_use_id")}
-        files, said = core_of(self.gate).policy.files, event.fields.get
-        claims = event.claims + policy_claims(files, said("tool_input"), said("cwd"))
+        claims = claims_of(core_of(self.gate).policy, event.fields, self.host.name)
         return {**event.call, **caller, **ids, "claims": claims}
 
     def _ask(

@@ -32,14 +32,15 @@ class _TooManyError(Exception):
     pass
 
 
-def claims(policy: Policy, event: Mapping[str, Any], host: str) -> list[dict[str, Any]]:
+def claims_of(policy: Policy, event: Mapping[str, Any], host: str) -> list[dict[str, Any]]:
     """Codex leaves the working folder out of the arguments, yet the model picks it."""
     folder, arguments = event.get("cwd"), event.get("tool_input")
     found: dict[str, Any] = {}
     if folder and isinstance(folder, str):
         found |= {"working_folder_known": None, "working_folder": folder}
-    if host == "claude" and event.get("tool_name") == "Bash":
-        found["shell_is_bash"] = None  # On Windows, Codex calls PowerShell by that name too.
+    if event.get("tool_name") in ("Bash", "bash"):
+        # On Windows, Codex calls PowerShell by that name too.
+        found["shell_name"] = "bash" if host == "claude" else "any"
     if isinstance(arguments, dict):
         disk = _Disk(policy, found.get("working_folder") or str(Path.cwd()))
         disk.look_at(str(event.get("tool_name")), arguments)
@@ -91,7 +92,9 @@ class _Disk:
 
     def _look_at_command(self, command: Command) -> None:
         # A tool may well be a link, as the `python` of a virtual environment is.
-        runs = [each.rpartition("/")[0] if TOOL_FOLDER.search(each) else each for each in command.runs]
+        runs = [
+            each.rpartition("/")[0] if TOOL_FOLDER.search(each) else each for each in command.runs
+        ]
         kinds = {"reads": command.reads + runs, "writes": command.writes}
         for kind, paths in (kinds | {"lists": command.lists + command.folders}).items():
             for path in dict.fromkeys(paths):
@@ -162,7 +165,9 @@ class _Disk:
                 continue
             is_split = search.passes_names and _splits(path[len(start) :])
             with suppress(Unusable):
-                is_open = search.opens and not entry.is_dir() and fits("matches", None, path, secrets)
+                is_open = (
+                    search.opens and not entry.is_dir() and fits("matches", None, path, secrets)
+                )
                 if is_split or (is_open and not fits("matches", None, path, templates)):
                     self.found["doubts"].add(tidy(path))
                     return

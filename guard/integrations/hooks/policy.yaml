@@ -7,7 +7,7 @@ version: coding-agent-2
 sessions: {idle_timeout: 90d, max_pending_approvals: 200}
 # The hook supplies these.
 claims:
-  {working_folder_known: {}, working_folder: {}, shell_is_bash: {}, on_disk: {}, names_policy_file: {}}
+  {working_folder_known: {}, working_folder: {}, shell_name: {}, on_disk: {}, names_policy_file: {}}
 
 define:
   # `guard hook install` fills in the values that have these anchors.
@@ -55,6 +55,7 @@ define:
   scratch: ['^((/private)?/tmp/claude(-\d+)?|[a-z]:/users/[^/]+/appdata/local/temp/claude)/']
 
   root: full_path(project.folder)
+  users_home: full_path(home.folder)
   folder: working_folder if working_folder_known else project.folder
   full(path): full_path(path, folder, home.folder)
   inside(path, top): (path + "/").startswith(top + "/")
@@ -62,7 +63,7 @@ define:
   is_gates(path): matches(path, gate_files) or any(name in path.lower() for name in own_names)
   is_agents(path): >-
     matches(path, scratch)
-    or (inside(path, full("~/.claude")) and matches(path.split(full("~"))[-1], notes))
+    or (inside(path, users_home + "/.claude") and matches(path.split(users_home)[1], notes))
   is_delicate(path): matches("/" + path.split("/.claude/worktrees/")[-1], delicate) and not is_agents(path)
 
   # What the call touches: by its command, by its arguments, and by the links and wildcards in them.
@@ -70,9 +71,10 @@ define:
   shells: [Bash, bash, PowerShell, pwsh, Monitor]
   editors: [Write, Edit, MultiEdit, NotebookEdit]
   file: full(args.get("file_path", args.get("notebook_path", args.get("path", "."))))
-  patched: >-
-    [full(line.split(line.split(": ")[0] + ": ")[-1].strip()) for line in args.command.split("\n")
-    if exact(line.strip()).startswith("***") and ": " in exact(line)]
+  headers: >-
+    [line for line in args.command.split("\n") if exact(line.strip()).startswith("***") and ": " in exact(line)]
+  patched: '[full(capture(exact(line), ": (.*)").strip()) for line in headers]'
+  folders: "[path for c in shell for path in c.folders]"
   writes: >-
     ([file] if tool in editors else patched if tool == "apply_patch" else [])
     + [path for c in shell for path in c.writes] + (on_disk.writes if on_disk else [])
@@ -87,8 +89,7 @@ define:
   is_everyday(c): >-
     all(effect in everyday
     or (effect == "script" and all(matches(path, everyday_scripts) for path in c.runs))
-    or (effect == "powershell" and shell_is_bash) for effect in c.effects)
-    and all(matches(name, everyday_variables) for name in c.variables)
+    or (effect == "powershell" and shell_name == "bash") for effect in c.effects)
 
 agents:
   - id: "*"
@@ -98,7 +99,9 @@ agents:
         action: allow
       - name: "{AskUserQuestion,EnterPlanMode,ExitPlanMode,Skill,ToolSearch,BashOutput,KillShell}"
         action: allow
-      - name: "{update_plan,request_user_input,send_input,wait,{spawn,wait,resume,close}_agent,list_agents}"
+      - name: "{update_plan,request_user_input,send_input,send_message,followup_task,list_agents}"
+        action: allow
+      - name: "{spawn,wait,resume,interrupt,close}_agent"
         action: allow
 
       - name: "{Read,Grep,Glob,view_image,Write,Edit,MultiEdit,NotebookEdit,apply_patch,Bash,bash,PowerShell,pwsh,Monitor}"
@@ -106,36 +109,36 @@ agents:
         approval_may_vary: [description, timeout]
         forbid_if:
           - id: secret
-            when: any(is_secret(path) for path in reads + writes)
+            when: any(is_secret(path) for path in reads + writes + folders)
             message: That may hold secrets.
           - id: gate
             when: >-
-              names_policy_file or any(is_gates(path) for path in reads + writes)
+              names_policy_file or any(is_gates(path) for path in reads + writes + folders)
               or any(matches(path, settings_files) for path in writes)
               or any("govern" in c.effects for c in shell)
               or any(matches(c.text, r"\bguard\W+(approvals|hook|config)\b|hooks.client\.py")
               and ("unknown" in c.effects or "run" in c.effects or "script" in c.effects) for c in shell)
             message: The gate's policy, store and settings are for the user alone.
           - id: gate-code
-            when: any(inside(path, full(own)) for path in writes for own in own_code)
+            when: any(inside(path, full_path(own)) for path in writes for own in own_code)
             message: The gate runs from that folder.
         ask_if:
           - id: unusual-command
             when: >-
               tool in ["PowerShell", "pwsh", "Monitor"]
-              or not all(is_everyday(c) or like(c.text, also_allowed) for c in shell)
+              or any(not (is_everyday(c) or like(c.text, also_allowed)) for c in shell)
+              or any(not matches(name, everyday_variables) for c in shell for name in c.variables)
             message: That is not one of the everyday commands.
           - id: outside-project
             when: >-
-              not all(inside(path, root) or is_agents(path) or path == "?" for path in reads + writes + lists)
-              or not all(inside(path, root) for c in shell for path in c.folders + c.runs)
+              any(not (inside(path, root) or is_agents(path) or (path == "?" and tool in shells))
+              for path in reads + writes + lists)
+              or any(not inside(path, root) for path in folders + [path for c in shell for path in c.runs])
               or any("check" in c.effects and any(is_agents(path) for path in c.reads) for c in shell)
-              or (not shell and ("?" in reads + writes + lists or (tool == "apply_patch" and not patched)))
+              or (tool == "apply_patch" and not headers)
             message: That may be outside the project.
           - id: delicate
-            when: >-
-              any(is_delicate(path) for path in writes)
-              or any(matches(path, r"(?i)/\.git(/|$)") for c in shell for path in c.folders)
+            when: any(is_delicate(path) for path in writes + folders)
             message: That file decides what runs later.
           - id: hidden-files
             when: on_disk and on_disk.doubts
@@ -154,6 +157,6 @@ default:
     - "**/.env.{local,dev,development,prod,production,staging,test}"
     - "**/{*.pem,*.key,*.p12,*.pfx,id_rsa,id_ecdsa,id_ed25519,.credentials.json}"
     - "**/{.docker/config.json,.config/gh,.config/gcloud,proc/*/environ,etc/claude-code,etc/codex}"
-    - "**/{.sealguard/**,.claude.json,.claude/settings*,.codex/{hooks.json,config.toml,auth.json}}"
+    - "**/{.sealguard/**,.claude.json,.claude/settings*,.codex/hooks.json,.codex/config.toml,.codex/auth.json}"
     - &own_store "/home/ann/.local/state/sealguard/guard.db*"
     - &own_settings "**/home/ann/shop/.claude/settings.json"

@@ -170,6 +170,7 @@ def shipped_policy(project: Path, settings: Path, store: Path | None) -> str:
     code = [Path(sys.prefix).resolve(), Path(__file__).resolve().parents[2]]
     values = {
         "project": {"folder": str(project)},
+        "home": {"folder": str(Path.home())},
         "own_names": [file.name.lower() for file in named],
         "own_code": [str(folder) for folder in code if not project.is_relative_to(folder)],
         # Beside a SQLite file lie its log and its key, with longer names.

@@ -121,6 +121,8 @@ class PolicySpec(Strict):
     """Derive yes/no claims from yes/no claims."""
     define: dict[Name, Expression] = Field(default_factory=dict)
     """Names for conditions and values."""
+    programs: dict[Name, dict[str, typing.Any]] = Field(default_factory=dict)
+    """Rows that add to the table of programs, for `commands()` and the shell constraint."""
     budgets: dict[Name, BudgetSpec] = Field(default_factory=dict)
     """Limits on sums and counts, which entries `spend` from."""
     audience: Name | None = None
