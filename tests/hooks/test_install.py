@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from guard import Guard
+from guard.api.core import core_of
+from guard.integrations.hooks.links import claims_of
 from guard.integrations.hooks.settings import shipped_policy
 from guard.store.keys import shared_key_file
 
@@ -125,8 +127,12 @@ def test_the_written_policy_knows_this_project_and_its_files(guard, tmp_path, mo
     assert guard("hook", "install", "claude", *options).exit_code == 0
     gate = Guard.from_file(".sealguard/policy.yaml")
 
+    def decide(tool, arguments):
+        event = {"tool_name": tool, "tool_input": arguments, "cwd": str(project)}
+        return gate.decide(tool, arguments, claims=claims_of(core_of(gate).policy, event, "claude"))
+
     def write(name):
-        return gate.decide("Write", {"file_path": str(project / name), "content": ""}).decision
+        return decide("Write", {"file_path": str(project / name), "content": ""}).decision
 
     assert [write("src/a.py"), write(tmp_path / "a.py")] == ["allow", "step_up"]
     own = ["conf/agent.json", "data/ledger.db", "data/ledger.db-wal", ".sealguard/policy.yaml"]
@@ -134,14 +140,14 @@ def test_the_written_policy_knows_this_project_and_its_files(guard, tmp_path, mo
         Path(f"link{number}").symlink_to(name)
         assert [write(name), write(f"link{number}")] == ["deny", "deny"]
         for tool, command in [("Bash", f"rm {name}"), ("apply_patch", f"*** Delete File: {name}")]:
-            assert gate.decide(tool, {"command": command}).decision == "deny"
+            assert decide(tool, {"command": command}).decision == "deny"
     for number, name in enumerate([*own, ".env.staging", ".pgpass", "id_rsa"]):
         Path(link := f"notes{number}").symlink_to(name)
         patch = {"command": f"*** Begin Patch\n*** Update File: {link}\n+a\n*** End Patch"}
-        assert gate.decide("apply_patch", patch).decision == "deny"
-        assert gate.decide("Grep", {"pattern": "a", "path": link}).decision == "deny"
+        assert decide("apply_patch", patch).decision == "deny"
+        assert decide("Grep", {"pattern": "a", "path": link}).decision == "deny"
     long_patch = "*** Add File: a.txt\n" + "+line\n" * 20_000
-    assert gate.decide("apply_patch", {"command": long_patch}).decision == "allow"
+    assert decide("apply_patch", {"command": long_patch}).decision == "allow"
 
 
 @pytest.mark.parametrize("is_editable", [True, False])
@@ -185,7 +191,6 @@ def test_the_first_policy_keeps_the_agent_from_the_stores_key(tmp_path, is_sqlit
     claims = [
         {"predicate": "working_folder_known", "status": "verified"},
         {"predicate": "working_folder", "value": str(tmp_path), "status": "verified"},
-        {"predicate": "link_targets", "value": [], "status": "verified"},
     ]
     key = f"{store}.key" if is_sqlite else str(shared_key_file())
     for file, decision in ((key, "deny"), (str(tmp_path / "notes.txt"), "allow")):

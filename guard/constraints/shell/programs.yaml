@@ -352,7 +352,7 @@ xxd:
   ordered: 1
   plain: -c|-cols= -g= -l|-len= -o= -s|-seek= -n= -a -b -e -i -p -ps -r -u
 tee gtee sponge: {operands: output, letters: aip, plain: --append, does: read}
-tree: {syntax: exact, writes: -o -R, does: read, paths: list, text: -I= -P= -L=}
+tree: {syntax: exact, writes: -o -R, does: read, paths: list, letters: adf}
 shuf: {writes: -o|--output=, letters: erz, plain: -n= -i=, does: read}
 iconv: {writes: -o|--output=, letters: cs, plain: -f= -t=}
 base64: {writes: -o|--output=, letters: dD, does: read}

@@ -46,7 +46,7 @@ define:
     - '(?i)/\.(claude|codex)(\.json|/settings[^/]*|/hooks\.json|/config\.toml)?$|/etc/(claude-code|codex)(/|$)'
   # Files that decide what git, the shell or the agent runs later.
   delicate:
-    - '(?i)/\.(git|claude|codex|agents|husky|mcp\.json)(/|$)|/(\.?venv/(bin|scripts)|node_modules/\.bin)(/|$)'
+    - '(?i)/\.(git|claude|codex|agents|husky|mcp\.json)(/|$)|/(\.?venv|node_modules/\.bin)(/|$)'
     - '(?i)/\.(gitconfig|profile|bashrc|bash_profile|zshrc|zshenv|zprofile)$'
     # With a HEAD, any folder is a repository, whose settings git obeys.
     - '(?i)/HEAD$'
