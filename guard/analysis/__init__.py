@@ -2,5 +2,6 @@
 
 `sketch` writes a call's facts with the measurements left open, and `rules/search` lets the solver
 choose them. That admits all that a real call can do, and perhaps more, so finding no model is a
-proof. `realize` tries to turn a model into real calls, and `bench` puts those to the gate.
+proof; `keys` and `drift` account for whatever else differs between two policies. `realize` tries to
+turn a model into real calls, steered by `contrast`, and `bench` puts those to the gate.
 """

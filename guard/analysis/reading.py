@@ -223,5 +223,6 @@ def _cost(node: Node | Flag) -> int:
 def _size(node: Node) -> int:
     if getattr(node, "name", None) == "matches":
         patterns = terms.constant(node.children()[1])
-        return _size(node.children()[0]) + 16 * (len(patterns) if type(patterns) is list else 2)
+        count = len(patterns) if type(patterns) is list else 2
+        return _size(node.children()[0]) + count * (48 if terms.free_in(node) else 16)
     return 1 if terms.is_closed(node) else 1 + sum(map(_size, node.children()))
