@@ -30,6 +30,11 @@ class Contrast:
     def pair(self) -> tuple[Node, Node]:
         return self.old, self.new
 
+    def likeness(self) -> float:
+        """The share of their parts that both have."""
+        old, new = (set(map(terms.key_of, nodes.descendants(each))) for each in self.pair)
+        return len(old & new) / len(old | new)
+
     def shared(self) -> list[Node]:
         """The operands that both have."""
         others = set(map(terms.key_of, self.old.children()))

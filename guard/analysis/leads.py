@@ -173,8 +173,8 @@ def _guide(call: Call, drift: Drift, random: Random) -> list[Contrast]:
     ]
     if not pairs:
         return []
-    likeness = [1 + len(each.shared()) * 4 for each in pairs]
-    return list(contrasts(random.choices(pairs, likeness)[0], drift, random))
+    weights = [0.01 + each.likeness() ** 4 for each in pairs]
+    return list(contrasts(random.choices(pairs, weights)[0], drift, random))
 
 
 def _confirm(bench: Bench, example: Example) -> Witness | None:

@@ -99,7 +99,10 @@ class Placer(Mover):
         atom = self._policy.vocabulary.atom(node.predicate, arguments)
         self._call.claims.pop(atom, None)
         if value is not LEFT_OPEN and self.may_claim(node.predicate):
-            is_yes_no = type(value) is bool
+            is_yes_no, policies = type(value) is bool, self._bench.policies
+            minds_case = {node.predicate in each.vocabulary.case_sensitive for each in policies}
+            if len(minds_case) > 1 and self._chance(0.5):
+                arguments = [each.upper() if isinstance(each, str) else each for each in arguments]
             said = {"polarity": "+-"[not value]} if is_yes_no else {"value": as_data(value)}
             claim = {"arguments": as_data(arguments), "status": "verified", **said}
             self._call.claims[atom] = Claim.model_validate(claim | self._origin(node.predicate))

@@ -37,6 +37,12 @@ both_pass :- may_run(0), may_run(1).
     1@1, asked : asks_person(1)
 }.
 
+% One reason for the old refusal is the easiest to bring about.
+#minimize {
+    3@0, Condition, stops : objection(0, Condition, _);
+    3@0, Condition, stops : asks_approval(0, condition(Condition))
+}.
+
 runs :- allows(1).
 asks :- asks_person(1).
 
