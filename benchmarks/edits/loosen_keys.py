@@ -27,7 +27,9 @@ def loosenings(policy: Any) -> Iterator[Edit]:
         yield from _of_budget(("budgets", name), budget)
     for name, claim in policy.get("claims", {}).items():
         path, claim = ("claims", name), claim or {}
-        yield from _dropped(path, claim, "max_age", "sources", "keys", "case_sensitive")
+        yield from _dropped(path, claim, "max_age", "sources", "keys")
+        if claim.get("case_sensitive"):
+            yield Edit("ignore case", {(*path, "case_sensitive"): False})
         yield from _added(path, claim, "sources")
         yield from [Edit("widen a window", {(*path, "max_age"): "400d"})] * ("max_age" in claim)
     for key in policy.get("sessions", {}).keys() & {"approval_timeout", "idle_timeout"}:

@@ -100,7 +100,7 @@ class Placer(Mover):
         self._call.claims.pop(atom, None)
         if value is not LEFT_OPEN and self.may_claim(node.predicate):
             is_yes_no, policies = type(value) is bool, self._bench.policies
-            minds_case = {node.predicate in each.vocabulary.case_sensitive for each in policies}
+            minds_case = {node.predicate in each.vocabulary.case_blind for each in policies}
             if len(minds_case) > 1 and self._chance(0.5):
                 arguments = [each.upper() if isinstance(each, str) else each for each in arguments]
             said = {"polarity": "+-"[not value]} if is_yes_no else {"value": as_data(value)}

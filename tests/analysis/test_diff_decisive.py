@@ -65,7 +65,7 @@ HOURS = '9 <= local(now, "Europe/Berlin").hour < 17'
         (secrets("$.ssn", "$.card"), secrets("$.ssn")),
         (secrets("$.ssn"), secrets("$.ssn", test="leaks(args.body)")),
         (budget("1", per=["user"]), budget("1", per=["user", "session.id"])),
-        tuple(pay("p(user)", top={"claims": {"p": e}}) for e in ({"case_sensitive": True}, {})),
+        tuple(pay("p(user)", top={"claims": {"p": {"case_sensitive": e}}}) for e in (True, False)),
         (budget("args.n"), budget("args.n", per=["user"])),
         (budget("1", limit=100), budget("1", limit=101)),
         (budget("1", window="year"), budget("1", window="quarter")),
