@@ -1,11 +1,17 @@
 """The real Claude Code and Codex, with the hooks that `guard hook install` writes."""
 
 import json
+import os
+import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from tests.hooks import residents
 from tests.integration.hook_hosts import Agent
 
 pytestmark = pytest.mark.integration
@@ -29,16 +35,25 @@ def agent(request, tmp_path):
     return Agent(request.param, tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _no_gate_is_left(tmp_path):
+    yield
+    residents.end_all(tmp_path)
+
+
 def guard(agent, *words):
-    store = f"--store=sqlite:///{agent.home}/guard.db"
-    command = [sys.executable, "-m", "guard", *words, store]
-    options = {"cwd": agent.project, "env": agent.environment, "text": True}
-    return subprocess.check_output(command, **options)
+    store = [f"--store=sqlite:///{agent.home}/guard.db"] * (
+        words[0] != "hook" or "install" in words
+    )
+    environment = agent.environment | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment["PATH"] += f"{os.pathsep}{agent.program.parent}"
+    options = {"cwd": agent.project, "env": environment, "text": True}
+    return subprocess.check_output([sys.executable, "-m", "guard", *words, *store], **options)
 
 
-def install(agent):
+def install(agent, *options):
     (agent.home / "policy.yaml").write_text(POLICY)
-    guard(agent, "hook", "install", agent.host, "--policy", agent.home / "policy.yaml")
+    guard(agent, "hook", "install", agent.host, "--policy", agent.home / "policy.yaml", *options)
 
 
 def run(agent, calls, *options):
@@ -121,7 +136,7 @@ def test_the_users_answer_decides_whether_an_asked_call_runs_and_counts(tmp_path
     calls = [agent.shell("touch asked")]
     [told] = agent.run(PROMPT, calls, "--allowedTools=Bash", answers=[confirms])
     assert files(agent) == ({"asked"} if confirms else set()), told
-    status = "used" if confirms else "pending"
+    status = "standing" if confirms else "pending"
     assert "touch asked" in guard(agent, "approvals", "list", f"--status={status}")
     assert ('"receipt"' in guard(agent, "audit", "export")) == confirms
 
@@ -139,3 +154,78 @@ def test_a_forked_conversation_does_not_start_clean(agent):
     assert run(agent, [agent.shell("touch allowed")] * 2, *fork) == []
     assert files(agent) == set()
     assert "blocked" in agent.output.lower()
+
+
+def test_one_resident_gate_outlives_conversations_until_it_is_uninstalled(agent):
+    install(agent)
+    touch(agent, "allowed")
+    [id] = residents.process_ids(agent.home)
+    touch(agent, "denied")
+    status = guard(agent, "hook", "status")
+    assert (f"process {id}" in status, f"ok     host      {agent.host} " in status) == (True, True)
+    assert files(agent) == {"allowed"}
+    guard(agent, "hook", "uninstall")
+    assert residents.has_ended(id)
+    touch(agent, "denied")
+    assert files(agent) == {"allowed", "denied"}
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+def test_no_call_gets_past_a_gate_that_is_killed_or_stopped(agent, fate):
+    install(agent)
+    touch(agent, "denied")
+    [id] = residents.process_ids(agent.home)
+    os.kill(id, fate)
+    try:
+        touch(agent, "denied", "allowed")
+        assert residents.process_ids(agent.home) not in ([], [id])
+    finally:
+        if fate == signal.SIGSTOP:
+            os.kill(id, signal.SIGKILL)
+    assert files(agent) == {"allowed"}
+
+
+def test_the_hooks_own_deadline_blocks_a_call_on_a_host_that_would_run_it(agent):
+    install(agent, "--deadline=2")
+    [settings] = [*agent.project.glob(".c*/*.json")]
+    hooks = json.loads(settings.read_text().replace('"block"', '"continue"'))["hooks"]
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": hooks["PreToolUse"]}}))
+    (agent.home / "policy.yaml").write_text(POLICY.partition("        preconditions")[0])
+    with closing(sqlite3.connect(agent.home / "guard.db")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        [told] = touch(agent, "allowed")
+    assert (files(agent), "no decision within 2 seconds" in told) == (set(), True)
+
+
+@pytest.mark.parametrize(("mode", "times"), [("default", 1), ("bypassPermissions", 2)])
+def test_claude_asks_once_about_a_command_if_it_surely_asked(tmp_path, mode, times):
+    install(agent := Agent("claude", tmp_path))
+    agent.environment["IS_SANDBOX"] = "1"  # Or root can't choose that mode.
+    calls = [("Bash", {"command": "touch asked", "description": each}) for each in ("One", "Two")]
+    agent.run(PROMPT, calls, f"--permission-mode={mode}", answers=[True, True])
+    assert (len(agent.prompts), guard(agent, "audit", "export").count('"receipt"')) == (times, 2)
+
+
+def test_codex_repeats_a_command_on_one_approval_in_one_folder(tmp_path):
+    install(agent := Agent("codex", tmp_path))
+    [told] = touch(agent, "asked")
+    assert "--scope session" in told
+    id = guard(agent, "approvals", "list").split()[0]
+    guard(agent, "approvals", "approve", id, "--approver=ann", "--scope=session")
+    name, arguments = agent.shell("touch asked")
+    folders = [agent.project, agent.project, agent.home]
+    resume = ["resume", agent.output.partition("session id: ")[2].split()[0], "-"]
+    told = run(agent, [None, *((name, arguments | {"workdir": str(e)}) for e in folders)], *resume)
+    assert ["Sealguard" in each for each in told] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("opts_in", [True, False])
+def test_the_policy_replaces_the_hosts_prompts_on_request(agent, opts_in):
+    install(agent, *["--answer-allow"] * opts_in)
+    calls, options = [agent.shell(f"touch {each}") for each in ("allowed", "denied")], []
+    if agent.host == "codex":
+        agent.sandbox, options = "read-only", ["-c", 'approval_policy="on-request"']
+        for _, arguments in calls:
+            arguments |= {"sandbox_permissions": "require_escalated", "justification": "To write"}
+    agent.run(PROMPT, calls, *options)
+    assert files(agent) == ({"allowed"} if opts_in else set()), agent.output

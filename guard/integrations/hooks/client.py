@@ -43,17 +43,12 @@ def private_folder() -> str:
 def is_private(folder: str) -> bool:
     """On Windows, the user's profile is."""
     status = os.stat(folder)
-    is_own = sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 63)
-    return is_own and os.path.isabs(folder)
+    return sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 0o77)
 
 
 def identity() -> str:
     """All that a hook must have in common with the resident gate that serves it."""
-    fixed = sorted(
-        f"{name}={value}"
-        for name, value in os.environ.items()
-        if name.startswith(_FIXED) or name.lower().endswith("_proxy")
-    )
+    fixed = sorted(f"{name}={it}" for name, it in os.environ.items() if name.startswith(_FIXED))
     return "\0".join([_PROTOCOL, sys.executable, sys.version, os.path.abspath(__file__), *fixed])
 
 
@@ -208,9 +203,10 @@ def _ask_resident(words: list[str], event: bytes) -> tuple[int, str] | None:
     if os.environ.get(IDLE_VARIABLE) == "0" or any(e.startswith("--provider") for e in words):
         return None
     try:
-        if not (peer := _reached(path := address()) or _started(path)):
+        folder, path = os.getcwd(), address()
+        if not (peer := os.path.isabs(path) and (_reached(path) or _started(path))):
             return None
-        send(peer, identity(), words, os.getcwd(), dict(os.environ), event)
+        send(peer, identity(), words, folder, dict(os.environ), event)
         if not (answer := receive(peer)):
             return None
         peer.sendall(b".")

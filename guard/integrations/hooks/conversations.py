@@ -21,6 +21,9 @@ def ensure_session(gate: Guard, session: str, agent_id: str | None, user: str | 
             return was_seen, True
         return was_seen, False
 
+    with runtime.store.reading() as reader:  # Nearly every event needs no commit here.
+        if all(look(reader)):
+            return
     was_seen, is_open = runtime.store.run(look)
     if not is_open:
         if was_seen and _depends_on_past(runtime.policy):

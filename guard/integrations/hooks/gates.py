@@ -53,9 +53,10 @@ class Gates:
 
 
 def _variables(files: Files) -> frozenset[tuple[str, str]]:
-    """Those that the policy may name. What a route said under one token doesn't serve another."""
+    """Those that routes may read. What a route said under one token doesn't serve another."""
     text = "".join(each for each in files.texts.values() if "from_env" in each)
-    return frozenset((k, it) for k, it in os.environ.items() if k in text) if text else frozenset()
+    names = (name for name in os.environ if name in text or name.lower().endswith("_proxy"))
+    return frozenset((name, os.environ[name]) for name in names)
 
 
 def _store_files(store: str) -> object:

@@ -5,7 +5,7 @@ import json
 import shlex
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from guard import Decision, Guard, GuardError, InvalidInputError, RefusedError, Session
@@ -41,6 +41,7 @@ class Hook:
         with suppress(KeyError, OSError):  # A container's user may have no name.
             self.user = setup.user or getpass.getuser()
         self._allowed: Decision | None = None
+        self._needs = cache(self._find_needs)
 
     def handle(self, event: Event) -> dict[str, Any] | None:
         """What to print. Nothing leaves the host's own prompts in force."""
@@ -219,7 +220,7 @@ class Hook:
         needs, call = self._needs(decision), outcome_of(decision).redacted.case.call
         return not needs["roles"] and (not needs["confirm"] or bool(call and call.user))
 
-    def _needs(self, decision: Decision) -> dict[str, Any]:
+    def _find_needs(self, decision: Decision) -> dict[str, Any]:
         if decision.approval_id and (
             found := run(lifecycle.find_approval(core_of(self.gate), decision.approval_id))
         ):

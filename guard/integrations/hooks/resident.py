@@ -6,12 +6,12 @@ at once goes back to its hook, which decides it in its own process.
 
 import os
 import socket
-import sysconfig
+import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,7 +19,7 @@ import guard
 from guard.integrations.hooks import client
 from guard.integrations.hooks.answering import Setup, answer, blocked, skip_pydantic_plugins
 
-_IDLE_SECONDS = 900
+_IDLE_SECONDS = 600
 _TICK_SECONDS = 0.5
 _TURN_SECONDS = 2
 _PEER_SECONDS = 10
@@ -32,10 +32,11 @@ class _Code:
 
     def __init__(self) -> None:
         package = Path(guard.__file__).parent
-        self._installed = {sysconfig.get_path("purelib"), client.__file__}
         folders = [package, package.with_name("worldstate_providers"), package.with_name("rules")]
         kinds = (".py", ".lp", ".yaml")
-        self._own = [str(e) for each in folders for e in each.rglob("*") if e.suffix in kinds]
+        self._paths = [str(e) for each in folders for e in each.rglob("*") if e.suffix in kinds]
+        # A library's upgrade shows in the folder that holds it.
+        self._paths += [each for each in sys.path if each.endswith("-packages")]
         self._first = self._stamps()
 
     def has_changed(self) -> bool:
@@ -43,7 +44,7 @@ class _Code:
 
     def _stamps(self) -> list[object]:
         try:
-            found = map(os.stat, [*self._installed, *self._own])
+            found = map(os.stat, self._paths)
             return [(each.st_mtime_ns, each.st_size, each.st_ino) for each in found]
         except OSError:
             return []
@@ -188,18 +189,20 @@ def serve() -> NoReturn:
         os._exit(0)  # A thread may be stuck.
 
 
-def ask_process_id() -> int:
-    """Of the resident gate that a hook would reach from here. Raises `OSError`."""
-    peer = client.connect(client.address())
-    try:
+def addresses() -> list[str]:
+    """Hooks whose Python or environment differs have a resident gate each."""
+    return sorted(map(str, Path(client.private_folder()).glob(f"gate-{'?' * 10}")))
+
+
+def ask_process_id(address: str) -> int:
+    """Raises `OSError`."""
+    with closing(client.connect(address)) as peer:
         peer.settimeout(_PEER_SECONDS)
-        client.send(peer, client.identity())
+        client.send(peer, "")
         return int(client.receive(peer)[0])
-    finally:
-        peer.close()
 
 
 def dismiss() -> None:
     """Each resident gate exits once its socket has gone. The next event starts another."""
-    for each in Path(client.private_folder()).glob(f"gate-{'?' * 10}"):
-        client.remove(str(each))
+    for each in addresses():
+        client.remove(each)

@@ -111,14 +111,17 @@ def _resident(setup: Setup, command: Installed) -> Check:
         return Check("note", "resident", f"this command doesn't use it, and is slow; {_AGAIN}")
     if setup.providers or os.environ.get(client.IDLE_VARIABLE) == "0":
         return Check("note", "resident", "not used: each event is decided in its own process")
-    try:
-        return Check("ok", "resident", f"running, as process {resident.ask_process_id()}")
-    except (FileNotFoundError, ConnectionRefusedError):
-        return Check("ok", "resident", "not running; the next event starts it")
-    except TimeoutError:
-        return Check("note", "resident", "it doesn't answer; the next event replaces it")
-    except OSError as error:
-        return Check("FAULT", "resident", f"{error}; each event is decided in its own process")
+    if Path(folder := client.private_folder()).exists() and not client.is_private(folder):
+        return Check("FAULT", "resident", f"not used, since {folder} isn't yours alone")
+    running = []
+    for each in resident.addresses():
+        try:
+            running.append(f"process {resident.ask_process_id(each)}")
+        except TimeoutError:
+            return Check("note", "resident", "it doesn't answer; the next event replaces it")
+        except OSError:
+            continue  # It has been killed.
+    return Check("ok", "resident", ", ".join(running) or "not running; the next event starts it")
 
 
 def _version(host: Host) -> Check:
