@@ -5,10 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from guard import Guard, GuardError, Limits
+from guard.api.core import core_of
 from guard.api.gate import QuietGuard
+from guard.constraints.shell.commands import Command, read_commands
 from guard.evidence.importing import import_providers
 from guard.integrations.hooks.answering import Setup
 from guard.integrations.hooks.answers import SHELL_TOOLS, is_users_own
@@ -22,8 +25,16 @@ from guard.store import SqlStore, rows
 LIST = "also_allowed"
 """The name, under the shipped policy's `define`, of the commands that the user has added."""
 
-_MOST_TRIED = 100
-_LONGEST = 200
+_PLAIN_WORD = re.compile(r"[A-Za-z0-9_@%+=:,./-]{1,100}")
+"""Nothing for the shell or a glob to expand, and nothing that looks like something else."""
+_CAUTIONS = {"script": "runs whatever that script holds", "unknown": "what it does is not known"}
+_HARMLESS = {"read", "edit", "check", "record", "fetch", "set"}
+# Of a program that isn't known, only its words can tell.
+_GRAVE = re.compile(
+    r"deploy|publish|release|push|upload|install|destroy|delete|remove|drop|purge|prune|wipe|reset"
+    r"|force|migrat|apply|merge|kill|exec|eval|prod|(?<![a-z])(rm|send|shell|ssh)(?![a-z])",
+    re.I,
+)
 
 
 class Approved(NamedTuple):
@@ -39,8 +50,8 @@ def report(setup: Setup) -> Iterator[str]:
         return
     yield f"# Read each line. Add those that you want to `{LIST}`, under `define` in"
     yield f"# {setup.policy[0]}"
-    for line, times in found.most_common():
-        yield f"- {json.dumps(line, ensure_ascii=False)}  # ran on your yes: {times}"
+    for (line, caution), times in found.most_common():
+        yield f"- {json.dumps(line)}  # {times} time{'s' * (times > 1)}; {caution}"
 
 
 def approved_commands(setup: Setup) -> Counter[Approved]:
@@ -65,29 +76,33 @@ def approved_commands(setup: Setup) -> Counter[Approved]:
     return counts
 
 
-def additions(setup: Setup, approved: Counter[Approved]) -> Counter[str]:
-    """Each is one exact command, which the policy asks about today and would allow with it.
-
-    So the policy's own rules say what is safe to add: the list lifts only one of its questions.
-    """
-    files, found = read_files(setup.policy, Limits()), Counter[str]()
-    with _gate(setup, files) as today:
-        asked = [
-            each for each, _ in approved.most_common() if _verdict(today, setup, each) == "ask"
-        ]
-    for each in asked[:_MOST_TRIED]:
-        if lines := _lines(each):
-            with _gate(setup, _with_lines(files, lines)) as gate:
-                if _verdict(gate, setup, each) is None:
-                    found.update(dict.fromkeys(lines, approved[each]))
+def additions(setup: Setup, approved: Counter[Approved]) -> Counter[tuple[str, str]]:
+    """Exact commands, with a caution, that the policy asks about and would allow once listed."""
+    files, asked = read_files(setup.policy, Limits()), Counter[tuple[Approved, str]]()
+    with _gate(setup, files) as gate:
+        table = core_of(gate).policy.programs.table
+        for line, times in approved.items():
+            for each in read_commands(line.command, line.folder, str(Path.home()), table):
+                if caution := _caution(each):
+                    alone = Approved(line.tool, " ".join(each.words), each.folders[0])
+                    asked[alone, caution] += times
+        wanted = [each for each in asked if _reason(gate, setup, each[0]) == "approval_required"]
+    found = Counter[tuple[str, str]]()
+    with _gate(setup, _with_lines(files, [each.command for each, _ in wanted])) as gate:
+        for alone, caution in wanted:
+            if _reason(gate, setup, alone) == "allowed":
+                found[alone.command, caution] += asked[alone, caution]
     return found
 
 
-def _lines(approved: Approved) -> list[str]:
-    command = approved.command
-    if len(command) > _LONGEST or not command.isprintable():
-        return []
-    return [re.sub(r"[*?\[{]", r"[\g<0>]", command)]
+def _caution(command: Command) -> str | None:
+    """None unless it may be proposed. A program with no arguments may run what it is fed."""
+    effects, words = command.effects - _HARMLESS, command.words
+    if not (effects and effects <= _CAUTIONS.keys() and all(map(_PLAIN_WORD.fullmatch, words))):
+        return None
+    if "-" in words or _GRAVE.search(" ".join(words)) or not (words[1:] or command.runs):
+        return None
+    return _CAUTIONS[max(effects)]
 
 
 def _with_lines(files: Files, lines: list[str]) -> Files:
@@ -104,10 +119,9 @@ def _gate(setup: Setup, files: Files) -> Guard:
     return QuietGuard(files, name=files.path(files.root), store="memory", providers=providers)
 
 
-def _verdict(gate: Guard, setup: Setup, approved: Approved) -> str | None:
-    """As the hook would answer in a new conversation, were every rule enforced."""
+def _reason(gate: Guard, setup: Setup, approved: Approved) -> str:
+    """In a new conversation, were every rule enforced."""
     call = {"tool_name": approved.tool, "tool_input": {"command": approved.command}}
     where = {"session_id": "suggest", "tool_use_id": "suggest", "cwd": approved.folder}
     decision = Hook(gate, setup).try_out(Event(call | where))
-    enforced = decision.observed or decision
-    return {"allowed": None, "approval_required": "ask"}.get(enforced.reason, "deny")
+    return (decision.observed or decision).reason
