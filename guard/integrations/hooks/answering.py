@@ -128,7 +128,9 @@ def answer_alone(setup: Setup, content: bytes) -> tuple[int, str]:
             from guard.integrations.hooks.handler import Hook
 
             with setup.open_gate() as gate:
-                return answer(Hook(gate, setup), content)
+                said = answer(hook := Hook(gate, setup), content)
+                hook.finish()
+                return said
     except BaseException as error:
         return blocked(error)
 

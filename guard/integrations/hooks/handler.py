@@ -41,6 +41,7 @@ class Hook:
         with suppress(KeyError, OSError):  # A container's user may have no name.
             self.user = setup.user or getpass.getuser()
         self._allowed: Decision | None = None
+        self._note: tuple[object, str] | None = None
         self._needs = cache(self._find_needs)
 
     def handle(self, event: Event) -> dict[str, Any] | None:
@@ -65,6 +66,11 @@ class Hook:
         else:
             self._record(event)
         return None
+
+    def finish(self) -> None:
+        """What the host needn't wait for. If it is lost, the user is only prompted again."""
+        if self._note:
+            answers.note(self.gate, *self._note)
 
     def take_back(self) -> None:
         """Releases an allow that never reached the host."""
@@ -94,7 +100,7 @@ class Hook:
         reason = decision.human_readable_guidance
         if self._user_can_confirm(decision):
             if self._may_remember(decision) and _is_user_asked(event):
-                answers.note(self.gate, _question(event), str(decision.approval_id))
+                self._note = _question(event), str(decision.approval_id)
             return _verdict("ask", reason)
         if decision.reason == "approval_required":
             reason += f" {self._how_to_approve(decision)}"
@@ -116,7 +122,7 @@ class Hook:
             return _verdict("allow", "The policy allows this.")
         is_redacted = outcome_of(decision).redacted.case.withheld  # Its digest would need a key.
         if self.setup.answer_allow and self.host.asks_hooks_to_permit and not is_redacted:
-            answers.note(self.gate, _permission(event), decision.decision_id)
+            self._note = _permission(event), decision.decision_id
         return None
 
     def _permit(self, event: Event) -> dict[str, Any] | None:

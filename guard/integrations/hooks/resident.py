@@ -165,7 +165,9 @@ class Resident:
             self._gates = self._gates or Gates()
             if not (gate := self._gates.get(setup := Setup.of(words))):
                 return (), None
-            return answer(hook := Hook(gate, setup), event), hook.take_back
+            said = answer(hook := Hook(gate, setup), event)
+            self._worker.submit(hook.finish)
+            return said, hook.take_back
         except BaseException as error:
             return blocked(error), None
         finally:
