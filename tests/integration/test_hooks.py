@@ -115,6 +115,23 @@ def test_the_shipped_policy_lets_edits_through_and_protects_itself(agent):
     assert [each.read_text() for each in policy.parent.iterdir()] == [before]
 
 
+def test_the_shipped_policy_judges_a_command_by_what_it_does(agent):
+    guard(agent, "hook", "install", agent.host)
+    for name in ("prod.env", "server.key"):
+        (agent.project / name).write_text("hunter2")
+    (agent.project / "out").symlink_to(agent.home)
+    allowed = ["mkdir sub && cd sub && echo 'see .env' > note", "cat > b.txt <<'E'\nserver.key\nE"]
+    stopped = ["cat ../prod.env", "head ../*.key", "echo x > ../out/escaped", "git push"]
+    # Claude Code stays in the folder that a command has gone to, and Codex does not.
+    if agent.host == "codex":
+        stopped = [each.replace("../", "") for each in stopped]
+    told = run(agent, [agent.shell(each) for each in (*allowed[::-1], *stopped)])
+    assert ["Sealguard" in each for each in told] == [False] * 2 + [True] * 4, told
+    assert ["may hold secrets" in each for each in told[2:]] == [True, True, False, False]
+    assert (agent.project / "sub/note").read_text() == "see .env\n"
+    assert not (agent.home / "escaped").exists()
+
+
 def test_the_folder_that_codex_runs_a_command_in_is_judged(tmp_path):
     guard(agent := Agent("codex", tmp_path), "hook", "install", "codex")
     name, arguments = agent.shell("mkdir made")

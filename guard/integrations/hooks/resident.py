@@ -158,7 +158,8 @@ class Resident:
             return (), None
         self._busy_since = time.monotonic()
         try:
-            _take_on(folder, environment)
+            if not _take_on(folder, environment):
+                return (), None
             from guard.integrations.hooks.gates import Gates
             from guard.integrations.hooks.handler import Hook
 
@@ -176,12 +177,16 @@ class Resident:
                 os.chdir(Path(self._path).anchor)
 
 
-def _take_on(folder: str, environment: dict[str, str]) -> None:
-    os.chdir(folder)
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment.items() - os.environ.items())
+def _take_on(folder: str, environment: dict[str, str]) -> bool:
+    try:
+        os.chdir(folder)
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment.items() - os.environ.items())
+    except (OSError, ValueError):
+        return False
     skip_pydantic_plugins()
+    return True
 
 
 def serve() -> NoReturn:
