@@ -25,7 +25,8 @@ pytestmark = residents.on_linux
 ROUTED = """
 claims: {cleared: {}}
 evidence_routes:
-  cleared: {type: http, endpoint: "URL", headers_from_env: {X-Token: SHOP_TOKEN}}
+  cleared:
+    {type: http, endpoint: "URL", headers_from_env: {X-Token: SHOP_TOKEN}, timeout_seconds: 15}
 agents: [{id: "*", tools: [{name: post, action: allow, preconditions: [cleared]}]}]
 """
 
@@ -101,14 +102,15 @@ def copy_of_package(folder):
 
 
 def test_racing_hooks_start_one_gate_and_share_one_budget(claude, home):
-    said = [outcome(each) for each in [pay(claude, 30) for _ in range(6)]]
+    script, line = copy_of_package(home / "package"), "        serve()"
+    counted = f"        with open({str(home / 'starts')!r}, 'a') as file: file.write('.')"
+    script.write_text(script.read_text().replace(line, f"{counted}\n{line}"))
+    racing = [start(claude, claude.call("pay", amount=30), script=script) for _ in range(6)]
+    said = [outcome(each) for each in racing]
     assert sorted(said) == ["deny"] * 3 + ["silent"] * 3
-    [id] = residents.process_ids(home)
-    mark = f"XDG_STATE_HOME={home}".encode()
-    started = subprocess.run(["pgrep", "-f", "client.py --resident"], capture_output=True).stdout
-    ids = [int(each) for each in started.split()]
-    assert [each for each in ids if mark in Path(f"/proc/{each}/environ").read_bytes()] == [id]
-    assert not imported_by_hook(claude) & {"guard", "json", "re", "site", "socket", "subprocess"}
+    assert (len(residents.process_ids(home)), (home / "starts").read_text()) == (1, ".")
+    imported = imported_by_hook(claude, script=script)
+    assert not imported & {"guard", "json", "re", "site", "socket", "subprocess"}
     [path] = residents.sockets(home)
     assert [each.stat().st_mode & 0o777 for each in (path.parent, path)] == [0o700, 0o600]
     assert list(path.parent.iterdir()) == [path]

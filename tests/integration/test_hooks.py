@@ -126,7 +126,9 @@ def test_the_shipped_policy_judges_a_command_by_what_it_does(agent):
     if agent.host == "codex":
         stopped = [each.replace("../", "") for each in stopped]
     told = run(agent, [agent.shell(each) for each in (*allowed[::-1], *stopped)])
-    assert ["Sealguard" in each for each in told] == [False] * 2 + [True] * 4, told
+    asked = guard(agent, "approvals", "list")
+    assert [len(asked.splitlines()), "out/escaped" in asked, "git push" in asked] == [2, True, True]
+    assert (agent.project / "b.txt").read_text() == "server.key\n"
     assert ["may hold secrets" in each for each in told[2:]] == [True, True, False, False]
     assert (agent.project / "sub/note").read_text() == "see .env\n"
     assert not (agent.home / "escaped").exists()
