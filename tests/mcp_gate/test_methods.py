@@ -61,6 +61,18 @@ async def test_a_read_is_confirmed_and_kept_from_shared_caches(tmp_path):
         assert answer["cacheScope"] == "private"
 
 
+@pytest.mark.parametrize("asks", ["notes://a*", "notes://a%20b", "notes://a b"])
+async def test_a_uri_with_two_readings_takes_one_approval_and_uses_it_up(tmp_path, asks):
+    reads = {"name": "resources/read", "action": "allow", "ask": asks}
+    async with wired(granting(tmp_path, reads)) as wire:
+        wire.server.results = [{"contents": []}] * 2
+        assert "error" in await wire.ask("resources/read", uri="notes://a%20b")
+        wire.gate.approve(wire.gate.approvals()[0]["id"], "ann")
+        assert await wire.ask("resources/read", uri="notes://a%20b") == {"contents": []}
+        assert "error" in await wire.ask("resources/read", uri="notes://a%20b")
+        assert [each["params"] for each in wire.server.received] == [{"uri": "notes://a%20b"}]
+
+
 async def test_only_the_clients_own_tasks_are_shown(wire):
     own, other = {"taskId": "own"}, {"taskId": "other", "status": "completed", "result": text("x")}
     wire.server.results = [{"task": own}, {"tasks": [own, other]}]

@@ -19,6 +19,7 @@ def having(inner, **root):
         (having({"default": None}), {}, {"a": None}),
         (having(having({"default": None})), {"a": {}}, {"a": {}}),
         (having(ONE), {}, {}),
+        (having(ONE, required=["b"]), {"b": 1}, {"b": 1}),
         (having({**ONE, "default": {}}), {}, {"a": {"n": 1}}),
         (having({"$ref": "#/$defs/x~1y"}, **{"$defs": {"x/y": {"default": 3}}}), {}, {"a": 3}),
         (

@@ -30,7 +30,7 @@ REFUSED = 403
 _QUESTION = "gate"
 _RESUMING = ("requestState", "inputResponses")
 _MOST_ROUNDS = 16
-_GRAVITY = ("allow", "step_up", "deny")
+_FORBIDDING = ("forbidden", "approval_rejected")
 _REJECTED = "The call was not run: the user said no."
 _UNCONFIRMED = "The call was not run: the user did not confirm it."
 _QUEUED = (
@@ -75,6 +75,7 @@ class Gating:
         # A call is asked about once, and not after the server has begun on it.
         may_ask = self._elicits and not progress.approval_id and not progress.decision_id
         options = self._options(call, flight)
+        self.outcomes.backlog.commit()
         try:
             steps = lifecycle.decide(self._core, request, approver if may_ask else None, options)
             decision = await run(steps, request)
@@ -93,7 +94,7 @@ class Gating:
         return None if is_allowed else _refusal(call.frame, _explained(call, decision))
 
     async def close(self) -> None:
-        await self.outcomes.close()
+        await self.outcomes.backlog.close()
         for decision_id in self._rounds.abandoned():
             await self.outcomes.record(decision_id, "unknown")
 
@@ -102,13 +103,14 @@ class Gating:
         request: Json = {"tool": call.tool, "arguments": call.arguments}
         request |= {"session": self._caller.session, "agent_id": self._caller.agent_id}
         request["traceparent"] = traceparent_in(call.frame.meta.get("traceparent"))
-        worst, others = 0, (*call.also, *call.perhaps)
-        for arguments in (call.arguments, *others) if others else ():
+        worst, gravest = 0, call.arguments
+        for arguments in (*call.also, *call.perhaps):
             decision = await self._try(call, request | {"arguments": arguments})
-            is_stopped = decision.reason in ("forbidden", "approval_required", "approval_rejected")
-            gravity = _GRAVITY.index(decision.decision)
-            if gravity > worst and (is_stopped or arguments not in call.perhaps):
-                worst, request["arguments"] = gravity, arguments
+            gravity, is_forbidden = _gravity(decision), decision.reason in _FORBIDDING
+            if gravity > worst and (arguments in call.also or is_forbidden or gravity == 1):
+                worst, gravest = gravity, arguments
+        if worst and worst > _gravity(await self._try(call, request)):
+            request["arguments"] = gravest
         return request
 
     async def _try(self, call: Call, request: Json) -> Decision:
@@ -139,7 +141,7 @@ class Gating:
             if flight.cancelled.is_set():
                 raise WithdrawnError
             may_have_left = True
-            self.outcomes.catch_up()
+            self.outcomes.backlog.prepare()
             answer = await self._forward(flight, call)
         except BaseException as error:
             if progress.rounds or (may_have_left and not isinstance(error, NotSentError)):
@@ -213,6 +215,13 @@ class Gating:
     @property
     def _patience(self) -> timedelta:
         return self._core.policy.spec.sessions.approval_timeout
+
+
+def _gravity(decision: Decision) -> int:
+    """It is 1 both before and after an approval, so that one is asked for, and used up."""
+    if decision.execution_allowed:
+        return 1 if outcome_of(decision).unredacted.case.approval else 0
+    return 1 if decision.reason == "approval_required" else 3 if decision.decision == "deny" else 2
 
 
 def _explained(call: Call, decision: Decision) -> str:

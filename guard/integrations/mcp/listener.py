@@ -25,6 +25,8 @@ _SECONDS_OF_SILENCE = 10
 # Some legacy clients wait only a few seconds for the headers.
 _SECONDS_FOR_HEADERS = 3
 _SESSION = "mcp-session-id"
+_EVENTS = "text/event-stream"
+_UNCACHED = {"cache-control": "no-store", "x-accel-buffering": "no"}
 _STATUS_OF = {
     frames.HEADER_MISMATCH: 400,
     frames.MISSING_CAPABILITY: 400,
@@ -143,11 +145,11 @@ class _Listener:
         first = await stream.peek(_SECONDS_FOR_HEADERS)
         if first is None or first.method is not None:
             return _Events(stream, opened)
-        if opened and "error" in first.data:
+        if is_unwelcome := opened and "error" in first.data:
             client.endpoint.ended.set()
+        if is_unwelcome or first.status in (401, 403):
             return _json(first, first.status or 200)
-        # To a legacy client, a 404 would mean that its own session has ended.
-        return _json(first, first.status if first.status in (401, 403) else 200, opened)
+        return Response(_event(first), 200, _UNCACHED | opened, _EVENTS)
 
     async def _open(self, name: str, session: str | None) -> Client:
         try:
@@ -217,8 +219,8 @@ class _Events(StreamingResponse):
         on_close: Callable[[], object] = lambda: None,
     ) -> None:
         self._stream, self._on_close = stream, on_close
-        headers = {"cache-control": "no-store", "x-accel-buffering": "no", **(headers or {})}
-        super().__init__(self._events(), headers=headers, media_type="text/event-stream")
+        headers = _UNCACHED | (headers or {})
+        super().__init__(self._events(), headers=headers, media_type=_EVENTS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Starlette itself may notice a hang-up only at the next write.
@@ -233,7 +235,11 @@ class _Events(StreamingResponse):
     async def _events(self) -> AsyncIterator[bytes]:
         stream = self._stream
         while (frame := await stream.peek(_SECONDS_OF_SILENCE)) or not stream.is_over:
-            yield b"event: message\ndata: %b\n\n" % stream.pop().line() if frame else b":\n\n"
+            yield _event(stream.pop()) if frame else b":\n\n"
+
+
+def _event(frame: Frame) -> bytes:
+    return b"event: message\ndata: %b\n\n" % frame.line()
 
 
 def _status_of(answer: Frame) -> int:

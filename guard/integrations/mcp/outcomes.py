@@ -1,17 +1,16 @@
 """Tells the gate what came of the calls that it allowed."""
 
-import asyncio
 from typing import Any
 
 from guard.api.core import Core
 from guard.api.lifecycle import Status, record_or_log
 from guard.evidence.steps import Steps
+from guard.integrations.mcp.backlog import Backlog
 from guard.integrations.mcp.endpoint import run
 from guard.integrations.mcp.frames import Frame, Json, object_in
 from worldstate_providers.exact import DataError, loads
 
-_MOST_TASKS, _MOST_RECORDING = 10_000, 8
-_SECONDS_PUT_OFF = 0.005
+_MOST_TASKS = 10_000
 _BLOCKS = ("content", "contents", "messages")
 
 
@@ -22,15 +21,12 @@ class Outcomes:
         self._core = core
         self._tasks: dict[str, str | None] = {}
         """The tasks that this client's calls began, each with its decision until it has ended."""
-        self._put_off: list[tuple[str, Frame]] = []
-        self._timer: asyncio.TimerHandle | None = None
-        self._recording: set[asyncio.Task[None]] = set()
+        self.backlog = Backlog()
 
     async def record(self, decision_id: str, status: Status) -> None:
         await run(record_or_log(self._core, decision_id, status))
 
     async def answered(self, decision_id: str, answer: Frame, *, can_wait: bool = False) -> None:
-        """A result that `can_wait` is recorded soon, or while the server has the next call."""
         result = answer.result
         task = result if result.get("resultType") == "task" else object_in(result, "task")
         if isinstance(task_id := task.get("taskId"), str):
@@ -41,24 +37,10 @@ class Outcomes:
             if len(self._tasks) > _MOST_TASKS:
                 del self._tasks[next(iter(self._tasks))]
             await self.task_seen(task)
-        elif can_wait and len(self._recording) < _MOST_RECORDING:
-            self._put_off.append((decision_id, answer))
-            later = asyncio.get_running_loop().call_later
-            self._timer = self._timer or later(_SECONDS_PUT_OFF, self.catch_up)
+        elif can_wait:
+            self.backlog.add(self._recording(decision_id, answer.data), answer.data)
         else:
-            await self._ended(decision_id, answer.data)
-
-    def catch_up(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        for decision_id, answer in self._put_off:
-            self._recording.add(task := asyncio.create_task(self._ended(decision_id, answer.data)))
-            task.add_done_callback(self._recording.discard)
-        self._put_off, self._timer = [], None
-
-    async def close(self) -> None:
-        self.catch_up()
-        await asyncio.gather(*self._recording)
+            await run(self._recording(decision_id, answer.data), answer.data)
 
     def is_own(self, task: object) -> bool:
         """The result of any other task was never decided on."""
@@ -86,20 +68,16 @@ class Outcomes:
             return
         if self._core.policy.has_secrets or _is_success(object_in(ending, "result")):
             self._tasks[task_id] = None
-            await self._ended(decision_id, ending)
+            await run(self._recording(decision_id, ending), ending)
 
-    async def _ended(self, decision_id: str, ending: Json) -> None:
+    def _recording(self, decision_id: str, ending: Json) -> Steps[None]:
         """`ending` has a `result` or an `error`."""
-
-        def steps() -> Steps[None]:
-            result = object_in(ending, "result")
-            if "error" not in ending and _is_success(result):
-                yield from record_or_log(self._core, decision_id, "succeeded", value_of(result))
-            else:
-                shown = value_of(result) if self._core.policy.has_secrets else None
-                yield from record_or_log(self._core, decision_id, "unknown", shown)
-
-        await run(steps(), ending)
+        result = object_in(ending, "result")
+        if "error" not in ending and _is_success(result):
+            yield from record_or_log(self._core, decision_id, "succeeded", value_of(result))
+        else:
+            shown = value_of(result) if self._core.policy.has_secrets else None
+            yield from record_or_log(self._core, decision_id, "unknown", shown)
 
 
 def value_of(result: Json) -> Any:

@@ -73,7 +73,7 @@ class Relay(Endpoint):
             self._gating.legacy_capabilities = object_in(request.params, "capabilities")
             self._is_greeted = True
             return self._catalogue.greeting(answer)
-        if method == "resources/subscribe":
+        if method == "resources/subscribe" and not request.is_modern:
             watching = reading(request, {"uri": request.params.get("uri")})
             return await self._gating.refusal(watching) or await self._forward(flight, request)
         if method == "subscriptions/listen":
@@ -82,7 +82,8 @@ class Relay(Endpoint):
             method in _ABOUT_A_TASK and self._outcomes.is_own(request.params)
         ):
             return await self._outcomes.about_tasks(request, await self._forward(flight, request))
-        if "/" not in method:  # It would be taken for the tool of that name.
+        # Without a slash, it would be taken for the tool of that name.
+        if "/" not in method or method == "resources/subscribe":
             raise ProtocolError(frames.METHOD_NOT_FOUND, "Method not found")
         return await self._gating.call(flight, as_call(request))
 

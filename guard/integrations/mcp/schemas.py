@@ -106,7 +106,8 @@ class Schema:
                     filled[name], room[0] = deepcopy(default), room[0] - 1
         for name, item in filled.items():
             inner = named.get(name) or _for_other_key(here, name)
-            if name not in named and named and (not inner or miscased([name], named)):
+            is_admitted = inner or any(name in each.get("required", ()) for each in here)
+            if name not in named and named and (not is_admitted or miscased([name], named)):
                 # A server may ignore it, or take it for one that the policy has a rule about.
                 which = "such a key" if path else brief(name)
                 known = ", ".join(map(brief, list(named)[:30]))
