@@ -1,4 +1,4 @@
-"""`returns` reads a result that is JSON text, or is wrapped as MCP's Python SDK wraps it."""
+"""`returns` reads a result that is JSON text, or is wrapped as MCP wraps it."""
 
 import json
 
@@ -8,6 +8,7 @@ from guard import Guard
 
 RECORD = {"email": "bo@mail.example", "ssn": "078-05-1120", "note": "eve@evil.example"}
 TEXT = json.dumps(RECORD)
+BLOCKS = [{"type": "text", "text": TEXT}]
 
 
 def mail_after(result, at="$"):
@@ -25,6 +26,8 @@ def mail_after(result, at="$"):
     [
         *[(each, "$") for each in (RECORD, TEXT, {"result": TEXT}, json.dumps({"result": TEXT}))],
         *[(each, "$.result") for each in ({"result": TEXT}, {"result": RECORD})],
+        *[(each, "$") for each in ({"content": TEXT}, BLOCKS, {"content": BLOCKS})],
+        ({"content": [], "structuredContent": {"result": TEXT}}, "$"),
         ({"result": [RECORD]}, "$[*]"),
     ],
 )
@@ -35,7 +38,8 @@ def test_fields_are_found(result, at):
 
 
 def test_json_in_any_other_field_is_only_text():
-    assert mail_after({"note": TEXT})(RECORD["email"]) == "deny"
+    for result in ({"note": TEXT}, {"content": TEXT, "id": 1}, {"content": BLOCKS, "id": 1}):
+        assert mail_after(result)(RECORD["email"]) == "deny"
 
 
 def test_wrapped_prose_leaves_its_secrets_in_doubt():

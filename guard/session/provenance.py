@@ -16,6 +16,9 @@ from guard.store.keys import NO_KEY
 from guard.store.rows import Origin, Returned, StoredCall
 from worldstate_providers.exact import Data, DataError, loads
 
+_MOST_WRAPPERS = 5
+_MCP_RESULT_KEYS = {"content", "structuredContent", "isError", "resultType", "_meta"}
+
 
 def holder_of(session: StoredSession) -> tuple[str, int | None]:
     """Whom labels and secrets hang on, and until when.
@@ -99,18 +102,29 @@ def returned(
 def readings_of(result: Any) -> list[Any]:
     """A result, and then what it stands for, so that a path may name a field of either.
 
-    Many tools answer with JSON as text, and MCP's Python SDK wraps what is no object in `result`.
+    Many tools answer with JSON as text, and MCP's servers and clients wrap that in several ways.
     """
-    found: list[Any] = [result]
-    if type(result) is str:
-        with suppress(DataError):
-            found.append(loads(result))
-    if isinstance(wrapper := found[-1], dict) and wrapper.keys() == {"result"}:
-        found.append(inner := wrapper["result"])
-        if type(inner) is str:
-            with suppress(DataError):
-                parsed = loads(inner)
-                found += [{"result": parsed}, parsed]
+    found, inner = [result], result
+    for _ in range(_MOST_WRAPPERS):
+        match inner:
+            case str(text):
+                try:
+                    inner = loads(text)
+                except DataError:
+                    break
+            case {"result": str(text)} | {"content": str(text)} if len(inner) == 1:
+                with suppress(DataError):
+                    found.append(dict.fromkeys(inner, loads(text)))
+                inner = text
+            case {"result": value} if len(inner) == 1:
+                inner = value
+            case {"content": list(blocks)} if inner.keys() <= _MCP_RESULT_KEYS:
+                inner = inner.get("structuredContent") or blocks
+            case [{"type": "text", "text": str(text)}]:
+                inner = text
+            case _:
+                break
+        found.append(inner)
     return found
 
 
