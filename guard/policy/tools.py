@@ -20,6 +20,9 @@ from worldstate_providers.documents import Path
 Tools: TypeAlias = Mapping[str, Any]
 """Each tool's JSON Schema for its arguments, by its name."""
 
+MCP_METHODS = ("resources/read", "prompts/get", "completion/complete", "tasks/get", "tasks/result")
+"""A policy names these as it does tools, though no server lists them."""
+
 _MAY_ADD_NAMES = ("$ref", "allOf", "anyOf", "oneOf", "then", "else", "patternProperties")
 
 
@@ -53,7 +56,7 @@ def check_tools(policy: Policy, tools: Tools) -> Report:
             candidates = spellings if is_glob(glob) else spellings.keys() & {glob}
             hits = [name for name in candidates if matches(glob, name)]
             found += [spelling for name in hits for spelling in spellings[name]]
-            if not hits:
+            if not (hits or any(matches(glob, each) for each in MCP_METHODS)):
                 near = did_you_mean(glob, tools)
                 message = f"no listed tool {'matches' if is_glob(glob) else 'is named'} {glob!r}"
                 problem = policy.source.problem((*entry.path, "name"), message, near)

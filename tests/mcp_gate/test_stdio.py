@@ -99,12 +99,14 @@ def test_messages_arrive_as_written_on_one_line(place):
 
 
 def test_names_that_the_server_lacks_are_logged_once(tmp_path):
-    entries = "[{name: slow, action: allow, redact: [ccc]}, {name: slwo, action: deny}]"
+    entries = "[{name: slow, action: allow, redact: [ccc]}, {name: slwo, action: deny}"
+    entries += ", {name: resources/read, action: allow}]"
     place = Place(tmp_path, f'agents: [{{id: "*", tools: {entries}}}]')
     lists = (json.dumps({"jsonrpc": "2.0", "id": n, "method": "tools/list"}) for n in (1, 2))
     answers, log = run(place, "\n".join(lists))
     assert [len(each["result"]["tools"]) for each in answers] == [1, 1]
     assert log.count("no listed tool is named 'slwo' hint: did you mean 'slow'?") == 1
+    assert "resources/read" not in log
     assert log.count("'slow' has no argument 'ccc'") == 1
 
 

@@ -19,7 +19,7 @@ from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.mirroring import mirrored_arguments
 from guard.integrations.mcp.readings import GET_PROMPT, READ, Call, reading
 from guard.integrations.mcp.schemas import MisfitError, Schema
-from guard.policy.tools import check_tools
+from guard.policy.tools import MCP_METHODS, check_tools
 
 LISTS = {
     "tools/list": "tools",
@@ -27,8 +27,6 @@ LISTS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
-METHODS = (READ, GET_PROMPT, "completion/complete", "tasks/get", "tasks/result")
-"""The protocol's own that a policy may name as it does tools."""
 _CONTENT = ("text", "blob", "content", "contents", "messages")
 _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_FRESH, _SECONDS_TO_LIST = 60, 30
@@ -169,7 +167,7 @@ class Catalogue:
         return found
 
     def _schema(self, tool: Json) -> Schema | str:
-        if tool["name"] in METHODS:
+        if tool["name"] in MCP_METHODS:
             return "it has the name of one of the protocol's methods"
         known = self._tools.get(tool["name"])
         if known and isinstance(known.schema, Schema) and known.definition == tool:

@@ -16,12 +16,12 @@ from guard.engine.case import Fault
 from guard.evidence.steps import Steps, Undo, in_thread, undo
 from guard.integrations.mcp import asking, frames
 from guard.integrations.mcp.caller import Caller
-from guard.integrations.mcp.catalogue import METHODS
 from guard.integrations.mcp.endpoint import LOG, Flight, NotSentError, WithdrawnError, run
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.outcomes import Outcomes
-from guard.integrations.mcp.readings import Call
+from guard.integrations.mcp.readings import GET_PROMPT, READ, Call
 from guard.integrations.mcp.rounds import Progress, Rounds
+from guard.policy.tools import MCP_METHODS
 from guard.runtime.outcome import Options
 
 REFUSED = 403
@@ -178,7 +178,7 @@ class Gating:
         declared = object_in(call.meta, frames.CAPABILITIES_KEY)
         if not asking.shows_forms(declared if call.is_modern else self.legacy_capabilities):
             return False
-        if call.is_modern and call.method not in ("tools/call", *METHODS[:2]):
+        if call.is_modern and call.method not in ("tools/call", READ, GET_PROMPT):
             return False  # No other request may end in `input_required`.
         approval = await run(lifecycle.find_approval(self._core, str(decision.approval_id)))
         if not approval or (approval["roles"] and not approval["outstanding"]["confirm"]):
@@ -240,5 +240,5 @@ def _explained(call: Call, decision: Decision) -> str:
 def _refusal(call: Frame, text: str) -> Frame:
     if call.method == "tools/call" and (call.is_modern or "task" not in call.params):
         return frames.tool_error(call, text)
-    is_known = call.method in (*METHODS, "tools/call", "resources/subscribe")
+    is_known = call.method in (*MCP_METHODS, "tools/call", "resources/subscribe")
     return ProtocolError(REFUSED if is_known else frames.METHOD_NOT_FOUND, text).response(call.id)
