@@ -84,8 +84,8 @@ class Parting:
             repair.put(node, [*value, self._random.choice([LEFT_OPEN, LEFT_OPEN, *value[:1]])])
         elif isinstance(value, Unknown) or value is None:
             is_listed = contrast.old.has(nodes.Display)
-            options = [repair.plain_value(node), [LEFT_OPEN] if is_listed else 2]
-            repair.put(node, self._random.choice(options))
+            fillers = [repair.plain_value(node), [LEFT_OPEN] if is_listed else 2]
+            repair.put(node, self._random.choice(fillers))
         else:
             repair.put(node, other_than(value, self._random.randint(1, 3)))
 

@@ -159,12 +159,12 @@ def test_init_says_why_it_cannot_write(guard, write, path):
 @pytest.mark.parametrize(
     "line",
     [
-        "check -p a.yaml --policy=b.yaml",
+        "check --store a --store=b",
         "explain --format json --format tree -",
         "init --from-audit --store a --store b",
         "audit verify --store a --store b",
-        "hook claude -pa -pb",
-        "mcp proxy --policy a --policy b -- server",
+        "hook claude --store a --store b",
+        "mcp proxy --store a --store b -- server",
     ],
 )
 def test_a_repeated_option_is_refused(guard, line):

@@ -186,13 +186,16 @@ def test_another_process_needs_the_claims_that_held_a_secret(make, database):
     ],
 )
 def test_another_process_keeps_an_echoed_secret_out_of_history(make, database, card, echo):
-    kept = {"echo": "[redacted]", "note": "12 items"}
-    reader = {"name": "check", "preconditions": [f"exact(done.pay())[0].result == {kept}"]}
-    rules = policy({"name": "pay", "redact": ["card"]}, reader)
+    readers = [
+        {"name": name, "preconditions": [f'exact(done.pay())[0].result.{name} != ""']}
+        for name in ("echo", "note")
+    ]
+    rules = policy({"name": "pay", "redact": ["card"]}, *readers)
     allowed = make(rules, store=database).decide("pay", {"card": card})
     other = make(rules, store=database)
-    other.record_result(allowed.decision_id, "succeeded", {**kept, "echo": echo})
-    assert other.decide("check").reason == "allowed"
+    other.record_result(allowed.decision_id, "succeeded", {"note": "12 items", "echo": echo})
+    assert other.decide("note").reason == "allowed"
+    assert "an earlier result is redacted" in other.decide("echo").findings[0].message
 
 
 def test_dry_runs_and_repeats_are_marked(make):

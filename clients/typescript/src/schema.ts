@@ -1124,7 +1124,7 @@ export interface components {
             id?: string | number | null;
             /**
              * Message
-             * @description Said when the condition stops a call. The agent's model may see it.
+             * @description Said when it stops a call, to the agent's model too. It may quote `{args.name}`.
              * @default null
              */
             message?: string | null;
