@@ -38,7 +38,7 @@ def with_arguments(message: str, arguments: dict[str, Any], withheld: Withheld) 
             return found[0]
         value: Any = filled(arguments, withheld, MASK) if withheld else arguments
         for key in keys:
-            holder: type = list if type(key) is int else dict
+            holder: Any = list if type(key) is int else dict
             if type(value) is not holder:
                 return MASK if value == MASK else _ABSENT
             try:
