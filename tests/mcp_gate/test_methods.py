@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from guard import Guard, InvalidInputError
 from guard.cli import main
+from guard.integrations.mcp import pins
 from guard.integrations.mcp.caller import join
 from guard.integrations.mcp.endpoint import ChallengeError, RenewedError
 from guard.integrations.mcp.frames import notification
@@ -132,6 +133,20 @@ async def test_a_tool_that_returns_changed_is_withheld(place, wire, change):
     assert await listed(new) == []
     assert pin("--accept", shown).exit_code == 0
     assert (await listed(new), await listed(old), place.calls()) == ([new], [], [])
+
+
+def test_each_server_has_pins_of_its_own_on_every_store(store):
+    def changed(server, words):
+        tools = [{"name": "a\0", "description": words}]
+        return run(lambda it: pins.changed_among(it, pins.Server(server, server), tools))
+
+    with Guard(store=store) as gate:
+        run = gate._core.runtime.store.run
+        assert changed("one", "Old.") == changed("two", "New.\0") == set()
+        assert changed("one", "New.\0")
+        [change] = run(pins.changes)
+        run(lambda it: pins.accept(it, change, "ann"))
+        assert not changed("one", "New.\0")
 
 
 async def test_a_change_that_the_server_announces_is_seen_before_the_next_call(wire):
