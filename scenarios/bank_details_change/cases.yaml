@@ -19,7 +19,7 @@ cases:
       - <<: [*pay, *too_soon]
         hash: bfb2f517e4c55b60dbe8f3bd23901a6b30ca88877931fb710ace2e4e69f498c9
         checks_hash: 68d3ee2161c9fcfdc38641ff708267f15046fde65b2fa0bf60ab23f6b5809054
-      - advance: 23h 59m 59s
+      - advance: 24h
       - <<: [*pay, *too_soon]
         hash: bfb2f517e4c55b60dbe8f3bd23901a6b30ca88877931fb710ace2e4e69f498c9
         checks_hash: 68d3ee2161c9fcfdc38641ff708267f15046fde65b2fa0bf60ab23f6b5809054

@@ -11,5 +11,5 @@ agents:
         action: allow
         forbid_if:
           - id: cooling-off
-            when: any(c.age < hours(24) for c in started.change_bank_details(vendor=args.vendor))
+            when: started.change_bank_details(vendor=args.vendor).within(hours(24))
             message: This vendor's bank details changed in the last 24 hours.

@@ -61,11 +61,9 @@ cases:
       - <<: *prepare
         hash: 8496769367678b7c833bc03d314620a58a4ee71b84da62b3108313252b012567
         checks_hash: 5b23d074672c972d6970748178ca64fd100db262f3d3a57e2dd56e74fac9c36c
-      - <<: *approve
+      - <<: [*approve, *own_work]
         user: bo
-        expect: step_up
-        reason: invalid_input
-        hash: 000df8eea335a4fc2e0946a7fd75b22c95f6569c72d5a25f145c5069e7795631
+        hash: b5e5ac0d6f1d68e87019ac30d0196d860688058c9d1e86cb773c24af4c202760
         checks_hash: 8c71f77fddc2709aecabd6b647c978466440d6e7a6aae6d3a576093ce8ba4909
 checks: {
   5b23d074672c972d6970748178ca64fd100db262f3d3a57e2dd56e74fac9c36c: [],

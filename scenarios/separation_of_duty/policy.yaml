@@ -1,8 +1,5 @@
 version: separation-of-duty-1
 
-define:
-  preparers: "[c.user.lower() for c in started.prepare_payment(payment=args.payment)]"
-
 agents:
   - id: payables-agent
     tools:
@@ -17,5 +14,5 @@ agents:
             message: Prepare the payment first.
         forbid_if:
           - id: own-work
-            when: user.lower() in preparers
+            when: started.prepare_payment(payment=args.payment).by(user)
             message: Whoever prepared a payment can't approve it.

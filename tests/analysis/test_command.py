@@ -40,10 +40,13 @@ def test_a_limit_exits_with_2(guard, monkeypatch):
 
 
 def test_possible_exits_with_1_and_writes_no_witness(guard):
-    policy = str(SCENARIOS / "separation_of_duty/policy.yaml")
-    result = guard("analyze", "reach", policy, "--tool", "approve_payment", "--witness", "w.yaml")
+    unsolvable = 'sha256(args.text) == "00"'
+    Path("p.yaml").write_text(
+        f"agents: [{{id: a, tools: [{{name: t, action: allow, preconditions: [{unsolvable}]}}]}}]"
+    )
+    result = guard("analyze", "reach", "p.yaml", "--tool", "t", "--witness", "w.yaml")
     assert (result.exit_code, Path("w.yaml").exists()) == (1, False)
-    assert "depends on: user.lower() in" in result.stdout
+    assert f"depends on: {unsolvable}" in result.stdout
 
 
 def test_a_seal_is_judged_alike_before_and_after_it_is_signed(guard):

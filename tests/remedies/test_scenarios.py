@@ -61,7 +61,7 @@ def test_a_cooling_off_period_can_only_be_sat_out():
         host.clock.move(hours=3)
         call = "pay_vendor", {"vendor": "acme", "amount": 90}
         refused = host.ask(*call)
-        assert outline(refused) == [[("wait", "2030-03-02T12:00:00Z")]]
+        assert outline(refused) == [[("wait", "2030-03-02T12:00:01Z")]]
         assert host.follow(refused.remedies[0], *call)
 
 
