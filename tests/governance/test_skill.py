@@ -7,6 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from guard import Guard
 from guard.cli import main
 from tests.governance.support import SHOP
 from tests.test_docs import ROOT, blocks_in
@@ -54,3 +55,14 @@ def test_a_case_cannot_activate_a_draft(run, policy):
     policy.with_name("cases.yaml").write_text(f"guard_test: 1\ncases: [{{steps: [{step}]}}]")
     assert "unknown op 'approve_draft'" in run("guard test cases.yaml").output
     assert policy.read_text() == SHOP
+
+
+def test_its_common_rules_load():
+    page = (FOLDER / "references/language.md").read_text("utf-8")
+    rules = re.findall(r"^\| .* \| `(preconditions|forbid_if|budgets)` \| `(.*)` \|$", page, re.M)
+    assert len(rules) > 15
+    for key, text in rules:
+        entry = {"name": "*", "action": "allow", "returns": {"secret": ["$.ssn"]}}
+        entry |= {"spend": {"b": 1}} if key == "budgets" else {key: [text]}
+        budgets = {"b": yaml.safe_load(text)} if key == "budgets" else {}
+        Guard({"budgets": budgets, "agents": [{"id": "*", "tools": [entry]}]}, store="memory")
