@@ -9,18 +9,15 @@ from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from msgspec import structs
-
 from guard.common.errors import GuardError, LimitError, RefusedError, StoreError
 from guard.common.lanes import Lane, attempt, here
 from guard.common.limits import Limits
 from guard.common.programs import shipped_programs
 from guard.common.tracing import Trace, start_trace
 from guard.engine.case import Case, Fault
-from guard.engine.evaluation import Evaluation, evaluate, measure, plan_of
-from guard.engine.redaction import observed_keys, reads_hidden, redact
+from guard.engine.evaluation import Evaluation, evaluate
+from guard.engine.redaction import redact
 from guard.engine.request import (
-    DEFAULT_AGENT,
     BodyT,
     Request,
     VerifyRequest,
@@ -33,22 +30,22 @@ from guard.evidence.gathering import AnswerCache, Gathering
 from guard.evidence.sources import Sources
 from guard.evidence.standing import PUT_OFF, StandingWorlds
 from guard.evidence.steps import Steps, Undo
-from guard.policy.lifetime import require_no_store_needed, require_own_limits
+from guard.policy.lifetime import require_no_store_needed
 from guard.policy.model import Policy
 from guard.runtime import refusals
+from guard.runtime.attempts import Attempts
 from guard.runtime.audit_log import AuditLog
 from guard.runtime.clock import Clock, can_expire
 from guard.runtime.metrics import Metrics
 from guard.runtime.notifier import Notifier
-from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, Remedies, RequestContext
+from guard.runtime.outcome import NO_OPTIONS, Options, Outcome, RequestContext
 from guard.runtime.recent_calls import RecentCalls
 from guard.runtime.recorder import Recorder
 from guard.runtime.spans import in_span
 from guard.runtime.waiters import Waiters
-from guard.session.attached import put_into
 from guard.session.budget_uses import read_uses
 from guard.session.carry_over import carry_over
-from guard.session.history_index import announce, file
+from guard.session.history_index import announce
 from guard.session.ledger import Ledger
 from guard.session.results import allowed_call
 from guard.session.sessions import Sessions
@@ -61,9 +58,6 @@ if TYPE_CHECKING:
     from guard.solver import Solver
 
 NO_POLICY = "# Stands in until the policy_provider has answered.\nversion: none\nagents: []\n"
-
-_CANCELLED = Fault("cancelled", "the host cancelled the request")
-_UNSEEN = Fault("invalid_input", "only the process that decided the call knows what was redacted")
 
 
 class Runtime:
@@ -145,12 +139,14 @@ class Runtime:
                 # 3. Measure in Python, 4. solve in clingo, and 5. record, in one transaction.
                 if needs_store:
                     yield Undo(self.recorder.take_back, context)
-                    deciding = partial(self._decide_in_store, context, case)
+                    deciding = partial(self._attempts.in_store, context, case)
                     evaluation, outcome = yield from self.store.transact(deciding)
                 elif here.lane is Lane.HEAVY:
-                    evaluation, outcome = self._decide_on(context, case, None)
+                    evaluation, outcome = self._attempts.decide(context, case, None)
                 else:
-                    evaluation, outcome = yield from attempt(self._decide_on, context, case, None)
+                    evaluation, outcome = yield from attempt(
+                        self._attempts.decide, context, case, None
+                    )
                 if outcome:
                     break
                 if context.standing is PUT_OFF and evaluation.table.atoms:
@@ -305,72 +301,10 @@ class Runtime:
         self._standing, self._answers = StandingWorlds(sources.standing), AnswerCache()
         self.audit_log = audit_log
         self.recorder = Recorder(self.store, self.clock, self.audit_log)
+        self._attempts = Attempts(
+            policy, self.solver, self.store, self.clock, self.recorder, self.may_hold_rejection
+        )
         self.awaits_policy = policy.text == NO_POLICY or bool(policy.spec.policy_provider)
-
-    def _decide_in_store(
-        self, context: RequestContext, case: Case, transaction: Transaction
-    ) -> tuple[Evaluation, Outcome | None]:
-        """One attempt. It is made again if another transaction changes what it has read."""
-        ledger = self._open_ledger(transaction, context, case)
-        if transaction.is_remote and case.call and plan_of(case, case.call).is_stateful:
-            transaction.prefetch(partial(self._rehearse, case, ledger, transaction))
-        case.lookups = ledger.recall()
-        evaluation, outcome = self._decide_on(context, case, ledger)
-        if outcome:
-            self.recorder.record(outcome, ledger, transaction)
-        return evaluation, outcome
-
-    def _rehearse(self, case: Case, ledger: Ledger, transaction: Transaction) -> None:
-        if earlier := ledger.earlier:  # It is going to be filed again.
-            transaction.prefetch(partial(file, transaction, earlier))
-        measure(structs.replace(case, lookups=ledger.recall()), self.solver)
-
-    def _decide_on(
-        self, context: RequestContext, case: Case, ledger: Ledger | None
-    ) -> tuple[Evaluation, Outcome | None]:
-        """There is no outcome while evidence is wanted, or an approval has to be looked for."""
-        evaluation = self._evaluate(context, case, ledger)
-        if context.standing is PUT_OFF and evaluation.table.atoms:
-            return evaluation, None
-        if context.wants_evidence(evaluation):
-            return evaluation, None
-        if not ledger and evaluation.reason == "approval_required":
-            return evaluation, None
-        return evaluation, self._outcome(context, evaluation, ledger)
-
-    def _open_ledger(self, transaction: Transaction, context: RequestContext, case: Case) -> Ledger:
-        """Puts the session into the case, and finds an earlier allow of the same call."""
-        request, revalidates = context.request, context.options.revalidates
-        call, now, session = case.call, self.clock(), None
-        assert call is not None
-        # Time has passed, waiting for the store, and a claim may have expired.
-        case.world.now = request.now or now
-        earlier = allowed_call(transaction, revalidates) if revalidates else None
-        if earlier and earlier.status != "started":
-            raise RefusedError("already_settled", f"the call is already {earlier.status}")
-        if request.session:
-            sessions = Sessions(transaction, self.policy, now, self.clock.doubts)
-            session = sessions.use(request.session)
-            if earlier and earlier.session != session.uid:
-                raise RefusedError("unknown_session", "the call's session has ended")
-            if earlier and session.user not in (None, earlier.body["user"]):
-                raise RefusedError("unknown_session", "the session has since been given a user")
-            if context.options.session_uid not in (None, session.uid):
-                raise RefusedError("unknown_session", "the credential's session has ended")
-            agent_id, user = session.caller(request.agent_id, request.user)
-            case.call = call._replace(agent_id=agent_id or DEFAULT_AGENT, user=user)
-            case.session = sessions.view(session, case.world.now)
-            put_into(case, session.claims)
-        if self.store.is_copy:
-            require_own_limits(self.policy, is_sealed=bool(session and session.seal))
-        ledger = Ledger(transaction, case, session, now, self.clock.doubts)
-        if session and self.policy.has_secrets:
-            ledger.find_secrets()
-        if earlier:
-            ledger.earlier = earlier
-        elif request.call_id:
-            ledger.claim_call_id(request.call_id, keep=not request.dry_run)
-        return ledger
 
     def _ask_routes(self, context: RequestContext, case: Case, wanting: Evaluation) -> Steps[None]:
         if context.gathering is None:
@@ -383,63 +317,6 @@ class Runtime:
         except LimitError as error:
             case.faults += (Fault(error.code, str(error), halts=True),)
 
-    def _evaluate(self, context: RequestContext, case: Case, ledger: Ledger | None) -> Evaluation:
-        request, options, standing = context.request, context.options, context.standing
-        if not ledger and (standing or context.gathering):
-            case.world.now = request.now or self.clock()  # A source has kept the call waiting.
-        if request.cancelled or (options.cancelled and options.cancelled.is_set()):
-            case = structs.replace(case, faults=(*case.faults, _CANCELLED))
-        try:
-            evaluation = evaluate(case, self.solver)
-            faults = self.clock.doubt(evaluation) if self.clock.is_unsure else []
-            if standing and standing.failure and evaluation.table.atoms:
-                message = f"the standing world can't be fetched: {standing.failure}"
-                is_observed = "claims_ignored" in evaluation.model
-                faults.append(Fault("evidence_unavailable", message, is_observed=is_observed))
-            if options.unseen and reads_hidden(evaluation.table, options.unseen):
-                is_observed = not reads_hidden(
-                    evaluation.table, options.unseen, observed_keys(evaluation.table)
-                )
-                faults.append(_UNSEEN._replace(is_observed=is_observed))
-            if faults:
-                evaluation = evaluate(
-                    structs.replace(case, faults=(*case.faults, *faults)), self.solver
-                )
-            is_final = not (ledger and context.wants_evidence(evaluation))
-            if not (ledger and is_final):
-                return evaluation
-            may_matter = evaluation.decision != "allow" or self.may_hold_rejection.is_set()
-            return ledger.with_answers(evaluation) if may_matter else evaluation
-        finally:
-            if ledger:
-                case.lookups.close()
-
-    def _outcome(
-        self, context: RequestContext, evaluation: Evaluation, ledger: Ledger | None
-    ) -> Outcome:
-        request, is_first = context.request, context.options.revalidates is None
-        is_full = request.response_mode == "full"
-        outcome = Outcome(evaluation, redact(evaluation), request.case_id, request.dry_run, is_full)
-        outcome.context, outcome.trace, version = context, context.trace, None
-        if type(request) is VerifyRequest:
-            outcome.verifies = is_first
-            version = request.world_state.version if request.world_state else None
-        if context.standing:
-            version = version or context.standing.version
-        version = version or self.policy.world_version
-        if version is None and context.gathering:
-            version = ", ".join(sorted(context.gathering.versions)) or None
-        outcome.world_version = version
-        if outcome.verdict[0] == "allow":
-            outcome.counts = not request.dry_run
-        else:
-            outcome.find_remedies = partial(self._remedies, evaluation, context.size)
-        if ledger and ledger.earlier:
-            outcome.repeats = ledger.earlier.id if is_first else None
-            if outcome.counts:
-                outcome.decision_id = ledger.earlier.id
-        return outcome
-
     def _store_calls(self, decision_ids: list[str], transaction: Transaction) -> None:
         for decision_id in decision_ids:
             self.stored_call(transaction, decision_id)
@@ -450,8 +327,3 @@ class Runtime:
         self.recent.add(outcome, size, is_needed=is_put_off or has_secrets)
         if is_put_off and self.keeps_every_call:  # The policy has just been replaced.
             self.store.run(partial(self._store_calls, [outcome.decision_id]))
-
-    def _remedies(self, refused: Evaluation, size: int) -> Remedies:
-        from guard.remedies import find_remedies
-
-        return find_remedies(refused, self.store, self.clock, size)
