@@ -403,6 +403,26 @@ def test_state_tables_that_are_reset_between_calls(tmp_path, tables, words):
     assert any(words in detail and 0 < other <= last < seq for seq, other, detail in faults)
 
 
+@pytest.mark.parametrize("spelling", ["cy", " CY"])
+def test_an_allow_that_ignores_a_rejection(tmp_path, spelling):
+    store = f"sqlite:///{tmp_path}/guard.db"
+    pay = {"name": "pay", "action": "allow", "ask_if": ["not started.login()"]}
+    tools = [pay, {"name": "login", "action": "allow"}]
+    with Guard({"agents": [{"id": "*", "tools": tools}]}, store=store) as gate:
+        session = gate.session(user="ann")
+        gate.approve(session.decide("pay", {"to": "cy"}).approval_id, "max", granted=False)
+        assert session.decide("login").execution_allowed
+        assert session.decide("pay", {"to": "dee"}).execution_allowed
+        assert session.decide("pay", {"to": spelling}).reason == "approval_rejected"
+        assert checked(exported(store))[0] == []
+        with closing(sqlite3.connect(tmp_path / "guard.db")) as database, database:
+            database.execute("DELETE FROM approvals")
+        assert session.decide("pay", {"to": spelling}).execution_allowed
+    [rejection] = those(log := exported(store), "approval")
+    words = "it allows a call whose rejection still stands"
+    assert checked(log)[0] == [(log[-1]["seq"], rejection["seq"], words)]
+
+
 PAY = {
     "budgets": {"all": {"limit": 1000}},
     "agents": [{"id": "*", "tools": [{"name": "pay", "action": "allow", "spend": {"all": 900}}]}],

@@ -5,16 +5,18 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from guard.audit.ledger.books import Books
+from guard.audit.ledger.books import Books, key_of
 from guard.audit.ledger.calls import Made
 from guard.audit.ledger.decided import Decided
 from guard.audit.records import Record
 from guard.common.wording import brief
 from guard.engine.encode.approvals import is_user, needs_of
+from guard.store import microseconds
 from worldstate_providers.exact import encode_normalised, reload
 from worldstate_providers.spelling import plain
 
 _CAN_BE_REJECTED = ("pending", "granted", "standing")
+_LOGGING_LAG = 5_000_000
 _ERASED = "used an approval whose call or approvers are erased"
 
 
@@ -31,12 +33,15 @@ class _Approval(Struct, array_like=True):
     approvers: list[Any] = []
     """Each one's name and roles, or None where that is erased."""
     is_whole: bool = False
+    logged: tuple[int, int] | None = None
+    """From when to when it stands by the gate's clock, which a request's `now` needn't follow."""
 
 
 class ApprovalCheck:
     def __init__(self, books: Books) -> None:
         self._books = books
-        books.run("CREATE TABLE approvals (id TEXT PRIMARY KEY, body)")
+        books.run("CREATE TABLE approvals (id TEXT PRIMARY KEY, body, rejects)")
+        books.run("CREATE INDEX rejections ON approvals (rejects) WHERE rejects IS NOT NULL")
 
     def answered(self, record: Record) -> None:
         books, id, is_granted = self._books, record["approval_id"], record["granted"]
@@ -77,12 +82,30 @@ class ApprovalCheck:
             self._asked(it, id)
         if it.case and it.case["approval"] and it.case["approval"].get("rejected"):
             self._denied(it.case["approval"]["id"])
+        if it.is_allowed and it.made and not it.earlier_id:
+            self._check_not_rejected(it, it.made)
         # A call keeps its approval when it is decided again.
         if it.approval_id and it.is_allowed and it.approval_id != (it.own and it.own.approval):
             if it.earlier_id and not it.own:
                 self._books.unexplained(None, "it keeps an approval that no call used")
             else:
                 self._used(it, it.approval_id)
+
+    def _check_not_rejected(self, it: Decided, made: Made) -> None:
+        """Calls with redacted arguments may differ in those, and an erasure takes rejections."""
+        books, after = self._books, 0
+        if made.withheld or books.has_erasure or not (it.approval_id or it.plan.may_stop_asking):
+            return
+        query = "SELECT rowid, body FROM approvals WHERE rejects = ? AND rowid > ? ORDER BY rowid"
+        likeness, logged = _likeness(made), microseconds(books.entry.logged_at)
+        while row := books.first(query, likeness, after):
+            after, rejected = row[0], convert(reload(row[1]), _Approval)
+            assert rejected.made is not None
+            start, end = rejected.logged or (0, 0)
+            stands = it.moment < rejected.expires and start <= logged < end - _LOGGING_LAG
+            if stands and books.names_of(it.policy, made.tool).get(rejected.made.tool):
+                books.contradicts(rejected.changed, "it allows a call whose rejection still stands")
+                return
 
     def _denied(self, id: str) -> None:
         if (approval := self._get(id)) is None:
@@ -99,6 +122,9 @@ class ApprovalCheck:
             asked = _Approval(it.seq, 0, it.moment + timeout, it.made, subjects)
             # One that was first asked for before the log began may have approvers from then.
             asked.is_whole = not self._books.has_past
+            if it.record["v"] > 1:
+                logged = microseconds(self._books.entry.logged_at)
+                asked.logged = logged, logged + timeout
             self._save(id, asked, "pending")
         elif known.status != "pending":
             self._books.contradicts(
@@ -166,9 +192,18 @@ class ApprovalCheck:
 
     def _save(self, id: str, approval: _Approval, status: str) -> None:
         approval.status, approval.changed = status, self._books.entry.seq
-        self._books.run(
-            "INSERT OR REPLACE INTO approvals VALUES (?, ?)", id, encode_normalised(approval)
-        )
+        made = approval.made if status == "rejected" else None
+        rejects = _likeness(made) if made and not made.withheld else None
+        row = id, encode_normalised(approval), rejects
+        self._books.run("INSERT OR REPLACE INTO approvals VALUES (?, ?, ?)", *row)
+
+
+def _likeness(made: Made) -> bytes:
+    """The same however the call is spelt. With no user, a session stands for one."""
+    given = {name: value for name, value in made.arguments.items() if value is not None}
+    return key_of(
+        plain([made.agent, made.user, made.session if made.user is None else None, given])
+    )
 
 
 def _unknown() -> _Approval:
