@@ -1,16 +1,20 @@
 """Spans from OpenTelemetry's real SDK, and `traceparent` without it."""
 
 import asyncio
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from guard import Guard
+from guard.cli import main
 from tests.sessions.support import policy, verified
 from worldstate_providers import WorldState
 
@@ -94,3 +98,15 @@ def test_the_gate_never_imports_opentelemetry_by_itself():
 guard.Guard().handle({{"tool": "a", "traceparent": "{PARENT}"}})
 print("opentelemetry" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_calls_that_are_only_tried_out_make_no_spans(spans, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, action in (("policy", "allow"), ("old", "deny")):
+        Path(f"{name}.yaml").write_text(json.dumps(policy({"name": "pay", "action": action})))
+    Path("cases.yaml").write_text("{guard_test: 1, cases: [{decide: pay, expect: allow}]}")
+    assert "1 passed" in CliRunner().invoke(main, "test cases.yaml").output
+    assert "confirmed" in CliRunner().invoke(main, "analyze diff old.yaml policy.yaml").output
+    assert spans() == ()
+    CliRunner().invoke(main, "check --policy policy.yaml", input='{"tool": "pay"}\n')
+    assert [each.name for each in spans()] == ["sealguard.decide"]

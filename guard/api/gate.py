@@ -38,7 +38,7 @@ class Guard:
     Each method has a twin for async code, whose name starts with `a`.
     """
 
-    _notifies = True
+    _is_quiet = False
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Guard:
         provided = {predicate for each in providers for predicate in each.predicates or ()}
         is_supplied = provider_source(files, limits.policy_bytes) is not None
         first = load_policy(NO_POLICY if is_supplied else files, name, limits, provided=provided)
-        self._core = Core(Runtime(first, limits, store, providers, clock, notifies=self._notifies))
+        self._core = Core(Runtime(first, limits, store, providers, clock, is_quiet=self._is_quiet))
         if isinstance(policy, Files):
             self._core.paths = tuple(Path(files.path(each)).absolute() for each in files.roots)
         if is_supplied:
@@ -283,9 +283,9 @@ class Guard:
 
 
 class QuietGuard(Guard):
-    """A gate that sends no webhook, and so needs no secret for one."""
+    """A gate that enforces nothing. It makes no span, and needs no secret for webhooks."""
 
-    _notifies = False
+    _is_quiet = True
 
 
 class RuntimeGuard(Guard):

@@ -10,6 +10,7 @@ import click
 
 from guard import Decision, Guard, GuardError, InvalidInputError, Limits, PolicyError, Problem
 from guard.api.core import core_of
+from guard.api.gate import QuietGuard
 from guard.cli._providers import given_providers
 from guard.common.errors import did_you_mean
 from guard.globs import is_glob
@@ -28,13 +29,14 @@ def open_gate(policy: Paths, store: str | None = None, *, watch: bool | None = N
     """The gate for `--policy` and `--store`. It is closed when the running command ends.
 
     A command that enforces the policy gives `watch`, and its load goes into the history.
-    Any other needs no store.
+    Any other needs no store, and sends no webhook.
     """
     if watch and not policy:
         raise click.UsageError("--watch-config needs --policy")
     store = MEMORY if store is None and watch is None else store
     given: dict[str, Any] = {"store": store, "providers": given_providers()}
-    gate = Guard.from_file(policy, watch=bool(watch), **given) if policy else Guard(**given)
+    kind = QuietGuard if watch is None else Guard
+    gate = kind.from_file(policy, watch=bool(watch), **given) if policy else kind(**given)
     click.get_current_context().with_resource(gate)
     core = core_of(gate)
     if watch is None and core.runtime.awaits_policy and core.governor:

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from guard import Guard, Limits, Problem
+from guard import Limits, Problem
 from guard.api.core import core_of
+from guard.api.gate import QuietGuard
 from guard.cli import _words as words
 from guard.cli._options import FILE, flag, login_name, option, shared_store_option, together
 from guard.cli._providers import given_providers
@@ -58,7 +59,7 @@ def _subcommand(name: str, show: Callable[[Answer], None]) -> Callable[[Any], cl
                 options["approver"] = options["approver"] or login_name()
             # The file may be broken or gone, which is just when a rollback is wanted.
             name, providers = str(policy[0]), given_providers()
-            with Guard(NO_POLICY, name=name, store=store, providers=providers) as gate:
+            with QuietGuard(NO_POLICY, name=name, store=store, providers=providers) as gate:
                 core_of(gate).paths = tuple(sorted({each.absolute() for each in policy}))
                 governance = governance_of(core_of(gate))
                 governance.live.inspect_file()

@@ -12,7 +12,7 @@ from typing import Any
 from guard.common.files import replacing
 from guard.common.forking import new_lock
 from guard.governance.live import LivePolicy
-from guard.runtime.metrics import LATENCY_BOUNDS, Metrics, Totals
+from guard.runtime.metrics import LATENCY_BOUNDS, WEBHOOK_RESULTS, Metrics, Totals
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -35,6 +35,7 @@ def measure(totals: Totals, live: LivePolicy) -> dict[str, Any]:
             ],
         },
         "memo": {"hits": totals.memo_hits, "misses": total - totals.memo_hits},
+        "webhooks": dict(zip(WEBHOOK_RESULTS, totals.webhooks, strict=True)),
         "policy": {
             "version": live.policy.version,
             "reloads": live.reloads,
@@ -67,6 +68,9 @@ def as_prometheus(metrics: Mapping[str, Any]) -> str:
             family.add_metric((each["decision"], each["reason"]), each["count"])
         return family
 
+    webhooks = Count("sealguard_webhooks", "Approvals' webhooks, by result.", labels=("result",))
+    for result, count in metrics["webhooks"].items():
+        webhooks.add_metric((result,), count)
     times = [(each["le"], each["count"]) for each in latency["buckets"]], latency["sum_seconds"]
     families = [
         by_reason("sealguard_decisions", "Decisions, by outcome and reason.", "by_reason"),
@@ -74,6 +78,7 @@ def as_prometheus(metrics: Mapping[str, Any]) -> str:
         Histogram("sealguard_decision_seconds", "Time to decide, with routes and store.", *times),
         Count("sealguard_memo_hits", "Decisions that needed no solve.", memo["hits"]),
         Count("sealguard_memo_misses", "The other decisions.", memo["misses"]),
+        webhooks,
         Count("sealguard_policy_reloads", "Changes of the policy in force.", policy["reloads"]),
         Count("sealguard_policy_refusals", "Policies that failed to load.", policy["refusals"]),
         Gauge("sealguard_policy_healthy", "0 while there is a last_error.", policy["healthy"]),
@@ -99,9 +104,11 @@ class Workers:
     def totals(self) -> Totals:
         self.publish()
         files = [json.loads(file.read_bytes()) for file in self._folder.glob("*.totals")]
-        outcomes, latencies, seconds, hits, observed = zip(*files, strict=True)
-        by_latency = [sum(counts) for counts in zip(*latencies, strict=True)]
-        return Totals(_added(outcomes), by_latency, sum(seconds), sum(hits), _added(observed))
+        outcomes, latencies, seconds, hits, observed, sent = zip(*files, strict=True)
+        by_latency, webhooks = ([*map(sum, zip(*e, strict=True))] for e in (latencies, sent))
+        return Totals(
+            _added(outcomes), by_latency, sum(seconds), sum(hits), _added(observed), webhooks
+        )
 
 
 def _added(counts: Iterable[Any]) -> Counter[tuple[str, str]]:

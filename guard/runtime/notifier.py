@@ -17,17 +17,20 @@ from msgspec.structs import replace
 
 from guard.common.errors import GuardError
 from guard.common.forking import PerProcess
+from guard.runtime.metrics import Metrics
 from guard.session.notifications import receiver_key, system_time
 from guard.store import Store, Transaction, rows
-from worldstate_providers.exact import reload
+from worldstate_providers.exact import dumps, reload
 
 if TYPE_CHECKING:
     from guard.runtime.webhooks import Receiver
 
 _LOG = logging.getLogger("guard")
 _SECOND = 1_000_000
-_AT_ONCE = 16
+_AT_ONCE, _MOST_STRAYS = 16, 1000
 _POLL_SECONDS, _CLOSING_SECONDS = 1, 2
+_SHARED = "shared"
+"""Marks a URL that another policy may use too. What waits for it could be that one's."""
 _LEASE_SECONDS, _LONGEST_PAUSE_SECONDS = 20, 300
 
 
@@ -37,11 +40,14 @@ class Notifier:
     server_url = "http://127.0.0.1:8787"
     """Where the console is, unless the policy says. A server sets it before it opens its gate."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._sender = store, PerProcess(_Sender)
+    def __init__(self, store: Store, metrics: Metrics) -> None:
+        self._store, self._metrics, self._sender = store, metrics, PerProcess(_Sender)
         self._receiver: Receiver | None = None
         self._urls: set[str] = set()
         """What was meant for an earlier policy's URL goes to today's."""
+        self._known: Receiver | None = None
+        self._keys: set[str] = set()
+        """Of those URLs, and of the ones that `_known` had before this process started."""
 
     def send_to(self, receiver: "Receiver | None") -> None:
         if receiver:
@@ -63,10 +69,13 @@ class Notifier:
         """One round. Says whether another might find more."""
         if not (receiver := self._receiver):
             return False
+        if receiver is not self._known:
+            self._keys |= self._store.run(partial(_keys_of, receiver, self._urls))
+            self._known = receiver
+            self._warn_of_strays()
         with self._store.reading() as reader:
             find = partial(reader.find, rows.NOTIFICATIONS_BY_RECEIVER, most=_AT_ONCE)
-            keys = (receiver_key(reader, url) for url in self._urls)
-            due = [row for key in keys for row in find(key, upto=system_time())]
+            due = [row for key in self._keys for row in find(key, upto=system_time())]
         # An answer doesn't set out along with its request, which it could overtake.
         due.sort(key=lambda row: row.created, reverse=True)
         firsts = [*{reload(row.body)["data"]["id"]: row for row in due}.values()]
@@ -75,8 +84,18 @@ class Notifier:
         failures = receiver.send(taken, self.server_url)
         if failure := next(filter(None, failures), None):
             _LOG.warning("an approval's webhook did not arrive: %s; trying again", failure)
-        self._store.run(partial(_settle, taken, failures))
+        abandoned = self._store.run(partial(_settle, taken, failures))
+        for row in abandoned:
+            _LOG.error("gave up on the webhook %s after %d tries", row.id, row.attempts)
+        delivered = failures.count(None)
+        self._metrics.count_webhooks(delivered, len(failures) - delivered, len(abandoned))
         return True
+
+    def _warn_of_strays(self) -> None:
+        with self._store.reading() as reader:
+            oldest = reader.find(rows.NOTIFICATIONS_BY_AGE, None, most=_MOST_STRAYS)
+        if strays := sum(row.receiver not in self._keys for row in oldest):
+            _LOG.warning("unsent webhooks that wait for a gate with another URL: %d", strays)
 
 
 class _Sender:
@@ -118,6 +137,26 @@ class _Sender:
             self._woken.wait(_POLL_SECONDS)
 
 
+def _keys_of(receiver: "Receiver", urls: set[str], transaction: Transaction) -> set[str]:
+    """Notes the receiver's URL in the store, and gives the key of each that has been its alone."""
+
+    def noted(name: str) -> list[str]:
+        row = transaction.get(rows.SETTINGS, f"receiver:{name}")
+        return reload(row.value) if row else []
+
+    def note(name: str, *more: str) -> list[str]:
+        if (values := sorted({*(earlier := noted(name)), *more})) != earlier:
+            transaction.put(rows.SETTINGS, rows.Setting(f"receiver:{name}", dumps(values)))
+        return values
+
+    own, identities = receiver_key(transaction, receiver.url), receiver.identities or [_SHARED]
+    users = {*noted(own)}
+    note(own, *identities, *([_SHARED] if users and users.isdisjoint(identities) else []))
+    had = {key for each in receiver.identities for key in note(each, own)}
+    alone = {key for key in had if _SHARED not in noted(key)}
+    return {own, *alone, *(receiver_key(transaction, url) for url in urls)}
+
+
 def _take(due: list[rows.Notification], transaction: Transaction) -> list[rows.Notification]:
     """Those that no other node has taken meanwhile."""
     taken, until = [], system_time() + _LEASE_SECONDS * _SECOND
@@ -129,7 +168,9 @@ def _take(due: list[rows.Notification], transaction: Transaction) -> list[rows.N
 
 def _settle(
     sent: list[rows.Notification], failures: list[str | None], transaction: Transaction
-) -> None:
+) -> list[rows.Notification]:
+    """Gives those that will not be tried again, though they failed."""
+    abandoned = []
     now, failed = system_time(), {e.id for e, why in zip(sent, failures, strict=True) if why}
     for row in _unchanged(sent, transaction):
         is_too_old = timedelta(microseconds=now - row.created) > rows.NOTIFICATION_LIFETIME
@@ -139,7 +180,8 @@ def _settle(
             continue
         transaction.remove(rows.NOTIFICATIONS, row.id)
         if row.id in failed:
-            _LOG.error("gave up on the webhook %s after %d tries", row.id, row.attempts)
+            abandoned.append(row)
+    return abandoned
 
 
 def _unchanged(seen: list[rows.Notification], transaction: Transaction) -> list[rows.Notification]:

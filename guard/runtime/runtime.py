@@ -72,9 +72,9 @@ class Runtime:
         clock: Callable[[], datetime] | None = None,
         solver: "Solver | None" = None,
         *,
-        notifies: bool = True,
+        is_quiet: bool = False,
     ) -> None:
-        """Without `notifies`, as in a policy's tests, no webhook is sent and no secret needed."""
+        """A quiet one only tries calls out. It makes no span, and needs no secret for webhooks."""
         # The command line imports the gate, and `guard audit verify` must run without clingo.
         from guard.solver import Solver
 
@@ -84,7 +84,8 @@ class Runtime:
         self.store, self._has_chosen_store = open_store(store), store is not None
         self.clock, self.metrics = Clock(clock, self.store), Metrics()
         self.recent = RecentCalls(keeps_latest=not self.store.is_durable)
-        self.notifier = Notifier(self.store) if notifies else None
+        self.notifier = None if is_quiet else Notifier(self.store, self.metrics)
+        self._is_quiet = is_quiet
         self.waiters = Waiters(self.store, self.clock)
         self.may_hold_rejection = threading.Event()
         """Until it is set, a call that needs no approval doesn't look for one in the store."""
@@ -104,6 +105,8 @@ class Runtime:
         self, model: type[Request], body: Any, options: Options = NO_OPTIONS
     ) -> Steps[Outcome]:
         """Answer a request, which may have been read already. Only a revalidation raises."""
+        if self._is_quiet:
+            return self._decide(model, body, options, None)
         name = "sealguard.revalidate" if options.revalidates else "sealguard.decide"
         trace = start_trace(name, body.get("traceparent") if isinstance(body, dict) else None)
         steps = self._decide(model, body, options, trace)
@@ -289,10 +292,10 @@ class Runtime:
 
     def _take(self, policy: Policy, sources: Sources) -> None:
         self._receiver = None
-        if self.notifier and policy.spec.approvals.notify:
+        if policy.spec.approvals.notify:
             from guard.runtime.webhooks import Receiver
 
-            self._receiver = Receiver(policy)
+            self._receiver = Receiver(policy, is_sent_to=not self._is_quiet)
         audit_log = AuditLog(policy, self.solver.programs, is_kept=self.store.is_durable)
         if policy.tool_aliases and audit_log.is_kept:
             self.store.run(audit_log.add_renames)

@@ -23,23 +23,29 @@ _SHORTEST_KEY = 16
 class Receiver:
     """The service that a policy's `approvals.notify` names."""
 
-    def __init__(self, policy: Policy) -> None:
-        """Raises `PolicyError`, and sends nothing."""
+    def __init__(self, policy: Policy, *, is_sent_to: bool) -> None:
+        """Raises `PolicyError`, and sends nothing. One that is only checked needs no secret."""
         spec, source = policy.spec.approvals.notify, policy.source
         assert spec is not None
         self.url, self._console_url = spec.url, spec.console_url
         try:
-            self._keys = _keys(spec.secret_from_env)
+            _check_name(spec.secret_from_env)
+            self._keys = _keys(spec.secret_from_env) if is_sent_to else []
         except ValueError as error:
             hint = "`echo whsec_$(openssl rand -base64 32)` makes one"
             source.report((*_PATH, "secret_from_env"), str(error), hint)
         try:
             tls = spec.ca_bundle and source.folder(_PATH) / spec.ca_bundle, None, None
             read_endpoint(spec.url, "url")
-            self._transport = Transport(spec.url, _TIMEOUT_SECONDS, 1, tls)
+            if is_sent_to or spec.ca_bundle:
+                self._transport = Transport(spec.url, _TIMEOUT_SECONDS, 1, tls)
         except ValueError as error:
             source.report((*_PATH, "url"), str(error).partition(";")[0])
         source.finish()
+        file = os.path.abspath(source.locate(_PATH)[0].file)  # noqa: PTH100
+        keys = self._keys if os.path.isfile(file) else []  # noqa: PTH113
+        self.identities = [hmac.digest(key, os.fsencode(file), "sha256").hex() for key in keys]
+        """What stays when the URL is changed. Two containers may share a path, but no secret."""
 
     def send(self, events: Sequence[rows.Notification], server_url: str) -> list[str | None]:
         """Posts them together, and says of each why it didn't arrive."""
@@ -95,10 +101,13 @@ class _Post(threading.Thread):
         return failure
 
 
-def _keys(variable: str) -> list[bytes]:
-    """Several, while a secret is being replaced. No error quotes what may be one."""
+def _check_name(variable: str) -> None:
     if variable.startswith("whsec_") or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", variable):
         raise ValueError("expected the name of an environment variable, not its value")
+
+
+def _keys(variable: str) -> list[bytes]:
+    """Several, while a secret is being replaced. No error quotes what may be one."""
     if not (secrets := os.environ.get(variable, "").split()):
         raise ValueError(f"the environment variable {variable} is not set or empty")
     with suppress(ValueError):

@@ -57,7 +57,7 @@ class Gates:
         """Only the policy and the solver's memo are shared, and neither remembers a call."""
         policy = self._trusting_seals if trusts_key else self._trusting_claims
         runtime = Runtime(
-            policy, self._limits, MEMORY, self._providers, clock, self.solver, notifies=False
+            policy, self._limits, MEMORY, self._providers, clock, self.solver, is_quiet=True
         )
         runtime.clock.may_step_back = True
         return RuntimeGuard(runtime)

@@ -118,7 +118,8 @@ def allowed_runs(policy):
 
     def after(run):
         gate = Guard(policy, store="memory")
-        gate._core.runtime.solver = first._core.runtime.solver
+        runtime = gate._core.runtime
+        runtime.solver = runtime._attempts.solver = first._core.runtime.solver
         gate.session(agent_id="bot", session="s")
         for tool, n, claims in run:
             decision = gate.decide(tool, {"n": n}, session="s", claims=claims)

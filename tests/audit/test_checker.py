@@ -78,7 +78,8 @@ def test_proofs_about_sessions_are_sound(shop_log):
 
 def test_the_gates_own_failure_has_a_sound_proof():
     gate = Guard(POLICY, store=IN_MEMORY)
-    gate._core.runtime.solver = Solver(Programs({"broken.lp": "a :- b."}, {}), 0)
+    runtime = gate._core.runtime
+    runtime.solver = runtime._attempts.solver = Solver(Programs({"broken.lp": "a :- b."}, {}), 0)
     assert gate.decide("pay", {"n": 1}).reason == "gate_error"
     (record,), policy = logged(gate)
     assert check_proof(record, policy) == []
@@ -162,7 +163,8 @@ def test_rules_that_overlook_an_obstacle_are_caught(request_, obstacle):
     )
     gate = Guard(POLICY, store=IN_MEMORY)
     gate.session(session="sealed", seal=issue_seal(KEY, goal="Read", tools=["read"]))
-    gate._core.runtime.solver = Solver(programs, 0)
+    runtime = gate._core.runtime
+    runtime.solver = runtime._attempts.solver = Solver(programs, 0)
     assert gate.ask({"tool": "pay", "arguments": {"n": 1}, **request_}).execution_allowed
     (record,), policy = logged(gate)
     faults = check_proof(record, policy)

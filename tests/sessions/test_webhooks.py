@@ -148,6 +148,70 @@ def test_a_reloaded_policy_gets_what_the_old_url_missed(tmp_path, receiver):
             pass
 
 
+@pytest.mark.parametrize("is_same_secret", [True, False])
+def test_so_does_a_restarted_one(tmp_path, database, receiver, monkeypatch, caplog, is_same_secret):
+    file, text = tmp_path / "policy.json", json.dumps(receiver.policy)
+    file.write_text(text.replace("/in", "/typo"))
+    receiver.status = 404
+    with Guard.from_file(file, store=database) as gate:
+        id = gate.decide("pay", CALL).approval_id
+        receiver.next()
+    assert core_of(gate).runtime.metrics.totals().webhooks[1] >= 1
+    file.write_text(text)
+    receiver.status, receiver.posts = 200, queue.Queue()
+    if not is_same_secret:
+        monkeypatch.setenv("HOOK", b64encode(b"another team" * 2).decode())
+    with Guard.from_file(file, store=database) as gate:
+        gate.approve(id, "max")
+        types = {receiver.next()[1]["type"] for _ in range(2 * is_same_secret)}
+    assert len(types) == 2 * is_same_secret
+    assert receiver.posts.empty()
+    assert ("with another URL" in caplog.text) != is_same_secret
+
+
+def test_but_not_from_a_url_that_another_policy_uses(tmp_path, database, receiver):
+    ours, theirs, text = tmp_path / "a.json", tmp_path / "b.json", json.dumps(receiver.policy)
+    receiver.status = 404
+    for file in (ours, theirs):
+        file.write_text(text)
+        with Guard.from_file(file, store=database) as gate:
+            gate.decide("pay", CALL)
+    ours.write_text(text.replace("/in", "/new"))
+    receiver.status = 200
+    with Guard.from_file(ours, store=database) as gate:
+        gate.approve(gate.decide("pay", CALL).approval_id, "max")
+    with Guard(store=database) as gate:
+        assert len(unsent(gate)) == 2
+
+
+def test_deliveries_and_failures_are_counted(make, receiver):
+    receiver.status = 500
+    gate = make(receiver.policy, "memory")
+    gate.decide("pay", CALL)
+    receiver.next()
+    receiver.status = 200
+    receiver.next()
+    core_of(gate).runtime.notifier.close()
+    assert gate.handle({"op": "metrics"})["webhooks"] == {
+        "delivered": 1,
+        "failed": 1,
+        "abandoned": 0,
+    }
+    text = gate.handle({"op": "metrics_prometheus"})["text"]
+    assert 'sealguard_webhooks_total{result="failed"} 1' in text
+
+
+def test_checking_a_policy_needs_no_secret(tmp_path, receiver, monkeypatch):
+    monkeypatch.delenv("HOOK")
+    file, text = tmp_path / "policy.yaml", json.dumps(receiver.policy)
+    file.write_text(text)
+    guard("validate", file)
+    guard("analyze", "diff", file, file)
+    for good, bad in (("http:", "ftp:"), ("HOOK", SECRET)):
+        file.write_text(text.replace(good, bad))
+        assert CliRunner().invoke(main, ["validate", str(file)]).exit_code == 1
+
+
 def test_a_policys_tests_send_nothing_and_need_no_secret(tmp_path, receiver, monkeypatch):
     (tmp_path / "policy.yaml").write_text(json.dumps(receiver.policy))
     case = {"name": "asks", "tool": "pay", "expect": "step_up"}
