@@ -66,6 +66,18 @@ cases:
         hash: 6e1a7ed50eeef78347da042747fa0c431ad20331144a73ac07dad4d6bd52eba2
         checks_hash: 4a8277e3c385d459d40fe401450dd6fc52dfe047e7d3a50334723383acd5edf3
 
+  - name: a link to the shop is no colleague's address
+    steps:
+      - *open
+      - <<: *read
+        hash: e0af7c77d21c1ba5cdce50a794169610fbf61ca370ef92f9876c10e393cc17e5
+        checks_hash: 5b23d074672c972d6970748178ca64fd100db262f3d3a57e2dd56e74fac9c36c
+      - tool: send_mail
+        arguments: {to: ["https://shop.example/@stranger.example"]}
+        <<: *leak
+        hash: 944ae6241fdc9baa14626de5917b041cc47af5940ca38d03129a08f0fe5059da
+        checks_hash: 4a8277e3c385d459d40fe401450dd6fc52dfe047e7d3a50334723383acd5edf3
+
   - name: the user may name a new address
     steps:
       - *open
