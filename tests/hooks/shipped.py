@@ -23,6 +23,7 @@ class Shipped:
     def verdict(self, tool, arguments, cwd=None, host="claude"):
         event = {"tool_name": tool, "tool_input": arguments, "cwd": cwd or self.project}
         claims = claims_of(core_of(self.gate).policy, event, host)
+        self.claims = {each["predicate"]: each.get("value") for each in claims}
         self.decision = self.gate.decide(tool, arguments, claims=claims)
         if self.decision.decision == "deny":
             return "deny"

@@ -98,8 +98,8 @@ def test_a_users_own_commands_lift_only_the_question_of_what_is_everyday():
 
 @pytest.fixture
 def disk(project, tmp_path):
-    files = "src/a.py certs/server.key certs/notes.md .env node_modules/x/a.pem docs/a.md odd/-n"
-    for name in [*files.split(), "spaced/a b"]:
+    files = "src/a.py certs/server.key certs/notes.md .env node_modules/x/a.pem docs/a.md"
+    for name in [*files.split(), "spaced/a b", "odd/-n", "odd/HEAD"]:
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).touch()
     (tmp_path / "other/deep").mkdir(parents=True)
@@ -129,7 +129,14 @@ def disk(project, tmp_path):
         ("grep -rn a cert*", "ask"),
         ("grep -r a certs --include='*.md'", "allow"),
         ("grep -r a certs --exclude='*.key'", "allow"),
+        ("grep -r a certs --exclude=x --include='*.md'", "ask"),
+        ("grep -r a certs --exclude-dir='*.key'", "ask"),
+        ("grep -r --label src a", "ask"),
+        ("diff -N certs src", "ask"),
         ("cd certs && rg a", "ask"),
+        ("cd certs && ls | rg a", "allow"),
+        ("cd certs && find -group ann | xargs cat", "ask"),
+        ("cp odd/H* src", "ask"),
         ("find certs -name '*.md' | xargs cat", "allow"),
         ("find certs -not -name '*.md' | xargs cat", "ask"),
         ("find certs -name '*.md' -o -type f | xargs cat", "ask"),

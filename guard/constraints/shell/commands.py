@@ -30,9 +30,11 @@ TOOL_FOLDER = re.compile(r"(?:\A|/)(?:\.?venv/(?:bin|Scripts)|node_modules/\.bin
 
 _MOST_WORDS = 5000
 _DEEPEST = 8
+_SETTERS = ("read", "export", "source")
+"""Any other command that sets a variable has the effect `unknown` or `run`."""
 _INLINE = ("<<", "<<-", "<<<")
 _SYSTEM_FOLDER = re.compile(r"(?:(?:/usr(?:/local)?|/opt/homebrew)?/bin/)?[^/]+")
-_FOUND = literal("./(a file that was found)")
+_FOUND = literal("./(the files that were found)")._replace(is_single=False)
 _OPEN_VARIABLES = re.compile(r"[a-z_][a-z0-9_]*|HOME|PWD|PATH|SHELL|USER|VIRTUAL_ENV|PIPESTATUS")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _EXCLUDED = re.compile(r":(?:[!^]|\(exclude)")
@@ -107,6 +109,7 @@ class _Reader:
         self._home, self._table = home, table
         self._sinks: Sequence[str] = ()
         self._left = _MOST_WORDS
+        self._is_piped = False
         self._piped: list[Search] | None = None
         """The files whose names the last command prints, if it prints nothing else."""
 
@@ -116,7 +119,9 @@ class _Reader:
         folders, loops = Folders(start), list[Loop | None]()
         # A loop's variable is known only if nothing else in the line can set it.
         heads = [step.variable for step in script.steps if isinstance(step, Loop)]
-        can_set = any(w[0].is_assignment or w[0].value in _SETTERS for w in script.commands)
+        can_set = any(
+            w.is_assignment or w.value in _SETTERS for each in script.commands for w in each
+        )
         head, last = None, ""
         for step in script.steps:
             if isinstance(step, Loop):
@@ -128,7 +133,8 @@ class _Reader:
                 loops = [*loops, head] if step == "do" else loops[:-1] if step == "done" else loops
                 head, last = None if step == "do" else head, step
             else:
-                piped = self._piped if last == "|" and not _redirects_input(step) else None
+                self._is_piped = last == "|" and not _redirects_input(step)
+                piped = self._piped if self._is_piped else None
                 for known in self._bindings(step, folders.current, loops):
                     self._piped = piped
                     self._read_simple(step, known, folders, depth)
@@ -162,8 +168,8 @@ class _Reader:
         self, step: Simple, known: dict[str, list[Word]], folders: Folders, depth: int
     ) -> None:
         words = expanded(step.words, known)
-        command = self._add(words, folders.current if words else folders.reached, depth)
         start = folders.current if words else folders.reached
+        command = self._add(words, start, depth)
         for operator, target in step.redirections:
             if operator in _INLINE or (operator[-1] == "&" and DESCRIPTOR.fullmatch(target.text)):
                 self._piped = None  # Its messages may be among the names.
@@ -178,6 +184,7 @@ class _Reader:
         if not words:
             command.effects.add("read")
         if command.program in ("cd", "pushd", "popd"):
+            command.effects |= {UNKNOWN} if folders.is_in_loop else set()
             is_known = UNKNOWN not in command.effects
             folders.move(command.folders if is_known else [ANYWHERE])
 
@@ -216,8 +223,6 @@ class _Reader:
             usage = Usage(program, [w for at, w in enumerate(words) if at and at not in inner])
             self._add_usage(command, usage, words[1:])
             self._add_uses(command, usage, uses, piped, depth)
-            if UNKNOWN in command.effects:
-                self._guess(command, usage.parts["read"] * (not usage.program.does))
         if "run" in command.effects:
             quoted = (each for word in words[1:] for each in _QUOTED.findall(word.value or ""))
             self._guess(command, map(literal, quoted))
@@ -228,10 +233,11 @@ class _Reader:
         command.subcommand = " ".join(usage.subcommand)
         command.effects |= usage.effects
         if program.paths == "folder":
-            targets = self._paths(command, parts["folder"] or [literal(self._home)])
+            targets = self._paths(command, parts["folder"] or [literal(self._home)]) or [ANYWHERE]
             # Bash resolves `..` by the text, and if that leads nowhere, by the links.
             command.folders = list(dict.fromkeys([*map(tidy, targets), *targets]))
-            command.effects |= {UNKNOWN} if "wildcard" in command.effects else set()
+            if "wildcard" in command.effects or command.words[0] != "cd":
+                command.effects.add(UNKNOWN)
             return
         for word in parts["folder"]:
             command.folders = self._paths(command, [word]) or [ANYWHERE]
@@ -240,12 +246,18 @@ class _Reader:
             self._assign(command, word)
         reads = parts["read"] + (_in_revisions(parts["read"]) if program.revisions else [])
         reads = [w for w in reads if not (program.revisions and _EXCLUDED.match(w.text))]
+        if UNKNOWN in usage.effects and not program.does:
+            self._guess(command, reads)
+            reads = []
         command.reads += self._paths(command, reads)
         command.lists += self._paths(command, parts["list"])
         command.runs += self._paths(command, parts["run"])
         command.writes += self._paths(command, parts["write"])
         command.effects |= {"edit"} if command.writes and command.effects == {"read"} else set()
         sources = self._paths(command, parts["operands"]) if parts["into"] else []
+        has_device = any(word.is_pipe or word.value in self._sinks for word in parts["operands"])
+        if parts["into"] and (has_device or not parts["into"][0].is_single):
+            command.effects.add(UNKNOWN)  # A source is a device, or a wildcard stands last.
         for target in self._paths(command, parts["into"]):
             inside = (f"{target}/{each.rstrip('/').rpartition('/')[2]}" for each in sources)
             command.writes += [target, *inside] if target != ANYWHERE else [target]
@@ -253,8 +265,12 @@ class _Reader:
             command.writes += sources
             command.searches += map(Search, sources)
         elif program.finds or program.searches or "recursive" in parts:
-            starts = self._paths(command, _starts(usage) or [literal(".")])
+            # Given no folder it searches the current one, unless it can read a pipe instead.
+            is_here = usage.may_lack_paths and not (program.searches and self._is_piped)
+            is_here |= program.finds and not (words and words[0] in parts["operands"])
+            starts = self._paths(command, _starts(usage) + [literal(".")] * is_here)
             if program.finds:
+                command.lists += starts
                 self._piped = printed(words, starts)
             elif not usage.is_idle:
                 command.reads += starts
@@ -294,7 +310,7 @@ class _Reader:
             searches = own if usage.program.finds else None if usage.parts["read"] else piped
             if searches is not None:
                 words = [_FOUND if w is INPUT or w.written == "{}" else w for w in words]
-            self._piped = None
+            self._piped, self._is_piped = None, False
             inner = self._add(words, [ANYWHERE] if moves else command.folders, depth + 1)
             if _FOUND in words:
                 opens = tidy(joined(_FOUND.text, inner.folders[0])) in map(tidy, inner.reads)
@@ -331,7 +347,7 @@ class _Reader:
         found = []
         for word in words:
             text = word.pattern if word.value is None else word.value
-            if word.is_pipe or text in (*self._sinks, "-", "", "/dev/stdin"):
+            if word.is_pipe or text in (*self._sinks, ""):
                 continue
             command.effects |= {"wildcard"} if has_wildcard(word.pattern or "") else set()
             for spelling in (ANYWHERE,) if text is None else _spellings(text, word):
@@ -342,9 +358,6 @@ class _Reader:
         self._left -= words
         if self._left < 0:
             raise UnreadableError("it has too many words")
-
-
-_SETTERS = ("read", "export", "declare", "typeset", "local", "printf", "mapfile", "unset", "wait")
 
 
 def _redirects_input(step: Simple) -> bool:
@@ -358,7 +371,8 @@ def _span(use: Use) -> range:
 def _keeps_to_reading(command: Command, usage: Usage) -> bool:
     """With files that were found for it, which may be any number."""
     is_filter = usage.program.operands in ("sed", "awk") or not usage.program.operands
-    return is_filter and not usage.program.finds and command.effects <= {"read", "wildcard"}
+    is_deep = usage.program.finds or command.searches
+    return is_filter and not is_deep and command.effects <= {"read", "wildcard"}
 
 
 def _starts(usage: Usage) -> list[Word]:

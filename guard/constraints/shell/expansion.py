@@ -34,8 +34,8 @@ def _expanded(word: Word, known: Mapping[str, Sequence[Word]]) -> list[Word]:
     before, value, after = found[1] + found[3], values[0], found[5] + found[6]
     if value.value is not None and (found[2] or not re.search(r"[\s*?\[]|\A\Z", value.value)):
         return [literal(before + value.value + after)]
-    if value.pattern is not None and not (before and value.pattern.startswith("~")):
-        return [_as_word(word, before + value.pattern + after)]
+    if value.pattern is not None and found[2] and not before:  # Unquoted, a name may split.
+        return [_as_word(word, value.pattern + after)]
     return [word]
 
 

@@ -10,7 +10,9 @@ class Folders:
     """Those in which the next command may run."""
 
     def __init__(self, start: list[str]) -> None:
-        self.current = self._reached = start
+        self.current = start
+        self.reached = start
+        """All that this shell may have been in."""
         self._outer: list[tuple[list[str], list[str], str, bool]] = []
         self._last = ";"
         self._has_moved = False
@@ -19,13 +21,13 @@ class Folders:
     def meet(self, mark: str) -> None:
         """An operator, a reserved word, or a parenthesis."""
         if mark == "(":
-            self._outer.append((self.current, self._reached, self._last, self._has_moved))
+            self._outer.append((self.current, self.reached, self._last, self._has_moved))
             self._last, self._has_moved = ";", False
         elif mark == ")":
-            self.current, self._reached, self._last, self._has_moved = self._outer.pop()
+            self.current, self.reached, self._last, self._has_moved = self._outer.pop()
         elif mark != "\n" or self._last not in (*_CHAINS, "||", "!"):
             if mark not in _CHAINS or (mark != "&&" and self._has_moved):
-                self.current = self._reached
+                self.current = self.reached
             self._loops += (mark in ("while", "until", "for")) - (mark == "done")
             self._last, self._has_moved = mark, False
 
@@ -34,14 +36,13 @@ class Folders:
 
     def move(self, targets: list[str]) -> None:
         """Only an `&&` after a `cd` that surely ran, in this shell, shows that it has moved."""
-        if self._loops:
-            targets = [UNKNOWN]
-        self._reached = list(dict.fromkeys([*self._reached, *targets]))
-        if len(self._reached) > _MOST:
-            self._reached = targets = [UNKNOWN]
-        self.current = targets if self._last in (";", "\n", "&&") else self._reached
+        self.reached = list(dict.fromkeys([*self.reached, *targets]))
+        if len(self.reached) > _MOST:
+            self.reached = targets = [UNKNOWN]
+        self.current = targets if self._last in (";", "\n", "&&") else self.reached
         self._has_moved = True
 
     @property
-    def reached(self) -> list[str]:
-        return self._reached
+    def is_in_loop(self) -> bool:
+        """A `cd` there also moves the commands that stand before it."""
+        return self._loops > 0

@@ -18,7 +18,8 @@ FILE = "<file>"
 """Names, in an entry, the files that a program's operands or script may write."""
 
 _EFFECTS = ("runs", "writes", "wraps", "scripts", "replaces")
-_ROLES = ("text", "patterns", "folder", "in_place", "recursive", "only", "ignore", "hidden")
+_SEARCHING = ("recursive", "only", "ignore", "prune", "hidden")
+_ROLES = ("text", "patterns", "folder", "in_place", *_SEARCHING)
 _LISTS = ("letters", "plain", "idle", "tools", *_EFFECTS, *_ROLES)
 _TABLES = ("when", "unless", "effects", "instead")
 _CHOICES = {

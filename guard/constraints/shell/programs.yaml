@@ -49,7 +49,8 @@
 #   tools         The only programs that it is known to run. They may stand as its subcommand.
 #   recursive     Options with which it opens all the files in a folder. With `searches`, it always
 #                 does, but for hidden ones unless given an option of `hidden`.
-#   only, ignore  Options whose value is a glob of the names to search, or to leave out.
+#   only, ignore  Options whose value is a glob of the files to search, or to leave out.
+#   prune         Options whose value is a glob of the folders to leave out.
 #   finds         It prints the names of the files in its operands.
 #   revisions     An operand may be REVISION:PATH.
 
@@ -107,6 +108,8 @@ git:
     ls-files: {paths: list, finds: true, letters: zcmo, plain: --exclude-standard --cached --others --modified}
     rev-parse merge-base describe show-ref for-each-ref: {paths: none, text: --format=}
     symbolic-ref: {syntax: getopt, effects: {rewrite: <second> -d|--delete}}
+    cat-file: {syntax: getopt, effects: {unknown: --batch --batch-command}}
+    merge notes: {text: -m|--message=}
     fsck: {syntax: getopt, effects: {unknown: --lost-found}}
     add: {syntax: getopt, effects: {run: -e|--edit, unknown: --pathspec-from-file=}}
     commit:
@@ -152,6 +155,7 @@ git:
       commands:
         show list: *git-diff
         push save: {syntax: getopt, effects: {discard: -a|--all}, letters: ukq, text: -m|--message=}
+        save: {paths: none}
     blame annotate: {syntax: getopt, writes: --output=, letters: wsel, plain: -L? --porcelain}
     format-patch: {<<: *git-diff, writes: --output= -o|--output-directory=}
     grep:
@@ -207,8 +211,9 @@ gh:
   syntax: exact
   shared: true
   runs: alias extension|extensions|ext config codespace|cs
-  effects: {fetch: status, run: -w|--web}
-  text: -R|--repo= -q|--jq= -t|--template= --json= -S|--search=
+  effects: {fetch: status, run: -w|--web, environment: -q|--jq=}
+  when: {-q: '(?<![\w.])(env|ENV)\b'}
+  text: -R|--repo= -q|--jq= -t|--template= --json= -S|--search= -b|--body= --title= --notes=
   commands:
     pr issue repo run release workflow label gist cache ruleset:
       effects:
@@ -239,7 +244,7 @@ md5 md5sum shasum sha1sum sha256sum sha512sum cksum: {does: read, effects: {unkn
 head tail: {does: read, letters: "0123456789fFqvz", text: -n|--lines= -c|--bytes=}
 cut: {does: read, letters: snz, text: -d|--delimiter= -f|--fields= -c= -b= --output-delimiter=}
 wc: {does: read, effects: {unknown: --files0-from=}}
-diff: {does: read, recursive: -r|--recursive, letters: uqNwbBiys, text: -U= -I= -L|--label=, ignore: -x|--exclude=}
+diff: {does: read, searches: true, letters: ruqNwbBiys, text: -U= -I= -L|--label= -x|--exclude=}
 ls realpath readlink: {does: read, paths: list}
 stat: {does: read, paths: list, text: -c|--format= --printf=}
 du df: {does: read, paths: list, effects: {unknown: --files0-from=}, plain: -X|--exclude-from=}
@@ -253,7 +258,8 @@ grep egrep fgrep ggrep:
   patterns: -e|--regexp= -f|--file=
   recursive: -r|--recursive -R|--dereference-recursive -d|--directories=
   only: --include=
-  ignore: --exclude= --exclude-dir=
+  ignore: --exclude=
+  prune: --exclude-dir=
   text: -e|--regexp= -A|--after-context= -B|--before-context= -C|--context= -m|--max-count=
   letters: "0123456789abcEFGhHiIlLnoPqsUvwxzZ"
   plain: >-

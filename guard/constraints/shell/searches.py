@@ -20,6 +20,9 @@ class Search(NamedTuple):
     only: tuple[str, ...] = ()
     """Globs, of which a file's name must fit one."""
     ignore: tuple[str, ...] = ()
+    """Globs of the files that are left out."""
+    prune: tuple[str, ...] = ()
+    """Globs of the folders that are left out."""
     sees_hidden: bool = True
     opens: bool = True
     passes_names: bool = False
@@ -27,13 +30,18 @@ class Search(NamedTuple):
 
 
 def searched(usage: Usage, folders: list[str]) -> list[Search]:
-    only, ignore = ([word.text for word in usage.parts[key]] for key in ("only", "ignore"))
-    ignore += [glob[1:] for glob in only if glob.startswith("!")]
+    parts = usage.parts
+    first = next((key for key in parts if key in ("only", "ignore")), "")
+    only, ignore, prune = ([w.text for w in parts[key]] for key in ("only", "ignore", "prune"))
+    negated = [glob[1:] for glob in only if glob.startswith("!")]
     only = [glob for glob in only if not glob.startswith("!")]
-    sees_hidden = not usage.program.searches or bool(usage.parts["hidden"] or only)
-    if any(re.search(r"[/\\$`]", glob) for glob in only):
+    hides = any(o.effect == "hidden" for found in usage.program.marks.values() for o in found)
+    sees_hidden = bool(not hides or parts["hidden"] or only)
+    # One glob may bring back what another left out. If grep's first leaves out, all else is in.
+    ignore, prune = ([], prune) if only else (ignore + negated, prune + negated)
+    if first == "ignore" or any(re.search(r"[/\\$`]", glob) for glob in only):
         only = []
-    return [Search(each, tuple(only), tuple(ignore), sees_hidden) for each in folders]
+    return [Search(each, tuple(only), tuple(ignore), tuple(prune), sees_hidden) for each in folders]
 
 
 def printed(words: Sequence[Word], folders: list[str]) -> list[Search] | None:

@@ -20,6 +20,7 @@ UNKNOWN = "unknown"
 
 _AWK_OPENS = re.compile(r"getline|ARG[CV]|ENVIRON|SYMTAB")
 _IN_BUNDLE = re.compile(r"-([A-Za-z0-9]{1,8})(?=.*[/.~])")
+_FILTERS = ("only", "ignore", "prune")
 _SUFFIX = re.compile(r"[\w.~-]*")
 
 
@@ -37,6 +38,8 @@ class Usage:
         """The command that is run by its name alone, as in `pnpm vitest`."""
         self.tools = program.tools
         self.after_script: Sequence[Word] = ()
+        self.may_lack_paths = False
+        """Whether all its operands may be a pattern, or the values of unlisted options."""
         self._does = {program.does}
         self._instead = ""
         self._operands: list[tuple[Word, bool]] = []
@@ -78,7 +81,10 @@ class Usage:
                 return
             else:
                 if not (self._seeks and self._read_subcommand(word, is_sure)):
-                    self._operands.append((word, is_sure and word.is_single))
+                    self._operands.append((word, is_sure))
+                    is_open = word.value is None and (word.splits or (in_options and not text))
+                    if is_open and any(key[0] == "-" for key in program.marks):
+                        self.effects.add(UNKNOWN)  # It may be one of those options.
                     if program.operands in ("script", "shell") and is_sure and not self._instead:
                         self.after_script = self.after_script or words[at:]
                         in_options = False
@@ -98,9 +104,9 @@ class Usage:
             elif one.option.effect == "scripts":
                 self.parts["patterns"].append(value or word)
                 self._check_script(value or word)
-            elif value and not (parts & {"text", "folder", "only", "ignore"} and is_certain):
+            elif value and not (parts & {"text", "folder", *_FILTERS} and is_certain):
                 self.parts["list" if program.syntax == "test" else "read"].append(value)
-            elif value and not value.is_single and not parts & {"only", "ignore"}:
+            elif value and not value.is_single and not parts & {*_FILTERS}:
                 self.parts["read"].append(value)  # Its further words are operands.
         if any(one.certain and one.option.takes for one in given):
             return
@@ -124,7 +130,7 @@ class Usage:
                 self.effects |= {option.does} if has_effect(option, value) else set()
             elif option.effect == "instead":
                 self._instead = option.does if is_certain else self._instead
-            elif is_certain or option.effect not in ("only", "ignore"):
+            elif is_certain or option.effect not in _FILTERS:
                 self.parts[option.effect].append(value or literal(""))
                 self.effects |= {UNKNOWN} if option.effect == "folder" and not is_certain else set()
         return {option.effect for option in marks}
@@ -164,11 +170,17 @@ class Usage:
                 self._mark("<second>", word)
         words, kind = [word for word, _ in operands], program.paths or "read"
         has_pattern = kind == "pattern" or program.operands in ("sed", "awk")
-        if has_pattern and operands and "patterns" not in self.parts:
+        has_pattern &= "patterns" not in self.parts
+        self.may_lack_paths = sum(is_sure for _, is_sure in operands) <= has_pattern
+        if has_pattern and operands:
             if words[0].value == "" and "in_place" in self.parts and words[1:]:
                 del words[0]  # BSD's `sed -i ''`.
             self._check_script(words[0])
-            if operands[0][1] and (words[0].value is not None or words[0].starts[0]):
+            if (
+                operands[0][1]
+                and words[0].is_single
+                and (words[0].value is not None or words[0].starts[0])
+            ):
                 del words[0]
         if program.operands in ("script", "shell") and words and not self._instead:
             self.parts["run"].append(words.pop(0))
@@ -197,6 +209,7 @@ class Usage:
 
     def _check_script(self, word: Word) -> None:
         kind, script = self.program.operands, word.value or ""
+        self.effects |= {UNKNOWN} if kind and not word.is_single else set()
         if (kind == "sed" and sed_effects(script, ("/dev/null", "/dev/stdout"), or_reads=True)) or (
             kind == "awk" and _AWK_OPENS.search(script)
         ):

@@ -11,8 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from guard.conditions.patterns import fits
-from guard.conditions.values import Unusable
+from guard.conditions.patterns import compile_pattern
 from guard.constraints.shell.commands import TOOL_FOLDER, Command, read_commands
 from guard.constraints.shell.expansion import has_wildcard, without_braces
 from guard.constraints.shell.searches import Search
@@ -101,11 +100,15 @@ class _Disk:
                 self._follow(path, kind)
                 for match in self._matches(path) if has_wildcard(path) else ():
                     self._follow(match, kind, is_named=False)
-                    if match.rpartition("/")[2].startswith("-"):
+                    step, name = path.rpartition("/")[2], match.rpartition("/")[2]
+                    # `cp a/* b` writes `b/*`, under names that `b` doesn't have yet.
+                    for copy in (each for each in command.writes if each.endswith(f"/{step}")):
+                        self._follow(copy.removesuffix(step) + name, "writes", is_named=False)
+                    if any(match.startswith(f"{each}/-") for each in command.folders):
                         self.found["doubts"].add(match)  # The program may take it for an option.
         for search in command.searches:
             for start in {search.folder, *self._matches(search.folder)} - {UNKNOWN}:
-                self._search(search, start)
+                self._search(search, start, moves="move" in command.effects)
         if command.effects & {"move", "delete"}:
             self._moved.update(each for each in command.writes if each in command.reads)
         if "switch" in command.effects:  # `git checkout docs` discards work if that is a folder.
@@ -137,48 +140,51 @@ class _Disk:
         found = [first]
         for step in steps:
             if step == "**":
-                below = (e.path for top in found for e in self._walk(top, _is_plain))
+                below = (
+                    e.path for top in found for e in self._walk(top, lambda e: e.name[0] != ".")
+                )
                 found = [*found, *below]
             elif has_wildcard(step):
-                entries = (entry for top in found for entry in self._entries(top))
-                found = [e.path for e in entries if _fits(e.name, step) and _sees(step, e.name)]
+                entries = (e for top in found for e in self._entries(top))
+                entries = (e for e in entries if step[0] == "." or e.name[0] != ".")
+                found = [e.path for e in entries if _fits(e.name, step)]
             else:
                 found = [f"{top}/{step}" for top in found]
         return [each.replace(os.sep, "/") for each in found if os.path.lexists(each)]
 
-    def _search(self, search: Search, start: str) -> None:
-        secrets, templates = (_defined(self._policy, key, []) for key in ("secrets", "templates"))
+    def _search(self, search: Search, start: str, *, moves: bool) -> None:
+        is_secret, is_template = (_matcher(self._policy, key) for key in ("secrets", "templates"))
         only = [each for glob in search.only for each in without_braces(glob) or ["*"]]
 
-        def is_seen(name: str) -> bool:
-            is_ignored = name in _DEPENDENCIES or any(fnmatchcase(name, e) for e in search.ignore)
-            return not is_ignored and (search.sees_hidden or not name.startswith("."))
+        def is_seen(entry: os.DirEntry[str]) -> bool:
+            name, globs = entry.name, search.prune if entry.is_dir() else search.ignore
+            is_left = name in _DEPENDENCIES or any(fnmatchcase(name, each) for each in globs)
+            return not is_left and (search.sees_hidden or not name.startswith("."))
 
+        # A link that is moved may come to lead anywhere.
+        self.found["doubts"].update([tidy(start)] if moves and Path(start).is_symlink() else [])
         for entry in self._walk(start, is_seen):
             is_wanted = not only or any(_fits(entry.name, glob) for glob in only)
-            path = entry.path.replace(os.sep, "/")
+            path, is_doubted = entry.path.replace(os.sep, "/"), False
+            if is_wanted and search.passes_names:
+                is_doubted = _splits(path[len(start) :])
             if entry.is_symlink() and (is_wanted or entry.is_dir()):
                 path = self._shown(path)
-                if not path.startswith(self._tops[0][1] + "/"):
-                    self.found["doubts"].add(path)
-            if not is_wanted:
-                continue
-            is_split = search.passes_names and _splits(path[len(start) :])
-            with suppress(Unusable):
-                is_open = (
-                    search.opens and not entry.is_dir() and fits("matches", None, path, secrets)
-                )
-                if is_split or (is_open and not fits("matches", None, path, templates)):
-                    self.found["doubts"].add(tidy(path))
-                    return
+                is_doubted |= moves or not path.startswith(self._tops[0][1] + "/")
+            if is_wanted and search.opens and is_secret(path) and not is_template(path):
+                is_doubted = True
+            if is_doubted:
+                self.found["doubts"].add(tidy(path))
+                return
 
-    def _walk(self, top: str, is_seen: Callable[[str], bool]) -> Iterator[os.DirEntry[str]]:
+    def _walk(
+        self, top: str, is_seen: Callable[[os.DirEntry[str]], bool]
+    ) -> Iterator[os.DirEntry[str]]:
         pending = [top]
         for folder in pending:
-            for entry in self._entries(folder):
-                if is_seen(entry.name):
-                    pending += [entry.path] if entry.is_dir(follow_symlinks=False) else []
-                    yield entry
+            for entry in filter(is_seen, self._entries(folder)):
+                pending += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+                yield entry
 
     def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
         with suppress(OSError, ValueError), os.scandir(f"{folder}/") as entries:
@@ -197,6 +203,12 @@ def _defined(policy: Policy, name: str, default: Any) -> Any:
     return default
 
 
+def _matcher(policy: Policy, name: str) -> Callable[[str], object]:
+    """One expression for all of a list, since it meets every file of a search."""
+    patterns = [f"(?:{each})" for each in _defined(policy, name, [])]
+    return compile_pattern("matches", "|".join(patterns) or r"\A\z")
+
+
 def _real(path: str) -> str:
     """A Windows path in an event means nothing to another system's files."""
     return tidy(joined(os.path.realpath(path), UNKNOWN) if Path(path).is_absolute() else path)
@@ -206,14 +218,6 @@ def _fits(name: str, glob: str) -> bool:
     """Shells differ over brackets, so from the first one on, anything fits."""
     start, bracket, _ = glob.lower().partition("[")
     return fnmatchcase(name.lower(), start + "*" * bool(bracket))
-
-
-def _sees(step: str, name: str) -> bool:
-    return step.startswith(".") or _is_plain(name)
-
-
-def _is_plain(name: str) -> bool:
-    return not name.startswith(".")
 
 
 def _splits(path: str) -> bool:

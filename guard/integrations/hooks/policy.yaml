@@ -35,11 +35,14 @@ define:
     - '(?i)/\.(ssh|aws|azure|gnupg|kube|secrets|password-store|config/(gh|gcloud))(/|$)'
     - '(?i)/[._](netrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|htpasswd|vault-token|s3cfg)$'
     - '(?i)/\.?(secrets?|credentials?|client_secret[^/]*|service[-_]?account[^/]*key)\.(json|ya?ml|toml|ini|txt)$'
-    - '(?i)/(id_(rsa|dsa|ecdsa|ed25519)\w*|kubeconfig|service[-_]account\.json)$'
-    - '(?i)/(\.docker/config\.json|\.codex/auth\.json|\.cargo/credentials|proc/.*/environ|etc/shadow)$'
+    - '(?i)/(id_(rsa|dsa|ecdsa|ed25519)\w*|kubeconfig|service[-_]account\.json|secrets/[^/.]+(\.txt)?)$'
+    - '(?i)/(\.(token|secret|boto|dockercfg|terraformrc)|token\.json|[^/]*adminsdk[^/]*\.json)$'
+    - '(?i)/(\.docker/config\.json|\.codex/auth\.json|\.(cargo|gem)/credentials|proc/.*/environ|etc/shadow)$'
     # A wildcard that is aimed at one. The hook also looks at what any wildcard matches.
     - '(?i)(/\.|/id_|\.(en?|env|ke?|key|pem?))[*?\[][^/]*$'
-  templates: ['(?i)[._-](example|sample|template|dist|tpl)(\.\w+)?$|/(example|sample)\.env$|\.env\.d\.ts$']
+  templates:
+    - '(?i)[._-](example|sample|template|dist|tpl)(\.\w+)?$|/(example|sample|template)\.env$'
+    - '(?i)[^/]\.env[.\w-]*\.([cm]?[jt]sx?|py|md)$'
   gate_files:
     - '(?i)/\.sealguard(/|$)|/(state|support|appdata/local)/sealguard(/|$)'
   settings_files:
@@ -50,6 +53,8 @@ define:
     - '(?i)/\.(gitconfig|profile|bashrc|bash_profile|zshrc|zshenv|zprofile)$'
     # With a HEAD, any folder is a repository, whose settings git obeys.
     - '(?i)/HEAD$'
+    # A wildcard would make an option of it.
+    - '/-[^/]+$'
   # The agent's plans, memory and scratch files.
   notes: ['^/\.claude/(plans|todos|projects/[^/]+/(memory|[^/]+/tool-results))(/|$)']
   scratch: ['^((/private)?/tmp/claude(-\d+)?|[a-z]:/users/[^/]+/appdata/local/temp/claude)/']
