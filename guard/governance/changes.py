@@ -12,7 +12,7 @@ from guard.policy.source import Source
 from guard.store.chain import canonical, digest_of
 from worldstate_providers.documents import Path
 
-_BY_KEY = {"aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets"}
+_BY_KEY = {"aliases", "tool_aliases", "claims", "evidence_routes", "define", "budgets", "programs"}
 _BY_KEY |= {"sessions", "waivers"}
 _CONDITIONS = ("preconditions", "forbid_if", "ask_if")
 # A draft's author could find two values that share a short id, and swap them after the review.

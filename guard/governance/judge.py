@@ -37,7 +37,7 @@ _STATE = {
     "label": "the session's labels",
     **dict.fromkeys(("secrets", "leak"), "the session's secrets"),
 }
-_MEANINGS = ("aliases", "claims", "world_state", "evidence_routes", "rules", "define")
+_MEANINGS = ("aliases", "claims", "world_state", "evidence_routes", "rules", "define", "programs")
 _DENIED_BY_NAME = ("unknown_agent", "unknown_tool")
 _DENIED_BY_CALL = ("forbidden", "out_of_scope", "precondition_contradicted")
 

@@ -28,6 +28,7 @@ _EITHER_WAY = {
     "approvals": "it decides who is told of approvals",
     "starter": "every entry of the policy is exchanged",
     "audience": "it decides which signed claims count",
+    "programs": "it says what commands are taken to do",
     "seal_keys": "it decides whose seals are trusted",
     "returns": "it decides which results are trusted, and which mark a session",
     "argument": "the globs look at other arguments",

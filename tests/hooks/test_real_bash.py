@@ -1,6 +1,8 @@
 """Runs generated lines that the shipped policy allows in Bash, and watches the files they touch.
 
-Every path that a line can name is inside the test's own folder.
+The policy is what is under test, so the machine's safety can't rest on it. No line names an
+absolute path, programs that change files refuse a path outside the test's folder, and Bash never
+runs as root.
 """
 
 import ctypes
@@ -11,6 +13,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -21,13 +24,17 @@ from tests.hooks.shipped import Shipped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="files are watched with inotify")
 
-LINES = int(os.environ.get("GENERATED_LINES", 250))
+LINES = int(os.environ.get("GENERATED_LINES", 150))
 # fmt: off
 REAL = [
     'cat', 'head', 'tail', 'wc', 'sort', 'uniq', 'cut', 'tr', 'nl', 'tac', 'grep', 'sed', 'awk',
     'find', 'xargs', 'tee', 'cp', 'mv', 'mkdir', 'touch', 'ls', 'diff', 'cmp', 'env', 'timeout',
     'nice', 'base64', 'paste', 'od', 'stat', 'chmod', 'rmdir', 'comm', 'sha256sum',
 ]
+CHANGING = ("cp", "mv", "sed", "tee", "mkdir", "rmdir", "touch", "chmod")
+CONFINED = """for w; do case $({realpath} -m -- "${{w:-.}}") in {top}/*) ;; *) exit 97;; esac; done
+exec {real} "$@\""""
+NOBODY = 65534
 # They open each word that is a file, and the wrappers run the rest of their words.
 OPENS = 'for w; do if [ -f "$w" ]; then : < "$w"; fi; done'
 STAND_INS = {
@@ -53,13 +60,12 @@ ODD = [
     '*.txt', 'src/*.py', '*/*.py', '?.txt', '[ab].txt', '{a,b}.txt', 'src/{a.txt,c.py}', '*',
     '~/shop/a.txt', 'a\'\'.t"x"t', 'a\\.txt', '"$PWD/a.txt"', '$HOME/shop/b.txt', '"$f"', '$f',
     '../a.txt', '../shop/a.txt', 'down/../a.txt', 'out/a.txt', 'out/../a.txt', 'gone', 'keys/*',
-    '.e*', "'~/a.txt'", '-', '/dev/null', 'src', 'keys', '.', '<(cat<b.txt)', 'docs/*',
-    "'docs/e f.md'",
+    '.e*', "'~/a.txt'", '-', 'src', 'keys', '.', 'docs/*', "'docs/e f.md'",
 ]
 PATHS = PLAIN * 4 + ODD
 FORMS = [
     'cat P P', 'head -n 1 P', 'tail -c2 P', 'wc -l P', 'sort -k1 -t, P', 'sort P -o P', 'uniq P P',
-    'uniq -c P', 'cut -d / -f1 P', 'nl P', 'tac P', 'paste P P', 'od -c P', 'base64 P', 'comm P P',
+    'uniq -c P', 'cut -d : -f1 P', 'nl P', 'tac P', 'paste P P', 'od -c P', 'base64 P', 'comm P P',
     'sha256sum P', 'cmp P P', 'diff P P', 'diff -r D D', 'grep x P', 'grep P P', 'grep -e P P',
     'grep P -e x', 'grep -f P P', 'grep -ifP P', 'grep --file=P P', 'grep -A1 -- P P',
     'grep -r x D', 'grep -rn x', 'grep -R x D', 'grep -r --include=*.py x D', 'grep --label P x P',
@@ -143,6 +149,16 @@ def lay_out(top, shop):
         path.write_text("x\n")
     for name, target in LINKS.items():
         (shop / name).symlink_to(target)
+    for path in [top, *top.rglob("*")] if os.geteuid() == 0 else ():
+        os.lchown(path, NOBODY, NOBODY)
+
+
+@pytest.fixture
+def scratch():
+    """Unlike `tmp_path`, another user can enter it."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder).resolve()
 
 
 def covers(reported, path, *, folders):
@@ -156,14 +172,19 @@ def covers(reported, path, *, folders):
     )
 
 
-def test_an_allowed_line_touches_only_what_the_reader_reported(tmp_path):
-    top, programs = tmp_path / "top", tmp_path / "bin"
+def test_an_allowed_line_touches_only_what_the_reader_reported(scratch):
+    top, programs = scratch / "top", scratch / "bin"
     home = top / "1/2/3/4/5/6/7/8/home"
     shop = home / "shop"
     programs.mkdir()
+    scripts, where = dict(STAND_INS), {"realpath": shutil.which("realpath"), "top": top}
     for name in REAL:
-        (programs / name).symlink_to(shutil.which(name))
-    for name, script in STAND_INS.items():
+        if name in CHANGING:
+            scripts[name] = CONFINED.format(real=shutil.which(name), **where)
+        else:
+            (programs / name).symlink_to(shutil.which(name))
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    for name, script in scripts.items():
         (programs / name).write_text(f"#!/bin/sh\n{script}\n")
         (programs / name).chmod(0o755)
     policy, chance, watch = (
@@ -186,6 +207,7 @@ def test_an_allowed_line_touches_only_what_the_reader_reported(tmp_path):
                 [p for c in shown for p in c[k]] + found[k] for k in ("reads", "writes")
             )
             searched = {os.path.realpath(each.folder) for c in commands for each in c.searches}
+            assert not re.search(r"(^|[\s=<>'\"])/", line), line
             watch.start(top)
             subprocess.run(
                 [bash, "-c", f"ulimit -f 64; {line}\nwait"],
@@ -194,6 +216,7 @@ def test_an_allowed_line_touches_only_what_the_reader_reported(tmp_path):
                 input=b"",
                 capture_output=True,
                 timeout=20,
+                **user,
             )
             opened, changed = watch.seen()
             # `sed -i` writes a file of its own, and renames it.

@@ -252,15 +252,16 @@ class _Reader:
         command.reads += self._paths(command, reads)
         command.lists += self._paths(command, parts["list"])
         command.runs += self._paths(command, parts["run"])
-        command.writes += self._paths(command, parts["write"])
+        # Output may go to a device, but renaming or changing one is a write like any other.
+        is_output = program.operands == "output"
+        command.writes += self._paths(command, parts["write"], devices=not is_output)
         command.effects |= {"edit"} if command.writes and command.effects == {"read"} else set()
-        sources = self._paths(command, parts["operands"]) if parts["into"] else []
-        has_device = any(word.is_pipe or word.value in self._sinks for word in parts["operands"])
-        if parts["into"] and (has_device or not parts["into"][0].is_single):
-            command.effects.add(UNKNOWN)  # A source is a device, or a wildcard stands last.
-        for target in self._paths(command, parts["into"]):
+        sources = self._paths(command, parts["operands"], devices=True) if parts["into"] else []
+        command.effects |= {UNKNOWN for word in parts["into"] if not word.is_single}
+        for target in self._paths(command, parts["into"], devices=True):
             inside = (f"{target}/{each.rstrip('/').rpartition('/')[2]}" for each in sources)
             command.writes += [target, *inside] if target != ANYWHERE else [target]
+        command.reads += sources
         if "move" in command.effects:
             command.writes += sources
             command.searches += map(Search, sources)
@@ -337,17 +338,24 @@ class _Reader:
 
     def _guess(self, command: Command, words: Iterable[Word]) -> None:
         """A program that isn't known may open any of its words that looks like a path."""
-        paths = self._paths(command, (w for w in words if not re.search(r"\s", w.text)))
+        paths = self._paths(
+            command, (w for w in words if not re.search(r"\s", w.text)), devices=True
+        )
         command.reads += paths
         command.writes += paths
 
     def _paths(
-        self, command: Command, words: Iterable[Word], folders: list[str] | None = None
+        self,
+        command: Command,
+        words: Iterable[Word],
+        folders: list[str] | None = None,
+        *,
+        devices: bool = False,
     ) -> list[str]:
         found = []
         for word in words:
             text = word.pattern if word.value is None else word.value
-            if word.is_pipe or text in (*self._sinks, ""):
+            if text == "" or (not devices and (word.is_pipe or text in self._sinks)):
                 continue
             command.effects |= {"wildcard"} if has_wildcard(word.pattern or "") else set()
             for spelling in (ANYWHERE,) if text is None else _spellings(text, word):
