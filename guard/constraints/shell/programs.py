@@ -19,7 +19,7 @@ FILE = "<file>"
 
 _EFFECTS = ("runs", "writes", "wraps", "scripts", "replaces")
 _SEARCHING = ("recursive", "only", "ignore", "prune", "hidden")
-_ROLES = ("text", "patterns", "folder", "in_place", *_SEARCHING)
+_ROLES = ("text", "pairs", "patterns", "folder", "in_place", *_SEARCHING)
 _LISTS = ("letters", "plain", "idle", "tools", *_EFFECTS, *_ROLES)
 _TABLES = ("when", "unless", "effects", "instead")
 _CHOICES = {

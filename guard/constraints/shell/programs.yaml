@@ -43,6 +43,7 @@
 #                 folder: where to go. variables: assignments.
 #                 With this key, a word that is no subcommand is an operand.
 #   text          Options whose value is no path. Any other value is taken to be read.
+#   pairs         Options that are followed by two words, of which neither is a path.
 #   patterns      Options that take the place of the pattern.
 #   folder        Options that change the working folder.
 #   in_place      Those of `writes` with which the operands are written.
@@ -252,6 +253,7 @@ du df: {does: read, paths: list, effects: {unknown: --files0-from=}, plain: -X|-
   break continue
 : {does: read, paths: none}
 date: {does: read, paths: none, effects: {unknown: -s|--set= <operand>}, unless: {<operand>: "+*"}, text: -d|--date=, plain: -f|--file= -r|--reference=}
+ps: {does: read, paths: none, effects: {environment: <operand> -E}, when: {<operand>: "*e*"}, text: -o= -p=}
 grep egrep fgrep ggrep:
   does: read
   paths: pattern
@@ -265,6 +267,7 @@ grep egrep fgrep ggrep:
   plain: >-
     --exclude-from= --color? --colour? --line-number --ignore-case --count --invert-match --quiet
     --only-matching --extended-regexp --fixed-strings --files-with-matches --line-buffered
+    --word-regexp --perl-regexp --no-filename --with-filename --files-without-match --null --text
 jq:
   syntax: exact
   does: read
@@ -272,8 +275,9 @@ jq:
   patterns: -f|--from-file --rawfile --slurpfile
   effects: {unknown: <operand> -L=}
   when: {<operand>: '(?<![\w."/-])(env|ENV|import|include)\b(?![\w./-]*\.json)'}
+  pairs: --arg --argjson
   letters: rcenjsSRMCa
-  plain: --raw-output --compact-output --slurp --sort-keys --tab
+  plain: --raw-output --compact-output --slurp --sort-keys --tab --exit-status --null-input
 mkdir touch rmdir: {does: edit, paths: write, letters: pv}
 cp: {does: edit, paths: copy, effects: {unknown: -r|-R|--recursive -a|--archive -s|--symbolic-link -l|--link -d -P|--no-dereference -t|--target-directory= -b|--backup? -S|--suffix= --parents}, recursive: -r|-R|--recursive -a|--archive}
 mv: {does: move, paths: copy, effects: {unknown: -t|--target-directory= -b|--backup? -S|--suffix= --exchange}}
@@ -313,7 +317,8 @@ rg:
   letters: nNiSslcwxvFPUoHIuLaq
   plain: >-
     --pretty --line-number --no-heading --ignore-case --smart-case --fixed-strings --count --multiline
-    --files-with-matches --no-ignore --word-regexp --only-matching --no-messages
+    --files-with-matches --no-ignore --word-regexp --only-matching --no-messages --heading --json
+    --vimgrep --column --with-filename --no-filename --invert-match --case-sensitive --pcre2 --quiet
 ag ack: {runs: --pager= --ackrc= --output=}
 sort gsort:
   does: read
@@ -513,6 +518,7 @@ hatch:
           test tests test[-:_]* *[-:_]test *[-:_]tests unit e2e lint lint[-:_]* *[-:_]lint build
           build[-:_]* check check[-:_]* *[-:_]check typecheck* type-check* types tsc mypy ruff vet fmt
           fmt[-:_]* format format[-:_]* prettier* coverage cov compile
+        read: help
         publish: "*deploy* *publish* *release* *push* *upload*"
         install: "*install*"
         delete: "*clean* *reset* *drop*"
@@ -540,6 +546,7 @@ uv:
       unless: &versions {-p: "3 3.[0-9] 3.[0-9][0-9]"}
       letters: qvm
       plain: --frozen --locked --no-sync --offline --all-extras --dev --no-dev --extra= --group= --package= --project= --active --quiet --all-groups
+    lock: {instead: {read: --check}}
     tool: {runs: run}
     pip: {shared: true, effects: {read: list show freeze tree check, install: install uninstall sync}, runs: -p|--python=, unless: *versions, writes: -o|--output-file= -t|--target= --prefix=}
 uvx: {<<: *wrapper, does: install, syntax: exact, runs: --from= -w|--with= -p|--python=, unless: *versions, letters: q}
@@ -696,6 +703,7 @@ just task rake poe invoke: {paths: tasks, effects: *task-names}
 just task: {instead: {read: -l|--list}}
 gradle gradlew mvn mvnw: {paths: tasks, effects: {check: test check build assemble compile verify package lint, publish: "publish* deploy", install: install}, letters: q}
 turbo: {paths: tasks, effects: *task-names, text: -F|--filter=, commands: {run: {<<: *task, paths: tasks, text: -F|--filter=}}}
+gmake make: {effects: {check: 2 4 6 8 12 16}}  # As in `-j 4`.
 cmake: {syntax: exact, runs: -E -P= -C= -D=, when: {-D: "*compiler* *launcher* *include* *toolchain* *program*"}, plain: -B= -S= -G= --build=}
 npm:
   syntax: loose
@@ -850,7 +858,7 @@ cargo:
   plain: -p|--package= -F|--features= -j= --bin= --test= --release --workspace --all-targets --all-features
   effects:
     check: test t bench build b check c clippy fmt doc
-    read: tree metadata
+    read: tree metadata +
     install: install add remove update
     publish: publish yank
   commands:

@@ -75,6 +75,9 @@ class Usage:
                 self._read_option(word, given, follows, is_sure)
                 # In doubt, the next word is read as a value and for itself too.
                 at += bool(follows and is_sure)
+                is_pair = any(o.effect == "pairs" for o in program.marks.get(text, ()))
+                if is_pair and is_sure and all(each.is_single for each in words[at : at + 2]):
+                    at += 2
                 is_sure = after is IsValue.NO or bool(follows and is_sure)
             elif self._seeks and not program.operands and word.value in program.tools and is_sure:
                 self.inner, self._does = words[at - 1 :], {""}
@@ -146,6 +149,8 @@ class Usage:
 
     def _read_subcommand(self, word: Word, is_sure: bool) -> bool:
         program, name = self.program, word.value or ""
+        if name.startswith("+") and "+" in program.marks:
+            return True  # `cargo +nightly test` names a toolchain first.
         does = {option.does for option in _matching(program, name)}
         row = program.commands.get(name)
         self._seeks = program.paths == "tasks"
