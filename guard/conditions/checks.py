@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from guard.common.errors import TextError, did_you_mean
-from guard.conditions import kinds, nodes, zones
+from guard.conditions import hints, kinds, nodes, zones
 from guard.conditions.compiler import COMPILER
 from guard.conditions.context import NoCall
 from guard.conditions.functions import AS_WEEKDAY
@@ -35,7 +35,9 @@ def check_field(target: Node, name: str, *, may_lack: bool = False) -> None:
         near = name if name in kinds.LOCAL.parts else "hour"
         hint = f'write local({target}, ZONE).{near}, with a zone such as "Europe/Berlin" or "UTC"'
     elif kind.item is kinds.CALL:
-        hint = f"pick one call, as in {target}[-1].{name}, or loop over them"
+        hint = f"pick one call, as in last.TOOL(name=value).{name}, or loop over them"
+    elif kind is kinds.LOCAL and name in hints.FOR_LOCAL_FIELDS:
+        hint += f"; {hints.FOR_LOCAL_FIELDS[name]}"
     elif kind is kinds.DURATION:
         hint = "compare it with days(n), hours(n) or minutes(n)"
     elif str(target) in ("user", "agent"):
@@ -129,6 +131,9 @@ def _operation(node: nodes.Operation) -> Node:
         raise TextError(f"`{symbol}` joins sets", f"write set(a) {symbol} set(b), or `{word}`")
     if kinds.LOCAL in both:
         raise TextError("a local time is not used whole", "take its hour, minute, weekday or date")
+    if symbol[0] in "<>" and both[0].name == both[1].name == kinds.LIST:
+        hint = f"for a subset, write set(a) {symbol} set(b); {hints.TIME_OF_DAY}"
+        raise TextError(f"lists don't go with `{symbol}`", hint)
     for one, other in ((left, right), (right, left)) if "in" not in symbol else ():
         is_listing = isinstance(one, nodes.Function) and one.name in ("distinct", "set")
         if is_listing and (kind := kind_of(other)).name in (kinds.NUMBER.name, kinds.TABLE):

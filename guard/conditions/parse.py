@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from guard.common.errors import TextError, did_you_mean
-from guard.conditions import checks, defines, kinds, nodes
+from guard.common.errors import TextError
+from guard.conditions import checks, defines, hints, kinds, nodes
 from guard.conditions.functions import AS_WEEKDAY, FUNCTIONS, LATER_FUNCTIONS, METHODS, Signature
 from guard.conditions.kinds import kind_of
 from guard.conditions.nodes import Node
@@ -208,7 +208,8 @@ class _Parser:
                 return nodes.Display("dict", tuple(map(self._pair, tree.keys, tree.values)))
             case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
                 return self._comprehension(tree)
-        raise TextError(f"{quoted(self._source(tree))} is not in the condition language")
+        message = f"{quoted(self._source(tree))} is not in the condition language"
+        raise TextError(message, hints.for_syntax(tree))
 
     def _junction(self, tree: ast.BoolOp) -> Node:
         node = nodes.Junction(isinstance(tree.op, ast.And), self._tests(tree.values))
@@ -292,7 +293,7 @@ class _Parser:
 
     def _method(self, receiver: Node, name: str, trees: list[ast.expr]) -> Node:
         if name not in METHODS:
-            hint = did_you_mean(name, METHODS) or f"the methods are {', '.join(METHODS)}"
+            hint = hints.for_method(name, kind_of(receiver))
             if name in kinds.LOCAL.parts:
                 self._field(receiver, name)
                 hint = f"write .{name}, without brackets"
@@ -331,6 +332,9 @@ class _Parser:
     def _claim(self, name: str, arguments: tuple[Node, ...]) -> Node:
         if name in RESERVED:
             raise TextError(f"{name!r} is a value and takes no arguments")
+        is_duration = name in hints.FOR_DURATIONS and [*map(kind_of, arguments)] == [kinds.NUMBER]
+        if is_duration and self._names.edition > 1 and not self._names.is_declared(name):
+            raise TextError(f"there is no function {name}()", hints.FOR_DURATIONS[name])
         return nodes.Claim(self._names.predicate(name, len(arguments)), arguments)
 
     def _comparison(self, tree: ast.Compare) -> Node:
