@@ -14,6 +14,7 @@ from guard.engine.request import DecideRequest, Request, read_case, read_request
 from guard.engine.usual import UsualRequest
 from guard.policy.model import Policy
 from guard.runtime.outcome import Outcome
+from guard.store import MemoryStore, Store
 from worldstate_providers.exact import Parsed, reload
 
 _MOST_NEEDED_BYTES = 32 * 1024 * 1024
@@ -48,10 +49,12 @@ class RecentCalls:
     are kept only where there is no audit log, for trying drafts on.
     """
 
-    def __init__(self, *, keeps_latest: bool) -> None:
+    def __init__(self, store: Store) -> None:
         self._needed = BoundedCache[str, _Call](_MOST_NEEDED_BYTES)
         self._others = BoundedCache[int, _Call](_MOST_OTHER_BYTES)
-        self._keeps_latest, self._serials = keeps_latest, count()
+        self._keeps_latest = not store.is_durable
+        # Drawn from the store's own numbers, a serial keeps a call's place in its history.
+        self._serials = store.serials if isinstance(store, MemoryStore) else count()
 
     @property
     def has_forgotten(self) -> bool:
@@ -85,6 +88,10 @@ class RecentCalls:
         """An allowed call, with its secrets."""
         call = self._needed.get(decision_id)
         return _unpacked(call.unredacted) if call and call.unredacted else None
+
+    def serial(self, decision_id: str) -> int:
+        call = self._needed.get(decision_id)
+        return call.serial if call else 0
 
     def secrets(self, decision_id: str) -> Secrets | None:
         """What was redacted from an allowed call. A packed one had nothing."""

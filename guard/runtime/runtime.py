@@ -83,7 +83,7 @@ class Runtime:
         sources = Sources(policy, self._providers)
         self.store, self._has_chosen_store = open_store(store), store is not None
         self.clock, self.metrics = Clock(clock, self.store), Metrics()
-        self.recent = RecentCalls(keeps_latest=not self.store.is_durable)
+        self.recent = RecentCalls(self.store)
         self.notifier = None if is_quiet else Notifier(self.store, self.metrics)
         self._is_quiet = is_quiet
         self.waiters = Waiters(self.store, self.clock)
@@ -235,8 +235,8 @@ class Runtime:
         except RefusedError:
             if self.store.is_durable or not (case := self.recent.get(decision_id)):
                 raise
-        allowed = evaluate(case, self.solver)
-        Ledger(transaction, case, None, self.clock()).reserve(allowed, redact(allowed), decision_id)
+        allowed, ledger = evaluate(case, self.solver), Ledger(transaction, case, None, self.clock())
+        ledger.reserve(allowed, redact(allowed), decision_id, self.recent.serial(decision_id))
         return allowed_call(transaction, decision_id)
 
     def keep_every_call(self) -> None:

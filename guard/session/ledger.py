@@ -258,8 +258,13 @@ class Ledger:
             add_notification(self._transaction, "approval.requested", approval, self._now)
         return approval["id"] if approval else None
 
-    def reserve(self, unredacted: Evaluation, redacted: Evaluation, decision_id: str) -> None:
-        """Make the allow count: against budgets, in history, on the session's labels."""
+    def reserve(
+        self, unredacted: Evaluation, redacted: Evaluation, decision_id: str, seq: int = 0
+    ) -> None:
+        """Make the allow count: against budgets, in history, on the session's labels.
+
+        `seq` is the place that was kept for it, if writing it down was put off.
+        """
         if call := self.earlier:
             # Today's evidence may give another amount.
             self._pots.release(call.seq)
@@ -272,7 +277,7 @@ class Ledger:
             self._transaction.update(rows.CALLS, call.seq, body=body)
             file(self._transaction, call)
         else:
-            call = self._add_call(unredacted, redacted, decision_id)
+            call = self._add_call(unredacted, redacted, decision_id, seq)
         for spending in unredacted.table.taken().values():
             self._pots.reserve(call.seq, spending, unredacted.case.world.now, self._now)
             budget = self._case.policy.budgets[name := spending.pot["budget"]]
@@ -287,7 +292,7 @@ class Ledger:
             self._call_id.keep(call.id, self._now)
 
     def _add_call(
-        self, unredacted: Evaluation, redacted: Evaluation, decision_id: str
+        self, unredacted: Evaluation, redacted: Evaluation, decision_id: str, seq: int
     ) -> StoredCall:
         transaction, call, withheld = self._transaction, self._call, redacted.case.withheld
         plan = unredacted.table.plan or self._case.policy.plan(call.agent_id, call.tool)
@@ -317,7 +322,7 @@ class Ledger:
             body["hidden_parts"] = part_digests(transaction, key, secrets)
             body["key"] = key.fingerprint
             body["withheld"] = _copied(withheld)
-        seq, tool = transaction.next_seq(), plan.known_as or call.tool
+        seq, tool = seq or transaction.next_seq(), plan.known_as or call.tool
         request = _request(unredacted, redacted, secrets, transaction.is_durable)
         stored = StoredCall(seq, decision_id, tool, self._uid, "started", body, request)
         passed = passed_text(transaction, key, body["args"], unseen) if self._uid else None

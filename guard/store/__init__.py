@@ -6,7 +6,15 @@ from guard.store.protocol import Store, Transaction, Unprepared
 from guard.store.rows import microseconds
 from guard.store.sql import SqlStore
 
-__all__ = ["SqlStore", "Store", "Transaction", "Unprepared", "microseconds", "open_store"]
+__all__ = [
+    "MemoryStore",
+    "SqlStore",
+    "Store",
+    "Transaction",
+    "Unprepared",
+    "microseconds",
+    "open_store",
+]
 
 
 def open_store(url: str | None) -> Store:
