@@ -115,16 +115,22 @@ class Pots:
         Until then they keep their dates, since it may be this gate's clock that is wrong.
         """
         transaction = self._transaction
-        if pot.latest - now <= _FAR or (pot.seen is not None and pot.seen >= start):
+        if pot.latest - now <= _FAR:
             return None
-        if pot.seen is None:
+        if pot.pot[0] == HOLDS:  # A value is free for just as long as its place is counted.
+            if not (place := self._place(pot.pot)) or place.moment - now > _FAR:
+                return None
+            seen = place.moment
+        elif pot.seen is None:
             transaction.put(rows.POTS, replace(pot, seen=now))
             return transaction.pot(pot.pot, start)
+        elif (seen := pot.seen) >= start:
+            return None
         needs(Lane.HEAVY)
         total = pot.total
         for spend in transaction.find(rows.SPENDS_BY_POT, pot.pot, after=now + _FAR):
-            transaction.put(rows.SPENDS, replace(spend, moment=pot.seen))
-            change = (pot.seen >= pot.counted_from) - (spend.moment >= pot.counted_from)
+            transaction.put(rows.SPENDS, replace(spend, moment=seen))
+            change = (seen >= pot.counted_from) - (spend.moment >= pot.counted_from)
             total = _SUMS.fma(change, spend.amount, total)
         transaction.put(rows.POTS, replace(pot, total=total, latest=now + _FAR, seen=None))
         return transaction.pot(pot.pot, start)
@@ -159,16 +165,19 @@ class Pots:
         transaction.clear(rows.SPENDS_BY_CALL, call)
         for key in keys:
             # The value keeps its place for as long as another call holds it.
-            self._take_out_place(key)
+            was = self._take_out_place(key)
             for latest in transaction.find(rows.SPENDS_BY_POT, key, most=1, reverse=True):
-                transaction.put(rows.SPENDS, place := _place_of(key, latest.moment))
+                moment = min(latest.moment, (was or latest).moment)  # It may have been redated.
+                transaction.put(rows.SPENDS, place := _place_of(key, moment))
                 transaction.put(rows.POTS, self._added(place, 1))
 
+    def _place(self, key: str) -> rows.Spend | None:
+        return self._transaction.get(rows.SPENDS, rows.SPENDS.key_of(_place_of(key, 0)))
+
     def _take_out_place(self, key: str) -> rows.Spend | None:
-        name = rows.SPENDS.key_of(_place_of(key, 0))
-        if place := self._transaction.get(rows.SPENDS, name):
+        if place := self._place(key):
             self._transaction.put(rows.POTS, self._added(place, -1))
-            self._transaction.remove(rows.SPENDS, name)
+            self._transaction.remove(rows.SPENDS, rows.SPENDS.key_of(place))
         return place
 
     def _spends_of(self, call: int) -> Iterator[rows.Spend]:

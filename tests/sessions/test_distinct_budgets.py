@@ -244,3 +244,23 @@ def test_the_longer_windows_follow_the_calendar(make, clock, window, first, last
 def test_mistakes_are_refused_at_load(make, rules, said):
     with pytest.raises(PolicyError, match=said):
         make(rules)
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_a_misdated_value_is_free_only_while_it_is_counted(make, store, clock, capsys, is_released):
+    with_error = make(payees(window="24h", limit=1), store=store)
+    clock.move(days=400)
+    first, _ = pay(with_error, "a"), pay(with_error, "a")
+    with_error.close()
+    clock.move(days=-400)
+    gate = make(payees(window="24h", limit=1), store=store)
+    assert reasons(gate, "b") == [FULL]
+    clock.move(hours=25)
+    assert reasons(gate, "b") == [FITS]
+    if is_released:
+        gate.record_result(first.decision_id, "failed")
+    assert reasons(gate, "a", "b") == [FULL, FITS]
+    clock.move(hours=25)
+    assert reasons(gate, "c", "a") == [FITS, FULL]
+    gate.close()
+    audit(capsys, store, "verify")
