@@ -205,3 +205,13 @@ def test_dry_runs_and_repeats_are_marked(make):
     assert not {"dry_run", "repeats"} & first.to_dict().keys()
     assert again.repeats == again.to_dict()["repeats"] == first.decision_id
     assert gate.handle({"tool": 5, "dry_run": True})["dry_run"]
+
+
+@pytest.mark.parametrize("word", ["done", "started"])
+def test_the_result_of_an_open_call_is_unknown_and_not_null(make, word):
+    limit = f'count(c.result == "wrong" for c in {word}.check_pin()) >= 2'
+    gate = make(policy({"name": "check_pin", "forbid_if": [limit]}), store="memory")
+    first = gate.decide("check_pin")
+    assert gate.decide("check_pin").decision == "step_up"
+    gate.record_result(first.decision_id, "succeeded", "right")
+    assert gate.decide("check_pin").decision == "allow"

@@ -291,7 +291,7 @@ def _as_item(call: dict[str, Any], node: nodes.History, now: datetime) -> dict[s
         item["time"] = item["age"] = _unknown("an earlier call is dated later than now")
     if "erased" in call:
         return item
-    if "open" in call and "result" in call and node.succeeded:
+    if "open" in call and "result" in call and (node.succeeded or node.direction):
         item["result"] = _unknown("an earlier call has no result yet")
     elif "unkept" in call:
         item["result"] = _unknown(NOT_KEPT)
