@@ -44,7 +44,7 @@ def signs(value: str) -> list[str]:
     """If one of these is in a `searchable` text, so is the value. They hold no SQL wildcard."""
     folded = _folded(value)
     words, bare = _words(folded), _bare(folded)
-    if len(bare) >= _DISTINCTIVE and not folded.isalpha():
+    if _is_distinctive(folded, bare):
         return [words, bare]
     return [words, f"={bare}="] if bare else ["=="]
 
@@ -65,27 +65,37 @@ def parts_of_secret(text: str) -> set[str]:
     return {skeleton(text), *map(skeleton, filter(_NAMES_SOMETHING.search, found))}
 
 
-def outline_of_words(secret: str, visible: Container[str]) -> set[str]:
-    """The lengths of the plain words in a redacted phrase: too little to read it by, but enough
-    to doubt a word that may have been one of them.
+def outline_of_phrase(secret: str, visible: Container[str]) -> set[str]:
+    """Of a redacted phrase's plain words, only the lengths: too little to read it by, but enough
+    to doubt a word that may have been one of them. Its other words are named.
     """
-    if len(_WORD.findall(secret)) < 2:
-        return set()
-    words = (each for each in plain_words(secret) if each not in visible and each not in _SCHEMES)
-    return {outline(word) for word in words}
+    words = words_of(secret)
+    return {outlines(e)[0 if e in visible or e in _SCHEMES else -1] for e in words if words[1:]}
 
 
-def plain_words(text: str) -> list[str]:
-    return [word for word in _WORD.findall(_folded(text)) if word.isalpha()]
+def outlines(word: str) -> list[str]:
+    """Each that may stand for the word."""
+    return [f"the word {word}", *[f"a word of {len(word)}"] * word.isalpha()]
 
 
-def outline(word: str) -> str:
-    return f"a word of {len(word)}"
+def words_of(text: str) -> list[str]:
+    return _words(_folded(text)).split()
 
 
-def is_plain(value: str) -> bool:
-    """Whether `parts_of_secret` would leave it out."""
-    return not _NAMES_SOMETHING.search(value)
+def long_runs(text: str) -> set[str]:
+    """Its letters and digits, with and without idle zeros, if a value could hide in so many."""
+    runs = _bare(folded := _folded(text)), _bare(_words(folded))
+    return {each for each in runs if len(each) >= _DISTINCTIVE}
+
+
+def is_distinctive(value: str, *, as_words: bool = False) -> bool:
+    """Whether it is sought however it is spaced. `as_words`, even once its idle zeros are gone."""
+    folded = _folded(value)
+    return _is_distinctive(folded, _bare(_words(folded) if as_words else folded))
+
+
+def _is_distinctive(folded: str, bare: str) -> bool:
+    return len(bare) >= _DISTINCTIVE and not folded.isalpha()
 
 
 def _folded(text: str, *, is_start: bool = True) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, repeat
+from itertools import repeat
 from operator import mod
 from typing import Any
 
@@ -15,13 +15,15 @@ from guard.conditions.tokens import canonical, goal_text, leaves
 from guard.session import echoes
 from guard.session.secrecy import is_forgotten
 from guard.session.sessions import StoredSession, goal_of
+from guard.session.sketches import Sketch, hashes
 from guard.store import Transaction, rows
 from guard.store.keys import Key
 from worldstate_providers.exact import Data
 
 _MOST_SUSPECTS = 50
 _CHARACTERS_PER_STEP = 1024
-_COST_OF_A_LINE = 64
+_COST_OF_A_LINE, _COST_OF_A_SKETCH = 64, 256
+_LONGEST_SOUGHT = 64
 _SCANS_PER_INDEXING = 64
 _GRAM, _SLOTS_PER_GRAM = 8, 16
 
@@ -33,10 +35,12 @@ def passed_text(
     if not hidden:
         return partial(_searchable, visible, ())
     unseen = set(_texts(hidden))
-    words = {word for text in _passed(visible) for word in echoes.plain_words(text)}
+    words = {word for text in _passed(visible) for word in echoes.words_of(text)}
     secrets = {part for text in unseen for part in echoes.parts_of_secret(text)}
-    secrets.update(*(echoes.outline_of_words(text, words) for text in unseen))
+    secrets.update(*(echoes.outline_of_phrase(text, words) for text in unseen))
     lines = [_hidden(transaction, key, part) for part in secrets]
+    if runs := set().union(*map(echoes.long_runs, unseen)):
+        lines.append(Sketch.of(runs, key.secret or transaction.salt).line())
     return partial(_searchable, visible, [*lines, rows.KEY_LINE + key.fingerprint])
 
 
@@ -84,6 +88,11 @@ class Passed:
         return {line.removeprefix(rows.KEY_LINE): min(self._secrets[line]) for line in lines}
 
     @lazy
+    def _sketches(self) -> list[tuple[int, Sketch]]:
+        """Each with the first call to have it."""
+        return [(min(seqs), it) for e, seqs in self._secrets.items() if (it := Sketch.read(e))]
+
+    @lazy
     def _first_erased(self) -> int | None:
         return min((seq for seq, line in self._lines if line == rows.ERASED_LINE), default=None)
 
@@ -111,17 +120,24 @@ class Passed:
         return False
 
     def _may_be_in_secret(self, key: Key, value: str, last_call: int) -> bool:
-        """For a plain value, it is enough that one call's secrets had words as long as its."""
+        """True wherever the text itself would have spoilt the value, and seldom elsewhere."""
 
-        def calls_with(skeleton: str) -> set[int]:
-            calls = self._secrets.get(_hidden(self._transaction, key, skeleton), set())
+        def calls_with(*parts: str) -> set[int]:
+            found = (self._secrets.get(_hidden(self._transaction, key, e), ()) for e in parts)
+            calls = set[int]().union(*found)
             self._spend(_COST_OF_A_LINE * len(calls))
             return calls
 
-        words = echoes.plain_words(value) if echoes.is_plain(value) else ()
-        outlines = sorted(set(map(echoes.outline, words)))[:_MOST_SUSPECTS]
-        alike = set.intersection(*map(calls_with, outlines)) if outlines else ()
-        return any(seq <= last_call for seq in chain(calls_with(echoes.skeleton(value)), alike))
+        calls = calls_with(echoes.skeleton(value))
+        if not echoes.is_distinctive(value, as_words=True):
+            words = sorted(set(echoes.words_of(value)))
+            each = [calls_with(*echoes.outlines(word)) for word in words]
+            calls.update(set.intersection(*each) if each else ())
+        for run in echoes.long_runs(value) if echoes.is_distinctive(value) else ():
+            self._spend(_COST_OF_A_SKETCH * len(self._sketches))
+            sought = hashes([run[:_LONGEST_SOUGHT]], key.secret or self._transaction.salt)
+            calls.update(seq for seq, sketch in self._sketches if sketch.may_hold(sought))
+        return any(seq <= last_call for seq in calls)
 
     def _candidates(self, sign: str) -> Sequence[tuple[int, str]]:
         if self._index is None and self._work > _SCANS_PER_INDEXING * self._size:
