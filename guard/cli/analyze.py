@@ -73,12 +73,12 @@ def check(policy: _Files) -> Answer:
 
 @_subcommand("diff")
 @click.argument("old", type=FILE)
-@click.argument("new", type=FILE)
-@option("--old FILE", "A further file of OLD. May be repeated.", FILE, to="more", multiple=True)
-@option("--new FILE", "A further file of NEW. May be repeated.", FILE, to="policy", multiple=True)
-def diff(old: Path, new: Path, more: _Files, policy: _Files) -> Answer:
+@click.argument("policy", metavar="NEW", type=FILE)
+@option("--old FILE", "A further file of OLD. May be repeated.", FILE, to="olds", multiple=True)
+@option("--new FILE", "A further file of NEW. May be repeated.", FILE, to="news", multiple=True)
+def diff(old: Path, policy: Path, olds: _Files, news: _Files) -> Answer:
     """Find a call that NEW treats more leniently than OLD."""
-    return diffing.diff(open_policy([old, *more]), open_policy([new, *policy]))
+    return diffing.diff(open_policy([old, *olds]), open_policy([policy, *news]))
 
 
 @_subcommand("reach")

@@ -231,7 +231,7 @@ def test_an_approver_needs_only_a_keyboard(shared, visit):
     page = visit(shared, MANAGER)
     assert page.locator("nav a").count() == 1
     go(page, f"approvals?id={asked['approval_id']}")
-    for _ in range(4):  # Past the two views and Reject.
+    for _ in range(5):  # Past the two views, the note and Reject.
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.get_by_text("Answered by maria")).to_be_visible()
