@@ -55,7 +55,8 @@ def _subcommand(name: str) -> Callable[[Command], click.Command]:
                 answer = Answer("limit", f"The search stopped: {error}.")
             say(dumps(answer.to_dict())) if json else show_analysis(answer.to_dict())
             if witness:
-                files = filter(None, (options.get("new"), *options["policy"]))
+                files = options["policy"]
+                files = [files, *options["news"]] if name == "diff" else files
                 _write_witness(witness, answer, [*files])
             raise SystemExit(_STATUS[answer.verdict])
 
