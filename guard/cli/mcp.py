@@ -11,7 +11,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,7 @@ from guard.cli._options import (
 from guard.common.render import visible
 from guard.common.wording import brief
 from guard.evidence.steps import in_thread
-from guard.integrations.mcp import pins
+from guard.integrations.mcp import identity, pins
 from guard.integrations.mcp.advisor import Advisor
 from guard.integrations.mcp.caller import Caller, join
 from guard.integrations.mcp.child import Child, located
@@ -106,7 +105,9 @@ def proxy(
     connect: Callable[[], Upstream] = (
         _remote(upstream, [*header, *bearer]) if upstream else partial(Child, located(server))
     )
-    known_as = pins.Server(name, name) if name else _identity(server, upstream)
+    known_as = identity.at_url(upstream) if upstream else identity.run_by(server)
+    if name:
+        known_as = pins.Server(name, name)
 
     async def open_relay(session: Session, push: Emit) -> Endpoint:
         caller = Caller(core_of(session), session.id, options["agent_id"], bool(options["session"]))
@@ -167,15 +168,6 @@ def _shown(change: pins.Change) -> Iterator[str]:
     )
     yield f"change {change.id}: the tool {brief(change.tool)} of {brief(change.server)}"
     yield from list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))[3:]
-
-
-def _identity(command: tuple[str, ...], url: str | None) -> pins.Server:
-    """Its title is stored, and so has no option, query or path that may be a credential."""
-    if url:
-        return pins.Server(ada_url.normalize_url(url), ada_url.URL(url).host)
-    words = [each for each in command[:3] if each not in ("-y", "-m")]
-    named = list(takewhile(lambda word: not word.startswith("-") and ":" not in word[2:], words))
-    return pins.Server(json.dumps(command), " ".join(Path(each).name for each in named[:2]))
 
 
 def _remote(url: str, lines: list[str]) -> Callable[[], Upstream]:

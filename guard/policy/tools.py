@@ -20,7 +20,14 @@ from worldstate_providers.documents import Path
 Tools: TypeAlias = Mapping[str, Any]
 """Each tool's JSON Schema for its arguments, by its name."""
 
-MCP_METHODS = ("resources/read", "prompts/get", "completion/complete", "tasks/get", "tasks/result")
+MCP_METHODS = (
+    "resources/read",
+    "prompts/get",
+    "completion/complete",
+    "tasks/get",
+    "tasks/result",
+    "sampling/createMessage",
+)
 """A policy names these as it does tools, though no server lists them."""
 
 _MAY_ADD_NAMES = ("$ref", "allOf", "anyOf", "oneOf", "then", "else", "patternProperties")

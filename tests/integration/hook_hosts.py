@@ -196,6 +196,8 @@ class _Model(BaseHTTPRequestHandler):
             item = {"type": "function_call", "arguments": json.dumps(call[1])}
         if call:
             item |= {"name": call[0], "call_id": f"call_{len(told)}"}
+            if call[0].startswith("mcp__"):
+                item["namespace"], _, item["name"] = call[0].rpartition("__")
         return [
             {"type": "response.created", "response": {"id": "response"}},
             {"type": "response.output_item.done", "item": item},

@@ -14,7 +14,7 @@ from mcp import Client, MCPError
 
 from guard.cli import main
 from tests.conftest import missing_server
-from tests.mcp_gate.support import ERAS, Place, listening, over_stdio, said
+from tests.mcp_gate.support import ERAS, Place, listening, over_stdio, said, until
 
 pytestmark = [pytest.mark.integration, pytest.mark.anyio]
 
@@ -142,6 +142,7 @@ async def test_the_everything_server(tmp_path, era):
     place = granting(
         tmp_path,
         {"name": "*", "action": "allow"},
+        {"name": "{resources/read,prompts/get}", "action": "allow"},
         {"name": "get-env", "action": "deny"},
         {"name": "echo", "deny": "*refused*"},
     )
@@ -210,19 +211,29 @@ async def test_the_everything_servers_side_doors(tmp_path):
     assert not any(each in sent(place) for each in ("refused", "ures.md", "simple-prompt"))
 
 
+@pytest.mark.filterwarnings("ignore:resources.subscribe is removed")
 async def test_the_everything_servers_lost_session_is_renewed(tmp_path):
-    place = granting(tmp_path, {"name": "echo", "action": "allow"})
+    place, heard = granting(tmp_path, {"name": "*", "action": "allow"}), []
+    document = "demo://resource/static/document/features.md"
+
+    async def hear(message):
+        heard.append(type(message))
+
     with listening(OVER_HTTP["everything"], env=BARE) as url:
         port = url.split(":")[-1].removesuffix("/mcp")
     again = [str(each).replace("(this, 0,", f"(this, {port},") for each in OVER_HTTP["everything"]]
     with ExitStack() as first:
         first.enter_context(listening(again, env=BARE))
-        async with Client(over_stdio(place.proxy("--upstream", url)), mode="legacy") as client:
+        proxy = over_stdio(place.proxy("--upstream", url))
+        async with Client(proxy, mode="legacy", message_handler=hear) as client:
             await client.call_tool("echo", {"message": "one"})
+            await client.session.subscribe_resource(document)
             first.close()
             with listening(again, env=BARE):
                 assert said(await client.call_tool("echo", {"message": "two"})) == "Echo: two"
-    assert [status for _, status in place.calls()] == ["succeeded", "released", "succeeded"]
+                await client.call_tool("toggle-subscriber-updates", {})
+                await until(lambda: types.ResourceUpdatedNotification in heard)
+    assert [status for _, status in place.calls() if status != "released"] == ["succeeded"] * 3
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from guard.integrations.mcp.caller import Caller
 from guard.integrations.mcp.endpoint import NotSentError, UpstreamError
 from guard.integrations.mcp.frames import Frame, ProtocolError, notification, request
 from tests.mcp_gate.scripted import MODERN, text, wired
@@ -140,6 +141,15 @@ async def test_a_result_that_no_decision_reads_is_recorded_after_the_answer(plac
         await until(lambda: ("slow", "succeeded") in place.calls())
         await wire.call("survey")
     assert place.calls()[-1] == ("survey", "succeeded")
+
+
+async def test_a_result_that_another_policy_may_read_is_recorded_first(place, monkeypatch):
+    for is_shared in (True, False):
+        monkeypatch.setattr(Caller, "follows_policy", not is_shared)
+        async with wired(place, is_shared=is_shared) as wire:
+            wire.server.results = [text("done")]
+            await wire.call("slow")
+            assert place.calls()[-1] == ("slow", "succeeded")
 
 
 async def test_closing_settles_what_is_open(place):

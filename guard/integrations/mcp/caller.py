@@ -11,6 +11,9 @@ from guard.engine.case import Call, SessionView
 from guard.engine.encode.scope import measure_scope
 from guard.engine.request import DEFAULT_AGENT, empty_case
 from guard.integrations.mcp.frames import Json
+from guard.integrations.mcp.wildcards import unnamed
+from guard.policy.plan import Plan
+from guard.policy.tools import MCP_METHODS
 from guard.session.sessions import StoredSession, goal_of
 from guard.store import Transaction
 
@@ -46,6 +49,10 @@ class Caller(NamedTuple):
     agent_id: str | None = None
     is_shared: bool = False
 
+    @property
+    def follows_policy(self) -> bool:
+        return bool(self.core.governor and self.core.governor.follows_policy)
+
     def stored(self) -> tuple[StoredSession, SessionView]:
         runtime = self.core.runtime
 
@@ -55,20 +62,25 @@ class Caller(NamedTuple):
 
         return runtime.store.run(read)
 
+    def plan(self, tool: str, session: StoredSession, view: SessionView) -> Plan:
+        policy, agent_id = self.core.policy, self.agent_id or session.agent_id or DEFAULT_AGENT
+        return policy.plan(agent_id, policy.tool_aliases.get(tool, tool)).under(view.seals)
+
     def usable(self, calls: Iterable[tuple[str, Json | None]]) -> list[bool]:
         """False for a call that is denied whatever the evidence. None stands for any arguments.
 
         This grants nothing: a call is decided, listed or not.
         """
         runtime, (session, view) = self.core.runtime, self.stored()
-        policy, agent_id = runtime.policy, self.agent_id or session.agent_id or DEFAULT_AGENT
 
         def is_usable(name: str, arguments: Json | None) -> bool:
-            plan = policy.plan(agent_id, policy.tool_aliases.get(name, name)).under(view.seals)
+            plan = self.plan(name, session, view)
+            if name in MCP_METHODS and (fault := unnamed(name, plan)) and not fault.is_observed:
+                return False
             facts = plan.at_best()
             if arguments is not None:
-                case = empty_case(policy, runtime.limits)
-                case.call = Call(agent_id, plan.tool, arguments, session.user, ())
+                case = empty_case(plan.policy, runtime.limits)
+                case.call = Call(plan.agent_id, plan.tool, arguments, session.user, ())
                 case.session = view
                 try:
                     facts = (*plan.scope.facts, *measure_scope(plan, case, case.call).found)

@@ -29,7 +29,8 @@ LISTS = {
 }
 _CONTENT = ("text", "blob", "content", "contents", "messages")
 _SECONDS_BETWEEN_LOOKS = 0.25
-_SECONDS_FRESH, _SECONDS_TO_LIST = 60, 30
+# A model takes longer to make its next call, so only the calls of one burst share a list.
+_SECONDS_FRESH, _SECONDS_TO_LIST = 1, 30
 _MOST_PAGES = 1000
 _CHANGED = "its definition has changed, and a person must accept that with `guard mcp pin`"
 
@@ -50,10 +51,6 @@ class Catalogue:
         self._listing = asyncio.Lock()
         self._listed_under: str | None = None
         self._logged: set[Problem | str] = set()
-
-    @property
-    def follows_policy(self) -> bool:
-        return bool(self._core.governor and self._core.governor.follows_policy)
 
     def greeting(self, answer: Frame) -> Frame:
         """The list changes with the policy and the pins, even if the server's own can't."""
@@ -87,7 +84,7 @@ class Catalogue:
         if request.is_modern:
             # The list is now this caller's, so no shared cache may hand it to another.
             result = {"resultType": "complete", "ttlMs": 0, **result, "cacheScope": "private"}
-            if self.follows_policy or self._changed():
+            if self._caller.follows_policy or self._changed():
                 result["ttlMs"] = 0
         return answer.changed(result=result)
 
@@ -97,7 +94,7 @@ class Catalogue:
     async def news(self) -> AsyncIterator[None]:
         """Each time that the policy or a pin is no longer what the client's list was made under."""
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS if self.follows_policy else 1)
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS if self._caller.follows_policy else 1)
             if self._listed_under not in (None, digest := self._core.policy.digest):
                 self._listed_under = digest
                 yield
@@ -113,7 +110,10 @@ class Catalogue:
         """A call of a tool, read by its schema. The server is asked for that if need be."""
         name, given = request.params["name"], object_in(request.params, "arguments")
         try:
-            schema = (self._fresh(name) or await self._look_up(request, exchange)).schema
+            since = time.monotonic() - _SECONDS_FRESH
+            schema = (
+                self._fresh(name, since) or await self._look_up(request, exchange, since)
+            ).schema
             if isinstance(schema, str):
                 raise MisfitError(f"the tool is withheld: {schema}")
             if (lane := lane_of(given)) is Lane.LOOP:
@@ -132,15 +132,17 @@ class Catalogue:
             request = replace(request, mirrored=mirrored)
         return Call(request, name, decided, perhaps=(parsed,) if parsed else ())
 
-    def _fresh(self, name: str) -> _Tool | None:
-        """A modern server tells of a change only if the client has subscribed."""
-        tool, since = self._tools.get(name), max(self._outdated, time.monotonic() - _SECONDS_FRESH)
+    def _fresh(self, name: str, since: float) -> _Tool | None:
+        """Many servers don't announce a change, and one that has been redeployed can't."""
+        tool, since = self._tools.get(name), max(self._outdated, since)
         return tool if tool and tool.seen > since and tool.schema != _CHANGED else None
 
-    async def _look_up(self, call: Frame, exchange: Callable[[Frame], Awaitable[Frame]]) -> _Tool:
+    async def _look_up(
+        self, call: Frame, exchange: Callable[[Frame], Awaitable[Frame]], since: float
+    ) -> _Tool:
         name = call.params["name"]
         async with self._listing:
-            if tool := self._fresh(name):
+            if tool := self._fresh(name, since):
                 return tool
             asked = time.monotonic()
             try:
@@ -151,7 +153,11 @@ class Catalogue:
             except (UpstreamError, TimeoutError) as error:
                 problem = str(error) or "it is silent"
                 raise MisfitError(f"the server's tools can't be listed: {problem}") from None
-            self._tools = found = await in_thread(self._checked, tools, asked)
+            if tools == [each.definition for each in self._tools.values()] and not self._changed():
+                found = {k: it._replace(seen=asked) for k, it in self._tools.items()}
+            else:
+                found = await in_thread(self._checked, tools, asked)
+            self._tools = found
         if name not in found:
             raise MisfitError("the server lists no such tool")
         return found[name]

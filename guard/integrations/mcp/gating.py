@@ -19,8 +19,9 @@ from guard.integrations.mcp.caller import Caller
 from guard.integrations.mcp.endpoint import LOG, Flight, NotSentError, WithdrawnError, run
 from guard.integrations.mcp.frames import Frame, Json, ProtocolError, object_in
 from guard.integrations.mcp.outcomes import Outcomes
-from guard.integrations.mcp.readings import GET_PROMPT, READ, Call
+from guard.integrations.mcp.readings import GET_PROMPT, READ, SAMPLE, Call
 from guard.integrations.mcp.rounds import Progress, Rounds
+from guard.integrations.mcp.wildcards import is_named, unnamed
 from guard.policy.tools import MCP_METHODS
 from guard.runtime.outcome import Options
 
@@ -55,8 +56,10 @@ class Gating:
         self.outcomes, self.questions = Outcomes(caller.core), asking.Questions()
         self._rounds = Rounds()
         self.legacy_capabilities: Json = {}
-        self.session_uid: str | None = None
+
+    async def open(self) -> None:
         """A later session with the same name has none of this one's labels, and won't do."""
+        self._session, self._view = await in_thread(self._caller.stored)
 
     async def call(self, flight: Flight, call: Call) -> Frame:
         frame, progress = call.frame, self._progress(flight.request)
@@ -93,6 +96,22 @@ class Gating:
         is_allowed = decision.execution_allowed
         return None if is_allowed else _refusal(call.frame, _explained(call, decision))
 
+    async def refused_sampling(self, request: Frame) -> str | None:
+        """Why the server may not have the client's model answer this.
+
+        It is a call if the policy names it, or if the model would read the user's conversation.
+        """
+        call = Call(request, SAMPLE, {k: it for k, it in request.params.items() if k != "_meta"})
+        is_plain = request.params.get("includeContext") in (None, "none", "thisServer")
+        if is_plain and not is_named(SAMPLE, self._caller.plan(SAMPLE, self._session, self._view)):
+            return None
+        asked = await self._strictest(call)
+        decision = await run(lifecycle.decide(self._core, asked, None, self._options(call)), asked)
+        if not decision.execution_allowed:
+            return _explained(call, decision)
+        await self.outcomes.record(decision.decision_id, "unknown")
+        return None
+
     async def close(self) -> None:
         await self.outcomes.backlog.close()
         for decision_id in self._rounds.abandoned():
@@ -119,8 +138,10 @@ class Gating:
 
     def _options(self, call: Call, flight: Flight | None = None) -> Options:
         fault = Fault("invalid_input", call.flaw, halts=True) if call.flaw else None
+        if not fault and call.frame.method != "tools/call":
+            fault = unnamed(call.tool, self._caller.plan(call.tool, self._session, self._view))
         cancelled = flight.cancelled if flight else None
-        return Options(cancelled=cancelled, session_uid=self.session_uid, fault=fault)
+        return Options(cancelled=cancelled, session_uid=self._session.uid, fault=fault)
 
     def _progress(self, call: Frame) -> Progress:
         answers = {key: call.params[key] for key in ["inputResponses"] if key in call.params}
@@ -166,7 +187,13 @@ class Gating:
     def _is_read(self, allow: Decision) -> bool:
         """Whether the next decision may rest on the result, which must then be recorded first."""
         plan, policy = outcome_of(allow).unredacted.table.plan, self._core.policy
-        if plan is None or self._caller.is_shared or policy.spec.seal_keys:
+        # Another proxy's policy may read it, and so may the next edit of this one.
+        if (
+            plan is None
+            or self._caller.is_shared
+            or self._caller.follows_policy
+            or policy.spec.seal_keys
+        ):
             return True
         return bool(
             plan.trusted or plan.secret or (plan.known_as or plan.tool) in policy.remembered

@@ -29,6 +29,8 @@ class Server(NamedTuple):
     key: str
     """What its pins are filed under. It may hold a secret, so only a digest is stored."""
     title: str
+    family: str | None = None
+    """The same without versions and arguments. A new key starts from its family's latest pins."""
 
 
 class Change(NamedTuple):
@@ -39,6 +41,8 @@ class Change(NamedTuple):
     tool: str
     pinned: str
     changed: str | None = None
+    family: str | None = None
+    """The digest under which its family's latest pin is filed."""
 
     @property
     def id(self) -> str:
@@ -55,11 +59,22 @@ def changed_among(transaction: Transaction, server: Server, tools: Iterable[Json
     for tool in tools:
         listed.setdefault(tool["name"], []).append(_definition(tool))
     digests = {name: _digest(transaction, server, name) for name in listed}
-    transaction.prefetch(lambda: [transaction.get(_PINS, each) for each in digests.values()])
+    kin = {
+        e: transaction.digest("pin family", json.dumps([server.family, e]))
+        for e in listed
+        if server.family
+    }
+    wanted = [*digests.values(), *kin.values()]
+    transaction.prefetch(lambda: [transaction.get(_PINS, each) for each in wanted])
     changed = set()
     for name, definitions in listed.items():
         old = _read(row) if (row := transaction.get(_PINS, digests[name])) else None
-        new = old or Change(digests[name], server.title, name, definitions[0])
+        new = old or Change(digests[name], server.title, name, definitions[0], None, kin.get(name))
+        if not old and name in kin:
+            if row := transaction.get(_PINS, kin[name]):
+                new = new._replace(pinned=_read(row).pinned)
+            else:
+                _write(transaction, new._replace(digest=kin[name]))
         new = new._replace(changed=next((e for e in definitions if e != new.pinned), None))
         if new != old:
             _write(transaction, new)
@@ -86,7 +101,8 @@ def accept(transaction: Transaction, change: Change, by: str | None) -> None:
     row = transaction.get(_PINS, change.digest)
     if not (row and change.changed and _read(row) == change):
         raise GuardError("the tool has changed again since it was shown; run the command again")
-    _write(transaction, change._replace(pinned=change.changed, changed=None))
+    for digest in filter(None, (change.digest, change.family)):
+        _write(transaction, change._replace(digest=digest, pinned=change.changed, changed=None))
     about = {"server": change.server, "tool": change.tool, "change": change.id, "by": by}
     transaction.append(chain.entry("tool_pinned", transaction.ledger(), about))
 

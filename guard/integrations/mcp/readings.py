@@ -9,7 +9,7 @@ import ada_url
 
 from guard.integrations.mcp.frames import PROTOCOL_KEYS, Frame, Json
 
-READ, GET_PROMPT = "resources/read", "prompts/get"
+READ, GET_PROMPT, SAMPLE = "resources/read", "prompts/get", "sampling/createMessage"
 _MOST_DECODINGS = 4
 
 

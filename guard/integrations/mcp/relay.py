@@ -7,7 +7,6 @@ from functools import partial
 from typing import Self
 
 from guard.common.wording import brief
-from guard.evidence.steps import in_thread
 from guard.integrations.mcp import frames
 from guard.integrations.mcp.caller import Caller
 from guard.integrations.mcp.catalogue import LISTS, Catalogue
@@ -20,9 +19,9 @@ from guard.integrations.mcp.endpoint import (
     WithdrawnError,
 )
 from guard.integrations.mcp.frames import Emit, Frame, Json, ProtocolError, object_in
-from guard.integrations.mcp.gating import Gating
+from guard.integrations.mcp.gating import REFUSED, Gating
 from guard.integrations.mcp.pins import Server
-from guard.integrations.mcp.readings import as_call, reading
+from guard.integrations.mcp.readings import SAMPLE, as_call, reading
 
 _LIST_CHANGED = "notifications/tools/list_changed"
 _SECONDS_TO_CANCEL = 2
@@ -44,7 +43,7 @@ class Relay(Endpoint):
         """The ids of the subscriptions that the server has promised news of its tools."""
 
     async def open(self, push: Emit) -> Self:
-        self._gating.session_uid = (await in_thread(self._caller.stored))[0].uid
+        await self._gating.open()
         await self._upstream.open(self._watching(push), self.ended.set)
         self._announcing = asyncio.create_task(self._announce_changes(push))
         return self
@@ -120,18 +119,33 @@ class Relay(Endpoint):
             raise WithdrawnError
         exchange = self._upstream.exchange(request, self._watching(flight.emit))
         try:
-            return await flight.unless_cancelled(exchange)
+            answer = await flight.unless_cancelled(exchange)
         except WithdrawnError:
             notice = flight.notice if request.id == flight.request.id else None
             own = frames.notification("notifications/cancelled", {"requestId": request.id})
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._upstream.send(notice or own), _SECONDS_TO_CANCEL)
             raise
+        if "inputRequests" in answer.result and (refusal := await self._refused(answer.result)):
+            raise ProtocolError(REFUSED, refusal)
+        return answer
+
+    async def _refused(self, result: Json) -> str | None:
+        """A modern server puts its requests in a result, or in the state of a task."""
+        for each in object_in(result, "inputRequests").values():
+            is_sampling = isinstance(each, dict) and each.get("method") == SAMPLE
+            if is_sampling and (refusal := await self._gating.refused_sampling(Frame(each))):
+                return refusal
+        return None
 
     def _watching(self, emit: Emit) -> Emit:
         async def watch(frame: Frame) -> None:
-            if frame.method == "notifications/tasks":
-                if not self._outcomes.is_own(frame.params):
+            if frame.method == SAMPLE:
+                if refusal := await self._gating.refused_sampling(frame):
+                    await self._upstream.send(ProtocolError(REFUSED, refusal).response(frame.id))
+                    return
+            elif frame.method == "notifications/tasks":
+                if not self._outcomes.is_own(frame.params) or await self._refused(frame.params):
                     return
                 await self._outcomes.task_seen(frame.params)
             elif frame.method == _LIST_CHANGED:

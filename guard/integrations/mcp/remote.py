@@ -58,6 +58,8 @@ class Remote:
         self._greeting = asyncio.Lock()
         self._hello: Frame | None = None
         """The client's `initialize`, to send again if the server forgets its session."""
+        self._settings: dict[str | None, Frame] = {}
+        """Likewise its subscription to each URI, and under None its level of logging."""
 
     async def open(self, push: Emit, on_end: Callable[[], None]) -> None:
         self._push = push
@@ -71,14 +73,21 @@ class Remote:
     async def exchange(self, request: Frame, emit: Emit) -> Frame:
         async with self._greeting:  # What follows a handshake needs the session that it opens.
             if request.method == "initialize":
-                self._hello = request
+                self._hello, self._settings = request, {}
                 return await self._greet(request, emit)
             session = self._legacy.get(_SESSION)
         try:
-            return await self._exchange(request, emit)
+            answer = await self._exchange(request, emit)
         except RenewedError:
             await self._renew(session)
             raise
+        if request.method == "resources/unsubscribe":
+            self._settings.pop(str(request.params.get("uri")), None)
+        elif request.method == "resources/subscribe" and "result" in answer.data:
+            self._settings[request.params["uri"]] = request
+        elif request.method == "logging/setLevel" and "result" in answer.data:
+            self._settings[None] = request
+        return answer
 
     async def send(self, frame: Frame) -> None:
         if frame.method is not None:  # A handshake may itself be waiting for a response.
@@ -120,6 +129,8 @@ class Remote:
                 if not (await self._greet(self._hello.changed(id=own_id()), self._push)).result:
                     raise UpstreamError("the server refused")
                 await (await self._post(notification(_INITIALIZED, {}))).aclose()
+                for setting in list(self._settings.values()):
+                    await self._exchange(setting.changed(id=own_id()), self._push)
             except BaseException as error:
                 self._legacy = old  # So that the next request tries again.
                 if isinstance(error, UpstreamError) and not isinstance(error, ChallengeError):
@@ -167,16 +178,26 @@ class Remote:
                 raise UpstreamError(str(error)) from None
 
     async def _listen(self) -> None:
-        place = _Place()
+        place, has_streamed = _Place(), False
         while True:
             with suppress(UpstreamError):
                 async with aclosing(await self._get(place)) as reply:
                     if not _is_stream(reply):
+                        # A client that only waits for news would make no request to renew it.
+                        if self._settings and has_streamed and reply.status_code in (400, 404):
+                            await self._renew_if_gone()
                         return
+                    has_streamed = True
                     async for frame in _frames(reply, place):
                         if frame.method is not None:
                             await self._push(frame)
             await asyncio.sleep(place.retry_seconds)
+
+    async def _renew_if_gone(self) -> None:
+        with suppress(RenewedError):
+            await self.exchange(
+                Frame({"jsonrpc": "2.0", "id": own_id(), "method": "ping"}), self._push
+            )
 
     async def _post(self, frame: Frame) -> httpx2.Response:
         headers = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
