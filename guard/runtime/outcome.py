@@ -99,7 +99,9 @@ class Outcome:
 
     @lazy
     def report(self) -> Report:
-        return Report(self.redacted)
+        report = Report(self.redacted)
+        report.unredacted = self.unredacted
+        return report
 
     @property
     def audit(self) -> dict[str, Any] | None:

@@ -59,6 +59,7 @@ def steps(decision):
         f"{CHECKED} or done.amend(po=args.po)",
         f"args.po == 1 or {CHECKED}",
         "last.check(po=args.po)",
+        "last.check(po=args.po).args.po == 7",
         "last.check(po=args.po).result == 'low'",
         {"when": CHECKED, "message": "Check the order."},
     ],
@@ -127,7 +128,11 @@ def test_only_the_calls_that_are_lacking_are_named():
         lambda: Shop(f"{CHECKED}.by('bob')"),
         lambda: Shop(f"len({CHECKED}) >= 2"),
         lambda: Shop("done.pay(po=args.po)"),
-        lambda: Shop(CHECKED, redact=["po"]),
+        lambda: Shop(f"{CHECKED} and args.po != 9", redact=["po"]),
+        lambda: Shop(CHECKED, check={"constraints": {"schema": {"argument": "po", "maximum": 5}}}),
+        lambda: Shop(
+            CHECKED, check={"constraints": {"schema": {"properties": {"po": {"const": 5}}}}}
+        ),
         lambda: Shop({"when": CHECKED, "mode": "observe"}, "user == 'bob'"),
         lambda: Shop(forbid_if=[f"not {CHECKED}"]),
         lambda: Shop(ask_if=[f"not {CHECKED}"]),
@@ -166,6 +171,70 @@ def test_a_key_that_comes_from_a_claim_is_not_spelled_out():
     shop = Shop("done.check(po=order(args.po).parent)")
     order = claim("order(7)", value={"parent": "P-991"})
     assert shop.steps([order]) == ["run check first, with po=order(args.po).parent"]
+
+
+def test_a_key_that_comes_from_a_table_is_not_spelled_out():
+    shop = Shop("done.check(po=owners[args.who])", top={"define": {"owners": {"bob": "P-991"}}})
+    assert shop.steps(who="bob") == ["run check first, with po=owners[args.who]"]
+
+
+@pytest.mark.parametrize("condition", [CHECKED, "last.check(po=args.po).result == 'low'"])
+def test_a_redacted_key_is_written_as_the_policy_has_it(condition):
+    shop = Shop(condition, redact=["po"])
+    assert shop.steps(po="4111-1111") == ["run check first, with po=args.po"]
+    shop.run("check", "low", po="4111-1111")
+    assert shop.pay(po="4111-1111").execution_allowed
+
+
+def test_a_call_is_named_though_its_other_arguments_are_yet_to_be_chosen():
+    assert Shop("args.amount <= last.check(po=args.po).args.amount").steps(amount=5) == [FIRST]
+
+
+@pytest.mark.parametrize("test", ["age >= days(14)", "user != user"])
+def test_a_last_call_that_the_agent_cant_just_make_is_still_named(test):
+    refused = Shop(f"last.check(po=args.po).{test}").pay()
+    assert refused.human_readable_guidance.endswith(" Somebody has to run check first.")
+
+
+def test_a_call_that_another_must_follow_comes_first():
+    shop = Shop(f"{CHECKED}.since(started.amend())", "done.amend()")
+    assert shop.steps() == ["run amend first", FIRST]
+
+
+def test_no_call_is_named_for_an_amount_that_has_to_change():
+    assert Shop("done.check(amount=args.amount)", "args.amount <= 5").steps(amount=10) == []
+
+
+@pytest.mark.parametrize(("label", "expected"), [("web", []), ("other", [FIRST])])
+def test_no_call_is_named_whose_label_would_stop_this_one(label, expected):
+    labels = {"action": "allow", "returns": {"labels": ["web"]}}
+    check = {"returns": {"labels": [label]}}
+    shop = Shop(CHECKED, check=check, forbid_if=['session.saw("web")'], top={"default": labels})
+    assert steps(shop.gate.session(user="ann").decide("pay", {"po": 7})) == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "cause"),
+    [
+        ("args.amount <= cap(user)", "(args.amount is missing)"),
+        ("all(a < b for a, b in zip(args.xs, [1]))", "lengths differ: 2, 1"),
+        ("all(x.n > 0 for x in args.xs)", "x.n: 1 has no"),
+        ("last.amend(po=args.po).result == 1", "(a call to amend has no result yet)"),
+        ("cap(user).limit > 0", None),
+        ("cap(user) + args.xs > 0", None),
+        ("all(x.n > 0 for x in [cap(user)])", None),
+        ("all(c.args.note.n > 0 for c in started.amend())", None),
+        ("table[args.po] > 0", None),
+        ("args.password > 3993", None),
+    ],
+)
+def test_it_says_what_is_wrong_with_the_input_if_that_shows_nothing_else(condition, cause):
+    shop = Shop(condition, top={"define": {"table": [3993]}})
+    shop.run("amend", status=None, user="bob", note=3993)
+    refused = shop.pay([claim('cap("ann")', value=3993)], xs=[1, 2], password="x3993")
+    assert refused.reason == "invalid_input"
+    assert (cause or "") in refused.human_readable_guidance
+    assert "3993" not in refused.human_readable_guidance
 
 
 BUDGET = {"budgets": {"money": {"limit": "cap(user)"}}}

@@ -1,7 +1,10 @@
 """What the agent's model is told: the policy's words, with no claim's value and no secret."""
 
 from guard.common.programs import Term
+from guard.common.render import safe
 from guard.conditions import nodes
+from guard.engine.evaluation import Evaluation
+from guard.engine.explain.causes import input_faults, tools_not_run
 from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import OBJECTIONS, describe, quoting, subject_of
 from guard.engine.explain.masking import masked_condition, masked_message, may_quote_secret
@@ -39,7 +42,7 @@ _STEP_UPS = {
 _MOST_GUIDED = 8
 
 
-def guidance(explainer: Explainer) -> str:
+def guidance(explainer: Explainer, unredacted: Evaluation) -> str:
     answer = explainer.evaluation.answer
     decision, findings = answer.verdict[0], answer.findings
     if not findings:
@@ -51,6 +54,8 @@ def guidance(explainer: Explainer) -> str:
     for code, about in findings[:_MOST_GUIDED]:
         if about[0] == "condition":
             lead, (detail, message) = GUIDANCE[code], _words(explainer, about[1])
+            if code == "invalid_input" and (faults := input_faults(explainer, about[1])):
+                detail += safe(f" ({'; '.join(faults)})")
             if message:
                 details.setdefault(quoting(message, explainer.case), [])
                 if code in OBJECTIONS:
@@ -62,7 +67,11 @@ def guidance(explainer: Explainer) -> str:
         f"{lead}: {'; '.join(dict.fromkeys(each))}." if each else lead
         for lead, each in details.items()
     ]
-    return " ".join([_OPENINGS[decision], *sentences, *next_steps(explainer.evaluation)])
+    steps = next_steps(explainer.evaluation, unredacted)
+    if not steps and explainer.table.plan and explainer.table.plan.reads_history:
+        tools = dict.fromkeys(tools_not_run(explainer))
+        steps = [safe(f"Somebody has to run {tool} first.") for tool in tools]
+    return " ".join([_OPENINGS[decision], *sentences, *steps])
 
 
 def _words(explainer: Explainer, number: int) -> tuple[str, str | None]:

@@ -28,7 +28,7 @@ def masked_condition(node: nodes.Node, case: Case) -> nodes.Node:
     """With the constants masked in each test that reads a secret, whether or not one was given."""
     if isinstance(node, _LOGIC):
         return nodes.rebuilt(node, lambda each: masked_condition(each, case))
-    return _without_constants(node) if _is_about_secret(node, case) else node
+    return _without_constants(node) if is_about_secret(node, case) else node
 
 
 def masked_message(message: str, root: nodes.Node, case: Case) -> str:
@@ -36,7 +36,7 @@ def masked_message(message: str, root: nodes.Node, case: Case) -> str:
     texts = {
         value if isinstance(value, str) else spell(value)
         for test in _tests(root)
-        if _is_about_secret(test, case)
+        if is_about_secret(test, case)
         for value in _compared(test)
     }
     for text in sorted(texts, key=len, reverse=True):
@@ -44,20 +44,46 @@ def masked_message(message: str, root: nodes.Node, case: Case) -> str:
     return message
 
 
-def masked_keys(root: nodes.Node, case: Case) -> Iterator[tuple[tuple[str, str], str]]:
+def masked_keys(
+    root: nodes.Node, case: Case, *, every: bool
+) -> Iterator[tuple[tuple[str, str], str]]:
     """By tool and name, the history keys whose values the model isn't told, each as written.
 
-    They may be secrets, or come from a claim or the store.
+    They may be secrets, or come from a claim, the store or a table of the policy's.
     """
     parts = list(nodes.descendants(root))
     loops = [each.items for each in parts if isinstance(each, nodes.Loop)]
     for lookup in (each for each in parts if isinstance(each, nodes.History)):
-        is_secret = _is_about_secret(lookup, case)
+        is_secret = is_about_secret(lookup, case)
         for name, key in zip(lookup.names, lookup.keys, strict=True):
             sources = [key, *(loops if key.has(nodes.Variable) else ())]
-            if is_secret or any(each.has(nodes.Claim, *nodes.REMEMBERING) for each in sources):
+            is_given = any(each.has(nodes.Claim, *nodes.REMEMBERING) for each in sources)
+            if every or is_secret or is_given or any(map(_is_table, nodes.descendants(key))):
                 shown = _without_constants(key) if is_secret else masked_condition(key, case)
                 yield (lookup.tool, name), str(shown)
+
+
+def is_calls_own(node: nodes.Node, loops: list[nodes.Node]) -> bool:
+    """Whether it reads only the call, and constants that its condition's own text shows."""
+    sources = [node, *(loops if node.has(nodes.Variable) else ())]
+    return not any(
+        isinstance(part, (nodes.Claim, *nodes.REMEMBERING))
+        or (isinstance(part, nodes.Defined) and not part.has(nodes.CallPart))
+        for each in sources
+        for part in nodes.descendants(each)
+    )
+
+
+def is_secret_only_a_key(root: nodes.Node, case: Case) -> bool:
+    """If not, whether a step is given could tell whether a guess at the secret was right."""
+    reading = (each for each in _tests(root) if reads_argument(each, case.withheld))
+    return all(each.has(nodes.History) for each in reading)
+
+
+def _is_table(node: nodes.Node) -> bool:
+    if isinstance(node, nodes.Defined) and isinstance(node.body, nodes.Constant):
+        return isinstance(node.body.value, (dict, list))
+    return isinstance(node, nodes.Defined) and isinstance(node.body, nodes.Display)
 
 
 def may_quote_secret(check: Check, rule: str, case: Case) -> bool:
@@ -94,7 +120,7 @@ def _tests(root: nodes.Node) -> Iterator[nodes.Node]:
             yield node
 
 
-def _is_about_secret(test: nodes.Node, case: Case) -> bool:
+def is_about_secret(test: nodes.Node, case: Case) -> bool:
     assert case.call is not None
     if _is_length_test(test):
         return False

@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 from guard.common.lazy import lazy
+from guard.engine.evaluation import Evaluation
 from guard.engine.explain.explainer import Explainer
 from guard.engine.explain.findings import Observed, subject_of
 from guard.engine.explain.guidance import guidance
@@ -17,8 +18,13 @@ from worldstate_providers.exact import encode_normalised
 
 class Report(Explainer):
     summary = lazy(summarise)
-    guidance = lazy(guidance)
     proof = lazy(build_proof)
+    unredacted: Evaluation | None = None
+    """Only to find which calls guidance is to name. A replay has none."""
+
+    @lazy
+    def guidance(self) -> str:
+        return guidance(self, self.unredacted or self.evaluation)
 
     @lazy
     def observed(self) -> Observed | None:

@@ -3,7 +3,7 @@
 It has only the answers that the decision looked up, so it needs no store, and a replay agrees.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -12,12 +12,12 @@ from guard.common.allowance import Allowance
 from guard.common.errors import LimitError
 from guard.conditions.compiler import COMPILER
 from guard.conditions.logic import measurements
-from guard.conditions.values import Unknown, Unusable
+from guard.conditions.values import Gap, Unknown, Unusable
 from guard.engine.encode.history import NOT_KEPT
 from guard.engine.encode.measure import Measurer
 from guard.engine.encode.table import FactTable
 from guard.engine.evaluation import Evaluation
-from guard.engine.lookups import FAILED, CallCount, HistoryQuery, Lookups
+from guard.engine.lookups import FAILED, CallCount, FirstLabelled, HistoryQuery, Lookups
 from guard.policy.entry import Condition
 
 FAILS, MAY_PASS, PASSES = range(3)
@@ -27,6 +27,7 @@ SUPPOSED = "supposed"
 _MOST_STEPS = 20_000
 _STEPS_PER_TRIAL = 50
 _MOST_LISTED = 500
+_UNCHOSEN = Unknown(Gap(Unusable.code, NOT_KEPT))
 
 
 class Prior(NamedTuple):
@@ -34,6 +35,8 @@ class Prior(NamedTuple):
 
     tool: str
     keys: dict[str, Any]
+    labels: Container[str] = ()
+    """Those that it gives the session."""
 
 
 class _Supposing(Lookups):
@@ -43,14 +46,20 @@ class _Supposing(Lookups):
         super().__init__(None, evaluation.case.lookups.answers)
         self._case = evaluation.case
         self.calls: Sequence[Prior] = ()
+        self.others: Sequence[str] = ()
+        """The further arguments that conditions read of them, which the agent has yet to choose."""
         self.sought: list[Prior] = []
         """The calls that were looked for where one would grant."""
         self.made: list[Prior] = []
         """Those of them for which there is a call already."""
 
     def __call__(self, query: Any) -> Any:
+        if isinstance(query, FirstLabelled) and any(query.label in e.labels for e in self.calls):
+            return {"shared": False}
         if not isinstance(query, HistoryQuery):
             return super().__call__(query)
+        call = self._case.call
+        assert call is not None
         options, is_count = query.options, type(query) is CallCount
         cutoffs = [e for e in (*options.after, *options.not_before) if e.startswith(SUPPOSED)]
         first = max((int(each.removeprefix(SUPPOSED)) + 1 for each in cutoffs), default=0)
@@ -63,16 +72,14 @@ class _Supposing(Lookups):
                 raise
         picks_one = options.latest in ("tried", "ran")
         if picks_one or (options.exact == "call" and not options.latest):
-            if (prior := Prior(query.tool, query.keys)) not in self.sought:
+            labels = self._case.policy.plan(call.agent_id, query.tool).labels
+            if (prior := Prior(query.tool, query.keys, labels)) not in self.sought:
                 self.sought.append(prior)
             self.made += [prior] * bool(real and real[0])
-        assert self._case.call is not None
         added = [
             at
             for at, each in enumerate(self.calls)
-            if at >= first
-            and each.tool == query.tool
-            and options.by in (None, self._case.call.user)
+            if at >= first and each.tool == query.tool and options.by in (None, call.user)
             if all(each.keys.get(name, ...) == key for name, key in query.keys.items())
         ]
         if is_count:
@@ -90,7 +97,7 @@ class _Supposing(Lookups):
         assert call is not None
         item: dict[str, Any] = {
             "id": f"{SUPPOSED}{at}",
-            "args": self.calls[at].keys,
+            "args": dict.fromkeys(self.others, _UNCHOSEN) | self.calls[at].keys,
             "agent": call.agent_id,
         }
         item |= {"session": case.session and case.session.id, "time": case.world.now.isoformat()}
