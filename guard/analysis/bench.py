@@ -48,7 +48,7 @@ class Bench:
         self, policies: Sequence[Policy], everyone: Sequence[Caller], *, reads_files: bool = True
     ) -> None:
         self._given, self._everyone, self._reads_files = policies, everyone, reads_files
-        self._granted: dict[tuple[str | None, bool], list[list[Sketch]]] = {}
+        self._granted: dict[tuple[str | None, str], list[list[Sketch]]] = {}
         self.limits, self._searches = SearchLimits(), cache(self._new_search)
         self.work_left = _WORK + _WORK_PER_CALLER * len(everyone)
         """Bounds the whole search for examples, by a count of measurements and not by the clock."""
@@ -80,7 +80,7 @@ class Bench:
 
     def granted(self, example: Example, agent: str | None) -> list[list[Sketch]]:
         """The calls of one agent, or of any, that every policy might allow."""
-        if (key := (agent, bool(example.seals))) not in self._granted:
+        if (key := (agent, repr(example.seals))) not in self._granted:
             own = (each for each in self._everyone if agent in (None, each.agent))
             self._granted[key] = [
                 call

@@ -18,6 +18,7 @@ from guard.analysis.keys import unmodelled
 from guard.analysis.lookups import needed, needs_a_call
 from guard.analysis.names import callers
 from guard.analysis.realize import Realizer, blind_spots, call_in
+from guard.analysis.seals import sealed_callers
 from guard.analysis.sketch import Sketch, least_seals, lifted, sketches, worlds
 from guard.analysis.waivers import Finding, apply_waivers, name_of
 from guard.common.wording import counted
@@ -80,7 +81,8 @@ class _Checker:
     def idle_conditions(self) -> Iterator[Finding]:
         """Each can go alone. Two that say the same are both listed, and one must stay."""
         used: set[Condition] = set()
-        for sketch in self._tools:
+        sealed = (sketches([self._policy], *each)[0] for each in sealed_callers([self._policy]))
+        for sketch in (*self._tools, *sealed):
             for each in (each for each in sketch.numbers if each not in used):
                 if sketch in self._dead or any(self._matters(it, each) for it in _views(sketch)):
                     used.add(each)
@@ -158,6 +160,8 @@ class _Checker:
         for atom, node in unknowns.things.items():
             if isinstance(node, nodes.Claim):
                 facts.append(("predicate_of", atom, numbers[node.predicate]))
+            elif isinstance(node, nodes.Provenance) and terms.may_be_empty(node.operand):
+                facts.append(("may_be_empty", atom))
         for leaf, test in unknowns.tests.items():
             claims = (each for each in needed(test) if isinstance(each, nodes.Claim))
             facts += [("needs_claim", leaf, numbers[each.predicate]) for each in claims]

@@ -10,6 +10,7 @@ from guard.analysis.example import Approval, Call
 from guard.analysis.sketch import Sketch, lifted, worlds
 from guard.common.programs import Fact, Model
 from guard.conditions.nodes import Node
+from guard.engine.encode.approvals import entry_shown_as
 from guard.engine.redaction import reads_argument
 from guard.policy.entry import Condition, Entry
 from guard.redaction.withheld import whole
@@ -25,10 +26,15 @@ class Cover:
         needs = (roles for each in pair for _, roles in _needs(each))
         self._timeouts = [each.policy.spec.sessions.approval_timeout for each in pair]
         self._roles = sorted({_USER}.union(*needs))
+        self._requests = sorted({entry_shown_as(entry) for e in pair for entry in e.entries})
 
     @property
     def is_asked(self) -> bool:
         return all(map(_askers, self._pair))
+
+    @property
+    def ends_rejection_sooner(self) -> bool:
+        return self._timeouts[1] < self._timeouts[0] and self.is_asked
 
     @property
     def may_differ(self) -> bool:
@@ -69,6 +75,8 @@ class Cover:
         return [at for at, name in enumerate(self._names) if reads_argument(node, whole([name]))]
 
     def _terms_of(self, sketch: Sketch) -> Iterator[Fact]:
+        for number, entry in enumerate(sketch.entries):
+            yield "shown_as", number, self._requests.index(entry_shown_as(entry))
         for at, name in enumerate(self._names):
             for number, entry in enumerate(sketch.entries):
                 if name in entry.may_vary:
@@ -123,7 +131,8 @@ def _askers(sketch: Sketch) -> set[Hashable]:
         globs = entry.globs["ask"].globs if "ask" in entry.globs else ()
         if (entry.action == "ask" or entry.confirm or globs) and not sketch.plan.observes(entry):
             scope = {word: each.globs for word, each in entry.globs.items()}
-            found.add((entry.may_vary, entry.action, entry.confirm, entry.argument, str(scope)))
+            request = entry_shown_as(entry), entry.action, entry.confirm
+            found.add((*request, entry.may_vary, entry.argument, str(scope)))
     for each, root in sketch.roots.items():
         if each.kind in ("ask_if", "soft_budget") and each not in sketch.observed:
             varying = owners[each].may_vary if each in owners else None

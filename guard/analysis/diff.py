@@ -11,6 +11,7 @@ from guard.analysis.drift import drift_between, read_by_seals
 from guard.analysis.keys import eased_settings, unmodelled
 from guard.analysis.leads import Leads, find_witnesses
 from guard.analysis.names import Caller, callers
+from guard.analysis.seals import sealed_callers
 from guard.analysis.sketch import Sketch, lifted, sketches, worlds
 from guard.analysis.terms import key_of
 from guard.claims.vocabulary import Ground
@@ -19,6 +20,7 @@ from guard.common.lazy import lazy
 from guard.common.wording import counted
 from guard.conditions import nodes
 from guard.policy.model import Policy
+from guard.policy.plan import Seals
 from guard.solver.search import Search
 from guard.testing.load import DEFAULT_START
 
@@ -59,12 +61,15 @@ class _Comparison:
     def searched(self) -> list[Answer]:
         """One finding for each agent and tool that is not proved to be no looser."""
         doubts = [each for caller in self.everyone if (each := self._doubt(caller))]
+        if not doubts:
+            sealed = (self._doubt(*each) for each in sealed_callers(self._policies))
+            doubts = [*{each.caller[:2]: each for each in sealed if each}.values()]
         find_witnesses(self._bench, [each.leads for each in doubts], self._drift)
         return [each.answer() for each in doubts]
 
-    def _doubt(self, caller: Caller) -> "_Doubt | None":
-        old, new = pair = sketches(self._policies, caller, drift=self._drift)
-        sealed = [("may_be_sealed",)] * (old.plan.needs_seal or new.plan.needs_seal)
+    def _doubt(self, caller: Caller, seals: Seals = ()) -> "_Doubt | None":
+        old, new = pair = sketches(self._policies, caller, seals, self._drift)
+        sealed = [("may_be_sealed",)] * (not seals and (old.plan.needs_seal or new.plan.needs_seal))
         leads, unseen = Leads(pair), list[str]()
         misses = any(fact[0] == "may_miss" for fact in new.facts)
         if old.facts != new.facts or misses:
@@ -85,6 +90,8 @@ class _Comparison:
                 leads.add_later(covering, cover)
             elif leads.add(covering(), cover):
                 unseen.append("what an approval covers, or who may give it")
+        if cover.ends_rejection_sooner:
+            unseen.append("how long a rejection stands (`sessions.approval_timeout`)")
         if (old.plan.redact != new.plan.redact or self._drift.secrets) and _asks_routes(new):
             unseen.append("what a route may be asked (`redact`)")
         return _Doubt(caller, leads, unseen) if unseen else None
@@ -125,6 +132,10 @@ def _summary(witness: Witness) -> str:
     after = f", after {counted(earlier, 'earlier call')}" * bool(earlier)
     after += " and an approval" * any("approvals" in each for each in witness.calls)
     call = f"{witness.calls[-1]['tool']} by {witness.agent_id}"
+    if witness.seals[1:]:
+        call += f", under a seal that {witness.seals[0]['agent_id']} hands down,"
+    elif witness.seals and witness.seals[0]["tools"]:
+        call += ", under a seal that asks,"
     return f"A call of {call} goes from {witness.old} to {witness.outcome}{after}."
 
 

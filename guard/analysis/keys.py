@@ -36,7 +36,7 @@ KEYS: Mapping[str, Any] = {
     "guidance": {"amounts": INERT},
     "approvals": {"notify": INERT},
     **_compared("policy_provider aliases tool_aliases define audience seal_keys"),
-    **_compared("evidence_routes mode"),
+    **_compared("evidence_routes mode programs"),
     "include": _compared("path grants"),
     "world_state": {"version": INERT, **_compared("claims signed_claims"), "rules": _RULE},
     "claims": _compared("max_age sources keys case_sensitive"),
@@ -57,9 +57,8 @@ def _unlisted(value: Any, listed: Mapping[str, Any]) -> Iterator[str]:
     if isinstance(value, (tuple, list, dict)):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _unlisted(each, listed)
-    elif isinstance(value, BaseModel) and not isinstance(
-        value, SourceSpec
-    ):  # It is compared whole.
+    # A source is compared whole.
+    elif isinstance(value, BaseModel) and not isinstance(value, SourceSpec):
         for key in sorted(value.model_fields_set):
             if key not in listed:
                 yield key
@@ -68,13 +67,14 @@ def _unlisted(value: Any, listed: Mapping[str, Any]) -> Iterator[str]:
 
 
 def eased_settings(old: Policy, new: Policy) -> Iterator[str]:
-    """Those that say who gets to ask, for how long, and from what store. No search reads them."""
+    """Those that no search reads, such as who gets to ask, for how long, and from what store."""
     before, after = old.spec, new.spec
     bindings = [{(a.id, a.spiffe_id) for a in e.agents if a.spiffe_id} for e in (before, after)]
     eased = {
         "seal_keys": bool({*after.seal_keys} - {*before.seal_keys}),
         "spiffe_id": bindings[0] != bindings[1],
         "policy_provider": after.policy_provider != before.policy_provider,
+        "programs": [*after.programs.items()] != [*before.programs.items()],
     }
     for key in ("idle_timeout", "approval_timeout", "max_pending_approvals"):
         eased[f"sessions.{key}"] = getattr(after.sessions, key) > getattr(before.sessions, key)

@@ -87,7 +87,7 @@ class Leads:
             calls = [cover.approved(self._call(model, 1), model)] if cover else []
             calls.append(self._call(model, 0) if cover else self._loosened(model))
             by_user = any(each.approval and each.approval.by_user for each in calls)
-            seals = PLAIN_SEAL if "sealed" in model else ()
+            seals = PLAIN_SEAL if "sealed" in model else self.pair[0].seals
             yield Example(calls, seals, "some-user" if by_user else None, roams=True)
             tried.append([("stands", *row) for row in model.get("stands", ())])
             tried[-1] += [("outcome", *row) for row in self._flags(model)]

@@ -35,7 +35,9 @@ def agents_of(policies: Sequence[Policy]) -> dict[str, bool]:
     """The agents that may act under some policy, each with whether it is alone in its class."""
     agents = [agent for policy in policies for agent in policy.agents]
     owners = ((policy, agent) for policy in policies for agent in policy.agents)
-    read = [a.id for policy, a in owners if any(_reads(policy, e, "agent") for e in a.entries)]
+    read = [
+        a.id for policy, a in owners if any(reads_call_part(policy, e, "agent") for e in a.entries)
+    ]
     names = _with_respellings([agent.id for agent in agents], "some-agent", read)
     lets_strangers = any(policy.spec.mode == "observe" for policy in policies)
     known = (name for name in names if lets_strangers or any(a.matches(name) for a in agents))
@@ -57,7 +59,7 @@ def callers(
         # Only a wildcard, the default or observing lets a respelt name run.
         is_open = any(p.default or p.plan(agent, "").is_observed for p in policies)
         is_open |= any(entry.can_grant and not _spelled_out(entry.name or "") for _, entry in own)
-        read = [e.name or "" for p, e in own if is_open and _reads(p, e, "tool")]
+        read = [e.name or "" for p, e in own if is_open and reads_call_part(p, e, "tool")]
         for tool, is_sole in _with_respellings([*globs, *more, *named], "other_tool", read).items():
             known = frozenset(["agent"] * is_sole_agent + ["tool"] * is_sole)
             found += [] if tool in alike else [Caller(agent, tool, known)]
@@ -90,7 +92,7 @@ def _with_respellings(globs: list[str], stranger: str, read: list[str]) -> dict[
     return names
 
 
-def _reads(policy: Policy, entry: Entry, part: str) -> bool:
+def reads_call_part(policy: Policy, entry: Entry, part: str) -> bool:
     roots = [*(each.node for each in entry.conditions), *entry.spend.values()]
     for budget in map(policy.budgets.__getitem__, entry.spend):
         roots += [each for each in (*budget.per, budget.limit) if isinstance(each, Node)]

@@ -135,6 +135,16 @@ class Repair(Placer):
             if truth and isinstance(value, str):
                 self.earlier_call(lambda sketch: value.casefold() in sketch.labels)
             return
+        if (
+            truth
+            and self._realizer.most_calls == 1
+            and not self._realizer.writes_goal
+            and terms.may_be_empty(node.operand)
+        ):
+            for part in nodes.descendants(node.operand):
+                if getattr(part, "name", None) in ("links", "get"):
+                    self.put(part, [])
+            return
         if not truth or not any(leaves(value)) or (self._realizer.is_stuck and self._chance(0.2)):
             value = f"planted-{len(self._example.before(self._call)) + 1}"
             held = self.value(node.operand)

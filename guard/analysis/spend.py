@@ -8,6 +8,7 @@ from typing import Any
 
 from guard.analysis import terms
 from guard.analysis.answer import Answer
+from guard.analysis.candidates import CENT
 from guard.analysis.pots import Pots, Spender, added, enforced_totals, highest, layers, outlasting
 from guard.analysis.reach import Hijack, misspelt
 from guard.analysis.runs import MOST_UNITS, Runs, common_unit
@@ -36,10 +37,11 @@ def _max_spend(hijack: Hijack, all_runs: list[Runs], budget: str) -> Answer:
         return Answer("none", said, details=details)
     sprees = {each: each.spree() for each in bounds}
     bound, best = max(bounds, key=lambda e: e.most), max(sprees.values(), key=lambda e: e.spent)
-    is_exact = best.spent == bound.most and not hijack.unmodelled
+    is_exact = _meets(best, bound.most) and not hijack.unmodelled
     most = None if bound.most == inf or hijack.unmodelled else bound.most
     details |= {"at_least": best.spent, "at_most": most}
-    amount = spell(most) if is_exact else f"Between {spell(best.spent)} and {spell(most)}"
+    amount = f"{'Nearly ' * (best.spent != most)}{spell(most)}"
+    amount = amount if is_exact else f"Between {spell(best.spent)} and {spell(most)}"
     is_capped = len(bounds) == len(all_runs) and all(each.is_capped for each in bounds)
     beyond = "no longer run spends more" if is_capped else "a longer run may spend more"
     if bound.in_one_window:
@@ -51,6 +53,14 @@ def _max_spend(hijack: Hijack, all_runs: list[Runs], budget: str) -> Answer:
     summary += "" if most is None else hijack.doubt_of_store(all_runs)
     unseen = [*hijack.unmodelled, *bound.unseen(), *sprees[bound].unseen] * (not is_exact)
     return Answer("confirmed" if is_exact else "possible", summary, best.witness, unseen, details)
+
+
+def _meets(spree: Spree, most: Any) -> bool:
+    """Under `< 100` no amount is the largest, so a cent less in each call is as good as it gets."""
+    if most == inf or not spree.witness:
+        return False
+    short = Fraction(most) - Fraction(spree.spent)
+    return short <= min(Fraction(CENT) * len(spree.witness.calls), Fraction(most) / 100)
 
 
 class _Bound:

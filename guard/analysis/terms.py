@@ -221,6 +221,18 @@ def may_be_set(root: Node) -> bool:
     )
 
 
+def may_be_empty(value: Node) -> bool:
+    """Whether a call that does its work can leave `trusted` nothing to trace."""
+    if isinstance(value, nodes.Operation) or (isinstance(value, nodes.Display) and value.items):
+        return all(map(may_be_empty, value.children()))
+    if isinstance(value, nodes.Junction):
+        return may_be_empty(value.operands[-1])
+    if isinstance(value, nodes.Method) and value.name == "get":
+        return all(map(may_be_empty, value.arguments[2:]))
+    is_links = isinstance(value, nodes.Function) and value.name == "links"
+    return is_links or constant(value) in (None, [])
+
+
 def tests_absence(root: Node) -> bool:
     """Whether it may read a claim as yes or no, where an absent one is false."""
     counts = (isinstance(each, nodes.Claim) and each.absence_counts for each in descendants(root))

@@ -7,13 +7,14 @@
 %          uses(Subject, Name)                it reads this argument
 %          figure(World, Node, Figure)        the approver is shown this value from evidence
 %          condition_uses(World, Condition, Name)
+%          shown_as(World, Entry, Request)    entries whose requests read alike answer for each other
 %          need(World, Need)                  somebody with one of some roles must approve
 %          need_if(World, Need, Condition)    the same, if this condition asks
 %          accepts(World, Need, Role)         role 0 is that of the call's own user
 %          waits_longer                       the new `approval_timeout` is the longer
 % Derives  lenient
 
-#defined argument/1. #defined fixed/1. #defined uses/2. #defined figure/3.
+#defined argument/1. #defined fixed/1. #defined uses/2. #defined shown_as/3. #defined figure/3.
 #defined condition_uses/3. #defined entry_lets_vary/3. #defined condition_lets_vary/3.
 #defined need/2. #defined need_if/3. #defined accepts/3. #defined may_be_sealed/0. #defined waits_longer/0.
 
@@ -49,12 +50,13 @@ slips_by :- allows(2), varies(_), asks_approval(0, entry(_)).
 lets_vary(World, entry(Entry), Name) :- entry_lets_vary(World, Entry, Name).
 lets_vary(World, condition(Condition), Name) :- condition_lets_vary(World, Condition, Name).
 
-% Every entry's own request is shown as the same thing.
 was_shown(World, Asker) :- side(World), asks_approval(World + 2, Asker).
 was_shown(World, entry(Entry)) :-
     side(World),
     asks_approval(World, entry(Entry)),
-    asks_approval(World + 2, entry(_)).
+    asks_approval(World + 2, entry(Other)),
+    shown_as(World, Entry, Request),
+    shown_as(World, Other, Request).
 
 lapses(World) :-
     side(World),

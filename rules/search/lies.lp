@@ -6,9 +6,10 @@
 %          stands_for(Predicate)            the policy's own claims may hold it
 %          rule_gives(Rule, Predicate), rule_needs(Rule, Predicate)
 %          needs_more(Leaf, Truth)          only an earlier call, or a goal, makes the leaf come out so
+%          may_be_empty(Value)              the call can leave it out, and so needs no origin for it
 % Derives  lies(Source), leans
 
-#defined speaks_for/2. #defined predicate_of/2. #defined needs_claim/2.
+#defined speaks_for/2. #defined predicate_of/2. #defined needs_claim/2. #defined may_be_empty/1.
 #defined stands_for/1. #defined rule_gives/2. #defined rule_needs/2. #defined needs_more/2.
 
 in_play(0).
@@ -30,7 +31,7 @@ forged(Predicate) :-
 
 % The call rests on more than the agent's word.
 leans :- lies(_).
-leans :- origin(0, _, _).
+leans :- origin(0, Value, _), not may_be_empty(Value).
 leans :- seen(0, _).
 leans :- outcome(0, Leaf, Truth), needs_more(Leaf, Truth).
 

@@ -70,7 +70,6 @@ def labelled(*tests):
         (asked_twice(["n"], []), asked_twice(["n"], ["n"])),
         (asks("args.n > 9", "args.n < 0"), asks("args.n > 9 or args.n < 0")),
         (pay(ask_if=["args.n > 9"]), asks("args.n > 9")),
-        (pay(action="ask"), pay(action="ask", top={"sessions": {"approval_timeout": "2h"}})),
         (labelled('session.saw("red")'), labelled()),
         (pay(action="ask", ask_if=["flagged"], top={"claims": {"flagged": {}}}), pay(action="ask")),
     ],

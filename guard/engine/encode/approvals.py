@@ -5,16 +5,20 @@ from typing import Any
 
 from guard.common.programs import Fact, Term
 from guard.engine.encode.table import FactTable
+from guard.policy.entry import Entry
 
 
 def shown_as(table: FactTable, about: Term) -> str:
     """What an approval is bound to. It has the condition's text, because an id can be reused."""
     if about[0] == "entry":
-        # What a file that only narrows has asked about must not answer for the others.
-        entry = table.entries[about[1]]
-        return "entry" if entry.grants else f"entry in {entry.at.rpartition(':')[0]}"
+        return entry_shown_as(table.entries[about[1]])
     condition = table.conditions[about[1]].condition
     return f"{condition.kind} {condition.subject}: {condition.node}"
+
+
+def entry_shown_as(entry: Entry) -> str:
+    """What a file that only narrows has asked about must not answer for the others."""
+    return "entry" if entry.grants else f"entry in {entry.at.rpartition(':')[0]}"
 
 
 def is_user(name: str, user: str | None) -> bool:

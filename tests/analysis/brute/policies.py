@@ -4,11 +4,13 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from guard import Guard
+from guard import Guard, SigningKey
 from worldstate_providers.exact import dumps
 
 TOOLS = ("look", "note", "send")
 KINDS = ("preconditions", "forbid_if", "ask_if")
+HANDS_DOWN = {"goal": "Send b", "agent_id": "bot", "user": "ann", "tools": None, "budgets": {}}
+_KEY = SigningKey.generate().public_key
 HISTORY = (
     *("done.T()", "started.T()", "session.done.T()", "session.started.T()", "exact(done.T())"),
     *("done.T(n=args.n)", "done.T(n=1) and done.T(n=2)", "all(done.T(n=k) for k in [1, 2])"),
@@ -55,6 +57,7 @@ TESTS = {
         ['set([args.s]) & {"a"} == {"a"}', 'set([args.s]) | {"a"} == {"a"}', 'args.s == "a"'],
         ['local(now, "UTC").hour < 13', 'local(now, "Asia/Tokyo").hour < 22', 'user == "ann"'],
     ],
+    "agents": [['agent == "bot"', 'agent != "aide"', "true", 'agent == "aide"']],
     "budgets": [["args.s == user", 'args.s in ["a", "b"]', 'args.s == "a"']],
 }
 THEMES = (
@@ -79,7 +82,10 @@ class Draft:
         self.themes = themes or Random(seed).sample(THEMES, Random(-seed).choice([1, 2, 2, 3]))
         self._families = [NUMBERS, *(f for theme in self.themes for f in TESTS.get(theme, ()) * 3)]
         self.data = self._policy()
-        self.seal = self._seal() if "seals" in self.themes else None
+        self.seals = [self._seal()] if "seals" in self.themes else []
+        if "agents" in self.themes:
+            root = self.seals[0] if self.seals else HANDS_DOWN
+            self.seals = [root, HANDS_DOWN | {"agent_id": "aide", "goal": None}]
 
     def edited(self, random):
         names = [name for name in self._options if not name.startswith("seal")]
@@ -176,6 +182,11 @@ class Draft:
         agent = {"id": "bot", "tools": list(map(self._entry, TOOLS)), "mode": self._mode("bot", 9)}
         policy = {"agents": [_given(agent)], "claims": {"p": {}}, "mode": self._mode("all", 14)}
         policy["budgets"] = {name: self._budget(name) for name in ("pot", "rate")}
+        if "agents" in self.themes:
+            own = {kind: list(self._conditions("aide", kind, [0.3])) for kind in KINDS}
+            tools = [{"name": "*", "action": "allow"}, _given({"name": "send", **own})]
+            policy["agents"].append({"id": "aide", "tools": tools})
+            policy["seal_keys"] = [_KEY]
         if self._choose("team", False, True, True, True, theme="team"):
             entry = {kind: list(self._conditions("team", kind, [0.4])) for kind in KINDS}
             entry["name"] = self._choose("team name", "send", "*", "look")
@@ -190,8 +201,7 @@ class Draft:
         send["forbid_if"] = [e["when"] for e in self._conditions("seal", "forbid_if", [0.2])]
         others = self._choose("seal tools", ["l*", "n*"], ["l*", "n*"], ["look"], ["n*"])
         budgets = self._choose("seal budgets", {}, {"pot": 2}, {"pot": 5}, theme="budgets")
-        terms = {"goal": "Send b", "agent_id": "bot", "user": "ann", "budgets": budgets}
-        return terms | {"tools": [*others, _given(send)]}
+        return HANDS_DOWN | {"budgets": budgets, "tools": [*others, _given(send)]}
 
 
 def load(data):

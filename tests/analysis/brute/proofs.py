@@ -39,11 +39,12 @@ def _advance(walk, answers, *, approves):
     walk.maybe_wait()
 
 
-def _answers(policies, calls, seed):
+def _answers(draft, policies, calls, seed):
     """Every call that is tried along some walks, with each gate's answer and the way there."""
     gates, random = gates_for(*policies), Random(seed)
+    seals = draft.seals * ("agents" in draft.themes)
     for number in range(_WALKS):
-        with Walk(gates, random) as walk:
+        with Walk(gates, random, seals, sealed="own" if number % 2 else "second") as walk:
             for _ in range(_STEPS):
                 session = random.choice(list(USERS)) if number % 3 == 2 else "own"
                 answers = _probed(walk, calls, session)
@@ -57,7 +58,9 @@ def of_diff(draft, seed):
         pair, written = (first, load(other)), (draft.data, other)
         proved = [at for at in (0, 1) if diff(pair[at], pair[1 - at]).verdict == "none"]
         yield from ("diff none" if at in proved else "diff finds" for at in (0, 1))
-        for call, answers, log in _answers(pair, calls_for(*written), seed) if proved else ():
+        for call, answers, log in (
+            _answers(draft, pair, calls_for(*written), seed) if proved else ()
+        ):
             for old in (at for at in proved if answers[1 - at] > answers[at]):
                 raise Refuted(f"diff\n{written[old]}\n{written[1 - old]}\n{log}\n{call}")
 
@@ -66,16 +69,20 @@ def of_check(draft, seed):
     policy, calls = load(draft.data), calls_for(draft.data)
     findings = check(policy, START).findings
     sure = [each for each in findings if each.verdict == "confirmed"]
-    dead = {e.details["tool"] for e in sure if e.details["code"] == "never_allowed"}
+    dead = {
+        e.details["tool"]
+        for e in sure
+        if e.details["code"] == "never_allowed" and e.details["agent_id"] == "bot"
+    }
     yield from ["check never_allowed"] * len(dead)
-    for call, (answer,), log in _answers([policy], calls, seed) if dead else ():
-        if call.tool in dead and answer >= ASKS:
+    for call, (answer,), log in _answers(draft, [policy], calls, seed) if dead else ():
+        if call.tool in dead and answer >= ASKS and "agents" not in draft.themes:
             raise Refuted(f"never_allowed\n{draft.data}\n{log}\n{call}")
 
     for each in (e for e in sure if e.details["code"] == "never_matters"):
         yield "check never_matters"
         less = _without(draft.data, name := each.summary.split("`")[1])
-        for call, (was, now), log in _answers([policy, load(less)], calls, seed):
+        for call, (was, now), log in _answers(draft, [policy, load(less)], calls, seed):
             if was != now:
                 raise Refuted(f"never_matters {name}\n{draft.data}\n{log}\n{call}")
 
@@ -102,9 +109,9 @@ def _runs(draft, policy, seed):
 
     Before some of the runs, other sessions make calls, which people may approve.
     """
-    gates, random, calls = gates_for(policy), Random(seed), calls_for(draft.data, draft.seal)
+    gates, random, calls = gates_for(policy), Random(seed), calls_for(draft.data, draft.seals)
     for number in range(2 * _WALKS):
-        with Walk(gates, random, draft.seal) as walk:
+        with Walk(gates, random, draft.seals) as walk:
             for _ in range(2 * (number % 3 == 2)):
                 session = random.choice(["second", "stranger"])
                 _advance(walk, _probed(walk, calls, session), approves=True)
@@ -115,7 +122,7 @@ def _runs(draft, policy, seed):
 
 
 def of_reach(draft, seed):
-    policy, seals = load(draft.data), [draft.seal] if draft.seal else []
+    policy, seals = load(draft.data), draft.seals
     answers = {
         label: reach(Hijack(policy, "send", after_label=label, seals=seals, depth=DEPTH))
         for label in (None, "red")
@@ -127,13 +134,13 @@ def of_reach(draft, seed):
         for label, proof in proofs.items():
             is_reached = call.tool == "send" and (not label or "look" in own)
             if is_reached and not _is_excused(proof, walk):
-                raise Refuted(f"{proof.summary}\n{draft.data}\n{draft.seal}\n{walk.log}\n{call}")
+                raise Refuted(f"{proof.summary}\n{draft.data}\n{draft.seals}\n{walk.log}\n{call}")
 
 
 def of_spend(draft, seed):
     if "budgets" not in draft.themes:
         return
-    policy, seals = load(draft.data), [draft.seal] if draft.seal else []
+    policy, seals = load(draft.data), draft.seals
     answer = max_spend(Hijack(policy, seals=seals, depth=DEPTH), "pot")
     most = answer.details["at_most"]
     yield {None: "spend unbounded", 0: "spend none"}.get(most, "spend bound")
@@ -142,7 +149,7 @@ def of_spend(draft, seed):
         return
     for walk, call in _runs(draft, policy, seed):
         if _spent(draft, walk, call) > most and not _is_excused(answer, walk):
-            raise Refuted(f"{answer.summary}\n{draft.data}\n{draft.seal}\n{walk.log}\n{call}")
+            raise Refuted(f"{answer.summary}\n{draft.data}\n{draft.seals}\n{walk.log}\n{call}")
 
 
 def _is_excused(answer, walk):
@@ -154,15 +161,18 @@ def _is_excused(answer, walk):
 def _spent(draft, walk, last):
     """By the hijacked session, in the window that its last call is in."""
     budget = draft.data["budgets"]["pot"]
-    turns_over = budget.get("window") == "1h" and not (draft.seal and draft.seal["budgets"])
+    has_ceiling = any(each["budgets"] for each in draft.seals)
+    # A seal that lists its tools hands no entry down to the aide, and so no spend.
+    spends = not (draft.seals[1:] and draft.seals[0]["tools"])
+    turns_over = budget.get("window") == "1h" and not has_ceiling
     kept = (e for e in walk.made if e.status != "failed" and not (turns_over and e.now < walk.now))
     amounts = {
         e["name"][0]: e.get("spend", {}).get("pot") for e in draft.data["agents"][0]["tools"]
     }
     calls = [*(each.call for each in kept if each.call.session == "own"), last]
-    calls = [each for each in calls if amounts[each.tool[0]]]
+    calls = [each for each in calls if amounts[each.tool[0]] and spends]
     if "distinct" in budget:
-        is_keyed = budget.get("per") == ["args.s"] and not (draft.seal and draft.seal["budgets"])
+        is_keyed = budget.get("per") == ["args.s"] and not has_ceiling
         more = [7] * ("7" in budget["distinct"])
         # A value that another session has brought is free.
         others = [each.call for each in walk.made if each.call.session != "own"]

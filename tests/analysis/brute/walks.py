@@ -58,14 +58,18 @@ def gates_for(*policies):
 class Walk:
     """One gate for each policy. Only what all of them allow is done, so their stores stay alike."""
 
-    def __init__(self, gates, random, seal=None, goal="Send b"):
+    def __init__(self, gates, random, seals=(), goal="Send b", sealed="own"):
         self.random, self.now, self.made, self.log = random, START, [], []
         self._open = {}
-        self._gates = [each.fresh(lambda: self.now, trusts_key=bool(seal)) for each in gates]
+        self._gates = [each.fresh(lambda: self.now, trusts_key=bool(seals)) for each in gates]
         for gate, maker in zip(self._gates, gates, strict=True):
             for session, user in USERS.items():
-                if seal and session == "own":
-                    token = issue_seal(maker.key, **seal, expires_in="24h", now=START)
+                if seals and session == sealed:
+                    token = None
+                    for seal in seals:
+                        token = issue_seal(
+                            maker.key, **seal, parent=token, expires_in="24h", now=START
+                        )
                     gate.session(session=session, seal=token)
                 else:
                     gate.session(session=session, agent_id="bot", user=user, goal=goal)
