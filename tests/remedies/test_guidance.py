@@ -242,6 +242,21 @@ AMOUNTS = {"guidance": {"amounts": True}}
 SPEND = {"money": "args.amount"}
 
 
+@pytest.mark.parametrize(
+    ("limit", "arguments", "said"),
+    [
+        ("cap(user)", {}, "money (args.amount is missing)."),
+        ("cap(user)", {"amount": -5}, "money (the amount -5 is negative)."),
+        (9, {"amount": "five"}, 'money ("five" is not a number).'),
+        ("cap(user).other", {"amount": 5}, "money."),
+    ],
+)
+def test_it_says_why_an_amount_cant_be_spent(limit, arguments, said):
+    shop = Shop(top={"budgets": {"money": {"limit": limit}}}, spend=SPEND)
+    cap = claim('cap("ann")', value={"other": "x3993"} if "." in str(limit) else 9)
+    assert shop.pay([cap], **arguments).human_readable_guidance.endswith(said)
+
+
 def test_a_policy_can_opt_in_to_amounts():
     cap = [claim('cap("ann")', value=100)]
     for top, lower in [(BUDGET, []), (BUDGET | AMOUNTS, ["lower amount to 100"])]:

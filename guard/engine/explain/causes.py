@@ -10,6 +10,7 @@ from guard.engine.explain.masking import is_about_secret, is_calls_own
 
 _MOST = 3
 _OPEN_CALL = re.compile(r": (a call to \S+ has no result yet)$")
+_OF_A_SPEND = "the amount ", "an amount ", "the key "
 _NOT_RUN = re.compile(r"run (.+) first")
 
 
@@ -30,7 +31,17 @@ def input_faults(explainer: Explainer, condition: int) -> list[str]:
                 found[message.removeprefix(f"{root}: ")] = None
             elif failed and isinstance(failed[0], nodes.History):
                 found |= dict.fromkeys(_OPEN_CALL.findall(message))
+            elif failed == [root] and isinstance(root, nodes.Spend):
+                found |= dict.fromkeys(_of_spend(root, message.removeprefix(f"{root}: "), loops))
     return list(found)[:_MOST]
+
+
+def _of_spend(spend: nodes.Spend, cause: str, loops: list[nodes.Node]) -> list[str]:
+    """What is not a number may be the limit, if that is an expression."""
+    is_of_call = cause.startswith(_OF_A_SPEND) or cause.endswith(" is not a number")
+    may_be_limit = not cause.startswith(_OF_A_SPEND)
+    read = (each for each in spend.children() if may_be_limit or each is not spend.limit)
+    return [cause] * (is_of_call and all(is_calls_own(each, loops) for each in read))
 
 
 def tools_not_run(explainer: Explainer) -> Iterator[str]:

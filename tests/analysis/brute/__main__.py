@@ -7,6 +7,7 @@ from collections import Counter
 
 import click
 
+from guard.analysis.realize import Realizer
 from tests.analysis.brute.policies import THEMES, Draft
 from tests.analysis.brute.proofs import PROOFS, Refuted
 
@@ -18,6 +19,8 @@ from tests.analysis.brute.proofs import PROOFS, Refuted
 @click.option("--theme", type=click.Choice(sorted({*THEMES})), multiple=True)
 def main(seeds, first, only, theme):
     met = Counter()
+    # No proof rests on the search for witnesses, which takes most of the time.
+    Realizer.realize = lambda *_: None
     for seed in range(first, first + seeds):
         for name in only or PROOFS:
             try:
