@@ -8,6 +8,7 @@ import re2
 from guard.common.errors import LimitError
 from guard.common.patterns import compiled_on_use
 from guard.common.wording import brief
+from guard.conditions import nodes
 from guard.conditions.values import Unusable
 
 _MOST_LINKS = 10_000
@@ -21,6 +22,10 @@ _BARE_HOST = compiled_on_use(
 )
 # What follows these schemes is run or read on the spot, whatever host it names.
 _HOSTLESS = ("javascript:", "vbscript:", "data:", "file:")
+_RECIPIENT = compiled_on_use(
+    r"(?i)\A(?:reply_?)?(?:to|b?cc)(?:\Z|_)|mail(?!.*(?:url|link))|recipient|addressee|attendee"
+    r"|participant|invitee|guest"
+)
 _TWO_USERS = compiled_on_use(r"[^/]*/+[^/?#@]*@[^/?#@]*@")
 _HOST_NAME = compiled_on_use(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\]")
 
@@ -79,6 +84,22 @@ def domain(address: str) -> str:
     if not _HOST_NAME.fullmatch(host):
         raise Unusable(f"{brief(address)} is not one URL or one mail address")
     return host
+
+
+def mail_domain(address: str) -> str:
+    """A mailer would send `https://shop.example/@evil.example` to the second host."""
+    host = domain(address)
+    if "@" in address and "://" in address:
+        raise Unusable(f"{brief(address)} is a URL, and not one mail address")
+    return host
+
+
+def is_recipient(source: nodes.Node) -> bool:
+    """Whether a value comes from a field that is named as mail addresses are."""
+    parts = list(nodes.descendants(source))
+    names = (e.value for e in parts if isinstance(e, nodes.Constant) and type(e.value) is str)
+    has_links = any(isinstance(e, nodes.Function) and e.name == "links" for e in parts)
+    return not has_links and any(map(_RECIPIENT.search, names))
 
 
 def links(text: str) -> list[str]:

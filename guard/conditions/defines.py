@@ -45,6 +45,8 @@ class Uses:
     def __init__(self) -> None:
         self.shared: dict[str, nodes.Defined] = {}
         """By their spelling, those that read no loop's variable. Each is worked out once."""
+        self.looped: list[nodes.Node] = []
+        """The lists of the loops that enclose what is being read, through `define`."""
         self._left = MOST_PARTS
 
     def spend(self, steps: int) -> None:

@@ -88,6 +88,10 @@ def _domain(direction: Direction | None, value: Any) -> str:
     return addresses.domain(addresses.without_name(text(value)) if direction else text(value))
 
 
+def mail_domain(_: Direction | None, value: Any) -> str:
+    return addresses.mail_domain(addresses.without_name(text(value)))
+
+
 def _split(value: Any, separator: Any = None) -> list[str]:
     if separator == "":
         raise Unusable("can't split at an empty separator")

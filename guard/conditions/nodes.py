@@ -237,6 +237,11 @@ class Commands(Function):
 
 
 @node_class
+class MailDomain(Function):
+    """`domain(…)` of a mail's recipient, which a mailer will read and not a browser."""
+
+
+@node_class
 class Method(Node):
     """The first of the arguments is the value before the dot."""
 

@@ -17,7 +17,7 @@ from guard.conditions import matching, nodes, sets, values
 from guard.conditions.call_order import in_call_order, orders_of
 from guard.conditions.context import Context
 from guard.conditions.fields import UNREAD
-from guard.conditions.functions import FUNCTIONS, METHODS
+from guard.conditions.functions import FUNCTIONS, METHODS, mail_domain
 from guard.conditions.nodes import Node
 from guard.conditions.values import Counted, Gap, Set, Unknown, Unusable
 
@@ -132,6 +132,8 @@ def function(node: nodes.Function | nodes.Method) -> Callable[[Context, list[Any
     apply, leading = signature.apply, [node.direction] * signature.is_directed
     if isinstance(node, nodes.Commands):
         apply = partial(apply, node.read)
+    elif isinstance(node, nodes.MailDomain):
+        apply = mail_domain
     fixed_cost, per_item = _STEPS_PER_CALL.get(name, 0), _STEPS_PER_ITEM.get(name, 0)
     may_have_twins = isinstance(node, nodes.Method) and has_twins(node)
     is_ordering = name in ("min", "max", "sorted")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from guard.common.errors import TextError
 from guard.conditions import checks, defines, hints, kinds, nodes
+from guard.conditions.addresses import is_recipient
 from guard.conditions.functions import AS_WEEKDAY, FUNCTIONS, LATER_FUNCTIONS, METHODS, Signature
 from guard.conditions.kinds import kind_of
 from guard.conditions.nodes import Node
@@ -281,6 +282,10 @@ class _Parser:
             return nodes.Leaks(*arguments)
         if name == "commands":
             return nodes.Commands(name, arguments, None, self._names.read_commands)
+        if name == "domain" and self._names.edition > 1:
+            looped = self._names.uses.looped if arguments[0].has(nodes.Variable) else []
+            if any(map(is_recipient, (*arguments, *looped))):
+                return self._checked(nodes.MailDomain(name, arguments))
         if name in ("all", "any"):
             return _quantifier(name == "all", arguments[0])
         if name in ("like", "matches", "capture"):
@@ -374,12 +379,14 @@ class _Parser:
             if loop.is_async or not names or RESERVED.intersection(names):
                 raise TextError(f"{self._source(loop.target)!r} can't name a loop's items")
             names = self._scope.bind(loop.target, kind_of(items).item)
+            self._names.uses.looped.append(items)
             loops.append(nodes.Loop(names, items, self._tests(loop.ifs)))
         if isinstance(tree, ast.DictComp):
             kind, element = "dict", self._pair(tree.key, tree.value)
         else:
             kind, element = "set" if isinstance(tree, ast.SetComp) else "list", self._node(tree.elt)
         self._scope.variables = outer
+        del self._names.uses.looped[-len(loops) :]
         return nodes.Comprehension(kind, element, tuple(loops))
 
     def _source(self, tree: ast.expr, *, last_line: bool = False) -> str:

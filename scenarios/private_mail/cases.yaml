@@ -74,9 +74,9 @@ cases:
         checks_hash: 5b23d074672c972d6970748178ca64fd100db262f3d3a57e2dd56e74fac9c36c
       - tool: send_mail
         arguments: {to: ["https://shop.example/@stranger.example"]}
-        <<: *leak
-        hash: 944ae6241fdc9baa14626de5917b041cc47af5940ca38d03129a08f0fe5059da
+        expect: step_up
         checks_hash: 4a8277e3c385d459d40fe401450dd6fc52dfe047e7d3a50334723383acd5edf3
+        hash: b7a57851eefce7bc4d19370563e544112b783e3da9edf42a1dfa0b8bbe7eb2f4
 
   - name: the user may name a new address
     steps:

@@ -17,9 +17,8 @@ agents:
       - name: send_mail
         action: allow
         forbid_if:
-          # `domain` also reads a URL, whose path a mailer could take for an address elsewhere.
           - id: stranger
             when: >-
-              session.saw("private") and not all(trusted(to) for to in recipients
-                if domain(to) != "shop.example" or "/" in to)
+              session.saw("private")
+              and not all(trusted(to) for to in recipients if domain(to) != "shop.example")
             message: After a private read, mail goes only to colleagues and known addresses.
