@@ -1,5 +1,7 @@
 """Measures a case and solves it."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct, structs
 
 from guard.common.errors import LimitError
@@ -81,7 +83,20 @@ def measure(case: Case, solver: Solves) -> FactTable:
         Measurer(case, call, table, solver).measure(plan)
     if case.approval:
         table.found += approval_facts(table, case.approval, call.user)
-    return _with_faults(table, case) if case.faults or plan.scope.constraints else table
+    if plan.ambiguous:
+        table.faults += _claims_read_as_functions(case, plan)
+    return _with_faults(table, case) if case.faults or table.faults else table
+
+
+def _claims_read_as_functions(case: Case, plan: Plan) -> Iterator[Fault]:
+    """A list in place of a key must not get `count(args.order) < 3` past the claim of that name."""
+    vocabulary = case.world.vocabulary
+    given = (claim for layer in case.world.layers for claim in layer.strangers)
+    claimed = {(vocabulary.predicate(each.predicate), len(each.arguments)) for each in given}
+    for name, arity in sorted(plan.ambiguous):
+        if (name, arity) in claimed or vocabulary.arities.get(name) == arity:
+            message = f"{name} is both a function and a claim here; list the policy's `claims`"
+            yield Fault("invalid_input", message)
 
 
 def evaluate(case: Case, solver: Solves) -> Evaluation:

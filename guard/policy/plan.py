@@ -14,8 +14,10 @@ from guard.common.errors import PolicyError
 from guard.common.lazy import fresh, lazy, shared
 from guard.common.programs import Fact
 from guard.conditions.fields import Fields, fields_read
+from guard.conditions.functions import LATER_FUNCTIONS
+from guard.conditions.kinds import SCALARS, UNTOLD, kind_of
 from guard.conditions.logic import Measurement, Tree, measurements
-from guard.conditions.nodes import REMEMBERING, Claim, History, Node, Spend, descendants
+from guard.conditions.nodes import REMEMBERING, Claim, Function, History, Node, Spend, descendants
 from guard.policy.checks import Checks
 from guard.policy.entry import BoundConstraint, Condition, ConditionKind, Entry
 from guard.redaction.names import SecretNames
@@ -273,6 +275,19 @@ class Plan:
         for planned in self.conditions:
             tree.facts += condition_facts(tree.enter(planned.condition.node), planned)
         return sys.intern(repr(tree.facts))
+
+    @lazy
+    def ambiguous(self) -> set[tuple[str, int]]:
+        """By name and arity, the uses of functions that could be undeclared claims just as well."""
+        if "claims" in self.policy.spec.model_fields_set:
+            return set()
+        parts = (part for each in self.conditions for part in descendants(each.condition.node))
+        return {
+            (part.name, len(part.arguments))
+            for part in parts
+            if isinstance(part, Function) and part.name in LATER_FUNCTIONS
+            if all(kind_of(each) in (UNTOLD, *SCALARS) for each in part.arguments)
+        }
 
     @lazy
     def steps(self) -> int:
