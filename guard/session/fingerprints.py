@@ -15,13 +15,17 @@ from guard.common.errors import LimitError
 from guard.common.lanes import lane_for, needs
 from worldstate_providers.spelling import plain_letters
 
+_BREAK = "\ufffd"
 _PIECES = re.compile(r"\d++|[^\W\d_]++|\ufffd"), re.compile(r"\S")
 """What counts in a text: letters and digits, or for a secret that is mostly symbols, those too."""
-_BREAK = "\ufffd"
-_LEGIBLE = re.compile(r"[^\ufffd\x01-\x08\x0e-\x1f\x7f]{2,}+")
+_IDLE = re.compile(r"[^\w\ufffd]++|_++"), re.compile(r"\s++")
+"""What doesn't."""
+_LEGIBLE = rb"[^\x01-\x08\x0e-\x1f\x7f]{%d,}+"
+_ALWAYS_READ = 8
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
-_NOT_HEX = re.compile(r"(?<![0-9a-fA-F])0[xX]|[^0-9a-fA-F]")
-_NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/_-]++")
+_HEX_PREFIX = re.compile(rb"0[xX](?<![0-9a-fA-F]0.)")
+_NOT_HEX = re.sub(rb"[0-9a-fA-F]", b"", bytes(range(256)))
+_NOT_BASE64 = re.sub(rb"[\w+/-]", b"", bytes(range(256)))
 _MOST_NESTED = 2
 # A shorter secret would turn up by chance, so it counts only as a word or a number of its own.
 _ANCHOR = 4
@@ -55,17 +59,24 @@ class Finder:
         self._key, self._digests = key, set[str]()
         self._lengths: dict[bool, dict[int | None, set[int]]] = {}
         """By `has_symbols` and checksum. None stands for the secrets that are too short for one."""
+        self._searched: dict[str, str | None] = {}
+        self._shortest = _ALWAYS_READ
         for has_symbols, length, digest, checksum in fingerprints:
+            self._shortest = min(self._shortest, length)
             self._digests.add(digest)
             plain = checksum ^ _pad(digest, key) if length >= _ANCHOR else None
             self._lengths.setdefault(has_symbols, defaultdict(set))[plain].add(length)
 
     def find(self, texts: Sequence[str]) -> str | None:
         """The digest of a secret that the texts hold, alone or one after another."""
-        text = " ".join(texts)
+        if (text := " ".join(texts)) not in self._searched:
+            self._searched[text] = self._search(text)
+        return self._searched[text]
+
+    def _search(self, text: str) -> str | None:
         needs(lane_for(8 * len(text)))
         for nesting in range(_MOST_NESTED + 1):
-            text = _decoded(text) if nesting else text
+            text = _decoded(text, max(self._shortest, 2)) if nesting else text
             letters, left = plain_letters(text), _ALWAYS_HASHED + _MOST_HASHED_PER_BYTE * len(text)
             for candidate in self._candidates(letters):
                 if (left := left - len(candidate)) < 0:
@@ -95,9 +106,9 @@ class Finder:
 
     def _candidates(self, text: str) -> Iterator[bytes]:
         for has_symbols, lengths in self._lengths.items():
-            pieces = _PIECES[has_symbols].findall(text)
-            view = memoryview(data := "".join(pieces).encode())
+            view = memoryview(data := _IDLE[has_symbols].sub("", text).encode())
             if None in lengths:
+                pieces = _PIECES[has_symbols].findall(text)
                 cuts = {0, *accumulate(map(len, map(str.encode, pieces)))}
                 yield from {data[a : a + n] for n in lengths[None] for a in cuts if a + n in cuts}
             for start in range(min(_ANCHOR, len(data) - _ANCHOR + 1)):
@@ -109,18 +120,24 @@ class Finder:
                             yield data[first : first + length]
 
 
-def _decoded(text: str) -> str:
-    """Each legible reading of a text as an encoding, which may start at any character."""
+def _decoded(text: str, shortest: int) -> str:
+    """Each legible reading of a text as an encoding, which may start at any character.
+
+    Most are noise, which is cut down by leaving out those with fewer bytes than any secret has.
+    """
     import html
 
     escaped = _ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
     unescaped = html.unescape(unquote(escaped)).encode("utf-16", "surrogatepass")
     readings = [] if (plain := unescaped.decode("utf-16", "replace")) == text else [plain]
-    digits, letters = _NOT_HEX.sub("", text), _NOT_BASE64.sub("", text)
+    raw = text.encode("ascii", "replace")
+    digits = _HEX_PREFIX.sub(b"", raw).translate(None, _NOT_HEX).decode()
+    letters = raw.translate(None, _NOT_BASE64).decode()
     pairs = (digits[at : len(digits) - (len(digits) - at) % 2] for at in range(2))
     quads = (rest + "A" * (-len(rest) % 4) for rest in (letters[at:] for at in range(4)))
     for data in (*map(bytes.fromhex, pairs), *map(base64.urlsafe_b64decode, quads)):
-        readings += _LEGIBLE.findall(data.decode(errors="replace"))
+        valid = data.decode(errors="replace").replace(_BREAK, "\x7f").encode()
+        readings += map(bytes.decode, re.findall(_LEGIBLE % shortest, valid))
     return _BREAK.join(readings)
 
 
