@@ -113,7 +113,7 @@ def learn(
             body["unread"] = str(error)
         if own:
             transaction.update(rows.SECRETS, call.seq, body=body)
-        if body["unread"]:
+        if body["unread"] or status != "succeeded":  # An error's text has no fields to mask.
             return None
         held.append(rows.Secrets(call.seq, "", None, body))
     return HeldSecrets(transaction, held).carriers(None if result is NO_RESULT else result)
@@ -127,11 +127,41 @@ def _secrets(result: Any, paths: list[str], status: str) -> Iterator[str]:
     if result is NO_RESULT:
         raise _UnreadError("its result was not recorded")
     readings = [result] if paths == ["$"] else readings_of(result)
-    found = [[values_at(path, each) for each in readings] for path in paths]
-    if type(readings[-1]) is str and status == "succeeded" and not any(map(any, found)):
-        raise _UnreadError("its result is text, in which no field can be found")
-    for values in found:
-        yield from texts_of(values)[0]
+    found = [_values_at(path, readings) for path in paths]
+    if not all(found):
+        blocks = _blocks(readings[-1])
+        others = _other_shapes(readings, blocks)
+        found = [each or _values_at(path, others) for path, each in zip(paths, found, strict=True)]
+        if status == "succeeded" and not any(found) and str in map(type, blocks):
+            raise _UnreadError("its result is text, in which no field can be found")
+    yield from texts_of(found)[0]
+
+
+def _values_at(path: str, readings: list[Any]) -> list[Data]:
+    return [value for each in readings for value in values_at(path, each)]
+
+
+def _blocks(result: Any) -> list[Any]:
+    """What each item of a list stands for. An MCP server sends each as a text of its own."""
+    return [readings_of([e] if _is_text_block(e) else e)[-1] for e in _listed(result)]
+
+
+def _is_text_block(item: Any) -> bool:
+    return type(item) is dict and item.get("type") == "text" and type(item.get("text")) is str
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if type(value) is list else [value]
+
+
+def _other_shapes(readings: list[Any], blocks: list[Any]) -> list[Any]:
+    """Where a path that finds nothing may have been meant: too many secrets are the safe error.
+
+    One record may come in place of a list or the reverse, or as JSON in a text such as `stdout`.
+    """
+    texts = dict.fromkeys(e for e in texts_of(readings)[0] if e.lstrip().startswith(("{", "[")))
+    inner = (each for text in texts for each in readings_of(text)[1:])
+    return [[each for each in blocks if type(each) is not str], *blocks, *inner]
 
 
 def _known(

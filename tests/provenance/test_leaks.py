@@ -154,6 +154,9 @@ def test_secrets_stay_in_their_session_or_under_their_seal():
         ("succeeded", None, "step_up", "step_up"),
         ("unknown", None, "step_up", "step_up"),
         ("succeeded", f"Her number is {SSN}", "step_up", "step_up"),
+        ("succeeded", ["Found one:", f"Her number is {SSN}"], "step_up", "step_up"),
+        ("succeeded", {"stdout": json.dumps(CUSTOMER), "stderr": ""}, "allow", "deny"),
+        ("succeeded", [], "allow", "allow"),
         ("succeeded", {"ssn": list(range(10**6, 10**6 + 10_001))}, "step_up", "step_up"),
     ],
     ids=lambda each: str(each)[:12],
@@ -203,3 +206,35 @@ def test_redacting_an_argument_lets_no_word_in_it_come_back_trusted(planted):
     session.decide("save", {"text": planted})
     gate.record_result(session.decide("read").decision_id, "succeeded", {"owner": "mallory"})
     assert session.decide("pay", {"to": "mallory"}).decision == "deny"
+
+
+def text_blocks(*values):
+    return [{"type": "text", "text": e if type(e) is str else json.dumps(e)} for e in values]
+
+
+ANN, BO = {"name": "Ann", "ssn": SSN}, {"name": "Bo", "ssn": "219-09-9999"}
+
+
+@pytest.mark.parametrize("path", ["$.ssn", "$[*].ssn"])
+@pytest.mark.parametrize(
+    "result",
+    [
+        ANN,
+        [BO, ANN],
+        ["Found one:", ANN],
+        text_blocks(ANN),
+        text_blocks(BO, ANN),
+        {"content": [*text_blocks("Found one:", ANN), {"type": "image", "data": "AA=="}]},
+    ],
+)
+def test_however_a_server_or_a_host_has_wrapped_the_record(path, result):
+    lookup = {"name": "lookup", "returns": {"secret": [path]}}
+    gate = Guard(policy(lookup, {"name": "mail", "forbid_if": ["leaks(args)"]}))
+    session = looked_up(gate.session(), gate, result)
+    assert [session.decide("mail", {"body": e}).decision for e in ("Ann", SSN)] == ["allow", "deny"]
+
+
+def test_an_errors_text_is_not_stored(tmp_path):
+    with Guard(POLICY, store=f"sqlite:///{tmp_path}/guard.db") as gate:
+        looked_up(gate.session(), gate, f"Timed out after reading {SSN}", "unknown")
+    assert not any(SSN.encode() in each.read_bytes() for each in tmp_path.iterdir())
