@@ -125,6 +125,15 @@ LATER_FUNCTIONS = {
 }
 """Those that release 0.1.0 lacked. Its policies may have claims of these names, undeclared."""
 
+
+def as_function(name: str) -> str:
+    """Advice for one of those, or `leaks`, that has been read as a claim."""
+    if name == "leaks":
+        return "the function `leaks` needs a tool with `returns.secret`"
+    example = ", as in len(distinct(items)) == len(items)" * (name == "distinct")
+    return f"the function `{name}` gives a value: compare it with something{example}"
+
+
 FUNCTIONS = {
     **LATER_FUNCTIONS,
     AS_WEEKDAY: Signature(zones.weekdays),

@@ -12,7 +12,7 @@ from guard.common.keys import public_key
 from guard.conditions import nodes
 from guard.conditions.defines import Head, Uses
 from guard.conditions.direction import Director
-from guard.conditions.functions import LATER_FUNCTIONS
+from guard.conditions.functions import LATER_FUNCTIONS, as_function
 from guard.conditions.parse import (
     BUILT_IN,
     NO_PARAMETERS,
@@ -138,6 +138,8 @@ class Namespace:
             built_in = (each for each in BUILT_IN if each[0] == name[:1].lower())
             near = did_you_mean(name, {*self.known, *self._keys, *built_in})
             hint = near or f"declare it under `claims`{why}, or quote it if it is text"
+            if name in LATER_FUNCTIONS:
+                hint = f"{as_function(name)}; if it is a claim, declare it under `claims`"
             raise TextError(f"unknown name {name!r}", hint)
 
     def condition(self, node: nodes.Node, *, prohibits: bool) -> nodes.Node:

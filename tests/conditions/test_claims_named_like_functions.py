@@ -2,7 +2,7 @@
 
 import pytest
 
-from guard import Guard
+from guard import Guard, PolicyError
 from tests.sessions.support import policy, verified
 from tests.sessions.test_sign_in import audit
 
@@ -35,3 +35,12 @@ def test_nor_is_one_that_another_condition_reads():
     gate = gate_with("count(user) < 3", "count(args.x) < 3")
     claims = [verified("count", "ann", value=1), verified("count", "17", value=5)]
     assert gate.decide("pay", {"x": ["17"]}, user="ann", claims=claims).reason == "invalid_input"
+
+
+def test_a_function_that_is_read_as_a_claim_says_how_to_use_it():
+    advice = "as in len(distinct(items)) == len(items)"
+    assert advice in gate_with("distinct(args.x)").decide("pay", {"x": [1]}).findings[0].message
+    assert "`returns.secret`" in gate_with("not leaks(args)").decide("pay").findings[0].message
+    with pytest.raises(PolicyError) as raised:
+        Guard(policy({"name": "pay", "forbid_if": ["not distinct(args.x)"]}))
+    assert advice in str(raised.value)

@@ -11,6 +11,7 @@ from guard.common.programs import Fact, Solves
 from guard.common.wording import brief
 from guard.conditions import nodes
 from guard.conditions.context import Unmet, Variables
+from guard.conditions.functions import LATER_FUNCTIONS, as_function
 from guard.conditions.logic import FALSE, TRUE, Measurement, Recorder
 from guard.conditions.nodes import Node
 from guard.conditions.values import Gap, Unknown, Unusable, unknown_among
@@ -177,6 +178,8 @@ class Measurer(Recorder):
         for argument in arguments:
             if type(argument) not in _SCALARS:
                 problem = f"{brief(argument)} is not text, a number or a boolean"
+                if (name := node.predicate) in LATER_FUNCTIONS or name == "leaks":
+                    problem += f", as a claim's arguments must be ({as_function(name)})"
                 return self.unknown(node, Unusable(problem))
             if type(argument) is not str or len(argument) > 1024:
                 self.spend(self.weigh(argument))
