@@ -7,6 +7,7 @@ runs the tool in its own way, and has its own way to reach a person.
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
@@ -15,9 +16,9 @@ from guard.api.arguments import as_data
 from guard.api.core import Core
 from guard.api.decision import Decision, outcome_of
 from guard.api.protocol import perform
-from guard.common.errors import GuardError, InvalidInputError, LimitError
+from guard.common.errors import GuardError, InvalidInputError, LimitError, RefusedError, StoreError
 from guard.engine.request import DecideRequest
-from guard.evidence.steps import Steps
+from guard.evidence.steps import Steps, run
 from guard.runtime import operations
 from guard.runtime.outcome import NO_OPTIONS, Options
 
@@ -114,10 +115,19 @@ def record(core: Core, call: Body, status: Status, result: Any = None) -> Steps[
 
 def record_or_log(core: Core, decision_id: str, status: Status, result: Any = None) -> Steps[None]:
     """The tool has run, so its caller gets its outcome even if that can't be recorded."""
+    steps = partial(record, core, {"decision_id": decision_id}, status, as_data(result))
     try:
-        yield from record(core, {"decision_id": decision_id}, status, as_data(result))
+        yield from steps()
     except GuardError as error:
         logging.getLogger("guard").error("a result was not recorded: %s", error)
+        # The agent sees its secrets all the same, so the gate must, before it decides again.
+        if isinstance(error, StoreError) and core.policy.has_secrets:
+            core.runtime.store.defer(partial(_record_late, steps))
+
+
+def _record_late(steps: Callable[[], Steps[None]]) -> None:
+    with suppress(RefusedError):  # The host may have recorded another meanwhile.
+        run(steps())
 
 
 def _require_allow(decision: Decision) -> None:

@@ -100,4 +100,9 @@ def _is_error(reply: _Reply) -> bool:
 
 
 def _result(reply: _Reply) -> Any:
-    return (str(reply.text) or reply.content) if isinstance(reply, ToolMessage) else None
+    if isinstance(reply, ToolMessage):
+        return str(reply.text) or reply.content
+    # A tool that updates the graph's state answers the model in one of the update's messages.
+    messages = reply.update.get("messages", ()) if isinstance(reply.update, dict) else reply.update
+    listed = messages if isinstance(messages, list) else []
+    return next((_result(each) for each in reversed(listed) if isinstance(each, ToolMessage)), None)

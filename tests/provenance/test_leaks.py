@@ -4,11 +4,14 @@ import base64
 import json
 import random
 import string
+from unittest.mock import Mock
 from urllib.parse import quote
 
 import pytest
 
-from guard import Guard, PolicyError, Session, issue_seal
+from guard import Guard, PolicyError, Session, StoreError, issue_seal
+from guard.integrations._frameworks import Gatekeeper, ToolCall
+from guard.runtime import operations
 from guard.session.fingerprints import Finder, fingerprint
 from tests.sessions.support import KEY, policy, verified
 from tests.sessions.test_sign_in import audit
@@ -238,3 +241,13 @@ def test_an_errors_text_is_not_stored(tmp_path):
     with Guard(POLICY, store=f"sqlite:///{tmp_path}/guard.db") as gate:
         looked_up(gate.session(), gate, f"Timed out after reading {SSN}", "unknown")
     assert not any(SSN.encode() in each.read_bytes() for each in tmp_path.iterdir())
+
+
+def test_a_result_that_the_store_missed_is_learnt_before_the_next_call(tmp_path, monkeypatch):
+    with Guard(POLICY, store=f"sqlite:///{tmp_path}/guard.db") as gate:
+        keeper = Gatekeeper(session := gate.session(), (), None, 0)
+        admitted = keeper.admit(ToolCall("lookup", {}, None))
+        with monkeypatch.context() as outage:
+            outage.setattr(operations, "settle", Mock(side_effect=StoreError("the store is busy")))
+            keeper.succeeded(admitted, CUSTOMER)
+        assert session.decide("mail", {"body": SSN}).reason == "forbidden"

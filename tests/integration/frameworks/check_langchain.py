@@ -15,6 +15,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, field_validator
 from shop import MANAGER, Checks, refund
 
+from guard import Guard
 from guard.integrations.langchain import GuardMiddleware
 
 CONFIG = {"configurable": {"thread_id": "1"}}
@@ -134,3 +135,20 @@ def test_a_tool_node_that_swallows_errors(shop):
     approval_id = paused["__interrupt__"][0].value["approval_id"]
     graph.invoke(Command(resume={"approval_id": approval_id, **MANAGER}), CONFIG)
     assert (shop.ran, shop.spent()) == (["crash", ("17", 80)], [1, 80])
+
+
+def test_secrets_are_found_in_a_commands_message():
+    @tool
+    def lookup(runtime: ToolRuntime) -> Command:
+        """Finds a customer."""
+        found = ToolMessage('{"ssn": "078-05-1120"}', tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [found]})
+
+    entries = [
+        {"name": "lookup", "action": "allow", "returns": {"secret": ["$.ssn"]}},
+        {"name": "mail", "action": "allow", "forbid_if": ["leaks(args)"]},
+    ]
+    session = Guard({"agents": [{"id": "*", "tools": entries}]}).session()
+    model = scripted([[("c1", "lookup", {})]], {})
+    create_agent(model, [lookup], middleware=[GuardMiddleware(session)]).invoke({"messages": "Go"})
+    assert session.decide("mail", {"body": "078051120"}).reason == "forbidden"
