@@ -69,8 +69,9 @@ def outline_of_phrase(secret: str, visible: Container[str]) -> set[str]:
     """Of a redacted phrase's plain words, only the lengths: too little to read it by, but enough
     to doubt a word that may have been one of them. Its other words are named.
     """
-    words = words_of(secret)
-    return {outlines(e)[0 if e in visible or e in _SCHEMES else -1] for e in words if words[1:]}
+    if len(words := words_of(secret)) < 2:
+        return set()
+    return {outlines(e)[0 if e in visible or e in _SCHEMES else -1] for e in set(words)}
 
 
 def outlines(word: str) -> list[str]:
