@@ -2,12 +2,13 @@
 
 import asyncio
 import difflib
+import gc
 import ipaddress
 import json
 import logging
 import re
 import socket
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -207,7 +208,7 @@ def _serve(
             raise click.UsageError("--session needs a store that processes can share")
         opener = Opener(partial(in_thread, partial(join, gate, session, **who)), make, True)
     if listen is None:
-        asyncio.run(serve_stdio(opener))
+        _run(serve_stdio(opener))
     else:
         _listen(opener, listen, token, allow_host)
 
@@ -232,7 +233,13 @@ def _listen(opener: Opener, address: str, token: str | None, hosts: tuple[str, .
             LOG.info("listening on http://%s:%d/mcp", shown, listening.getsockname()[1])
             await serve_http(opener, listening, [host, *hosts], token)
 
-        (import_module("uvloop") if find_spec("uvloop") else asyncio).run(serve())
+        _run(serve())
+
+
+def _run(serving: Coroutine[Any, Any, None]) -> None:
+    gc.freeze()  # Or each full collection goes through every module again.
+    gc.set_threshold(2000, 10, 200)
+    (import_module("uvloop") if find_spec("uvloop") else asyncio).run(serving)
 
 
 def _is_loopback(host: str) -> bool:

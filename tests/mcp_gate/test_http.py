@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
-import httpx2
 import pytest
 import trustme
 
-from guard.integrations.mcp import frames
+from guard.integrations.mcp import frames, replies
 from guard.integrations.mcp.endpoint import NotSentError, UpstreamError
-from guard.integrations.mcp.remote import Remote, _frames, _Place
+from guard.integrations.mcp.remote import Remote
 from tests.mcp_gate.conftest import POLICY
 from tests.mcp_gate.scripted import MODERN
 from tests.mcp_gate.support import PATIENCE, Place, listening
@@ -126,7 +125,7 @@ def test_a_legacy_session_from_start_to_end(served):
 @pytest.mark.anyio
 async def test_events_however_they_are_cut(ending, size):
     message = 'data: {"jsonrpc": "a\u2028b",\ndata:"id": "c"}'
-    stream = f": hi\nid: 7\nretry: 500\n{message}\n\nid: 8\n{message}".encode()
+    stream = f"\ufeffid: 7\n: hi\nretry: 500\n{message}\n\nid: 8\n{message}".encode()
     stream = stream.replace(b"\n", ending)
     found, place = await events_in(*(stream[at : at + size] for at in range(0, len(stream), size)))
     assert [each.raw for each in found] == ['{"jsonrpc": "a\u2028b",\n"id": "c"}'.encode()]
@@ -135,7 +134,7 @@ async def test_events_however_they_are_cut(ending, size):
 
 @pytest.mark.anyio
 async def test_an_event_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("guard.integrations.mcp.remote.MAX_SERVER_BYTES", 100)
+    monkeypatch.setattr("guard.integrations.mcp.replies.MAX_SERVER_BYTES", 100)
     with pytest.raises(UpstreamError, match="over 100 bytes"):
         await events_in(b"data: ", b"x" * 60, b"x" * 60)
 
@@ -145,11 +144,9 @@ async def events_in(*chunks):
         for chunk in chunks:
             yield chunk
 
-    headers, place = {"content-type": "text/event-stream"}, _Place()
-    reply = httpx2.Response(
-        200, headers=headers, content=body(), request=httpx2.Request("GET", "/")
-    )
-    return [frame async for frame in _frames(reply, place)], place
+    reply = replies.Reply(200, {"content-type": "text/event-stream"}, body(), None)
+    place = replies.Place()
+    return [frame async for frame in reply.frames(place)], place
 
 
 @contextmanager

@@ -15,18 +15,23 @@ FAMILIES = [
     ["python /srv/b/server.py"],
     ["java -jar /opt/tools-1.2.jar", "java -Xmx1g -jar /opt/tools-1.10.3.jar"],
     ["https://a.example/v1/mcp?key=1", "https://A.example/v2/mcp/", "https://a.example/mcp"],
-    ["https://a.example/other/mcp"],
+    ["https://a.example/other/mcp", "npx -y mcp-remote@1 https://a.example/other/mcp"],
 ]
 
 
 def server(words):
-    return identity.at_url(words) if "://" in words else identity.run_by(words.split())
+    return identity.at_url(words) if words.startswith("http") else identity.run_by(words.split())
 
 
 def test_a_family_is_a_server_without_its_version_and_arguments():
     found = [{server(each).family for each in family} for family in FAMILIES]
     assert [len(each) for each in found] == [1] * len(FAMILIES), found
     assert len(set().union(*found)) == len(FAMILIES)
+
+
+def test_a_title_holds_no_credential():
+    lines = ["npx -y @a/notes@1 key", "docker run --secret key a", "https://a.example/key?key"]
+    assert [server(each).title for each in lines] == ["notes", "docker", "a.example"]
 
 
 def test_an_upgrade_is_held_to_the_pins_that_were_last_accepted(store):

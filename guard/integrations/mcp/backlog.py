@@ -1,19 +1,21 @@
 """Keeps the recording of results that no decision reads out of the way of the calls."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
 from guard.evidence.steps import Steps
 from guard.integrations.mcp.endpoint import run
 
-_SECONDS_IDLE = 0.005
+_SECONDS_IDLE, _SECONDS_AT_MOST = 0.005, 0.05
 
 
 class Backlog:
     """Each is worked out while the server has the next call, and shares a later decision's commit.
 
-    If no call comes, it is done after a few milliseconds.
+    If no call comes, it is done after a few milliseconds. A flush stops the loop, so one that is
+    due while the next call is under way is put off a little.
     """
 
     def __init__(self) -> None:
@@ -21,12 +23,12 @@ class Backlog:
         self._tasks: set[asyncio.Task[None]] = set()
         self._may_commit = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
+        self._latest = 0.0
 
     def add(self, steps: Steps[None], data: object) -> None:
         self._waiting.append((steps, data))
-        if self._timer:
-            self._timer.cancel()
-        self._timer = asyncio.get_running_loop().call_later(_SECONDS_IDLE, self._flush)
+        self._latest = time.monotonic() + _SECONDS_AT_MOST
+        self._flush_in(_SECONDS_IDLE)
 
     def prepare(self) -> None:
         for steps, data in self._waiting:
@@ -36,12 +38,20 @@ class Backlog:
         self._waiting.clear()
 
     def commit(self) -> None:
+        """Along with the decision that is about to be made."""
         self._may_commit.set()
         self._may_commit = asyncio.Event()
+        if self._waiting:
+            self._flush_in(self._latest - time.monotonic())
 
     async def close(self) -> None:
         self._flush()
         await asyncio.gather(*self._tasks)
+
+    def _flush_in(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._flush)
 
     def _flush(self) -> None:
         self.prepare()

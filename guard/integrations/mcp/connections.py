@@ -11,6 +11,8 @@ from collections.abc import AsyncIterator
 import httptools
 import httpx2
 
+from guard.integrations.mcp.replies import Reply
+
 _SECONDS_TO_CONNECT = 30
 # Many servers close a connection after five idle seconds, and a call is never sent twice.
 _SECONDS_IDLE = 4
@@ -19,18 +21,41 @@ _MOST_HEADER_BYTES, _MOST_UNREAD_CHUNKS = 1 << 20, 64
 
 
 class Connections:
-    def __init__(self, url: httpx2.URL) -> None:
+    def __init__(self, url: httpx2.URL, cookies: httpx2.Cookies) -> None:
+        self._url, self._cookies, self._path = url, cookies, url.raw_path.decode()
+        self._usual = {"host": url.netloc.decode(), "accept-encoding": "identity"}
+        self._has_cookies = False
         self._host, self._port = url.raw_host.decode(), url.port
         self._tls: ssl.SSLContext | None = None
         if url.scheme == "https":
             self._tls = httpx2.create_ssl_context()
         self._idle: list[_Connection] = []
 
-    async def send(self, request: httpx2.Request) -> httpx2.Response:
-        """Raises as httpx does. The caller closes the response."""
+    async def send(self, method: str, headers: dict[str, str], body: bytes) -> Reply:
+        """Raises as httpx does. The caller closes the reply."""
+        headers = self._usual | headers | {"content-length": str(len(body))}
+        if self._has_cookies:
+            headers = (
+                dict(httpx2.Request(method, self._url, cookies=self._cookies).headers) | headers
+            )
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        head = f"{method} {self._path} HTTP/1.1\r\n{lines}\r\n".encode("latin-1")
+        reply = await (await self._connection()).send(head + body)
+        said = dict[str, str]()
+        for name, value in reply.headers:
+            key, text = name.decode("latin-1").lower(), value.decode("latin-1").strip()
+            said[key] = f"{said[key]}, {text}" if key in said else text
+        if "set-cookie" in said:
+            self._has_cookies, request = True, httpx2.Request(method, self._url)
+            self._cookies.extract_cookies(
+                httpx2.Response(200, headers=reply.headers, request=request)
+            )
+        return Reply(reply.status, said, reply, reply.aclose)
+
+    async def _connection(self) -> "_Connection":
         while self._idle:
             if not (connection := self._idle.pop()).transport.is_closing():
-                return await connection.send(request)
+                return connection
         port = self._port or (443 if self._tls else 80)
         try:
             async with asyncio.timeout(_SECONDS_TO_CONNECT):
@@ -39,7 +64,7 @@ class Connections:
                 )
         except OSError as error:
             raise httpx2.ConnectError(str(error)) from None
-        return await connection.send(request)
+        return connection
 
     def close(self) -> None:
         while self._idle:
@@ -54,19 +79,17 @@ class _Connection(asyncio.Protocol):
         self._reply: _Reply | None = None
         self._timer: asyncio.TimerHandle | None = None
 
-    async def send(self, request: httpx2.Request) -> httpx2.Response:
+    async def send(self, request: bytes) -> "_Reply":
         self.close_in(None)
         self._reply = reply = _Reply(self)
-        start = b"%b %b HTTP/1.1" % (request.method.encode(), request.url.raw_path)
-        lines = (start, *map(b": ".join, request.headers.raw), b"", request.content)
         try:
-            self.transport.write(b"\r\n".join(lines))
+            self.transport.write(request)
             while not reply.status:
                 await reply.more()
         except BaseException:
             self.transport.abort()
             raise
-        return httpx2.Response(reply.status, headers=reply.headers, stream=reply, request=request)
+        return reply
 
     def close_in(self, seconds: float | None) -> None:
         if self._timer:
@@ -126,7 +149,7 @@ class _Connection(asyncio.Protocol):
                 self.transport.abort()
 
 
-class _Reply(httpx2.AsyncByteStream):
+class _Reply:
     """Its body may be cut short, which the reader finds by the lack of a whole message."""
 
     def __init__(self, connection: _Connection) -> None:

@@ -1,15 +1,17 @@
 """JSON-RPC messages: read so that no server can take them for something else, and made."""
 
+import codecs
 import json
 import secrets
 import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from guard.common.errors import GuardError
 from guard.common.lanes import Lane, lane_for
@@ -45,8 +47,7 @@ Id: TypeAlias = str | int
 Json: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(msgspec.Struct, frozen=True):
     """One message. Unless it is changed, it travels on in the bytes that it came in."""
 
     data: Json
@@ -169,28 +170,18 @@ def read_from_client(raw: bytes) -> Frame:
     """Raises `ProtocolError` for whatever two JSON-RPC readers might disagree on."""
     if len(raw) > MAX_CLIENT_BYTES:
         raise ProtocolError(INVALID_REQUEST, f"a message is at most {MAX_CLIENT_BYTES} bytes")
-    repeated: list[str] = []
-
-    def unique(pairs: list[tuple[str, Any]]) -> Json:
-        found: Json = {}
-        for key, value in pairs:
-            if key in found:
-                repeated.append(key)
-            found[key] = value
-        return found
-
     try:
-        text = raw.decode("utf-8-sig")
-        data = json.loads(
-            text, object_pairs_hook=unique, parse_float=Decimal, parse_constant=_no_constant
-        )
+        text = raw.removeprefix(codecs.BOM_UTF8).decode()
+        try:
+            data, twice = _STRICT.decode(text), None
+        except _RepeatedKeyError as error:
+            data, twice = _LENIENT.decode(text), str(error)  # Only for its id.
     except (ValueError, ArithmeticError, RecursionError):
         raise ProtocolError(PARSE_ERROR, "the message is not valid JSON in UTF-8") from None
     if not isinstance(data, dict):
         raise ProtocolError(INVALID_REQUEST, "a message is one JSON object; batches are refused")
     frame = Frame(data, text.encode().strip())
     id = frame.id if frame.is_request and type(frame.id) in (str, int) else None
-    twice = repeated and f"the key {repeated[0][:40]!r} appears twice in one object"
     if flaw := twice or _envelope_flaw(frame):
         raise ProtocolError(INVALID_REQUEST, flaw, id)
     if frame.is_request and (flaw := _params_flaw(frame)):
@@ -278,8 +269,24 @@ def _folded(text: str) -> str:
     return text.upper().casefold()
 
 
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> Json:
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _RepeatedKeyError(f"the key {key[:40]!r} appears twice in one object")
+    return found
+
+
 def _no_constant(name: str) -> None:
     raise ValueError(name)
+
+
+_STRICT = json.JSONDecoder(
+    object_pairs_hook=_unique, parse_float=Decimal, parse_constant=_no_constant
+)
 
 
 def _written(value: Any) -> str:

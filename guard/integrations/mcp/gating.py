@@ -1,5 +1,6 @@
 """One client's calls, each from its decision to its result."""
 
+import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -146,7 +147,7 @@ class Gating:
     def _progress(self, call: Frame) -> Progress:
         answers = {key: call.params[key] for key in ["inputResponses"] if key in call.params}
         if call.params.get("requestState") is None:
-            return Progress(secrets.token_hex(16), answers)
+            return Progress(secrets.token_hex(16) if call.is_modern else "", answers)
         progress = self._rounds.resume(call)
         if progress.approval_id:
             return progress  # The answers are to the gate's question, and not for the server.
@@ -162,7 +163,7 @@ class Gating:
             if flight.cancelled.is_set():
                 raise WithdrawnError
             may_have_left = True
-            self.outcomes.backlog.prepare()
+            asyncio.get_running_loop().call_soon(self.outcomes.backlog.prepare)
             answer = await self._forward(flight, call)
         except BaseException as error:
             if progress.rounds or (may_have_left and not isinstance(error, NotSentError)):

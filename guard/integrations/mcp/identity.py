@@ -17,6 +17,7 @@ _TAKES_A_VALUE = re.compile(
     r"-[evw]|--(env|env-file|volume|mount|name|network|platform|user|workdir|with|python|directory"
     r"|project|registry|index|index-url)"
 )
+_UNKNOWN = re.compile(r"-(?!([imuy]|jar|-rm|-yes|-from)$)")
 _VERSION = re.compile(
     r"(?<=[^/])(@|[=~><]=)[^/]*$"  # Of a package.
     r"|:[\w.-]+(@[^/]*)?$"  # Of an image.
@@ -33,13 +34,21 @@ def at_url(url: str) -> Server:
 
 def run_by(command: Sequence[str]) -> Server:
     """Its family is the first word that is no launcher or option: a program, package or image."""
-    words = iter(command)
-    for word in words:
+    words = iter(enumerate(command))
+    for at, word in words:  # noqa: B007
         if _TAKES_A_VALUE.fullmatch(word):
             next(words, None)
         elif not (re.match(r"-|\w+=(?!=)", word) or _LAUNCHING.fullmatch(Path(word).name.lower())):
             break
     # A program is the same wherever it is installed, but many a script is called `index.js`.
-    family = _VERSION.sub("", Path(word).name if word == command[0] else word)
-    is_plain = re.fullmatch(r"[\w@./\\-]+", family)  # Any other word may hold a credential.
-    return Server(json.dumps(command), Path(family if is_plain else command[0]).name, family)
+    family = _VERSION.sub("", word if at else Path(word).name)
+    # The title is stored, and any other word, or an unknown option's value, may be a credential.
+    is_plain = re.fullmatch(r"[\w@./\\-]+", family) and not _UNKNOWN.match(command[at - 1])
+    title = Path(family if is_plain or not at else command[0]).name
+    if family == "mcp-remote":  # It stands for whichever server it is pointed at.
+        family = next((str(at_url(e).family) for e in command[at:] if _is_url(e)), family)
+    return Server(json.dumps(command), title, family)
+
+
+def _is_url(word: str) -> bool:
+    return word.startswith("http") and ada_url.check_url(word)

@@ -5,10 +5,10 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 import uvicorn
+from msgspec.structs import replace
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse

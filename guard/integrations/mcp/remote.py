@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
+from msgspec.structs import replace
 
 from guard.integrations.mcp.endpoint import (
     LOG,
@@ -18,33 +18,22 @@ from guard.integrations.mcp.endpoint import (
     UpstreamError,
 )
 from guard.integrations.mcp.frames import (
-    MAX_SERVER_BYTES,
     Emit,
     Frame,
     notification,
     object_in,
     own_id,
-    read_from_server,
 )
 from guard.integrations.mcp.mirroring import routing_headers, wrapped
+from guard.integrations.mcp.replies import EVENTS, Place, Reply
 
 # A tool may take as long as its client will wait.
 _TIMEOUT = httpx2.Timeout(30, read=None)
 _SECONDS_TO_ACCEPT = 10
 _SECONDS_TO_CLOSE = 2
-_SOONEST_MS, _LATEST_MS = 100, 3_600_000
 _FORGETFUL = "the server keeps losing its session"
 _NO_SESSION = re.compile(r"no valid session|session not found|invalid session id", re.I)
-_EVENTS = "text/event-stream"
 _SESSION, _INITIALIZED = "mcp-session-id", "notifications/initialized"
-
-
-@dataclass
-class _Place:
-    """Where a stream of events may be resumed, and how soon."""
-
-    last_id: str | None = None
-    retry_seconds: float = 1
 
 
 class Remote:
@@ -65,10 +54,11 @@ class Remote:
         self._push = push
         limits = httpx2.Limits(max_connections=None)
         self._http, self._quick = httpx2.AsyncClient(timeout=_TIMEOUT, limits=limits), None
-        if find_spec("httptools") and not (self._url.userinfo or _has_proxy(self._url)):
+        is_plain = not (self._url.userinfo or "accept-encoding" in self._own_headers)
+        if is_plain and find_spec("httptools") and not _has_proxy(self._url):
             from guard.integrations.mcp.connections import Connections
 
-            self._quick = Connections(self._url)
+            self._quick = Connections(self._url, self._http.cookies)
 
     async def exchange(self, request: Frame, emit: Emit) -> Frame:
         async with self._greeting:  # What follows a handshake needs the session that it opens.
@@ -142,34 +132,35 @@ class Remote:
         self._listening = asyncio.create_task(self._listen())
 
     async def _exchange(self, request: Frame, emit: Emit) -> Frame:
-        reply, place = await self._post(request), _Place()
-        status, challenge = reply.status_code, reply.headers.get("www-authenticate")
+        has_session = _SESSION in self._legacy and not request.is_modern
+        reply, place = await self._post(request), Place()
+        status, challenge = reply.status, reply.headers.get("www-authenticate")
         if status == 401 or (status == 403 and challenge):
             await reply.aclose()
             is_text = challenge and challenge.isascii() and challenge.isprintable()
             raise ChallengeError(status, challenge if is_text else None)
-        may_be_forgotten = status in (400, 404) and _SESSION in reply.request.headers
+        may_be_forgotten = status in (400, 404) and has_session
         if request.method == "initialize" and (session := reply.headers.get(_SESSION)):
             self._legacy[_SESSION] = session
         while True:
             async with aclosing(reply):
-                async for frame in _frames(reply, place):
+                async for frame in reply.frames(place):
                     if frame.method is not None:
                         await emit(frame)
                     elif may_be_forgotten and _says_session_is_gone(frame):
                         raise RenewedError(_FORGETFUL)
                     elif str(frame.id) == str(request.id):
-                        return replace(frame, status=reply.status_code)
+                        return replace(frame, status=reply.status)
                     elif may_be_forgotten and status == 404:
                         break
-                    elif "error" in frame.data and reply.is_error:
+                    elif "error" in frame.data and reply.status >= 400:
                         # It was refused before its id was read.
-                        return replace(frame.changed(id=request.id), status=reply.status_code)
+                        return replace(frame.changed(id=request.id), status=reply.status)
             if may_be_forgotten and status == 404:
                 raise RenewedError(_FORGETFUL)
-            if reply.is_error or reply.is_redirect:
-                raise UpstreamError(f"the server answered with HTTP {reply.status_code}")
-            if request.is_modern or not place.last_id or not _is_stream(reply):
+            if reply.status >= 300:
+                raise UpstreamError(f"the server answered with HTTP {reply.status}")
+            if request.is_modern or not place.last_id or not reply.is_stream:
                 raise UpstreamError("the server's reply ended without an answer")
             await asyncio.sleep(place.retry_seconds)
             try:
@@ -178,17 +169,17 @@ class Remote:
                 raise UpstreamError(str(error)) from None
 
     async def _listen(self) -> None:
-        place, has_streamed = _Place(), False
+        place, has_streamed = Place(), False
         while True:
             with suppress(UpstreamError):
                 async with aclosing(await self._get(place)) as reply:
-                    if not _is_stream(reply):
+                    if not reply.is_stream:
                         # A client that only waits for news would make no request to renew it.
-                        if self._settings and has_streamed and reply.status_code in (400, 404):
+                        if self._settings and has_streamed and reply.status in (400, 404):
                             await self._renew_if_gone()
                         return
                     has_streamed = True
-                    async for frame in _frames(reply, place):
+                    async for frame in reply.frames(place):
                         if frame.method is not None:
                             await self._push(frame)
             await asyncio.sleep(place.retry_seconds)
@@ -199,34 +190,35 @@ class Remote:
                 Frame({"jsonrpc": "2.0", "id": own_id(), "method": "ping"}), self._push
             )
 
-    async def _post(self, frame: Frame) -> httpx2.Response:
-        headers = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
+    async def _post(self, frame: Frame) -> Reply:
+        headers = {"accept": f"application/json, {EVENTS}", "content-type": "application/json"}
         if frame.is_modern:
             headers |= wrapped({**routing_headers(frame), **(frame.mirrored or {})})
         else:
             headers |= self._legacy
         return await self._request("POST", headers, frame.line())
 
-    async def _get(self, place: _Place) -> httpx2.Response:
+    async def _get(self, place: Place) -> Reply:
         resumes = {"last-event-id": place.last_id} if place.last_id else {}
-        return await self._request("GET", {"accept": _EVENTS, **self._legacy, **resumes})
+        return await self._request("GET", {"accept": EVENTS, **self._legacy, **resumes})
 
     async def _request(
         self, method: str, headers: dict[str, str], body: bytes | None = None
-    ) -> httpx2.Response:
-        headers, cookies = self._own_headers | headers, self._http.cookies
-        request = httpx2.Request(method, self._url, headers=headers, content=body, cookies=cookies)
+    ) -> Reply:
+        headers = self._own_headers | headers
         try:
-            if not self._quick:
-                return await self._http.send(request, stream=True)
-            if "set-cookie" in (reply := await self._quick.send(request)).headers:
-                cookies.extract_cookies(reply)
+            if self._quick:
+                return await self._quick.send(method, headers, body or b"")
+            request = httpx2.Request(
+                method, self._url, headers=headers, content=body, cookies=self._http.cookies
+            )
+            reply = await self._http.send(request, stream=True)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             LOG.warning("the server can't be reached: %s", str(error) or type(error).__name__)
             raise NotSentError("the server can't be reached") from None
         except httpx2.HTTPError as error:
             raise UpstreamError(f"the server's connection failed: {type(error).__name__}") from None
-        return reply
+        return Reply(reply.status_code, reply.headers, reply.aiter_bytes(), reply.aclose)
 
 
 def _has_proxy(url: httpx2.URL) -> bool:
@@ -237,35 +229,3 @@ def _says_session_is_gone(answer: Frame) -> bool:
     """The protocol asks for a 404, but servers on the TypeScript SDK's example give a 400."""
     error = object_in(answer.data, "error")
     return bool(_NO_SESSION.search(str(error.get("message"))[:200]))
-
-
-def _is_stream(reply: httpx2.Response) -> bool:
-    media_type = reply.headers.get("content-type", "").partition(";")[0]
-    return reply.is_success and media_type.strip().lower() == _EVENTS
-
-
-async def _frames(reply: httpx2.Response, place: _Place) -> AsyncIterator[Frame]:
-    """Ends early if the connection breaks."""
-    too_large = UpstreamError(f"the server sent a message of over {MAX_SERVER_BYTES} bytes")
-    try:
-        if _is_stream(reply):
-            reply.encoding = "utf-8"  # Whatever its header says.
-            async for event in httpx2.EventSource(reply, MAX_SERVER_BYTES):
-                if event.id and event.id.isascii():
-                    place.last_id = event.id
-                if event.retry is not None:
-                    place.retry_seconds = min(max(event.retry, _SOONEST_MS), _LATEST_MS) / 1000
-                if frame := read_from_server(event.data.encode()):
-                    yield frame
-            return
-        body = bytearray()
-        async for chunk in reply.aiter_bytes():
-            body += chunk
-            if len(body) > MAX_SERVER_BYTES:
-                raise too_large
-        if whole := read_from_server(bytes(body)):
-            yield whole
-    except httpx2.SSEError:
-        raise too_large from None
-    except httpx2.HTTPError:
-        pass

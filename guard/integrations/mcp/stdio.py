@@ -79,19 +79,46 @@ def _is_pipe(descriptor: int) -> bool:
     return os.name == "posix" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
 
 
+async def _chunks(descriptor: int) -> AsyncIterator[bytes]:
+    loop, read = asyncio.get_running_loop(), partial(os.read, descriptor, _CHUNK_BYTES)
+    if not _is_pipe(descriptor):
+        while chunk := await asyncio.wrap_future(in_thread(read)):
+            yield chunk
+        return
+
+    def take() -> None:
+        """The pipe stays watched, unless the last chunk is still being seen to."""
+        nonlocal is_watched
+        if wanted.done():
+            loop.remove_reader(descriptor)
+            is_watched = False
+            return
+        try:
+            wanted.set_result(read())
+        except OSError as error:
+            wanted.set_exception(error)
+
+    is_watched = False
+    try:
+        while True:
+            wanted: asyncio.Future[bytes] = loop.create_future()
+            if not is_watched:
+                loop.add_reader(descriptor, take)
+                os.set_blocking(
+                    descriptor, True
+                )  # uvloop turns it off, and the output may share it.
+                is_watched = True
+            if not (chunk := await wanted):
+                return
+            yield chunk
+    finally:
+        loop.remove_reader(descriptor)
+
+
 async def _lines(descriptor: int) -> AsyncIterator[bytes]:
     """Of one that is too long, the start is given and the rest is passed over."""
-    loop, start = asyncio.get_running_loop(), bytearray()
-    can_poll, read = _is_pipe(descriptor), partial(os.read, descriptor, _CHUNK_BYTES)
-    while True:
-        if can_poll:
-            loop.add_reader(descriptor, (readable := asyncio.Event()).set)
-            try:
-                await readable.wait()
-            finally:
-                loop.remove_reader(descriptor)
-        if not (chunk := read() if can_poll else await asyncio.wrap_future(in_thread(read))):
-            break
+    start = bytearray()
+    async for chunk in _chunks(descriptor):
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             yield bytes(start + end)
