@@ -10,7 +10,6 @@ from guard.analysis.flags import Flag, GlobTest
 from guard.analysis.sketch import Sketch
 from guard.claims.vocabulary import Atom
 from guard.conditions.nodes import Node
-from guard.policy.entry import Condition
 from guard.policy.plan import Seals
 from guard.testing.load import DEFAULT_START
 from worldstate_providers import Claim
@@ -158,17 +157,12 @@ def other_than(value: Any, number: int) -> Any:
     return value + number if type(value) in (int, Decimal) else f"{value}-{number}"
 
 
-def passes_if(condition: Condition) -> bool:
-    """The truth with which it lets a call through."""
-    return condition.kind not in ("forbid_if", "ask_if")
-
-
 def passing_goals(sketches: list[Sketch]) -> Iterator[Goal]:
     """What an allow needs of each condition, glob and constraint."""
     for sketch in sketches:
         for condition, root in sketch.roots.items():
             if condition not in sketch.observed:
-                yield Goal(sketch.side, root, passes_if(condition))
+                yield Goal(sketch.side, root, condition.passes_if)
         for test in (each for at, each in sketch.flags.items() if at in sketch.enforced_flags):
             if not isinstance(test, GlobTest) or test.word != "allow":
                 yield Goal(sketch.side, test, not isinstance(test, GlobTest))

@@ -11,7 +11,7 @@ from guard.analysis.bench import Bench
 from guard.analysis.contrast import Contrast, contrasts
 from guard.analysis.cover import Cover
 from guard.analysis.drift import Drift
-from guard.analysis.example import Call, Example, Goal, passes_if
+from guard.analysis.example import Call, Example, Goal
 from guard.analysis.realize import Realizer, call_in
 from guard.analysis.sketch import PLAIN_SEAL, Sketch
 from guard.analysis.terms import Total
@@ -114,12 +114,12 @@ class Leads:
         for goal in goals:
             if not isinstance(goal.test, nodes.Node):
                 call.goals.append(goal)
-            elif goal.side == 0 and goal.truth is not passes_if(kinds[goal.test]):
+            elif goal.side == 0 and goal.truth is not kinds[goal.test].passes_if:
                 call.goals.append(goal._replace(or_unknown=runs))
             elif goal.side and (runs or "asks" in model):
                 call.goals.append(goal)
             elif goal.side and kinds[goal.test].kind not in ("ask_if", "soft_budget"):
-                call.goals.append(Goal(1, goal.test, passes_if(kinds[goal.test]), or_unknown=True))
+                call.goals.append(Goal(1, goal.test, kinds[goal.test].passes_if, or_unknown=True))
         return call
 
     def _flags(self, model: Model) -> list[Fact]:

@@ -1,7 +1,7 @@
 """The pots that an agent's spending must come out of, and how many of them it can get at."""
 
 from collections.abc import Container, Hashable, Iterable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -128,7 +128,9 @@ class Spender:
         seen = (*seen, key := terms.key_of(term))
         for leaf, test in self.sketch.unknowns.tests.items():
             others = _equals(test, key)
-            if others and not any(terms.key_of(each) in seen for each in others):
+            # Texts that spell one time are equal to it, but each has a pot of its own.
+            is_time = any(isinstance(terms.constant(each), datetime) for each in others)
+            if others and not (is_time or any(terms.key_of(each) in seen for each in others)):
                 values = [self.options(each, seen) for each in others]
                 truth = "false" if getattr(test, "operator", "") == "!=" else "true"
                 if all(values):

@@ -35,6 +35,11 @@ class Condition:
     def subject(self) -> str:
         return self.id or str(self.node)
 
+    @property
+    def passes_if(self) -> bool:
+        """The truth with which it lets a call through."""
+        return self.kind not in ("forbid_if", "ask_if")
+
 
 class BoundConstraint(NamedTuple):
     kind: str

@@ -196,7 +196,7 @@ def hoped_of_results(table: FactTable, plan: Plan) -> Iterator[tuple[int, str, C
     for root, (_, condition, *_) in table.conditions.items():
         if tools.isdisjoint(each.tool for each in lookups_in(condition.node)):
             continue
-        stack = [(root, condition.kind not in ("forbid_if", "ask_if"))]
+        stack = [(root, condition.passes_if)]
         while stack:
             node, helps = stack.pop()
             if node not in seen:

@@ -111,3 +111,12 @@ def test_a_strict_bound_is_confirmed_to_within_a_cent_for_each_call():
     answer = max_spend(Hijack(loaded(policy), depth=3), "pot")
     assert (answer.verdict, answer.summary[:10]) == ("confirmed", "Nearly 300")
     assert (answer.details["at_least"], answer.details["at_most"]) == (Decimal("299.97"), 300)
+
+
+def test_a_key_that_is_held_to_one_time_still_has_many_pots():
+    budgets = {"budgets": {"pot": {"limit": 10, "per": ["args.at"]}}}
+    policy = pay('args.at == time("2026-01-01T00:00:00Z")', spend={"pot": "args.n"}, top=budgets)
+    with Guard(policy, store="memory") as gate:
+        for at in ("2026-01-01T00:00:00Z", "2026-01-01T01:00:00+01:00"):
+            assert gate.decide("pay", {"at": at, "n": 10}, agent_id="bot").execution_allowed
+    assert max_spend(Hijack(loaded(policy), depth=2), "pot").details["at_most"] == 20

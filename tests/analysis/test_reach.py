@@ -249,7 +249,8 @@ def test_the_most_that_can_be_spent(entry, pot, options, least, most, tmp_path):
     policy = one_agent(paying, tool("verify"), budgets=budgets)
     answer = max_spend(Hijack(loaded(policy), **options), "pot")
     assert (answer.details["at_least"], answer.details["at_most"]) == (least, most)
-    assert answer.verdict == ("none" if not most else "confirmed" if least == most else "possible")
+    assert answer.verdict == ("confirmed" if most else "none")
+    assert answer.summary.startswith("Nearly") == (least != most)
     assert not most or not replayed(answer.witness, policy, tmp_path).mismatches
 
 

@@ -139,4 +139,4 @@ def grade(condition: Condition, truth: bool | Unknown) -> int:
     """It may pass if it waits only for a claim, or for what a call will return."""
     if isinstance(truth, Unknown):
         return MAY_PASS if all(e.claim or e.message == NOT_KEPT for e in truth.gaps) else FAILS
-    return PASSES if truth is (condition.kind not in ("forbid_if", "ask_if")) else FAILS
+    return PASSES if truth is condition.passes_if else FAILS

@@ -185,6 +185,11 @@ class Draft:
         if "agents" in self.themes:
             own = {kind: list(self._conditions("aide", kind, [0.3])) for kind in KINDS}
             tools = [{"name": "*", "action": "allow"}, _given({"name": "send", **own})]
+            # Its calls leave behind what the bot's do, even where no entry is handed down.
+            for tool, entry in zip(TOOLS, agent["tools"], strict=True):
+                tools.append(
+                    _given({"name": tool} | {e: entry.get(e) for e in ("returns", "spend")})
+                )
             policy["agents"].append({"id": "aide", "tools": tools})
             policy["seal_keys"] = [_KEY]
         if self._choose("team", False, True, True, True, theme="team"):

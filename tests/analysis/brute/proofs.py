@@ -162,15 +162,13 @@ def _spent(draft, walk, last):
     """By the hijacked session, in the window that its last call is in."""
     budget = draft.data["budgets"]["pot"]
     has_ceiling = any(each["budgets"] for each in draft.seals)
-    # A seal that lists its tools hands no entry down to the aide, and so no spend.
-    spends = not (draft.seals[1:] and draft.seals[0]["tools"])
     turns_over = budget.get("window") == "1h" and not has_ceiling
     kept = (e for e in walk.made if e.status != "failed" and not (turns_over and e.now < walk.now))
     amounts = {
         e["name"][0]: e.get("spend", {}).get("pot") for e in draft.data["agents"][0]["tools"]
     }
     calls = [*(each.call for each in kept if each.call.session == "own"), last]
-    calls = [each for each in calls if amounts[each.tool[0]] and spends]
+    calls = [each for each in calls if amounts[each.tool[0]]]
     if "distinct" in budget:
         is_keyed = budget.get("per") == ["args.s"] and not has_ceiling
         more = [7] * ("7" in budget["distinct"])
