@@ -151,6 +151,14 @@ def disk(project, tmp_path):
         ("mv box crate && touch crate/out/a", "ask"),
         ("git checkout certs", "ask"),
         ("git checkout topic", "allow"),
+        ("git checkout -b topic", "allow"),
+        ("grep -r a box", "allow"),
+        ("grep -R a box", "ask"),
+        ("grep -r --deref a box", "ask"),
+        ("rg -nL a box", "ask"),
+        ("rg a -t py -tts", "allow"),
+        ("rg a -t py -t all", "ask"),
+        ("rg a -t py -g '*y'", "ask"),
     ],
 )
 def test_links_wildcards_and_searches_are_followed(disk, command, verdict):

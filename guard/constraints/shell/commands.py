@@ -56,7 +56,7 @@ class Command:
     program: str = ""
     subcommand: str = ""
     effects: set[str] = field(default_factory=set)
-    variables: list[str] = field(default_factory=list)
+    assignments: list[str] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     lists: list[str] = field(default_factory=list)
@@ -70,7 +70,8 @@ class Command:
     def shown(self) -> dict[str, Any]:
         """As a condition sees it."""
         names = {"program": self.program, "subcommand": self.subcommand, "name": self.name}
-        words = {"words": self.words, "text": " ".join(self.words), "variables": self.variables}
+        words = {"words": self.words, "text": " ".join(self.words), "assignments": self.assignments}
+        words["variables"] = [each.partition("=")[0] for each in self.assignments]
         paths = {key: list(dict.fromkeys(map(tidy, getattr(self, key)))) for key in PATH_FIELDS}
         return {**names, **words, "effects": sorted(self.effects), **paths}
 
@@ -291,6 +292,9 @@ class _Reader:
         for use in uses:
             if use.inner:
                 wrapped.append((use.inner, use.names[0].endswith("dir")))
+            elif use.ordinary:
+                named = use.ordinary.rpartition("=")[2].split()
+                command.runs += self._paths(command, (literal(e) for e in named if e[0] != "-"))
             elif not use.writes:
                 command.effects.add("run")
             elif usage.program.operands != "output" and (FILE in use.names or not use.certain):
@@ -331,7 +335,7 @@ class _Reader:
             command.effects.add(UNKNOWN)
         elif not PLAIN_VARIABLE.fullmatch(found[1]):
             command.effects.add("set")
-            command.variables.append(found[1])
+            command.assignments.append(f"{found[1]}={found[2] if word.value else ANYWHERE}")
             if found[1].endswith("PATH"):
                 values = found[2].split(":") if word.value else [ANYWHERE]
                 command.runs += self._paths(command, map(literal, values))
@@ -342,7 +346,7 @@ class _Reader:
             command, (w for w in words if not re.search(r"\s", w.text)), devices=True
         )
         command.reads += paths
-        command.writes += paths
+        command.writes += (each for each in paths if not each.rpartition("/")[2].startswith("-"))
 
     def _paths(
         self,

@@ -40,6 +40,8 @@ class Use(NamedTuple):
     inner_at: int = 0
     line: str = ""
     """The command line that is handed to a shell, if it is known."""
+    ordinary: str = ""
+    """Its value, if that only points the program at files to work with."""
 
 
 def find_uses(words: Sequence[Word], sinks: Sequence[str], table: Table) -> list[Use]:
@@ -69,12 +71,12 @@ class _Scan:
         self._words = words
         self._sinks = sinks
         # The last use of each kind is enough: an entry that spells it out spells out the others.
-        self._last: dict[tuple[tuple[str, ...], bool], Use] = {}
+        self._last: dict[tuple[tuple[str, ...], bool, str], Use] = {}
         self._wrapped: list[Use] = []
         self._scripts: list[tuple[int, Word]] = []
         self._placeholders: set[str] = set()
         self._open_starts: set[str] = set()
-        self._operands = self._sure_operands = 0
+        self._operands = self._sure_operands = self._names = 0
         self._in_options = True
         self._seeks_subcommand = bool(program.commands) or any(
             key[0] not in "-<" for key in program.options
@@ -155,7 +157,8 @@ class _Scan:
         elif option.effect == "wraps" and given.certain:
             self._read_wrapping_option(at, given, is_sure)
         elif option.effect and has_effect(option, value, self._sinks):
-            self._add(Use(option.names, option.effect == "writes", at, given.certain))
+            use = Use(option.names, option.effect == "writes", at, given.certain)
+            self._add(use._replace(ordinary=ordinary_value(option, value)))
             self._has_script |= is_sure and self._is_idle
 
     def _read_wrapping_option(self, at: int, given: Given, is_sure: bool) -> None:
@@ -202,6 +205,9 @@ class _Scan:
     def _read_subcommand(self, at: int, word: Word, is_sure: bool) -> bool:
         """Whether the rest of the words belong to a subcommand."""
         program = self._program
+        if self._names < program.skip and not program.operands and is_sure and word.is_single:
+            self._names += 1
+            return False
         if word.value is None:
             self._add(Use((COMMAND,), False, at, certain=False))
         elif word.value[:1] not in "-<" and (option := program.options.get(word.value)):
@@ -218,12 +224,13 @@ class _Scan:
         for name in (COMMAND, FILE):
             option = self._program.options.get(name)
             if option and has_effect(option, word, self._sinks):
-                self._add(Use(option.names, name == FILE, at, word.value is not None))
+                use = Use(option.names, name == FILE, at, word.value is not None)
+                self._add(use._replace(ordinary=ordinary_value(option, word)))
 
     def _read_script_name(self, at: int, word: Word, is_sure: bool) -> None:
         if self._is_idle:
             option = self._program.options.get("-c")
-            use = option and self._last.get((option.names, True))
+            use = option and self._last.get((option.names, True, ""))
             if use and self._program.operands == "shell":
                 self._wrapped.append(use._replace(line=word.text))
                 check_count(len(self._wrapped))
@@ -272,7 +279,7 @@ class _Scan:
         return unknown(word.written, text[: min(found)], splits=False) if found else word
 
     def _add(self, use: Use) -> None:
-        self._last[use.names, use.certain] = use
+        self._last[use.names, use.certain, use.ordinary] = use
 
 
 def has_effect(option: Option, value: Word | None, sinks: Sequence[str] = ()) -> bool:
@@ -284,6 +291,13 @@ def has_effect(option: Option, value: Word | None, sinks: Sequence[str] = ()) ->
     if value.value is not None and any(fnmatchcase(value.value, p) for p in option.unless):
         return False
     return not option.when or any(_could_match(value, pattern) for pattern in option.when)
+
+
+def ordinary_value(option: Option | None, value: Word | None) -> str:
+    """The value, if the table lists it as ordinary for that option."""
+    if not (option and value and value.value):
+        return ""
+    return value.value if any(_could_match(value, each) for each in option.ordinary) else ""
 
 
 def check_count(count: int) -> None:

@@ -18,10 +18,11 @@ FILE = "<file>"
 """Names, in an entry, the files that a program's operands or script may write."""
 
 _EFFECTS = ("runs", "writes", "wraps", "scripts", "replaces")
-_SEARCHING = ("recursive", "only", "ignore", "prune", "hidden")
+_SEARCHING = ("recursive", "only", "ignore", "prune", "hidden", "types", "follows")
 _ROLES = ("text", "pairs", "patterns", "folder", "in_place", *_SEARCHING)
 _LISTS = ("letters", "plain", "idle", "tools", *_EFFECTS, *_ROLES)
-_TABLES = ("when", "unless", "effects", "instead")
+_VALUES = ("when", "unless", "ordinary")
+_TABLES = (*_VALUES, "effects", "instead")
 _CHOICES = {
     "syntax": "getopt exact words loose tar test",
     "operands": "command line script shell sed awk output variables queries",
@@ -47,6 +48,7 @@ class Option:
     """The key of the table that lists it, unless that says it is harmless."""
     when: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
+    ordinary: tuple[str, ...] = ()
     does: str = ""
     """Its key under `effects` or `instead`."""
 
@@ -129,7 +131,7 @@ def check_row(row: object) -> None:
                 check_row(inner)
             elif not isinstance(inner, str):
                 raise TextError(f"each key under `{key}` takes {_WANTED[str]}")
-            elif key == "when":
+            elif key in ("when", "ordinary"):
                 _check_expressions(inner)
 
 
@@ -167,9 +169,9 @@ def _merged(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
 def _listed(row: dict[str, Any], listed: str, effect: str = "", does: str = "") -> Iterator[Option]:
     for spelling in listed.split():
         names = tuple(spelling.rstrip("=?").split("|"))
-        when, unless = (row.get(key, {}).get(names[0], "").split() for key in ("when", "unless"))
+        when, unless, ordinary = (tuple(row.get(e, {}).get(names[0], "").split()) for e in _VALUES)
         takes = spelling[-1] if spelling[-1] in "=?" else ""
-        yield Option(names, takes, effect, tuple(when), tuple(unless), does)
+        yield Option(names, takes, effect, when, unless, ordinary, does)
 
 
 def _build(row: dict[str, Any], parent: Program | None) -> Program:

@@ -19,7 +19,7 @@
 #                 sed, awk: the first is a script. output: they are written.
 #                 variables: they are set or evaluated.
 #                 queries: the input is run, unless `skip` is set and an operand follows those.
-#   skip          How many operands come before those.
+#   skip          How many operands come before those, or else before the subcommand.
 #   idle          Options after which no operand, and no input, is run.
 #   scripts       Options whose value is a sed or awk script.
 #   replaces      Options that name a placeholder. The program adds words from its input.
@@ -38,6 +38,8 @@
 #                 effect takes the place of `does`. That of an option, of `--`, of any <operand> or of
 #                 a <second> one is added. A subcommand that isn't listed is unknown.
 #   instead       By effect, options with which it takes the place of `does`.
+#   ordinary      Like `when`: the values with which one of `runs` only points the program at files to
+#                 work with, such as its settings. Those count as run, and it has no effect of its own.
 #   paths         What the operands are. read (the default), list, write: such paths. none: no paths.
 #                 copy: the last is written. pattern: the first is no path. tasks: all are subcommands.
 #                 folder: where to go. variables: assignments.
@@ -52,6 +54,8 @@
 #                 does, but for hidden ones unless given an option of `hidden`.
 #   only, ignore  Options whose value is a glob of the files to search, or to leave out.
 #   prune         Options whose value is a glob of the folders to leave out.
+#   types         Options whose value is one of ripgrep's types of file.
+#   follows       The only options with which it follows the links that it finds.
 #   finds         It prints the names of the files in its operands.
 #   revisions     An operand may be REVISION:PATH.
 
@@ -259,6 +263,7 @@ grep egrep fgrep ggrep:
   paths: pattern
   patterns: -e|--regexp= -f|--file=
   recursive: -r|--recursive -R|--dereference-recursive -d|--directories=
+  follows: -R|--dereference-recursive -S
   only: --include=
   ignore: --exclude=
   prune: --exclude-dir=
@@ -311,10 +316,13 @@ rg:
   instead: {read: --files}
   hidden: -.|--hidden -u|--unrestricted
   only: -g|--glob= --iglob=
-  text: -e|--regexp= -t|--type= -T|--type-not= -A= -B= -C|--context= -m|--max-count= -r|--replace= --color=
+  types: -t|--type=
+  follows: -L|--follow
+  effects: {unknown: --type-add=}
+  text: -e|--regexp= -T|--type-not= -A= -B= -C|--context= -m|--max-count= -r|--replace= --color=
   syntax: exact
   runs: --pre= --hostname-bin=
-  letters: nNiSslcwxvFPUoHIuLaq
+  letters: nNiSslcwxvFPUoHIuaq
   plain: >-
     --pretty --line-number --no-heading --ignore-case --smart-case --fixed-strings --count --multiline
     --files-with-matches --no-ignore --word-regexp --only-matching --no-messages --heading --json
@@ -555,7 +563,7 @@ npx bunx pnpx:
   effects: {install: -y|--yes -p|--package= --registry=}
   tools: &node-tools >-
     tsc vue-tsc eslint prettier jest vitest mocha biome oxlint stylelint playwright next vite turbo
-    svelte-check markdownlint knip
+    svelte-check markdownlint knip nx prisma astro
   syntax: loose
   runs: -c|--call= -p|--package= --script-shell= --shell= --node-options= --userconfig= --globalconfig=
   letters: yq
@@ -579,7 +587,7 @@ python pypy py:
   text: -W= -X=
   tools: >-
     pytest unittest mypy ruff black isort flake8 pylint pyright pyflakes pycodestyle bandit tox nox
-    coverage pip build compileall py_compile json.tool pre_commit
+    coverage pip build mkdocs compileall py_compile json.tool pre_commit
   syntax: exact
   operands: script
   runs: -c= -i
@@ -697,12 +705,19 @@ make gmake:
   runs: -f|--file|--makefile= -E|--eval= <command>
   writes: -t|--touch
   when: {<command>: "*=*"}
+  # A recipe pastes the value into a command, so it is plain words, and options that choose tests.
+  ordinary:
+    <command>: >-
+      (?a)\A(V|VERBOSE|DEBUG|CI|K|FILTER|FILES?|PKGS?|TESTS?|((PY)?TEST_?)?ARGS)=((-[kmqsvx]+|-run|--lf|\w[\w./:-]*|\./[\w./-]*)(\x20|\Z))*\Z
   letters: Bknqsw
   plain: -C|--directory= -j? -l? -o= -W= -I=
 just task rake poe invoke: {paths: tasks, effects: *task-names}
 just task: {instead: {read: -l|--list}}
 gradle gradlew mvn mvnw: {paths: tasks, effects: {check: test check build assemble compile verify package lint, publish: "publish* deploy", install: install}, letters: q}
 turbo: {paths: tasks, effects: *task-names, text: -F|--filter=, commands: {run: {<<: *task, paths: tasks, text: -F|--filter=}}}
+nx:
+  syntax: exact
+  effects: *task-names
 gmake make: {effects: {check: 2 4 6 8 12 16}}  # As in `-j 4`.
 cmake: {syntax: exact, runs: -E -P= -C= -D=, when: {-D: "*compiler* *launcher* *include* *toolchain* *program*"}, plain: -B= -S= -G= --build=}
 npm:
@@ -734,12 +749,20 @@ pnpm yarn:
   text: -F|--filter=
   tools: *node-tools
   effects: *task-names
-  commands:
+  commands: &yarn-commands
     exec: *wrapper
     run: {<<: *task, tools: *node-tools}
     ls list why: {does: read}
     outdated info view: {does: fetch}
     i add remove up update upgrade link: {does: install}
+yarn:
+  commands:
+    workspace: &workspace {skip: 1, runs: dlx node, tools: *node-tools, effects: *task-names, commands: *yarn-commands}
+    workspaces:
+      effects: {read: list info}
+      commands:
+        run: *task
+        foreach: {<<: *workspace, skip: 0, letters: AWRptvi, plain: --all --parallel --topological --topological-dev, text: --include= --exclude= --from= -j|--jobs=}
 pip:
   effects: {read: list show freeze check, install: install uninstall download}
   shared: true
@@ -755,6 +778,7 @@ pytest py.test:
   syntax: exact
   runs: -p= -c|--config-file= -o|--override-ini= --pdb --pdbcls= --trace --tx= --cov-config=
   argfiles: true
+  ordinary: {-c: &settings '(?a)\A[\w./-]*(\.([cm]?[jt]s|jsonc?|ya?ml|toml|ini|cfg)|\.\w+rc)\Z', --cov-config: *settings}
   writes: --basetemp= --junitxml|--junit-xml= --log-file= --debug --html= --report-log= --cov-report=
   when: {--cov-report: "*:*"}
   unless: {-p: "no:*", -o: "addopts= log_cli=*", --cov-report: "term*"}
@@ -779,9 +803,13 @@ coverage:
     run: {does: script, operands: script, syntax: exact, wraps: -m=, tools: pytest unittest, letters: ap, plain: --branch --source=}
     html xml json: {writes: -o= -d|--directory=}
 pre-commit pre_commit: {effects: {check: run, install: install autoupdate}}
-manage.py: {effects: {check: test check, read: showmigrations}}
+manage.py:
+  effects: {check: test check, read: showmigrations}
+  commands: {makemigrations: {paths: none, instead: {check: --check --dry-run}}}
+mkdocs: {syntax: exact, commands: {build: {does: check, writes: -d|--site-dir=}}}
 mypy:
   does: check
+  ordinary: {--config-file: *settings}
   runs: --config-file= --python-executable= --install-types
   writes: >-
     --junit-xml= --cache-dir= --html-report= --txt-report= --xml-report= --any-exprs-report=
@@ -797,12 +825,14 @@ ruff:
   shared: true
   writes: -o|--output-file= --cache-dir= --fix --fix-only --add-noqa
   runs: --config=
+  ordinary: {--config: *settings}
   argfiles: true
   letters: qvn
   plain: --check --diff --select= --ignore=
 eslint:
   syntax: exact
   runs: -c|--config= --rulesdir= --plugin= --parser=
+  ordinary: {-c: *settings}
   writes: --fix -o|--output-file= --cache-location=
   does: check
   in_place: --fix
@@ -811,6 +841,7 @@ eslint:
 prettier:
   syntax: exact
   runs: --config= --plugin=
+  ordinary: {--config: *settings}
   writes: -w|--write --cache-location=
   plain: -c|--check
   does: check
@@ -821,14 +852,17 @@ jest vitest:
   text: -t|--testNamePattern=
   syntax: exact
   runs: -c|--config= --globalSetup|--global-setup= --globalTeardown|--global-teardown= --setupFiles|--setup-files= --setupFilesAfterEnv= --runner= --testRunner= --transform=
+  ordinary: {-c: *settings}
   writes: -u|--update|--updateSnapshot|--update-snapshot --outputFile|--output-file= --coverageDirectory=
   plain: -t=
 tsc vue-tsc: {syntax: words, does: check, writes: -outFile= -outDir= -declarationDir= -tsBuildInfoFile= -generateTrace= -init}
-mocha: {syntax: exact, does: check, runs: -r|--require= --config= --file= -n|--node-option=, text: -g|--grep=}
+mocha: {syntax: exact, does: check, runs: -r|--require= --config= --file= -n|--node-option=, ordinary: {--config: *settings}, text: -g|--grep=}
 oxlint stylelint markdownlint shellcheck yamllint svelte-check knip staticcheck rspec: {syntax: exact, does: check, writes: --fix -o|--output-file=, in_place: --fix}
 biome: {syntax: exact, shared: true, effects: {check: check lint format ci}, writes: --write|--fix|--apply, in_place: --write|--fix|--apply, commands: {check lint format: {}}}
-playwright: {syntax: exact, effects: {install: install}, commands: {test: {does: check, runs: -c|--config=, writes: --output=, text: -g|--grep=}}}
-next vite: {syntax: exact, shared: true, runs: -c|--config=, writes: --outDir=, effects: {check: lint}, commands: {build: {does: check}}}
+playwright: {syntax: exact, effects: {install: install}, commands: {test: {does: check, runs: -c|--config=, ordinary: {-c: *settings}, writes: --output=, text: -g|--grep=}}}
+next vite: {syntax: exact, shared: true, runs: -c|--config=, ordinary: {-c: *settings}, writes: --outDir=, effects: {check: lint}, commands: {build: {does: check}}}
+astro: {syntax: exact, shared: true, writes: --outDir=, effects: {check: check}, commands: {build: {does: check}}}
+prisma: {syntax: exact, effects: {check: generate validate format}}
 golangci-lint: {syntax: exact, effects: {check: run fmt, read: linters version help}}
 dotnet swift: {syntax: exact, effects: {check: test build format}}
 go:

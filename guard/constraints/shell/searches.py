@@ -8,6 +8,13 @@ from guard.constraints.shell.usage import Usage
 from guard.constraints.shell.words import Word
 
 _NAME = "-name"
+# The endings of ripgrep's usual types. Any other type may be any file.
+_TYPES = {
+    **dict.fromkeys(("py", "python"), "py pyi"),
+    **dict.fromkeys(("ts", "typescript"), "ts tsx cts mts"),
+    **dict.fromkeys(("md", "markdown"), "md markdown mdown mdwn mdx mkd mkdn"),
+    **{"js": "js jsx cjs mjs vue", "css": "css scss", "go": "go", "rust": "rs"},
+}
 _PRINTS = ("-print", "-print0", "-exec")
 # Each `n` is a test of the name. No other test may be an alternative to one, or follow an action.
 _NEEDS_A_NAME = re.compile(r"(?:!?\.)*(?:n|\(n(?:on)*\))(?:!?\.)*p?|\.*n(?:on)*")
@@ -27,6 +34,7 @@ class Search(NamedTuple):
     opens: bool = True
     passes_names: bool = False
     """Whether the files' names become words of a command."""
+    follows_links: bool = True
 
 
 def searched(usage: Usage, folders: list[str]) -> list[Search]:
@@ -41,7 +49,17 @@ def searched(usage: Usage, folders: list[str]) -> list[Search]:
     ignore, prune = ([], prune) if only else (ignore + negated, prune + negated)
     if first == "ignore" or any(re.search(r"[/\\$`]", glob) for glob in only):
         only = []
-    return [Search(each, tuple(only), tuple(ignore), tuple(prune), sees_hidden) for each in folders]
+    if parts["types"] and not parts["only"]:
+        only, sees_hidden = globs_of([word.text for word in parts["types"]]), True
+    has_choice = any(o.effect == "follows" for found in usage.program.marks.values() for o in found)
+    follows = bool(parts["follows"]) or not has_choice
+    search = Search("", (*only,), (*ignore,), (*prune,), sees_hidden, follows_links=follows)
+    return [search._replace(folder=each) for each in folders]
+
+
+def globs_of(types: Sequence[str]) -> list[str]:
+    """Those of the files that ripgrep searches for these types."""
+    return [f"*{end}" for each in types for end in _TYPES.get(each, "*").split()]
 
 
 def printed(words: Sequence[Word], folders: list[str]) -> list[Search] | None:

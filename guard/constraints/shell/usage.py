@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from guard.constraints.shell.getopt import Given, IsValue, parse_options
-from guard.constraints.shell.options import has_effect
-from guard.constraints.shell.programs import Option, Program, lookup_key
+from guard.constraints.shell.options import has_effect, ordinary_value
+from guard.constraints.shell.programs import COMMAND, Option, Program, lookup_key
 from guard.constraints.shell.scripts import sed_effects
 from guard.constraints.shell.words import Word, literal
 
@@ -20,7 +20,7 @@ UNKNOWN = "unknown"
 
 _AWK_OPENS = re.compile(r"getline|ARG[CV]|ENVIRON|SYMTAB")
 _IN_BUNDLE = re.compile(r"-([A-Za-z0-9]{1,8})(?=.*[/.~])")
-_FILTERS = ("only", "ignore", "prune")
+_FILTERS = ("only", "ignore", "prune", "types")
 _SUFFIX = re.compile(r"[\w.~-]*")
 
 
@@ -44,6 +44,7 @@ class Usage:
         self._instead = ""
         self._operands: list[tuple[Word, bool]] = []
         self._seeks = _has_subcommands(program)
+        self._names = _names_first(program)
         self._read(words)
         if not self.inner:
             self._place_operands()
@@ -79,6 +80,8 @@ class Usage:
                 if is_pair and is_sure and all(each.is_single for each in words[at : at + 2]):
                     at += 2
                 is_sure = after is IsValue.NO or bool(follows and is_sure)
+            elif self._names and word.value and is_sure:
+                self._names -= 1
             elif self._seeks and not program.operands and word.value in program.tools and is_sure:
                 self.inner, self._does = words[at - 1 :], {""}
                 return
@@ -151,6 +154,8 @@ class Usage:
         program, name = self.program, word.value or ""
         if name.startswith("+") and "+" in program.marks:
             return True  # `cargo +nightly test` names a toolchain first.
+        if ordinary_value(program.options.get(COMMAND), word):
+            return True  # `make V=1 test` sets a variable first.
         does = {option.does for option in _matching(program, name)}
         row = program.commands.get(name)
         self._seeks = program.paths == "tasks"
@@ -164,6 +169,7 @@ class Usage:
         if row:
             self.program, self._seeks, self.tools = row, _has_subcommands(row), row.tools
             self._does = {row.does} if row.does else self._does
+            self._names = _names_first(row)
         self.effects |= {UNKNOWN} if not (does or row) else set()
         return True
 
@@ -189,7 +195,9 @@ class Usage:
                 del words[0]
         if program.operands in ("script", "shell") and words and not self._instead:
             self.parts["run"].append(words.pop(0))
-        if self.is_idle or (self._instead == "record" and kind == "write"):
+        if "switch" in self._does and not words:
+            kind = "none"  # `git checkout -b topic` names no file.
+        elif self.is_idle or (self._instead == "record" and kind == "write"):
             kind = "list"
         elif self._instead:
             kind = "read" if kind == "write" else kind
@@ -224,6 +232,11 @@ class Usage:
 
 def _has_subcommands(program: Program) -> bool:
     return bool(program.commands) or any(key[0] not in "-<" for key in program.marks)
+
+
+def _names_first(program: Program) -> int:
+    """How many words come before the subcommand, as one does in `yarn workspace web test`."""
+    return program.skip if _has_subcommands(program) and not program.operands else 0
 
 
 def _has_options(words: Sequence[Word]) -> bool:

@@ -168,6 +168,8 @@ class _Disk:
             path, is_doubted = entry.path.replace(os.sep, "/"), False
             if is_wanted and search.passes_names:
                 is_doubted = _splits(path[len(start) :])
+            if entry.is_symlink() and not search.follows_links:
+                continue
             if entry.is_symlink() and (is_wanted or entry.is_dir()):
                 path = self._shown(path)
                 is_doubted |= moves or not path.startswith(self._tops[0][1] + "/")

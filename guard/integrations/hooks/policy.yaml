@@ -22,11 +22,14 @@ define:
   everyday: [read, edit, move, check, record, switch, fetch, wildcard, set]
   everyday_scripts:
     - '/\.?venv/(bin|scripts)/activate$'
-    - '/(run[-_])?(tests?|lint|check|format|build)(\.(sh|py|js|mjs))?$'
+    - '/(run[-_]?)?((all|unit|e2e)[-_])?(tests?|lint|(type-?)?check|format|fmt|build)(\.(sh|py|[cm]?[jt]s))?$'
+    - '/tests?/(.*/)?test_\w+\.py$|\.(test|spec)\.[cm]?[jt]s$'
+  # Patterns for NAME=value.
   everyday_variables:
-    - '^(CI|DEBUG|TZ|LANG|LC_\w+|TERM|COLUMNS|(NO|FORCE)_COLOR|(NODE|APP|RAILS)_ENV|LOG_LEVEL)$'
-    - '^PYTHON(PATH|UNBUFFERED|DONTWRITEBYTECODE|HASHSEED)$|^DJANGO_SETTINGS_MODULE$'
-    - '^(CGO_ENABLED|GOOS|GOARCH|RUST_(LOG|BACKTRACE))$'
+    - '^(CI|DEBUG|TZ|LANG|LC_\w+|TERM|COLUMNS|(NO|FORCE)_COLOR|(NODE|APP|RAILS)_ENV|LOG_LEVEL)='
+    - '^PYTHON(PATH|UNBUFFERED|DONTWRITEBYTECODE|HASHSEED)=|^DJANGO_SETTINGS_MODULE='
+    - '^(CGO_ENABLED|GOOS|GOARCH|RUST_(LOG|BACKTRACE))='
+    - '^NODE_OPTIONS=( ?--(max[-_]old[-_]space[-_]size=\d+|experimental-vm-modules|no-warnings))+$'
 
   # Patterns for full paths.
   secrets:
@@ -132,7 +135,7 @@ agents:
             when: >-
               tool in ["PowerShell", "pwsh", "Monitor"]
               or any(not (is_everyday(c) or like(c.text, also_allowed)) for c in shell)
-              or any(not matches(name, everyday_variables) for c in shell for name in c.variables)
+              or any(not matches(each, everyday_variables) for c in shell for each in c.assignments)
             message: That is not one of the everyday commands.
           - id: outside-project
             when: >-
