@@ -120,7 +120,8 @@ def install(name: str, policy: tuple[Path, ...], path: Path | None, **given: Any
         )
         say(warning, err=True)
     if setup.answer_allow and host.asks_hooks_to_permit:
-        click.echo("A command that the policy allows may now leave the sandbox without a prompt.")
+        click.echo("An allowed command may now leave the sandbox without a prompt,")
+        click.echo("unless it runs the project's code, as tests, builds and commits do.")
     if host.next_step:
         click.echo(host.next_step)
 

@@ -128,3 +128,15 @@ def test_codexs_prompt_is_answered_only_for_a_call_that_was_just_allowed(codex):
     assert [permits("rm x"), permits("git gc")] == [False, False]
     codex.after(call)
     assert not permits("git fetch")
+
+
+@pytest.mark.parametrize(
+    "command", ["npm test", "ls && uv run pytest", "./a.sh", "git commit -m a"]
+)
+def test_code_that_the_agent_may_have_written_does_not_leave_codexs_sandbox_unasked(codex, command):
+    codex.options = ["--answer-allow"]
+    codex.policy.write_text('agents: [{id: "*", tools: [{name: Bash, action: allow}]}]')
+    for line, is_answered in ((command, False), ("git add a", True)):
+        assert codex.verdict("Bash", command=line) == "silent"
+        said = codex.send("PermissionRequest", tool_name="Bash", tool_input={"command": line})
+        assert (said.exit_code, bool(said.stdout)) == (0, is_answered)

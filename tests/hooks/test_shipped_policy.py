@@ -2,9 +2,11 @@
 
 import json
 import os
+from importlib import resources
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.hooks.shipped import TEXT, Shipped
 
@@ -233,3 +235,13 @@ def test_windows_paths(windows, path, verdict):
 )
 def test_a_line_that_powershell_may_read_otherwise_is_asked(windows, command, in_bash, in_either):
     assert [windows(command), windows(command, host="codex")] == [in_bash, in_either]
+
+
+def test_no_row_of_the_table_of_programs_hides_another():
+    """YAML keeps only the last of two equal keys. This reads it as a PyYAML without libyaml does."""
+    text = resources.files("guard.constraints.shell").joinpath("programs.yaml").read_text("utf-8")
+    pending = [yaml.compose(text)]
+    for node in pending:
+        keys = [key.value for key, _ in node.value]
+        assert sorted(keys) == sorted(set(keys))
+        pending += (value for _, value in node.value if isinstance(value, yaml.MappingNode))

@@ -106,7 +106,7 @@ git:
         -S? -G? --oneline --stat --numstat --shortstat
         --name-only --name-status --cached --staged --all --graph --follow --patch --quiet --check
         --no-color --no-merges --reverse --exit-code --decorate --word-diff
-    diff log show shortlog: {text: -S? -G? --grep= --author= --format? --pretty? --since= --until=}
+    diff log show shortlog: {text: "-S? -G? --grep= --author= --format? --pretty? --since= --until="}
     diff: {recursive: --no-index}
     reflog: {paths: read, effects: {discard: expire delete drop}}
     status check-ignore check-attr ls-tree: {paths: list}
@@ -151,7 +151,6 @@ git:
     mv: {syntax: getopt, paths: copy, effects: {discard: -f|--force}}
     remote: {effects: {read: get-url show}, letters: v, plain: --verbose}
     worktree: {effects: {read: list}}
-    submodule: {effects: {read: status summary}}
     stash:
       effects: {read: list show, record: push save, discard: pop apply drop clear -a|--all}
       letters: ukq
@@ -161,7 +160,7 @@ git:
         show list: *git-diff
         push save: {syntax: getopt, effects: {discard: -a|--all}, letters: ukq, text: -m|--message=}
         save: {paths: none}
-    blame annotate: {syntax: getopt, writes: --output=, letters: wsel, plain: -L? --porcelain}
+    blame annotate: {syntax: getopt, writes: --output=, letters: wsel, plain: "-L? --porcelain"}
     format-patch: {<<: *git-diff, writes: --output= -o|--output-directory=}
     grep:
       paths: pattern
@@ -172,8 +171,8 @@ git:
       runs: -O|--open-files-in-pager?
       letters: nilLwvcEFPIhHoq
       plain: -e= -f= -A= -B= -C= --or --cached
-    rebase: {syntax: getopt, runs: -x|--exec= -s|--strategy=, plain: -X= -S? --onto=, unless: &strategies {-s: ort recursive resolve octopus ours subtree}}
-    merge: {syntax: getopt, runs: -s|--strategy=, unless: *strategies, plain: -m= -X= -S? --no-ff --squash}
+    rebase: {syntax: getopt, runs: -x|--exec= -s|--strategy=, plain: "-X= -S? --onto=", unless: &strategies {-s: ort recursive resolve octopus ours subtree}}
+    merge: {syntax: getopt, runs: -s|--strategy=, unless: *strategies, plain: "-m= -X= -S? --no-ff --squash"}
     fetch fetch-pack ls-remote: &git-fetch
       syntax: getopt
       runs: --upload-pack|--exec= <command>
@@ -181,7 +180,7 @@ git:
       paths: none
       effects: {rewrite: <operand> -f|--force -P|--prune-tags --refmap= --stdin}
       plain: --prune
-    pull: {<<: *git-fetch, runs: --upload-pack= -s|--strategy= <command>, unless: *strategies, plain: -X= -S?}
+    pull: {<<: *git-fetch, runs: --upload-pack= -s|--strategy= <command>, unless: *strategies, plain: "-X= -S?"}
     push send-pack: {<<: *git-fetch, runs: --receive-pack|--exec= <command>, letters: uf}
     clone:
       <<: *git-fetch
@@ -195,7 +194,7 @@ git:
     read-tree: {syntax: getopt, writes: --index-output=}
     interpret-trailers: {syntax: getopt, writes: --in-place}
     bisect: {runs: run visualize|view}
-    submodule: {runs: foreach, plain: --quiet}
+    submodule: {effects: {read: status summary}, runs: foreach, plain: --quiet}
     bundle: {writes: create}
     help: {syntax: getopt, runs: -w|--web}
     config:
@@ -284,8 +283,8 @@ jq:
   letters: rcenjsSRMCa
   plain: --raw-output --compact-output --slurp --sort-keys --tab --exit-status --null-input
 mkdir touch rmdir: {does: edit, paths: write, letters: pv}
-cp: {does: edit, paths: copy, effects: {unknown: -r|-R|--recursive -a|--archive -s|--symbolic-link -l|--link -d -P|--no-dereference -t|--target-directory= -b|--backup? -S|--suffix= --parents}, recursive: -r|-R|--recursive -a|--archive}
-mv: {does: move, paths: copy, effects: {unknown: -t|--target-directory= -b|--backup? -S|--suffix= --exchange}}
+cp: {does: edit, paths: copy, effects: {unknown: "-r|-R|--recursive -a|--archive -s|--symbolic-link -l|--link -d -P|--no-dereference -t|--target-directory= -b|--backup? -S|--suffix= --parents"}, recursive: -r|-R|--recursive -a|--archive}
+mv: {does: move, paths: copy, effects: {unknown: "-t|--target-directory= -b|--backup? -S|--suffix= --exchange"}}
 rm unlink shred truncate: {does: delete, paths: write}
 chmod: {does: edit, paths: write, effects: {unknown: -R|--recursive --reference= <operand>}, when: {<operand>: '(?s)\A([0-7]+|[ugoa]*[-+=](?!x\Z).*)\Z'}}
 find gfind:
@@ -395,7 +394,7 @@ less more zless:
   when: {<command>: "+*"}
   unless: {<command>: "+[FGg] +[0-9] +[0-9][0-9] +[0-9][0-9][0-9] +[0-9][0-9][0-9][0-9]"}
   letters: FNRSXinr
-man: {runs: -P|--pager= -H|--html? -X|--gxditview? -C|--config-file=, unless: {-P: cat}, letters: akfw}
+man: {runs: "-P|--pager= -H|--html? -X|--gxditview? -C|--config-file=", unless: {-P: cat}, letters: akfw}
 info: {writes: -o|--output= --dribble=, runs: --restore= --init-file=, unless: {-o: "-"}}
 bat batcat:
   syntax: exact
@@ -507,7 +506,7 @@ sudo doas:
   plain: -u|--user= -g|--group= -D|--chdir=
 strace ltrace: {<<: *wrapper, runs: -o|--output= -E|--env=, letters: fcCtTr, plain: -e= -s= -p=}
 eval trap: {operands: line, ordered: 1}
-watch: {operands: line, ordered: 1, letters: tbegcx, plain: -n|--interval= -d?}
+watch: {operands: line, ordered: 1, letters: tbegcx, plain: "-n|--interval= -d?"}
 # These may start a shell, or take commands in more ways than are read here.
 su runuser chroot nsenter unshare script parallel: {operands: shell, runs: <command> -c|--command, idle: --help --version}
 poetry pipenv pdm:
@@ -525,11 +524,13 @@ hatch:
         check: >-
           test tests test[-:_]* *[-:_]test *[-:_]tests unit e2e lint lint[-:_]* *[-:_]lint build
           build[-:_]* check check[-:_]* *[-:_]check typecheck* type-check* types tsc mypy ruff vet fmt
-          fmt[-:_]* format format[-:_]* prettier* coverage cov compile
+          fmt[-:_]* format format[-:_]* prettier* coverage cov compile verify validate eslint jest
+          vitest pytest
         read: help
         publish: "*deploy* *publish* *release* *push* *upload*"
         install: "*install*"
         delete: "*clean* *reset* *drop*"
+        unknown: db[-:_]* migrat* seed*
 bundle: {commands: {exec: *wrapper}}
 conda mamba micromamba: {commands: {run: {<<: *wrapper, plain: -n|--name= -p|--prefix=}}}
 mise:
@@ -563,7 +564,7 @@ npx bunx pnpx:
   effects: {install: -y|--yes -p|--package= --registry=}
   tools: &node-tools >-
     tsc vue-tsc eslint prettier jest vitest mocha biome oxlint stylelint playwright next vite turbo
-    svelte-check markdownlint knip nx prisma astro
+    svelte-check markdownlint knip nx prisma astro tsx
   syntax: loose
   runs: -c|--call= -p|--package= --script-shell= --shell= --node-options= --userconfig= --globalconfig=
   letters: yq
@@ -586,7 +587,7 @@ python pypy py:
   instead: {read: -V|--version}
   text: -W= -X=
   tools: >-
-    pytest unittest mypy ruff black isort flake8 pylint pyright pyflakes pycodestyle bandit tox nox
+    pytest unittest doctest mypy ruff black isort flake8 pylint pyright pyflakes pycodestyle bandit tox nox
     coverage pip build mkdocs compileall py_compile json.tool pre_commit
   syntax: exact
   operands: script
@@ -616,7 +617,7 @@ perl:
   idle: -e -v
   letters: "0123456789acnplwWtTs"
   plain: -I=
-ruby: {operands: script, runs: -e= -r= -x?, writes: -i?, idle: -e -v --version, letters: acnplw, plain: -I=}
+ruby: {operands: script, runs: "-e= -r= -x?", writes: "-i?", idle: -e -v --version, letters: acnplw, plain: -I=}
 php: {operands: script, runs: -r|--run= -B|--process-begin= -R|--process-code= -E|--process-end= -d|--define= -c|--php-ini= -z= -a|--interactive -S|--server=, idle: -r -v --version -l -m -i}
 lua luajit rscript osascript: {operands: script, runs: -e= -l= -i, idle: -e -v --version}
 deno: {syntax: exact, runs: eval repl, effects: {check: test lint fmt check}, commands: {task: *task}}
@@ -624,7 +625,7 @@ bun:
   syntax: exact
   shared: true
   runs: -e|--eval= -p|--print= -r|--preload|--require|--import= x exec repl
-  effects: {check: test, install: install i add remove update, publish: publish}
+  effects: {<<: *task-names, install: install i add remove update}
   folder: --cwd=
   commands: {run: {<<: *task, tools: *node-tools}}
 
@@ -718,7 +719,8 @@ turbo: {paths: tasks, effects: *task-names, text: -F|--filter=, commands: {run: 
 nx:
   syntax: exact
   effects: *task-names
-gmake make: {effects: {check: 2 4 6 8 12 16}}  # As in `-j 4`.
+gmake make: {effects: {check: all 2 4 6 8 12 16}}  # The numbers are for `-j 4`.
+pixi: {syntax: exact, commands: {run: *task}}
 cmake: {syntax: exact, runs: -E -P= -C= -D=, when: {-D: "*compiler* *launcher* *include* *toolchain* *program*"}, plain: -B= -S= -G= --build=}
 npm:
   syntax: loose
@@ -755,6 +757,7 @@ pnpm yarn:
     ls list why: {does: read}
     outdated info view: {does: fetch}
     i add remove up update upgrade link: {does: install}
+npm pnpm: {does: read}
 yarn:
   commands:
     workspace: &workspace {skip: 1, runs: dlx node, tools: *node-tools, effects: *task-names, commands: *yarn-commands}
@@ -784,12 +787,13 @@ pytest py.test:
   unless: {-p: "no:*", -o: "addopts= log_cli=*", --cov-report: "term*"}
   letters: qvxsl
   plain: -k= -m= -n= -r= -W= --tb= --maxfail= --deselect= --ignore= --lf --ff --co
-unittest compileall py_compile pyright basedpyright pyflakes pycodestyle lint-imports vulture: {does: check}
+unittest doctest compileall py_compile pyright basedpyright pyflakes pycodestyle lint-imports vulture: {does: check}
 flake8 pylint bandit: {does: check, runs: --init-hook= --load-plugins=, writes: -o|--output|--output-file=, plain: --output-format=}
 black isort autopep8 rustfmt: {does: check, paths: write, instead: {check: --check|--check-only --diff}, letters: q}
 json.tool: {does: read, operands: output, skip: 1, plain: --indent= --sort-keys}
 build: {does: check, writes: -o|--outdir=}
 ty: {effects: {check: check}}
+dmypy: {effects: {check: run check recheck, read: status}}
 tox nox:
   syntax: exact
   does: check

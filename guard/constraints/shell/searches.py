@@ -59,7 +59,7 @@ def searched(usage: Usage, folders: list[str]) -> list[Search]:
 
 def globs_of(types: Sequence[str]) -> list[str]:
     """Those of the files that ripgrep searches for these types."""
-    return [f"*{end}" for each in types for end in _TYPES.get(each, "*").split()]
+    return [f"*.{end}" if end else "*" for each in types for end in _TYPES.get(each, "").split(" ")]
 
 
 def printed(words: Sequence[Word], folders: list[str]) -> list[Search] | None:

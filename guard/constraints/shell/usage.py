@@ -88,6 +88,9 @@ class Usage:
             else:
                 if not (self._seeks and self._read_subcommand(word, is_sure)):
                     self._operands.append((word, is_sure))
+                    if text.startswith("-") and "=" in text and self._does == {"check"}:
+                        # After `--`, a runner hands it on as an option.
+                        self.parts["read"].append(literal(text.partition("=")[2]))
                     is_open = word.value is None and (word.splits or (in_options and not text))
                     if is_open and any(key[0] == "-" for key in program.marks):
                         self.effects.add(UNKNOWN)  # It may be one of those options.

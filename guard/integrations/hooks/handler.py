@@ -14,6 +14,7 @@ from guard.api.core import core_of
 from guard.api.decision import outcome_of
 from guard.api.lifecycle import Approver, Body, Status
 from guard.common.render import safe
+from guard.constraints.shell.commands import read_commands
 from guard.engine.encode.approvals import needs_of
 from guard.evidence.steps import Steps, run
 from guard.integrations.hooks import answers
@@ -121,9 +122,18 @@ class Hook:
         if self.setup.answer_allow and self.host.can_ask:
             return _verdict("allow", "The policy allows this.")
         is_redacted = outcome_of(decision).redacted.case.withheld  # Its digest would need a key.
-        if self.setup.answer_allow and self.host.asks_hooks_to_permit and not is_redacted:
+        is_answered = self.setup.answer_allow and self.host.asks_hooks_to_permit and not is_redacted
+        if is_answered and (approval or not self._runs_project_code(event)):
             self._note = _permission(event), decision.decision_id
         return None
+
+    def _runs_project_code(self, event: Event) -> bool:
+        """The agent may have written that code, and Codex's prompt may be to leave the sandbox."""
+        line = event.call["arguments"].get("command")
+        if event.call["tool"] not in answers.SHELL_TOOLS or not isinstance(line, str):
+            return False
+        commands = read_commands(line, table=core_of(self.gate).policy.programs.table)
+        return any(e.effects & {"check", "script"} or e.name == "git commit" for e in commands)
 
     def _permit(self, event: Event) -> dict[str, Any] | None:
         """The host is about to prompt. The event has no call id, and decides nothing anew."""

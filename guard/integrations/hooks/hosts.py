@@ -17,7 +17,7 @@ class Host(NamedTuple):
     asks_hooks_to_permit: bool = False
     """Whether its prompts are answered in an event of their own, and not by PreToolUse."""
     fails_open_before: str = ""
-    """Earlier versions are known to run a call whose hook crashes or times out."""
+    """Earlier versions run a call whose hook crashes or times out."""
     tested: str = ""
     next_step: str = ""
 

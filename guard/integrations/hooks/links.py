@@ -5,17 +5,22 @@ It goes to the gate as claims, so that the log replays without the machine's fil
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from guard.conditions.patterns import compile_pattern
+from guard.conditions.values import Unusable
 from guard.constraints.shell.commands import TOOL_FOLDER, Command, read_commands
 from guard.constraints.shell.expansion import has_wildcard, without_braces
-from guard.constraints.shell.searches import Search
+from guard.constraints.shell.searches import Search, globs_of
 from guard.globs.full_paths import UNKNOWN, joined, tidy
+from guard.integrations.hooks.git_files import GitError, Repository, content_of
 from guard.policy.finding import covers
 from guard.policy.model import Policy
 
@@ -25,6 +30,8 @@ _MOST_ENTRIES = 50_000
 _MOST_PATHS = 2000
 # Their keys and certificates are other people's examples.
 _DEPENDENCIES = frozenset({".git", "node_modules", ".venv", "venv", ".tox", "__pycache__"})
+_RIPGREPS_OWN = re.compile(r"\\[<>]|\\b\{|\[[^\]]{0,99}(&&|--|~~|\[)|\{[\d,]{0,9}\s[\s\d,]{0,9}\}")
+"""What both can read, and may read differently."""
 
 
 class _TooManyError(Exception):
@@ -42,7 +49,10 @@ def claims_of(policy: Policy, event: Mapping[str, Any], host: str) -> list[dict[
         found["shell_name"] = "bash" if host == "claude" else "any"
     if isinstance(arguments, dict):
         disk = _Disk(policy, found.get("working_folder") or str(Path.cwd()))
-        disk.look_at(str(event.get("tool_name")), arguments)
+        try:
+            disk.look_at(str(event.get("tool_name")), arguments)
+        except (_TooManyError, GitError):
+            disk.found["doubts"].add(UNKNOWN)
         if any(disk.found.values()):
             found["on_disk"] = {key: sorted(paths) for key, paths in disk.found.items()}
         if disk.names_policy_file():
@@ -69,18 +79,23 @@ class _Disk:
     def look_at(self, tool: str, arguments: Mapping[str, Any]) -> None:
         named = [each for each in map(arguments.get, _PATH_ARGUMENTS) if isinstance(each, str)]
         line = arguments.get("command")
+        commands: Sequence[Command] = ()
         if isinstance(line, str) and tool == "apply_patch":
             headers = (each for each in line.split("\n") if each.lstrip().startswith("***"))
             named += filter(None, (each.partition(": ")[2].strip() for each in headers))
         elif isinstance(line, str):
             table = self._policy.programs.table
-            try:
-                for command in read_commands(line, self._folder, self._home, table):
-                    self._look_at_command(command)
-            except _TooManyError:
-                self.found["doubts"].add(UNKNOWN)
+            commands = read_commands(line, self._folder, self._home, table)
         for path in named:
             self._follow(joined(path, self._folder, self._home), _READERS.get(tool, "writes"))
+        for command in commands:
+            self._look_at_command(command)
+        # Last, so that git's failing hides no link.
+        for command in (each for each in commands if each.program == "git"):
+            for repository in filter(None, map(self._repository, command.folders)):
+                self._doubt_first(repository.exposed(command, self._is_secret))
+        if tool == "Grep":
+            self._grep(joined(named[-1] if named else ".", self._folder, self._home), arguments)
 
     def names_policy_file(self) -> bool:
         """An included file may lie anywhere, and a new one under a glob joins the policy."""
@@ -153,7 +168,6 @@ class _Disk:
         return [each.replace(os.sep, "/") for each in found if os.path.lexists(each)]
 
     def _search(self, search: Search, start: str, *, moves: bool) -> None:
-        is_secret, is_template = (_matcher(self._policy, key) for key in ("secrets", "templates"))
         only = [each for glob in search.only for each in without_braces(glob) or ["*"]]
 
         def is_seen(entry: os.DirEntry[str]) -> bool:
@@ -173,11 +187,54 @@ class _Disk:
             if entry.is_symlink() and (is_wanted or entry.is_dir()):
                 path = self._shown(path)
                 is_doubted |= moves or not path.startswith(self._tops[0][1] + "/")
-            if is_wanted and search.opens and is_secret(path) and not is_template(path):
+            if is_wanted and search.opens and self._is_secret(path):
                 is_doubted = True
             if is_doubted:
                 self.found["doubts"].add(tidy(path))
                 return
+
+    def _grep(self, start: str, arguments: Mapping[str, Any]) -> None:
+        """The Grep tool is ripgrep, which skips what git ignores unless a glob brings it back.
+
+        Many projects commit an `.npmrc` or a test's key, so only a secret that matches counts.
+        """
+        if not (_defined(self._policy, "secrets", []) and self._is_in_project(start)):
+            return
+        given = str(arguments.get("glob") or "").split()
+        parts = (e for glob in given for e in ([glob] if "{" in glob else glob.split(",")) if e)
+        globs = [e for glob in parts if glob[0] != "!" for e in without_braces(glob) or ["*"]]
+        globs = [each.rstrip("/").rpartition("/")[2] for each in globs]
+        only = globs or globs_of([str(arguments.get("type"))])
+
+        def fits(path: str, globs: list[str]) -> bool:
+            return any(_fits(path.rstrip("/").rpartition("/")[2], each) for each in globs)
+
+        repository = self._repository(start)
+        paths = repository.files("--cached", "--others") if repository else []
+        if repository and paths and globs:
+            ignored = repository.files("--others", "--ignored", "--directory")
+            paths += (each for each in ignored if fits(each, globs))
+        for top in [each for each in paths if each.endswith("/")] if paths else [start]:
+            below = self._walk(top.rstrip("/"), lambda entry: entry.name not in _DEPENDENCIES)
+            paths += (each.path.replace(os.sep, "/") for each in below if not each.is_dir())
+        secrets = (each for each in paths if self._is_secret(each) and fits(each, only))
+        self._doubt_first(each for each in secrets if _would_print(each, arguments))
+
+    def _doubt_first(self, paths: Iterable[str]) -> None:
+        self.found["doubts"].update(map(tidy, islice(paths, 1)))
+
+    def _is_in_project(self, folder: str) -> bool:
+        return Path(folder).is_absolute() and f"{_real(folder)}/".startswith(f"{self._tops[0][0]}/")
+
+    def _repository(self, folder: str) -> Repository | None:
+        """Under a policy that names no secrets, there is nothing to ask git."""
+        is_wanted = _defined(self._policy, "secrets", []) and self._is_in_project(folder)
+        return Repository.around(folder, self._tops[0][0]) if is_wanted else None
+
+    @cached_property
+    def _is_secret(self) -> Callable[[str], object]:
+        is_secret, is_template = (_matcher(self._policy, key) for key in ("secrets", "templates"))
+        return lambda path: is_secret(path) and not is_template(path)
 
     def _walk(
         self, top: str, is_seen: Callable[[os.DirEntry[str]], bool]
@@ -209,6 +266,22 @@ def _matcher(policy: Policy, name: str) -> Callable[[str], object]:
     """One expression for all of a list, since it meets every file of a search."""
     patterns = [f"(?:{each})" for each in _defined(policy, name, [])]
     return compile_pattern("matches", "|".join(patterns) or r"\A\z")
+
+
+def _would_print(path: str, arguments: Mapping[str, Any]) -> bool:
+    """Ripgrep's expressions are nearly those of conditions. In doubt, one matches."""
+    if (content := content_of(path)) is None:
+        return os.path.lexists(path)
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    pattern, text = str(arguments.get("pattern")), content.decode(encoding, errors="replace")
+    if _RIPGREPS_OWN.search(pattern):
+        return True
+    text += "\n" + re.sub(r"[^\x00-\x7f]", "a", text)  # Ripgrep's `\w` is a letter of any script.
+    try:
+        finds = compile_pattern("matches", f"(?m{'i' * bool(arguments.get('-i'))}s){pattern}")
+    except Unusable:
+        return True
+    return any(map(finds, [text] if arguments.get("multiline") else text.split("\n")))
 
 
 def _real(path: str) -> str:

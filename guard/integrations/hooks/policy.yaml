@@ -96,7 +96,8 @@ define:
 
   is_everyday(c): >-
     all(effect in everyday
-    or (effect == "script" and all(matches(path, everyday_scripts) for path in c.runs))
+    or (effect == "script" and all(matches(path, everyday_scripts) for path in c.runs)
+    and not matches(c.text, r"(?i) -*(deploy|publish|upload|push|install)\b"))
     or (effect == "powershell" and shell_name == "bash") for effect in c.effects)
 
 agents:
@@ -151,8 +152,8 @@ agents:
           - id: hidden-files
             when: on_disk and on_disk.doubts
             message: >-
-              That reaches files which may hold secrets, or which can't be told. Name the files, or
-              their type, as with --include.
+              That reaches files which may hold secrets, or which can't be told. Name the files or their
+              type, as with --include, or have git ignore the secret.
           - id: sandbox
             when: args.get("dangerouslyDisableSandbox", false) or "sandbox_permissions" in args or "workdir" in args
             message: That asks to leave the sandbox, or the working folder.

@@ -143,7 +143,8 @@ def _version(host: Host) -> Check:
         problem = "runs a call whose hook is killed or times out"
         return Check("FAULT", "host", f"{name} {problem}; upgrade to {host.tested} or later")
     if version < _numbers(host.tested):
-        return Check("note", "host", f"{name} is older than {host.tested}, which was tested")
+        doubt = f"only {host.tested} has been seen to block a call whose hook is killed"
+        return Check("note", "host", f"{name} is older than the tested version; {doubt}")
     return Check("ok", "host", name)
 
 
