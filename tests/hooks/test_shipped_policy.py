@@ -238,7 +238,7 @@ def test_a_line_that_powershell_may_read_otherwise_is_asked(windows, command, in
 
 
 def test_no_row_of_the_table_of_programs_hides_another():
-    """YAML keeps only the last of two equal keys. This reads it as a PyYAML without libyaml does."""
+    """YAML keeps only the last of two equal keys. This also reads it without libyaml."""
     text = resources.files("guard.constraints.shell").joinpath("programs.yaml").read_text("utf-8")
     pending = [yaml.compose(text)]
     for node in pending:

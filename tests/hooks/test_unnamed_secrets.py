@@ -66,7 +66,7 @@ def test_the_grep_tool_is_asked_about_if_a_secret_would_match(shop, project):
     assert {grep(".", glob="*.{py,ts}"), grep(".", type="py")} == {"allow"}
     assert {grep("TOKEN"), grep("^t", **{"-i": True}), grep("(?x) T"), grep(r"\<T")} == {"ask"}
     assert grep("KEY", glob="**/*") == "ask"
-    (project / ".git").rename(project.with_name("moved"))
+    (project / ".git/HEAD").unlink()
     assert [grep("KEY"), grep("login")] == ["ask", "allow"]
 
 

@@ -209,8 +209,9 @@ class _Disk:
         def fits(path: str, globs: list[str]) -> bool:
             return any(_fits(path.rstrip("/").rpartition("/")[2], each) for each in globs)
 
-        repository = self._repository(start)
-        paths = repository.files("--cached", "--others") if repository else []
+        repository, paths = self._repository(start), []
+        with suppress(GitError):  # Then no file counts as ignored.
+            paths = repository.files("--cached", "--others") if repository else []
         if repository and paths and globs:
             ignored = repository.files("--others", "--ignored", "--directory")
             paths += (each for each in ignored if fits(each, globs))
