@@ -212,7 +212,8 @@ async def test_the_everything_servers_side_doors(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:resources.subscribe is removed")
-async def test_the_everything_servers_lost_session_is_renewed(tmp_path):
+@pytest.mark.parametrize("only_waits", [False, True])
+async def test_the_everything_servers_lost_session_is_renewed(tmp_path, only_waits):
     place, heard = granting(tmp_path, {"name": "*", "action": "allow"}), []
     document = "demo://resource/static/document/features.md"
 
@@ -224,12 +225,15 @@ async def test_the_everything_servers_lost_session_is_renewed(tmp_path):
     again = [str(each).replace("(this, 0,", f"(this, {port},") for each in OVER_HTTP["everything"]]
     with ExitStack() as first:
         first.enter_context(listening(again, env=BARE))
-        proxy = over_stdio(place.proxy("--upstream", url))
+        logged = "sh", "-c", 'exec "$@" 2> "$0"', (log := tmp_path / "log")
+        proxy = over_stdio([*logged, *place.proxy("--upstream", url)])
         async with Client(proxy, mode="legacy", message_handler=hear) as client:
             await client.call_tool("echo", {"message": "one"})
             await client.session.subscribe_resource(document)
             first.close()
             with listening(again, env=BARE):
+                if only_waits:
+                    await until(lambda: "initialised again" in log.read_text())
                 assert said(await client.call_tool("echo", {"message": "two"})) == "Echo: two"
                 await client.call_tool("toggle-subscriber-updates", {})
                 await until(lambda: types.ResourceUpdatedNotification in heard)

@@ -44,18 +44,18 @@ class Backlog:
         if self._waiting:
             self._flush_in(self._latest - time.monotonic())
 
+    def flush(self) -> None:
+        self.prepare()
+        self.commit()
+
     async def close(self) -> None:
-        self._flush()
+        self.flush()
         await asyncio.gather(*self._tasks)
 
     def _flush_in(self, seconds: float) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._flush)
-
-    def _flush(self) -> None:
-        self.prepare()
-        self.commit()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self.flush)
 
 
 def _pausing(steps: Steps[None], pause: Callable[[], Any]) -> Steps[None]:

@@ -40,6 +40,7 @@ class Outcomes:
         elif can_wait:
             self.backlog.add(self._recording(decision_id, answer.data), answer.data)
         else:
+            self.backlog.flush()  # In the same commit.
             await run(self._recording(decision_id, answer.data), answer.data)
 
     def is_own(self, task: object) -> bool:

@@ -119,8 +119,7 @@ class Remote:
                 if not (await self._greet(self._hello.changed(id=own_id()), self._push)).result:
                     raise UpstreamError("the server refused")
                 await (await self._post(notification(_INITIALIZED, {}))).aclose()
-                for setting in list(self._settings.values()):
-                    await self._exchange(setting.changed(id=own_id()), self._push)
+                await self._restore_settings()
             except BaseException as error:
                 self._legacy = old  # So that the next request tries again.
                 if isinstance(error, UpstreamError) and not isinstance(error, ChallengeError):
@@ -130,6 +129,18 @@ class Remote:
         if self._listening:
             self._listening.cancel()
         self._listening = asyncio.create_task(self._listen())
+
+    async def _restore_settings(self) -> None:
+        """One that the server no longer takes is no reason to stop the calls."""
+        for setting in list(self._settings.values()):
+            try:
+                answer = await self._exchange(setting.changed(id=own_id()), self._push)
+            except NotSentError:
+                raise
+            except UpstreamError:
+                answer = None
+            if not (answer and "result" in answer.data):
+                LOG.warning("the server's new session has refused a %s", setting.method)
 
     async def _exchange(self, request: Frame, emit: Emit) -> Frame:
         has_session = _SESSION in self._legacy and not request.is_modern
