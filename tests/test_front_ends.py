@@ -41,7 +41,9 @@ SERVER = """
 import json, sys
 for line in sys.stdin:
     if "id" in (message := json.loads(line)):
-        answer = {"content": [], "tools": [], "protocolVersion": "2025-11-25"}
+        names = dict.fromkeys(("order", "amount", "card"), {})
+        tool = {"name": "make_refund", "inputSchema": {"type": "object", "properties": names}}
+        answer = {"content": [], "tools": [tool], "protocolVersion": "2025-11-25"}
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": answer}), flush=True)
 """
 

@@ -134,7 +134,7 @@ class _Reader:
                 seen.update(names)
             if self._room < 0 or len(seen) > MOST_FILES:
                 limit = f"{self._max_bytes} bytes" if self._room < 0 else f"{MOST_FILES} files"
-                self._faults[name, None] = f"with all that it includes, it is over {limit}", "", 1
+                self._faults[name, None] = f"the policy is larger than {limit} in all", "", 1
                 break
         return Files(self._files.folder, self._roots, self._texts, found, self._faults)
 

@@ -145,16 +145,16 @@ def test_mistakes_are_refused_at_load(keys, cause):
 
 def test_a_host_can_add_a_type():
     class Listed(SourceSpec):
-        type: Literal["listed"]
+        type: Literal["roster"]
         ids: list[int]
 
         def open(self, predicates, folder):
             return StaticProvider({"claims": [verified("item", n) for n in self.ids]}, predicates)
 
     def gate(**keys):
-        return Guard(policy(FORBIDDEN, evidence_routes={"item": {"type": "listed", **keys}}))
+        return Guard(policy(FORBIDDEN, evidence_routes={"item": {"type": "roster", **keys}}))
 
-    register_source("listed", Listed)
+    register_source("roster", Listed)
     assert gate(ids=[17], max_age="5s").decide("act", {"id": 17}).reason == "forbidden"
     with pytest.raises(PolicyError, match="'ids' is missing"):
         gate()

@@ -139,7 +139,7 @@ def test_the_limits_are_on_the_whole(tmp_path, monkeypatch):
     with pytest.raises(PolicyError, match="over 400 bytes"):
         Guard.from_file(root, limits=Limits(policy_bytes=400))
     monkeypatch.setattr(files, "MOST_FILES", 5)
-    with pytest.raises(PolicyError, match="over 5 files"):
+    with pytest.raises(PolicyError, match="larger than 5 files"):
         Guard.from_file(root)
 
 

@@ -12,6 +12,7 @@ from tests.includes.support import errors, gate_of, narrowed, refund, tools
 ALLOW = {"name": "refund", "action": "allow"}
 LOOSENING_KEYS = {
     "PolicySpec": {"default", "aliases", "tool_aliases", "audience", "seal_keys", "sessions"}
+    | {"programs"}
     | {"policy_provider", "approvals", "guidance"},
     "AgentSpec": {"spiffe_id"},
     "ToolSpec": {"redact", "reveal"},

@@ -43,10 +43,21 @@ class Place:
 
     def calls(self):
         """Each allowed call's tool and status."""
+        self._await_results()
         rows = self.rows("SELECT body, status FROM calls ORDER BY seq")
         return [(json.loads(body)["tool"], status) for body, status in rows]
 
+    def _await_results(self):
+        """One that no decision reads is recorded after its answer. A call may also be under way."""
+        deadline = time.monotonic() + 1
+        while (
+            self.rows("SELECT 1 FROM calls WHERE status = 'started'")
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.01)
+
     def results(self):
+        self._await_results()
         return [json.loads(row[0]) for row in self.rows("SELECT result FROM calls ORDER BY seq")]
 
     def spent(self):
