@@ -136,7 +136,7 @@ def test_a_files_mode_covers_only_that_file(tmp_path):
 
 def test_the_limits_are_on_the_whole(tmp_path, monkeypatch):
     root = write(tmp_path, {"policy.yaml": ROOT, **{f"teams/{n}.yaml": PAY for n in range(5)}})
-    with pytest.raises(PolicyError, match="over 400 bytes"):
+    with pytest.raises(PolicyError, match="larger than 400 bytes"):
         Guard.from_file(root, limits=Limits(policy_bytes=400))
     monkeypatch.setattr(files, "MOST_FILES", 5)
     with pytest.raises(PolicyError, match="larger than 5 files"):
