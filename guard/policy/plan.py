@@ -174,6 +174,12 @@ class Plan:
         return Scope(entries, facts, flaws, globbed, constraints)
 
     @lazy
+    def may_ask(self) -> bool:
+        """Whether a call could need approval, and so be rejected."""
+        entries = (e.action == "ask" or "ask" in e.globs or e.confirm for e in self.scope.entries)
+        return any(entries) or any(each.condition.kind in _ASKING for each in self.conditions)
+
+    @lazy
     def may_stop_asking(self) -> bool:
         """Whether a call that needs approval now could later pass, but for a rejection."""
         enforced = (each.condition for each in self.conditions if not each.is_observed)

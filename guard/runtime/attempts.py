@@ -20,6 +20,7 @@ from guard.policy.model import Policy
 from guard.runtime.clock import Clock
 from guard.runtime.outcome import Outcome, Remedies, RequestContext
 from guard.runtime.recorder import Recorder
+from guard.session.approvals import lacks_before_asking
 from guard.session.attached import put_into
 from guard.session.history_index import file
 from guard.session.ledger import Ledger
@@ -71,8 +72,10 @@ class Attempts:
             return evaluation, None
         if context.wants_evidence(evaluation):
             return evaluation, None
-        if not ledger and evaluation.reason == "approval_required":
-            return evaluation, None
+        if not ledger and (reason := evaluation.reason) != "allowed":
+            may_be_rejected = self.may_hold_rejection.is_set() and lacks_before_asking(evaluation)
+            if reason == "approval_required" or may_be_rejected:
+                return evaluation, None
         return evaluation, self._outcome(context, evaluation, ledger)
 
     def _rehearse(self, case: Case, ledger: Ledger, transaction: Transaction) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from guard.common.errors import RefusedError
 from guard.common.wording import brief
 from guard.engine.encode.approvals import is_user
+from guard.engine.evaluation import Evaluation
 from guard.session.dates import FAR, NO_DOUBTS, Doubts, is_ahead
 from guard.store import Transaction, microseconds, rows
 from worldstate_providers.exact import dumps, reload
@@ -290,3 +291,10 @@ def _in_time(approval: Approval, at: datetime) -> bool:
 
 def _without(digests: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
     return {name: digest for name, digest in digests.items() if name not in names}
+
+
+def lacks_before_asking(evaluation: Evaluation) -> bool:
+    """Whether a call that steps up for what it lacks could be one that was rejected."""
+    plan, reason = evaluation.table.plan, evaluation.reason
+    is_lacking = reason in ("precondition_not_verified", "evidence_unavailable", "invalid_input")
+    return bool(is_lacking and plan and plan.may_ask)

@@ -19,7 +19,7 @@ from guard.engine.record import call_data
 from guard.engine.redaction import Secrets, split_call
 from guard.redaction.withheld import Withheld, listed, originals
 from guard.session import leaks, provenance
-from guard.session.approvals import Approval, Approvals
+from guard.session.approvals import Approval, Approvals, lacks_before_asking
 from guard.session.budget_uses import add_use
 from guard.session.budgets import Pots
 from guard.session.call_ids import CallIdClaim
@@ -164,7 +164,8 @@ class Ledger:
         if evaluation.reason == "approval_required":
             return self._with_approval(evaluation)
         plan = evaluation.table.plan
-        if plan and plan.may_stop_asking and evaluation.decision == "allow" and not self.earlier:
+        has_stopped_asking = plan and plan.may_stop_asking and evaluation.decision == "allow"
+        if (has_stopped_asking or lacks_before_asking(evaluation)) and not self.earlier:
             return self.with_rejection(evaluation)
         return evaluation
 

@@ -267,6 +267,8 @@ class Model:
         if asked and asked <= call.approved:
             lifted = asked
         is_open = not lifted and findings == asked and (asked or not call.id)
+        reason = reference.outcome_of(findings).reason
+        is_open |= not call.id and reason in ("precondition_not_verified", "invalid_input")
         if is_open and any(each.denies(call, self.now) for each in self.approvals.values()):
             findings, asked = findings | {("approval_rejected", call.tool)}, set()
         for each in [] if lifted or not asked else self.approvals.values():
