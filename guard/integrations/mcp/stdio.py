@@ -86,6 +86,8 @@ async def _chunks(descriptor: int) -> AsyncIterator[bytes]:
             yield chunk
         return
 
+    is_watched = False
+
     def take() -> None:
         """The pipe stays watched, unless the last chunk is still being seen to."""
         nonlocal is_watched
@@ -98,7 +100,6 @@ async def _chunks(descriptor: int) -> AsyncIterator[bytes]:
         except OSError as error:
             wanted.set_exception(error)
 
-    is_watched = False
     try:
         while True:
             wanted: asyncio.Future[bytes] = loop.create_future()
