@@ -268,7 +268,7 @@ class Model:
             lifted = asked
         is_open = not lifted and findings == asked and (asked or not call.id)
         reason = reference.outcome_of(findings).reason
-        is_open |= not call.id and reason in ("precondition_not_verified", "invalid_input")
+        is_open = is_open or (not call.id and reason in LACKING)
         if is_open and any(each.denies(call, self.now) for each in self.approvals.values()):
             findings, asked = findings | {("approval_rejected", call.tool)}, set()
         for each in [] if lifted or not asked else self.approvals.values():
@@ -367,6 +367,9 @@ class Model:
         if reason != "allowed":
             call.status, call.spends = "released", []
         return {"valid": reason == "allowed", "reason": reason}
+
+
+LACKING = "precondition_not_verified", "invalid_input"
 
 
 def objections(findings):
