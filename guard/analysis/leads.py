@@ -12,6 +12,7 @@ from guard.analysis.contrast import Contrast, contrasts
 from guard.analysis.cover import Cover
 from guard.analysis.drift import Drift
 from guard.analysis.example import Call, Example, Goal
+from guard.analysis.probes import lenient_examples, reads_commands
 from guard.analysis.realize import Realizer, call_in
 from guard.analysis.sketch import PLAIN_SEAL, Sketch
 from guard.analysis.terms import Total
@@ -130,6 +131,12 @@ class Leads:
 def find_witnesses(bench: Bench, everyone: list[Leads], drift: Drift) -> None:
     """In rounds, so that a hard case doesn't use up the work that an easy one needs."""
     left, waiting = bench.work_left, [each for each in everyone if bench.can_try(each.pair)]
+    if probed := [each for each in waiting if each.has_any and reads_commands(each.pair)]:
+        waiting = [each for each in waiting if each not in probed or _remembers(each.pair)]
+        for at, example in lenient_examples(bench, [each.pair for each in probed]):
+            probed[at].offer(_confirm(bench, example))
+            if probed[at].is_settled:
+                break
     for number, earlier in enumerate(_ROUNDS):
         is_wide = number < _WIDE_ROUNDS
         if not (waiting := [each for each in waiting if not each.is_settled]) or left <= 0:
