@@ -26,8 +26,10 @@ _Probe: TypeAlias = tuple[dict[str, Any], dict[str, Any]]
 _MOST_PROBES = 700
 _LIMITS = Limits()
 # One for each effect, and for each way in which a line can name a path.
-_LINES = ("rm x", "git push", "pip install x", "curl x", "python -c x", "bash x", "./x", "other")
-_LINES += ("sudo ls", "git reset --hard", "guard approvals list", "X=1 ls", "ls; other", "pytest")
+_LINES = (
+    *("rm x", "git push", "pip install x", "curl x", "python -c x", "bash x", "./x", "other"),
+    *("sudo ls", "git reset --hard", "guard approvals list", "X=1 ls", "ls; other", "pytest"),
+)
 _FORMS = (
     "cat {}",
     "touch {}",
@@ -88,8 +90,8 @@ class _Prober:
         yield from (({name: True, **base}, {}) for name in self._names)
         for predicate in sorted(_tested(self._pair[0])):
             fields = [path[0] for path in self._pair[0].plan.fields.get(predicate, ()) if path]
-            empty: dict[str, Any] = dict.fromkeys(sorted(fields), [])  # noqa: RUF024 (never changed)
-            values = [empty | {name: [path]} for name in empty for path in _OUTSIDE[:1]]
+            empty: dict[str, list[str]] = {name: [] for name in sorted(fields)}
+            values: list[Any] = [empty | {name: [_OUTSIDE[0]]} for name in empty]
             yield from ((base, {predicate: value}) for value in values or [True])
         if self._main in self._line_names:
             paths = (quote(each) for text in (*near, *usual) for each in _paths(text))
