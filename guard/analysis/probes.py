@@ -23,7 +23,7 @@ from worldstate_providers import Claim
 _Probe: TypeAlias = tuple[dict[str, Any], dict[str, Any]]
 """A call's arguments, and the value of each claim that it brings."""
 
-_MOST_PROBES = 700
+_MOST_PROBES = 450
 _LIMITS = Limits()
 # One for each effect, and for each way in which a line can name a path.
 _LINES = (
@@ -59,6 +59,8 @@ def lenient_examples(bench: Bench, pairs: list[list[Sketch]]) -> Iterator[tuple[
 class _Prober:
     def __init__(self, bench: Bench, pair: list[Sketch]) -> None:
         self._bench, self._pair = bench, pair
+        self._best = 0
+        """The most lenient outcome so far. Another example is worth having only past it."""
         parts = [node for each in pair for node in each.parts()]
         self._names = list(dict.fromkeys(filter(None, map(_argument, parts))))
         lines = (node.arguments[0] for node in parts if isinstance(node, nodes.Commands))
@@ -74,8 +76,9 @@ class _Prober:
     def if_lenient(self, probe: _Probe) -> Example | None:
         if (old := self._leniency(0, probe)) == Outcome("allow", "allowed").leniency:
             return None
-        if self._leniency(1, probe) <= old:
+        if (new := self._leniency(1, probe)) <= max(old, self._best):
             return None
+        self._best = new
         claims: Any = {(each.predicate, ()): each for each in _claims(probe[1])}
         return Example([Call(self._pair, [], arguments=probe[0], claims=claims)])
 
