@@ -133,4 +133,4 @@ def test_the_analysis_does_not_miss_a_widening(tmp_path, wider):
         (tmp_path / name).write_text(json.dumps(each))
     result = guard("analyze", "diff", tmp_path / "old", tmp_path / "new")
     assert result.exit_code in (1, 3), result.output
-    assert "possible" in result.output.lower()
+    assert result.output.startswith(("possible", "confirmed"))
