@@ -36,8 +36,11 @@ def checkout(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("checkout")
 @pytest.mark.parametrize("transcript", transcripts())
 def test_the_commands_print_what_the_page_says(transcript):
-    own = "evidence.py" if "evidence.py" in transcript else "guard audit report"
-    for step in ("guard test", own, "guard audit replay"):
+    own = "guard audit report" if "outside_audit" in transcript else "evidence.py"
+    steps = own, "step_up", "allow"
+    if "first_afternoon" in transcript:  # Its host prints no bare verdict.
+        steps = "guard evidence ask", "observed:", "guard audit report", "is denied", "#managers"
+    for step in ("guard test", *steps, "guard audit replay"):
         assert step in transcript
     run_console(transcript, seconds=600)
 

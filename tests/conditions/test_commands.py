@@ -122,15 +122,15 @@ def test_the_log_replays(tmp_path, entry):
 
 
 @pytest.mark.parametrize(
-    "wider",
+    ("wider", "verdict"),
     [
-        policy(READS_ONLY, programs={"rm": {"does": "read"}}),
-        policy(READS_ONLY.replace('== ["read"]', '!= ["delete"]')),
+        (policy(READS_ONLY, programs={"rm": {"does": "read"}}), "possible"),
+        (policy(READS_ONLY.replace('== ["read"]', '!= ["delete"]')), "confirmed"),
     ],
 )
-def test_the_analysis_does_not_miss_a_widening(tmp_path, wider):
+def test_the_analysis_does_not_miss_a_widening(tmp_path, wider, verdict):
     for name, each in (("old", policy(READS_ONLY)), ("new", wider)):
         (tmp_path / name).write_text(json.dumps(each))
     result = guard("analyze", "diff", tmp_path / "old", tmp_path / "new")
     assert result.exit_code in (1, 3), result.output
-    assert result.output.startswith(("possible", "confirmed"))
+    assert result.output.startswith(verdict)
