@@ -49,7 +49,7 @@ GOVERNING = (
     *("start_shadow", "shadow_status", "stop_shadow", "metrics", "metrics_prometheus"),
 )
 _REPORTING = ("config_status", "shadow_status", "metrics", "metrics_prometheus")
-_ON_APPROVALS = ("approve", "list_approvals", "wait_approval")
+_READING_MUCH = ("approve", "list_approvals", "wait_approval", "attach_claims")
 OPERATIONS = (*BODIES, *GOVERNING)
 
 
@@ -111,10 +111,8 @@ def answer(core: Core, operation: str, body: dict[str, Any]) -> Steps[dict[str, 
 def perform(runtime: Runtime, operation: str, body: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     """Do an operation that decides nothing. Raises `GuardError`."""
     model, run = _PLAIN[operation]
-    if operation == "attach_claims":
-        yield Lane.THREAD  # It reads the session's earlier claims.
-    if operation in _ON_APPROVALS:
-        yield Lane.THREAD  # An approval holds its call's arguments, however large.
+    if operation in _READING_MUCH:
+        yield Lane.THREAD  # An approval's arguments, or a session's claims, may be large.
     return (yield from run(runtime, runtime.read(model, body)))
 
 

@@ -97,10 +97,9 @@ def learn(
     transaction: Transaction, call: StoredCall, paths: list[str], status: str, result: Any
 ) -> Carriers | None:
     """Notes a result's secrets. Gives what to hide of it, or None if none of it may be kept."""
-    own, held = transaction.get(rows.SECRETS, call.seq), list[rows.Secrets]()
-    sessions = transaction.find(rows.SESSIONS_BY_UID, call.session) if call.session else []
-    if holder := own.holder if own else sessions and holder_of(StoredSession.of(sessions[0]))[0]:
-        held += transaction.find(rows.SECRETS_BY_HOLDER, holder)
+    own = transaction.get(rows.SECRETS, call.seq)
+    holder = own.holder if own else _holder_of_call(transaction, call)
+    held = [*transaction.find(rows.SECRETS_BY_HOLDER, holder)] if holder else []
     result = None if result is NO_RESULT and status == "failed" else result
     if paths := sorted({*paths, *(own.body["paths"] if own else ())}):
         body = own.body.copy() if own else SecretsBody(call=call.id, tool=call.tool, paths=paths)
@@ -117,6 +116,12 @@ def learn(
             return None
         held.append(rows.Secrets(call.seq, "", None, body))
     return HeldSecrets(transaction, held).carriers(None if result is NO_RESULT else result)
+
+
+def _holder_of_call(transaction: Transaction, call: StoredCall) -> str | None:
+    """None if it had no session, or that has ended."""
+    sessions = transaction.find(rows.SESSIONS_BY_UID, call.session) if call.session else []
+    return holder_of(StoredSession.of(sessions[0]))[0] if sessions else None
 
 
 class _UnreadError(Exception):

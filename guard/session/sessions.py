@@ -64,9 +64,8 @@ class Sessions:
     ) -> StoredSession:
         id, uid = id or secrets.token_hex(16), secrets.token_hex(16)
         # A gate whose clock is behind still accepts an expired seal, and must still see its labels.
-        self._transaction.sweep(
-            rows.LABELS_BY_EXPIRY, past := self._doubts.surely_past(self._now - FAR)
-        )
+        past = self._doubts.surely_past(self._now - FAR)
+        self._transaction.sweep(rows.LABELS_BY_EXPIRY, past)
         if self._policy.has_secrets:
             self._transaction.sweep(rows.SECRETS_BY_EXPIRY, past)
         if self._find(digest := self._transaction.digest("session", id)):
